@@ -1,0 +1,25 @@
+GOLANGCI_LINT = go tool -modfile=hack/tools/go.mod golangci-lint
+# RUN narrows the tests or benchmarks, as in: make test RUN=TestPlacement
+RUN ?= .
+
+.PHONY: build test lint generate verify bench
+
+build: ## Build bin/berth
+	go build -o bin/berth ./cmd/berth
+
+test: ## Unit, property and integration tests; needs only Go
+	go test -p 1 -shuffle=on -timeout 25m -run '$(RUN)' ./...
+
+lint: ## golangci-lint and go vet, on tests too
+	go vet ./...
+	$(GOLANGCI_LINT) run
+
+generate: ## Rewrite deep copies, CRDs and docs/api from the types
+	go tool controller-gen object paths=./api/...
+	go run ./hack/apigen
+
+verify: ## Fail if make generate or go mod tidy would change a file
+	hack/verify
+
+bench: ## The figures in docs/benchmarks.md; run it on an idle machine
+	go test -p 1 -timeout 60m -run '^$$' -bench '$(RUN)' -benchtime 1x ./test/bench $(BENCHFLAGS)

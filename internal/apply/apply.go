@@ -1,0 +1,173 @@
+// Package apply sends manifests to an API server, after checking all of them.
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/manifest"
+)
+
+const (
+	// fieldOwner differs from the controllers', so that applying again never removes what they set.
+	fieldOwner = "berth-apply"
+	checkers   = 16
+	strict     = client.FieldValidation("Strict")
+)
+
+// Namespace says where namespaced objects go that name none.
+type Namespace struct {
+	Name string
+	// Asked is true if the user gave it. An object that names another is then a mistake.
+	Asked bool
+}
+
+// Result is what happened to one object.
+type Result struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	// Action is created, configured or unchanged.
+	Action string `json:"action"`
+}
+
+// item is a document on its way to the server.
+type item struct {
+	manifest.Document
+
+	// newKind is set if the batch itself defines the document's kind.
+	newKind *definedKind
+	// storedVersion is the resource version that the check found, if the object exists.
+	storedVersion string
+}
+
+// Run writes nothing unless every document passes a dry run. If a write fails even so, the results say what was written.
+func Run(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) ([]Result, error) {
+	c, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := readKinds(config, documents)
+	if err != nil {
+		return nil, err
+	}
+	items, faults := resolve(kinds, documents, namespace)
+	if err := errors.Join(faults, check(ctx, c, items)); err != nil {
+		return nil, fmt.Errorf("%w\nNothing was changed", err)
+	}
+
+	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.wave(), b.wave()) })
+	var results []Result
+	for _, it := range items {
+		result, err := it.write(ctx, c)
+		if err != nil {
+			return results, fmt.Errorf("%w\n%d of %d objects were applied before it", it.explain(err), len(results), len(items))
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+// wave puts first what others live in or choose from.
+func (it *item) wave() int {
+	switch {
+	case it.is(namespaceKind) || it.is(definitionKind):
+		return 0
+	case it.GetNamespace() == "":
+		return 1
+	}
+	return 2
+}
+
+func check(ctx context.Context, c client.Client, items []*item) error {
+	newNamespaces := map[string]bool{}
+	for _, it := range items {
+		if it.is(namespaceKind) {
+			exists, err := namespaceExists(ctx, c, it.GetName())
+			if err != nil {
+				return it.explain(err)
+			}
+			newNamespaces[it.GetName()] = !exists
+		}
+	}
+	faults := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(checkers)
+	for i, it := range items {
+		group.Go(func() error {
+			faults[i] = it.explain(it.check(ctx, c, newNamespaces[it.GetNamespace()]))
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return cmp.Or(ctx.Err(), errors.Join(faults...))
+}
+
+func (it *item) check(ctx context.Context, c client.Client, inNewNamespace bool) error {
+	switch {
+	case it.newKind != nil:
+		return it.newKind.validate(ctx, it.DeepCopy())
+	case inNewNamespace:
+		return checkElsewhere(ctx, c, it.DeepCopy())
+	}
+	if err := keepTaintTimes(ctx, c, it.Unstructured); err != nil {
+		return err
+	}
+	stored, err := send(ctx, c, it.Unstructured, client.DryRunAll)
+	if err == nil {
+		it.storedVersion = stored.GetResourceVersion()
+	}
+	return err
+}
+
+func send(ctx context.Context, c client.Client, object *unstructured.Unstructured, options ...client.PatchOption) (*unstructured.Unstructured, error) {
+	body, err := runtime.Encode(unstructured.UnstructuredJSONScheme, object)
+	if err != nil {
+		return nil, err
+	}
+	stored := object.DeepCopy()
+	options = append(options, client.FieldOwner(fieldOwner), client.ForceOwnership, strict)
+	return stored, c.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, body), options...)
+}
+
+func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
+	if it.newKind != nil {
+		if err := awaitKind(ctx, c, it.GroupVersionKind()); err != nil {
+			return Result{}, err
+		}
+	}
+	stored, err := send(ctx, c, it.Unstructured)
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{it.GetAPIVersion(), it.GetKind(), it.GetNamespace(), it.GetName(), "configured"}
+	switch it.storedVersion {
+	case "":
+		result.Action = "created"
+	case stored.GetResourceVersion():
+		result.Action = "unchanged"
+	}
+	return result, nil
+}
+
+// String is the line that kubectl would print.
+func (r Result) String() string {
+	resource := strings.ToLower(r.Kind)
+	if group, _, found := strings.Cut(r.APIVersion, "/"); found {
+		resource += "." + group
+	}
+	return resource + "/" + r.Name + " " + r.Action
+}

@@ -1,0 +1,107 @@
+// Package areas lists berth's five jobs, and is the one place that joins them.
+package areas
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
+	perconav1 "berth.dev/berth/api/percona/v1"
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/fleet"
+	"berth.dev/berth/internal/gslb"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal"
+	"berth.dev/berth/internal/mysql"
+	"berth.dev/berth/internal/placement"
+	"berth.dev/berth/internal/rabbitmq"
+	"berth.dev/berth/internal/report"
+)
+
+// area is what one name in --controllers stands for.
+type area struct {
+	name string
+	// groups are the API groups whose kinds it needs.
+	groups []string
+	setup  func(context.Context, manager.Manager) error
+	report func(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error)
+}
+
+var all = []area{
+	{"metal", []string{metalv1.GroupVersion.Group}, metal.Setup, metal.Report},
+	{"fleet", []string{clusterv1.GroupName}, fleet.Setup, fleet.Report},
+	{"placement", []string{clusterv1.GroupName}, placement.Setup, placement.Report},
+	{"gslb", []string{ohmyglbv1.GroupVersion.Group}, gslb.Setup, gslb.Report},
+	{"mysql", []string{perconav1.GroupVersion.Group}, mysql.Setup, mysql.Report},
+	{"rabbitmq", []string{rabbitmqv1.GroupVersion.Group}, rabbitmq.Setup, rabbitmq.Report},
+}
+
+// Explainer says why one object is as it is.
+type Explainer func(context.Context, client.Reader, client.ObjectKey) (report.Printer, error)
+
+// Explainers holds the kinds that berth explain knows.
+var Explainers = map[schema.GroupKind]Explainer{
+	{Group: clusterv1.GroupName, Kind: "Placement"}: placement.Explain,
+}
+
+// Selection is a set of areas, by name.
+type Selection []string
+
+// All selects every area.
+func All() Selection {
+	names := make(Selection, len(all))
+	for i, a := range all {
+		names[i] = a.name
+	}
+	return names
+}
+
+// Select reads the value of --controllers.
+func Select(names []string) (Selection, error) {
+	var selection Selection
+	for _, name := range names {
+		switch name = strings.TrimSpace(name); {
+		case name == "all":
+			selection = append(selection, All()...)
+		case name == "none" && len(names) == 1:
+		case slices.Contains(All(), name):
+			selection = append(selection, name)
+		default:
+			return nil, fmt.Errorf("--controllers cannot hold %q: give all, none, or some of %s", name, strings.Join(All(), ", "))
+		}
+	}
+	return slices.DeleteFunc(All(), func(name string) bool { return !slices.Contains(selection, name) }), nil
+}
+
+// Report says where every object stands, in one namespace or in all. What is left
+// for a controller that is not among the running ones waits, and is not Pending.
+func Report(ctx context.Context, reader client.Reader, namespace string, running Selection) (report.Report, error) {
+	var tables report.Report
+	for _, a := range all {
+		found, err := a.report(ctx, reader, namespace)
+		if meta.IsNoMatchError(err) {
+			// A cluster may have only some of the APIs.
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		for _, table := range found {
+			for i, row := range table.Rows {
+				if row.State == kube.StatePending && !slices.Contains(running, a.name) {
+					table.Rows[i].Outcome = kube.Waiting("ControllerOff", "--controllers leaves out %s", a.name)
+				}
+			}
+		}
+		tables = append(tables, found...)
+	}
+	return tables, nil
+}

@@ -1,0 +1,102 @@
+// Package cli holds berth's commands, one to a file.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/version"
+)
+
+const (
+	// stopLimit ends the process if a stop hangs. That loses nothing: berth is safe to kill.
+	stopLimit     = 4 * time.Second
+	maxErrorLines = 40
+)
+
+// ControlPlane is controlplane.Run, passed in so that this package need not link it.
+type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listener, host string, log io.Writer,
+	use func(context.Context, *rest.Config) error) error
+
+// Main runs the process's command line, and returns its exit status.
+func Main(controlPlane ControlPlane) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, func() {
+		// A second signal now ends the process at once.
+		stop()
+		time.AfterFunc(stopLimit, func() { os.Exit(1) })
+	})
+	logTo(io.Discard, false)
+	root := New(controlPlane)
+	if err := root.ExecuteContext(ctx); err != nil {
+		printError(root.ErrOrStderr(), err)
+		return 1
+	}
+	return 0
+}
+
+// New returns the root command.
+func New(controlPlane ControlPlane) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "berth",
+		Short: "Servers, cluster placement, global load balancing, MySQL and RabbitMQ for your own sites",
+		Example: `  berth up -f examples/quickstart
+  berth status`,
+		Version:       version.Get().Berth,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(upCommand(controlPlane), runCommand(), applyCommand(), statusCommand(), explainCommand(), versionCommand())
+	return root
+}
+
+func printError(w io.Writer, err error) {
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	if hidden := len(lines) - maxErrorLines - 1; hidden > 0 {
+		lines = append(lines[:maxErrorLines], fmt.Sprintf("and %d more", hidden), lines[len(lines)-1])
+	}
+	for i, line := range lines {
+		lines[i] = report.Plain(line)
+	}
+	fmt.Fprintln(w, "berth:", strings.Join(lines, "\n"))
+}
+
+// noArgs points out the usual cause of a stray argument.
+func noArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case cmd.Flags().Lookup("filename") != nil:
+		return fmt.Errorf("unexpected argument %q: put -f before each path", args[0])
+	}
+	return fmt.Errorf("unexpected argument %q; see %s --help", args[0], cmd.CommandPath())
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func addFilesFlag(cmd *cobra.Command, paths *[]string) {
+	cmd.Flags().StringArrayVarP(paths, "filename", "f", nil, "a manifest `PATH`: a file, a folder, or - for standard input (repeatable)")
+	cobra.CheckErr(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
+}

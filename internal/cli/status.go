@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"berth.dev/berth/internal/areas"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show what is ready, what waits and why",
+		Long: `Show every object in one of four states:
+
+  Ready    it does its job
+  Waiting  for a cause outside berth, which is named
+  Pending  berth has work to do on it, or is retrying
+  Failed   it needs an edit`,
+		Args: noArgs,
+	}
+	connection := addConnectionFlags(cmd, "show only this `NAMESPACE`, and what has none (default all)")
+	output := addOutputFlag(cmd)
+	cmd.Flags().BoolP("all-namespaces", "A", true, "accepted as in kubectl; it is the default")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		server, err := connection.connect()
+		if err != nil {
+			return err
+		}
+		tables, err := areas.Report(cmd.Context(), server.client, connection.overrides.Context.Namespace, areas.All())
+		if err != nil {
+			return err
+		}
+		return output.print(cmd, tables)
+	}
+	return cmd
+}

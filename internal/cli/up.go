@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"berth.dev/berth/internal/apply"
+	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/listen"
+	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/report"
+)
+
+// up is one run of berth up.
+type up struct {
+	paths   []string
+	once    bool
+	dataDir string
+	listen  *listen.Address
+	serving *serving
+
+	out       io.Writer
+	started   time.Time
+	dir       datadir.Dir
+	documents []manifest.Document
+	options   areas.Options
+}
+
+func upCommand(controlPlane ControlPlane) *cobra.Command {
+	u := &up{listen: listen.Default("listen", 7443)}
+	cmd := &cobra.Command{
+		Use:   "up [-f PATH]...",
+		Short: "Start a control plane and the controllers on this machine",
+		Long: `Start a Kubernetes API server, etcd and the controllers in this process, apply
+the manifests, print where each object stands, and keep serving.`,
+		Example: "  berth up -f examples/quickstart",
+		Args:    noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := u.run(cmd, controlPlane); cmd.Context().Err() == nil {
+				return err
+			} else if u.once {
+				return context.Canceled
+			}
+			return nil
+		},
+	}
+	addFilesFlag(cmd, &u.paths)
+	flags := cmd.Flags()
+	flags.BoolVar(&u.once, "once", false, "exit after printing; the status is 0 if everything settled")
+	flags.StringVar(&u.dataDir, "data-dir", "", "keep state in `DIR` (default $XDG_DATA_HOME/berth, or ~/.local/share/berth)")
+	flags.Var(u.listen, u.listen.Flag, "the API server's address; port 0 takes a free one")
+	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
+	u.serving = addServingFlags(cmd)
+	return cmd
+}
+
+func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
+	ctx := cmd.Context()
+	u.out, u.started = cmd.OutOrStdout(), time.Now()
+	if u.documents, err = manifest.Read(u.paths, cmd.InOrStdin()); err != nil {
+		return err
+	}
+	if u.dir, err = dataDirOf(u.dataDir); err != nil {
+		return err
+	}
+	release, err := u.dir.Acquire()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if u.options, err = u.serving.open(ctx); err != nil {
+		return err
+	}
+	listener, err := u.listen.TCP(ctx)
+	if err != nil {
+		return err
+	}
+	log, err := logToFiles(cmd, u.dir, u.serving.verbose)
+	if err != nil {
+		return err
+	}
+	return controlPlane(ctx, u.dir, listener, u.listen.Host(), log, u.serve)
+}
+
+// serve applies the manifests before the controllers start, so that they decide with all of them in view.
+func (u *up) serve(ctx context.Context, config *rest.Config) error {
+	results, err := apply.Run(ctx, config, u.documents, apply.Namespace{Name: metav1.NamespaceDefault})
+	if err != nil {
+		return err
+	}
+	mgr, err := areas.NewManager(ctx, config, u.options)
+	if err != nil {
+		return err
+	}
+	if err := writeKubeconfig(u.dir, config); err != nil {
+		return err
+	}
+	fmt.Fprintf(u.out, "berth is up at %s after %.1f s\n", config.Host, time.Since(u.started).Seconds())
+	printServing(u.out, u.options)
+	fmt.Fprintf(u.out, "  data         %s\n", u.dir)
+	if len(results) > 0 {
+		fmt.Fprintf(u.out, "  applied      %s\n", report.Count(len(results), "object"))
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return mgr.Start(ctx) })
+	group.Go(func() error {
+		tables, err := settle(ctx, mgr.GetAPIReader(), u.options.Controllers, u.out)
+		u.printReport(tables, err)
+		if !u.once {
+			return nil
+		}
+		defer stop()
+		if err != nil {
+			return err
+		}
+		return unsettled(tables)
+	})
+	return group.Wait()
+}
+
+func (u *up) printReport(tables report.Report, err error) {
+	fmt.Fprintln(u.out)
+	switch {
+	case err == nil:
+		tables.Print(u.out)
+	case u.once || errors.Is(err, context.Canceled):
+		return
+	default:
+		fmt.Fprintln(u.out, "The status could not be read:", err)
+	}
+	if u.once {
+		fmt.Fprintln(u.out, "\nThe state is kept. To go on with kubectl, run berth up without --once, and:")
+	} else {
+		fmt.Fprintln(u.out, "\nCtrl-C stops berth. To go on with kubectl, in another terminal:")
+	}
+	fmt.Fprintf(u.out, "  export KUBECONFIG=%s\n", shellQuote(u.dir.Kubeconfig()))
+}
+
+func unsettled(tables report.Report) error {
+	failed, pending := tables.Count(kube.StateFailed), tables.Count(kube.StatePending)
+	if failed+pending == 0 {
+		return nil
+	}
+	return fmt.Errorf("not everything settled: %d Failed and %d Pending; the tables say why", failed, pending)
+}
+
+var shellSafe = regexp.MustCompile(`^[\w/.@%+:,-]+$`)
+
+func shellQuote(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+func writeKubeconfig(dir datadir.Dir, config *rest.Config) error {
+	const name = "berth"
+	content, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(dir.Kubeconfig(), content, 0o600, renameio.WithTempDir(string(dir)))
+}

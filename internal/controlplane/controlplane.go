@@ -1,0 +1,148 @@
+// Package controlplane runs kube-apiserver and etcd inside berth's process.
+//
+// It takes minutes to compile and seconds to link, so only cmd/berth imports it,
+// and test/integration tests it through the built binary.
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/kube"
+)
+
+const (
+	startTimeout = 3 * time.Minute
+	// gcPercent trades memory for time: the API server makes much garbage and keeps little.
+	gcPercent    = 250
+	pollInterval = 25 * time.Millisecond
+)
+
+// Run serves the API on the listener, and calls use with the administrator's
+// credentials once every kind is served. It stops when use returns. Clients
+// reach the listener at host, or on loopback if host stands for all addresses.
+func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, host string, log io.Writer,
+	use func(context.Context, *rest.Config) error,
+) error {
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	// These are read on the core that the API server's start leaves idle.
+	definitions := sync.OnceValues(readDefinitions)
+	go func() { _, _ = definitions() }()
+
+	k, err := loadKeys(dir)
+	if err != nil {
+		return err
+	}
+	admin, err := adminConfig(k, host, listener.Addr().(*net.TCPAddr).Port)
+	if err != nil {
+		return err
+	}
+	etcd, err := startStore(ctx, dir.Store(), log)
+	if err != nil {
+		return err
+	}
+	defer etcd.stop()
+
+	// The API server outlives ctx, so that controllers can finish their writes.
+	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServer()
+	serve, err := newAPIServer(serverCtx, k, listener, host, etcd.endpoint.String())
+	if err != nil {
+		return fmt.Errorf("set up the API server: %w", err)
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		fail(errors.Join(errors.New("the API server stopped"), serve(serverCtx)))
+	}()
+	go func() {
+		<-etcd.etcd.Server.StopNotify()
+		fail(errors.New("etcd stopped"))
+	}()
+
+	slow := time.AfterFunc(startTimeout, func() { fail(fmt.Errorf("the API server was not ready after %s", startTimeout)) })
+	defer slow.Stop()
+	var installErr error
+	var installing sync.WaitGroup
+	installing.Go(func() { installErr = serveKinds(ctx, admin, definitions) })
+	if err := awaitAPIServer(ctx, admin); err != nil {
+		// Stopping an API server that is still starting makes it end the process.
+		return context.Cause(ctx)
+	}
+	installing.Wait()
+	if err = installErr; err == nil {
+		err = startBuiltins(ctx, admin)
+	}
+	if err == nil && slow.Stop() {
+		err = use(ctx, admin)
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	fail(nil)
+	stopServer()
+	<-stopped
+	return err
+}
+
+func withProtobuf(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	return config
+}
+
+func adminConfig(k *keys, host string, port int) (*rest.Config, error) {
+	pair, err := k.issueClient("berth-admin", user.SystemPrivilegedGroup)
+	if err != nil {
+		return nil, err
+	}
+	address := url.URL{Scheme: "https", Host: net.JoinHostPort(host, strconv.Itoa(port))}
+	return kube.Tune(&rest.Config{
+		Host:            address.String(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: k.caPEM, CertData: pair.cert, KeyData: pair.key},
+		// A proxy from the environment cannot reach this machine's own listener.
+		Proxy: kube.NoProxy,
+	}), nil
+}
+
+func awaitAPIServer(ctx context.Context, config *rest.Config) error {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return until(ctx, func() bool {
+		if client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() != nil {
+			return false
+		}
+		_, err := client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
+		return err == nil
+	})
+}
+
+func until(ctx context.Context, done func() bool) error {
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) { return done(), nil })
+}

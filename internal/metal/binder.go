@@ -1,0 +1,222 @@
+package metal
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal/assign"
+)
+
+const (
+	bindWriters    = 64
+	claimFinalizer = "metal.ironcore.dev/serverclaim"
+)
+
+// binder carries out assign.Plan. Exclusivity rests on its guarded writes alone;
+// what it remembers only saves work.
+type binder struct {
+	client client.Client
+	live   client.Reader
+	// tell announces that a claim's reason for waiting has changed.
+	tell func(context.Context, *metalv1.ServerClaim)
+
+	servers kube.Written[*metalv1.Server]
+	claims  kube.Written[*metalv1.ServerClaim]
+
+	mu    sync.Mutex
+	waits map[types.UID]wait
+	// reserving names the servers that this round has yet to write. It is nil before the first plan.
+	reserving map[string]bool
+}
+
+// wait is why one generation of a claim has no server.
+type wait struct {
+	generation int64
+	outcome    kube.Outcome
+}
+
+func newBinder(c client.Client, live client.Reader, tell func(context.Context, *metalv1.ServerClaim)) *binder {
+	return &binder{client: c, live: live, tell: tell}
+}
+
+// Reconcile runs one round.
+func (b *binder) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	all, err := b.observe(ctx)
+	if err != nil {
+		return kube.Result(0, err)
+	}
+	steps := assign.Plan(all.servers, all.claims)
+	b.begin(ctx, steps)
+
+	errs := make([]error, len(steps))
+	var writers errgroup.Group
+	writers.SetLimit(bindWriters)
+	for i, step := range steps {
+		if step.Server != nil {
+			writers.Go(func() error {
+				errs[i] = b.bind(ctx, step.Claim.DeepCopy(), step.Server.DeepCopy())
+				b.finish(ctx, step, errs[i])
+				return nil
+			})
+		}
+	}
+	_ = writers.Wait()
+	return kube.Result(0, worst(errs))
+}
+
+// worst picks one error to stand for the round, a real failure before a lost race.
+func worst(errs []error) (found error) {
+	for _, err := range errs {
+		if err != nil && !apierrors.IsNotFound(err) && (found == nil || kube.IsStale(found)) {
+			found = err
+		}
+	}
+	return found
+}
+
+// observe reads the cache, and goes to the API server where acting on an old read would do harm.
+func (b *binder) observe(ctx context.Context) (inventory, error) {
+	all, err := readInventory(ctx, b.client)
+	if err != nil {
+		return all, err
+	}
+	for name, server := range all.servers {
+		all.servers[name] = b.servers.Newest(server)
+	}
+	for i, claim := range all.claims {
+		all.claims[i] = b.claims.Newest(claim)
+	}
+	b.servers.Sweep()
+	b.claims.Sweep()
+
+	for _, claim := range all.claims {
+		name := doubtfulServer(all, claim)
+		if name == "" {
+			continue
+		}
+		server, err := kube.Find[metalv1.Server](ctx, b.live, "", name)
+		if err != nil {
+			return all, err
+		}
+		if delete(all.servers, name); server != nil {
+			all.servers[name] = server
+		}
+	}
+	return all, nil
+}
+
+// doubtfulServer names a server of which the claim shows that the cache may be behind.
+func doubtfulServer(all inventory, claim *metalv1.ServerClaim) string {
+	if intent, found := assign.IntentOf(claim); found {
+		if server := all.servers[intent.Server]; server == nil || kube.Older(server, intent.ResourceVersion) {
+			return intent.Server
+		}
+	} else if claim.Status.Phase == metalv1.ClaimBound && claim.Spec.ServerRef != nil && all.held(claim) == nil {
+		return claim.Spec.ServerRef.Name
+	}
+	return ""
+}
+
+// bind makes three guarded writes, of which Plan can resume any prefix: the
+// intent on the claim, the reservation on the server, and the claim's serverRef.
+func (b *binder) bind(ctx context.Context, claim *metalv1.ServerClaim, server *metalv1.Server) error {
+	if !assign.Refers(server, claim) {
+		err := b.editClaim(ctx, claim, func() {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, assign.IntentAnnotation, assign.IntentFor(server).String())
+		})
+		if err != nil {
+			return err
+		}
+		if err := kube.Patch(ctx, b.client, server, func() { server.Spec.ServerClaimRef = referenceTo(claim) }); err != nil {
+			return err
+		}
+		b.servers.Remember(server)
+	}
+	if claim.Spec.ServerRef != nil && claim.Spec.ServerRef.Name != server.Name {
+		// The claim was pointed elsewhere meanwhile; the server's reconciler gives this one back.
+		return nil
+	}
+	return b.editClaim(ctx, claim, func() {
+		delete(claim.Annotations, assign.IntentAnnotation)
+		claim.Spec.ServerRef = &corev1.LocalObjectReference{Name: server.Name}
+	})
+}
+
+func (b *binder) editClaim(ctx context.Context, claim *metalv1.ServerClaim, edit func()) error {
+	err := kube.Patch(ctx, b.client, claim, func() {
+		controllerutil.AddFinalizer(claim, claimFinalizer)
+		edit()
+	})
+	if err == nil {
+		b.claims.Remember(claim.DeepCopy())
+	}
+	return err
+}
+
+func referenceTo(claim *metalv1.ServerClaim) *metalv1.ClaimReference {
+	return &metalv1.ClaimReference{
+		ObjectReference: metalv1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name},
+		UID:             claim.UID,
+	}
+}
+
+// begin publishes a plan to the reconcilers.
+func (b *binder) begin(ctx context.Context, steps []assign.Step) {
+	waits, reserving := map[types.UID]wait{}, map[string]bool{}
+	for _, step := range steps {
+		if step.Server != nil {
+			reserving[step.Server.Name] = true
+		} else {
+			waits[step.Claim.UID] = wait{step.Claim.Generation, step.Wait}
+		}
+	}
+	b.mu.Lock()
+	before := b.waits
+	b.waits, b.reserving = waits, reserving
+	b.mu.Unlock()
+	for _, step := range steps {
+		if step.Server == nil && before[step.Claim.UID] != waits[step.Claim.UID] {
+			b.tell(ctx, step.Claim)
+		}
+	}
+}
+
+func (b *binder) finish(ctx context.Context, step assign.Step, err error) {
+	failed := err != nil && !kube.IsStale(err) && !apierrors.IsNotFound(err) && !errors.Is(err, context.Canceled)
+	b.mu.Lock()
+	delete(b.reserving, step.Server.Name)
+	if failed {
+		b.waits[step.Claim.UID] = wait{step.Claim.Generation, kube.Retrying(err)}
+	}
+	b.mu.Unlock()
+	if failed {
+		b.tell(ctx, step.Claim)
+	}
+}
+
+// waitOf returns why the claim has no server, unless it is getting one or has not been looked at.
+func (b *binder) waitOf(claim *metalv1.ServerClaim) (kube.Outcome, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	w, found := b.waits[claim.UID]
+	return w.outcome, found && w.generation == claim.Generation
+}
+
+// mayReserve reports whether a write to the server now could spoil a reservation.
+func (b *binder) mayReserve(server *metalv1.Server) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return server.Spec.ServerClaimRef == nil && (b.reserving == nil || b.reserving[server.Name])
+}

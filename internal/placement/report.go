@@ -1,0 +1,91 @@
+package placement
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/placement/pages"
+	"berth.dev/berth/internal/placement/schedule"
+	"berth.dev/berth/internal/report"
+)
+
+// reportCELTime is how long a report spends on checking decisions against CEL. After that it trusts the status.
+const reportCELTime = 2 * time.Second
+
+// Report lists the sets, and the Placements of one namespace or of all.
+func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
+	var list clusterv1beta1.PlacementList
+	if err := reader.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	h, err := readHub(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	placements := kube.Pointers(list.Items)
+	contents := make([]stored, len(placements))
+	for i, placement := range placements {
+		contents[i] = h.follow(placement)
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportCELTime)
+	defer cancel()
+	h.model.Evaluate(ctx)
+
+	table := report.Table{Title: "Placements", Kind: "Placement", Facts: []string{"clusters"}}
+	for i, placement := range placements {
+		result := h.model.Decide(client.ObjectKeyFromObject(placement), contents[i].lead, time.Now())
+		selected := pages.Clusters(contents[i].pages)
+		table.Add(placement, placementOutcome(placement, selected, result), report.Some(sets.List(selected)))
+	}
+	return []report.Table{h.setTable(), table}, nil
+}
+
+// placementOutcome reads the status, and checks it against what the scheduler would decide now.
+func placementOutcome(placement *clusterv1beta1.Placement, selected sets.Set[string], result *schedule.Result) kube.Outcome {
+	conditions := placementConditions(placement)
+	satisfied := conditions.Current(clusterv1beta1.PlacementConditionSatisfied)
+	misconfigured := conditions.Current(clusterv1beta1.PlacementConditionMisconfigured)
+	switch {
+	case !isScheduled(placement):
+		return kube.Waiting("NotScheduled", "it is being deleted, or is annotated for another scheduler")
+	case satisfied == nil || misconfigured == nil:
+		return kube.Unseen
+	case misconfigured.Status == metav1.ConditionTrue:
+		return kube.Invalid(misconfigured.Reason, "%s", misconfigured.Message)
+	case satisfied.Message == evaluatingMessage,
+		result != nil && satisfied.Status == metav1.ConditionFalse && satisfied.Message != result.Message:
+		return kube.Outcome{State: kube.StatePending, Reason: satisfied.Reason, Message: satisfied.Message}
+	case result != nil && (satisfied.Reason != result.Reason || !result.Names().Equal(selected)),
+		int(placement.Status.NumberOfSelectedClusters) != len(selected):
+		return kube.Unseen
+	case satisfied.Status != metav1.ConditionTrue:
+		return kube.Waiting(satisfied.Reason, "%s", satisfied.Message)
+	}
+	return kube.Ready(satisfied.Reason, "%s", satisfied.Message)
+}
+
+func (h *hub) setTable() report.Table {
+	namespaces := map[string][]string{}
+	for _, binding := range h.bindings.Items {
+		namespaces[binding.Name] = append(namespaces[binding.Name], binding.Namespace)
+	}
+	table := report.Table{Title: "Cluster sets", Kind: "ManagedClusterSet", Facts: []string{"members", "namespaces"}}
+	for _, set := range kube.Pointers(h.sets.Items) {
+		standing, _ := h.model.Standing(set.Name)
+		_, outcome := setOutcome(standing)
+		recorded := kube.ConditionsOf(set, &set.Status.Conditions).Current(clusterv1beta2.ManagedClusterSetConditionEmpty)
+		if recorded == nil || recorded.Reason != outcome.Reason {
+			outcome = kube.Unseen
+		}
+		table.Add(set, outcome, strconv.Itoa(standing.Members), report.Some(namespaces[set.Name]))
+	}
+	return table
+}

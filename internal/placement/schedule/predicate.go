@@ -1,0 +1,101 @@
+package schedule
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+)
+
+// selector tests a cluster's labels and claims.
+type selector struct{ labels, claims labels.Selector }
+
+func compileSelector(byLabel metav1.LabelSelector, byClaim clusterv1beta1.ClusterClaimSelector) (s selector, err error) {
+	if s.labels, err = metav1.LabelSelectorAsSelector(&byLabel); err != nil {
+		return s, fmt.Errorf("labelSelector: %w", err)
+	}
+	if s.claims, err = metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: byClaim.MatchExpressions}); err != nil {
+		return s, fmt.Errorf("claimSelector: %w", err)
+	}
+	return s, nil
+}
+
+func (s selector) matches(c *cluster) bool {
+	return s.labels.Matches(labels.Set(c.Labels)) && s.claims.Matches(c.claims)
+}
+
+// predicate is one way for a cluster to qualify.
+type predicate struct {
+	selector
+
+	expressions []*expression
+}
+
+// predicates pass a cluster if one of them does, or if there are none.
+type predicates []predicate
+
+func compilePredicates(specs []clusterv1beta1.ClusterPredicate) (predicates, error) {
+	all := make(predicates, len(specs))
+	for i, spec := range specs {
+		required := spec.RequiredClusterSelector
+		var err error
+		if all[i].selector, err = compileSelector(required.LabelSelector, required.ClaimSelector); err != nil {
+			return nil, fmt.Errorf("spec.predicates[%d].requiredClusterSelector.%w", i, err)
+		}
+		for j, text := range required.CelSelector.CelExpressions {
+			e, err := compileExpression(text)
+			if err != nil {
+				return nil, fmt.Errorf("spec.predicates[%d].requiredClusterSelector.celSelector.celExpressions[%d]: %w", i, j, err)
+			}
+			all[i].expressions = append(all[i].expressions, e)
+		}
+	}
+	return all, nil
+}
+
+func (ps predicates) useCEL() bool {
+	return slices.ContainsFunc(ps, func(p predicate) bool { return len(p.expressions) > 0 })
+}
+
+func (ps predicates) pass(ctx context.Context, c *cluster) bool {
+	budget := int64(celconfig.RuntimeCELCostBudget)
+	for _, p := range ps {
+		if p.matches(c) && p.testExpressions(ctx, c, &budget) == nil {
+			return true
+		}
+	}
+	return len(ps) == 0
+}
+
+func (p predicate) testExpressions(ctx context.Context, c *cluster, budget *int64) error {
+	for _, e := range p.expressions {
+		if err := e.test(ctx, c, budget); err != nil {
+			return fmt.Errorf("%q %w", e.text, err)
+		}
+	}
+	return nil
+}
+
+// failures says why each predicate refuses a cluster that did not pass.
+func (ps predicates) failures(ctx context.Context, c *cluster) string {
+	budget := int64(celconfig.RuntimeCELCostBudget)
+	reasons := make([]string, len(ps))
+	for i, p := range ps {
+		var reason string
+		switch {
+		case !p.labels.Matches(labels.Set(c.Labels)):
+			reason = "its labels do not match " + p.labels.String()
+		case !p.claims.Matches(c.claims):
+			reason = "its claims do not match " + p.claims.String()
+		default:
+			reason = fmt.Sprint(p.testExpressions(ctx, c, &budget))
+		}
+		reasons[i] = fmt.Sprintf("predicates[%d]: %s", i, reason)
+	}
+	return strings.Join(reasons, "; ")
+}

@@ -1,0 +1,99 @@
+package placement
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/placement/pages"
+	"berth.dev/berth/internal/placement/schedule"
+)
+
+// scheduler guards the model, which watch handlers and workers share. Nothing slow is done under its lock.
+type scheduler struct {
+	client client.Client
+	events *kube.Events
+
+	mu    sync.Mutex
+	model *schedule.Model
+	// records holds the Placements that this process has looked at and schedules.
+	records map[schedule.Key]*record
+	// newestDecision is the highest resource version that the watch on decisions has delivered.
+	newestDecision string
+	// dispatch passes on the model's changes. It is nil until the controller starts.
+	dispatch func(schedule.Changes)
+}
+
+func newScheduler(c client.Client) *scheduler {
+	s := &scheduler{client: c, events: kube.NewEvents(c, "placement"), model: schedule.NewModel(), records: map[schedule.Key]*record{}}
+	s.model.Time = timeStage
+	return s
+}
+
+// attach connects the model to the controller's queue.
+func (s *scheduler) attach(ctx context.Context, q queue) error {
+	s.update(func(*schedule.Model) {
+		s.dispatch = func(changes schedule.Changes) {
+			for key := range changes.Placements {
+				q.Add(task{placementTask, key})
+			}
+			for name := range changes.Sets {
+				q.AddAfter(task{setTask, types.NamespacedName{Name: name}}, setStatusDelay)
+			}
+			for _, evaluation := range changes.Evaluations {
+				go s.evaluate(ctx, evaluation)
+			}
+		}
+	})
+	return nil
+}
+
+// update is the only way to the model and the fields beside it.
+func (s *scheduler) update(change func(*schedule.Model)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(s.model)
+	if s.dispatch != nil {
+		s.dispatch(s.model.TakeChanges())
+	}
+}
+
+func (s *scheduler) evaluate(ctx context.Context, evaluation *schedule.Evaluation) {
+	s.update(func(model *schedule.Model) { model.Begin(evaluation) })
+	evaluation.Run(ctx, func(took time.Duration) { celDuration.Observe(took.Seconds()) })
+	s.update(func(model *schedule.Model) { model.Finish(evaluation) })
+}
+
+// decisionChanged keeps Balance true for the decisions that no worker has taken charge of.
+func (s *scheduler) decisionChanged(ctx context.Context, decision client.Object) []task {
+	key := placementOf(decision)
+	s.update(func(*schedule.Model) {
+		if s.newestDecision == "" || !kube.Older(decision, s.newestDecision) {
+			s.newestDecision = decision.GetResourceVersion()
+		}
+		if s.records[key] == nil {
+			s.countDecisions(ctx, key)
+		}
+	})
+	return []task{{placementTask, key}}
+}
+
+// countDecisions needs the lock.
+func (s *scheduler) countDecisions(ctx context.Context, key schedule.Key) {
+	// Reading the cache fails only once the process is stopping.
+	if decisions, err := cachedDecisions(ctx, s.client, key); err == nil {
+		s.model.SetSelected(key, pages.Clusters(pages.Read(decisions)))
+	}
+}
+
+func (s *scheduler) run(ctx context.Context, t task) (reconcile.Result, error) {
+	if t.kind == setTask {
+		return kube.Result(0, s.syncSet(ctx, t.key.Name))
+	}
+	return kube.Result(s.syncPlacement(ctx, t.key))
+}

@@ -1,0 +1,136 @@
+// Package report is the form in which areas tell people where their objects stand.
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth.dev/berth/internal/kube"
+)
+
+// Table holds the objects of one kind.
+type Table struct {
+	Title string
+	Kind  string
+	// Facts names the columns between an object's name and its state.
+	Facts []string
+	Rows  []Row
+}
+
+// Row is one object.
+type Row struct {
+	kube.Outcome
+
+	Namespace, Name string
+	Facts           []string
+}
+
+// Add appends an object, with a value for each of the table's facts.
+func (t *Table) Add(object metav1.Object, outcome kube.Outcome, facts ...string) {
+	t.Rows = append(t.Rows, Row{outcome, object.GetNamespace(), object.GetName(), facts})
+}
+
+// Report is every area's tables.
+type Report []Table
+
+// Count returns how many objects are in the state.
+func (r Report) Count(state kube.State) int {
+	count := 0
+	for _, table := range r {
+		for _, row := range table.Rows {
+			if row.State == state {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// Print writes the tables that have rows.
+func (r Report) Print(w io.Writer) {
+	printed := false
+	for _, table := range r {
+		if len(table.Rows) == 0 {
+			continue
+		}
+		if printed {
+			fmt.Fprintln(w)
+		}
+		printed = true
+		table.print(w)
+	}
+	if !printed {
+		fmt.Fprintln(w, "Nothing is declared yet. Add objects with berth apply -f PATH.")
+	}
+}
+
+func (t *Table) print(w io.Writer) {
+	lines := [][]string{slices.Concat([]string{"name"}, t.Facts, []string{"state", "detail"})}
+	for _, row := range t.sorted() {
+		lines = append(lines, slices.Concat([]string{Name(row.Namespace, row.Name)}, row.Facts, []string{string(row.State), row.Message}))
+	}
+	fmt.Fprintln(w, t.Title)
+	Columns(w, lines)
+}
+
+func (t *Table) sorted() []Row {
+	return slices.SortedFunc(slices.Values(t.Rows), func(a, b Row) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+}
+
+// Item is a row as programs read it.
+type Item struct {
+	Subject
+
+	Facts map[string]string `json:"facts"`
+}
+
+// Summary is a report as programs read it.
+type Summary struct {
+	// Settled is true when no object is Pending or Failed.
+	Settled bool   `json:"settled"`
+	Items   []Item `json:"items"`
+}
+
+// MarshalJSON writes the report as a Summary.
+func (r Report) MarshalJSON() ([]byte, error) {
+	summary := Summary{Settled: r.Count(kube.StatePending)+r.Count(kube.StateFailed) == 0, Items: []Item{}}
+	for _, table := range r {
+		for _, row := range table.sorted() {
+			facts := map[string]string{}
+			for i, name := range table.Facts {
+				facts[name] = row.Facts[i]
+			}
+			summary.Items = append(summary.Items, Item{Subject{table.Kind, row.Namespace, row.Name, row.Outcome}, facts})
+		}
+	}
+	return json.Marshal(summary)
+}
+
+// Printer is a result that people read through Print, and programs as JSON.
+type Printer interface{ Print(io.Writer) }
+
+// Subject begins an explanation.
+type Subject struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	kube.Outcome
+}
+
+// SubjectOf describes an object and where it stands.
+func SubjectOf(kind string, object metav1.Object, outcome kube.Outcome) Subject {
+	return Subject{kind, object.GetNamespace(), object.GetName(), outcome}
+}
+
+// Print writes one line.
+func (s Subject) Print(w io.Writer) {
+	fmt.Fprintf(w, "%s %s is %s (%s): %s\n", s.Kind, Name(s.Namespace, s.Name), s.State, s.Reason, Plain(s.Message))
+}

@@ -1,0 +1,37 @@
+// Package version reads from the binary what it was built from.
+package version
+
+import (
+	"runtime"
+	"runtime/debug"
+)
+
+// Info names this build and the servers inside it.
+type Info struct {
+	Berth      string `json:"berth"`
+	Kubernetes string `json:"kubernetes"`
+	Etcd       string `json:"etcd"`
+	Go         string `json:"go"`
+	Platform   string `json:"platform"`
+}
+
+// Get needs no linker flags, so a plain go build reports real versions.
+func Get() Info {
+	info := Info{Berth: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		return info
+	}
+	if v := build.Main.Version; v != "" && v != "(devel)" {
+		info.Berth = v
+	}
+	for _, module := range build.Deps {
+		switch module.Path {
+		case "k8s.io/kubernetes":
+			info.Kubernetes = module.Version
+		case "go.etcd.io/etcd/server/v3":
+			info.Etcd = module.Version
+		}
+	}
+	return info
+}
