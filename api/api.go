@@ -4,7 +4,7 @@ package api
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// InventoryOnlyAnnotation, set to "true", makes a Server or ManagedCluster a
+// InventoryOnlyAnnotation set to "true" makes a Server or ManagedCluster a
 // plain record: berth contacts nothing and takes it as available.
 const InventoryOnlyAnnotation = "berth.dev/inventory-only"
 

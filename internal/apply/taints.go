@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,7 +17,7 @@ import (
 func keepTaintTimes(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {
 	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "taints")
 	taints, _ := field.([]any)
-	if object.GroupVersionKind() != clusterv1.SchemeGroupVersion.WithKind("ManagedCluster") || len(taints) == 0 {
+	if object.GroupVersionKind() != schema.GroupVersion(clusterv1.GroupVersion).WithKind("ManagedCluster") || len(taints) == 0 {
 		return nil
 	}
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, c, "", object.GetName())

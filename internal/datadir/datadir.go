@@ -113,8 +113,7 @@ func (d Dir) initialise(formatFile string) error {
 }
 
 func (d Dir) unwritable(err error) error {
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("cannot write to data directory %s: %w; choose another with --data-dir", d, err)

@@ -50,7 +50,7 @@ func (w *Written[T]) Newest(cached T) T {
 	return cached
 }
 
-// Sweep, called after Newest for every cached object, forgets what the cache has caught up with or lost.
+// Sweep forgets what the cache has caught up with or lost. Call it after Newest for every cached object.
 func (w *Written[T]) Sweep() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -62,8 +62,7 @@ func Open[T any](a *Address, bind func(address string) (T, error)) (T, error) {
 	if err == nil {
 		return listener, nil
 	}
-	var errno syscall.Errno
-	if errors.As(err, &errno) {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
 	return listener, fmt.Errorf("cannot listen on %s: %w; choose another address with --%s", a, err, a.Flag)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,7 +30,7 @@ const (
 	cacheLagLimit = 30 * time.Second
 )
 
-var placementKind = clusterv1beta1.SchemeGroupVersion.WithKind("Placement")
+var placementKind = schema.GroupVersion(clusterv1beta1.GroupVersion).WithKind("Placement")
 
 // placementOf names the Placement that a decision is for. One that something else
 // controls, or that names none, gets a key that no Placement can have.

@@ -85,11 +85,11 @@ func newSpread(constraints []constraint, survivors []*candidate) *spread {
 				s.counts[i] = append(s.counts[i], 0)
 			}
 		}
-		key, found := fmt.Sprint(cell), false
-		if c.cell, found = cells[key]; !found {
-			c.cell, cells[key] = len(s.cells), len(s.cells)
-			s.cells = append(s.cells, cell)
+		key := fmt.Sprint(cell)
+		if _, known := cells[key]; !known {
+			cells[key], s.cells = len(s.cells), append(s.cells, cell)
 		}
+		c.cell = cells[key]
 	}
 	return s
 }

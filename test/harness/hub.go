@@ -1,0 +1,121 @@
+package harness
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"berth.dev/berth/internal/kube"
+)
+
+func init() {
+	quiet := logr.FromSlogHandler(slog.NewTextHandler(io.Discard, nil))
+	ctrllog.SetLogger(quiet)
+	klog.SetLogger(quiet)
+}
+
+// FreePorts makes berth up and berth run take any free ports for what they serve beside the API.
+var FreePorts = []string{"--web-listen=127.0.0.1:0"}
+
+// Hub is a running berth up.
+type Hub struct {
+	*Process
+
+	Dir    string
+	Config *rest.Config
+	Client client.WithWatch
+}
+
+// UpArgs is the command line of a berth up on free ports. The arguments come last, and win.
+func UpArgs(dir string, args ...string) []string {
+	return slices.Concat([]string{"up", "--data-dir", dir, "--listen=127.0.0.1:0"}, FreePorts, args)
+}
+
+// Up starts berth in the data directory, and returns when it is ready.
+func Up(dir string, args ...string) (*Hub, error) {
+	process, err := Start(Command(dir, Berth(), UpArgs(dir, args...)...))
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{Process: process, Dir: dir}
+	if err = h.AwaitOutput("berth is up"); err == nil {
+		err = h.connect()
+	}
+	if err != nil {
+		h.Stop(syscall.SIGKILL)
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Hub) connect() (err error) {
+	if h.Config, err = clientcmd.BuildConfigFromFlags("", h.Kubeconfig()); err != nil {
+		return err
+	}
+	h.Config.Proxy = kube.NoProxy
+	h.Client, err = client.NewWithWatch(kube.Tune(h.Config), client.Options{Scheme: kube.Scheme, FieldOwner: "test"})
+	return err
+}
+
+// Kubeconfig is the path of the administrator's kubeconfig.
+func (h *Hub) Kubeconfig() string { return filepath.Join(h.Dir, "kubeconfig") }
+
+// MustUp is Up for one test, which ends the process when it is over.
+func MustUp(t testing.TB, dir string, args ...string) *Hub {
+	t.Helper()
+	h, err := Up(dir, args...)
+	Must(t, err)
+	t.Cleanup(func() { h.Stop(syscall.SIGKILL) })
+	return h
+}
+
+// MustStart runs a program until the test is over.
+func MustStart(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	p, err := Start(Command(t.TempDir(), program, args...))
+	Must(t, err)
+	t.Cleanup(func() { p.Stop(syscall.SIGKILL) })
+	return p
+}
+
+// Run starts berth run against the hub, until the test is over.
+func (h *Hub) Run(t testing.TB, args ...string) *Process {
+	t.Helper()
+	return MustStart(t, Berth(), slices.Concat([]string{"run", "--kubeconfig", h.Kubeconfig()}, FreePorts, args)...)
+}
+
+// Must ends the test if any of the errors is set.
+func Must(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually fails the test with check's last error, unless it returns nil within Patience.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+		time.Sleep(pause)
+	}
+}

@@ -1,0 +1,168 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+)
+
+// A claim with no selector takes any server, so these tests do not run in parallel.
+
+// server declares the inventory-only server $ID-NAME. More of the spec may follow the labels.
+func (f *fixture) server(name, labels string, spec ...any) {
+	f.Helper()
+	f.apply(`
+apiVersion: metal.ironcore.dev/v1alpha1
+kind: Server
+metadata: {name: $ID-%s, labels: {%s}, annotations: {berth.dev/inventory-only: "true"}}
+spec: {systemUUID: %[1]s, %[3]s}`, name, labels, fmt.Sprint(spec...))
+}
+
+func claimYAML(name, spec string) string {
+	return fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerClaim, metadata: {name: %s}, spec: {power: "On", image: os, %s}}`, name, spec)
+}
+
+func (f *fixture) claim(name, spec string) {
+	f.Helper()
+	f.must(f.try(claimYAML(name, spec)))
+}
+
+func (f *fixture) awaitBound(name, server string) {
+	f.Helper()
+	ref := &corev1.LocalObjectReference{Name: f.id + "-" + server}
+	claim := await(f, name, func(claim *metalv1.ServerClaim) error {
+		return errors.Join(equal("phase", claim.Status.Phase, metalv1.ClaimBound), equal("serverRef", claim.Spec.ServerRef, ref),
+			equal("claimedServerRef", claim.Status.ClaimedServerRef, ref))
+	})
+	held := find[metalv1.Server](f, ref.Name)
+	f.must(equal("state", held.Status.State, metalv1.ServerReserved), equal("the claim's UID", held.Spec.ServerClaimRef.UID, claim.UID))
+}
+
+func (f *fixture) awaitWaiting(name, reason, message string) {
+	f.Helper()
+	await(f, name, func(claim *metalv1.ServerClaim) error {
+		return errors.Join(hasCondition(claim, claim.Status.Conditions, "Ready=False/"+reason, f.expand(message)),
+			equal("phase", claim.Status.Phase, metalv1.ClaimUnbound), equal("claimedServerRef", claim.Status.ClaimedServerRef, nil))
+	})
+}
+
+func (f *fixture) awaitServer(name string, state metalv1.ServerState) *metalv1.Server {
+	f.Helper()
+	return await(f, "$ID-"+name, func(server *metalv1.Server) error { return equal("state of "+name, server.Status.State, state) })
+}
+
+func TestClaimByNameAndSelectorNeedsBoth(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "rack: one")
+	f.server("b", "rack: two")
+	f.claim("web", "serverRef: {name: $ID-a}, serverSelector: {matchLabels: {rack: two}}")
+	f.awaitWaiting("web", "ServerDoesNotMatch", "rack=two")
+	f.server("a", "rack: two")
+	f.awaitBound("web", "a")
+	f.awaitServer("b", metalv1.ServerAvailable)
+}
+
+func TestClaimByNameTakesNoOther(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "")
+	f.claim("first", "serverRef: {name: $ID-b}")
+	f.awaitWaiting("first", "ServerNotFound", "$ID-b")
+	f.server("b", "")
+	f.awaitBound("first", "b")
+	f.claim("second", "serverRef: {name: $ID-b}")
+	f.awaitWaiting("second", "ServerNotFree", "reserved for $ID/first")
+	remove[metalv1.ServerClaim](f, "first")
+	f.awaitBound("second", "b")
+	f.awaitServer("a", metalv1.ServerAvailable)
+}
+
+func TestClaimBySelectorTakesTheFirstFreeMatch(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "rack: one")
+	f.server("b", "rack: two", "unclaimable: true")
+	f.server("c", "rack: two")
+	f.server("d", "rack: two")
+	f.server("e", "rack: two", "taints: [{key: broken}]")
+	f.awaitServer("e", metalv1.ServerAvailable)
+	const selector = "serverSelector: {matchLabels: {rack: two}}"
+	f.claim("first", selector)
+	f.awaitBound("first", "c")
+	f.claim("second", selector)
+	f.awaitBound("second", "d")
+	f.claim("third", selector)
+	f.awaitWaiting("third", "NoServerFree", "4 match: 2 reserved, 1 tainted, 1 cordoned")
+	f.claim("third", selector+", tolerations: [{key: broken, operator: Exists}]")
+	f.awaitBound("third", "e")
+}
+
+func TestClaimForAnyServerGivesItBack(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.claim("web", "")
+	f.awaitWaiting("web", "NoServerMatches", "no servers")
+	f.server("a", "")
+	f.awaitBound("web", "a")
+	remove[metalv1.ServerClaim](f, "web")
+	awaitGone[metalv1.ServerClaim](f, "web")
+	f.must(equal("serverClaimRef", f.awaitServer("a", metalv1.ServerAvailable).Spec.ServerClaimRef, nil))
+}
+
+func TestClaimWhoseServerIsGoneIsNotBound(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "")
+	f.claim("web", "")
+	f.awaitBound("web", "a")
+	f.server("b", "")
+	remove[metalv1.Server](f, "$ID-a")
+	f.awaitWaiting("web", "ServerNotFound", "$ID-a")
+}
+
+func TestRetainedServerWaitsForAPerson(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "", "reclaimPolicy: Retain")
+	f.claim("web", "")
+	f.awaitBound("web", "a")
+	remove[metalv1.ServerClaim](f, "web")
+	f.awaitServer("a", metalv1.ServerReleased)
+	awaitGone[metalv1.ServerClaim](f, "web")
+
+	f.claim("web", "")
+	f.awaitWaiting("web", "NoServerFree", "1 match: 1 released")
+	edit(f, "$ID-a", func(server *metalv1.Server) { server.Spec.ServerClaimRef = nil })
+	f.awaitBound("web", "a")
+}
+
+func TestServerReservedByNameWaitsForItsClaim(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "")
+	f.server("b", "", "serverClaimRef: {namespace: $ID, name: web}")
+	server := f.awaitServer("b", metalv1.ServerReserved)
+	f.must(hasCondition(server, server.Status.Conditions, "Ready=False/ClaimNotFound"))
+	f.claim("web", "")
+	await(f, "$ID-b", func(server *metalv1.Server) error { return equal("has a UID", server.Spec.ServerClaimRef.UID != "", true) })
+	f.awaitBound("web", "b")
+}
+
+func TestReferencesCannotBeRedirected(t *testing.T) {
+	f := setUp(t, fullHub)
+	f.server("a", "rack: one")
+	f.claim("web", "serverSelector: {matchLabels: {rack: one}}")
+	f.awaitBound("web", "a")
+	for want, change := range map[string]func(*metalv1.ServerClaim){
+		"serverRef is immutable":              func(c *metalv1.ServerClaim) { c.Spec.ServerRef.Name = "other" },
+		"serverRef is required once set":      func(c *metalv1.ServerClaim) { c.Spec.ServerRef = nil },
+		"serverSelector is immutable":         func(c *metalv1.ServerClaim) { c.Spec.ServerSelector.MatchLabels["rack"] = "two" },
+		"serverSelector is required once set": func(c *metalv1.ServerClaim) { c.Spec.ServerSelector = nil },
+	} {
+		f.must(contains(fmt.Sprint(tryEdit(f, "web", change)), want))
+	}
+	for _, change := range []func(*metalv1.Server){
+		func(s *metalv1.Server) { s.Spec.ServerClaimRef.Name = "other" },
+		func(s *metalv1.Server) { s.Spec.ServerClaimRef.UID = "" },
+	} {
+		f.must(contains(fmt.Sprint(tryEdit(f, "$ID-a", change)), "serverClaimRef is immutable"))
+	}
+}

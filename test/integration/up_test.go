@@ -1,0 +1,161 @@
+package integration
+
+import (
+	"bytes"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/test/harness"
+)
+
+var spaces = regexp.MustCompile(` +`)
+
+func squeeze(table string) string { return spaces.ReplaceAllString(table, " ") }
+
+func quickstart() string { return filepath.Join(harness.Root(), "examples", "quickstart") }
+
+func TestQuickstartSettlesAndRepeats(t *testing.T) {
+	// The path is too long for a socket, and needs quoting in a shell.
+	dir := filepath.Join(t.TempDir(), "a data directory", strings.Repeat("deep", 30))
+	var tables []string
+	for range 2 {
+		output := squeeze(runBerth(t, harness.UpArgs(dir, "-f", quickstart(), "--once")...).succeeded(t))
+		harness.Must(t, contains(output,
+			"shop/web Bound rack-a1 Ready",
+			"shop/database Bound rack-a2 Ready",
+			"Unbound - Waiting 1 match: 1 reserved",
+			"shop/web frankfurt, paris Ready",
+			"storefront=Healthy",
+			"shop/orders orders-default-user Waiting",
+			"shop/catalogue async 1 Waiting",
+			"export KUBECONFIG='"+dir+"/kubeconfig'",
+		))
+		tables = append(tables, output[strings.Index(output, "\nServers\n"):strings.Index(output, "\nThe state is kept")])
+	}
+	harness.Must(t, equal("the tables after a restart", tables[1], tables[0]))
+}
+
+func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
+	path := writeFile(t, "placement.yaml", placementYAML("tolerations: [{key: a, operator: Exists, value: b}]"))
+	dir := t.TempDir()
+	result := runBerth(t, harness.UpArgs(dir, "-f", path, "--once")...)
+	harness.Must(t, equal("status", result.status, 1), contains(result.stdout, "Failed", "takes no value"), contains(result.stderr, "1 Failed"))
+}
+
+func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
+	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal")...).succeeded(t)
+	harness.Must(t, contains(squeeze(output), "shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
+}
+
+func TestStateSurvivesAKill(t *testing.T) {
+	f := setUp(t, ownHub(t))
+	const password = "an-unmistakable-password"
+	f.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "s"}, StringData: map[string]string{"password": password}})
+	f.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "c"}, Data: map[string]string{"text": "unmistakable-plain-text"}})
+	f.server("a", "")
+	f.claim("web", "")
+	f.awaitBound("web", "a")
+	f.hub.Stop(syscall.SIGKILL)
+
+	stored := readTree(t, f.hub.Dir)
+	f.must(equal("plain text is found on disk", bytes.Contains(stored, []byte("unmistakable-plain-text")), true),
+		equal("the password is found on disk", bytes.Contains(stored, []byte(password)), false))
+
+	f.hub = harness.MustUp(t, f.hub.Dir)
+	f.must(equal("password", string(find[corev1.Secret](f, "s").Data["password"]), password))
+	f.awaitBound("web", "a")
+
+	// A watch that stays open must not hold up the stop, which would end in status 1.
+	watch, err := f.hub.Client.Watch(f.Context(), &metalv1.ServerList{})
+	f.must(err)
+	defer watch.Stop()
+	f.must(equal("status after Ctrl-C", f.hub.Stop(syscall.SIGINT), 0), equal("standard error", f.hub.Stderr.String(), ""))
+}
+
+func readTree(t *testing.T, dir string) (all []byte) {
+	t.Helper()
+	harness.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		all = append(all, bytes.TrimRight(content, "\x00")...)
+		return err
+	}))
+	return all
+}
+
+func TestKillsDuringTheFirstStartDoNoHarm(t *testing.T) {
+	dir := t.TempDir()
+	logHas := func(text string) func() bool {
+		return func() bool {
+			log, _ := os.ReadFile(filepath.Join(dir, "logs", "berth.log"))
+			return bytes.Contains(log, []byte(text))
+		}
+	}
+	for _, moment := range []string{"etcd", "Serving securely", "Adding GroupVersion cluster.open-cluster-management.io"} {
+		p := harness.MustStart(t, harness.Berth(), harness.UpArgs(dir)...)
+		harness.Must(t, p.Await("its log says "+moment, logHas(moment)))
+		p.Stop(syscall.SIGKILL)
+	}
+	hub := harness.MustUp(t, dir)
+	var definitions apiextensionsv1.CustomResourceDefinitionList
+	harness.Must(t, hub.Client.List(t.Context(), &definitions), hub.Client.List(t.Context(), &metalv1.ServerList{}, client.Limit(1)))
+	for _, definition := range definitions.Items {
+		harness.Must(t, equal(definition.Name+" is established", apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established), true))
+	}
+}
+
+func TestCtrlCDuringStartIsClean(t *testing.T) {
+	dir := t.TempDir()
+	p := harness.MustStart(t, harness.Berth(), harness.UpArgs(dir)...)
+	harness.Must(t, p.Await("it serves", func() bool {
+		log, _ := os.ReadFile(filepath.Join(dir, "logs", "berth.log"))
+		return bytes.Contains(log, []byte("Serving securely"))
+	}))
+	harness.Must(t, equal("status", p.Stop(syscall.SIGINT), 0), equal("standard error", p.Stderr.String(), ""))
+}
+
+func TestUpRefusesInOneLine(t *testing.T) {
+	f := setUp(t, fullHub)
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	f.must(err)
+	defer taken.Close()
+	withFile := func(name, content string) string { return filepath.Dir(writeFile(t, name, content)) }
+	lostKeys := withFile("format", "1\n")
+	f.must(os.Mkdir(filepath.Join(lostKeys, "etcd"), 0o700))
+
+	for name, c := range map[string]struct {
+		dir  string
+		args []string
+		want []string
+	}{
+		"a directory in use":        {f.hub.Dir, nil, []string{f.hub.Dir, "already running"}},
+		"an unwritable directory":   {filepath.Join(writeFile(t, "file", ""), "data"), nil, []string{"cannot write to data directory", "--data-dir"}},
+		"a newer format":            {withFile("format", "2\n"), nil, []string{"format 2", "newer berth"}},
+		"someone else's kubeconfig": {withFile("kubeconfig", "mine"), nil, []string{"not a berth data directory"}},
+		"a store without its keys":  {lostKeys, nil, []string{"cannot use the keys", "restore"}},
+		"a taken port":              {t.TempDir(), []string{"--listen", taken.Addr().String()}, []string{taken.Addr().String(), "already in use", "--listen"}},
+		"a port alone":              {t.TempDir(), []string{"--listen", "7443"}, []string{"HOST:PORT"}},
+		"an unknown controller":     {t.TempDir(), []string{"--controllers", "metl"}, []string{`"metl"`, "metal"}},
+		"a missing file":            {t.TempDir(), []string{"-f", "nowhere.yaml"}, []string{"nowhere.yaml", "no such file"}},
+		"a path without -f":         {t.TempDir(), []string{"site.yaml"}, []string{"put -f"}},
+	} {
+		t.Run(name, func(t *testing.T) { runBerth(t, harness.UpArgs(c.dir, c.args...)...).refused(t, c.want...) })
+	}
+	// The refused second start left the first one's kubeconfig alone.
+	f.berth("status").succeeded(t)
+}
