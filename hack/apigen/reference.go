@@ -29,8 +29,9 @@ func renderReference(parser *crd.Parser, kinds []kind) (map[string][]byte, error
 
 		page := page{schemas: parser.Schemata, types: []crd.TypeIdent{kind.ident}}
 		fmt.Fprintf(&page.text, "%s# %s\n\n`%s`, %s\n", referenceHeader, kind.Kind, kind.GroupVersion(), spec.Scope)
-		for i := 0; i < len(page.types); i++ { // The list grows as fields refer to more types.
-			errs = append(errs, page.writeType(page.types[i]))
+		// The list grows as fields refer to more types.
+		for written := 0; len(page.types) > written; written++ {
+			errs = append(errs, page.writeType(page.types[written]))
 		}
 		files[name] = page.text.Bytes()
 	}

@@ -142,7 +142,9 @@ func TestServerReservedByNameWaitsForItsClaim(t *testing.T) {
 	server := f.awaitServer("b", metalv1.ServerReserved)
 	f.must(hasCondition(server, server.Status.Conditions, "Ready=False/ClaimNotFound"))
 	f.claim("web", "")
-	await(f, "$ID-b", func(server *metalv1.Server) error { return equal("has a UID", server.Spec.ServerClaimRef.UID != "", true) })
+	await(f, "$ID-b", func(server *metalv1.Server) error {
+		return equal("has a UID", server.Spec.ServerClaimRef.UID != "", true)
+	})
 	f.awaitBound("web", "b")
 }
 

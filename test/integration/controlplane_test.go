@@ -49,7 +49,9 @@ func TestRBACLimitsAServiceAccount(t *testing.T) {
 	config.BearerToken = token.Status.Token
 	limited, err := kube.NewClient(config)
 	f.must(err)
-	list := func(objects client.ObjectList) error { return limited.List(f.Context(), objects, client.InNamespace(f.id)) }
+	list := func(objects client.ObjectList) error {
+		return limited.List(f.Context(), objects, client.InNamespace(f.id))
+	}
 
 	f.must(equal("listing is forbidden", apierrors.IsForbidden(list(&corev1.ConfigMapList{})), true))
 	f.kubectl("create", "rolebinding", "view", "--clusterrole=view", "--serviceaccount="+f.id+":default")

@@ -122,5 +122,7 @@ func TestEarlyGslbLeavesAnothersIngressAlone(t *testing.T) {
 	})
 	f.must(equal("Ingress", find[networkingv1.Ingress](f, "site"), before))
 	remove[networkingv1.Ingress](f, "site")
-	await(f, "site", func(ingress *networkingv1.Ingress) error { return equal("host", ingress.Spec.Rules[0].Host, "c.example.com") })
+	await(f, "site", func(ingress *networkingv1.Ingress) error {
+		return equal("host", ingress.Spec.Rules[0].Host, "c.example.com")
+	})
 }

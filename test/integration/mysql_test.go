@@ -26,7 +26,9 @@ func TestMySQLAdmission(t *testing.T) {
 	f := setUp(t, fullHub)
 	async := func(size int) string { return fmt.Sprintf("mysql: {clusterType: async, image: i, size: %d}", size) }
 	group := func(size int) string { return fmt.Sprintf("mysql: {image: i, size: %d}", size) }
-	router := func(size int) string { return fmt.Sprintf("proxy: {router: {enabled: true, image: i, size: %d}}", size) }
+	router := func(size int) string {
+		return fmt.Sprintf("proxy: {router: {enabled: true, image: i, size: %d}}", size)
+	}
 	orchestrator := func(size int) string { return fmt.Sprintf("orchestrator: {enabled: true, image: i, size: %d}", size) }
 	unsafe := func(flag string) string { return "unsafeFlags: {" + flag + ": true}" }
 	binlog := func(server string) string { return "backup: {pitr: {enabled: true, binlogServer: {" + server + "}}}" }

@@ -43,6 +43,8 @@ func compareHolds(a, b *candidate) int {
 	return compareRanks(a, b)
 }
 
+func weakestFirst(a, b *candidate) int { return compareHolds(b, a) }
+
 // selection starts from the incumbents, and changes only while one cluster more, one
 // fewer or one swap makes it better. Its result is therefore stable: given back as the
 // incumbents, it comes out again, whatever other Placements have done since.
@@ -75,7 +77,7 @@ func choose(policy *Policy, survivors []*candidate, lead int64) *selection {
 		}
 	}
 	s.trim()
-	for s.fill(); s.swap(); {
+	for s.fill(); s.swap() || s.split(); {
 		s.fill()
 	}
 	return s
@@ -100,7 +102,6 @@ func (s *selection) trim() {
 	if !tooMany() {
 		return
 	}
-	weakestFirst := func(a, b *candidate) int { return compareHolds(b, a) }
 	lines := s.lineUp(true, weakestFirst)
 	for tooMany() {
 		c, _ := lines.next(weakestFirst, func(c *candidate) unevenness { return s.spread.after(nil, c) })
@@ -137,6 +138,16 @@ func (s *selection) lineUp(chosen bool, order func(a, b *candidate) int) lines {
 		slices.SortFunc(line, order)
 	}
 	return all
+}
+
+func (l lines) heads(order func(a, b *candidate) int) (heads []*candidate) {
+	for _, line := range l {
+		if len(line) > 0 {
+			heads = append(heads, line[0])
+		}
+	}
+	slices.SortFunc(heads, order)
+	return heads
 }
 
 // next removes the head that leaves the spread most even, going by order among equals.
@@ -186,6 +197,36 @@ func (s *selection) displacedBy(in *candidate, now unevenness) (weakest *candida
 		}
 	}
 	return weakest
+}
+
+// splitBudget bounds the search of split, which is cubic in the number of cells.
+const splitBudget = 100_000
+
+// split trades one cluster for two. Several DoNotSchedule constraints can block every
+// single addition although a larger selection exists: the best cluster may share its
+// zone with one of the others, and its cloud with the other.
+func (s *selection) split() bool {
+	if len(s.chosen) >= min(s.wanted, len(s.ranked)) || s.spread.hardConstraints() < 2 {
+		return false
+	}
+	spare, budget := s.lineUp(false, compareHolds).heads(compareHolds), splitBudget
+	for _, out := range s.lineUp(true, weakestFirst).heads(weakestFirst) {
+		for i, first := range spare {
+			if budget -= len(spare) - i; budget < 0 {
+				return false
+			}
+			s.spread.add(first, 1)
+			j := slices.IndexFunc(spare[i+1:], func(second *candidate) bool { return !s.spread.after(second, out).forbidden() })
+			s.spread.add(first, -1)
+			if j >= 0 {
+				s.drop(out)
+				s.take(first)
+				s.take(spare[i+1+j])
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *selection) beats(in, out *candidate) bool {

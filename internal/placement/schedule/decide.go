@@ -141,12 +141,12 @@ func (d *decision) screen() []*candidate {
 			d.notes.drop(c, "the taint %s is not tolerated", (*printedTaint)(taints.barring))
 			continue
 		}
+		d.Expires = earliest(d.Expires, taints.expires)
 		if missing := d.missingKey(c); missing != nil {
 			d.keyless++
 			d.notes.drop(c, "it has no %s, which a DoNotSchedule spread constraint needs", missing)
 			continue
 		}
-		d.Expires = earliest(d.Expires, taints.expires)
 		storage = append(storage, candidate{cluster: c, incumbent: incumbent, avoided: taints.avoided})
 		survivors = append(survivors, &storage[len(storage)-1])
 	}

@@ -94,6 +94,13 @@ func newSpread(constraints []constraint, survivors []*candidate) *spread {
 	return s
 }
 
+func (s *spread) hardConstraints() (count int64) {
+	for _, k := range s.constraints {
+		count += oneIf(k.hard)
+	}
+	return count
+}
+
 func (s *spread) add(c *candidate, change int) {
 	if c == nil {
 		return

@@ -1,0 +1,139 @@
+package schedule
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+)
+
+func TestPredicatesAreAlternativesOfConjunctions(t *testing.T) {
+	const claim = "status: {clusterClaims: [{name: cloud, value: aws}]}"
+	h := newHub(t, "both "+withLabels("env: prod")+", "+claim, "label "+withLabels("env: prod"), "claim "+claim, "other "+withLabels("env: edge"))
+	h.place(`predicates: [
+		{requiredClusterSelector: {labelSelector: {matchLabels: {env: prod}}, claimSelector: {matchExpressions: [{key: cloud, operator: Exists}]}}},
+		{requiredClusterSelector: {labelSelector: {matchLabels: {env: edge}}}}]`).expect("both other")
+	check(t, "why", h.verdicts()["label"].Why, "predicates[0]: its claims do not match cloud; predicates[1]: its labels do not match env=edge")
+}
+
+func TestCEL(t *testing.T) {
+	for expression, want := range map[string]string{
+		`managedCluster.metadata.labels["version"].matches("^1\\.3")`:                                          "a",
+		`semver(managedCluster.metadata.labels.version).isLessThan(semver("1.30.0"))`:                          "b",
+		`managedCluster.?status.?clusterClaims.orValue([]).exists(c, c.value.parseJSON().gpus[0] == "h100")`:   "a",
+		`managedCluster.scores("r").exists(s, s.name == "s" && s.value > 50)`:                                  "a",
+		`quantity(managedCluster.status.allocatable.memory).isGreaterThan(quantity("1Gi"))`:                    "a",
+		`cidr("10.0.0.0/8").containsIP(ip(managedCluster.metadata.labels.address))`:                            "b",
+		`url("https://" + managedCluster.metadata.name).getHost().upperAscii() == "B" && [1, 2].isSorted()`:    "b",
+		`!format.dns1123Label().validate(managedCluster.metadata.name).hasValue() && "a1".find("[0-9]") != ""`: "a b",
+		`managedCluster.metadata.name`: "",
+	} {
+		t.Run(expression, func(t *testing.T) {
+			h := newHub(t, "a "+withLabels("version: 1.31.0")+`, status: {allocatable: {memory: 2Gi}, clusterClaims: [{name: n, value: '{"gpus":["h100"]}'}]}`,
+				"b "+withLabels("version: 1.29.0, address: 10.1.1.1")+", status: {clusterClaims: [{name: n, value: not JSON}]}")
+			h.score("a", scored("60")+", validUntil: '2001-01-01T00:00:00Z'")
+			h.place(celPredicate(expression)).expect(want)
+		})
+	}
+}
+
+func TestCELFollowsScoresAndStatus(t *testing.T) {
+	h := newHub(t, "a")
+	h.place(celPredicate(`managedCluster.scores("r")[0].value > 0`)).expect("")
+	check(t, "why", strings.Contains(h.verdicts()["a"].Why, "no AddOnPlacementScore r"), true)
+	for _, step := range []struct {
+		value string
+		due   bool
+		want  string
+	}{{"1", true, "a"}, {"2", false, "a"}, {"0", true, ""}} {
+		h.score("a", scored(step.value))
+		h.Evaluate(t.Context())
+		check(t, "due at "+step.value, h.TakeChanges().Placements.Has(key), step.due)
+		h.expect(step.want)
+	}
+}
+
+const costly = `[0,1,2,3,4,5,6,7,8,9].all(a, [0,1,2,3,4,5,6,7,8,9].all(b, [0,1,2,3,4,5,6,7,8,9].all(c, [0,1,2,3,4,5,6,7,8,9].all(d,` +
+	` [0,1,2,3,4,5,6,7,8,9].all(e, [0,1,2,3,4,5,6,7,8,9].all(f, a + b + c + d + e + f >= 0))))))`
+
+func TestCostlyCELRejectsOnlyThatCluster(t *testing.T) {
+	h := newHub(t, "cheap", "dear")
+	h.place(celPredicate(`managedCluster.metadata.name == "cheap" || ` + costly))
+	check(t, "decided before its CEL has run", h.Decide(key, "", noon) != nil, false)
+	h.expect("cheap")
+	check(t, "why", strings.Contains(h.verdicts()["dear"].Why, "cost limit"), true)
+}
+
+func TestEvaluationStopsWhenNobodyWantsIt(t *testing.T) {
+	h := newHub(t, "a", "b", "c").place(celPredicate("true"))
+	evaluation, evaluated := h.TakeChanges().Evaluations[0], 0
+	h.Begin(evaluation)
+	evaluation.Run(context.WithoutCancel(t.Context()), func(time.Duration) {
+		evaluated++
+		h.SetPlacement(key, nil)
+	})
+	check(t, "clusters evaluated", evaluated, 1)
+}
+
+func TestTaints(t *testing.T) {
+	const added = "timeAdded: '2026-01-01T11:59:00Z'"
+	for name, c := range map[string]struct {
+		taint, tolerations string
+		stays, joins       bool
+	}{
+		"NoSelect evicts":            {"effect: NoSelect", "", false, false},
+		"NoSelectIfNew spares":       {"effect: NoSelectIfNew", "", true, false},
+		"PreferNoSelect passes":      {"effect: PreferNoSelect", "", true, true},
+		"an equal value":             {"effect: NoSelect, value: v", "{key: k, value: v}", true, true},
+		"another value":              {"effect: NoSelect, value: v", "{key: k, value: w}", false, false},
+		"another key":                {"effect: NoSelect", "{key: j, operator: Exists}", false, false},
+		"another effect":             {"effect: NoSelect", "{key: k, effect: NoSelectIfNew}", false, false},
+		"everything":                 {"effect: NoSelect, value: v", "{operator: Exists}", true, true},
+		"time left":                  {"effect: NoSelect, " + added, "{key: k, tolerationSeconds: 61}", true, true},
+		"time just up":               {"effect: NoSelect, " + added, "{key: k, tolerationSeconds: 60}", false, false},
+		"one of two has time left":   {"effect: NoSelect, " + added, "{key: k, tolerationSeconds: 1}, {key: k, tolerationSeconds: 99}", true, true},
+		"no timeAdded counts as now": {"effect: NoSelect", "{key: k, tolerationSeconds: 1}", true, true},
+		"the longest time":           {"effect: NoSelect, " + added, "{key: k, tolerationSeconds: 9223372036854775807}", true, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHub(t, "old").place("tolerations: [" + c.tolerations + "]")
+			h.expect("old")
+			h.cluster("old " + withTaint(c.taint))
+			h.cluster("new " + withTaint(c.taint))
+			verdicts := h.verdicts()
+			check(t, "stays, joins", []bool{verdicts["old"].Fate == Selected, verdicts["new"].Fate == Selected}, []bool{c.stays, c.joins})
+		})
+	}
+}
+
+func TestResultExpiresWithTheLastLiveToleration(t *testing.T) {
+	h := newHub(t, "a "+withTaint("effect: NoSelect, timeAdded: '2026-01-01T12:00:00Z'"))
+	h.place("tolerations: [{key: k, tolerationSeconds: 10}, {operator: Exists, tolerationSeconds: 30}]")
+	h.now = h.expect("a").Expires
+	check(t, "expiry", h.now, noon.Add(30*time.Second))
+	check(t, "message", h.expect("").Message, "none selected; 1 in its sets: 1 tainted")
+}
+
+func TestMistakes(t *testing.T) {
+	for spec, want := range map[string]string{
+		"predicates: [{requiredClusterSelector: {labelSelector: {matchExpressions: [{key: a, operator: Near}]}}}]": "spec.predicates[0].requiredClusterSelector.labelSelector",
+		"predicates: [{requiredClusterSelector: {claimSelector: {matchExpressions: [{key: a, operator: In}]}}}]":   "claimSelector",
+		celPredicate("cluster.name"):                                          "celExpressions[0]: undeclared reference",
+		"tolerations: [{value: v}]":                                           "give a key",
+		"tolerations: [{key: k, operator: Exists, value: v}]":                 "takes no value",
+		"tolerations: [{key: k, operator: exists}]":                           "use Equal or Exists",
+		"prioritizerPolicy: {mode: Sum}":                                      "use Additive or Exact",
+		exact("{weight: 1}"):                                                  "scoreCoordinate is missing",
+		exact(builtIn("Cheapest", "1")):                                       `unknown prioritizer "Cheapest"`,
+		exact("{scoreCoordinate: {type: AddOn}}"):                             "addOn is missing",
+		"numberOfClusters: -1":                                                "negative",
+		"scoreRateLimit: 9999999999h":                                         "scoreRateLimit",
+		"decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: half}}": "clustersPerDecisionGroup",
+	} {
+		if mistake := Compile(decode[clusterv1beta1.PlacementSpec](t, spec)).Mistake; mistake == nil || !strings.Contains(mistake.Error(), want) {
+			t.Errorf("%s: got %v, want %q", spec, mistake, want)
+		}
+	}
+}

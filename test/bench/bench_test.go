@@ -1,0 +1,150 @@
+// Package bench measures berth's controllers as separate processes, beside the peers named by flags.
+// Each benchmark checks the results as well as timing them. They read /proc, and so need Linux.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/test/harness"
+)
+
+const patience = 20 * time.Minute
+
+// contender starts a controller against the hub.
+type contender struct {
+	name  string
+	start func(*testing.B, *harness.Hub) *harness.Process
+}
+
+func berth(args ...string) contender {
+	return contender{"berth", func(b *testing.B, hub *harness.Hub) *harness.Process { return hub.Run(b, args...) }}
+}
+
+// compare gives each contender a new hub with no controllers.
+func compare(b *testing.B, contenders []contender, run func(*testing.B, *harness.Hub, contender)) {
+	for _, c := range contenders {
+		b.Run(c.name, func(b *testing.B) {
+			run(b, harness.MustUp(b, b.TempDir(), "--controllers=none"), c)
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func inParallel(b *testing.B, count int, do func(i int) error) {
+	b.Helper()
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i := range count {
+		group.Go(func() error { return do(i) })
+	}
+	harness.Must(b, group.Wait())
+}
+
+func cpuTime(p *harness.Process) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Cmd.Process.Pid))
+	for _, thread := range threads {
+		var running time.Duration
+		if content, err := os.ReadFile(thread); err == nil {
+			_, _ = fmt.Sscan(string(content), &running)
+		}
+		total += running
+	}
+	return total
+}
+
+func peakMemoryMiB(b *testing.B, p *harness.Process) (size float64) {
+	b.Helper()
+	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Cmd.Process.Pid))
+	harness.Must(b, err)
+	_, rest, _ := strings.Cut(string(content), "VmHWM:")
+	_, err = fmt.Sscan(rest, &size)
+	harness.Must(b, err)
+	return size / 1024
+}
+
+// awaitIdle returns after a second in which the process used under 3% of a core.
+func awaitIdle(b *testing.B, p *harness.Process) {
+	b.Helper()
+	for start := time.Now(); time.Since(start) < patience; {
+		before := cpuTime(p)
+		if time.Sleep(time.Second); cpuTime(p)-before < 30*time.Millisecond {
+			return
+		}
+	}
+	b.Fatal("the process never came to rest")
+}
+
+// follow lists a kind, and returns a function that watches on from there until done holds for
+// as many objects as are wanted. An object that stops being done counts against it again.
+func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectList, wanted int, done func(T) bool) (await func() error) {
+	b.Helper()
+	finished := map[client.ObjectKey]bool{}
+	note := func(object runtime.Object) error {
+		key := client.ObjectKeyFromObject(object.(T))
+		if delete(finished, key); done(object.(T)) {
+			finished[key] = true
+		}
+		return nil
+	}
+	harness.Must(b, hub.Client.List(b.Context(), list), meta.EachListItem(list, note))
+	stream, err := hub.Client.Watch(b.Context(), list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
+	harness.Must(b, err)
+	return func() error {
+		defer stream.Stop()
+		for timeout := time.After(patience); len(finished) < wanted; {
+			select {
+			case event, open := <-stream.ResultChan():
+				if !open || event.Type == watch.Error {
+					return fmt.Errorf("the watch ended: %v", event.Object)
+				}
+				_ = note(event.Object)
+			case <-timeout:
+				return fmt.Errorf("only %d of %d were done", len(finished), wanted)
+			}
+		}
+		return nil
+	}
+}
+
+// timed reports how long it takes from the start of act until every wait is over.
+func timed(b *testing.B, unit string, act func(), waits ...func() error) {
+	b.Helper()
+	var group errgroup.Group
+	for _, wait := range waits {
+		group.Go(wait)
+	}
+	start := time.Now()
+	act()
+	harness.Must(b, group.Wait())
+	b.ReportMetric(time.Since(start).Seconds(), unit)
+}
+
+func BenchmarkStart(b *testing.B) {
+	harness.Berth()
+	dir := b.TempDir()
+	for _, start := range []string{"first", "next"} {
+		var hub *harness.Hub
+		timed(b, start+"-start-s", func() { hub = harness.MustUp(b, dir) })
+		awaitIdle(b, hub.Process)
+		b.ReportMetric(peakMemoryMiB(b, hub.Process), start+"-MiB")
+		timed(b, "stop-s", func() {
+			if status := hub.Stop(syscall.SIGINT); status != 0 {
+				b.Fatal("exit status", status)
+			}
+		})
+	}
+	b.ReportMetric(0, "ns/op")
+}
