@@ -53,6 +53,9 @@ var Explainers = map[schema.GroupKind]Explainer{
 	{Group: clusterv1.GroupName, Kind: "Placement"}: placement.Explain,
 }
 
+// Binding is a controller's name that is accepted, and selects nothing.
+const Binding = "binding"
+
 // Selection is a set of areas, by name.
 type Selection []string
 
@@ -72,7 +75,7 @@ func Select(names []string) (Selection, error) {
 		switch name = strings.TrimSpace(name); {
 		case name == "all":
 			selection = append(selection, All()...)
-		case name == "none" && len(names) == 1:
+		case name == "none" && len(names) == 1, name == Binding:
 		case slices.Contains(All(), name):
 			selection = append(selection, name)
 		default:

@@ -31,6 +31,9 @@ type Options struct {
 
 // NewManager returns the selected controllers, ready to start.
 func NewManager(ctx context.Context, config *rest.Config, options Options) (manager.Manager, error) {
+	config = rest.CopyConfig(config)
+	// Many small writes cost both ends less over a pool of connections than over one HTTP/2 connection.
+	config.NextProtos = []string{"http/1.1"}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: kube.Scheme,
 		Cache:  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},

@@ -39,7 +39,7 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "berth is running against", server.config.Host)
-		printServing(cmd.OutOrStdout(), options)
+		serving.print(cmd.OutOrStdout(), options)
 		if err := mgr.Start(ctx); ctx.Err() == nil {
 			return err
 		}

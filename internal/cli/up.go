@@ -111,7 +111,7 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	fmt.Fprintf(u.out, "berth is up at %s after %.1f s\n", config.Host, time.Since(u.started).Seconds())
-	printServing(u.out, u.options)
+	u.serving.print(u.out, u.options)
 	fmt.Fprintf(u.out, "  data         %s\n", u.dir)
 	if len(results) > 0 {
 		fmt.Fprintf(u.out, "  applied      %s\n", report.Count(len(results), "object"))

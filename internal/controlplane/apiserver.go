@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
@@ -68,6 +69,9 @@ func newAPIServer(ctx context.Context, k *keys, listener net.Listener, host, etc
 	generic := config.Aggregator.GenericConfig
 	generic.EffectiveVersion = builtVersion{generic.EffectiveVersion}
 
+	custom := &config.ApiExtensions.GenericConfig.Config
+	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
+
 	completedConfig, err := config.Complete()
 	if err != nil {
 		return nil, err
@@ -107,6 +111,8 @@ func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd str
 		"--endpoint-reconciler-type=none",
 		// It adds finalizers that only the volume controllers, which do not run here, remove.
 		"--disable-admission-plugins=StorageObjectInUseProtection",
+		// A goroutine for each event costs more than it gains when there are no conversion webhooks.
+		"--feature-gates=ConcurrentWatchObjectDecode=false",
 		// Without these, one open watch holds up a stop for a minute.
 		"--shutdown-send-retry-after=true",
 		"--shutdown-watch-termination-grace-period=500ms",

@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -91,9 +92,16 @@ func (k *keys) read() (err error) {
 
 // createKeys makes the whole folder appear at once, so a kill leaves all keys or none.
 func createKeys(folder string) error {
-	ca, err := newKeyPair(func(key crypto.Signer) (*x509.Certificate, error) {
-		return certutil.NewSelfSignedCACert(certutil.Config{CommonName: "berth", NotBefore: time.Now().Add(-clockSlack)}, key)
-	})
+	// The authority's signature is checked on every request, and RSA's check is the cheapest by far.
+	caKey, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return err
+	}
+	caCert, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "berth", NotBefore: time.Now().Add(-clockSlack)}, caKey)
+	if err != nil {
+		return err
+	}
+	ca, err := encodeKeyPair(caCert, caKey)
 	if err != nil {
 		return err
 	}
@@ -161,24 +169,18 @@ func (k *keys) issue(template *x509.Certificate) (keyPair, error) {
 	template.NotBefore = time.Now().Add(-clockSlack)
 	template.NotAfter = time.Now().Add(leafValidity)
 	template.KeyUsage = x509.KeyUsageDigitalSignature
-	return newKeyPair(func(key crypto.Signer) (*x509.Certificate, error) {
-		der, err := x509.CreateCertificate(rand.Reader, template, k.ca.Leaf, key.Public(), k.ca.PrivateKey)
-		if err != nil {
-			return nil, err
-		}
-		return x509.ParseCertificate(der)
-	})
-}
-
-func newKeyPair(certify func(crypto.Signer) (*x509.Certificate, error)) (pair keyPair, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return pair, err
+		return keyPair{}, err
 	}
-	cert, err := certify(key)
+	der, err := x509.CreateCertificate(rand.Reader, template, k.ca.Leaf, key.Public(), k.ca.PrivateKey)
 	if err != nil {
-		return pair, err
+		return keyPair{}, err
 	}
+	return encodeKeyPair(&x509.Certificate{Raw: der}, key)
+}
+
+func encodeKeyPair(cert *x509.Certificate, key crypto.Signer) (pair keyPair, err error) {
 	if pair.cert, err = certutil.EncodeCertificates(cert); err != nil {
 		return pair, err
 	}

@@ -16,6 +16,10 @@ import (
 // staleRetry is the pause after a write that lost a race, for the cache to catch up.
 const staleRetry = 20 * time.Millisecond
 
+// Writers is how many writes a controller in a rush has under way. etcd commits
+// concurrent writes together, and client-go keeps 25 idle connections.
+const Writers = 24
+
 // Workers returns a controller's options. Retries are never far apart, because
 // no event announces that a quota was raised or a policy lifted.
 func Workers[Request comparable](count int) controller.TypedOptions[Request] {

@@ -19,10 +19,7 @@ import (
 	"berth.dev/berth/internal/metal/assign"
 )
 
-const (
-	bindWriters    = 64
-	claimFinalizer = "metal.ironcore.dev/serverclaim"
-)
+const claimFinalizer = "metal.ironcore.dev/serverclaim"
 
 // binder carries out assign.Plan. Exclusivity rests on its guarded writes alone;
 // what it remembers only saves work.
@@ -62,7 +59,7 @@ func (b *binder) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 
 	errs := make([]error, len(steps))
 	var writers errgroup.Group
-	writers.SetLimit(bindWriters)
+	writers.SetLimit(kube.Writers)
 	for i, step := range steps {
 		if step.Server != nil {
 			writers.Go(func() error {

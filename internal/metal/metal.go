@@ -20,8 +20,8 @@ import (
 	"berth.dev/berth/internal/metal/assign"
 )
 
-// statusWorkers is small beside bindWriters, so that binding gets most of a busy API server.
-const statusWorkers = 4
+// statusWorkers is small beside the binder's writers, so that binding gets most of a busy API server.
+const statusWorkers = 2
 
 // claimedByIndex finds the servers whose serverClaimRef has a NAMESPACE/NAME.
 const claimedByIndex = "spec.serverClaimRef"

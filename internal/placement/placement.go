@@ -23,9 +23,6 @@ import (
 	"berth.dev/berth/internal/placement/schedule"
 )
 
-// workers is high because each spends its time waiting for a write, and etcd commits concurrent writes together.
-const workers = 48
-
 // taskKind says which kind of object a task is about.
 type taskKind uint8
 
@@ -55,7 +52,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	if err := mgr.Add(s.events); err != nil {
 		return err
 	}
-	err = builder.TypedControllerManagedBy[task](mgr).Named("placement").WithOptions(kube.Workers[task](workers)).
+	err = builder.TypedControllerManagedBy[task](mgr).Named("placement").WithOptions(kube.Workers[task](kube.Writers)).
 		WatchesRawSource(source.TypedFunc[task](s.attach)).
 		WatchesRawSource(watch(mgr, func(key types.NamespacedName, cluster *clusterv1.ManagedCluster, _ queue) {
 			s.update(func(model *schedule.Model) { model.SetCluster(key.Name, cluster) })
@@ -73,7 +70,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 		WatchesRawSource(watch(mgr, func(key types.NamespacedName, _ *clusterv1beta1.Placement, q queue) {
 			q.Add(task{placementTask, key})
 		})).
-		Watches(&clusterv1beta1.PlacementDecision{}, handler.TypedEnqueueRequestsFromMapFunc(s.decisionChanged)).
+		Watches(&clusterv1beta1.PlacementDecision{}, s.decisionHandler()).
 		Complete(reconcile.TypedFunc[task](s.run))
 	if err != nil {
 		return err

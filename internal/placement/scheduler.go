@@ -7,6 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"berth.dev/berth/internal/kube"
@@ -58,7 +61,7 @@ func (s *scheduler) update(change func(*schedule.Model)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(s.model)
-	if s.dispatch != nil {
+	if s.dispatch != nil && s.model.HasChanges() {
 		s.dispatch(s.model.TakeChanges())
 	}
 }
@@ -69,18 +72,31 @@ func (s *scheduler) evaluate(ctx context.Context, evaluation *schedule.Evaluatio
 	s.update(func(model *schedule.Model) { model.Finish(evaluation) })
 }
 
+func (s *scheduler) decisionHandler() handler.TypedEventHandler[client.Object, task] {
+	changed := func(ctx context.Context, q queue, versions ...client.Object) {
+		for _, decision := range versions {
+			s.decisionChanged(ctx, decision)
+			// Mostly this is the echo of a write, and only a status is left to do.
+			q.(priorityqueue.PriorityQueue[task]).AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, task{placementTask, placementOf(decision)})
+		}
+	}
+	return handler.TypedFuncs[client.Object, task]{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { changed(ctx, q, e.Object) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { changed(ctx, q, e.ObjectNew, e.ObjectOld) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { changed(ctx, q, e.Object) },
+	}
+}
+
 // decisionChanged keeps Balance true for the decisions that no worker has taken charge of.
-func (s *scheduler) decisionChanged(ctx context.Context, decision client.Object) []task {
-	key := placementOf(decision)
+func (s *scheduler) decisionChanged(ctx context.Context, decision client.Object) {
 	s.update(func(*schedule.Model) {
-		if s.newestDecision == "" || !kube.Older(decision, s.newestDecision) {
+		if s.newestDecision == "" || kube.Newer(decision, s.newestDecision) {
 			s.newestDecision = decision.GetResourceVersion()
 		}
-		if s.records[key] == nil {
+		if key := placementOf(decision); s.records[key] == nil {
 			s.countDecisions(ctx, key)
 		}
 	})
-	return []task{{placementTask, key}}
 }
 
 // countDecisions needs the lock.

@@ -3,7 +3,9 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,7 +15,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,11 +34,36 @@ func berth(args ...string) contender {
 	return contender{"berth", func(b *testing.B, hub *harness.Hub) *harness.Process { return hub.Run(b, args...) }}
 }
 
+// supervise ends the hub, and with it every wait, if the controller dies.
+func (c contender) supervise(b *testing.B, hub *harness.Hub) *harness.Process {
+	p := c.start(b, hub)
+	go func() {
+		select {
+		case <-b.Context().Done():
+		case <-p.Done():
+			if b.Context().Err() == nil {
+				fmt.Printf("%s ended:\n%.3000s\n", c.name, &p.Stderr)
+				hub.Stop(syscall.SIGKILL)
+			}
+		}
+	}()
+	return p
+}
+
+// freeAddress is for peers that cannot be given port 0.
+func freeAddress(b *testing.B) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	harness.Must(b, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
 // compare gives each contender a new hub with no controllers.
-func compare(b *testing.B, contenders []contender, run func(*testing.B, *harness.Hub, contender)) {
+func compare(b *testing.B, contenders []contender, run func(b *testing.B, hub *harness.Hub, start func() *harness.Process)) {
 	for _, c := range contenders {
 		b.Run(c.name, func(b *testing.B) {
-			run(b, harness.MustUp(b, b.TempDir(), "--controllers=none"), c)
+			hub := harness.MustUp(b, b.TempDir(), "--controllers=none")
+			run(b, hub, func() *harness.Process { return c.supervise(b, hub) })
 			b.ReportMetric(0, "ns/op")
 		})
 	}
@@ -100,8 +126,7 @@ func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectL
 		return nil
 	}
 	harness.Must(b, hub.Client.List(b.Context(), list), meta.EachListItem(list, note))
-	stream, err := hub.Client.Watch(b.Context(), list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
-	harness.Must(b, err)
+	stream := hub.Watch(b, list)
 	return func() error {
 		defer stream.Stop()
 		for timeout := time.After(patience); len(finished) < wanted; {
@@ -111,6 +136,8 @@ func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectL
 					return fmt.Errorf("the watch ended: %v", event.Object)
 				}
 				_ = note(event.Object)
+			case <-hub.Done():
+				return errors.New("the hub was stopped")
 			case <-timeout:
 				return fmt.Errorf("only %d of %d were done", len(finished), wanted)
 			}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -14,7 +15,9 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/test/harness"
 )
 
@@ -29,23 +32,50 @@ func BenchmarkPlacement(b *testing.B) {
 	contenders := []contender{berth("--controllers=placement")}
 	if *ocm != "" {
 		contenders = append(contenders, contender{"ocm", func(b *testing.B, hub *harness.Hub) *harness.Process {
-			return harness.MustStart(b, *ocm, "controller", "--kubeconfig", hub.Kubeconfig(), "--namespace=default", "--listen=127.0.0.1:0",
+			return harness.MustStart(b, *ocm, "controller", "--kubeconfig", hub.Kubeconfig(), "--namespace=default", "--listen", freeAddress(b),
 				"--disable-leader-election", "--kube-api-qps=5000", "--kube-api-burst=5000")
 		}})
 	}
-	compare(b, contenders, func(b *testing.B, hub *harness.Hub, c contender) {
+	compare(b, contenders, func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
 		f := newFleet(b, hub, 1000)
-		f.decide(c)
+		f.decide(start)
 		f.taint(100)
 		f.updateStatuses(50)
 		b.ReportMetric(peakMemoryMiB(b, f.controller), "MiB")
 	})
 }
 
+// BenchmarkPlacementWrites is the floor under decide-s: the same 3,000 writes, with no controller and no watcher.
+func BenchmarkPlacementWrites(b *testing.B) {
+	f := newFleet(b, harness.MustUp(b, b.TempDir(), "--controllers=none"), 1000)
+	var placements clusterv1beta1.PlacementList
+	c, ctx := f.hub.Client, b.Context()
+	harness.Must(b, c.List(ctx, &placements))
+	write := func(i int) error {
+		p := &placements.Items[i]
+		decision := &clusterv1beta1.PlacementDecision{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name + "-decision-1", Labels: map[string]string{
+			clusterv1beta1.PlacementLabel: p.Name, clusterv1beta1.DecisionGroupNameLabel: "", clusterv1beta1.DecisionGroupIndexLabel: "0",
+		}}}
+		if err := errors.Join(controllerutil.SetControllerReference(p, decision, c.Scheme()), c.Create(ctx, decision)); err != nil {
+			return err
+		}
+		for j := range perPlacement {
+			decision.Status.Decisions = append(decision.Status.Decisions, clusterv1beta1.ClusterDecision{ClusterName: clusterNumbered(j).Name})
+		}
+		p.Status.DecisionGroups = []clusterv1beta1.DecisionGroupStatus{{Decisions: []string{decision.Name}, ClustersCount: perPlacement}}
+		conditions := kube.ConditionsOf(p, &p.Status.Conditions)
+		conditions.Set(clusterv1beta1.PlacementConditionMisconfigured, false, "Succeedconfigured", "valid")
+		conditions.Set(clusterv1beta1.PlacementConditionSatisfied, true, "AllDecisionsScheduled", "all")
+		return errors.Join(c.Status().Update(ctx, decision), c.Status().Update(ctx, p))
+	}
+	timed(b, "decide-s", func() { inParallel(b, f.size, write) })
+	b.ReportMetric(0, "ns/op")
+}
+
 func BenchmarkPlacementAtScale(b *testing.B) {
-	compare(b, []contender{berth("--controllers=placement")}, func(b *testing.B, hub *harness.Hub, c contender) {
+	compare(b, []contender{berth("--controllers=placement")}, func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
 		f := newFleet(b, hub, 10000)
-		f.decide(c)
+		f.decide(start)
 		f.taint(1)
 		b.ReportMetric(peakMemoryMiB(b, f.controller), "MiB")
 	})
@@ -121,11 +151,14 @@ func (f *fleet) decisions(tainted int) []clusterv1beta1.PlacementDecision {
 	return list.Items
 }
 
-func (f *fleet) decide(c contender) {
+func (f *fleet) decide(start func() *harness.Process) {
 	satisfied := follow(f.B, f.hub, &clusterv1beta1.PlacementList{}, f.size, func(p *clusterv1beta1.Placement) bool {
 		return p.Status.NumberOfSelectedClusters == perPlacement && meta.IsStatusConditionTrue(p.Status.Conditions, clusterv1beta1.PlacementConditionSatisfied)
 	})
-	timed(f.B, "decide-s", func() { f.controller = c.start(f.B, f.hub) }, satisfied, f.followDecisions(0))
+	decided, hubCPU := f.followDecisions(0), cpuTime(f.hub.Process)
+	timed(f.B, "decide-s", func() { f.controller = start() }, satisfied, decided)
+	f.ReportMetric((cpuTime(f.hub.Process) - hubCPU).Seconds(), "decide-hub-cpu-s")
+	f.ReportMetric(cpuTime(f.controller).Seconds(), "decide-cpu-s")
 	uses, busiest := map[string]int{}, 0
 	for _, decision := range f.decisions(0) {
 		for _, cluster := range decision.Status.Decisions {

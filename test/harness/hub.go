@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -11,8 +12,12 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
+	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -94,6 +99,18 @@ func MustStart(t testing.TB, program string, args ...string) *Process {
 func (h *Hub) Run(t testing.TB, args ...string) *Process {
 	t.Helper()
 	return MustStart(t, Berth(), slices.Concat([]string{"run", "--kubeconfig", h.Kubeconfig()}, FreePorts, args)...)
+}
+
+// Watch streams every change since the list was read, and resumes if the server drops a slow watcher.
+func (h *Hub) Watch(t testing.TB, list client.ObjectList, options ...client.ListOption) watch.Interface {
+	t.Helper()
+	stream, err := watchtools.NewRetryWatcherWithContext(t.Context(), list.GetResourceVersion(), &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (watch.Interface, error) {
+			return h.Client.Watch(ctx, list, append(options, &client.ListOptions{Raw: &raw})...)
+		},
+	})
+	Must(t, err)
+	return stream
 }
 
 // Must ends the test if any of the errors is set.

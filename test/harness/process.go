@@ -138,3 +138,6 @@ func (p *Process) Ended() bool {
 		return false
 	}
 }
+
+// Done is closed when the process has exited.
+func (p *Process) Done() <-chan struct{} { return p.done }

@@ -109,7 +109,6 @@ func TestBuiltInControllersKnowOurKindsAtOnce(t *testing.T) {
 	f.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: claims}, spec: {hard: {count/serverclaims.metal.ironcore.dev: "1"}}}`)
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "owner"}}
 	f.create(owner)
-	// The collector would learn of a late kind within 30 s, so its log must show that it never had to.
 	await(f, "claims", func(quota *corev1.ResourceQuota) error { return equal("kinds counted", len(quota.Status.Used), 1) })
 	f.claim("first", "")
 	f.must(contains(fmt.Sprint(f.try(claimYAML("second", ""))), "exceeded quota"))
@@ -127,6 +126,7 @@ func TestBuiltInControllersKnowOurKindsAtOnce(t *testing.T) {
 	awaitGone[corev1.Namespace](f, f.id)
 	f.awaitServer("a", metalv1.ServerAvailable)
 
+	// The waits above would also pass if the kinds were found 30 s late, so the order is read from the log.
 	log, err := os.ReadFile(filepath.Join(f.hub.Dir, "logs", "berth.log"))
 	f.must(err)
 	before, _, found := strings.Cut(string(log), "Starting resource quota controller")

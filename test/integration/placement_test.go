@@ -137,6 +137,15 @@ func TestDecisionGroups(t *testing.T) {
 	})
 }
 
+func TestOnlyAppliedDecisionsTrackFieldOwners(t *testing.T) {
+	f := placementFixture(t)
+	f.place("")
+	f.awaitCount(0, setsEmpty)
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: PlacementDecision, metadata: {name: applied, labels: {a: b}}}`)
+	f.must(equal("owners of the scheduler's", len(f.decisions("p")[0].ManagedFields), 0),
+		equal("owners of the applied one", len(find[clusterv1beta1.PlacementDecision](f, "applied").ManagedFields), 1))
+}
+
 func TestSetAndBindingConditions(t *testing.T) {
 	f := placementFixture(t)
 	expect := func(ofSet, message, ofBinding string) {

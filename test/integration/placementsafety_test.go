@@ -33,8 +33,7 @@ func TestSelectedClusterNeverBlinks(t *testing.T) {
 		visible[decision.Name] = decision
 	}
 	staying := pages.Clusters(pages.Read(kube.Pointers(list.Items)))
-	stream, err := f.hub.Client.Watch(f.Context(), &list, client.InNamespace(f.id), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
-	f.must(err)
+	stream := f.hub.Watch(t, &list, client.InNamespace(f.id))
 	defer stream.Stop()
 
 	f.cluster("a")

@@ -56,8 +56,9 @@ func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
 }
 
 func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
-	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal")...).succeeded(t)
-	harness.Must(t, contains(squeeze(output), "shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
+	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal,binding", "--geo-tag=eu")...).succeeded(t)
+	harness.Must(t, contains(squeeze(output), "ignored --geo-tag", "ignored the controller binding",
+		"shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
 }
 
 func TestStateSurvivesAKill(t *testing.T) {

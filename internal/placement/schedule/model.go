@@ -72,6 +72,11 @@ func NewModel() *Model {
 	}
 }
 
+// HasChanges reports whether TakeChanges would return anything.
+func (m *Model) HasChanges() bool {
+	return len(m.changes.Placements)+len(m.changes.Sets)+len(m.changes.Evaluations) > 0
+}
+
 // TakeChanges returns what has come up since it was last called.
 func (m *Model) TakeChanges() Changes {
 	taken := m.changes
