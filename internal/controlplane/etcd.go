@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -44,11 +45,27 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 	}
 	s.endpoint = url.URL{Scheme: "unix", Path: socket}
 
-	if err := s.start(ctx, folder, log); err != nil {
+	if err := createWhole(folder, func() error { return s.start(ctx, folder, log) }); err != nil {
 		s.stop()
 		return nil, fmt.Errorf("start etcd in %s: %w", folder, err)
 	}
 	return s, nil
+}
+
+// createWhole guards etcd's first start: killed in it, etcd can be left with no members, and then never
+// serves. A mark lasts from before that start until it has succeeded, when nothing can have been stored yet.
+func createWhole(folder string, start func() error) error {
+	member, mark := filepath.Join(folder, "member"), filepath.Join(folder, "creating")
+	if missing(mark) && !missing(member) {
+		return start()
+	}
+	if err := errors.Join(os.RemoveAll(member), os.WriteFile(mark, nil, 0o600), syncFolder(folder)); err != nil {
+		return err
+	}
+	if err := start(); err != nil {
+		return err
+	}
+	return errors.Join(os.Remove(mark), syncFolder(folder))
 }
 
 func (s *store) start(ctx context.Context, folder string, log io.Writer) (err error) {

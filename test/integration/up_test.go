@@ -84,6 +84,7 @@ func TestStateSurvivesAKill(t *testing.T) {
 	f.must(err)
 	defer watch.Stop()
 	f.must(equal("status after Ctrl-C", f.hub.Stop(syscall.SIGINT), 0), equal("standard error", f.hub.Stderr.String(), ""))
+	f.berth("status", "--data-dir", f.hub.Dir).refused(t, "berth up is not running")
 }
 
 func readTree(t *testing.T, dir string) (all []byte) {
@@ -107,7 +108,13 @@ func TestKillsDuringTheFirstStartDoNoHarm(t *testing.T) {
 			return bytes.Contains(log, []byte(text))
 		}
 	}
-	for _, moment := range []string{"etcd", "Serving securely", "Adding GroupVersion cluster.open-cluster-management.io"} {
+	// The write-ahead log exists for a moment before etcd has recorded its own membership in it.
+	early := harness.MustStart(t, harness.Berth(), harness.UpArgs(dir)...)
+	for _, err := os.Stat(dir + "/etcd/member/wal"); err != nil && !early.Ended(); {
+		_, err = os.Stat(dir + "/etcd/member/wal")
+	}
+	early.Stop(syscall.SIGKILL)
+	for _, moment := range []string{"Serving securely", "Adding GroupVersion cluster.open-cluster-management.io"} {
 		p := harness.MustStart(t, harness.Berth(), harness.UpArgs(dir)...)
 		harness.Must(t, p.Await("its log says "+moment, logHas(moment)))
 		p.Stop(syscall.SIGKILL)
