@@ -16,6 +16,8 @@ import (
 	"berth.dev/berth/internal/report"
 )
 
+const explainCELTime = 10 * time.Second
+
 // Explanation says why a Placement has its clusters.
 type Explanation struct {
 	report.Subject
@@ -37,6 +39,9 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 		return nil, err
 	}
 	stored := h.follow(placement)
+	ctx, cancel := context.WithTimeoutCause(ctx, explainCELTime,
+		fmt.Errorf("its CEL expressions took over %s on the hub's clusters: simplify them, or narrow them with a labelSelector", explainCELTime))
+	defer cancel()
 	h.model.Evaluate(ctx)
 	result, verdicts := h.model.Explain(ctx, key, stored.lead, time.Now())
 	decided := pages.Clusters(stored.pages)
@@ -44,7 +49,7 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 		Subject:  report.SubjectOf(placementKind.Kind, placement, placementOutcome(placement, decided, result)),
 		Decided:  sets.List(decided),
 		Clusters: append([]schedule.Verdict{}, verdicts...),
-	}, ctx.Err()
+	}, context.Cause(ctx)
 }
 
 // Print writes a line for each cluster, with a column for each prioritizer.

@@ -45,7 +45,7 @@ func BenchmarkPlacement(b *testing.B) {
 	})
 }
 
-// BenchmarkPlacementWrites is the floor under decide-s: the same 3,000 writes, with no controller and no watcher.
+// BenchmarkPlacementWrites makes the 3,000 writes of decide-s from a plain client, to show the API server's share.
 func BenchmarkPlacementWrites(b *testing.B) {
 	f := newFleet(b, harness.MustUp(b, b.TempDir(), "--controllers=none"), 1000)
 	var placements clusterv1beta1.PlacementList
@@ -166,8 +166,9 @@ func (f *fleet) decide(start func() *harness.Process) {
 			busiest = max(busiest, uses[cluster.ClusterName])
 		}
 	}
-	// Perfect balance is 10.
-	f.ReportMetric(float64(busiest), "busiest-cluster")
+	if busiest > perPlacement+1 {
+		f.Fatalf("one cluster has %d Placements, and Balance should give each %d", busiest, perPlacement)
+	}
 }
 
 // taint includes the time to write the taints.
@@ -193,11 +194,9 @@ func (f *fleet) updateStatuses(count int) {
 	}
 	after := f.decisions(f.tainted)
 	f.ReportMetric((cpuTime(f.controller) - cpu).Seconds(), "status-cpu-s")
-	rewritten := 0
 	for i := range after {
-		if after[i].ResourceVersion != before[i].ResourceVersion {
-			rewritten++
+		if !slices.Equal(after[i].Status.Decisions, before[i].Status.Decisions) {
+			f.Fatal("a status update changed", after[i].Name)
 		}
 	}
-	f.ReportMetric(float64(rewritten), "status-rewrites")
 }

@@ -102,7 +102,7 @@ func Order(placement string, stored, wanted []Page) (writes []Page, deletes []st
 			if len(b.endangered(page)) > 0 {
 				return false
 			}
-			writes = append(writes, b.put(page))
+			writes = append(append(writes, b.beforeRegrouping(page)...), b.put(page))
 			return true
 		})
 		if len(waiting) < before {
@@ -142,6 +142,17 @@ func (b board) put(page Page) Page {
 	}
 	b.pages[page.Name] = page
 	return page
+}
+
+// beforeRegrouping first clears a page of the clusters that its new group does not have.
+// Labels and content are separate writes, and a canary's label must never be on a hundred others.
+func (b board) beforeRegrouping(page Page) []Page {
+	old, kept := b.pages[page.Name], Clusters([]Page{page})
+	if len(old.Clusters) == 0 || old.GroupName == page.GroupName && old.GroupIndex == page.GroupIndex {
+		return nil
+	}
+	old.Clusters = slices.DeleteFunc(slices.Clone(old.Clusters), func(c clusterv1beta1.ClusterDecision) bool { return !kept.Has(c.ClusterName) })
+	return []Page{old}
 }
 
 // endangered returns the staying clusters that would be on no page if this one were written now.

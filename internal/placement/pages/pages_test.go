@@ -67,6 +67,9 @@ func TestNoStayingClusterIsEverAbsent(t *testing.T) {
 				writes, deletes = writes[:rapid.IntRange(0, len(writes)).Draw(t, "written")], nil
 			}
 			for _, page := range writes {
+				if old := visible[page.Name]; old.GroupIndex != page.GroupIndex && !Clusters([]Page{page}).IsSuperset(Clusters([]Page{old})) {
+					t.Fatalf("%s is relabelled while it lists clusters of another group", page.Name)
+				}
 				if visible[page.Name] = page; len(page.Clusters) > Size {
 					t.Fatalf("%s lists %d clusters", page.Name, len(page.Clusters))
 				}

@@ -54,6 +54,7 @@ func compileExpression(text string) (*expression, error) {
 		return nil, fmt.Errorf("%s, at column %d of %q", first.Message, first.Location.Column()+1, text)
 	}
 	program, err := environment.Program(ast,
+		limitText(environment),
 		cel.CostLimit(celconfig.PerCallLimit),
 		cel.CostTracking(&costs{}),
 		cel.InterruptCheckFrequency(celconfig.CheckFrequency),

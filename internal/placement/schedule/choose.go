@@ -254,12 +254,5 @@ func (s *selection) nextLead() int64 {
 			}
 		}
 	}
-	switch {
-	case gap == 0:
-		return 0
-	case gap <= s.lead:
-		return s.lead
-	}
-	// Steady is added again so that it still absorbs small changes.
-	return gap + max(s.steady, 0)
+	return gap
 }

@@ -119,7 +119,7 @@ func (d *decision) gather() {
 			continue
 		}
 		for name := range d.current {
-			if slot, known := d.model.slotOf[name]; known && d.model.slots[slot].DeletionTimestamp == nil {
+			if slot, known := d.model.slotOf[name]; known && d.model.slots[slot].DeletionTimestamp == nil && (set.former == nil || set.former.Has(name)) {
 				d.candidates.Set(slot)
 			}
 		}

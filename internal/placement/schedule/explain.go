@@ -113,7 +113,7 @@ func (s *selection) fate(c *candidate) (Fate, string) {
 			continue
 		}
 		if slices.Compare(s.spread.after(c, out), now) <= 0 {
-			return Passed, "there is no vacancy, and only Balance or a tie ranks it above a selected cluster"
+			return Passed, fmt.Sprintf("there is no vacancy, and without Balance it is not over %d ahead of %s", s.steady+s.lead, out.Name)
 		}
 		why = "it would make the spread less even"
 	}

@@ -27,6 +27,8 @@ type filter struct {
 	stale      bitset.BitSet
 	evaluating bool
 	abandoned  atomic.Bool
+	// overdraft is how far its evaluations have lately run over their allowance. Only the running one uses it.
+	overdraft time.Duration
 }
 
 func (m *Model) joinFilter(p *placement) {
@@ -105,10 +107,9 @@ const slowEvaluation = 2 * time.Millisecond
 
 // Run calls observe with the time that each cluster took. It stops early if its result is no longer wanted.
 func (e *Evaluation) Run(ctx context.Context, observe func(time.Duration)) {
-	var spent time.Duration
-	for i, c := range e.clusters {
-		// The mean is used because one pause of the process can make any evaluation look slow.
-		slow := spent > 10*slowEvaluation+time.Duration(i)*slowEvaluation
+	for _, c := range e.clusters {
+		// There is some credit, because one pause of the process can make any evaluation look slow.
+		slow := e.filter.overdraft > 10*slowEvaluation
 		if slow {
 			slowLane.Lock()
 		}
@@ -121,7 +122,8 @@ func (e *Evaluation) Run(ctx context.Context, observe func(time.Duration)) {
 		if ctx.Err() != nil || e.filter.abandoned.Load() {
 			return
 		}
-		e.passes, spent = append(e.passes, passes), spent+took
+		e.passes = append(e.passes, passes)
+		e.filter.overdraft = min(max(e.filter.overdraft+took-slowEvaluation, 0), 20*slowEvaluation)
 		observe(took)
 	}
 }

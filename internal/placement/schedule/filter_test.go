@@ -66,6 +66,18 @@ func TestCostlyCELRejectsOnlyThatCluster(t *testing.T) {
 	check(t, "why", strings.Contains(h.verdicts()["dear"].Why, "cost limit"), true)
 }
 
+func TestCELCannotMakeHugeStrings(t *testing.T) {
+	long := `"` + strings.Repeat("a", 2000) + `"`
+	for _, expression := range []string{
+		long + `.replace("a", ` + long + `)`, long + `.split("").join(` + long + `)`,
+		`"%s".format([` + long + `.split("").map(x, ` + long + `)])`, `("%." + "999999999f").format([1.0])`,
+	} {
+		why := newHub(t, "a").place(celPredicate(expression + ` != ""`)).verdicts()["a"].Why
+		check(t, "refused before it ran", strings.Contains(why, "would make a string"), true)
+	}
+	newHub(t, "a").place(celPredicate(`"%s".format([["a-b".replace("-", "+"), ["c"].join()].join("/")]) == "a+b/c"`)).expect("a")
+}
+
 func TestEvaluationStopsWhenNobodyWantsIt(t *testing.T) {
 	h := newHub(t, "a", "b", "c").place(celPredicate("true"))
 	evaluation, evaluated := h.TakeChanges().Evaluations[0], 0
@@ -128,6 +140,7 @@ func TestMistakes(t *testing.T) {
 		exact("{weight: 1}"):                                                  "scoreCoordinate is missing",
 		exact(builtIn("Cheapest", "1")):                                       `unknown prioritizer "Cheapest"`,
 		exact("{scoreCoordinate: {type: AddOn}}"):                             "addOn is missing",
+		"decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: -3}}":   "is not a size",
 		"numberOfClusters: -1":                                                "negative",
 		"scoreRateLimit: 9999999999h":                                         "scoreRateLimit",
 		"decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: half}}": "clustersPerDecisionGroup",

@@ -44,8 +44,8 @@ func compileGrouping(spec *clusterv1beta1.PlacementSpec) (g grouping, err error)
 	} else if size.Type == intstr.Int || size.StrVal != "" {
 		g.count, err = strconv.Atoi(size.String())
 	}
-	if err != nil {
-		return g, fmt.Errorf("%s.clustersPerDecisionGroup: %q is neither a number nor a percentage", path, size.String())
+	if err != nil || g.count < 0 || g.percent < 0 {
+		return g, fmt.Errorf("%s.clustersPerDecisionGroup: %q is not a size; give a positive number or percentage", path, size.String())
 	}
 	return g, nil
 }
@@ -70,7 +70,7 @@ func (r *Result) Groups() []Group {
 		return []Group{{}}
 	}
 	g := r.grouping
-	size := cmp.Or(g.count, int(math.Ceil(g.percent/100*float64(len(r.Selected)))))
+	size := cmp.Or(g.count, int(math.Ceil(g.percent*float64(len(r.Selected))/100)))
 	if size <= 0 {
 		size = len(r.Selected)
 	}

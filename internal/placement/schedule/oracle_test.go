@@ -61,7 +61,7 @@ func (w *world) survives(key Key, cluster *clusterv1.ManagedCluster, selected bo
 		case set.Spec.ClusterSelector.SelectorType == "":
 			member = member || cluster.Labels[clusterv1beta2.ClusterSetLabel] == name
 		case err != nil:
-			member = member || selected && set.Status.Conditions[0].Status == metav1.ConditionFalse
+			member = member || selected && set.Status.Conditions[0].Status == metav1.ConditionFalse && (w.former[name] == nil || w.former[name].Has(cluster.Name))
 		default:
 			member = member || selector.Matches(labels.Set(cluster.Labels))
 		}

@@ -28,13 +28,15 @@ type world struct {
 	bindings map[Key]bool
 	specs    map[Key]*clusterv1beta1.PlacementSpec
 	results  map[Key]*Result
-	model    *Model
+	// former holds the members that each invalid set had when it became so.
+	former map[string]sets.Set[string]
+	model  *Model
 }
 
 func TestIncrementalModelMatchesRecomputation(t *testing.T) {
 	property.Check(t, 400, func(t *rapid.T) {
 		w := &world{
-			now: noon, model: NewModel(),
+			now: noon, model: NewModel(), former: map[string]sets.Set[string]{},
 			clusters: map[string]*clusterv1.ManagedCluster{}, scores: map[Key]*clusterv1alpha1.AddOnPlacementScore{},
 			sets: map[string]*clusterv1beta2.ManagedClusterSet{}, bindings: map[Key]bool{},
 			specs: map[Key]*clusterv1beta1.PlacementSpec{}, results: map[Key]*Result{},
@@ -112,6 +114,16 @@ func (w *world) editSet(t *rapid.T) {
 }
 
 func (w *world) setSet(t *rapid.T, name, selector string) {
+	if old := w.sets[name]; old == nil {
+		delete(w.former, name)
+	} else if set := newClusterSet(old); set.mistake == nil {
+		w.former[name] = sets.New[string]()
+		for _, cluster := range w.clusters {
+			if set.admits(newCluster(cluster, nil)) {
+				w.former[name].Insert(cluster.Name)
+			}
+		}
+	}
 	w.sets[name] = decode[clusterv1beta2.ManagedClusterSet](t, "metadata: {name: "+name+"}, spec: {clusterSelector: {"+selector+"}}, "+
 		"status: {conditions: [{type: ClusterSetEmpty, status: '"+pick(t, "True", "False")+"'}]}")
 	w.model.SetClusterSet(name, w.sets[name])

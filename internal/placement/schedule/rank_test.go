@@ -98,6 +98,25 @@ func TestAClusterThatBalanceChoseKeepsItsPlace(t *testing.T) {
 	check(t, "lead once it is not needed", h.lead, "")
 }
 
+func TestTheLeadIsNoMoreThanTheGap(t *testing.T) {
+	h := newHub(t, "busy", "idle")
+	h.score("busy", scored("100"))
+	h.score("idle", scored("-50"))
+	h.others("one", "busy")
+	h.place("numberOfClusters: 1, " + additive(addOn("1"))).expect("idle")
+	h.others("one")
+	h.expect("idle")
+	check(t, "why", h.verdicts()["busy"].Why, "there is no vacancy, and without Balance it is not over 150 ahead of idle")
+	h.score("idle", scored("-51"))
+	h.expect("busy")
+}
+
+func TestPercentageRoundsUpOnlyAFraction(t *testing.T) {
+	h := newHub(t, strings.Fields("a b c d e f g h i j k l m n o p q r s t u v w x y")...)
+	h.place("decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: 28%}}")
+	check(t, "size", len(h.Decide(key, "", noon).Groups()[0].Clusters), 7)
+}
+
 func TestEditingPrioritizersEndsTheLead(t *testing.T) {
 	h := newHub(t, "busy", "idle")
 	h.score("busy", scored("60"))

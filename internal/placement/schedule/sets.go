@@ -18,9 +18,10 @@ type clusterSet struct {
 	selector labels.Selector
 	members  bitset.BitSet
 	mistake  error
-	// broken marks a set that had members until a bad edit. Nobody can tell who they were,
-	// so the Placements that use it keep what they have.
+	// broken marks a set that had members until a bad edit. The Placements that use it keep
+	// those that they have, or all that they have if former is nil: the edit came before this model.
 	broken bool
+	former sets.Set[string]
 }
 
 func newClusterSet(object *clusterv1beta2.ManagedClusterSet) *clusterSet {
@@ -54,6 +55,9 @@ func (m *Model) SetClusterSet(name string, object *clusterv1beta2.ManagedCluster
 		for slot, c := range m.slots {
 			set.members.SetTo(uint(slot), set.admits(c))
 		}
+		if old != nil && set.mistake != nil {
+			set.former = m.lastMembers(old)
+		}
 		if old != nil && old.members.SymmetricDifferenceCardinality(&set.members) == 0 &&
 			old.broken == set.broken && (old.mistake == nil) == (set.mistake == nil) {
 			*old = *set
@@ -66,6 +70,17 @@ func (m *Model) SetClusterSet(name string, object *clusterv1beta2.ManagedCluster
 			m.rebind(p, name)
 		}
 	}
+}
+
+func (m *Model) lastMembers(set *clusterSet) sets.Set[string] {
+	if set.mistake != nil {
+		return set.former
+	}
+	names := sets.New[string]()
+	for slot := range set.members.EachSet() {
+		names.Insert(m.slots[slot].Name)
+	}
+	return names
 }
 
 // SetBinding records whether the namespace has a binding for the set, both named by the key.

@@ -1,0 +1,80 @@
+package schedule
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/functions"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"github.com/google/cel-go/interpreter"
+)
+
+// maxText is the longest string that one call may make. CEL charges for a call only
+// after it returns, and the functions below can multiply their input into gigabytes.
+const maxText = 1 << 20
+
+var longPrecision = regexp.MustCompile(`%\.\d{3}`)
+
+// resultSizes estimates a call's result from its arguments, the receiver first.
+var resultSizes = map[string]func(args []ref.Val) int{
+	"replace": func(args []ref.Val) int {
+		return len(textOf(args[0])) + strings.Count(textOf(args[0]), textOf(args[1]))*len(textOf(args[2]))
+	},
+	"join": func(args []ref.Val) int { return printedSize(args[0], len(textOf(args[len(args)-1]))) },
+	"format": func(args []ref.Val) int {
+		return printedSize(args[len(args)-1], 0) + maxText*int(oneIf(longPrecision.MatchString(textOf(args[0]))))
+	},
+}
+
+func textOf(value ref.Val) string {
+	text, _ := value.(types.String)
+	return string(text)
+}
+
+// printedSize stops counting once it is over the limit.
+func printedSize(value ref.Val, separator int) int {
+	raw, _ := value.(types.Bytes)
+	size := 1 + len(textOf(value)) + len(raw)
+	if container, ok := value.(traits.Iterable); ok {
+		for items := container.Iterator(); size <= maxText && items.HasNext() == types.True; {
+			item := items.Next()
+			if size += separator + printedSize(item, 0); value.Type() == types.MapType {
+				size += printedSize(value.(traits.Indexer).Get(item), 0)
+			}
+		}
+	}
+	return size
+}
+
+// limitText checks those calls before they run.
+func limitText(environment *cel.Env) cel.ProgramOption {
+	return cel.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+		call, isCall := step.(interpreter.InterpretableCall)
+		if !isCall || resultSizes[call.Function()] == nil {
+			return step, nil
+		}
+		overloads, err := environment.Functions()[call.Function()].Bindings()
+		for _, overload := range overloads {
+			if overload.Operator != call.Function() {
+				continue
+			}
+			step = interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), func(args ...ref.Val) ref.Val {
+				if resultSizes[call.Function()](args) > maxText {
+					return types.NewErr("%s would make a string of over %d bytes", call.Function(), maxText)
+				}
+				return invoke(overload, args)
+			})
+		}
+		return step, err
+	})
+}
+
+func invoke(overload *functions.Overload, args []ref.Val) ref.Val {
+	if overload.Function != nil {
+		return overload.Function(args...)
+	}
+	return overload.Binary(args[0], args[1])
+}
