@@ -11217,6 +11217,9 @@ spec:
                 description: 'How pods are replaced: SmartUpdate, RollingUpdate or
                   OnDelete.'
                 type: string
+                x-kubernetes-validations:
+                - message: set updateStrategy to SmartUpdate, RollingUpdate or OnDelete
+                  rule: self in ['', 'SmartUpdate', 'RollingUpdate', 'OnDelete']
               upgradeOptions:
                 description: UpgradeOptions choose images through a version service.
                 properties:

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -52,6 +53,10 @@ type item struct {
 	newKind *definedKind
 	// storedVersion is the resource version that the check found, if the object exists.
 	storedVersion string
+	// exportedUID is the UID that the document had, and storedUID the one that it has once written.
+	exportedUID, storedUID types.UID
+	// heldOwners are references to others in the batch, which wait for their new UIDs.
+	heldOwners []metav1.OwnerReference
 }
 
 // Run writes nothing unless every document passes a dry run. If a write fails even so, the results say what was written.
@@ -78,15 +83,15 @@ func Run(ctx context.Context, config *rest.Config, documents []manifest.Document
 		}
 		results = append(results, result)
 	}
-	return results, nil
+	return results, restoreOwners(ctx, c, items)
 }
 
-// wave puts first what others live in or choose from.
+// wave puts first what others live in or choose from, and what a controller would otherwise make anew.
 func (it *item) wave() int {
 	switch {
 	case it.is(namespaceKind) || it.is(definitionKind):
 		return 0
-	case it.GetNamespace() == "":
+	case it.GetNamespace() == "" || it.is(secretKind) || len(it.heldOwners) > 0:
 		return 1
 	}
 	return 2
@@ -153,6 +158,7 @@ func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	it.storedUID = stored.GetUID()
 	result := Result{it.GetAPIVersion(), it.GetKind(), it.GetNamespace(), it.GetName(), "configured"}
 	switch it.storedVersion {
 	case "":

@@ -80,9 +80,12 @@ func readKinds(config *rest.Config, documents []manifest.Document) (*kinds, erro
 // suggest returns the end of a sentence that names the nearest served kinds, if any is near.
 func (k *kinds) suggest(wanted schema.GroupVersionKind) string {
 	var nearest []string
-	least := 1 + len(wanted.Kind)/4
+	least := 2
 	for kind := range k.served {
 		distance := levenshtein.ComputeDistance(strings.ToLower(kind.Kind), strings.ToLower(wanted.Kind))
+		if distance > 0 && kind.Group != wanted.Group {
+			continue
+		}
 		if distance < least {
 			least, nearest = distance, nil
 		}
@@ -91,7 +94,7 @@ func (k *kinds) suggest(wanted schema.GroupVersionKind) string {
 		}
 	}
 	if len(nearest) == 0 {
-		return ": kubectl api-resources lists those that it has"
+		return ": berth serves the kinds in docs/api, and another needs its CustomResourceDefinition"
 	}
 	slices.Sort(nearest)
 	return ": did you mean " + strings.Join(nearest, ", or ") + "?"

@@ -11,13 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
 )
 
-var namespaceKind = schema.GroupKind{Kind: "Namespace"}
+var namespaceKind, secretKind = schema.GroupKind{Kind: "Namespace"}, schema.GroupKind{Kind: "Secret"}
 
 func (it *item) is(kind schema.GroupKind) bool { return it.GroupVersionKind().GroupKind() == kind }
 
@@ -31,8 +32,13 @@ func resolve(kinds *kinds, documents []manifest.Document, namespace Namespace) (
 	var items []*item
 	var faults []error
 	seen := map[identity]*item{}
+	exported := map[types.UID]bool{}
+	for _, document := range documents {
+		exported[document.GetUID()] = document.GetUID() != ""
+	}
 	for _, document := range documents {
 		it := &item{Document: document}
+		it.forgetOrigin(exported)
 		if err := it.resolve(kinds, namespace); err != nil {
 			faults = append(faults, err)
 			continue
@@ -63,10 +69,6 @@ func (it *item) resolve(kinds *kinds, namespace Namespace) error {
 		return it.Errorf("its namespace is %s, and the command's is %s: leave out one of them", own, namespace.Name)
 	default:
 		it.SetNamespace(cmp.Or(own, namespace.Name))
-	}
-	// These belong to the server that an exported object came from.
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
-		unstructured.RemoveNestedField(it.Object, "metadata", field)
 	}
 	return nil
 }

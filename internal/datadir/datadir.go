@@ -60,19 +60,21 @@ func (d Dir) Acquire() (release func(), err error) {
 	if !locked {
 		return nil, fmt.Errorf("data directory %s is in use: berth is already running there; stop it, or choose another --data-dir", d)
 	}
-	release = func() { _ = lock.Unlock() }
 	if err := d.prepare(); err != nil {
-		release()
+		_ = lock.Unlock()
 		return nil, err
 	}
-	return release, nil
+	return func() {
+		_ = os.Remove(d.Kubeconfig())
+		_ = lock.Unlock()
+	}, nil
 }
 
 func (d Dir) prepare() error {
 	if err := d.checkFormat(); err != nil {
 		return err
 	}
-	// The kubeconfig's presence means ready, so the last run's must go.
+	// The kubeconfig's presence means ready, so one that a kill left must go.
 	if err := os.Remove(d.Kubeconfig()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return d.unwritable(err)
 	}

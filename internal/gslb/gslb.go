@@ -61,7 +61,7 @@ func (r *reconciler) sync(ctx context.Context, gslb *ohmyglbv1.Gslb) (kube.Outco
 	if err != nil {
 		return kube.Outcome{}, err
 	}
-	gslb.Status.ManagedHosts, gslb.Status.ServiceHealth = hostsOf(gslb.Spec.Ingress), health
+	gslb.Status.ServiceHealth = health
 	conditions(gslb).SetUnsupported(kube.Ignored{Fields: []string{"spec.strategy"}, Why: "berth serves no DNS"})
 
 	ingress := &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: gslb.Namespace, Name: gslb.Name}}
@@ -78,6 +78,8 @@ func (r *reconciler) sync(ctx context.Context, gslb *ohmyglbv1.Gslb) (kube.Outco
 		return kube.Waiting("IngressNotOwned", "Ingress %s belongs to something else: delete it, or rename the Gslb", gslb.Name), nil
 	case apierrors.IsInvalid(err):
 		return kube.Invalid("InvalidIngress", "%v", err), nil
+	case err == nil:
+		gslb.Status.ManagedHosts = hostsOf(gslb.Spec.Ingress)
 	}
 	return healthOutcome(health), err
 }

@@ -2,7 +2,9 @@
 package rabbitmq
 
 import (
+	"bytes"
 	"context"
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,9 +21,10 @@ import (
 )
 
 const (
-	pauseLabel  = "rabbitmq.com/pauseReconciliation"
-	secretIndex = "secret"
-	noPods      = "this version of berth runs no RabbitMQ pods"
+	pauseLabel            = "rabbitmq.com/pauseReconciliation"
+	secretIndex           = "secret"
+	reasonExternalMissing = "ExternalSecretMissing"
+	noPods                = "this version of berth runs no RabbitMQ pods"
 )
 
 type reconciler struct{ client client.Client }
@@ -68,7 +71,10 @@ func (r *reconciler) sync(ctx context.Context, cluster *rabbitmqv1.RabbitmqClust
 		return kube.Outcome{}, err
 	}
 	if obstacle.Reason != "" {
-		cluster.Status.Binding, cluster.Status.DefaultUser = nil, nil
+		// A misspelt externalSecret must not take away the binding that works.
+		if last := cluster.Status.Binding; obstacle.Reason != reasonExternalMissing || last == nil || last.Name == secretName(cluster) {
+			cluster.Status.Binding, cluster.Status.DefaultUser = nil, nil
+		}
 		return obstacle, nil
 	}
 	cluster.Status.Binding = &corev1.LocalObjectReference{Name: secretName(cluster)}
@@ -96,7 +102,7 @@ func (r *reconciler) syncSecret(ctx context.Context, cluster *rabbitmqv1.Rabbitm
 	switch {
 	case cluster.Spec.SecretBackend.ExternalSecret.Name != "":
 		if !hasCredentials {
-			return kube.Waiting("ExternalSecretMissing", "Secret %s must exist, with a username and a password", name), nil
+			return kube.Waiting(reasonExternalMissing, "Secret %s must exist, with a username and a password", name), nil
 		}
 		return none, nil
 	case secret == nil:
@@ -117,6 +123,9 @@ func (r *reconciler) fillSecret(ctx context.Context, cluster *rabbitmqv1.Rabbitm
 	data, err := bindingData(cluster, secret.Data)
 	if err != nil {
 		return kube.Invalid("InvalidConfiguration", "the default user's name or password cannot be used: %v", err), nil
+	}
+	if secret.Immutable != nil && *secret.Immutable && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
+		return kube.Invalid("SecretImmutable", "Secret %s is immutable, and lacks the binding's entries: name it in secretBackend.externalSecret", secret.Name), nil
 	}
 	edit := func() {
 		secret.Data = data

@@ -110,6 +110,24 @@ func TestApplyChecksObjectsInANamespaceThatItCreates(t *testing.T) {
 	remove[corev1.Namespace](f, "$ID-new")
 }
 
+func TestApplyOfAnExportKeepsServersAndPasswords(t *testing.T) {
+	from := setUp(t, fullHub)
+	from.server("a", "")
+	from.claim("web", "")
+	from.broker("")
+	from.awaitBound("web", "a")
+	password := from.binding()["password"]
+	export := from.kubectl("get", "srv,scl,rmq,secret", "-o", "yaml")
+
+	to := setUp(t, ownHub(t))
+	to.claim("rival", "")
+	to.berthApply(strings.ReplaceAll(export, from.id, to.id)).succeeded(t)
+	await(to, "web", func(claim *metalv1.ServerClaim) error { return equal("phase", claim.Status.Phase, metalv1.ClaimBound) })
+	to.awaitWaiting("rival", "NoServerFree", "1 reserved")
+	to.must(equal("password", to.binding()["password"], password),
+		equal("owner", find[corev1.Secret](to, "mq-default-user").OwnerReferences[0].UID, to.awaitBroker("PodsNotRun").UID))
+}
+
 func (f *fixture) status() (summary report.Summary) {
 	f.Helper()
 	f.must(json.Unmarshal([]byte(f.berth("status", "-n", f.id, "-o", "json").succeeded(f)), &summary))

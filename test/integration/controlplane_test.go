@@ -129,8 +129,10 @@ func TestBuiltInControllersKnowOurKindsAtOnce(t *testing.T) {
 	// The waits above would also pass if the kinds were found 30 s late, so the order is read from the log.
 	log, err := os.ReadFile(filepath.Join(f.hub.Dir, "logs", "berth.log"))
 	f.must(err)
-	before, _, found := strings.Cut(string(log), "Starting resource quota controller")
-	f.must(equal("the quota controller logged its start", found, true), contains(before, "Adding GroupVersion metal.ironcore.dev"))
+	for _, start := range []string{"Starting resource quota controller", "controller=garbagecollector"} {
+		before, _, found := strings.Cut(string(log), start)
+		f.must(equal("the log has "+start, found, true), contains(before, "Adding GroupVersion metal.ironcore.dev"))
+	}
 }
 
 func TestKubectlWorks(t *testing.T) {

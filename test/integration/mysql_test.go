@@ -68,6 +68,7 @@ func TestMySQLAdmission(t *testing.T) {
 		{"10 even, though disabled", mysqlYAML(async(1), "orchestrator: {size: 4}"), "set orchestrator.size to an odd number"},
 		{"10 waived", mysqlYAML(async(3), haproxy, orchestrator(2), unsafe("orchestratorSize")), ""},
 		{"11 SmartUpdate", mysqlYAML(async(3), haproxy, unsafe("orchestrator"), "updateStrategy: SmartUpdate"), "set updateStrategy to RollingUpdate"},
+		{"an unknown strategy", mysqlYAML(async(1), "updateStrategy: Smart"), "set updateStrategy to SmartUpdate"},
 		{"12 both proxies", mysqlYAML(group(3), "proxy: {haproxy: {enabled: true, image: i, size: 2}, router: {enabled: true, image: i, size: 2}}"), "enabled to false"},
 		{"13 no mysql block", mysqlYAML(), "set mysql.image and mysql.size"},
 		{"13 no image", mysqlYAML("mysql: {clusterType: async, size: 1}"), "set mysql.image"},

@@ -103,6 +103,19 @@ func TestBrokerAndSecretsThatOthersMade(t *testing.T) {
 		f.apply(credentials, "mine")
 		f.must(equal("entries", f.binding(), map[string]string{"username": "u", "password": "p"}), equal("generated", find[corev1.Secret](f, "mq-default-user"), nil))
 	})
+	t.Run("a misspelt external Secret keeps the binding", func(t *testing.T) {
+		f := setUp(t, fullHub)
+		f.broker("")
+		f.binding()
+		f.broker("secretBackend: {externalSecret: {name: typo}}")
+		f.must(equal("binding", f.awaitBroker("ExternalSecretMissing").Status.Binding, &corev1.LocalObjectReference{Name: "mq-default-user"}))
+	})
+	t.Run("an immutable Secret names the fix", func(t *testing.T) {
+		f := setUp(t, fullHub)
+		f.apply(strings.Replace(credentials, "stringData", "immutable: true, stringData", 1), "mq-default-user")
+		f.broker("")
+		f.awaitBroker("SecretImmutable")
+	})
 	t.Run("Vault gets no Secret in its place", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("secretBackend: {vault: {role: r, defaultUserPath: p}}")

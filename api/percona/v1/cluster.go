@@ -57,6 +57,7 @@ type ClusterSpec struct {
 	// The Secret with the servers' certificate.
 	SSLSecretName string `json:"sslSecretName,omitempty"`
 	// How pods are replaced: SmartUpdate, RollingUpdate or OnDelete.
+	// +kubebuilder:validation:XValidation:rule="self in ['', 'SmartUpdate', 'RollingUpdate', 'OnDelete']",message="set updateStrategy to SmartUpdate, RollingUpdate or OnDelete"
 	UpdateStrategy string `json:"updateStrategy,omitempty"`
 	// What follows NAME.NAMESPACE in the full DNS name of a Service.
 	ClusterServiceDNSSuffix string `json:"clusterServiceDNSSuffix,omitempty"`
