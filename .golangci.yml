@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 15m
+  build-tags: [e2e]
 linters:
   default: standard
   enable:
@@ -36,10 +37,11 @@ linters:
               desc: every binary that imports it takes many seconds to link; start the built berth instead
             - pkg: k8s.io/kubernetes/
               desc: it belongs in internal/controlplane
-        only-areas-joins-areas:
+        shared-code-imports-no-area:
           files:
             - "**/internal/**"
             - "!**/internal/areas/**"
+            - "!**/internal/cli/**"
             - "!**/internal/metal/**"
             - "!**/internal/placement/**"
             - "!**/internal/fleet/**"

@@ -65,6 +65,9 @@ spec:
               power:
                 description: 'The wanted power state: "On" or "Off", quoted in YAML.'
                 type: string
+                x-kubernetes-validations:
+                - message: power must be "On" or "Off", in quotes
+                  rule: self in ['On', 'Off']
               serverRef:
                 description: The only server that will do. When left out, berth writes
                   its choice here.
@@ -113,6 +116,10 @@ spec:
                 - message: 'serverSelector is immutable: make a new claim to select
                     other servers'
                   rule: self == oldSelf
+                - message: set each operator to In, NotIn, Exists or DoesNotExist
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator == ''In'' || e.operator == ''NotIn'' || e.operator
+                    == ''Exists'' || e.operator == ''DoesNotExist'')'
               tolerations:
                 description: The server taints that this claim accepts.
                 items:

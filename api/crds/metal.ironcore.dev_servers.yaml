@@ -18,6 +18,9 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
+    - jsonPath: .status.powerState
+      name: Power
+      type: string
     - jsonPath: .spec.serverClaimRef.namespace
       name: Claim-Namespace
       type: string
@@ -66,15 +69,24 @@ spec:
                   protocol:
                     description: Protocol says how to talk to a BMC.
                     properties:
+                      caBundle:
+                        description: The PEM certificates that the BMC's is checked
+                          against, in place of the system's. Added by berth.
+                        type: string
+                      insecureSkipVerify:
+                        description: Accepts any certificate. Added by berth.
+                        type: boolean
                       name:
-                        description: The protocol, such as Redfish.
+                        description: Redfish. RedfishLocal and RedfishWithRegistryPatch
+                          are the same, but default to http.
                         type: string
                       port:
                         description: The TCP port.
                         format: int32
                         type: integer
                       scheme:
-                        description: Either https or http.
+                        description: Either https, the default, or http, which sends
+                          the password unencrypted.
                         type: string
                     required:
                     - name
@@ -132,7 +144,8 @@ spec:
                   or Off.'
                 type: string
               power:
-                description: 'The wanted power state: On or Off.'
+                description: 'Has no effect: the claim says whether the machine is
+                  on.'
                 type: string
               reclaimPolicy:
                 default: Recycle
@@ -210,7 +223,9 @@ spec:
                 description: The version of the system firmware.
                 type: string
               conditions:
-                description: Ready, Stalled and Unsupported.
+                description: Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn,
+                  WaitingForPowerOff and SettingsApplied, and any that other programs
+                  add.
                 items:
                   properties:
                     lastTransitionTime:
@@ -358,7 +373,7 @@ spec:
                 description: The maker's stock-keeping unit.
                 type: string
               state:
-                description: Initial, Available, Reserved or Released.
+                description: Initial, Available, Reserved, Released or Parked.
                 type: string
               storages:
                 description: The storage controllers.

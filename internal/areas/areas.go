@@ -32,17 +32,22 @@ type area struct {
 	name string
 	// groups are the API groups whose kinds it needs.
 	groups []string
-	setup  func(context.Context, manager.Manager) error
+	setup  func(context.Context, manager.Manager, Options) error
 	report func(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error)
 }
 
 var all = []area{
-	{"metal", []string{metalv1.GroupVersion.Group}, metal.Setup, metal.Report},
-	{"fleet", []string{clusterv1.GroupName}, fleet.Setup, fleet.Report},
-	{"placement", []string{clusterv1.GroupName}, placement.Setup, placement.Report},
-	{"gslb", []string{ohmyglbv1.GroupVersion.Group}, gslb.Setup, gslb.Report},
-	{"mysql", []string{perconav1.GroupVersion.Group}, mysql.Setup, mysql.Report},
-	{"rabbitmq", []string{rabbitmqv1.GroupVersion.Group}, rabbitmq.Setup, rabbitmq.Report},
+	{"metal", []string{metalv1.GroupVersion.Group}, func(ctx context.Context, mgr manager.Manager, o Options) error { return metal.Setup(ctx, mgr, o.Metal) }, metal.Report},
+	{"fleet", []string{clusterv1.GroupName}, plain(fleet.Setup), fleet.Report},
+	{"placement", []string{clusterv1.GroupName}, plain(placement.Setup), placement.Report},
+	{"gslb", []string{ohmyglbv1.GroupVersion.Group}, plain(gslb.Setup), gslb.Report},
+	{"mysql", []string{perconav1.GroupVersion.Group}, plain(mysql.Setup), mysql.Report},
+	{"rabbitmq", []string{rabbitmqv1.GroupVersion.Group}, plain(rabbitmq.Setup), rabbitmq.Report},
+}
+
+// plain adapts an area that has no settings.
+func plain(setup func(context.Context, manager.Manager) error) func(context.Context, manager.Manager, Options) error {
+	return func(ctx context.Context, mgr manager.Manager, _ Options) error { return setup(ctx, mgr) }
 }
 
 // Explainer says why one object is as it is.
@@ -50,7 +55,8 @@ type Explainer func(context.Context, client.Reader, client.ObjectKey) (report.Pr
 
 // Explainers holds the kinds that berth explain knows.
 var Explainers = map[schema.GroupKind]Explainer{
-	{Group: clusterv1.GroupName, Kind: "Placement"}: placement.Explain,
+	{Group: clusterv1.GroupName, Kind: "Placement"}:          placement.Explain,
+	{Group: metalv1.GroupVersion.Group, Kind: "ServerClaim"}: metal.Explain,
 }
 
 // Binding is a controller's name that is accepted, and selects nothing.

@@ -18,6 +18,7 @@ import (
 
 	"berth.dev/berth/api/crds"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal"
 	"berth.dev/berth/internal/web"
 )
 
@@ -27,6 +28,7 @@ type Options struct {
 	// LeaseNamespace, if set, turns on leader election.
 	LeaseNamespace string
 	Web            net.Listener
+	Metal          metal.Options
 }
 
 // NewManager returns the selected controllers, ready to start.
@@ -57,7 +59,7 @@ func NewManager(ctx context.Context, config *rest.Config, options Options) (mana
 	}
 	for _, a := range all {
 		if slices.Contains(options.Controllers, a.name) {
-			if err := a.setup(ctx, mgr); err != nil {
+			if err := a.setup(ctx, mgr, options); err != nil {
 				return nil, fmt.Errorf("set up the %s controller: %w", a.name, err)
 			}
 		}

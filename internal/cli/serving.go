@@ -2,24 +2,29 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"berth.dev/berth/internal/areas"
 	"berth.dev/berth/internal/listen"
+	"berth.dev/berth/internal/metal"
 )
 
 // serving holds the flags that up and run share.
 type serving struct {
-	controllers []string
-	web         *listen.Address
-	verbose     bool
-	flags       *pflag.FlagSet
+	controllers     []string
+	web             *listen.Address
+	verbose         bool
+	flags           *pflag.FlagSet
+	shutdownGrace   time.Duration
+	macPrefixesFile string
 }
 
 // dnsFlags are accepted, so that one command line fits every version, and are reported as having no effect.
@@ -31,6 +36,8 @@ func addServingFlags(cmd *cobra.Command) *serving {
 	flags.StringSliceVar(&s.controllers, "controllers", []string{"all"}, "the controllers to run: all, none, or a `LIST` of "+strings.Join(areas.All(), ", "))
 	flags.Var(s.web, s.web.Flag, "the address for metrics and health checks")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "write the full log to standard error")
+	flags.DurationVar(&s.shutdownGrace, "shutdown-grace", metal.DefaultShutdownGrace, "how long a server has to shut down before it is forced off")
+	flags.StringVar(&s.macPrefixesFile, "mac-prefixes-file", "", "the `FILE` that says which Endpoints are BMCs")
 	for _, name := range dnsFlags {
 		flags.StringArray(name, nil, "has no effect: this version serves no DNS")
 	}
@@ -42,6 +49,14 @@ func addServingFlags(cmd *cobra.Command) *serving {
 func (s *serving) open(ctx context.Context) (options areas.Options, err error) {
 	if options.Controllers, err = areas.Select(s.controllers); err != nil {
 		return options, err
+	}
+	if options.Metal.ShutdownGrace = s.shutdownGrace; s.shutdownGrace < 0 {
+		return options, errors.New("--shutdown-grace cannot be negative")
+	}
+	if s.macPrefixesFile != "" {
+		if options.Metal.MACPrefixes, err = metal.ReadMACPrefixes(s.macPrefixesFile); err != nil {
+			return options, fmt.Errorf("--mac-prefixes-file: %w", err)
+		}
 	}
 	options.Web, err = s.web.TCP(ctx)
 	return options, err

@@ -36,7 +36,7 @@ anonymous:
 const encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
 resources:
-  - resources: [secrets]
+  - resources: [secrets, bmcsecrets.metal.ironcore.dev]
     providers:
       - secretbox:
           keys: [{name: key1, secret: %q}]

@@ -34,15 +34,16 @@ func Workers[Request comparable](count int) controller.TypedOptions[Request] {
 
 // IsStale reports whether a write failed only because it was based on an old read.
 func IsStale(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, errGone)
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, ErrStale)
 }
 
-var errGone = errors.New("it was deleted meanwhile")
+// ErrStale is for a caller that finds by itself that its read is old.
+var ErrStale = errors.New("it has changed meanwhile")
 
 // StaleIfGone counts a write to an object that has just been deleted as a lost race.
 func StaleIfGone(err error) error {
 	if apierrors.IsNotFound(err) {
-		return errGone
+		return ErrStale
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -33,19 +34,21 @@ type binder struct {
 	claims  kube.Written[*metalv1.ServerClaim]
 
 	mu    sync.Mutex
-	waits map[types.UID]wait
-	// reserving names the servers that this round has yet to write. It is nil before the first plan.
+	waits map[types.UID]waitReason
+	// reserving names the servers that this round has yet to write.
 	reserving map[string]bool
+	// planned is closed once the first round has its plan.
+	planned chan struct{}
 }
 
-// wait is why one generation of a claim has no server.
-type wait struct {
+// waitReason is why one generation of a claim has no server.
+type waitReason struct {
 	generation int64
 	outcome    kube.Outcome
 }
 
 func newBinder(c client.Client, live client.Reader, tell func(context.Context, *metalv1.ServerClaim)) *binder {
-	return &binder{client: c, live: live, tell: tell}
+	return &binder{client: c, live: live, tell: tell, planned: make(chan struct{})}
 }
 
 // Reconcile runs one round.
@@ -54,7 +57,7 @@ func (b *binder) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	if err != nil {
 		return kube.Result(0, err)
 	}
-	steps := assign.Plan(all.servers, all.claims)
+	steps := assign.Plan(all.gated(), all.claims)
 	b.begin(ctx, steps)
 
 	errs := make([]error, len(steps))
@@ -171,16 +174,19 @@ func referenceTo(claim *metalv1.ServerClaim) *metalv1.ClaimReference {
 
 // begin publishes a plan to the reconcilers.
 func (b *binder) begin(ctx context.Context, steps []assign.Step) {
-	waits, reserving := map[types.UID]wait{}, map[string]bool{}
+	waits, reserving := map[types.UID]waitReason{}, map[string]bool{}
 	for _, step := range steps {
 		if step.Server != nil {
 			reserving[step.Server.Name] = true
 		} else {
-			waits[step.Claim.UID] = wait{step.Claim.Generation, step.Wait}
+			waits[step.Claim.UID] = waitReason{step.Claim.Generation, step.Wait}
 		}
 	}
 	b.mu.Lock()
 	before := b.waits
+	if before == nil {
+		close(b.planned)
+	}
 	b.waits, b.reserving = waits, reserving
 	b.mu.Unlock()
 	for _, step := range steps {
@@ -195,7 +201,7 @@ func (b *binder) finish(ctx context.Context, step assign.Step, err error) {
 	b.mu.Lock()
 	delete(b.reserving, step.Server.Name)
 	if failed {
-		b.waits[step.Claim.UID] = wait{step.Claim.Generation, kube.Retrying(err)}
+		b.waits[step.Claim.UID] = waitReason{step.Claim.Generation, kube.Retrying(err)}
 	}
 	b.mu.Unlock()
 	if failed {
@@ -211,9 +217,33 @@ func (b *binder) waitOf(claim *metalv1.ServerClaim) (kube.Outcome, bool) {
 	return w.outcome, found && w.generation == claim.Generation
 }
 
-// mayReserve reports whether a write to the server now could spoil a reservation.
-func (b *binder) mayReserve(server *metalv1.Server) bool {
+// awaitPlan keeps other writers from spoiling the first round's reservations. It returns false if the context ends.
+func (b *binder) awaitPlan(ctx context.Context) bool {
+	select {
+	case <-b.planned:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// isReserving reports whether a write to the server now would spoil a reservation.
+func (b *binder) isReserving(server *metalv1.Server) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return server.Spec.ServerClaimRef == nil && (b.reserving == nil || b.reserving[server.Name])
+	return server.Spec.ServerClaimRef == nil && b.reserving[server.Name]
+}
+
+// giveWay slows another writer while the binder has a long line of claims, so that those get the API server first.
+func (b *binder) giveWay() {
+	const longLine, pause, longestWait = 100, 50 * time.Millisecond, 500 * time.Millisecond
+	for waited := time.Duration(0); waited < longestWait; waited += pause {
+		b.mu.Lock()
+		line := len(b.reserving)
+		b.mu.Unlock()
+		if line < longLine {
+			return
+		}
+		time.Sleep(pause)
+	}
 }

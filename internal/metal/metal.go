@@ -1,45 +1,54 @@
-// Package metal hands out servers to claims.
+// Package metal hands out servers to claims, and drives their BMCs.
 //
-// One binder pairs claims with servers, in rounds over the whole pool. Two
-// ordinary reconcilers then look after each claim and each server.
+// One binder pairs claims with servers, in rounds over the whole pool, and never
+// talks to a BMC. Ordinary reconcilers look after each claim, server and BMC.
 package metal
 
 import (
 	"context"
+	"errors"
+	"strings"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/metal/assign"
 )
 
-// statusWorkers is small beside the binder's writers, so that binding gets most of a busy API server.
-const statusWorkers = 2
+// DefaultShutdownGrace is how long a host has to shut down before it is forced off.
+const DefaultShutdownGrace = 2 * time.Minute
 
-// claimedByIndex finds the servers whose serverClaimRef has a NAMESPACE/NAME.
-const claimedByIndex = "spec.serverClaimRef"
+// Options are the area's settings.
+type Options struct {
+	ShutdownGrace time.Duration
+	MACPrefixes   []MACPrefix
+}
+
+// The indexes of the cache.
+const (
+	claimedByIndex = "claim" // Servers, by NAMESPACE/NAME
+	bmcIndex       = "bmc"
+	uuidIndex      = "uuid"
+	secretIndex    = "secret"
+	endpointIndex  = "endpoint"
+	macIndex       = "mac"
+	everyIndex     = "every" // has every Server under the empty value
+)
 
 // Setup adds the controllers to the manager.
-func Setup(ctx context.Context, mgr manager.Manager) error {
-	c := mgr.GetClient()
-	err := mgr.GetFieldIndexer().IndexField(ctx, &metalv1.Server{}, claimedByIndex, func(server client.Object) []string {
-		var keys []string
-		for _, claim := range claimOfServer(ctx, server) {
-			keys = append(keys, claim.String())
-		}
-		return keys
-	})
-	if err != nil {
+func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
+	if err := addIndexes(ctx, mgr); err != nil {
 		return err
 	}
-
+	c := mgr.GetClient()
 	told := make(chan event.GenericEvent, 1024)
 	binder := newBinder(c, mgr.GetAPIReader(), func(ctx context.Context, claim *metalv1.ServerClaim) {
 		select {
@@ -47,29 +56,94 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 		case <-ctx.Done():
 		}
 	})
-	oneRound := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
-		return []reconcile.Request{{}}
+	h := &hardware{client: c, binder: binder, live: mgr.GetAPIReader(), events: kube.NewEvents(c, "metal"), writes: make(chan struct{}, hardwareWriters)}
+	controller := func(workers int) *builder.Builder {
+		return builder.ControllerManagedBy(mgr).WithOptions(kube.Workers[reconcile.Request](workers))
+	}
+	byName := func(list client.ObjectList, index string) handler.EventHandler {
+		return kube.EnqueueIndexed(c, list, index, client.ObjectKeyFromObject)
+	}
+	servers := func(index string, value func(client.Object) string) handler.EventHandler {
+		return kube.EnqueueIndexed(c, &metalv1.ServerList{}, index, func(o client.Object) client.ObjectKey { return client.ObjectKey{Name: value(o)} })
+	}
+	reserved := servers(claimedByIndex, func(claim client.Object) string { return client.ObjectKeyFromObject(claim).String() })
+	twins := servers(uuidIndex, func(server client.Object) string { return strings.ToLower(server.(*metalv1.Server).Spec.SystemUUID) })
+	driven := predicate.NewPredicateFuncs(func(server client.Object) bool { return hasBMC(server.(*metalv1.Server)) })
+	oneRound := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
+	edited := builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))
+
+	return errors.Join(
+		mgr.Add(h), mgr.Add(h.events),
+		controller(1).Named("serverbinder").
+			Watches(&metalv1.Server{}, oneRound).Watches(&metalv1.ServerClaim{}, oneRound).Watches(&metalv1.ServerReadinessRule{}, oneRound).
+			Complete(binder),
+		controller(hardwareWriters).For(&metalv1.ServerClaim{}).
+			Watches(&metalv1.Server{}, handler.EnqueueRequestsFromMapFunc(claimOfServer)).
+			Watches(&metalv1.ServerBootConfiguration{}, &handler.EnqueueRequestForObject{}).
+			WatchesRawSource(source.Channel(told, &handler.EnqueueRequestForObject{})).
+			Complete(reconcile.AsReconciler(c, &claimReconciler{client: c, binder: binder})),
+		controller(bmcWorkers).For(&metalv1.Server{}).
+			Watches(&metalv1.ServerClaim{}, reserved, edited).
+			Watches(&metalv1.ServerBootConfiguration{}, reserved).
+			Watches(&metalv1.Server{}, twins, builder.WithPredicates(predicate.And(predicate.GenerationChangedPredicate{}, driven))).
+			Watches(&metalv1.BMC{}, byName(&metalv1.ServerList{}, bmcIndex)).
+			Watches(&metalv1.BMCSecret{}, byName(&metalv1.ServerList{}, secretIndex)).
+			Watches(&metalv1.ServerReadinessRule{}, servers(everyIndex, func(client.Object) string { return "" }), edited).
+			Complete(&serverReconciler{hardware: h, shutdownGrace: options.ShutdownGrace}),
+		controller(bmcWorkers).For(&metalv1.BMC{}).
+			Watches(&metalv1.BMCSecret{}, byName(&metalv1.BMCList{}, secretIndex)).
+			Watches(&metalv1.Endpoint{}, byName(&metalv1.BMCList{}, endpointIndex), edited).
+			Complete(reconcile.AsReconciler(c, &bmcReconciler{hardware: h, created: map[string]string{}})),
+		controller(1).For(&metalv1.Endpoint{}).
+			Watches(&metalv1.BMC{}, &handler.EnqueueRequestForObject{}, edited).
+			Watches(&metalv1.Endpoint{}, kube.EnqueueIndexed(c, &metalv1.EndpointList{}, macIndex, func(o client.Object) client.ObjectKey {
+				return client.ObjectKey{Name: plainMAC(o.(*metalv1.Endpoint).Spec.MACAddress)}
+			}), edited).
+			Complete(kube.Reconciler(c, endpointConditions, endpointReconciler{c, options.MACPrefixes}.sync)),
+		controller(1).For(&metalv1.ServerReadinessRule{}).Complete(kube.Reconciler(c, ruleConditions, syncRule)),
+	)
+}
+
+func addIndexes(ctx context.Context, mgr manager.Manager) error {
+	return errors.Join(
+		index(ctx, mgr, everyIndex, func(*metalv1.Server) (string, bool) { return "", true }),
+		index(ctx, mgr, uuidIndex, func(s *metalv1.Server) (string, bool) { return strings.ToLower(s.Spec.SystemUUID), true }),
+		index(ctx, mgr, claimedByIndex, func(s *metalv1.Server) (string, bool) {
+			if ref := s.Spec.ServerClaimRef; ref != nil {
+				return ref.Namespace + "/" + ref.Name, true
+			}
+			return "", false
+		}),
+		index(ctx, mgr, bmcIndex, func(s *metalv1.Server) (string, bool) {
+			if ref := s.Spec.BMCRef; ref != nil {
+				return ref.Name, true
+			}
+			return "", false
+		}),
+		index(ctx, mgr, secretIndex, func(s *metalv1.Server) (string, bool) {
+			if bmc := s.Spec.BMC; bmc != nil {
+				return bmc.BMCSecretRef.Name, true
+			}
+			return "", false
+		}),
+		index(ctx, mgr, secretIndex, func(b *metalv1.BMC) (string, bool) { return b.Spec.BMCSecretRef.Name, true }),
+		index(ctx, mgr, endpointIndex, func(b *metalv1.BMC) (string, bool) {
+			if ref := b.Spec.EndpointRef; ref != nil {
+				return ref.Name, true
+			}
+			return "", false
+		}),
+		index(ctx, mgr, macIndex, func(e *metalv1.Endpoint) (string, bool) { return plainMAC(e.Spec.MACAddress), true }),
+	)
+}
+
+func index[T any, P kube.Object[T]](ctx context.Context, mgr manager.Manager, name string, value func(P) (string, bool)) error {
+	return mgr.GetFieldIndexer().IndexField(ctx, P(new(T)), name, func(object client.Object) []string {
+		if found, has := value(object.(P)); has {
+			return []string{found}
+		}
+		return nil
 	})
-	err = builder.ControllerManagedBy(mgr).Named("serverbinder").WithOptions(kube.Workers[reconcile.Request](1)).
-		Watches(&metalv1.Server{}, oneRound).
-		Watches(&metalv1.ServerClaim{}, oneRound).
-		Complete(binder)
-	if err != nil {
-		return err
-	}
-	err = builder.ControllerManagedBy(mgr).For(&metalv1.ServerClaim{}).WithOptions(kube.Workers[reconcile.Request](statusWorkers)).
-		Watches(&metalv1.Server{}, handler.EnqueueRequestsFromMapFunc(claimOfServer)).
-		WatchesRawSource(source.Channel(told, &handler.EnqueueRequestForObject{})).
-		Complete(reconcile.AsReconciler(c, &claimReconciler{client: c, binder: binder}))
-	if err != nil {
-		return err
-	}
-	servers := &serverReconciler{client: c, live: mgr.GetAPIReader(), binder: binder}
-	return builder.ControllerManagedBy(mgr).For(&metalv1.Server{}).WithOptions(kube.Workers[reconcile.Request](statusWorkers)).
-		Watches(&metalv1.ServerClaim{}, kube.EnqueueIndexed(c, &metalv1.ServerList{}, claimedByIndex, func(claim client.Object) client.ObjectKey {
-			return client.ObjectKey{Name: client.ObjectKeyFromObject(claim).String()}
-		})).
-		Complete(reconcile.AsReconciler(c, servers))
 }
 
 func claimOfServer(_ context.Context, server client.Object) []reconcile.Request {
@@ -78,36 +152,4 @@ func claimOfServer(_ context.Context, server client.Object) []reconcile.Request 
 		return nil
 	}
 	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}}}
-}
-
-// inventory is all servers and claims at one time.
-type inventory struct {
-	servers map[string]*metalv1.Server
-	claims  []*metalv1.ServerClaim
-}
-
-// readInventory returns objects that may be shared with a cache, and must not be edited.
-func readInventory(ctx context.Context, reader client.Reader) (inventory, error) {
-	// Claims come first, so that a live read finds no server older than an intent.
-	var claims metalv1.ServerClaimList
-	if err := reader.List(ctx, &claims, client.UnsafeDisableDeepCopy); err != nil {
-		return inventory{}, err
-	}
-	var servers metalv1.ServerList
-	if err := reader.List(ctx, &servers, client.UnsafeDisableDeepCopy); err != nil {
-		return inventory{}, err
-	}
-	all := inventory{servers: make(map[string]*metalv1.Server, len(servers.Items)), claims: kube.Pointers(claims.Items)}
-	for _, server := range kube.Pointers(servers.Items) {
-		all.servers[server.Name] = server
-	}
-	return all, nil
-}
-
-// held returns the server that the claim holds, if any.
-func (i inventory) held(claim *metalv1.ServerClaim) *metalv1.Server {
-	if ref := claim.Spec.ServerRef; ref != nil && assign.Holds(claim, i.servers[ref.Name]) {
-		return i.servers[ref.Name]
-	}
-	return nil
 }

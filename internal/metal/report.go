@@ -2,58 +2,114 @@ package metal
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal/assign"
+	"berth.dev/berth/internal/metal/lifecycle"
 	"berth.dev/berth/internal/report"
 )
 
-// Report lists the servers, and the claims of one namespace or of all.
+var ignoredOutcome = kube.Waiting("Ignored", "it has the operation ignore")
+
+// Report lists the hardware, and the claims of one namespace or of all.
 func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
+	var (
+		endpoints metalv1.EndpointList
+		bmcs      metalv1.BMCList
+		rules     metalv1.ServerReadinessRuleList
+	)
+	// Each kind is read before those that follow from it, so that a settled one implies them.
+	err := errors.Join(reader.List(ctx, &endpoints), reader.List(ctx, &bmcs), reader.List(ctx, &rules))
+	if err != nil {
+		return nil, err
+	}
 	all, err := readInventory(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	return []report.Table{serverTable(all), claimTable(all, namespace)}, nil
+	endpointTable := report.Table{Title: "Endpoints", Kind: "Endpoint", Facts: []string{"mac", "ip"}}
+	for _, endpoint := range kube.Pointers(endpoints.Items) {
+		endpointTable.Add(endpoint, endpointConditions(endpoint).Outcome(), endpoint.Spec.MACAddress, endpoint.Spec.IP)
+	}
+	bmcTable := report.Table{Title: "BMCs", Kind: "BMC", Facts: []string{"ip", "model"}}
+	enabled := map[string]bool{}
+	for _, bmc := range kube.Pointers(bmcs.Items) {
+		enabled[bmc.Name] = bmc.Status.State == metalv1.BMCEnabled
+		bmcTable.Add(bmc, unlessIgnored(bmc, bmcConditions(bmc).Outcome()), bmc.Status.IP, bmc.Status.Model)
+	}
+	ruleTable := report.Table{Title: "Readiness rules", Kind: "ServerReadinessRule"}
+	for _, rule := range kube.Pointers(rules.Items) {
+		ruleTable.Add(rule, ruleConditions(rule).Outcome())
+	}
+	return []report.Table{endpointTable, bmcTable, ruleTable, all.serverTable(enabled), all.claimTable(namespace)}, nil
 }
 
-func serverTable(all inventory) report.Table {
+func unlessIgnored(object client.Object, outcome kube.Outcome) kube.Outcome {
+	if metalv1.OperationOf(object) == metalv1.OperationIgnore {
+		return ignoredOutcome
+	}
+	return outcome
+}
+
+func (i inventory) serverTable(enabled map[string]bool) report.Table {
 	claims := map[metalv1.ObjectReference]*metalv1.ServerClaim{}
-	for _, claim := range all.claims {
+	for _, claim := range i.claims {
 		claims[referenceTo(claim).ObjectReference] = claim
 	}
-	table := report.Table{Title: "Servers", Kind: "Server", Facts: []string{"phase"}}
-	for _, server := range all.servers {
-		var claim *metalv1.ServerClaim
-		if ref := server.Spec.ServerClaimRef; ref != nil {
-			claim = claims[ref.ObjectReference]
+	table := report.Table{Title: "Servers", Kind: "Server", Facts: []string{"phase", "power"}}
+	for _, server := range i.servers {
+		outcome := serverConditions(server).Outcome()
+		// Without asking a BMC, only an inventory-only server's status can be checked.
+		if api.IsInventoryOnly(server) {
+			facts := lifecycle.Facts{Server: server}
+			if ref := server.Spec.ServerClaimRef; ref != nil {
+				facts.Claim = claims[ref.ObjectReference]
+			}
+			outcome = serverConditions(server).Confirm(lifecycle.Next(facts).Outcome)
+		} else if outcome.Reason == reasonAskingBMC || outcome.Reason == reasonBMCNotEnabled && server.Spec.BMCRef != nil && enabled[server.Spec.BMCRef.Name] {
+			outcome = kube.Unseen
 		}
-		_, expected := serverStanding(server, claim)
-		table.Add(server, serverConditions(server).Confirm(expected), string(server.Status.State))
+		table.Add(server, unlessIgnored(server, outcome), string(server.Status.State), server.Status.PowerState)
 	}
 	return table
 }
 
-func claimTable(all inventory, namespace string) report.Table {
-	// A claim that the plan gives a server has no reason to wait, and so is Pending.
+// waits holds why each claim has no server. One that the plan gives a server has no reason, and so is Pending.
+func (i inventory) waits() map[types.UID]kube.Outcome {
 	waits := map[types.UID]kube.Outcome{}
-	for _, step := range assign.Plan(all.servers, all.claims) {
+	for _, step := range assign.Plan(i.gated(), i.claims) {
 		waits[step.Claim.UID] = step.Wait
 	}
-	table := report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}
-	for _, claim := range all.claims {
+	return waits
+}
+
+func (i inventory) standingOf(claim *metalv1.ServerClaim, waits map[types.UID]kube.Outcome) kube.Outcome {
+	expected := waits[claim.UID]
+	if server := i.held(claim); server != nil && claimConditions(claim).Outcome().Reason != reasonBootNotOwned {
+		expected = boundOutcome(claim, server)
+	} else if server != nil {
+		expected.Reason = reasonBootNotOwned
+	}
+	return unlessIgnored(claim, claimConditions(claim).Confirm(expected))
+}
+
+func (i inventory) claimTable(namespace string) report.Table {
+	table, waits := report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}, i.waits()
+	for _, claim := range i.claims {
 		if namespace != "" && claim.Namespace != namespace {
 			continue
 		}
-		expected, name := waits[claim.UID], ""
-		if server := all.held(claim); server != nil {
-			expected, name = boundOutcome(server), server.Name
+		name := ""
+		if server := i.held(claim); server != nil {
+			name = server.Name
 		}
-		table.Add(claim, claimConditions(claim).Confirm(expected), string(claim.Status.Phase), name)
+		table.Add(claim, i.standingOf(claim, waits), string(claim.Status.Phase), name)
 	}
 	return table
 }

@@ -26,12 +26,14 @@ const patience = 20 * time.Minute
 
 // contender starts a controller against the hub.
 type contender struct {
-	name  string
+	name string
+	// crds is a folder of CRDs that it needs in place of berth's, if any.
+	crds  string
 	start func(*testing.B, *harness.Hub) *harness.Process
 }
 
 func berth(args ...string) contender {
-	return contender{"berth", func(b *testing.B, hub *harness.Hub) *harness.Process { return hub.Run(b, args...) }}
+	return contender{name: "berth", start: func(b *testing.B, hub *harness.Hub) *harness.Process { return hub.Run(b, args...) }}
 }
 
 // supervise ends the hub, and with it every wait, if the controller dies.
@@ -63,6 +65,12 @@ func compare(b *testing.B, contenders []contender, run func(b *testing.B, hub *h
 	for _, c := range contenders {
 		b.Run(c.name, func(b *testing.B) {
 			hub := harness.MustUp(b, b.TempDir(), "--controllers=none")
+			if c.crds != "" {
+				apply := harness.MustStart(b, harness.Berth(), "apply", "--kubeconfig", hub.Kubeconfig(), "-f", c.crds)
+				if apply.Wait() != 0 {
+					b.Fatal(&apply.Stderr)
+				}
+			}
 			run(b, hub, func() *harness.Process { return c.supervise(b, hub) })
 			b.ReportMetric(0, "ns/op")
 		})

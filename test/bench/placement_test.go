@@ -31,7 +31,7 @@ const (
 func BenchmarkPlacement(b *testing.B) {
 	contenders := []contender{berth("--controllers=placement")}
 	if *ocm != "" {
-		contenders = append(contenders, contender{"ocm", func(b *testing.B, hub *harness.Hub) *harness.Process {
+		contenders = append(contenders, contender{name: "ocm", start: func(b *testing.B, hub *harness.Hub) *harness.Process {
 			return harness.MustStart(b, *ocm, "controller", "--kubeconfig", hub.Kubeconfig(), "--namespace=default", "--listen", freeAddress(b),
 				"--disable-leader-election", "--kube-api-qps=5000", "--kube-api-burst=5000")
 		}})

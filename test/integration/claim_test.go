@@ -19,7 +19,7 @@ func (f *fixture) server(name, labels string, spec ...any) {
 apiVersion: metal.ironcore.dev/v1alpha1
 kind: Server
 metadata: {name: $ID-%s, labels: {%s}, annotations: {berth.dev/inventory-only: "true"}}
-spec: {systemUUID: %[1]s, %[3]s}`, name, labels, fmt.Sprint(spec...))
+spec: {systemUUID: $ID-%[1]s, %[3]s}`, name, labels, fmt.Sprint(spec...))
 }
 
 func claimYAML(name, spec string) string {

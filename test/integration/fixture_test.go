@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,7 +60,7 @@ func (f *fixture) tearDown() {
 	if f.hub.Ended() {
 		return
 	}
-	ctx := context.WithoutCancel(f.Context())
+	ctx := f.background()
 	for _, object := range slices.Backward(f.created) {
 		err := f.hub.Client.Delete(ctx, object)
 		if _, isNamespace := object.(*corev1.Namespace); err == nil && !isNamespace {
@@ -69,6 +71,9 @@ func (f *fixture) tearDown() {
 		}
 	}
 }
+
+// background is for cleaning up, when the test's own context has ended.
+func (f *fixture) background() context.Context { return context.WithoutCancel(f.Context()) }
 
 func (f *fixture) must(errs ...error) {
 	f.Helper()
@@ -153,7 +158,7 @@ func edit[T any, P kube.Object[T]](f *fixture, name string, change func(P)) {
 }
 
 func tryEdit[T any, P kube.Object[T]](f *fixture, name string, change func(P)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return retry.RetryOnConflict(wait.Backoff{Steps: 200, Duration: 10 * time.Millisecond, Jitter: 1}, func() error {
 		object := find[T, P](f, name)
 		return kube.Patch(f.Context(), f.hub.Client, object, func() { change(object) })
 	})

@@ -14,7 +14,9 @@ var GroupVersion = schema.GroupVersion{Group: "metal.ironcore.dev", Version: "v1
 
 // AddToScheme registers this API's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Server{}, &ServerList{}, &ServerClaim{}, &ServerClaimList{})
+	scheme.AddKnownTypes(GroupVersion, &Server{}, &ServerList{}, &ServerClaim{}, &ServerClaimList{},
+		&ServerBootConfiguration{}, &ServerBootConfigurationList{}, &ServerReadinessRule{}, &ServerReadinessRuleList{},
+		&BMC{}, &BMCList{}, &BMCSecret{}, &BMCSecretList{}, &Endpoint{}, &EndpointList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 // +kubebuilder:resource:scope=Cluster,shortName=srv
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name="Power",type=string,JSONPath=`.status.powerState`
 // +kubebuilder:printcolumn:name="Claim-Namespace",type=string,JSONPath=`.spec.serverClaimRef.namespace`
 // +kubebuilder:printcolumn:name="Claim",type=string,JSONPath=`.spec.serverClaimRef.name`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -62,7 +63,7 @@ type ServerSpec struct {
 	IndicatorLED string `json:"indicatorLED,omitempty"`
 	// The devices to boot from.
 	BootOrder []BootDevice `json:"bootOrder,omitempty"`
-	// The wanted power state: On or Off.
+	// Has no effect: the claim says whether the machine is on.
 	Power Power `json:"power,omitempty"`
 }
 
@@ -77,12 +78,16 @@ type BMCAccess struct {
 
 // Protocol says how to talk to a BMC.
 type Protocol struct {
-	// The protocol, such as Redfish.
+	// Redfish. RedfishLocal and RedfishWithRegistryPatch are the same, but default to http.
 	Name string `json:"name"`
 	// The TCP port.
 	Port int32 `json:"port"`
-	// Either https or http.
+	// Either https, the default, or http, which sends the password unencrypted.
 	Scheme string `json:"scheme,omitempty"`
+	// The PEM certificates that the BMC's is checked against, in place of the system's. Added by berth.
+	CABundle string `json:"caBundle,omitempty"`
+	// Accepts any certificate. Added by berth.
+	InsecureSkipVerify bool `json:"insecureSkipVerify,omitempty"`
 }
 
 // ObjectReference names a namespaced object.
@@ -160,11 +165,12 @@ const (
 	ServerAvailable ServerState = "Available"
 	ServerReserved  ServerState = "Reserved"
 	ServerReleased  ServerState = "Released"
+	ServerParked    ServerState = "Parked"
 )
 
 // ServerStatus is the machine's state and hardware.
 type ServerStatus struct {
-	// Initial, Available, Reserved or Released.
+	// Initial, Available, Reserved, Released or Parked.
 	State ServerState `json:"state,omitempty"`
 	// The power state that the BMC last reported.
 	PowerState string `json:"powerState,omitempty"`
@@ -188,7 +194,7 @@ type ServerStatus struct {
 	Storages []Storage `json:"storages,omitempty"`
 	// The network ports.
 	NetworkInterfaces []NetworkInterface `json:"networkInterfaces,omitempty"`
-	// Ready, Stalled and Unsupported.
+	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff and SettingsApplied, and any that other programs add.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

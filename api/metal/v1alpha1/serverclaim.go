@@ -38,6 +38,7 @@ type ServerClaimList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.serverSelector) || !has(oldSelf.serverSelector)",message="serverSelector is required once set: keep it, or make a new claim"
 type ServerClaimSpec struct {
 	// The wanted power state: "On" or "Off", quoted in YAML.
+	// +kubebuilder:validation:XValidation:rule="self in ['On', 'Off']",message="power must be \"On\" or \"Off\", in quotes"
 	Power Power `json:"power"`
 	// The operating system image to boot.
 	Image string `json:"image"`
@@ -47,6 +48,7 @@ type ServerClaimSpec struct {
 	ServerRef *corev1.LocalObjectReference `json:"serverRef,omitempty"`
 	// The labels that the server must have, also when serverRef names it.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="serverSelector is immutable: make a new claim to select other servers"
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator == 'In' || e.operator == 'NotIn' || e.operator == 'Exists' || e.operator == 'DoesNotExist')",message="set each operator to In, NotIn, Exists or DoesNotExist"
 	ServerSelector *metav1.LabelSelector `json:"serverSelector,omitempty"`
 	// The server taints that this claim accepts.
 	Tolerations []Toleration `json:"tolerations,omitempty"`

@@ -15,7 +15,7 @@ import (
 // Obstacle is what keeps a claim from a server, in the words of "3 tainted".
 type Obstacle string
 
-// The obstacles, in the order in which they are looked for.
+// The obstacles.
 const (
 	NoObstacle Obstacle = ""
 	Mismatched Obstacle = "other labels"
@@ -24,10 +24,14 @@ const (
 	Reserved   Obstacle = "reserved"
 	Cordoned   Obstacle = "cordoned"
 	Tainted    Obstacle = "tainted"
+	Kept       Obstacle = "kept for other namespaces"
+	Parked     Obstacle = "parked"
+	Ignored    Obstacle = "ignored"
+	Running    Obstacle = "powered on"
 	NotReady   Obstacle = "not ready"
 )
 
-var obstacles = []Obstacle{Reserved, Released, Tainted, Cordoned, NotReady, Deleting}
+var obstacles = []Obstacle{Reserved, Released, Tainted, Cordoned, Kept, Parked, Ignored, Running, NotReady, Deleting}
 
 // obstacle looks at everything but the server's labels.
 func obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
@@ -38,14 +42,28 @@ func obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
 		return Released
 	case server.Spec.ServerClaimRef != nil:
 		return Reserved
+	case !admits(server, claim.Namespace):
+		return Kept
+	case server.IsParked() || metalv1.OperationOf(server) == metalv1.OperationPark:
+		return Parked
+	case metalv1.OperationOf(server) == metalv1.OperationIgnore:
+		return Ignored
 	case server.Spec.Unclaimable:
 		return Cordoned
 	case untolerated(claim, server) != nil:
 		return Tainted
-	case !isAvailable(server):
-		return NotReady
+	case isAvailable(server):
+		return NoObstacle
+	case server.Status.PowerState == string(metalv1.PowerOn):
+		return Running
 	}
-	return NoObstacle
+	return NotReady
+}
+
+// admits takes an empty list to mean no namespace, so that a slip does not open the server to all.
+func admits(server *metalv1.Server, namespace string) bool {
+	list, kept := server.Annotations[metalv1.NamespacesAnnotation]
+	return !kept || slices.Contains(strings.Fields(strings.ReplaceAll(list, ",", " ")), namespace)
 }
 
 func isAvailable(server *metalv1.Server) bool {

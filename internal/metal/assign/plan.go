@@ -66,7 +66,7 @@ func unfinished(claims []*metalv1.ServerClaim, servers map[string]*metalv1.Serve
 	for _, claim := range claims {
 		_, intends := IntentOf(claim)
 		done := !intends && claim.Spec.ServerRef != nil && Holds(claim, servers[claim.Spec.ServerRef.Name])
-		if !done && claim.DeletionTimestamp == nil {
+		if !done && claim.DeletionTimestamp == nil && metalv1.OperationOf(claim) != metalv1.OperationIgnore {
 			steps = append(steps, Step{Claim: claim})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
@@ -20,6 +21,8 @@ type pool struct {
 	byLabel map[label][]*metalv1.Server
 	taken   map[*metalv1.Server]bool
 	demands map[string]*demand
+	// byNamespace is set if any server is kept for certain namespaces.
+	byNamespace bool
 }
 
 type label struct{ key, value string }
@@ -40,6 +43,7 @@ func newPool(servers map[string]*metalv1.Server) *pool {
 		demands: map[string]*demand{},
 	}
 	for _, server := range p.servers {
+		p.byNamespace = p.byNamespace || metav1.HasAnnotation(server.ObjectMeta, metalv1.NamespacesAnnotation)
 		for key, value := range server.Labels {
 			p.byLabel[label{key, value}] = append(p.byLabel[label{key, value}], server)
 		}
@@ -56,6 +60,9 @@ func (p *pool) obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obst
 
 func (p *pool) demandOf(claim *metalv1.ServerClaim, selector labels.Selector) *demand {
 	key := fmt.Sprintf("%s %q", selector, claim.Spec.Tolerations)
+	if p.byNamespace {
+		key += claim.Namespace
+	}
 	if p.demands[key] == nil {
 		d := &demand{}
 		for _, server := range p.shortlist(selector) {

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/report"
+)
+
+func simCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bmc",
+		Short: "Serve simulated Redfish BMCs on loopback",
+		Long: `Serve simulated Redfish BMCs, each on a loopback port of its own, until Ctrl-C.
+Standard output gets the manifests that describe them to berth.
+
+On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault.`,
+		Example: `  berth sim bmc --count 3 > bmcs.yaml
+  berth apply -f bmcs.yaml   # in another terminal`,
+		Args: noArgs,
+	}
+	var fleet sim.Fleet
+	flags := cmd.Flags()
+	flags.IntVar(&fleet.Count, "count", 1, "how many BMCs")
+	flags.IntVar(&fleet.Systems, "systems", 1, "how many machines each has")
+	flags.IntVar(&fleet.FirstPort, "port", 0, "the first BMC's port, which the others follow (default any free ones)")
+	flags.BoolVar(&fleet.PlainHTTP, "http", false, "serve plain HTTP instead of HTTPS")
+	flags.StringVar(&fleet.Name, "name", "sim", "what the BMCs' names begin with")
+	flags.StringVar(&fleet.Username, "username", "admin", "the user name that they accept")
+	flags.StringVar(&fleet.Password, "password", "simulated", "the password that they accept")
+	flags.StringVar(&fleet.Vendor, "vendor", "berth", `the manufacturer; "Dell Inc.", HPE, Lenovo and Supermicro behave as theirs do`)
+	flags.BoolVar(&fleet.Running, "running", false, "start with the machines on")
+	flags.DurationVar(&fleet.PowerDelay, "power-delay", time.Second, "how long powering on and shutting down take")
+	fault := flags.String("fault", string(sim.NoFault), fmt.Sprint("the fault to start with, one of ", sim.Faults))
+	quirks := flags.StringSlice("quirks", nil, fmt.Sprint("any of ", sim.Quirks))
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for _, quirk := range *quirks {
+			if fleet.Quirks = append(fleet.Quirks, sim.Quirk(quirk)); !slices.Contains(sim.Quirks, sim.Quirk(quirk)) {
+				return fmt.Errorf("--quirks cannot hold %q: give any of %v", quirk, sim.Quirks)
+			}
+		}
+		if !slices.Contains(sim.Faults, sim.Fault(*fault)) {
+			return fmt.Errorf("--fault cannot be %q: give one of %v", *fault, sim.Faults)
+		}
+		if fleet.Count < 1 || fleet.Count > 1<<16 || fleet.Systems < 1 {
+			return errors.New("--count and --systems must be at least 1, and there must be a port for each BMC")
+		}
+		if faults := validation.IsDNS1123Label(fleet.Name); len(faults) > 0 || fleet.PowerDelay < 0 {
+			return errors.New("--name must be lower-case letters, digits and hyphens, and --power-delay cannot be negative")
+		}
+		bmcs, err := fleet.Serve(cmd.Context())
+		if err != nil {
+			return fmt.Errorf("%w; choose another --port, or a lower --count", err)
+		}
+		objects := []client.Object{fleet.Secret()}
+		for _, bmc := range bmcs {
+			bmc.SetFault(sim.Fault(*fault))
+			objects = append(objects, bmc.Object)
+		}
+		if err := printManifests(cmd.OutOrStdout(), objects); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "Serving %s, the first at %s. Ctrl-C stops them.\n", report.Count(len(bmcs), "simulated BMC"), bmcs[0].URL)
+		<-cmd.Context().Done()
+		return nil
+	}
+	parent := &cobra.Command{Use: "sim", Short: "Simulate hardware", Args: noArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	parent.AddCommand(cmd)
+	return parent
+}
+
+func printManifests(w io.Writer, objects []client.Object) error {
+	for _, object := range objects {
+		content, err := yaml.Marshal(object)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(w, "---\n%s", content); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package lifecycle
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+)
+
+const (
+	// ruleTaintsAnnotation lists the keys of the taints that rules call for, so that they go when their rule does.
+	ruleTaintsAnnotation = "berth.dev/readiness-taints"
+	bootstrapPrefix      = "readiness.metal.ironcore.dev/bootstrap-completed-"
+	// longestRuleName is what fits into an annotation's name after that prefix.
+	longestRuleName = 43
+)
+
+// Rule is a readiness rule with its selector compiled.
+type Rule struct {
+	*metalv1.ServerReadinessRule
+
+	selector labels.Selector
+}
+
+// CompileRules leaves out rules that are being deleted or have an invalid selector.
+func CompileRules(objects []*metalv1.ServerReadinessRule) (rules []Rule) {
+	for _, object := range objects {
+		if selector, err := metav1.LabelSelectorAsSelector(&object.Spec.ServerSelector); err == nil && object.DeletionTimestamp == nil {
+			rules = append(rules, Rule{object, selector})
+		}
+	}
+	return rules
+}
+
+func (r Rule) bootstrapAnnotation() string {
+	if len(r.Name) <= longestRuleName {
+		return bootstrapPrefix + r.Name
+	}
+	return fmt.Sprintf("%s%.34s-%.4x", bootstrapPrefix, r.Name, sha256.Sum256([]byte(r.Name)))
+}
+
+// ApplyRules edits the server's taints and annotations.
+func ApplyRules(rules []Rule, server *metalv1.Server) {
+	lapsed := strings.Fields(server.Annotations[ruleTaintsAnnotation])
+	var wanted []metalv1.Taint
+	for _, rule := range rules {
+		if !rule.selector.Matches(labels.Set(server.Labels)) || metav1.HasAnnotation(server.ObjectMeta, rule.bootstrapAnnotation()) {
+			continue
+		}
+		if slices.ContainsFunc(rule.Spec.Conditions, func(c metalv1.RequiredCondition) bool {
+			return !meta.IsStatusConditionPresentAndEqual(server.Status.Conditions, c.Type, c.RequiredStatus)
+		}) {
+			wanted = append(wanted, rule.Spec.Taint)
+			continue
+		}
+		lapsed = append(lapsed, rule.Spec.Taint.Key)
+		if rule.Spec.EnforcementMode == metalv1.BootstrapOnly {
+			metav1.SetMetaDataAnnotation(&server.ObjectMeta, rule.bootstrapAnnotation(), "true")
+		}
+	}
+	server.Spec.Taints = slices.DeleteFunc(server.Spec.Taints, func(t metalv1.Taint) bool {
+		return slices.Contains(lapsed, t.Key) && !slices.Contains(wanted, t)
+	})
+	var keys []string
+	for _, taint := range wanted {
+		if keys = append(keys, taint.Key); !slices.Contains(server.Spec.Taints, taint) {
+			server.Spec.Taints = append(server.Spec.Taints, taint)
+		}
+	}
+	slices.Sort(keys)
+	if delete(server.Annotations, ruleTaintsAnnotation); len(keys) > 0 {
+		metav1.SetMetaDataAnnotation(&server.ObjectMeta, ruleTaintsAnnotation, strings.Join(slices.Compact(keys), " "))
+	}
+}

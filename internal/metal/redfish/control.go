@@ -1,0 +1,197 @@
+package redfish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stmcginnis/gofish"
+)
+
+// Reset is a Redfish ResetType.
+type Reset string
+
+// The resets that berth asks for.
+const (
+	On               Reset = "On"
+	ForceOn          Reset = "ForceOn"
+	GracefulShutdown Reset = "GracefulShutdown"
+	ForceOff         Reset = "ForceOff"
+	GracefulRestart  Reset = "GracefulRestart"
+	ForceRestart     Reset = "ForceRestart"
+	PowerCycle       Reset = "PowerCycle"
+	pushPowerButton  Reset = "PushPowerButton"
+)
+
+type action struct {
+	Target  string  `json:"target"`
+	Allowed []Reset `json:"ResetType@Redfish.AllowableValues"`
+}
+
+type resetRequest struct{ ResetType Reset }
+
+// Reset changes the machine's power, with an equal reset if the BMC lacks that one.
+func (c *Connection) Reset(ctx context.Context, system *System, reset Reset) error {
+	equals := map[Reset]Reset{On: ForceOn, ForceOn: On}
+	// Lenovo lists the button, and refuses it.
+	if system.Manufacturer != "Lenovo" && system.PowerState == "On" {
+		equals[GracefulShutdown] = pushPowerButton
+	}
+	if allowed := system.Actions.Reset.Allowed; !slices.Contains(allowed, reset) && slices.Contains(allowed, equals[reset]) {
+		reset = equals[reset]
+	}
+	target := cmp.Or(system.Actions.Reset.Target, system.URI+"/Actions/ComputerSystem.Reset")
+	return c.change(ctx, func(client *gofish.APIClient) (*http.Response, error) {
+		return client.Post(target, resetRequest{reset})
+	})
+}
+
+// BootsFromNetwork reports whether the next boot, and only that, is by PXE.
+func (s *System) BootsFromNetwork() bool { return s.Boot.Enabled == "Once" && s.Boot.Target == "Pxe" }
+
+type systemChange struct {
+	Boot                    *Boot  `json:",omitempty"`
+	IndicatorLED            string `json:",omitempty"`
+	LocationIndicatorActive *bool  `json:",omitempty"`
+}
+
+// BootFromNetwork sets the next boot to PXE, in UEFI mode.
+func (c *Connection) BootFromNetwork(ctx context.Context, system *System) error {
+	boot := &Boot{Enabled: "Once", Target: "Pxe"}
+	// HPE refuses a mode that is set already, and on Dell it starts a job that upsets the boot.
+	// Supermicro forgets a mode that is left out, but its X10 boards have none and refuse it.
+	if mode := system.Boot.Mode; mode != "" && (mode != "UEFI" || system.Manufacturer == "Supermicro") {
+		boot.Mode = "UEFI"
+	}
+	return c.patch(ctx, system, systemChange{Boot: boot})
+}
+
+// Configure sets the locator light and the boot order, where they are given and differ.
+func (c *Connection) Configure(ctx context.Context, system *System, led string, bootOrder []string) error {
+	var change systemChange
+	if active := system.LocationIndicatorActive; led != "" && active != nil && *active != (led != "Off") {
+		change.LocationIndicatorActive = new(led != "Off")
+	} else if active == nil && led != system.IndicatorLED {
+		change.IndicatorLED = led
+	}
+	// A BMC keeps the devices that were not named, after those that were.
+	if known := system.Boot.Order; !slices.Equal(bootOrder, known[:min(len(bootOrder), len(known))]) {
+		change.Boot = &Boot{Order: bootOrder}
+	}
+	if change == (systemChange{}) {
+		return nil
+	}
+	err := c.patch(ctx, system, change)
+	if err == nil && led != "" {
+		system.IndicatorLED = led
+	}
+	return err
+}
+
+// patch tries the ETag as it was given, then unquoted, then not at all: there are BMCs that need each.
+func (c *Connection) patch(ctx context.Context, system *System, change systemChange) error {
+	return c.change(ctx, func(client *gofish.APIClient) (response *http.Response, err error) {
+		// Any earlier change has made the caller's ETag stale.
+		current, err := readSystem(client, system.URI)
+		if err != nil {
+			return nil, err
+		}
+		for _, tag := range slices.Compact([]string{current.ETag, strings.Trim(current.ETag, `"`), ""}) {
+			headers := map[string]string{}
+			if tag != "" {
+				headers["If-Match"] = tag
+			}
+			if response, err = client.PatchWithHeaders(system.URI, change, headers); StatusOf(err) != http.StatusPreconditionFailed {
+				break
+			}
+		}
+		return response, err
+	})
+}
+
+// change sends a request once, and follows the task that it may start.
+func (c *Connection) change(ctx context.Context, send func(*gofish.APIClient) (*http.Response, error)) error {
+	var monitor string
+	err := c.call(ctx, func(client *gofish.APIClient) error {
+		response, err := send(client)
+		if err != nil {
+			return err
+		}
+		if location, err := url.Parse(response.Header.Get("Location")); err == nil && response.StatusCode == http.StatusAccepted {
+			monitor = location.Path
+		}
+		return response.Body.Close()
+	})
+	if err != nil || monitor == "" {
+		return err
+	}
+	return c.awaitTask(ctx, monitor)
+}
+
+const (
+	taskPoll    = 200 * time.Millisecond
+	taskTimeout = time.Minute
+)
+
+type task struct {
+	TaskState, JobState string
+	Messages            []struct {
+		MessageID   string `json:"MessageId"`
+		Message     string
+		MessageArgs []string
+	}
+}
+
+func (c *Connection) awaitTask(ctx context.Context, uri string) error {
+	for deadline := time.Now().Add(taskTimeout); time.Now().Before(deadline); {
+		var t task
+		err := c.call(ctx, func(client *gofish.APIClient) (err error) {
+			// A monitor has no body once its task has succeeded, and may be gone.
+			if t, _, err = get[task](client, uri); errors.Is(err, io.EOF) || StatusOf(err) == http.StatusNotFound {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		switch state := cmp.Or(t.TaskState, t.JobState); state {
+		case "Exception", "Killed", "Cancelled":
+			return fmt.Errorf("the BMC's task ended as %s: %.200s", state, t.lastMessage())
+		case "Completed", "":
+			if uri = t.job(); uri == "" {
+				return nil
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(taskPoll):
+		}
+	}
+	return fmt.Errorf("the BMC's task did not end within %s", taskTimeout)
+}
+
+// job returns the Job that Lenovo hands a completed task over to, if there is one.
+func (t task) job() string {
+	for _, message := range t.Messages {
+		if strings.HasSuffix(message.MessageID, "OperationTransitionedToJob") && len(message.MessageArgs) > 0 {
+			return message.MessageArgs[0]
+		}
+	}
+	return ""
+}
+
+func (t task) lastMessage() string {
+	if len(t.Messages) == 0 {
+		return "it gave no reason"
+	}
+	return t.Messages[len(t.Messages)-1].Message
+}

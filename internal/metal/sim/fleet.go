@@ -1,0 +1,95 @@
+package sim
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certutil "k8s.io/client-go/util/cert"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+)
+
+const loopback = "127.0.0.1"
+
+// Served is a BMC on a loopback port, with the object that describes it to berth.
+type Served struct {
+	*BMC
+
+	Object *metalv1.BMC
+	URL    string
+}
+
+// Fleet describes several BMCs, which are named after Options.Name and share a BMCSecret of that name.
+type Fleet struct {
+	Options
+
+	Count int
+	// FirstPort is 0 for any free ports.
+	FirstPort int
+	PlainHTTP bool
+}
+
+// Secret returns the object with the BMCs' credentials.
+func (f Fleet) Secret() *metalv1.BMCSecret {
+	return &metalv1.BMCSecret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: metalv1.GroupVersion.String(), Kind: "BMCSecret"},
+		ObjectMeta: metav1.ObjectMeta{Name: f.Name},
+		StringData: map[string]string{"username": f.Username, "password": f.Password},
+	}
+}
+
+// Serve runs the BMCs until the context ends.
+func (f Fleet) Serve(ctx context.Context) ([]Served, error) {
+	protocol := metalv1.Protocol{Name: "Redfish", Scheme: "http"}
+	var config *tls.Config
+	if !f.PlainHTTP {
+		chain, key, err := certutil.GenerateSelfSignedCertKey(loopback, nil, []string{"localhost"})
+		if err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(chain, key)
+		if err != nil {
+			return nil, err
+		}
+		config, protocol.Scheme, protocol.CABundle = &tls.Config{Certificates: []tls.Certificate{pair}}, "https", string(chain)
+	}
+	served := make([]Served, f.Count)
+	for i := range served {
+		port := 0
+		if f.FirstPort != 0 {
+			port = f.FirstPort + i
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback, strconv.Itoa(port)))
+		if err != nil {
+			return nil, err
+		}
+		protocol.Port = int32(listener.Addr().(*net.TCPAddr).Port)
+		if config != nil {
+			listener = tls.NewListener(listener, config)
+		}
+		options := f.Options
+		options.Name = fmt.Sprintf("%s-%d", f.Name, i)
+		served[i] = Served{New(options), f.object(options.Name, protocol), protocol.Scheme + "://" + listener.Addr().String()}
+		server := &http.Server{Handler: served[i].BMC, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+		context.AfterFunc(ctx, func() { _ = server.Close() })
+		go func() { _ = server.Serve(listener) }()
+	}
+	return served, nil
+}
+
+func (f Fleet) object(name string, protocol metalv1.Protocol) *metalv1.BMC {
+	return &metalv1.BMC{
+		TypeMeta:   metav1.TypeMeta{APIVersion: metalv1.GroupVersion.String(), Kind: "BMC"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"berth.dev/simulated": "true"}},
+		Spec:       metalv1.BMCSpec{Access: &metalv1.EndpointSpec{IP: loopback}, BMCSecretRef: corev1.LocalObjectReference{Name: f.Name}, Protocol: protocol},
+	}
+}

@@ -1,0 +1,337 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/test/harness"
+)
+
+// firstSystem is the first Server of the first simulated BMC.
+const firstSystem = "0-system-0"
+
+// metalFixture runs a controller of its own, with a short shutdown deadline.
+func metalFixture(t *testing.T, args ...string) (*fixture, *harness.Process) {
+	f := setUp(t, bareHub)
+	// Servers that berth made are not among those that the test did.
+	t.Cleanup(func() { f.must(f.hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
+	return f, f.hub.Run(t, append([]string{"--controllers=metal", "--shutdown-grace=1s"}, args...)...)
+}
+
+func (f *fixture) simulate(count int, options sim.Options) []sim.Served {
+	f.Helper()
+	options.Name, options.Username, options.Password, options.Systems = f.id, "u", "p", max(options.Systems, 1)
+	fleet := sim.Fleet{Options: options, Count: count}
+	bmcs, err := fleet.Serve(f.Context())
+	f.must(err)
+	f.create(fleet.Secret())
+	for _, bmc := range bmcs {
+		f.create(bmc.Object.DeepCopy())
+	}
+	return bmcs
+}
+
+func (f *fixture) awaitServerReason(name, condition string) *metalv1.Server {
+	f.Helper()
+	return await(f, "$ID-"+name, func(s *metalv1.Server) error { return hasCondition(s, s.Status.Conditions, condition) })
+}
+
+func (f *fixture) awaitClaimReason(name, condition string) {
+	f.Helper()
+	await(f, name, func(c *metalv1.ServerClaim) error { return hasCondition(c, c.Status.Conditions, condition) })
+}
+
+func (f *fixture) awaitBMC(condition string) *metalv1.BMC {
+	f.Helper()
+	return await(f, "$ID-0", func(b *metalv1.BMC) error { return hasCondition(b, b.Status.Conditions, condition) })
+}
+
+// boot plays the boot provider, and waits until the claim's server runs.
+func (f *fixture) boot(claim string) {
+	f.Helper()
+	f.awaitClaimReason(claim, "Ready=False/WaitingForBootConfiguration")
+	boot := find[metalv1.ServerBootConfiguration](f, claim)
+	f.must(equal("state", boot.Status.State, metalv1.BootPending), equal("image", boot.Spec.Image, "os"))
+	f.must(kube.UpdateStatus(f.Context(), f.hub.Client, boot, func() { boot.Status.State = metalv1.BootReady }))
+	f.awaitClaimReason(claim, "Ready=True/Bound")
+}
+
+func (f *fixture) operate(operation metalv1.Operation) {
+	f.Helper()
+	edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) {
+		metav1.SetMetaDataAnnotation(&s.ObjectMeta, metalv1.OperationAnnotation, string(operation))
+	})
+	await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return equal("operation", metalv1.OperationOf(s), "") })
+}
+
+func history(bmc sim.Served) string { return strings.Join(bmc.State().Machines[0].History, ", ") }
+
+const booted = "On, boot Pxe UEFI"
+
+func TestServerLifeWithABMC(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{})[0]
+	server := f.awaitServerReason(firstSystem, "Ready=True/Available")
+	f.must(equal("inventory", fmt.Sprintln(server.Status.PowerState, server.Status.TotalSystemMemory, server.Status.Processors[0].TotalCores,
+		server.Status.Storages[0].Drives[0].MediaType, server.Status.Storages[0].Volumes[0].RAIDType, server.Labels), "Off 64Gi 16 SSD RAID0 map[berth.dev/simulated:true]\n"))
+
+	f.claim("web", "")
+	f.awaitBound("web", firstSystem)
+	f.awaitClaimReason("web", "Ready=False/WaitingForBootConfiguration")
+	f.must(equal("before the provider", history(bmc), ""))
+	f.boot("web")
+	f.must(equal("after it", history(bmc), booted))
+
+	edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Image = "newer" })
+	await(f, "web", func(b *metalv1.ServerBootConfiguration) error { return equal("image", b.Spec.Image, "newer") })
+	edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) { s.Spec.IndicatorLED = "Blinking" })
+	await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return equal("light", s.Status.IndicatorLED, "Blinking") })
+	edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Power = metalv1.PowerOff })
+	f.awaitClaimReason("web", "Ready=True/Bound")
+	f.must(equal("off", history(bmc), booted+", GracefulShutdown"), equal("logins", bmc.State().Logins, 1))
+
+	remove[metalv1.ServerClaim](f, "web")
+	awaitGone[metalv1.ServerBootConfiguration](f, "web")
+	f.must(equal("bootConfigurationRef", f.awaitServer(firstSystem, metalv1.ServerAvailable).Spec.BootConfigurationRef, nil))
+}
+
+func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
+	f, controller := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{})[0]
+	f.claim("web", "")
+	f.boot("web")
+
+	// The claim is swapped while nothing watches, and the host then refuses to stop.
+	controller.Stop(syscall.SIGKILL)
+	edit(f, "web", func(c *metalv1.ServerClaim) { c.Finalizers = nil })
+	remove[metalv1.ServerClaim](f, "web")
+	f.claim("web", "")
+	bmc.SetFault(sim.ServerError)
+	f.hub.Run(t, "--controllers=metal", "--shutdown-grace=1s")
+	f.awaitBMC("Ready=False/InternalServerError")
+	f.awaitServerReason(firstSystem, "Ready=False/BMCNotEnabled")
+	f.awaitWaiting("web", "NoServerFree", "1 reserved")
+
+	bmc.SetFault(sim.IgnoreShutdown)
+	f.awaitBound("web", firstSystem)
+	f.must(equal("history", history(bmc), booted+", GracefulShutdown, ForceOff"))
+	confirmation := meta.FindStatusCondition(find[metalv1.Server](f, "$ID-"+firstSystem).Status.Conditions, "WaitingForPowerOff")
+	f.must(equal("reason", confirmation.Reason, "PowerOffConfirmed"))
+}
+
+func TestRunningHostIsLeftRunning(t *testing.T) {
+	f, controller := metalFixture(t)
+	bmcs := f.simulate(2, sim.Options{Running: true})
+	f.awaitServerReason(firstSystem, "Ready=False/FoundRunning")
+	f.awaitServerReason("1-system-0", "Ready=False/FoundRunning")
+	f.claim("web", "")
+	f.awaitWaiting("web", "NoServerFree", "2 match: 2 powered on")
+	f.must(contains(squeeze(f.berth("explain", "scl/web", "-n", f.id).succeeded(t)), "is Waiting (NoServerFree)", firstSystem+" is powered on"))
+
+	f.operate(metalv1.OperationForceOff)
+	f.boot("web")
+	controller.Stop(syscall.SIGKILL)
+	f.hub.Run(t, "--controllers=metal")
+	// A light that is set shows that the new process has been through each server.
+	for _, name := range []string{firstSystem, "1-system-0"} {
+		edit(f, "$ID-"+name, func(s *metalv1.Server) { s.Spec.IndicatorLED = "Lit" })
+		f.awaitServerReason(name, "SettingsApplied=True/Applied")
+	}
+	f.must(equal("the claimed host", history(bmcs[0]), "ForceOff, "+booted), equal("the other", history(bmcs[1]), ""))
+}
+
+func TestOperationsAndParking(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{})[0]
+	f.claim("web", "")
+	f.boot("web")
+	f.operate(metalv1.OperationHardRestart)
+	restarted := booted + ", ForceRestart, boot Hdd UEFI"
+	f.eventually(func() error { return equal("history", history(bmc), restarted) })
+
+	f.operate(metalv1.OperationPark)
+	f.awaitServer(firstSystem, metalv1.ServerParked)
+	f.awaitClaimReason("web", "Ready=False/Parked")
+	f.operate(metalv1.OperationForceOn)
+	f.operate("dance")
+	f.eventually(func() error {
+		var events eventsv1.EventList
+		f.must(f.hub.Client.List(f.Context(), &events))
+		return equal("warned", slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool {
+			return e.Reason == "UnsupportedOperation" && e.Regarding.Name == f.id+"-"+firstSystem && strings.Contains(e.Note, "dance")
+		}), true)
+	})
+	f.operate(metalv1.OperationUnpark)
+	f.awaitClaimReason("web", "Ready=True/Bound")
+	f.must(equal("history", history(bmc), restarted+", GracefulShutdown, "+booted))
+
+	edit(f, "$ID-0", func(b *metalv1.BMC) {
+		b.Annotations = map[string]string{metalv1.OperationAnnotation: string(metalv1.OperationRestartBMC)}
+	})
+	f.awaitBMC("Reset=False/ResetComplete")
+	f.must(equal("restarts", bmc.State().Restarts, 1))
+}
+
+func TestDiscoveryNamesSystemsStably(t *testing.T) {
+	f, _ := metalFixture(t)
+	f.simulate(1, sim.Options{Systems: 3, Quirks: []sim.Quirk{sim.Reversed, sim.GPUBaseboard, sim.NoUUID}})
+	f.awaitBMC("Ready=True/Connected")
+	ids := map[string]bool{}
+	for i := range 3 {
+		server := f.awaitServerReason(fmt.Sprint("0-system-", i), "Ready=True/Available")
+		ids[server.Spec.SystemUUID] = true
+		f.must(equal("URI", server.Spec.SystemURI, fmt.Sprint("/redfish/v1/Systems/", i+1)))
+	}
+	f.must(equal("UUIDs", len(ids), 3), equal("the baseboard", find[metalv1.Server](f, "$ID-0-system-3"), nil))
+}
+
+func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{Systems: 2})[0]
+	f.awaitServer("0-system-1", metalv1.ServerAvailable)
+	f.claim("web", "serverRef: {name: $ID-"+firstSystem+"}")
+	f.boot("web")
+	remove[metalv1.BMC](f, "$ID-0")
+	awaitGone[metalv1.BMC](f, "$ID-0")
+	awaitGone[metalv1.Server](f, "$ID-0-system-1")
+	f.awaitClaimReason("web", "Ready=False/BMCNotFound")
+	f.awaitBound("web", firstSystem)
+
+	f.create(bmc.Object.DeepCopy())
+	f.awaitClaimReason("web", "Ready=True/Bound")
+	f.awaitServer("0-system-1", metalv1.ServerAvailable)
+	f.must(equal("history", history(bmc), booted), equal("a second Server for it", find[metalv1.Server](f, "$ID-0-system-2"), nil))
+}
+
+func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
+	bmcs, err := sim.Fleet{Options: sim.Options{Name: "e", Username: "u", Password: "rotated", Systems: 1}, Count: 1}.Serve(t.Context())
+	harness.Must(t, err)
+	prefixes := writeFile(t, "prefixes.yaml", fmt.Sprintf(`macPrefixes: [{macPrefix: "23AB", manufacturer: any, type: bmc, protocol: Redfish, port: %d,
+  insecureSkipVerify: true, defaultCredentials: [{username: u, password: factory}]}]`, bmcs[0].Object.Spec.Protocol.Port))
+	f, _ := metalFixture(t, "--mac-prefixes-file", prefixes)
+	const endpoint = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Endpoint, metadata: {name: $ID-%d}, spec: {ip: 127.0.0.1, macAddress: "23:ab:00:00:00:01"}}`
+	f.apply(endpoint, 0)
+	f.awaitBMC("Ready=False/AuthenticationFailed")
+	edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("rotated") })
+	f.awaitServer(firstSystem, metalv1.ServerAvailable)
+
+	remove[metalv1.Endpoint](f, "$ID-0")
+	awaitGone[metalv1.BMC](f, "$ID-0")
+	f.apply(endpoint, 0)
+	bmc := f.awaitBMC("Ready=True/Connected")
+	f.created = append(f.created, bmc, find[metalv1.BMCSecret](f, "$ID-0"))
+	f.apply(endpoint, 1)
+	await(f, "$ID-1", func(e *metalv1.Endpoint) error {
+		return hasCondition(e, e.Status.Conditions, "Stalled=True/DuplicateMACAddress")
+	})
+	f.must(contains(fmt.Sprint(tryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.EndpointRef.Name = "other" })), "endpointRef is immutable"),
+		contains(fmt.Sprint(tryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.Access = &metalv1.EndpointSpec{} })), "exactly one of"))
+	edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Immutable = new(true) })
+	f.must(contains(fmt.Sprint(tryEdit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("x") })), "is immutable"))
+}
+
+func TestHangingBMCsHoldUpNoOther(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmcs := f.simulate(21, sim.Options{})
+	for i := range bmcs {
+		f.awaitServer(fmt.Sprint(i, "-system-0"), metalv1.ServerAvailable)
+	}
+	for i, bmc := range bmcs[1:] {
+		bmc.SetFault(sim.Hang)
+		f.claim(fmt.Sprint("stuck-", i), fmt.Sprintf("serverRef: {name: $ID-%d-system-0}", i+1))
+		f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
+	}
+	f.claim("web", "")
+	f.boot("web")
+	// Had the others been waited for, they would have timed out by now, and would give that as their reason.
+	f.awaitClaimReason("stuck-19", "Ready=False/AskingBMC")
+}
+
+func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{})[0]
+	f.awaitServerReason(firstSystem, "Ready=True/Available")
+	// It is turned on while berth's next look at it is held up.
+	bmc.SetFault(sim.Hang)
+	f.claim("web", "")
+	f.awaitClaimReason("web", "Ready=False/AskingBMC")
+	bmc.PressPower(0)
+	bmc.SetFault(sim.NoFault)
+	f.awaitClaimReason("web", "Ready=False/FoundRunning")
+	f.operate(metalv1.OperationForceOff)
+	f.boot("web")
+	f.must(equal("history", history(bmc), "boot Hdd Legacy, ForceOff, "+booted))
+}
+
+func TestSecondServerForAMachineAndRestoredOnesAreLeftAlone(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{Running: true})[0]
+	original := f.awaitServerReason(firstSystem, "Ready=False/FoundRunning")
+	const server = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-%s}, spec: {systemUUID: %s, bmcRef: {name: $ID-0}, %s}}`
+	f.apply(server, "0-copy", original.Spec.SystemUUID, "")
+	f.must(equal("power", f.awaitServerReason("0-copy", "Stalled=True/DuplicateUUID").Status.PowerState, "Unknown"))
+
+	f.apply(server, "restored", original.Spec.SystemUUID, "serverClaimRef: {namespace: $ID, name: web, uid: from-another-hub}")
+	f.awaitServerReason("restored", "Ready=False/UnknownClaim")
+	f.awaitServerReason(firstSystem, "Stalled=True/DuplicateUUID")
+	f.must(equal("history", history(bmc), ""))
+}
+
+func TestReadinessRules(t *testing.T) {
+	for mode, returns := range map[string]bool{"Continuous": true, "BootstrapOnly": false} {
+		t.Run(mode, func(t *testing.T) {
+			f := setUp(t, fullHub)
+			f.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerReadinessRule, metadata: {name: $ID}, spec: {serverSelector: {},
+				enforcementMode: %s, conditions: [{type: BurntIn, requiredStatus: "True"}], taint: {key: new}}}`, mode)
+			await(f, "$ID", func(r *metalv1.ServerReadinessRule) error {
+				return hasCondition(r, r.Status.Conditions, "Ready=True/InForce")
+			})
+			f.claim("web", "")
+			f.server("a", "")
+			f.awaitWaiting("web", "NoServerFree", "1 tainted")
+			expect := func(burntIn, tainted bool) {
+				t.Helper()
+				await(f, "$ID-a", func(s *metalv1.Server) error {
+					return kube.UpdateStatus(f.Context(), f.hub.Client, s, func() { kube.ConditionsOf(s, &s.Status.Conditions).Set("BurntIn", burntIn, "Test", "") })
+				})
+				// An edit that the status must follow shows that the condition has been seen.
+				edit(f, "$ID-a", func(s *metalv1.Server) { s.Spec.SystemUUID += "x" })
+				await(f, "$ID-a", func(s *metalv1.Server) error {
+					return errors.Join(equal("tainted", len(s.Spec.Taints) > 0, tainted), hasCondition(s, s.Status.Conditions, "Ready=True/Reserved"))
+				})
+			}
+			expect(true, false)
+			f.awaitBound("web", "a")
+			expect(false, returns)
+			f.must(contains(fmt.Sprint(tryEdit(f, "$ID", func(r *metalv1.ServerReadinessRule) { r.Spec.Taint.Key = "other" })), "immutable"))
+			remove[metalv1.ServerReadinessRule](f, "$ID")
+			expect(false, false)
+		})
+	}
+}
+
+func TestServerKeptForANamespace(t *testing.T) {
+	f := setUp(t, fullHub)
+	keepFor := func(namespaces string) {
+		edit(f, "$ID-a", func(s *metalv1.Server) { s.Annotations[metalv1.NamespacesAnnotation] = f.expand(namespaces) })
+	}
+	f.server("a", "")
+	keepFor("other")
+	f.awaitServer("a", metalv1.ServerAvailable)
+	f.claim("web", "serverRef: {name: $ID-a}")
+	f.awaitWaiting("web", "ServerNotFree", "kept for other namespaces")
+	keepFor("other, $ID")
+	f.awaitBound("web", "a")
+	f.must(contains(fmt.Sprint(f.try(claimYAML("bad", "serverSelector: {matchExpressions: [{key: k, operator: in}]}"))), "In, NotIn"))
+}

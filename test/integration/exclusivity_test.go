@@ -1,0 +1,224 @@
+package integration
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/areas"
+)
+
+// unreliable is a controller's connection. Its watches lag, its writes are held up, and after some writes it is dead.
+type unreliable struct {
+	mu         sync.Mutex
+	random     *rand.Rand
+	writesLeft int
+	kill       context.CancelFunc
+}
+
+func (u *unreliable) pause(longest time.Duration) {
+	u.mu.Lock()
+	pause := time.Duration(u.random.Int64N(int64(longest)))
+	u.mu.Unlock()
+	time.Sleep(pause)
+}
+
+type unreliableTransport struct {
+	*unreliable
+
+	next http.RoundTripper
+}
+
+func (u unreliableTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		u.mu.Lock()
+		u.writesLeft--
+		dead := u.writesLeft < 0
+		u.mu.Unlock()
+		if dead {
+			u.kill()
+			return nil, errors.New("killed")
+		}
+		// A write that is on its way lands even if its sender has died.
+		request = request.WithContext(context.WithoutCancel(request.Context()))
+		u.pause(40 * time.Millisecond)
+	}
+	response, err := u.next.RoundTrip(request)
+	if err == nil && request.URL.Query().Get("watch") == "true" {
+		response.Body = lagging{response.Body, u.unreliable}
+	}
+	return response, err
+}
+
+type lagging struct {
+	io.ReadCloser
+
+	connection *unreliable
+}
+
+func (l lagging) Read(p []byte) (int, error) {
+	n, err := l.ReadCloser.Read(p)
+	l.connection.pause(25 * time.Millisecond)
+	return n, err
+}
+
+// keepKilling runs one short-lived metal controller after another.
+func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
+	for ctx.Err() == nil {
+		life, kill := context.WithCancel(ctx)
+		connection := &unreliable{random: rand.New(rand.NewPCG(random.Uint64(), 0)), writesLeft: 1 + random.IntN(25), kill: kill}
+		config := rest.CopyConfig(f.hub.Config)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return unreliableTransport{connection, next} })
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			f.Error(err)
+			return
+		}
+		if mgr, err := areas.NewManager(life, config, areas.Options{Controllers: areas.Selection{"metal"}, Web: listener}); err == nil {
+			_ = mgr.Start(life)
+		}
+		kill()
+		_ = listener.Close()
+	}
+}
+
+func TestNoServerOrClaimIsEverDoubleBooked(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			f := setUp(t, bareHub)
+			servers, claims := &metalv1.ServerList{}, &metalv1.ServerClaimList{}
+			f.must(f.hub.Client.List(f.Context(), servers), f.hub.Client.List(f.Context(), claims))
+			endServers, endClaims := f.record(servers), f.record(claims)
+			for i := range serverCount {
+				f.server(strconv.Itoa(i), fmt.Sprint("rack: r", i%2))
+			}
+
+			chaos, calm := context.WithCancel(f.Context())
+			var controllers sync.WaitGroup
+			for i := range uint64(2) {
+				controllers.Go(func() { f.keepKilling(chaos, rand.New(rand.NewPCG(seed, i+1))) })
+			}
+			defer controllers.Wait()
+			defer calm()
+			f.churn(rand.New(rand.NewPCG(seed, 0)))
+			f.claim("last", "")
+			// The history is worth checking only if the doomed controllers have had a part in it.
+			f.eventually(func() error {
+				var now metalv1.ServerList
+				f.must(f.hub.Client.List(f.Context(), &now))
+				return equal("a server is reserved", slices.ContainsFunc(now.Items, func(s metalv1.Server) bool { return s.Spec.ServerClaimRef != nil }), true)
+			})
+			calm()
+			controllers.Wait()
+
+			f.hub.Run(t, "--controllers=metal")
+			f.eventually(func() error { return equal("settled", f.status().Settled, true) })
+			f.server("end", "", "unclaimable: true")
+			f.claim("end", "serverRef: {name: none}")
+			checkExclusive(t, slices.Concat(endServers(f.id+"-end"), endClaims("end")))
+		})
+	}
+}
+
+const serverCount = 6
+
+// churn has more claims than servers, and reuses their names.
+func (f *fixture) churn(random *rand.Rand) {
+	defer func() {
+		for i := range serverCount {
+			edit(f, fmt.Sprint("$ID-", i), func(s *metalv1.Server) { s.Spec.Unclaimable = false })
+		}
+	}()
+	for range 150 {
+		name, server := fmt.Sprint("c", random.IntN(10)), fmt.Sprint("$ID-", random.IntN(serverCount))
+		claim := find[metalv1.ServerClaim](f, name)
+		// Edits may lose a race or meet an immutable field. That is part of the history.
+		switch choice := random.IntN(10); {
+		case choice == 0:
+			_ = tryEdit(f, server, func(s *metalv1.Server) { s.Spec.Unclaimable = !s.Spec.Unclaimable })
+		case choice == 1:
+			_ = tryEdit(f, server, func(s *metalv1.Server) { s.Labels["touched"] = fmt.Sprint(random.Int()) })
+		case claim == nil:
+			f.claim(name, []string{"", "", "serverSelector: {matchLabels: {rack: r0}}", "serverRef: {name: " + server + "}"}[random.IntN(4)])
+		case choice == 2:
+			_ = f.hub.Client.Patch(f.Context(), claim, client.RawPatch(types.MergePatchType, []byte(f.expand(`{"spec":{"serverRef":{"name":"`+server+`"}}}`))))
+		case choice < 7:
+			f.must(client.IgnoreNotFound(f.hub.Client.Delete(f.Context(), claim)))
+		}
+		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
+	}
+}
+
+// record collects a kind's events, until the returned function has seen the named object.
+func (f *fixture) record(list client.ObjectList) func(last string) []watch.Event {
+	stream := f.hub.Watch(f, list)
+	return func(last string) (events []watch.Event) {
+		defer stream.Stop()
+		for event := range stream.ResultChan() {
+			object, ok := event.Object.(client.Object)
+			if !ok {
+				f.Fatal("the watch failed:", event.Object)
+			}
+			if object.GetName() == last {
+				break
+			}
+			events = append(events, event)
+		}
+		return events
+	}
+}
+
+// checkExclusive replays both kinds' events in the order that etcd stored them.
+func checkExclusive(t *testing.T, events []watch.Event) {
+	version := func(e watch.Event) int {
+		number, _ := strconv.Atoi(e.Object.(client.Object).GetResourceVersion())
+		return number
+	}
+	slices.SortFunc(events, func(a, b watch.Event) int { return cmp.Compare(version(a), version(b)) })
+	holders, claims, reservations := map[string]types.UID{}, map[types.UID]*metalv1.ServerClaim{}, 0
+	for _, event := range events {
+		switch object := event.Object.(type) {
+		case *metalv1.ServerClaim:
+			if claims[object.UID] = object; event.Type == watch.Deleted {
+				delete(claims, object.UID)
+			} else if ref := object.Status.ClaimedServerRef; ref != nil && object.DeletionTimestamp == nil && holders[ref.Name] != object.UID {
+				t.Fatalf("at %d, claim %s is Bound to %s, which is not reserved for it", version(event), object.Name, ref.Name)
+			}
+		case *metalv1.Server:
+			before, now := holders[object.Name], cmp.Or(object.Spec.ServerClaimRef, &metalv1.ClaimReference{}).UID
+			if now == before {
+				continue
+			}
+			if lost := claims[before]; lost != nil && lost.DeletionTimestamp == nil && (lost.Spec.ServerRef == nil || lost.Spec.ServerRef.Name == object.Name) {
+				t.Fatalf("at %d, %s was taken from claim %s", version(event), object.Name, lost.Name)
+			}
+			for other, holder := range holders {
+				if now != "" && holder == now {
+					t.Fatalf("at %d, claim %s has both %s and %s", version(event), object.Spec.ServerClaimRef.Name, other, object.Name)
+				}
+			}
+			if holders[object.Name] = now; now != "" {
+				reservations++
+			}
+		}
+	}
+	if reservations == 0 {
+		t.Error("the watch showed no reservation, so nothing was checked")
+	}
+}
