@@ -30,8 +30,10 @@ func renderReference(parser *crd.Parser, kinds []kind) (map[string][]byte, error
 		page := page{schemas: parser.Schemata, types: []crd.TypeIdent{kind.ident}}
 		fmt.Fprintf(&page.text, "%s# %s\n\n`%s`, %s\n", referenceHeader, kind.Kind, kind.GroupVersion(), spec.Scope)
 		// The list grows as fields refer to more types.
-		for written := 0; len(page.types) > written; written++ {
+		written := 0
+		for written < len(page.types) {
 			errs = append(errs, page.writeType(page.types[written]))
+			written++
 		}
 		files[name] = page.text.Bytes()
 	}

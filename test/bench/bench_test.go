@@ -126,14 +126,18 @@ func awaitIdle(b *testing.B, p *harness.Process) {
 func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectList, wanted int, done func(T) bool) (await func() error) {
 	b.Helper()
 	finished := map[client.ObjectKey]bool{}
-	note := func(object runtime.Object) error {
+	note := func(object runtime.Object) {
 		key := client.ObjectKeyFromObject(object.(T))
 		if delete(finished, key); done(object.(T)) {
 			finished[key] = true
 		}
-		return nil
 	}
-	harness.Must(b, hub.Client.List(b.Context(), list), meta.EachListItem(list, note))
+	harness.Must(b, hub.Client.List(b.Context(), list))
+	listed, err := meta.ExtractList(list)
+	harness.Must(b, err)
+	for _, object := range listed {
+		note(object)
+	}
 	stream := hub.Watch(b, list)
 	return func() error {
 		defer stream.Stop()
@@ -143,7 +147,7 @@ func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectL
 				if !open || event.Type == watch.Error {
 					return fmt.Errorf("the watch ended: %v", event.Object)
 				}
-				_ = note(event.Object)
+				note(event.Object)
 			case <-hub.Done():
 				return errors.New("the hub was stopped")
 			case <-timeout:

@@ -57,9 +57,10 @@ func (f *fixture) awaitBMC(condition string) *metalv1.BMC {
 	return await(f, "$ID-0", func(b *metalv1.BMC) error { return hasCondition(b, b.Status.Conditions, condition) })
 }
 
-// boot plays the boot provider, and waits until the claim's server runs.
-func (f *fixture) boot(claim string) {
+// boot plays the boot provider, and waits until the server of the claim web runs.
+func (f *fixture) boot() {
 	f.Helper()
+	const claim = "web"
 	f.awaitClaimReason(claim, "Ready=False/WaitingForBootConfiguration")
 	boot := find[metalv1.ServerBootConfiguration](f, claim)
 	f.must(equal("state", boot.Status.State, metalv1.BootPending), equal("image", boot.Spec.Image, "os"))
@@ -90,7 +91,7 @@ func TestServerLifeWithABMC(t *testing.T) {
 	f.awaitBound("web", firstSystem)
 	f.awaitClaimReason("web", "Ready=False/WaitingForBootConfiguration")
 	f.must(equal("before the provider", history(bmc), ""))
-	f.boot("web")
+	f.boot()
 	f.must(equal("after it", history(bmc), booted))
 
 	edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Image = "newer" })
@@ -110,7 +111,7 @@ func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
 	f, controller := metalFixture(t)
 	bmc := f.simulate(1, sim.Options{})[0]
 	f.claim("web", "")
-	f.boot("web")
+	f.boot()
 
 	// The claim is swapped while nothing watches, and the host then refuses to stop.
 	controller.Stop(syscall.SIGKILL)
@@ -140,7 +141,7 @@ func TestRunningHostIsLeftRunning(t *testing.T) {
 	f.must(contains(squeeze(f.berth("explain", "scl/web", "-n", f.id).succeeded(t)), "is Waiting (NoServerFree)", firstSystem+" is powered on"))
 
 	f.operate(metalv1.OperationForceOff)
-	f.boot("web")
+	f.boot()
 	controller.Stop(syscall.SIGKILL)
 	f.hub.Run(t, "--controllers=metal")
 	// A light that is set shows that the new process has been through each server.
@@ -155,7 +156,7 @@ func TestOperationsAndParking(t *testing.T) {
 	f, _ := metalFixture(t)
 	bmc := f.simulate(1, sim.Options{})[0]
 	f.claim("web", "")
-	f.boot("web")
+	f.boot()
 	f.operate(metalv1.OperationHardRestart)
 	restarted := booted + ", ForceRestart, boot Hdd UEFI"
 	f.eventually(func() error { return equal("history", history(bmc), restarted) })
@@ -201,7 +202,7 @@ func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
 	bmc := f.simulate(1, sim.Options{Systems: 2})[0]
 	f.awaitServer("0-system-1", metalv1.ServerAvailable)
 	f.claim("web", "serverRef: {name: $ID-"+firstSystem+"}")
-	f.boot("web")
+	f.boot()
 	remove[metalv1.BMC](f, "$ID-0")
 	awaitGone[metalv1.BMC](f, "$ID-0")
 	awaitGone[metalv1.Server](f, "$ID-0-system-1")
@@ -253,7 +254,7 @@ func TestHangingBMCsHoldUpNoOther(t *testing.T) {
 		f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
 	}
 	f.claim("web", "")
-	f.boot("web")
+	f.boot()
 	// Had the others been waited for, they would have timed out by now, and would give that as their reason.
 	f.awaitClaimReason("stuck-19", "Ready=False/AskingBMC")
 }
@@ -270,7 +271,7 @@ func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
 	bmc.SetFault(sim.NoFault)
 	f.awaitClaimReason("web", "Ready=False/FoundRunning")
 	f.operate(metalv1.OperationForceOff)
-	f.boot("web")
+	f.boot()
 	f.must(equal("history", history(bmc), "boot Hdd Legacy, ForceOff, "+booted))
 }
 

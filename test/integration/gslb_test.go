@@ -31,14 +31,14 @@ func (f *fixture) service(name string) {
 	f.apply(`{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {ports: [{port: 80}]}}`, name)
 }
 
-func (f *fixture) endpoints(service, endpoints string) {
+func (f *fixture) nginxEndpoints(endpoints string) {
 	f.Helper()
 	f.apply(`
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
-metadata: {name: %s, labels: {kubernetes.io/service-name: %[1]s}}
+metadata: {name: nginx, labels: {kubernetes.io/service-name: nginx}}
 addressType: IPv4
-endpoints: [%s]`, service, endpoints)
+endpoints: [%s]`, endpoints)
 }
 
 const (
@@ -56,16 +56,16 @@ func TestEarlyGslbFollowsEndpoints(t *testing.T) {
 		})
 	}
 	f.service("nginx")
-	f.endpoints("nginx", unreadyEndpoint+","+readyEndpoint)
+	f.nginxEndpoints(unreadyEndpoint + "," + readyEndpoint)
 	f.earlyGslb("", "z.$ID.example.com")
 	gslb := expect(ohmyglbv1.NotFound, ohmyglbv1.Healthy)
 	f.must(equal("hosts", gslb.Status.ManagedHosts, []string{f.expand("z.$ID.example.com"), f.expand("www.$ID.example.com")}))
 
-	f.endpoints("nginx", unreadyEndpoint)
+	f.nginxEndpoints(unreadyEndpoint)
 	expect(ohmyglbv1.NotFound, ohmyglbv1.Unhealthy)
-	f.endpoints("nginx", "{addresses: [192.0.2.1]}")
+	f.nginxEndpoints("{addresses: [192.0.2.1]}")
 	expect(ohmyglbv1.NotFound, ohmyglbv1.Healthy)
-	f.endpoints("nginx", "")
+	f.nginxEndpoints("")
 	f.service("app")
 	expect(ohmyglbv1.Unhealthy, ohmyglbv1.Unhealthy)
 	f.apply(`{apiVersion: v1, kind: Endpoints, metadata: {name: app}, subsets: [{addresses: [{ip: 192.0.2.3}], ports: [{port: 80}]}]}`)

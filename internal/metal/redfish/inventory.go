@@ -88,7 +88,7 @@ func storages(s *schemas.ComputerSystem) (all []metalv1.Storage, err error) {
 		volumes, volumesErr := controller.Volumes()
 		for _, v := range sorted(volumes, func(v *schemas.Volume) string { return v.ODataID }) {
 			storage.Volumes = append(storage.Volumes, metalv1.Volume{
-				Name: v.Name, Capacity: size(int64(v.CapacityBytes)), State: string(v.Status.State), RAIDType: string(v.RAIDType), VolumeUsage: string(v.VolumeUsage),
+				Name: v.Name, Capacity: size(int64(v.CapacityBytes)), State: string(v.Status.State), RAIDType: string(v.RAIDType), VolumeUsage: v.VolumeUsage,
 			})
 		}
 		all, err = append(all, storage), errors.Join(err, drivesErr, volumesErr)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
 	"berth.dev/berth/internal/placement/schedule"
@@ -50,41 +51,55 @@ func drawPages(t *rapid.T) []Page {
 	return Cut("p", groups[min(1, len(groups)-1):])
 }
 
+// watcher sees each write by itself.
+type watcher struct {
+	*rapid.T
+
+	visible map[string]Page
+	staying sets.Set[string]
+}
+
+func (w watcher) pages() []Page { return slices.Collect(maps.Values(w.visible)) }
+
+func (w watcher) look() {
+	if missing := w.staying.Difference(Clusters(w.pages())); len(missing) > 0 {
+		w.Fatalf("%d clusters blinked", len(missing))
+	}
+}
+
+func (w watcher) follow(writes []Page, deletes []string) {
+	for _, page := range writes {
+		if old := w.visible[page.Name]; old.GroupIndex != page.GroupIndex && !Clusters([]Page{page}).IsSuperset(Clusters([]Page{old})) {
+			w.Fatalf("%s is relabelled while it lists clusters of another group", page.Name)
+		}
+		if w.visible[page.Name] = page; len(page.Clusters) > Size {
+			w.Fatalf("%s lists %d clusters", page.Name, len(page.Clusters))
+		}
+		w.look()
+	}
+	for _, name := range deletes {
+		delete(w.visible, name)
+		w.look()
+	}
+}
+
 // A kill is a plan that is dropped halfway, after which another starts from what was written.
 func TestNoStayingClusterIsEverAbsent(t *testing.T) {
 	property.Check(t, 200, func(t *rapid.T) {
-		visible := map[string]Page{}
+		w := watcher{T: t, visible: map[string]Page{}}
+		var wanted []Page
 		for round := range 4 {
-			stored, wanted := slices.Collect(maps.Values(visible)), drawPages(t)
-			staying := Clusters(stored).Intersection(Clusters(wanted))
-			look := func() {
-				if missing := staying.Difference(Clusters(slices.Collect(maps.Values(visible)))); len(missing) > 0 {
-					t.Fatalf("%d clusters blinked", len(missing))
-				}
-			}
-			writes, deletes := Order("p", stored, wanted)
+			wanted = drawPages(t)
+			w.staying = Clusters(w.pages()).Intersection(Clusters(wanted))
+			writes, deletes := Order("p", w.pages(), wanted)
 			if round < 3 && rapid.Bool().Draw(t, "killed") {
 				writes, deletes = writes[:rapid.IntRange(0, len(writes)).Draw(t, "written")], nil
 			}
-			for _, page := range writes {
-				if old := visible[page.Name]; old.GroupIndex != page.GroupIndex && !Clusters([]Page{page}).IsSuperset(Clusters([]Page{old})) {
-					t.Fatalf("%s is relabelled while it lists clusters of another group", page.Name)
-				}
-				if visible[page.Name] = page; len(page.Clusters) > Size {
-					t.Fatalf("%s lists %d clusters", page.Name, len(page.Clusters))
-				}
-				look()
-			}
-			for _, name := range deletes {
-				delete(visible, name)
-				look()
-			}
-			if round == 3 {
-				for _, page := range wanted {
-					if diff := cmp.Diff(page, visible[page.Name]); diff != "" || len(visible) != len(wanted) {
-						t.Fatalf("ended with %d pages for %d:\n%s", len(visible), len(wanted), diff)
-					}
-				}
+			w.follow(writes, deletes)
+		}
+		for _, page := range wanted {
+			if diff := cmp.Diff(page, w.visible[page.Name]); diff != "" || len(w.visible) != len(wanted) {
+				t.Fatalf("ended with %d pages for %d:\n%s", len(w.visible), len(wanted), diff)
 			}
 		}
 	})

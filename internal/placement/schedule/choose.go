@@ -26,8 +26,11 @@ type candidate struct {
 
 // compareRanks is upstream's order, best first, with avoided clusters last.
 func compareRanks(a, b *candidate) int {
-	if order := cmp.Or(a.avoided-b.avoided, cmp.Compare(b.total, a.total)); order != 0 {
-		return order
+	switch {
+	case a.avoided != b.avoided:
+		return a.avoided - b.avoided
+	case a.total != b.total:
+		return cmp.Compare(b.total, a.total)
 	}
 	return strings.Compare(a.Name, b.Name)
 }

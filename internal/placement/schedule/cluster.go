@@ -18,6 +18,9 @@ type addOnScores map[string]*clusterv1alpha1.AddOnPlacementScore
 type cluster struct {
 	*clusterv1.ManagedCluster
 
+	// Name and taints are copied, so that ranking a thousand clusters stays within these small structs.
+	Name        string
+	taints      []clusterv1.Taint
 	claims      labels.Set
 	cpu, memory amount
 	scores      addOnScores
@@ -34,6 +37,8 @@ type amount struct {
 func newCluster(object *clusterv1.ManagedCluster, scores addOnScores) *cluster {
 	c := &cluster{
 		ManagedCluster: object,
+		Name:           object.Name,
+		taints:         object.Spec.Taints,
 		cpu:            allocatable(object, clusterv1.ResourceCPU),
 		memory:         allocatable(object, clusterv1.ResourceMemory),
 		scores:         scores,
@@ -86,7 +91,7 @@ func differences(old, now *cluster) (changed aspect) {
 	}
 	note(aspectLabels, maps.Equal(old.Labels, now.Labels))
 	note(aspectClaims, maps.Equal(old.claims, now.claims))
-	note(aspectTaints, slices.EqualFunc(old.Spec.Taints, now.Spec.Taints, sameTaint))
+	note(aspectTaints, slices.EqualFunc(old.taints, now.taints, sameTaint))
 	note(aspectCPU, old.cpu == now.cpu)
 	note(aspectMemory, old.memory == now.memory)
 	return changed

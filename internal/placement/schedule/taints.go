@@ -62,8 +62,8 @@ type taintEffects struct {
 }
 
 func (ts tolerations) effects(c *cluster, selected bool, now time.Time) (e taintEffects) {
-	for i := range c.Spec.Taints {
-		taint := &c.Spec.Taints[i]
+	for i := range c.taints {
+		taint := &c.taints[i]
 		tolerated, until := ts.tolerate(taint, now)
 		switch {
 		case tolerated:
