@@ -8,11 +8,11 @@ build: ## Build bin/berth
 	go build -o bin/berth ./cmd/berth
 
 test: ## Unit, property and integration tests; needs only Go
-	go test -p 1 -shuffle=on -timeout 25m -run '$(RUN)' ./...
+	go test -p 1 -shuffle=on -timeout 25m -run '$(value RUN)' ./...
 
 e2e: ## Tests that use outside programs, which it installs; needs root and Debian
 	hack/e2e-packages
-	go test -tags e2e -count=1 -v -timeout 20m -run '$(RUN)' ./test/e2e
+	go test -tags e2e -count=1 -v -timeout 20m -run '$(value RUN)' ./test/e2e
 
 lint: ## golangci-lint and go vet, on tests too
 	go vet -tags e2e ./...
@@ -26,4 +26,4 @@ verify: ## Fail if make generate or go mod tidy would change a file
 	hack/verify
 
 bench: ## The figures in docs/benchmarks.md; run it on an idle machine
-	go test -p 1 -timeout 60m -run '^$$' -bench '$(RUN)' -benchtime 1x ./test/bench $(BENCHFLAGS)
+	go test -p 1 -timeout 60m -run '^$$' -bench '$(value RUN)' -benchtime 1x ./test/bench $(BENCHFLAGS)
