@@ -32,8 +32,8 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: Gslb publishes hosts through an Ingress, and reports the health
-          of the Services behind them.
+        description: 'Gslb is the first form of that of k8gb.io: it publishes hosts
+          through an Ingress, and balances them between sites.'
         properties:
           apiVersion:
             type: string
@@ -136,17 +136,71 @@ spec:
                   rule: has(self.backend) || (has(self.rules) && size(self.rules)
                     > 0)
               strategy:
-                description: How traffic is shared between sites, such as roundRobin.
+                description: roundRobin, geoip, or failover with the annotation k8gb.io/primary-geotag.
                 type: string
             required:
             - ingress
             - strategy
             type: object
           status:
-            description: GslbStatus lists the hosts, and the health of their Services.
+            description: GslbStatus lists the hosts with their answers, and the health
+              of their Services.
             properties:
+              answers:
+                description: For each host that this Gslb serves, what every site
+                  offers and what is answered.
+                items:
+                  description: Answer is what this site answers for one host, and
+                    why.
+                  properties:
+                    host:
+                      description: The host name.
+                      type: string
+                    sites:
+                      description: Every known site, by geo tag.
+                      items:
+                        description: Site is what one site offers for a host.
+                        properties:
+                          addresses:
+                            description: The site's addresses, as last known.
+                            items:
+                              type: string
+                            type: array
+                          answered:
+                            description: Whether answers hold them.
+                            type: boolean
+                          geoTag:
+                            description: The site's geo tag.
+                            type: string
+                          health:
+                            description: Healthy, Unhealthy, NotFound, NoAddress,
+                              ProbeFailed, Unreachable or Unknown.
+                            type: string
+                          heldUntil:
+                            description: When the failback delay ends, while the site
+                              waits for that.
+                            format: date-time
+                            pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                            type: string
+                          why:
+                            description: Why they do or do not, for people.
+                            type: string
+                        required:
+                        - answered
+                        - geoTag
+                        - health
+                        type: object
+                      type: array
+                    why:
+                      description: How the answer is chosen, for people.
+                      type: string
+                  required:
+                  - host
+                  - why
+                  type: object
+                type: array
               conditions:
-                description: Ready, Stalled and Unsupported.
+                description: Ready, HostsServed, Healthy, Stalled and Unsupported.
                 items:
                   properties:
                     lastTransitionTime:
@@ -186,17 +240,85 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              geoTag:
+                description: This site's geo tag.
+                type: string
+              healthyRecords:
+                additionalProperties:
+                  items:
+                    type: string
+                  type: array
+                description: By host, the addresses that answers are taken from, those
+                  of other sites included.
+                type: object
+              hosts:
+                description: The hosts, joined by commas.
+                type: string
+              loadBalancer:
+                description: LoadBalancer is where this site takes the hosts' traffic.
+                properties:
+                  exposedIps:
+                    description: The addresses.
+                    items:
+                      type: string
+                    type: array
+                type: object
               managedHosts:
                 description: The rules' hosts, in order.
                 items:
                   type: string
                 type: array
+              servers:
+                description: The Services behind each host.
+                items:
+                  description: Server is a host with its Services.
+                  properties:
+                    host:
+                      description: The host name.
+                      type: string
+                    services:
+                      description: The Services that its routes lead to.
+                      items:
+                        description: ServiceRef names a Service.
+                        properties:
+                          name:
+                            description: The Service's name.
+                            type: string
+                          namespace:
+                            description: Its namespace.
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      type: array
+                  type: object
+                type: array
               serviceHealth:
                 additionalProperties:
-                  description: Health is the state of a backend Service.
+                  description: Health is the state of a Service, or of a host at one
+                    site.
                   type: string
                 description: 'By Service name: Healthy with a ready endpoint, Unhealthy
                   without one, or NotFound.'
+                type: object
+              source:
+                description: The object that the hosts were last read from. It stays
+                  in use while resourceRef matches no single object.
+                properties:
+                  kind:
+                    description: The object's kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                required:
+                - kind
+                - name
+                - namespace
                 type: object
             type: object
         type: object

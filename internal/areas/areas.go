@@ -13,12 +13,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	legacyv1 "berth.dev/berth/api/k8gblegacy/v1beta1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/fleet"
 	"berth.dev/berth/internal/gslb"
+	"berth.dev/berth/internal/gslb/source"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal"
 	"berth.dev/berth/internal/mysql"
@@ -32,22 +36,27 @@ type area struct {
 	name string
 	// groups are the API groups whose kinds it needs.
 	groups []string
-	setup  func(context.Context, manager.Manager, Options) error
+	setup  func(context.Context, manager.Manager, *Controllers) error
 	report func(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error)
 }
 
 var all = []area{
-	{"metal", []string{metalv1.GroupVersion.Group}, func(ctx context.Context, mgr manager.Manager, o Options) error { return metal.Setup(ctx, mgr, o.Metal) }, metal.Report},
+	{"metal", []string{metalv1.GroupVersion.Group}, func(ctx context.Context, mgr manager.Manager, c *Controllers) error {
+		return metal.Setup(ctx, mgr, c.Metal)
+	}, metal.Report},
 	{"fleet", []string{clusterv1.GroupName}, plain(fleet.Setup), fleet.Report},
 	{"placement", []string{clusterv1.GroupName}, plain(placement.Setup), placement.Report},
-	{"gslb", []string{ohmyglbv1.GroupVersion.Group}, plain(gslb.Setup), gslb.Report},
+	{
+		GSLB, []string{k8gbv1.GroupVersion.Group, legacyv1.GroupVersion.Group, ohmyglbv1.GroupVersion.Group, externaldnsv1.GroupVersion.Group},
+		func(_ context.Context, mgr manager.Manager, c *Controllers) error { return c.site.Lead(mgr) }, gslb.Report,
+	},
 	{"mysql", []string{perconav1.GroupVersion.Group}, plain(mysql.Setup), mysql.Report},
 	{"rabbitmq", []string{rabbitmqv1.GroupVersion.Group}, plain(rabbitmq.Setup), rabbitmq.Report},
 }
 
 // plain adapts an area that has no settings.
-func plain(setup func(context.Context, manager.Manager) error) func(context.Context, manager.Manager, Options) error {
-	return func(ctx context.Context, mgr manager.Manager, _ Options) error { return setup(ctx, mgr) }
+func plain(setup func(context.Context, manager.Manager) error) func(context.Context, manager.Manager, *Controllers) error {
+	return func(ctx context.Context, mgr manager.Manager, _ *Controllers) error { return setup(ctx, mgr) }
 }
 
 // Explainer says why one object is as it is.
@@ -57,7 +66,13 @@ type Explainer func(context.Context, client.Reader, client.ObjectKey) (report.Pr
 var Explainers = map[schema.GroupKind]Explainer{
 	{Group: clusterv1.GroupName, Kind: "Placement"}:          placement.Explain,
 	{Group: metalv1.GroupVersion.Group, Kind: "ServerClaim"}: metal.Explain,
+	source.TodaysGslb: gslb.Explainer(source.TodaysGslb),
+	source.LegacyGslb: gslb.Explainer(source.LegacyGslb),
+	source.EarlyGslb:  gslb.Explainer(source.EarlyGslb),
 }
+
+// GSLB is the name of the controller that has the DNS server.
+const GSLB = "gslb"
 
 // Binding is a controller's name that is accepted, and selects nothing.
 const Binding = "binding"

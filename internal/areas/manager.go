@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,6 +18,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"berth.dev/berth/api/crds"
+	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal"
 	"berth.dev/berth/internal/web"
@@ -29,14 +31,72 @@ type Options struct {
 	LeaseNamespace string
 	Web            net.Listener
 	Metal          metal.Options
+	// DNS is set if gslb is among the controllers.
+	DNS *gslb.Options
 }
 
-// NewManager returns the selected controllers, ready to start.
-func NewManager(ctx context.Context, config *rest.Config, options Options) (manager.Manager, error) {
-	config = rest.CopyConfig(config)
+// Controllers is the selected areas, with the servers that run beside them whether or not this process leads.
+type Controllers struct {
+	Options
+
+	config *rest.Config
+	site   *gslb.Site
+	// only is the one manager of a process that needs no lease.
+	only manager.Manager
+}
+
+// New returns the controllers, ready to run.
+func New(ctx context.Context, config *rest.Config, options Options) (*Controllers, error) {
+	c := &Controllers{Options: options, config: rest.CopyConfig(config)}
 	// Many small writes cost both ends less over a pool of connections than over one HTTP/2 connection.
-	config.NextProtos = []string{"http/1.1"}
-	mgr, err := manager.New(config, manager.Options{
+	c.config.NextProtos = []string{"http/1.1"}
+	reader, err := kube.NewClient(c.config)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkKinds(reader.RESTMapper(), options.Controllers); err != nil {
+		return nil, err
+	}
+	if options.DNS != nil {
+		if c.site, err = gslb.NewSite(ctx, c.config, options.DNS); err != nil {
+			return nil, fmt.Errorf("set up the DNS server: %w", err)
+		}
+	}
+	if options.LeaseNamespace == "" {
+		c.only, err = c.newManager(ctx)
+	}
+	return c, err
+}
+
+// Run returns when the context ends, or a part fails.
+func (c *Controllers) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return web.Serve(ctx, c.Web, c.ready) })
+	if c.site != nil {
+		group.Go(func() error { return c.site.Start(ctx) })
+	}
+	group.Go(func() error {
+		if c.only != nil {
+			return c.only.Start(ctx)
+		}
+		// A manager cannot start twice, so each term has its own.
+		return campaign(ctx, c.config, c.LeaseNamespace, func(term context.Context) error {
+			mgr, err := c.newManager(term)
+			if err != nil {
+				return err
+			}
+			return mgr.Start(term)
+		})
+	})
+	return group.Wait()
+}
+
+func (c *Controllers) ready(ctx context.Context) bool {
+	return (c.only == nil || c.only.GetCache().WaitForCacheSync(ctx)) && (c.site == nil || c.site.Ready())
+}
+
+func (c *Controllers) newManager(ctx context.Context) (manager.Manager, error) {
+	mgr, err := manager.New(c.config, manager.Options{
 		Scheme: kube.Scheme,
 		Cache:  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
 		Client: client.Options{
@@ -44,27 +104,20 @@ func NewManager(ctx context.Context, config *rest.Config, options Options) (mana
 			// Caching Secrets would hold every password of the cluster in memory.
 			Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}},
 		},
-		Metrics:                       metricsserver.Options{BindAddress: "0"},
-		LeaderElection:                options.LeaseNamespace != "",
-		LeaderElectionID:              "berth",
-		LeaderElectionNamespace:       options.LeaseNamespace,
-		LeaderElectionReleaseOnCancel: true,
-		GracefulShutdownTimeout:       new(2 * time.Second),
+		Metrics:                 metricsserver.Options{BindAddress: "0"},
+		GracefulShutdownTimeout: new(2 * time.Second),
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := checkKinds(mgr.GetRESTMapper(), options.Controllers); err != nil {
-		return nil, err
-	}
 	for _, a := range all {
-		if slices.Contains(options.Controllers, a.name) {
-			if err := a.setup(ctx, mgr, options); err != nil {
+		if slices.Contains(c.Controllers, a.name) {
+			if err := a.setup(ctx, mgr, c); err != nil {
 				return nil, fmt.Errorf("set up the %s controller: %w", a.name, err)
 			}
 		}
 	}
-	return mgr, web.Setup(mgr, options.Web)
+	return mgr, nil
 }
 
 // checkKinds fails at once where a controller would otherwise wait for a CRD in silence.

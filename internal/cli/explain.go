@@ -76,6 +76,8 @@ func explainersOf(server *server, resource string) ([]areas.Explainer, error) {
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(cached), cached, nil)
 	// An unknown name gets the same answer as a kind with no explanation.
 	kinds, _ := mapper.KindsFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion(""))
+	// Of the groups with a Gslb, today's has the shortest name, and a migrated Gslb is in two.
+	slices.SortStableFunc(kinds, func(a, b schema.GroupVersionKind) int { return len(a.Group) - len(b.Group) })
 	var explainers []areas.Explainer
 	for _, kind := range kinds {
 		if explain := areas.Explainers[kind.GroupKind()]; explain != nil {

@@ -34,13 +34,13 @@ func runCommand() *cobra.Command {
 		}
 		logTo(cmd.ErrOrStderr(), serving.verbose)
 		hushOnStop(ctx)
-		mgr, err := areas.NewManager(ctx, server.config, options)
+		controllers, err := areas.New(ctx, server.config, options)
 		if err != nil {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "berth is running against", server.config.Host)
 		serving.print(cmd.OutOrStdout(), options)
-		if err := mgr.Start(ctx); ctx.Err() == nil {
+		if err := controllers.Run(ctx); ctx.Err() == nil {
 			return err
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/listen"
 	"berth.dev/berth/internal/metal"
 )
@@ -25,22 +27,18 @@ type serving struct {
 	flags           *pflag.FlagSet
 	shutdownGrace   time.Duration
 	macPrefixesFile string
+	dns             *gslb.Flags
 }
-
-// dnsFlags are accepted, so that one command line fits every version, and are reported as having no effect.
-var dnsFlags = []string{"geo-tag", "dns-listen", "dns-peer"}
 
 func addServingFlags(cmd *cobra.Command) *serving {
 	s := &serving{web: listen.Default("web-listen", 7480), flags: cmd.Flags()}
 	flags := s.flags
 	flags.StringSliceVar(&s.controllers, "controllers", []string{"all"}, "the controllers to run: all, none, or a `LIST` of "+strings.Join(areas.All(), ", "))
-	flags.Var(s.web, s.web.Flag, "the address for metrics and health checks")
+	flags.Var(s.web, s.web.Flag, "the address for metrics and health checks, unless $METRICS_ADDRESS has it")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "write the full log to standard error")
 	flags.DurationVar(&s.shutdownGrace, "shutdown-grace", metal.DefaultShutdownGrace, "how long a server has to shut down before it is forced off")
 	flags.StringVar(&s.macPrefixesFile, "mac-prefixes-file", "", "the `FILE` that says which Endpoints are BMCs")
-	for _, name := range dnsFlags {
-		flags.StringArray(name, nil, "has no effect: this version serves no DNS")
-	}
+	s.dns = gslb.AddFlags(flags)
 	completeWith(cmd, "controllers", append(areas.All(), "all", "none")...)
 	return s
 }
@@ -58,7 +56,17 @@ func (s *serving) open(ctx context.Context) (options areas.Options, err error) {
 			return options, fmt.Errorf("--mac-prefixes-file: %w", err)
 		}
 	}
-	options.Web, err = s.web.TCP(ctx)
+	if address := os.Getenv("METRICS_ADDRESS"); address != "" && !s.flags.Changed(s.web.Flag) {
+		if err := s.web.Set(address); err != nil {
+			return options, fmt.Errorf("METRICS_ADDRESS: %w", err)
+		}
+	}
+	if options.Web, err = s.web.TCP(ctx); err != nil || !slices.Contains(options.Controllers, areas.GSLB) {
+		return options, err
+	}
+	if options.DNS, err = s.dns.Open(os.LookupEnv); err == nil {
+		context.AfterFunc(ctx, options.DNS.Server.Close)
+	}
 	return options, err
 }
 
@@ -69,10 +77,8 @@ func (s *serving) print(w io.Writer, options areas.Options) {
 	}
 	fmt.Fprintf(w, "  controllers  %s\n", running)
 	fmt.Fprintf(w, "  metrics      http://%s/metrics\n", options.Web.Addr())
-	for _, name := range dnsFlags {
-		if s.flags.Changed(name) {
-			fmt.Fprintf(w, "  ignored      --%s, because this version serves no DNS\n", name)
-		}
+	if options.DNS != nil {
+		options.DNS.Print(w)
 	}
 	if slices.Contains(s.controllers, areas.Binding) {
 		fmt.Fprintf(w, "  ignored      the controller %s, because this version serves no ServiceBinding\n", areas.Binding)

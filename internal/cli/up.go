@@ -16,10 +16,12 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/apply"
 	"berth.dev/berth/internal/areas"
 	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/listen"
 	"berth.dev/berth/internal/manifest"
@@ -103,7 +105,11 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := areas.NewManager(ctx, config, u.options)
+	controllers, err := areas.New(ctx, config, u.options)
+	if err != nil {
+		return err
+	}
+	reader, err := kube.NewClient(config)
 	if err != nil {
 		return err
 	}
@@ -120,11 +126,12 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return mgr.Start(ctx) })
+	group.Go(func() error { return controllers.Run(ctx) })
 	group.Go(func() error {
-		tables, err := settle(ctx, mgr.GetAPIReader(), u.options.Controllers, u.out)
+		tables, err := settle(ctx, reader, u.options.Controllers, u.out)
 		u.printReport(tables, err)
 		if !u.once {
+			u.printDig(ctx, reader)
 			return nil
 		}
 		defer stop()
@@ -152,6 +159,15 @@ func (u *up) printReport(tables report.Report, err error) {
 		fmt.Fprintln(u.out, "\nCtrl-C stops berth. To go on with kubectl, in another terminal:")
 	}
 	fmt.Fprintf(u.out, "  export KUBECONFIG=%s\n", shellQuote(u.dir.Kubeconfig()))
+}
+
+func (u *up) printDig(ctx context.Context, reader client.Reader) {
+	if u.options.DNS == nil {
+		return
+	}
+	if host := gslb.SomeHost(ctx, reader); host != "" {
+		fmt.Fprintf(u.out, "To ask its DNS server:\n  %s\n", u.options.DNS.DigCommand(host))
+	}
 }
 
 func unsettled(tables report.Report) error {

@@ -1,110 +1,152 @@
-// Package gslb publishes a Gslb's hosts and follows the health of their Services.
+// Package gslb steers traffic between sites through DNS. Its engine answers in every
+// replica. The leader alone writes to the API server and to the parent zone.
 package gslb
 
 import (
 	"context"
-	"errors"
-	"maps"
+	"fmt"
+	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
-	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/gslb/engine"
+	"berth.dev/berth/internal/gslb/parent"
+	"berth.dev/berth/internal/gslb/source"
 	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
 )
 
-// serviceIndex finds the Gslbs that lead to a Service.
-const serviceIndex = "services"
+// Site is this process's part in global load balancing. It has a cache of its own, which outlives any lease.
+type Site struct {
+	options *Options
+	cluster cluster.Cluster
+	objects source.Objects
+	engine  *engine.Engine
+	metrics *collector
+}
 
-type reconciler struct{ client client.Client }
-
-// Setup adds the controller to the manager.
-func Setup(ctx context.Context, mgr manager.Manager) error {
-	r := &reconciler{mgr.GetClient()}
-	err := mgr.GetFieldIndexer().IndexField(ctx, &ohmyglbv1.Gslb{}, serviceIndex, func(gslb client.Object) []string {
-		return servicesOf(gslb.(*ohmyglbv1.Gslb).Spec.Ingress)
+// NewSite returns one that is ready to start, once the configured zones have their ZoneDelegations.
+func NewSite(ctx context.Context, config *rest.Config, options *Options) (s *Site, err error) {
+	s = &Site{options: options, engine: engine.New(options.Config, options.Server, options.board)}
+	s.metrics = newCollector(s)
+	s.cluster, err = cluster.New(config, func(o *cluster.Options) {
+		o.Scheme, o.Client.FieldOwner, o.Cache.DefaultTransform = kube.Scheme, kube.FieldOwner, cache.TransformStripManagedFields()
 	})
+	if err != nil {
+		return nil, err
+	}
+	for _, zone := range options.zones {
+		if err := retry.OnError(retry.DefaultRetry, kube.IsStale, func() error { return s.declare(ctx, zone) }); err != nil {
+			return nil, fmt.Errorf("declare the zone %s: %w", zone.LoadBalancedZone, err)
+		}
+	}
+	others, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	s.objects, err = source.Watch(ctx, s.cluster.GetCache(), others, s.engine)
+	return s, err
+}
+
+// declare leaves doFinalize as someone set it.
+func (s *Site) declare(ctx context.Context, spec k8gbv1.ZoneDelegationSpec) error {
+	zone := &k8gbv1.ZoneDelegation{Spec: spec}
+	zone.Name = parent.Zone{Name: string(spec.LoadBalancedZone)}.Hyphenated()
+	if err := s.cluster.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(zone), zone); apierrors.IsNotFound(err) {
+		return s.cluster.GetClient().Create(ctx, zone)
+	} else if err != nil {
+		return err
+	}
+	return kube.Patch(ctx, s.cluster.GetClient(), zone, func() {
+		spec.DoFinalize = zone.Spec.DoFinalize
+		zone.Spec = spec
+	})
+}
+
+// Start keeps the answers current until the context ends.
+func (s *Site) Start(ctx context.Context) error {
+	if err := metrics.Registry.Register(s.metrics); err != nil {
+		return err
+	}
+	defer metrics.Registry.Unregister(s.metrics)
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	running.Go(func() {
+		if s.cluster.GetCache().WaitForCacheSync(ctx) {
+			s.engine.Run(ctx, s.objects)
+		}
+	})
+	return s.cluster.Start(ctx)
+}
+
+// Ready reports whether the server answers. Once true, it stays so while the API server is away.
+func (s *Site) Ready() bool { return s.engine.Loaded() }
+
+// writer puts the engine's results in the API, while this process leads.
+type writer struct {
+	*Site
+
+	client client.Client
+	events *kube.Events
+}
+
+// Lead adds the controller that writes to a manager, which runs for as long as this process leads.
+func (s *Site) Lead(mgr manager.Manager) error {
+	w := &writer{Site: s, client: s.cluster.GetClient(), events: kube.NewEvents(mgr.GetClient(), "gslb")}
+	// In a rush, more writers would only take the processor from the DNS server.
+	options := kube.Workers[source.Key](kube.Writers / 2)
+	options.Reconciler = w
+	c, err := controller.NewTyped("gslb", mgr, options)
 	if err != nil {
 		return err
 	}
-	return builder.ControllerManagedBy(mgr).For(&ohmyglbv1.Gslb{}).WithOptions(kube.Workers[reconcile.Request](4)).
-		// By name, not by owner, to notice when another's Ingress makes way.
-		Watches(&networkingv1.Ingress{}, &handler.EnqueueRequestForObject{}).
-		Watches(&corev1.Service{}, r.usersOf(client.Object.GetName)).
-		Watches(&discoveryv1.EndpointSlice{}, r.usersOf(func(slice client.Object) string {
-			return slice.GetLabels()[discoveryv1.LabelServiceName]
-		})).
-		Complete(kube.Reconciler(r.client, conditions, r.sync))
+	if err := c.Watch(ctrlsource.TypedFunc[source.Key](s.subscribe)); err != nil {
+		return err
+	}
+	return mgr.Add(w.events)
 }
 
-func (r *reconciler) usersOf(service func(client.Object) string) handler.EventHandler {
-	return kube.EnqueueIndexed(r.client, &ohmyglbv1.GslbList{}, serviceIndex, func(object client.Object) client.ObjectKey {
-		return client.ObjectKey{Namespace: object.GetNamespace(), Name: service(object)}
-	})
+func (s *Site) subscribe(ctx context.Context, queue workqueue.TypedRateLimitingInterface[source.Key]) error {
+	if !s.cluster.GetCache().WaitForCacheSync(ctx) {
+		return nil
+	}
+	// A queue that has been shut down drops what it is given.
+	s.engine.Subscribe(queue.Add)
+	ingresses, err := s.objects.Read(source.Key{Kind: source.Ingress})
+	for _, ingress := range ingresses {
+		queue.Add(source.KeysOf(source.Ingress, ingress)[0])
+	}
+	return err
 }
 
-func conditions(gslb *ohmyglbv1.Gslb) kube.Conditions {
-	return kube.ConditionsOf(gslb, &gslb.Status.Conditions)
-}
-
-func (r *reconciler) sync(ctx context.Context, gslb *ohmyglbv1.Gslb) (kube.Outcome, error) {
-	health, err := observeHealth(ctx, r.client, gslb)
-	if err != nil {
-		return kube.Outcome{}, err
+// Reconcile implements reconcile.TypedReconciler.
+func (w *writer) Reconcile(ctx context.Context, key source.Key) (reconcile.Result, error) {
+	switch key.Kind {
+	case source.ZoneDelegation:
+		return kube.Result(w.syncZone(ctx, key.Name))
+	case source.Ingress:
+		return kube.Result(0, w.syncAnnotated(ctx, key))
 	}
-	gslb.Status.ServiceHealth = health
-	conditions(gslb).SetUnsupported(kube.Ignored{Fields: []string{"spec.strategy"}, Why: "berth serves no DNS"})
-
-	ingress := &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: gslb.Namespace, Name: gslb.Name}}
-	err = kube.EnsureOwned(ctx, r.client, gslb, ingress, func() {
-		kube.MergeLabels(ingress, map[string]string{"app.k8gb.io/managed-by": "gslb"})
-		kube.InheritAnnotations(ingress, gslb, func(string) bool { return true })
-		// The class is not in this API: admission or a person sets it.
-		class := ingress.Spec.IngressClassName
-		ingress.Spec = convertIngress(gslb.Spec.Ingress)
-		ingress.Spec.IngressClassName = class
-	})
-	switch {
-	case errors.Is(err, kube.ErrNotOwned):
-		return kube.Waiting("IngressNotOwned", "Ingress %s belongs to something else: delete it, or rename the Gslb", gslb.Name), nil
-	case apierrors.IsInvalid(err):
-		return kube.Invalid("InvalidIngress", "%v", err), nil
-	case err == nil:
-		gslb.Status.ManagedHosts = hostsOf(gslb.Spec.Ingress)
+	result := w.engine.Result(key)
+	if result == nil {
+		w.metrics.forget(key)
+		return reconcile.Result{}, nil
 	}
-	return healthOutcome(health), err
-}
-
-// Report lists the Gslbs of one namespace or of all.
-func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
-	var list ohmyglbv1.GslbList
-	if err := reader.List(ctx, &list, client.InNamespace(namespace)); err != nil {
-		return nil, err
-	}
-	table := report.Table{Title: "Global load balancers", Kind: "Gslb", Facts: []string{"hosts", "services"}}
-	for _, gslb := range kube.Pointers(list.Items) {
-		health, err := observeHealth(ctx, reader, gslb)
-		if err != nil {
-			return nil, err
-		}
-		outcome := conditions(gslb).Outcome()
-		if !maps.Equal(health, gslb.Status.ServiceHealth) {
-			outcome = kube.Unseen
-		}
-		var services []string
-		for _, name := range servicesOf(gslb.Spec.Ingress) {
-			services = append(services, name+"="+string(health[name]))
-		}
-		table.Add(gslb, outcome, report.Some(hostsOf(gslb.Spec.Ingress)), report.Some(services))
-	}
-	return []report.Table{table}, nil
+	next, err := kube.Result(0, kube.StaleIfGone(w.syncGslb(ctx, result)))
+	w.metrics.count(key, err)
+	return next, err
 }

@@ -13,24 +13,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// Setup adds the server to the manager. It runs whether or not this process leads.
-func Setup(mgr manager.Manager, listener net.Listener) error {
+// Serve runs until the context ends, whether or not this process leads.
+func Serve(ctx context.Context, listener net.Listener, ready func(context.Context) bool) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
-		if !mgr.GetCache().WaitForCacheSync(ctx) {
+		if !ready(ctx) {
 			http.Error(w, "still reading from the API server", http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	return mgr.Add(&manager.Server{
+	server := &manager.Server{
 		Name:            "web",
 		Listener:        listener,
 		Server:          &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute},
 		ShutdownTimeout: new(500 * time.Millisecond),
-	})
+	}
+	return server.Start(ctx)
 }

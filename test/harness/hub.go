@@ -7,12 +7,14 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -23,6 +25,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/manifest"
 )
 
 func init() {
@@ -32,7 +35,7 @@ func init() {
 }
 
 // FreePorts makes berth up and berth run take any free ports for what they serve beside the API.
-var FreePorts = []string{"--web-listen=127.0.0.1:0"}
+var FreePorts = []string{"--web-listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0"}
 
 // Hub is a running berth up.
 type Hub struct {
@@ -49,8 +52,11 @@ func UpArgs(dir string, args ...string) []string {
 }
 
 // Up starts berth in the data directory, and returns when it is ready.
-func Up(dir string, args ...string) (*Hub, error) {
-	process, err := Start(Command(dir, Berth(), UpArgs(dir, args...)...))
+func Up(dir string, args ...string) (*Hub, error) { return upThrough(nil, dir, args) }
+
+func upThrough(wrapper []string, dir string, args []string) (*Hub, error) {
+	line := slices.Concat(wrapper, []string{Berth()}, UpArgs(dir, args...))
+	process, err := Start(Command(dir, line[0], line[1:]...))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +86,13 @@ func (h *Hub) Kubeconfig() string { return filepath.Join(h.Dir, "kubeconfig") }
 // MustUp is Up for one test, which ends the process when it is over.
 func MustUp(t testing.TB, dir string, args ...string) *Hub {
 	t.Helper()
-	h, err := Up(dir, args...)
+	return MustUpThrough(t, nil, dir, args...)
+}
+
+// MustUpThrough starts berth through a program that turns into it, such as env or nsenter.
+func MustUpThrough(t testing.TB, wrapper []string, dir string, args ...string) *Hub {
+	t.Helper()
+	h, err := upThrough(wrapper, dir, args)
 	Must(t, err)
 	t.Cleanup(func() { h.Stop(syscall.SIGKILL) })
 	return h
@@ -99,6 +111,41 @@ func MustStart(t testing.TB, program string, args ...string) *Process {
 func (h *Hub) Run(t testing.TB, args ...string) *Process {
 	t.Helper()
 	return MustStart(t, Berth(), slices.Concat([]string{"run", "--kubeconfig", h.Kubeconfig()}, FreePorts, args)...)
+}
+
+// Apply applies YAML, and the status in it. It returns the objects that it wrote, also when it fails.
+func (h *Hub) Apply(ctx context.Context, namespace, text string, options ...client.PatchOption) (applied []client.Object, _ error) {
+	documents, err := manifest.Parse("test", []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	for _, document := range documents {
+		object := document.Unstructured
+		if namespaced, _ := h.Client.IsObjectNamespaced(object); namespaced && object.GetNamespace() == "" {
+			object.SetNamespace(namespace)
+		}
+		body, err := object.MarshalJSON()
+		if err != nil {
+			return applied, err
+		}
+		patch, hasStatus := client.RawPatch(types.ApplyPatchType, body), object.Object["status"] != nil
+		if err := h.Client.Patch(ctx, object, patch, append(options, client.ForceOwnership, client.FieldValidation("Strict"))...); err != nil {
+			return applied, err
+		}
+		if applied = append(applied, object.DeepCopy()); hasStatus {
+			if err := h.Client.Status().Patch(ctx, object, patch, client.ForceOwnership); err != nil {
+				return applied, err
+			}
+		}
+	}
+	return applied, nil
+}
+
+// MustApply is Apply in the namespace default.
+func (h *Hub) MustApply(t testing.TB, documents ...string) {
+	t.Helper()
+	_, err := h.Apply(t.Context(), metav1.NamespaceDefault, strings.Join(documents, "\n---\n"))
+	Must(t, err)
 }
 
 // Watch streams every change since the list was read, and resumes if the server drops a slow watcher.

@@ -90,8 +90,8 @@ func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
 			f.Error(err)
 			return
 		}
-		if mgr, err := areas.NewManager(life, config, areas.Options{Controllers: areas.Selection{"metal"}, Web: listener}); err == nil {
-			_ = mgr.Start(life)
+		if controllers, err := areas.New(life, config, areas.Options{Controllers: areas.Selection{"metal"}, Web: listener}); err == nil {
+			_ = controllers.Run(life)
 		}
 		kill()
 		_ = listener.Close()

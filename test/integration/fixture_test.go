@@ -24,7 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/manifest"
 	"berth.dev/berth/test/harness"
 )
 
@@ -95,31 +94,9 @@ func (f *fixture) create(object client.Object) {
 
 // try applies YAML, and the status in it, in the fixture's namespace.
 func (f *fixture) try(text string, options ...client.PatchOption) error {
-	documents, err := manifest.Parse("test", []byte(f.expand(text)))
-	if err != nil {
-		return err
-	}
-	for _, document := range documents {
-		object := document.Unstructured
-		if namespaced, _ := f.hub.Client.IsObjectNamespaced(object); namespaced && object.GetNamespace() == "" {
-			object.SetNamespace(f.id)
-		}
-		body, err := object.MarshalJSON()
-		if err != nil {
-			return err
-		}
-		patch, hasStatus := client.RawPatch(types.ApplyPatchType, body), object.Object["status"] != nil
-		if err := f.hub.Client.Patch(f.Context(), object, patch, append(options, client.ForceOwnership, client.FieldValidation("Strict"))...); err != nil {
-			return err
-		}
-		f.created = append(f.created, object.DeepCopy())
-		if hasStatus {
-			if err := f.hub.Client.Status().Patch(f.Context(), object, patch, client.ForceOwnership); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	applied, err := f.hub.Apply(f.Context(), f.id, f.expand(text), options...)
+	f.created = append(f.created, applied...)
+	return err
 }
 
 func (f *fixture) apply(format string, args ...any) {

@@ -2,127 +2,347 @@ package integration
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/maxmind/mmdbwriter"
+	"github.com/maxmind/mmdbwriter/mmdbtype"
+	"github.com/miekg/dns"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
+	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
-func (f *fixture) earlyGslb(annotations, firstHost string) {
+// withZone gives a test the zone $ID.test.
+func withZone(t *testing.T, hub func() (*harness.Hub, error)) *fixture {
+	t.Helper()
+	f := setUp(t, hub)
+	f.apply(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID}, spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}}`)
+	return f
+}
+
+func (f *fixture) applyAll(documents ...string) {
 	f.Helper()
-	f.apply(`
-apiVersion: ohmyglb.absa.oss/v1beta1
+	f.must(f.try(strings.Join(documents, "\n---\n")))
+}
+
+func (f *fixture) awaitRecords(name string, recordType uint16, want string) {
+	f.Helper()
+	harness.AwaitAnswer(f, f.hub.DNS(f), f.expand(name), recordType, f.expand(want))
+}
+
+func (f *fixture) awaitA(name, want string) {
+	f.Helper()
+	f.awaitRecords(name, dns.TypeA, want)
+}
+
+func (f *fixture) awaitGslb(name, condition string, messageParts ...string) *k8gbv1.Gslb {
+	f.Helper()
+	return await(f, name, func(g *k8gbv1.Gslb) error { return hasCondition(g, g.Status.Conditions, condition, messageParts...) })
+}
+
+func ingressYAML(name, metadata, address string, rules ...string) string {
+	return fmt.Sprintf(`
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: %s, %s}
+spec: {rules: [%s]}
+status: {loadBalancer: {ingress: [{ip: %s}]}}`, name, metadata, strings.Join(rules, ", "), address)
+}
+
+func referringYAML(name, annotations, reference string) string {
+	return fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb, metadata: {name: %s, annotations: {%s}}, spec: {strategy: {type: roundRobin}, resourceRef: {%s}}}`, name, annotations, reference)
+}
+
+func (f *fixture) metrics() string {
+	f.Helper()
+	response, err := http.Get(regexp.MustCompile(`http://\S+/metrics`).FindString(f.hub.Stdout.String()))
+	f.must(err)
+	defer response.Body.Close()
+	content, err := io.ReadAll(response.Body)
+	f.must(err)
+	return string(content)
+}
+
+func TestGslbWithEmbeddedIngress(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	f.applyAll(harness.BackendYAML("up", true), harness.BackendYAML("down", false), fmt.Sprintf(`
+apiVersion: k8gb.io/v1beta1
 kind: Gslb
-metadata: {name: site, annotations: {%s}}
+metadata: {name: web}
 spec:
-  strategy: roundRobin
-  ingress:
-    tls: [{hosts: [www.$ID.example.com], secretName: certificate}]
-    rules:
-      - {host: %s, http: {paths: [{path: /, backend: {serviceName: app, servicePort: http}}]}}
-      - {host: www.$ID.example.com, http: {paths: [{backend: {serviceName: nginx, servicePort: 80}}]}}`, annotations, firstHost)
-}
+  strategy: {type: roundRobin, dnsTtlSeconds: 5, splitBrainThresholdSeconds: 300, weight: {local: 4}}
+  ingress: {ingressClassName: nginx, rules: [%s, %s, %s]}`,
+		harness.RuleYAML("up.$ID.test", "up"), harness.RuleYAML("down.$ID.test", "down"), harness.RuleYAML("none.$ID.test", "none")))
+	f.awaitGslb("web", "Healthy=False/NoAddress", "Ingress web has no address yet", "Service down has no ready endpoint", "Service none does not exist")
+	ingress := find[networkingv1.Ingress](f, "web")
+	f.must(equal("class", *ingress.Spec.IngressClassName, "nginx"), equal("label", ingress.Labels["app.k8gb.io/managed-by"], "gslb"))
+	ingress.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{{IP: "192.0.2.2"}, {IP: "2001:db8::1"}, {IP: "192.0.2.1"}}
+	f.must(f.hub.Client.Status().Update(f.Context(), ingress))
 
-func (f *fixture) service(name string) {
-	f.Helper()
-	f.apply(`{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {ports: [{port: 80}]}}`, name)
-}
-
-func (f *fixture) nginxEndpoints(endpoints string) {
-	f.Helper()
-	f.apply(`
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: nginx, labels: {kubernetes.io/service-name: nginx}}
-addressType: IPv4
-endpoints: [%s]`, endpoints)
-}
-
-const (
-	readyEndpoint   = "{addresses: [192.0.2.1], conditions: {ready: true}}"
-	unreadyEndpoint = "{addresses: [192.0.2.2], conditions: {ready: false}}"
-)
-
-func TestEarlyGslbFollowsEndpoints(t *testing.T) {
-	t.Parallel()
-	f := setUp(t, fullHub)
-	expect := func(app, nginx ohmyglbv1.Health) *ohmyglbv1.Gslb {
-		t.Helper()
-		return await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
-			return equal("health", gslb.Status.ServiceHealth, map[string]ohmyglbv1.Health{"app": app, "nginx": nginx})
-		})
+	for _, name := range []string{"up.$ID.test", "localtargets-up.$ID.test", "localtargets.up.$ID.test"} {
+		f.awaitA(name, "192.0.2.1 192.0.2.2")
+		f.awaitRecords(name, dns.TypeAAAA, "2001:db8::1")
 	}
-	f.service("nginx")
-	f.nginxEndpoints(unreadyEndpoint + "," + readyEndpoint)
-	f.earlyGslb("", "z.$ID.example.com")
-	gslb := expect(ohmyglbv1.NotFound, ohmyglbv1.Healthy)
-	f.must(equal("hosts", gslb.Status.ManagedHosts, []string{f.expand("z.$ID.example.com"), f.expand("www.$ID.example.com")}))
+	f.awaitA("down.$ID.test", "NXDOMAIN")
+	f.awaitA("localtargets-down.$ID.test", "NXDOMAIN")
+	f.awaitRecords("$ID.test", dns.TypeNS, "gslb-ns-local-$ID.test.")
 
-	f.nginxEndpoints(unreadyEndpoint)
-	expect(ohmyglbv1.NotFound, ohmyglbv1.Unhealthy)
-	f.nginxEndpoints("{addresses: [192.0.2.1]}")
-	expect(ohmyglbv1.NotFound, ohmyglbv1.Healthy)
-	f.nginxEndpoints("")
-	f.service("app")
-	expect(ohmyglbv1.Unhealthy, ohmyglbv1.Unhealthy)
-	f.apply(`{apiVersion: v1, kind: Endpoints, metadata: {name: app}, subsets: [{addresses: [{ip: 192.0.2.3}], ports: [{port: 80}]}]}`)
-	remove[corev1.Service](f, "nginx")
-	expect(ohmyglbv1.Healthy, ohmyglbv1.NotFound)
-}
-
-func TestEarlyGslbKeepsItsIngressInSync(t *testing.T) {
-	t.Parallel()
-	f := setUp(t, fullHub)
-	expect := func(host string, annotations map[string]string) *networkingv1.Ingress {
-		t.Helper()
-		return await(f, "site", func(ingress *networkingv1.Ingress) error {
-			delete(ingress.Annotations, "berth.dev/inherited-annotations")
-			return errors.Join(equal("host", ingress.Spec.Rules[0].Host, host), equal("annotations", ingress.Annotations, annotations))
-		})
-	}
-	f.earlyGslb("ours: one", "a.example.com")
-	ingress := expect("a.example.com", map[string]string{"ours": "one"})
+	g, up := f.awaitGslb("web", "Ready=False/ServicesNotHealthy"), f.expand("up.$ID.test")
+	addresses, labels := []string{"192.0.2.1", "192.0.2.2", "2001:db8::1"}, map[string]string{"k8gb.io/dnstype": "local", "k8gb.absa.oss/dnstype": "local"}
+	mirror := find[externaldnsv1.DNSEndpoint](f, "web")
 	f.must(
-		equal("owned", metav1.IsControlledBy(ingress, find[ohmyglbv1.Gslb](f, "site")), true),
-		equal("named port", ingress.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Port.Name, "http"),
-		equal("numbered port", ingress.Spec.Rules[1].HTTP.Paths[0].Backend.Service.Port.Number, 80),
-		equal("certificate", ingress.Spec.TLS[0].SecretName, "certificate"),
+		hasCondition(g, g.Status.Conditions, "HostsServed=True/Served"),
+		hasCondition(g, g.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "splitBrainThresholdSeconds"),
+		equal("health", g.Status.ServiceHealth, map[string]k8gbv1.Health{up: "Healthy", f.expand("down.$ID.test"): "Unhealthy", f.expand("none.$ID.test"): "NotFound"}),
+		equal("records", g.Status.HealthyRecords, map[string][]string{up: addresses}),
+		equal("addresses", g.Status.LoadBalancer.ExposedIPs, addresses),
+		equal("hosts", g.Status.Hosts, f.expand("up.$ID.test, down.$ID.test, none.$ID.test")),
+		equal("server", g.Status.Servers[0], k8gbv1.Server{Host: up, Services: []k8gbv1.ServiceRef{{Name: "up", Namespace: f.id}}}),
+		equal("labels", mirror.Labels, labels),
+		equal("mirror", mirror.Spec.Endpoints, []externaldnsv1.Endpoint{
+			{DNSName: "localtargets-" + up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2]},
+			{DNSName: "localtargets-" + up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:]},
+			{DNSName: up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2], Labels: map[string]string{"strategy": "roundRobin", "weight-local-0-4": "192.0.2.1", "weight-local-1-4": "192.0.2.2"}},
+			{DNSName: up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:], Labels: map[string]string{"strategy": "roundRobin", "weight-local-2-4": "2001:db8::1"}},
+		}),
+		contains(f.metrics(), f.expand(`k8gb_gslb_healthy_records{name="web",namespace="$ID"} 3`),
+			f.expand(`k8gb_gslb_service_status_num{name="web",namespace="$ID",status="NotFound"} 1`),
+			f.expand(`k8gb_gslb_status_count_for_roundrobin{name="web",namespace="$ID",status="Healthy"} 3`),
+			f.expand(`k8gb_gslb_reconciliation_loops_total{name="web",namespace="$ID"}`), "k8gb_runtime_info{"),
 	)
-	edit(f, "site", func(ingress *networkingv1.Ingress) {
-		ingress.Spec.Rules[0].Host, ingress.Annotations["theirs"] = "drift.example.com", "kept"
-	})
-	expect("a.example.com", map[string]string{"ours": "one", "theirs": "kept"})
-	f.earlyGslb("", "b.example.com")
-	expect("b.example.com", map[string]string{"theirs": "kept"})
 
-	f.earlyGslb("", "Not_A_Host")
-	await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
-		return hasCondition(gslb, gslb.Status.Conditions, "Stalled=True/InvalidIngress", "Not_A_Host")
+	remove[externaldnsv1.DNSEndpoint](f, "web")
+	await(f, "web", func(again *externaldnsv1.DNSEndpoint) error { return equal("mirror", again.Spec, mirror.Spec) })
+	remove[k8gbv1.Gslb](f, "web")
+	f.awaitA("up.$ID.test", "NXDOMAIN")
+	awaitGone[externaldnsv1.DNSEndpoint](f, "web")
+	f.eventually(func() error {
+		return equal("metrics linger", strings.Contains(f.metrics(), f.expand(`namespace="$ID"`)), false)
 	})
-	expect("b.example.com", map[string]string{"theirs": "kept"})
-
-	f.earlyGslb("", "b.example.com")
-	remove[networkingv1.Ingress](f, "site")
-	expect("b.example.com", nil)
-	remove[ohmyglbv1.Gslb](f, "site")
-	awaitGone[networkingv1.Ingress](f, "site")
 }
 
-func TestEarlyGslbLeavesAnothersIngressAlone(t *testing.T) {
+func TestGslbHealthPolicies(t *testing.T) {
 	t.Parallel()
-	f := setUp(t, fullHub)
-	f.apply(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site}, spec: {rules: [{host: theirs.example.com}]}}`)
-	before := find[networkingv1.Ingress](f, "site")
-	f.earlyGslb("", "c.example.com")
-	await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
-		return hasCondition(gslb, gslb.Status.Conditions, "Ready=False/IngressNotOwned")
+	f := withZone(t, fullHub)
+	f.applyAll(harness.BackendYAML("up", true), harness.BackendYAML("down", false))
+	for policy, want := range map[string][]k8gbv1.Health{"any": {"Healthy", "Healthy", "Unhealthy", "Healthy"}, "all": {"Unhealthy", "NotFound", "NotFound", "Healthy"}} {
+		var rules []string
+		health := map[string]k8gbv1.Health{}
+		for i, services := range [][]string{{"up", "down"}, {"none", "up"}, {"down", "none"}, {"up"}} {
+			host := f.expand(fmt.Sprint(policy, i, ".$ID.test"))
+			rules, health[host] = append(rules, harness.RuleYAML(host, services...)), want[i]
+		}
+		f.apply(`{apiVersion: k8gb.io/v1beta1, kind: Gslb, metadata: {name: %s}, spec: {serviceHealthPolicy: A%s, strategy: {type: roundRobin}, ingress: {rules: [%s]}}}`,
+			policy, policy[1:], strings.Join(rules, ","))
+		await(f, policy, func(g *k8gbv1.Gslb) error { return equal(policy, g.Status.ServiceHealth, health) })
+	}
+}
+
+func TestGslbSpecsAreRefusedAtAdmission(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	const reference = "resourceRef: {kind: Ingress, name: a}, "
+	for spec, want := range map[string]string{
+		reference + "strategy: {type: random}":                            "type must be roundRobin, failover or geoip",
+		reference + "strategy: {type: failover}":                          "needs primaryGeoTag",
+		reference + "strategy: {type: geoip, weight: {eu: 1}}":            "weight needs the type roundRobin",
+		reference + "strategy: {type: roundRobin, weight: {eu: 1001}}":    "from 0 to 1000",
+		reference + "strategy: {type: roundRobin, weight: {e_u: 1}}":      "must be a geo tag",
+		reference + "strategy: {type: roundRobin, dnsTtlSeconds: -1}":     "dnsTtlSeconds",
+		"resourceRef: {}, strategy: {type: roundRobin}":                   "nothing to balance",
+		"resourceRef: {kind: Ingress}, strategy: {type: roundRobin}":      "give kind together with name",
+		"resourceRef: {kind: Pod, name: a}, strategy: {type: roundRobin}": "kind must be Ingress",
+	} {
+		for _, group := range []string{"k8gb.io", "k8gb.absa.oss"} {
+			f.must(contains(fmt.Sprint(f.try(fmt.Sprintf(`{apiVersion: %s/v1beta1, kind: Gslb, metadata: {name: a}, spec: {%s}}`, group, spec))), want))
+		}
+	}
+	for zone, want := range map[string]string{"test": "must be below parentZone", "a b.test": "give a DNS name", "other.test": "cannot change"} {
+		f.must(contains(fmt.Sprint(f.try(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID}, spec: {parentZone: test, dnsZoneNegTTL: 1, loadBalancedZone: `+zone+`}}`)), want))
+	}
+}
+
+func TestBadHostsHarmNoOthers(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	long := strings.Repeat("x", 63) + ".$ID.test"
+	rules := []string{harness.RuleYAML(long, "web"), harness.RuleYAML("*.any.$ID.test", "web"), harness.RuleYAML("a.not$ID.test", "web")}
+	f.applyAll(harness.BackendYAML("web", true), ingressYAML("web", "", "192.0.2.1", rules...), referringYAML("web", "", "kind: Ingress, name: web"))
+	f.awaitGslb("web", "HostsServed=False/HostOutsideZones", f.expand("a.not$ID.test"))
+	f.awaitA("a.not$ID.test", "REFUSED")
+
+	rules = append(rules, "{host: bare.$ID.test}")
+	f.applyAll(ingressYAML("web", "", "192.0.2.1", rules...))
+	f.awaitGslb("web", "HostsServed=False/RuleWithoutHTTP", f.expand("bare.$ID.test"))
+	f.applyAll(ingressYAML("web", "", "192.0.2.1", append(rules, harness.RuleYAML("x"+long, "web"), harness.RuleYAML("localtargets-a.$ID.test", "web"))...))
+	f.awaitGslb("web", "Stalled=True/InvalidHost", "63 bytes", "localtargets-a")
+	for name, want := range map[string]string{
+		long: "192.0.2.1", "localtargets." + long: "192.0.2.1", "a.b.any.$ID.test": "192.0.2.1", "bare.$ID.test": "NXDOMAIN", "localtargets-a.$ID.test": "NXDOMAIN",
+	} {
+		f.awaitA(name, want)
+	}
+}
+
+func TestAHostStaysWithTheNamespaceThatServesIt(t *testing.T) {
+	t.Parallel()
+	// The rival comes first by name and by age.
+	rival, f := setUp(t, fullHub), withZone(t, fullHub)
+	host := f.expand("web.$ID.test")
+	theirs := harness.Gslb{Name: "web", Host: "other." + host, Addresses: "192.0.2.9"}
+	rival.applyAll(harness.BackendYAML("web", true), theirs.YAML())
+	rival.awaitGslb("web", "Ready=True/Healthy")
+	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: host, Addresses: "192.0.2.1"}.YAML())
+	f.awaitGslb("web", "Ready=True/Healthy")
+
+	theirs.Host = host
+	rival.applyAll(theirs.YAML(), recordsYAML("records", "{dnsName: "+host+", recordType: A, targets: [192.0.2.8]}, {dnsName: localtargets-"+host+", recordType: A, targets: [192.0.2.8]}"))
+	rival.awaitGslb("web", "Ready=False/HostTaken", f.expand("$ID/web"))
+	f.applyAll(harness.Gslb{Name: "web2", Service: "web", Host: host, Addresses: "192.0.2.2", Strategy: "type: roundRobin, dnsTtlSeconds: 1"}.YAML())
+	f.awaitGslb("web2", "Unsupported=True/FieldsHaveNoEffect", "an older Gslb of this namespace")
+	f.awaitA(host, "192.0.2.1 192.0.2.2")
+	f.awaitA("localtargets-"+host, "192.0.2.1 192.0.2.2")
+	f.must(contains(rival.berth("status", "-n", rival.id).succeeded(t), "localtargets-"+host+" is served by the Gslb"))
+
+	remove[k8gbv1.Gslb](f, "web")
+	remove[k8gbv1.Gslb](f, "web2")
+	f.awaitA(host, "192.0.2.9")
+	rival.awaitGslb("web", "Ready=True/Healthy")
+}
+
+func TestBadEditsKeepTheLastGoodAnswer(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	const good = "apiVersion: networking.k8s.io/v1, kind: Ingress, matchLabels: {app: web}"
+	f.applyAll(harness.BackendYAML("web", true), ingressYAML("web", "labels: {app: web}", "192.0.2.1", harness.RuleYAML("web.$ID.test", "web")), referringYAML("web", "", good))
+	for _, c := range []struct{ annotations, reference, condition string }{
+		{"", "kind: Ingress, name: wbe", "Ready=False/ReferenceNotFound"},
+		{"", "apiVersion: example.com/v1, kind: Ingress, name: web", "Stalled=True/InvalidReference"},
+		{"", "kind: VirtualService, name: web", "Ready=False/KindNotServed"},
+		{"k8gb.io/exposed-ip-addresses: '192.0.2.7,192.0.2'", good, "Stalled=True/InvalidAnnotation"},
+		{"berth.dev/probe: 'http://example.com/'", good, "Stalled=True/InvalidAnnotation"},
+	} {
+		f.applyAll(referringYAML("web", "", good))
+		f.awaitGslb("web", "Ready=True/Healthy")
+		f.applyAll(referringYAML("web", c.annotations, c.reference))
+		f.awaitGslb("web", c.condition)
+		f.must(equal(c.condition, harness.Lookup(f.hub.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
+	}
+	f.applyAll(referringYAML("web", "", good), ingressYAML("twin", "labels: {app: web}", "192.0.2.2", harness.RuleYAML("web.$ID.test", "web")))
+	f.awaitGslb("web", "Ready=False/ReferenceAmbiguous", "twin, web", "the Ingress web stays in use")
+	remove[networkingv1.Ingress](f, "web")
+	f.awaitA("web.$ID.test", "192.0.2.2")
+	remove[networkingv1.Ingress](f, "twin")
+	f.awaitA("web.$ID.test", "NXDOMAIN")
+}
+
+func recordsYAML(name, endpoints string) string {
+	return fmt.Sprintf(`{apiVersion: externaldns.k8s.io/v1alpha1, kind: DNSEndpoint, metadata: {name: %s, labels: {k8gb.io/dnstype: local}}, spec: {endpoints: [%s]}}`, name, endpoints)
+}
+
+func TestHandWrittenRecords(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	f.applyAll(recordsYAML("one", `
+{dnsName: $ID.test, recordType: A, targets: [192.0.2.1]},
+{dnsName: bad.$ID.test, recordType: A, targets: [nonsense]},
+{dnsName: WWW.$ID.test., recordType: CNAME, targets: [$ID.test]},
+{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: ['"quoted"']},
+{dnsName: w.$ID.test, recordType: A, targets: [192.0.2.1, 192.0.2.2], labels: {weight-us-east-1-0-5: 192.0.2.2, weight-eu-0-0: 192.0.2.1}}`),
+		recordsYAML("two", `{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [bare]}`))
+	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare quoted")
+	for name, want := range map[string]string{"$ID.test": "192.0.2.1", "www.$ID.test": "$ID.test.", "a.$ID.test": "NODATA", "w.$ID.test": "192.0.2.2", "bad.$ID.test": "NXDOMAIN"} {
+		f.awaitA(name, want)
+	}
+	f.must(contains(f.berth("status", "-n", f.id).succeeded(t), "Failed", `"nonsense" is not an IP address`))
+	edit(f, "one", func(object *externaldnsv1.DNSEndpoint) { object.Labels = nil })
+	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare")
+	remove[externaldnsv1.DNSEndpoint](f, "two")
+	f.awaitA("a.$ID.test", "NXDOMAIN")
+	remove[k8gbv1.ZoneDelegation](f, "$ID")
+	f.awaitA("a.$ID.test", "REFUSED")
+}
+
+func TestProbeOfTheSitesOwnIngress(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	var broken atomic.Bool
+	ingress := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if broken.Load() || r.Host != f.expand("web.$ID.test") || r.URL.Path != "/healthz" {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	defer ingress.Close()
+	port := netip.MustParseAddrPort(ingress.Listener.Addr().String()).Port()
+	f.applyAll(harness.BackendYAML("web", true),
+		harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: "127.0.0.1,127.0.0.2", Annotations: fmt.Sprintf("berth.dev/probe: 'http://:%d/healthz'", port)}.YAML(),
+		harness.Gslb{Name: "tcp", Service: "web", Host: "tcp.$ID.test", Addresses: "127.0.0.1", Annotations: fmt.Sprintf("berth.dev/probe: 'tcp://:%d'", port)}.YAML())
+	f.awaitA("web.$ID.test", "127.0.0.1")
+	broken.Store(true)
+	f.awaitGslb("web", "Ready=False/ProbeFailed", "status 502")
+	f.awaitA("localtargets-web.$ID.test", "NXDOMAIN")
+	f.awaitA("tcp.$ID.test", "127.0.0.1")
+	broken.Store(false)
+	f.awaitA("web.$ID.test", "127.0.0.1")
+	ingress.Close()
+	f.awaitGslb("tcp", "Ready=False/ProbeFailed", "connection refused")
+}
+
+func writeGeoFile(t *testing.T, path string, places map[string][2]string) {
+	tree, err := mmdbwriter.New(mmdbwriter.Options{IncludeReservedNetworks: true})
+	harness.Must(t, err)
+	for prefix, place := range places {
+		_, network, err := net.ParseCIDR(prefix)
+		harness.Must(t, err, tree.Insert(network, mmdbtype.Map{"datacenter": mmdbtype.String(place[0]), "country": mmdbtype.Map{"iso_code": mmdbtype.String(place[1])}}))
+	}
+	file, err := os.Create(path)
+	harness.Must(t, err)
+	_, err = tree.WriteTo(file)
+	harness.Must(t, err, file.Close())
+}
+
+func TestGeoIP(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "geoip.mmdb")
+	f := withZone(t, ownHub(t, "--controllers=gslb", "--geoip-file", path, "--geoip-field=datacenter,country.iso_code"))
+	const all = "10.1.0.1 10.2.0.1 10.3.0.1"
+	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: strings.ReplaceAll(all, " ", ","), Strategy: "type: geoip"}.YAML())
+	f.awaitGslb("web", "HostsServed=False/GeoFileMissing", path)
+	f.awaitA("web.$ID.test", all)
+
+	writeGeoFile(t, path, map[string][2]string{
+		"10.1.0.0/16": {"fra", "DE"}, "10.2.0.0/16": {"ber", "DE"}, "10.3.0.0/16": {"par", "FR"},
+		"10.4.0.0/20": {"muc", "DE"}, "2001:db8::/32": {"par", "FR"}, "127.0.0.0/8": {"ber", "DE"},
 	})
-	f.must(equal("Ingress", find[networkingv1.Ingress](f, "site"), before))
-	remove[networkingv1.Ingress](f, "site")
-	await(f, "site", func(ingress *networkingv1.Ingress) error {
-		return equal("host", ingress.Spec.Rules[0].Host, "c.example.com")
-	})
+	f.awaitGslb("web", "Ready=True/Healthy")
+	check := func() (errs []error) {
+		for subnet, want := range map[string]string{
+			"10.1.2.0/24": "10.1.0.1 /16", "10.4.1.0/24": "10.1.0.1 10.2.0.1 /20", "2001:db8:1::/48": "10.3.0.1 /32", "10.9.0.0/24": all + " /13", "0.0.0.0/0": "10.2.0.1 /0",
+		} {
+			prefix, query := netip.MustParsePrefix(subnet), new(dns.Msg).SetQuestion(f.expand("web.$ID.test."), dns.TypeA).SetEdns0(1232, false)
+			query.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_SUBNET{
+				Code: dns.EDNS0SUBNET, Family: map[bool]uint16{true: 1, false: 2}[prefix.Addr().Is4()], SourceNetmask: uint8(prefix.Bits()), Address: prefix.Addr().AsSlice(),
+			}}
+			response, _, err := (&dns.Client{Timeout: harness.Patience}).Exchange(query, f.hub.DNS(t))
+			f.must(err)
+			errs = append(errs, equal(subnet, fmt.Sprint(harness.Summary(response), " /", response.IsEdns0().Option[0].(*dns.EDNS0_SUBNET).SourceScope), want))
+		}
+		return errs
+	}
+	f.must(check()...)
+	f.must(os.WriteFile(path, []byte("garbage"), 0o600))
+	f.awaitGslb("web", "HostsServed=False/GeoFileMissing", "not in MaxMind's format", "stays in use")
+	f.must(errors.Join(check()...))
 }

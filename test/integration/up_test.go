@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -38,7 +39,7 @@ func TestQuickstartSettlesAndRepeats(t *testing.T) {
 			"shop/database Bound rack-a2 Ready",
 			"Unbound - Waiting 1 match: 1 reserved",
 			"shop/web frankfurt, paris Ready",
-			"storefront=Healthy",
+			"shop.cloud.example.com 198.51.100.10, 198.51.100.11 Ready",
 			"shop/orders orders-default-user Waiting",
 			"shop/catalogue async 1 Waiting",
 			"export KUBECONFIG='"+dir+"/kubeconfig'",
@@ -46,6 +47,16 @@ func TestQuickstartSettlesAndRepeats(t *testing.T) {
 		tables = append(tables, output[strings.Index(output, "\nServers\n"):strings.Index(output, "\nThe state is kept")])
 	}
 	harness.Must(t, equal("the tables after a restart", tables[1], tables[0]))
+}
+
+func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
+	hub := harness.MustUp(t, t.TempDir(), "-f", quickstart())
+	harness.Must(t, hub.AwaitOutput("+short"))
+	line := regexp.MustCompile(`dig @(\S+) -p (\d+) \+short (\S+)\n$`).FindStringSubmatch(hub.Stdout.String())
+	if line == nil {
+		t.Fatal(&hub.Stdout)
+	}
+	harness.Must(t, equal("answer", harness.Lookup(line[1]+":"+line[2], line[3], dns.TypeA), "198.51.100.10 198.51.100.11"))
 }
 
 func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
@@ -56,8 +67,8 @@ func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
 }
 
 func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
-	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal,binding", "--geo-tag=eu")...).succeeded(t)
-	harness.Must(t, contains(squeeze(output), "ignored --geo-tag", "ignored the controller binding",
+	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal,binding")...).succeeded(t)
+	harness.Must(t, contains(squeeze(output), "ignored the controller binding",
 		"shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
 }
 
@@ -157,6 +168,8 @@ func TestUpRefusesInOneLine(t *testing.T) {
 		"someone else's kubeconfig": {withFile("kubeconfig", "mine"), nil, []string{"not a berth data directory"}},
 		"a store without its keys":  {lostKeys, nil, []string{"cannot use the keys", "restore"}},
 		"a taken port":              {t.TempDir(), []string{"--listen", taken.Addr().String()}, []string{taken.Addr().String(), "already in use", "--listen"}},
+		"a taken DNS port":          {t.TempDir(), []string{"--dns-listen", taken.Addr().String()}, []string{"already in use", "--dns-listen"}},
+		"a peer with no tag":        {t.TempDir(), []string{"--dns-peer", "127.0.0.1:1"}, []string{"--dns-peer", "TAG=ADDR"}},
 		"a port alone":              {t.TempDir(), []string{"--listen", "7443"}, []string{"HOST:PORT"}},
 		"an unknown controller":     {t.TempDir(), []string{"--controllers", "metl"}, []string{`"metl"`, "metal"}},
 		"a missing file":            {t.TempDir(), []string{"-f", "nowhere.yaml"}, []string{"nowhere.yaml", "no such file"}},

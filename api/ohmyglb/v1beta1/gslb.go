@@ -3,9 +3,11 @@ package v1beta1
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 )
 
-// Gslb publishes hosts through an Ingress, and reports the health of the Services behind them.
+// Gslb is the first form of that of k8gb.io: it publishes hosts through an Ingress, and balances them between sites.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Strategy",type=string,JSONPath=`.spec.strategy`
@@ -35,7 +37,7 @@ type GslbSpec struct {
 	// The routes, from which berth makes an Ingress of the Gslb's name.
 	// +kubebuilder:validation:XValidation:rule="has(self.backend) || (has(self.rules) && size(self.rules) > 0)",message="the ingress leads nowhere: add a rule or a default backend"
 	Ingress IngressSpec `json:"ingress"`
-	// How traffic is shared between sites, such as roundRobin.
+	// roundRobin, geoip, or failover with the annotation k8gb.io/primary-geotag.
 	Strategy string `json:"strategy"`
 }
 
@@ -85,24 +87,12 @@ type HTTPPath struct {
 	Backend IngressBackend `json:"backend"`
 }
 
-// Health is the state of a backend Service.
-type Health string
-
-// The states of a backend Service.
-const (
-	Healthy   Health = "Healthy"
-	Unhealthy Health = "Unhealthy"
-	NotFound  Health = "NotFound"
-)
-
-// GslbStatus lists the hosts, and the health of their Services.
+// GslbStatus lists the hosts with their answers, and the health of their Services.
 type GslbStatus struct {
+	k8gbv1.Serving `json:",inline"`
+
 	// The rules' hosts, in order.
 	ManagedHosts []string `json:"managedHosts,omitempty"`
 	// By Service name: Healthy with a ready endpoint, Unhealthy without one, or NotFound.
-	ServiceHealth map[string]Health `json:"serviceHealth,omitempty"`
-	// Ready, Stalled and Unsupported.
-	// +listType=map
-	// +listMapKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	ServiceHealth map[string]k8gbv1.Health `json:"serviceHealth,omitempty"`
 }

@@ -1,4 +1,4 @@
-package gslb
+package source
 
 import (
 	"slices"
@@ -7,14 +7,33 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
+	"berth.dev/berth/internal/kube"
 )
 
+// convertEarly puts a Gslb of the first API in today's form. That API never checked its strategy.
+func convertEarly(early *ohmyglbv1.Gslb) (spec k8gbv1.GslbSpec, ignored []kube.Ignored) {
+	spec.Ingress = convertIngress(early.Spec.Ingress)
+	strategy := k8gbv1.Strategy{Type: k8gbv1.StrategyType(early.Spec.Strategy)}
+	if strategy.Type == k8gbv1.Failover {
+		strategy.PrimaryGeoTag = early.Annotations[k8gbv1.PrimaryGeoTagAnnotation]
+	}
+	if strategy.PrimaryGeoTag == "" && !slices.Contains([]k8gbv1.StrategyType{k8gbv1.RoundRobin, k8gbv1.GeoIP}, strategy.Type) {
+		strategy.Type = k8gbv1.RoundRobin
+		ignored = []kube.Ignored{{
+			Fields: []string{"spec.strategy"},
+			Why:    "roundRobin is used; the others are geoip, and failover with the annotation " + k8gbv1.PrimaryGeoTagAnnotation,
+		}}
+	}
+	spec.Strategy = strategy
+	return spec, ignored
+}
+
 // convertIngress turns the extensions/v1beta1 form into today's.
-func convertIngress(old ohmyglbv1.IngressSpec) networkingv1.IngressSpec {
-	var spec networkingv1.IngressSpec
+func convertIngress(old ohmyglbv1.IngressSpec) (spec k8gbv1.IngressSpec) {
 	if old.Backend != nil {
-		spec.DefaultBackend = new(convertBackend(*old.Backend))
+		spec.Backend = new(convertBackend(*old.Backend))
 	}
 	for _, tls := range old.TLS {
 		spec.TLS = append(spec.TLS, networkingv1.IngressTLS(tls))
@@ -45,32 +64,4 @@ func convertBackend(old ohmyglbv1.IngressBackend) networkingv1.IngressBackend {
 		service.Port.Name = old.ServicePort.StrVal
 	}
 	return networkingv1.IngressBackend{Service: service}
-}
-
-// hostsOf lists the rules' hosts once each, in order.
-func hostsOf(spec ohmyglbv1.IngressSpec) []string {
-	var hosts []string
-	for _, rule := range spec.Rules {
-		if rule.Host != "" && !slices.Contains(hosts, rule.Host) {
-			hosts = append(hosts, rule.Host)
-		}
-	}
-	return hosts
-}
-
-// servicesOf lists the backends' Services once each, by name.
-func servicesOf(spec ohmyglbv1.IngressSpec) []string {
-	var services []string
-	if spec.Backend != nil {
-		services = append(services, spec.Backend.ServiceName)
-	}
-	for _, rule := range spec.Rules {
-		if rule.HTTP != nil {
-			for _, path := range rule.HTTP.Paths {
-				services = append(services, path.Backend.ServiceName)
-			}
-		}
-	}
-	slices.Sort(services)
-	return slices.Compact(services)
 }

@@ -1,0 +1,177 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/gslb/authority"
+	"berth.dev/berth/internal/gslb/peers"
+	"berth.dev/berth/internal/gslb/source"
+	"berth.dev/berth/internal/gslb/steer"
+)
+
+// patience is how long a host waits for sites that it has not heard from.
+const patience = 3 * time.Second
+
+// name is everything that leads to one DNS name's records, and to those of its target names.
+type name struct {
+	text, key string
+	claims    map[source.Key]*gslb
+	written   map[source.Key]writtenRecords
+
+	zone *zone
+	// holders are the Gslbs that serve it, all of one namespace. The first one's strategy applies.
+	holders []*gslb
+	// heldSince is when it got its first holder.
+	heldSince time.Time
+	decision  steer.Decision
+	// settled has the last verdicts that were not pending.
+	settled []steer.Verdict
+	alarm   *time.Timer
+
+	records map[string]authority.Records
+	packed  []*authority.Name
+}
+
+func (e *Engine) nameOf(text string) *name {
+	if e.names[text] == nil {
+		n := &name{text: text, key: peers.KeyOf(text), claims: map[source.Key]*gslb{}, written: map[source.Key]writtenRecords{}}
+		e.names[text], e.byKey[n.key] = n, n
+	}
+	return e.names[text]
+}
+
+func (e *Engine) decide(r *round, text string) {
+	n := e.nameOf(text)
+	for key := range n.claims {
+		r.touched.Insert(key)
+	}
+	if n.alarm != nil {
+		n.alarm.Stop()
+	}
+	z := e.zoneOf(text)
+	if n.holders = nil; z != nil {
+		n.holders = holdersOf(n)
+	}
+	if n.zone != nil && (n.zone != z || len(n.holders) == 0) {
+		r.post(n, nil)
+		for _, p := range n.zone.peers {
+			p.Forget(text)
+		}
+		n.heldSince, n.settled = time.Time{}, nil
+	}
+	var records map[string]authority.Records
+	if n.zone = z; z != nil {
+		var offer *peers.Offer
+		if records, offer = n.writtenRecords(); len(n.holders) > 0 {
+			offer = e.steer(n)
+			n.addAnswer(records, offer)
+		}
+		r.post(n, offer)
+	}
+	if n.pack(records) {
+		r.reindex = true
+	}
+	if len(n.claims)+len(n.written)+len(n.packed) == 0 {
+		delete(e.names, text)
+		delete(e.byKey, n.key)
+	}
+}
+
+func (r *round) post(n *name, offer *peers.Offer) {
+	zone := n.zone.served.Name
+	if r.offers[zone] == nil {
+		r.offers[zone] = map[string]*peers.Offer{}
+	}
+	r.offers[zone][n.key] = offer
+}
+
+// holdersOf gives a host to the namespace that already serves it, and otherwise to that of the oldest Gslb.
+// Age alone would let an old Gslb take any host by an edit.
+func holdersOf(n *name) []*gslb {
+	if len(n.claims) == 0 {
+		return nil
+	}
+	claims := slices.SortedFunc(maps.Values(n.claims), func(a, b *gslb) int {
+		return cmp.Or(olderFirst(a, b), cmp.Compare(a.Key.Kind.Group, b.Key.Kind.Group))
+	})
+	namespace := claims[max(slices.IndexFunc(claims, func(g *gslb) bool { return g.recorded[n.text] != nil }), 0)].Key.Namespace
+	return slices.DeleteFunc(claims, func(g *gslb) bool { return g.Key.Namespace != namespace })
+}
+
+// localSite joins what the holders offer: the addresses of those that are healthy, or else the first one's fault.
+func (n *name) localSite() steer.Site {
+	site := n.holders[0].offers[n.text]
+	for _, g := range n.holders[1:] {
+		if other := g.offers[n.text]; other.Health == k8gbv1.Healthy && site.Health == k8gbv1.Healthy {
+			site.Addresses = source.Sorted(slices.Concat(site.Addresses, other.Addresses))
+		} else if other.Health == k8gbv1.Healthy {
+			site = other
+		}
+	}
+	return site
+}
+
+// steer decides a host's answer, and returns what to tell peers.
+func (e *Engine) steer(n *name) *peers.Offer {
+	now, policy, local := time.Now(), n.holders[0].Policy, n.localSite()
+	if n.heldSince.IsZero() {
+		n.heldSince, n.settled = now, verdictsOf(n.holders[0].recorded[n.text])
+	}
+	sites := n.sitesBeside(local)
+	var next time.Time
+	for i, site := range sites {
+		before, known := verdictOf(n.settled, site.Tag)
+		switch impatient := n.heldSince.Add(patience); {
+		case site.Health == k8gbv1.Unreachable && len(site.Addresses) == 0:
+			sites[i].Addresses = before.Addresses
+		case site.Health != k8gbv1.Unknown:
+		case now.Before(impatient):
+			next = impatient
+		case known && before.Health != k8gbv1.Unknown:
+			// Asking k8gb about thousands of hosts takes minutes.
+			sites[i].Health, sites[i].Addresses, sites[i].Fault = before.Health, before.Addresses, before.Fault
+		default:
+			sites[i].Health = k8gbv1.Unreachable
+		}
+	}
+	if end := steer.Hold(policy, sites, n.settled, now); next.IsZero() || (!end.IsZero() && end.Before(next)) {
+		next = end
+	}
+	if !next.IsZero() {
+		n.alarm = time.AfterFunc(time.Until(next), func() { e.inbox.add(func(w *work) { w.names.Insert(n.text) }) })
+	}
+	if n.decision = steer.Decide(policy, sites); !n.decision.Pending {
+		n.settled = n.decision.Verdicts
+	}
+	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, Doubts: steer.Doubts(policy, e.tag, n.settled)}
+}
+
+// sitesBeside returns the local site and the peers, by tag.
+func (n *name) sitesBeside(local steer.Site) []steer.Site {
+	sites, doubters := []steer.Site{local}, map[string]string{}
+	for _, tag := range slices.Sorted(maps.Keys(n.zone.peers)) {
+		p := n.zone.peers[tag]
+		p.Want(n.text)
+		offer, fault := p.Offer(n.text)
+		sites = append(sites, steer.Site{Tag: tag, Health: offer.Health, Addresses: offer.Addresses, Fault: fault})
+		for _, doubted := range offer.Doubts {
+			doubters[doubted] = tag
+		}
+	}
+	for i := range sites {
+		sites[i].HeldBy = doubters[sites[i].Tag]
+	}
+	slices.SortFunc(sites, func(a, b steer.Site) int { return cmp.Compare(a.Tag, b.Tag) })
+	return sites
+}
+
+func verdictOf(verdicts []steer.Verdict, tag string) (_ steer.Verdict, found bool) {
+	if at := slices.IndexFunc(verdicts, func(v steer.Verdict) bool { return v.Tag == tag }); at >= 0 {
+		return verdicts[at], true
+	}
+	return steer.Verdict{}, false
+}

@@ -1,0 +1,125 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/gslb/authority"
+)
+
+// maxText keeps one TXT record well within a DNS message.
+const maxText = 16 << 10
+
+// Record is one entry of a DNSEndpoint that someone wrote by hand.
+type Record struct {
+	Name string
+	TTL  uint32
+	// One of these three is set.
+	Groups []authority.Group
+	Texts  []string
+	Alias  string
+	ByGeo  bool
+}
+
+// IsHandWritten reports whether the server answers from a DNSEndpoint. A Gslb's own only mirrors its answers.
+func IsHandWritten(object metav1.Object) bool {
+	owner := metav1.GetControllerOf(object)
+	return HasDNSType(object, k8gbv1.DNSTypeLocal) && (owner == nil || owner.Kind != TodaysGslb.Kind) && object.GetAnnotations()[MirrorAnnotation] == ""
+}
+
+// MirrorAnnotation marks a Gslb's DNSEndpoint, so that its last answers are not served if it is orphaned.
+const MirrorAnnotation = "berth.dev/mirror"
+
+// HasDNSType reports whether either of k8gb's labels has the value.
+func HasDNSType(object metav1.Object, value string) bool {
+	return object.GetLabels()[k8gbv1.DNSTypeLabel] == value || object.GetLabels()[k8gbv1.LegacyDNSTypeLabel] == value
+}
+
+// RecordsOf returns the entries that can be served, and what is wrong with each of the others.
+func RecordsOf(object *externaldnsv1.DNSEndpoint) (records []Record, faults []string) {
+	for _, entry := range object.Spec.Endpoints {
+		if record, err := recordOf(entry); err != nil {
+			faults = append(faults, fmt.Sprintf("%s %s: %v", entry.DNSName, entry.RecordType, err))
+		} else if len(entry.Targets) > 0 {
+			records = append(records, record)
+		}
+	}
+	return records, faults
+}
+
+func recordOf(entry externaldnsv1.Endpoint) (r Record, err error) {
+	canonical := func(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+	r.Name, r.TTL = canonical(entry.DNSName), uint32(cmp.Or(entry.RecordTTL, DefaultTTL))
+	switch {
+	case !IsName(r.Name):
+		return r, fmt.Errorf("%q is not a DNS name", entry.DNSName)
+	case entry.RecordTTL < 0 || entry.RecordTTL > math.MaxInt32:
+		return r, fmt.Errorf("recordTTL must be from 0 to %d", math.MaxInt32)
+	}
+	switch recordType := strings.ToUpper(entry.RecordType); recordType {
+	case "A", "AAAA":
+		addresses, err := ParseAddresses(entry.Targets)
+		r.Groups, r.ByGeo = groupsOf(addresses, entry.Labels), entry.Labels["strategy"] == string(k8gbv1.GeoIP)
+		return r, err
+	case "TXT":
+		for _, text := range entry.Targets {
+			if len(text) > maxText {
+				return r, fmt.Errorf("a text may have at most %d bytes", maxText)
+			}
+			// external-dns has its texts in quotes.
+			if len(text) > 1 && text[0] == '"' && strings.IndexByte(text[1:], '"') == len(text)-2 {
+				text = text[1 : len(text)-1]
+			}
+			r.Texts = append(r.Texts, text)
+		}
+		return r, nil
+	case "CNAME":
+		if len(entry.Targets) != 1 || !IsName(canonical(entry.Targets[0])) {
+			return r, fmt.Errorf("give one host name as the target of a %s", recordType)
+		}
+		r.Alias = canonical(entry.Targets[0])
+		return r, nil
+	}
+	return r, fmt.Errorf("berth serves A, AAAA, TXT and CNAME, and no %q", entry.RecordType)
+}
+
+// The tag may have hyphens, so the label is read from its end.
+var weightLabel = regexp.MustCompile(`^weight-(.+)-\d+-(\d{1,6})$`)
+
+// WeightLabel returns the key of the label that puts an address in a weighted group.
+func WeightLabel(tag string, index int, weight int32) string {
+	return fmt.Sprintf("weight-%s-%d-%d", tag, index, weight)
+}
+
+// groupsOf leaves out addresses with no weight, unless all are like that.
+func groupsOf(addresses []netip.Addr, labels map[string]string) (groups []authority.Group) {
+	byTag := map[string]authority.Group{}
+	for _, label := range slices.Sorted(maps.Keys(labels)) {
+		match := weightLabel.FindStringSubmatch(label)
+		address, _ := netip.ParseAddr(labels[label])
+		if match == nil || !slices.Contains(addresses, address) {
+			continue
+		}
+		if weight, _ := strconv.Atoi(match[2]); weight > 0 {
+			byTag[match[1]] = authority.Group{Weight: uint32(weight), Addresses: append(byTag[match[1]].Addresses, address)}
+		}
+	}
+	for _, tag := range slices.Sorted(maps.Keys(byTag)) {
+		groups = append(groups, byTag[tag])
+	}
+	if len(groups) == 0 {
+		return []authority.Group{{Addresses: addresses}}
+	}
+	return groups
+}
