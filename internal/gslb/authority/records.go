@@ -56,7 +56,7 @@ type Name struct {
 
 // recordSet holds records whose owner is a pointer to the question's name.
 type recordSet struct {
-	packed []byte
+	packed string
 	count  int
 }
 
@@ -89,6 +89,9 @@ func Pack(name string, records Records) (*Name, error) {
 		return packed, err
 	}
 	packed.ipv4, packed.ipv6 = packAddresses(records, netip.Addr.Is4), packAddresses(records, netip.Addr.Is6)
+	// With many names, a query's time goes to cache misses. Beside the key, the usual answer costs none of its own.
+	both := wire + packed.ipv4.all.packed
+	packed.wire, packed.ipv4.all.packed = both[:len(wire)], both[len(wire):]
 	for _, text := range records.Texts {
 		packed.texts.add(dns.TypeTXT, records.TextTTL, textData(text))
 	}
@@ -120,7 +123,7 @@ func textData(text string) (data []byte) {
 }
 
 func (s *recordSet) add(recordType uint16, ttl uint32, data []byte) {
-	s.packed = appendFields(append(s.packed, pointerTag, headerSize), recordType, ttl, data)
+	s.packed += string(appendFields([]byte{pointerTag, headerSize}, recordType, ttl, data))
 	s.count++
 }
 
