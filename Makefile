@@ -2,25 +2,34 @@ GOLANGCI_LINT = go tool -modfile=hack/tools/go.mod golangci-lint
 # RUN narrows the tests or benchmarks, as in: make test RUN=TestPlacement
 RUN ?= .
 
-.PHONY: build test e2e lint generate verify bench
+.PHONY: build image test e2e cluster lint generate verify bench
 
 build: ## Build bin/berth
 	go build -o bin/berth ./cmd/berth
 
+image: ## Build bin/berth-image.tar, or with PUSH=REGISTRY/berth:TAG push it; ARCH=arm64 for other nodes
+	go run ./hack/image -push '$(PUSH)' $(if $(ARCH),-arch $(ARCH))
+
 test: ## Unit, property and integration tests; needs only Go
 	go test -p 1 -shuffle=on -timeout 25m -run '$(value RUN)' ./...
 
-e2e: ## Tests that use outside programs, which it installs; needs root and Debian
-	hack/e2e-packages
-	go test -tags e2e -count=1 -v -timeout 20m -run '$(value RUN)' ./test/e2e
+e2e: ## Tests that use outside programs, which it installs; needs root, Debian and micromamba
+	hack/e2e '$(value RUN)'
+
+cluster: ## A shell on the test cluster, with berth installed; needs the same
+	hack/cluster/run bash --rcfile hack/cluster/shell.sh
 
 lint: ## golangci-lint and go vet, on tests too
 	go vet -tags e2e ./...
 	$(GOLANGCI_LINT) run
 
-generate: ## Rewrite deep copies, CRDs and docs/api from the types
+generate: ## Rewrite deep copies, CRDs, roles and docs/api from the types
 	go tool controller-gen object paths=./api/...
 	go run ./hack/apigen
+	for markers in internal/*/rbac.go; do \
+		area=$$(basename $$(dirname $$markers)); \
+		go tool controller-gen rbac:roleName=$$area,fileName=$$area.yaml paths=./internal/$$area output:dir=deploy/chart/rbac || exit; \
+	done
 
 verify: ## Fail if make generate or go mod tidy would change a file
 	hack/verify

@@ -8,6 +8,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // plain record: berth contacts nothing and takes it as available.
 const InventoryOnlyAnnotation = "berth.dev/inventory-only"
 
+// DefinitionLabel is on each of berth's CRDs, and tells them from those of the operators whose APIs it serves.
+const DefinitionLabel = "berth.dev/definition"
+
 // Condition types that mean the same on every kind.
 const (
 	// ConditionReady is True when the object does its job, and otherwise says why not.

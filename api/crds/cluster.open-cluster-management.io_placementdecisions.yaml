@@ -2,6 +2,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  labels:
+    berth.dev/definition: "true"
   name: placementdecisions.cluster.open-cluster-management.io
 spec:
   group: cluster.open-cluster-management.io

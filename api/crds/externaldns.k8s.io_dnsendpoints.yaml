@@ -4,6 +4,8 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     api-approved.kubernetes.io: https://github.com/kubernetes-sigs/external-dns/pull/2007
+  labels:
+    berth.dev/definition: "true"
   name: dnsendpoints.externaldns.k8s.io
 spec:
   group: externaldns.k8s.io

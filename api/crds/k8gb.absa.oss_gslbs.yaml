@@ -2,6 +2,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  labels:
+    berth.dev/definition: "true"
   name: gslbs.k8gb.absa.oss
 spec:
   group: k8gb.absa.oss

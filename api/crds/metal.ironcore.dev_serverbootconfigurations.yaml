@@ -2,6 +2,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  labels:
+    berth.dev/definition: "true"
   name: serverbootconfigurations.metal.ironcore.dev
 spec:
   group: metal.ironcore.dev

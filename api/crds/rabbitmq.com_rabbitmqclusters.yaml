@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    berth.dev/definition: "true"
     servicebinding.io/provisioned-service: "true"
   name: rabbitmqclusters.rabbitmq.com
 spec:

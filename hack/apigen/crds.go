@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-tools/pkg/crd"
 	"sigs.k8s.io/yaml"
+
+	"berth.dev/berth/api"
 )
 
 // definition is a CRD without its status.
@@ -29,6 +31,7 @@ func renderCRDs(parser *crd.Parser, kinds []kind, overlay overlay) (map[string][
 				generated.Spec.Versions[i].AdditionalPrinterColumns = columns
 			}
 		}
+		metav1.SetMetaDataLabel(&generated.ObjectMeta, api.DefinitionLabel, "true")
 		content, err := yaml.Marshal(definition{generated.TypeMeta, generated.ObjectMeta, generated.Spec})
 		if err != nil {
 			return nil, err

@@ -89,6 +89,27 @@ func All() Selection {
 	return names
 }
 
+// Groups lists the API groups that the areas need.
+func (s Selection) Groups() (groups []string) {
+	for _, a := range all {
+		if slices.Contains(s, a.name) {
+			groups = append(groups, a.groups...)
+		}
+	}
+	return groups
+}
+
+// ControllerOf names the areas that need an API group.
+func ControllerOf(group string) string {
+	var names []string
+	for _, a := range all {
+		if slices.Contains(a.groups, group) {
+			names = append(names, a.name)
+		}
+	}
+	return strings.Join(names, " and ")
+}
+
 // Select reads the value of --controllers.
 func Select(names []string) (Selection, error) {
 	var selection Selection

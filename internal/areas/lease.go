@@ -16,8 +16,8 @@ import (
 
 const (
 	leaseName     = "berth"
-	leaseDuration = 15 * time.Second
-	renewDeadline = 10 * time.Second
+	leaseDuration = 8 * time.Second
+	renewDeadline = 5 * time.Second
 	leaseRetry    = time.Second
 )
 
@@ -26,7 +26,7 @@ const (
 func campaign(ctx context.Context, config *rest.Config, namespace string, lead func(context.Context) error) error {
 	config = rest.CopyConfig(config)
 	// One request that hangs must not use up the time to renew.
-	config.Timeout = renewDeadline / 3
+	config.Timeout = renewDeadline / 2
 	leases, err := coordinationv1.NewForConfig(config)
 	if err != nil {
 		return err

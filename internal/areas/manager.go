@@ -132,7 +132,7 @@ func checkKinds(mapper meta.RESTMapper, selection Selection) error {
 			}
 			_, err := mapper.KindsFor(schema.GroupVersionResource{Group: resource.Group, Resource: resource.Resource})
 			if meta.IsNoMatchError(err) {
-				return fmt.Errorf("the API server has no %s: install berth's CRDs with berth apply -f api/crds, or leave %s out of --controllers", resource, a.name)
+				return fmt.Errorf("the API server has no %s: install berth's CRDs with berth install or berth apply -f api/crds, or leave %s out of --controllers", resource, a.name)
 			} else if err != nil {
 				return err
 			}

@@ -63,7 +63,7 @@ func New(controlPlane ControlPlane) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(upCommand(controlPlane), runCommand(), applyCommand(), statusCommand(), explainCommand(), simCommand(), versionCommand())
+	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), statusCommand(), explainCommand(), simCommand(), versionCommand())
 	return root
 }
 

@@ -14,6 +14,7 @@ import (
 
 	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/gslb/authority"
 	"berth.dev/berth/internal/gslb/parent"
 	"berth.dev/berth/internal/gslb/peers"
 	"berth.dev/berth/internal/gslb/source"
@@ -112,7 +113,8 @@ func annotatedTable(objects source.Objects) report.Table {
 // recordsTable judges hand-written DNSEndpoints, whose status belongs to external-dns.
 func recordsTable(objects source.Objects, servedBy func() map[string]string) report.Table {
 	table := report.Table{Title: "DNS records", Kind: "DNSEndpoint", Facts: []string{"names"}}
-	for _, object := range source.All[*externaldnsv1.DNSEndpoint](objects, source.Key{Kind: source.DNSEndpoint}) {
+	joined := map[string]authority.Records{}
+	for _, object := range slices.SortedFunc(slices.Values(source.All[*externaldnsv1.DNSEndpoint](objects, source.Key{Kind: source.DNSEndpoint})), kube.OlderFirst) {
 		if !source.IsHandWritten(object) {
 			continue
 		}
@@ -123,6 +125,10 @@ func recordsTable(objects source.Objects, servedBy func() map[string]string) rep
 		}
 		names := map[string]bool{}
 		for _, record := range records {
+			var err error
+			if joined[record.Name], err = record.Join(joined[record.Name]); err != nil {
+				problems = append(problems, kube.Invalid("InvalidRecord", "%v", err))
+			}
 			host, _ := peers.HostOf(record.Name)
 			if names[record.Name] = true; !inZones(objects, record.Name) {
 				problems = append(problems, kube.Waiting("HostOutsideZones", "no zone holds %s", record.Name))

@@ -35,11 +35,18 @@ func (w *writer) fillStatus(g source.Gslb, result *engine.Result, problems []kub
 	}
 	conditions.Set(k8gbv1.ConditionHostsServed, served.State == kube.StateReady, served.Reason, served.Message)
 	conditions.Set(k8gbv1.ConditionHealthy, healthy.State == kube.StateReady, healthy.Reason, healthy.Message)
+	stranger := "no site that this one knows has the tag " + report.Some(result.Strangers)
+	if len(result.Strangers) > 0 {
+		healthy.Message += ", but " + stranger
+	}
 	conditions.Record(summarize(slices.Concat(problems, result.Problems, result.Unserved, result.Unhealthy), healthy))
 
 	ignored := g.Ignored()
 	if len(result.Overruled) > 0 {
 		ignored = append(ignored, kube.Ignored{Fields: []string{"spec.strategy"}, Why: "an older Gslb of this namespace sets that of " + report.Some(result.Overruled)})
+	}
+	if len(result.Strangers) > 0 {
+		ignored = append(ignored, kube.Ignored{Fields: []string{"spec.strategy"}, Why: stranger})
 	}
 	conditions.SetUnsupported(ignored...)
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,4 +56,10 @@ func (w *Written[T]) Sweep() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.objects, w.ahead = w.ahead, map[types.UID]T{}
+}
+
+// OlderFirst orders objects by age, and those of one second by namespace and name.
+func OlderFirst[T metav1.Object](a, b T) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
+		cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }

@@ -3,9 +3,8 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"os/exec"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -14,16 +13,8 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// istioModule has Istio's CRDs. No Istio runs: berth reads only its objects.
-const istioModule = "istio.io/api@v1.32.2"
-
+// No Istio runs: berth reads only its objects. hack/e2e fetches their CRDs.
 func TestGslbOfAVirtualService(t *testing.T) {
-	download := exec.Command("go", "mod", "download", "-json", istioModule)
-	download.Dir = t.TempDir()
-	output, err := download.Output()
-	var module struct{ Dir string }
-	harness.Must(t, err, json.Unmarshal(output, &module))
-
 	hub := harness.MustUp(t, t.TempDir(), "--controllers=gslb", "--dns-zone=test:z.test")
 	hub.MustApply(t, harness.BackendYAML("web", true), `
 apiVersion: k8gb.io/v1beta1
@@ -32,7 +23,7 @@ metadata: {name: web}
 spec:
   strategy: {type: roundRobin}
   resourceRef: {apiVersion: networking.istio.io/v1beta1, kind: VirtualService, name: web}`)
-	harness.MustRun(t, harness.Berth(), "apply", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(module.Dir, "kubernetes", "customresourcedefinitions.gen.yaml"))
+	harness.MustRun(t, harness.Berth(), "apply", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(os.Getenv("ISTIO_API"), "kubernetes", "customresourcedefinitions.gen.yaml"))
 	for i, c := range []struct{ namespace, gateway, destination string }{
 		{"default", "edge", "web"},
 		{"kube-public", "kube-public/edge", "web.default.svc.cluster.local"},

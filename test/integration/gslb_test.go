@@ -84,7 +84,7 @@ apiVersion: k8gb.io/v1beta1
 kind: Gslb
 metadata: {name: web}
 spec:
-  strategy: {type: roundRobin, dnsTtlSeconds: 5, splitBrainThresholdSeconds: 300, weight: {local: 4}}
+  strategy: {type: roundRobin, dnsTtlSeconds: 5, splitBrainThresholdSeconds: 300, weight: {local: 4, lcoal: 1}}
   ingress: {ingressClassName: nginx, rules: [%s, %s, %s]}`,
 		harness.RuleYAML("up.$ID.test", "up"), harness.RuleYAML("down.$ID.test", "down"), harness.RuleYAML("none.$ID.test", "none")))
 	f.awaitGslb("web", "Healthy=False/NoAddress", "Ingress web has no address yet", "Service down has no ready endpoint", "Service none does not exist")
@@ -106,7 +106,7 @@ spec:
 	mirror := find[externaldnsv1.DNSEndpoint](f, "web")
 	f.must(
 		hasCondition(g, g.Status.Conditions, "HostsServed=True/Served"),
-		hasCondition(g, g.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "splitBrainThresholdSeconds"),
+		hasCondition(g, g.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "splitBrainThresholdSeconds", "has the tag lcoal"),
 		equal("health", g.Status.ServiceHealth, map[string]k8gbv1.Health{up: "Healthy", f.expand("down.$ID.test"): "Unhealthy", f.expand("none.$ID.test"): "NotFound"}),
 		equal("records", g.Status.HealthyRecords, map[string][]string{up: addresses}),
 		equal("addresses", g.Status.LoadBalancer.ExposedIPs, addresses),
@@ -259,15 +259,17 @@ func TestHandWrittenRecords(t *testing.T) {
 	f.applyAll(recordsYAML("one", `
 {dnsName: $ID.test, recordType: A, targets: [192.0.2.1]},
 {dnsName: bad.$ID.test, recordType: A, targets: [nonsense]},
+{dnsName: bad.$ID.test, recordType: A, targets: ["2001:db8::1"]},
 {dnsName: WWW.$ID.test., recordType: CNAME, targets: [$ID.test]},
 {dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: ['"quoted"']},
 {dnsName: w.$ID.test, recordType: A, targets: [192.0.2.1, 192.0.2.2], labels: {weight-us-east-1-0-5: 192.0.2.2, weight-eu-0-0: 192.0.2.1}}`),
-		recordsYAML("two", `{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [bare]}`))
+		recordsYAML("two", `{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [bare]}, {dnsName: w.$ID.test, recordType: CNAME, targets: [$ID.test]},
+{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [`+strings.Repeat("x", 17000)+`]}`))
 	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare quoted")
 	for name, want := range map[string]string{"$ID.test": "192.0.2.1", "www.$ID.test": "$ID.test.", "a.$ID.test": "NODATA", "w.$ID.test": "192.0.2.2", "bad.$ID.test": "NXDOMAIN"} {
 		f.awaitA(name, want)
 	}
-	f.must(contains(f.berth("status", "-n", f.id).succeeded(t), "Failed", `"nonsense" is not an IP address`))
+	f.must(contains(f.berth("status", "-n", f.id).succeeded(t), "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"))
 	edit(f, "one", func(object *externaldnsv1.DNSEndpoint) { object.Labels = nil })
 	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare")
 	remove[externaldnsv1.DNSEndpoint](f, "two")

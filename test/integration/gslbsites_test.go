@@ -224,14 +224,17 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 	f := setUp(t, func() (*harness.Hub, error) {
 		return harness.MustUpThrough(t, environment, t.TempDir(), "--controllers=gslb"), nil
 	})
-	f.id = "default"
+	// It is older, and is labelled later.
+	rival := setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
+	rival.applyAll(ingressYAML("dns", "", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
+	f = setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
 	f.applyAll(harness.BackendYAML("web", true),
 		ingressYAML("dns", "labels: {k8gb.io/ip-source: 'true'}", "192.0.2.53", harness.RuleYAML("dns.test", "none")),
 		harness.Gslb{Name: "web", Host: "web.z.test", Annotations: "k8gb.io/exposed-hostnames: lb.test"}.YAML())
 	f.awaitA("web.z.test", "192.0.2.1 192.0.2.2")
 	expect := func(want ...externaldnsv1.Endpoint) {
 		t.Helper()
-		await(f, "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
+		await(&fixture{T: t, hub: f.hub, id: "default"}, "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
 			return errors.Join(equal("records", object.Spec.Endpoints, want), equal("label", object.Labels["k8gb.absa.oss/dnstype"], "extdns"))
 		})
 	}
@@ -244,11 +247,12 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 			equal("servers", z.Status.DNSServers, []k8gbv1.DNSServer{{Name: "gslb-ns-eu-z.test", Address: "192.0.2.53"}, {Name: "gslb-ns-us-z.test", Address: "127.0.0.1"}}))
 	})
 
+	rival.applyAll(ingressYAML("dns", "labels: {k8gb.io/ip-source: 'true'}", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
 	records.Store(new(always + "z.test. NS gslb-ns-eu-z.test.; z.test. NS other.test."))
 	f.awaitA("web.z.test", "192.0.2.1")
 	f.awaitRecords("z.test", dns.TypeNS, "gslb-ns-eu-z.test. other.test.")
 	await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
-		return hasCondition(z, z.Status.Conditions, "Ready=True/Delegated")
+		return errors.Join(hasCondition(z, z.Status.Conditions, "Ready=True/Delegated"), equal("own address", z.Status.DNSServers[0].Address, "192.0.2.53"))
 	})
 
 	edit(f, "z-test", func(z *k8gbv1.ZoneDelegation) { z.Spec.DoFinalize = true })

@@ -122,26 +122,41 @@ func packZone(given Zone) (*zone, error) {
 }
 
 // find returns a name's node, or that of the wildcard that stands for it. Its zone is nil outside all zones.
+//
+// Unlike RFC 4592, an empty non-terminal does not keep a wildcard off itself or the names beneath it.
+// Otherwise a TXT record for a certificate would take the host that it is for out of the wildcard.
 func (x *Index) find(name []byte) node {
-	if n, listed := x.nodes[string(name)]; listed {
-		n.isExchange = false
-		return n
+	found, listed := x.nodes[string(name)]
+	if listed && !found.isImplied(name) {
+		found.isExchange = false
+		return found
 	}
 	for above := parentOf(name); len(above) > 0; above = parentOf(above) {
 		encloser := x.nodes[string(above)]
 		if !encloser.exists {
 			continue
 		}
-		missing := node{zone: encloser.zone, isExchange: encloser.isExchange}
 		// A peer would take a wildcard's answer, which may hold its own addresses, for ours.
-		if missing.isExchange || bytes.HasPrefix(name[1:], []byte(TargetsLabel)) {
-			return missing
+		if found.zone, found.isExchange = encloser.zone, encloser.isExchange; found.isExchange || isTargetName(name) {
+			return found
 		}
 		var buffer [maxName + len(wildcardLabel)]byte
 		if wildcard := x.nodes[string(append(append(buffer[:0], wildcardLabel...), above...))]; wildcard.exists {
 			return wildcard
 		}
-		return missing
+		if !encloser.isImplied(above) {
+			break
+		}
 	}
-	return node{}
+	return found
+}
+
+// isImplied reports whether the name exists only because of those beneath it.
+func (n node) isImplied(name []byte) bool {
+	return n.name == noRecords && !n.isExchange && len(name) != len(n.zone.wire)
+}
+
+func isTargetName(name []byte) bool {
+	rest, found := bytes.CutPrefix(name[1:1+name[0]], []byte(TargetsLabel))
+	return found && (len(rest) == 0 || rest[0] == '-')
 }

@@ -80,6 +80,9 @@ func checkProbe(ctx context.Context, target probe.Target, before probeState) (pr
 
 // probed returns why an address fails its probe. One that has not been probed yet is taken as it was.
 func (r *reading) probed(target probe.Target, failedBefore bool) (fault string) {
+	if !probe.Allows(target.Address, r.server.Addr().Addr()) {
+		return fmt.Sprintf("%s is not an address that berth probes", target.Address)
+	}
 	r.targets = append(r.targets, target)
 	return r.probes.get(r, target, func() (state probeState) {
 		if failedBefore {

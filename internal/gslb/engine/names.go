@@ -11,6 +11,7 @@ import (
 	"berth.dev/berth/internal/gslb/peers"
 	"berth.dev/berth/internal/gslb/source"
 	"berth.dev/berth/internal/gslb/steer"
+	"berth.dev/berth/internal/kube"
 )
 
 // patience is how long a host waits for sites that it has not heard from.
@@ -96,7 +97,7 @@ func holdersOf(n *name) []*gslb {
 		return nil
 	}
 	claims := slices.SortedFunc(maps.Values(n.claims), func(a, b *gslb) int {
-		return cmp.Or(olderFirst(a, b), cmp.Compare(a.Key.Kind.Group, b.Key.Kind.Group))
+		return cmp.Or(kube.OlderFirst(a, b), cmp.Compare(a.Key.Kind.Group, b.Key.Kind.Group))
 	})
 	namespace := claims[max(slices.IndexFunc(claims, func(g *gslb) bool { return g.recorded[n.text] != nil }), 0)].Key.Namespace
 	return slices.DeleteFunc(claims, func(g *gslb) bool { return g.Key.Namespace != namespace })

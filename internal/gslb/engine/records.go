@@ -8,6 +8,7 @@ import (
 	"berth.dev/berth/internal/gslb/authority"
 	"berth.dev/berth/internal/gslb/peers"
 	"berth.dev/berth/internal/gslb/source"
+	"berth.dev/berth/internal/kube"
 )
 
 // writtenRecords joins the hand-written records of a name, oldest first, with the challenges of peers.
@@ -15,9 +16,13 @@ import (
 func (n *name) writtenRecords() (map[string]authority.Records, *peers.Offer) {
 	all := map[string]authority.Records{}
 	var offer peers.Offer
-	for _, part := range slices.SortedFunc(maps.Values(n.written), func(a, b writtenRecords) int { return olderFirst(a.object, b.object) }) {
+	for _, part := range slices.SortedFunc(maps.Values(n.written), func(a, b writtenRecords) int { return kube.OlderFirst(a.object, b.object) }) {
 		for _, record := range part.records {
-			if all[record.Name] = join(all[record.Name], record, part.geo); record.Name == n.text {
+			joined, err := record.Join(all[record.Name])
+			if err == nil && record.ByGeo && part.geo.places != nil {
+				joined.Locator = part.geo.places
+			}
+			if all[record.Name] = joined; err != nil || record.Name == n.text {
 				continue
 			}
 			for _, group := range record.Groups {
@@ -26,13 +31,11 @@ func (n *name) writtenRecords() (map[string]authority.Records, *peers.Offer) {
 		}
 	}
 	if peers.IsChallenge(n.text) {
-		shared := all[n.text]
-		offer.Texts = shared.Texts
-		for _, p := range n.zone.peers {
-			if theirs, _ := p.Offer(n.text); len(theirs.Texts) > 0 {
+		offer.Texts = all[n.text].Texts
+		for _, tag := range slices.Sorted(maps.Keys(n.zone.peers)) {
+			if theirs, _ := n.zone.peers[tag].Offer(n.text); len(theirs.Texts) > 0 {
 				const challengeTTL = 5
-				shared = join(shared, source.Record{Texts: theirs.Texts, TTL: challengeTTL}, geoState{})
-				all[n.text] = shared
+				all[n.text], _ = source.Record{Texts: theirs.Texts, TTL: challengeTTL}.Join(all[n.text])
 			}
 		}
 	}
@@ -40,29 +43,6 @@ func (n *name) writtenRecords() (map[string]authority.Records, *peers.Offer) {
 		return all, nil
 	}
 	return all, &offer
-}
-
-// join adds a record to those of its name. A set has one TTL, which is the lowest.
-func join(all authority.Records, record source.Record, geo geoState) authority.Records {
-	lowest := func(ttl uint32, isFirst bool) uint32 {
-		if isFirst {
-			return record.TTL
-		}
-		return min(ttl, record.TTL)
-	}
-	switch {
-	case record.Alias != "" && all.Alias == "":
-		all.Alias, all.AliasTTL = record.Alias, record.TTL
-	case len(record.Texts) > 0:
-		all.TextTTL = lowest(all.TextTTL, len(all.Texts) == 0)
-		all.Texts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all.Texts, record.Texts))))
-	case len(record.Groups) > 0:
-		all.AddressTTL, all.Groups = lowest(all.AddressTTL, len(all.Groups) == 0), slices.Concat(all.Groups, record.Groups)
-		if record.ByGeo && geo.places != nil {
-			all.Locator = geo.places
-		}
-	}
-	return all
 }
 
 // addAnswer puts a Gslb's addresses in place of any that were written by hand. Texts stay.

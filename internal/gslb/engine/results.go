@@ -25,6 +25,8 @@ type Result struct {
 	Unserved, Unhealthy []kube.Outcome
 	// Overruled names the hosts for which an older Gslb of the namespace sets another strategy.
 	Overruled []string
+	// Strangers are the tags in the strategy that no known site has.
+	Strangers []string
 	// Settling is true while a site has yet to be heard from, which takes seconds at most.
 	Settling bool
 }
@@ -73,7 +75,7 @@ func (e *Engine) resultOf(g *gslb) *Result {
 		n := e.names[host.Host]
 		switch offer, servable := g.offers[host.Host]; {
 		case !servable:
-			r.Unserved = append(r.Unserved, kube.Invalid("InvalidHost", "%q cannot be a host: it must be a DNS name with labels of at most 63 bytes, and not begin with localtargets", host.Host))
+			r.Unserved = append(r.Unserved, kube.Invalid("InvalidHost", "%q cannot be a host: it must be a DNS name with labels of at most 63 bytes, and none of those that sites use between them", host.Host))
 		case n.zone == nil:
 			outside = append(outside, host.Host)
 		case !slices.Contains(n.holders, g):
@@ -109,6 +111,11 @@ var reasons = map[k8gbv1.Health]string{
 func (r *Result) addAnswer(n *name, g *gslb, offer steer.Site) {
 	policy := n.holders[0].Policy
 	r.Answers = append(r.Answers, Answer{n.decision, n.text, policy, offer})
+	for _, tag := range slices.Concat(policy.Ranking, slices.Sorted(maps.Keys(policy.Weights))) {
+		if _, known := verdictOf(n.decision.Verdicts, tag); !known && !slices.Contains(r.Strangers, tag) {
+			r.Strangers = append(r.Strangers, tag)
+		}
+	}
 	if !policy.Equal(g.Policy) {
 		r.Overruled = append(r.Overruled, n.text)
 	}

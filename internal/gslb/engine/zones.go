@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net"
@@ -12,13 +11,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/gslb/authority"
 	"berth.dev/berth/internal/gslb/parent"
 	"berth.dev/berth/internal/gslb/peers"
 	"berth.dev/berth/internal/gslb/source"
+	"berth.dev/berth/internal/kube"
 )
 
 type zone struct {
@@ -48,22 +47,14 @@ type ZoneResult struct {
 	Peers     map[string]*peers.Peer
 }
 
-func olderFirst[T metav1.Object](a, b T) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time),
-		cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-}
-
 func (e *Engine) readZones(ctx context.Context, round *round) {
 	r := e.begin(ctx, zonesKey)
 	defer r.end()
 	e.loading.Delete(zonesKey)
 	results, first := map[string]*ZoneResult{}, map[string]string{}
 	own := r.nameServerAddresses()
-	for _, object := range slices.SortedFunc(slices.Values(source.All[*k8gbv1.ZoneDelegation](r, zonesKey)), olderFirst) {
-		z := parent.Zone{
-			Name: parent.Canonical(string(object.Spec.LoadBalancedZone)), Parent: parent.Canonical(string(object.Spec.ParentZone)),
-			Prefix: e.config.NameServerPrefix,
-		}
+	for _, object := range slices.SortedFunc(slices.Values(source.All[*k8gbv1.ZoneDelegation](r, zonesKey)), kube.OlderFirst) {
+		z := e.zoneOfObject(object)
 		result := &ZoneResult{Object: object, Zone: z, RepeatOf: first[z.Name], Addresses: own.addresses, Settling: !own.done}
 		// Under k8gb's CRD, anything is admitted.
 		if results[object.Name] = result; result.RepeatOf == "" && source.IsName(z.Name) {
@@ -129,16 +120,44 @@ func (r *reading) nameServerAddresses() lookup {
 		texts = append(texts, found...)
 	}
 	if len(texts) == 0 && !r.config.NameServerByService {
-		// Anyone may label an Ingress, so a second one must not change where the zone is delegated to.
-		if ingresses := source.All[*networkingv1.Ingress](r, source.Key{Kind: source.Ingress, Label: k8gbv1.IPSourceLabel + "=true"}); len(ingresses) > 0 {
-			texts, _ = source.IngressAddresses(slices.MinFunc(ingresses, olderFirst))
-		}
+		texts = r.markedIngress()
 	}
 	if listening := r.server.Addr().Addr(); len(texts) == 0 && !listening.IsUnspecified() {
 		texts = []string{listening.String()}
 	}
 	found, _ := r.addressesOf(texts)
 	return found
+}
+
+// markedIngress returns the addresses of the one that is labelled as their source. Anyone may label an
+// Ingress, so one in berth's namespace comes first, then the one that is in use, and then the oldest.
+func (r *reading) markedIngress() (texts []string) {
+	var inUse []netip.Addr
+	for _, object := range source.All[*k8gbv1.ZoneDelegation](r, zonesKey) {
+		inUse = append(inUse, recorded(object).Addresses[r.zoneOfObject(object).NameServer(r.tag)]...)
+	}
+	best := -1
+	marked := source.All[*networkingv1.Ingress](r, source.Key{Kind: source.Ingress, Label: k8gbv1.IPSourceLabel + "=true"})
+	for _, ingress := range slices.SortedFunc(slices.Values(marked), kube.OlderFirst) {
+		candidate, _ := source.IngressAddresses(ingress)
+		rank := 0
+		if found, _ := r.addressesOf(candidate); ingress.Namespace == r.config.Namespace {
+			rank = 2
+		} else if !found.done || slices.ContainsFunc(found.addresses, func(a netip.Addr) bool { return slices.Contains(inUse, a) }) {
+			rank = 1
+		}
+		if rank > best {
+			best, texts = rank, candidate
+		}
+	}
+	return texts
+}
+
+func (e *Engine) zoneOfObject(object *k8gbv1.ZoneDelegation) parent.Zone {
+	return parent.Zone{
+		Name: parent.Canonical(string(object.Spec.LoadBalancedZone)), Parent: parent.Canonical(string(object.Spec.ParentZone)),
+		Prefix: e.config.NameServerPrefix,
+	}
 }
 
 func (e *Engine) serveZone(ctx context.Context, round *round, result *ZoneResult) {

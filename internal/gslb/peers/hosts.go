@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -37,12 +38,14 @@ type hostPoll struct {
 	failures int
 }
 
-func (q *hostQueue) add(host string) {
+func (q *hostQueue) add(host, zone string) {
 	if q.byName == nil {
 		q.byName = map[string]*list.Element{}
 	}
 	if q.byName[host] == nil {
-		q.byName[host] = q.order.PushFront(&hostPoll{host: host, names: TargetNames(host)})
+		// For the apex, k8gb's form is outside the zone.
+		names := slices.DeleteFunc(TargetNames(host), func(name string) bool { return !strings.HasSuffix(name, "."+zone) })
+		q.byName[host] = q.order.PushFront(&hostPoll{host: host, names: names})
 	}
 }
 

@@ -66,7 +66,7 @@ func (p *Peer) SetServers(servers []string) {
 func (p *Peer) Want(host string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.hosts.add(host)
+	p.hosts.add(host, p.zone)
 }
 
 // Forget undoes Want.

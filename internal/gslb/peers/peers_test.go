@@ -212,11 +212,14 @@ func TestK8gbIsAskedGently(t *testing.T) {
 	long := strings.Repeat("x", 63) + "." + zone
 	var mu sync.Mutex
 	var asked []time.Time
-	targets := map[string]string{"localtargets-" + host(0) + ".": "192.0.2.1", "localtargets." + host(1) + ".": "192.0.2.2", "localtargets." + long + ".": "192.0.2.3"}
+	targets := map[string]string{"localtargets-" + host(0) + ".": "192.0.2.1", "localtargets." + host(1) + ".": "192.0.2.2", "localtargets." + long + ".": "192.0.2.3", "localtargets." + zone + ".": "192.0.2.4"}
 	k8gb := serveUDP(t, func(w dns.ResponseWriter, query *dns.Msg) {
 		mu.Lock()
 		defer mu.Unlock()
 		name, response := query.Question[0].Name, new(dns.Msg).SetRcode(query, dns.RcodeNameError)
+		if !strings.HasSuffix(name, "."+zone+".") {
+			response.Rcode = dns.RcodeRefused
+		}
 		if asked = append(asked, time.Now()); targets[name] != "" {
 			record, _ := dns.NewRR(name + " A " + targets[name])
 			response.Rcode, response.Answer = dns.RcodeSuccess, []dns.RR{record}
@@ -229,6 +232,8 @@ func TestK8gbIsAskedGently(t *testing.T) {
 		p.Want(host(i))
 	}
 	p.Want(long)
+	p.Want(zone)
+	await(t, p, zone, "Healthy [192.0.2.4]")
 	await(t, p, host(0), "Healthy [192.0.2.1]")
 	await(t, p, host(1), "Healthy [192.0.2.2]")
 	await(t, p, long, "Healthy [192.0.2.3]")

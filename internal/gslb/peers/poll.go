@@ -233,10 +233,11 @@ func (p *poller) apply(server, known string, u *update) {
 	}
 }
 
-// askByHost keeps the offers, since a site that has turned from berth into k8gb most likely has the same.
+// askByHost keeps the hosts' offers, since a site that has turned from berth into k8gb most likely has the same.
 func (p *poller) askByHost(server string) {
 	if revived := p.answered(server); revived || !p.byHost {
 		p.digest, p.byHost = "", true
+		maps.DeleteFunc(p.offers, func(key string, _ *Offer) bool { return IsChallenge(key) })
 		p.changed(nil)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -60,12 +61,17 @@ func (s Spec) Of(host string, address netip.Addr) Target {
 	return Target{s, address, strings.Replace(host, "*", "berth-probe", 1)}
 }
 
+// metadataServices are those of AWS and Alibaba that are not link-local.
+var metadataServices = []netip.Addr{netip.MustParseAddr("fd00:ec2::254"), netip.MustParseAddr("100.100.100.200")}
+
+// Allows reports whether an address may be probed. Whoever writes a Gslb chooses it, and must not reach a cloud's
+// metadata service that way, nor berth's own machine unless the whole site is on loopback.
+func Allows(address, server netip.Addr) bool {
+	return (address.IsGlobalUnicast() && !slices.Contains(metadataServices, address)) || (address.IsLoopback() && server.IsLoopback())
+}
+
 // Check returns why the target failed, in words that stay the same from one attempt to the next.
 func (t Target) Check(ctx context.Context) error {
-	// Whoever writes a Gslb chooses the address, and must not reach a cloud's metadata service that way.
-	if !t.Address.IsGlobalUnicast() && !t.Address.IsLoopback() {
-		return fmt.Errorf("%s is not an address that berth probes", t.Address)
-	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	address := netip.AddrPortFrom(t.Address, t.Port).String()

@@ -18,8 +18,8 @@ import (
 	"berth.dev/berth/internal/gslb/authority"
 )
 
-// maxText keeps one TXT record well within a DNS message.
-const maxText = 16 << 10
+// maxTexts keeps the TXT records of one name well within a DNS message.
+const maxTexts = 16 << 10
 
 // Record is one entry of a DNSEndpoint that someone wrote by hand.
 type Record struct {
@@ -30,6 +30,33 @@ type Record struct {
 	Texts  []string
 	Alias  string
 	ByGeo  bool
+}
+
+// Join adds the record to the older ones of its name, or returns those with why it cannot. A set has one TTL, the lowest.
+func (r Record) Join(older authority.Records) (authority.Records, error) {
+	all := older
+	lowest := func(ttl uint32, isFirst bool) uint32 {
+		if isFirst {
+			return r.TTL
+		}
+		return min(ttl, r.TTL)
+	}
+	switch {
+	case older.Alias != "" || (r.Alias != "" && len(older.Texts)+len(older.Groups) > 0):
+		return older, fmt.Errorf("%s has an older record, and a CNAME cannot stand beside another", r.Name)
+	case r.Alias != "":
+		all.Alias, all.AliasTTL = r.Alias, r.TTL
+	case len(r.Texts) > 0:
+		all.TextTTL = lowest(all.TextTTL, len(all.Texts) == 0)
+		all.Texts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all.Texts, r.Texts))))
+		const recordSize = 13
+		if len(strings.Join(all.Texts, ""))+recordSize*len(all.Texts) > maxTexts {
+			return older, fmt.Errorf("the TXT records of %s would take over %d bytes", r.Name, maxTexts)
+		}
+	default:
+		all.AddressTTL, all.Groups = lowest(all.AddressTTL, len(all.Groups) == 0), slices.Concat(all.Groups, r.Groups)
+	}
+	return all, nil
 }
 
 // IsHandWritten reports whether the server answers from a DNSEndpoint. A Gslb's own only mirrors its answers.
@@ -70,13 +97,13 @@ func recordOf(entry externaldnsv1.Endpoint) (r Record, err error) {
 	switch recordType := strings.ToUpper(entry.RecordType); recordType {
 	case "A", "AAAA":
 		addresses, err := ParseAddresses(entry.Targets)
+		if i := slices.IndexFunc(addresses, func(a netip.Addr) bool { return a.Is4() != (recordType == "A") }); i >= 0 {
+			return r, fmt.Errorf("%s is of the other family: IPv4 needs the type A, and IPv6 AAAA", addresses[i])
+		}
 		r.Groups, r.ByGeo = groupsOf(addresses, entry.Labels), entry.Labels["strategy"] == string(k8gbv1.GeoIP)
 		return r, err
 	case "TXT":
 		for _, text := range entry.Targets {
-			if len(text) > maxText {
-				return r, fmt.Errorf("a text may have at most %d bytes", maxText)
-			}
 			// external-dns has its texts in quotes.
 			if len(text) > 1 && text[0] == '"' && strings.IndexByte(text[1:], '"') == len(text)-2 {
 				text = text[1 : len(text)-1]

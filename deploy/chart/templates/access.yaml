@@ -1,0 +1,35 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: berth, {{ template "berth.metadata" . }} }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth, labels: { {{ template "berth.labels" . }} } }
+rules:
+{{- range $controller := .Values.controllers }}
+{{- $role := printf "rbac/%s.yaml" $controller | $.Files.Get | fromYaml }}
+{{- if not $role.rules }}{{ fail (printf "controllers cannot hold %q: see values.yaml for the names" $controller) }}{{ end }}
+  # {{ $controller }}
+{{- range $role.rules }}
+  - {{ toJson . }}
+{{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: berth, labels: { {{ template "berth.labels" . }} } }
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
+subjects: [{kind: ServiceAccount, name: berth, namespace: {{ toJson .Release.Namespace }} }]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: berth, {{ template "berth.metadata" . }} }
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: berth, {{ template "berth.metadata" . }} }
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth}
+subjects: [{kind: ServiceAccount, name: berth, namespace: {{ toJson .Release.Namespace }} }]

@@ -1,0 +1,75 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: berth, {{ template "berth.metadata" . }} }
+spec:
+  replicas: {{ .Values.replicas }}
+  # A new version that cannot start takes no running replica away.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  selector:
+    matchLabels: { {{ template "berth.selector" }} }
+  template:
+    metadata:
+      labels: { {{ template "berth.selector" }} }
+    spec:
+      serviceAccountName: berth
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      volumes: {{ toJson .Values.volumes }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { {{ template "berth.selector" }} }
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: berth
+          image: {{ toJson .Values.image }}
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --leader-elect
+            - --namespace={{ .Release.Namespace }}
+            - --controllers={{ join "," .Values.controllers }}
+            - --web-listen=:7480
+            - --dns-listen=:7053
+            {{- range .Values.args }}
+            - {{ toJson . }}
+            {{- end }}
+          env:
+            - {name: POD_NAMESPACE, value: {{ toJson .Release.Namespace }} }
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 7480, protocol: TCP}
+            {{- if has "gslb" .Values.controllers }}
+            - {name: dns, containerPort: 7053, protocol: UDP}
+            - {name: dns-tcp, containerPort: 7053, protocol: TCP}
+            {{- end }}
+          resources: {{ toJson .Values.resources }}
+          volumeMounts: {{ toJson .Values.volumeMounts }}
+          # Neither fails while the API server is away, so DNS goes on being served.
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 5, periodSeconds: 2}
+          # Queries keep coming until every node has seen the pod go.
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: berth, {{ template "berth.metadata" . }} }
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: { {{ template "berth.selector" }} }

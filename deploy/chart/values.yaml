@@ -1,0 +1,26 @@
+# berth install --values takes the same settings.
+
+# No image is published: make image builds one.
+image: localhost/berth:dev
+imagePullSecrets: []
+
+# Only these controllers' CRDs and permissions are installed.
+controllers: [metal, fleet, placement, gslb, mysql, rabbitmq]
+replicas: 2
+
+# Further flags for berth run, such as --geo-tag=eu, and its environment.
+args: []
+env: []
+# For the files that flags name, such as TSIG keys and the geo file.
+volumes: []
+volumeMounts: []
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+nodeSelector: {}
+tolerations: []
+
+dnsService:
+  # With LoadBalancer, its address is the one that is registered in the parent zone.
+  type: ClusterIP
+  annotations: {}

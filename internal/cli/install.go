@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/install"
+	"berth.dev/berth/internal/manifest"
+)
+
+// installation is one run of berth install.
+type installation struct {
+	connection        *connection
+	output            *format
+	image, valuesFile string
+	controllers       []string
+	dryRun            bool
+	wait              time.Duration
+}
+
+func installCommand() *cobra.Command {
+	i := &installation{}
+	cmd := &cobra.Command{
+		Use:   "install [--image REF] [-- FLAG...]",
+		Short: "Install or upgrade berth in a Kubernetes cluster",
+		Long: `Install berth's CRDs, and two replicas of berth run with the permissions that
+its controllers need. Flags after -- are passed to berth run. Installing again
+upgrades, and keeps the settings that are not given anew.`,
+		Example: `  berth install --kubeconfig ~/.kube/config --image registry.example.com/berth:1
+  berth install --controllers gslb -- --geo-tag eu --dns-zone example.com:cloud.example.com`,
+		RunE: i.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&i.image, "image", "", "the `REF` of berth's image, which make image builds (default localhost/berth:dev)")
+	flags.StringSliceVar(&i.controllers, "controllers", nil, "the controllers to run: all (the default), or a `LIST` of "+strings.Join(areas.All(), ", "))
+	flags.StringVar(&i.valuesFile, "values", "", "a `FILE` with settings of the Helm chart, such as replicas, env and volumes")
+	flags.BoolVar(&i.dryRun, "dry-run", false, "print the manifests; with --kubeconfig or --context, also check them against that cluster")
+	flags.DurationVar(&i.wait, "timeout", 5*time.Minute, "how long to wait for the pods; 0 does not wait")
+	completeWith(cmd, "controllers", append(areas.All(), "all")...)
+	i.connection, i.output = addConnectionFlags(cmd, "berth's `NAMESPACE` (default "+install.DefaultNamespace+")"), addOutputFlag(cmd)
+	return cmd
+}
+
+func (i *installation) run(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+		return noArgs(cmd, args)
+	}
+	ctx, namespace := cmd.Context(), i.connection.overrides.Context.Namespace
+	if i.dryRun && i.connection.kubeconfig == "" && i.connection.overrides.CurrentContext == "" {
+		values, err := install.Defaults()
+		plan, planErr := i.plan(cmd, cmp.Or(namespace, install.DefaultNamespace), values, args)
+		if err := cmp.Or(err, planErr); err != nil {
+			return err
+		}
+		documents, err := plan.Manifests()
+		return cmp.Or(err, printDocuments(cmd.OutOrStdout(), documents))
+	}
+	cluster, namespace, err := installedIn(ctx, i.connection)
+	if err != nil {
+		return err
+	}
+	values, err := cluster.Values(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	plan, err := i.plan(cmd, namespace, values, args)
+	if err != nil {
+		return err
+	}
+	documents, shared, err := cluster.Check(ctx, plan, areas.ControllerOf)
+	if err != nil || i.dryRun {
+		return cmp.Or(err, printDocuments(cmd.OutOrStdout(), documents))
+	}
+	for _, name := range shared {
+		fmt.Fprintf(cmd.ErrOrStderr(), "The CRD %s is already there, and is used as it is.\n", name)
+	}
+	results, err := cluster.Apply(ctx, plan, documents)
+	if err != nil {
+		return err
+	}
+	if err := i.output.print(cmd, applied{results}); err != nil || i.wait == 0 {
+		return err
+	}
+	return i.await(ctx, cluster, namespace, cmd.ErrOrStderr())
+}
+
+// installedIn returns the cluster with the namespace of -n, or else the one that berth is in, or else the default.
+func installedIn(ctx context.Context, connection *connection) (cluster install.Cluster, namespace string, _ error) {
+	server, err := connection.connect()
+	if err != nil {
+		return cluster, "", err
+	}
+	cluster = install.Cluster{Config: server.config, Client: server.client}
+	installed, err := cluster.Namespace(ctx)
+	return cluster, cmp.Or(connection.overrides.Context.Namespace, installed, install.DefaultNamespace), err
+}
+
+func (i *installation) plan(cmd *cobra.Command, namespace string, values install.Values, args []string) (plan install.Plan, err error) {
+	if len(validation.IsDNS1123Label(namespace)) > 0 {
+		return plan, fmt.Errorf("%q cannot be a namespace: use lower-case letters, digits and hyphens", namespace)
+	}
+	if i.valuesFile != "" {
+		content, err := os.ReadFile(i.valuesFile)
+		if err == nil {
+			values, err = values.With(content)
+		}
+		if err != nil {
+			return plan, fmt.Errorf("--values: %w", err)
+		}
+	}
+	if values.Image = cmp.Or(i.image, values.Image); cmd.ArgsLenAtDash() == 0 {
+		values.Args = args
+	}
+	if err := checkRunFlags(values.Args); err != nil {
+		return plan, fmt.Errorf("the flags for berth run: %w", err)
+	}
+	if i.controllers != nil {
+		values.Controllers = i.controllers
+	}
+	selection, err := areas.Select(values.Controllers)
+	if err == nil && len(selection) == 0 {
+		err = errors.New("--controllers leaves nothing to install: berth uninstall removes berth")
+	}
+	values.Controllers = selection
+	return install.Plan{Namespace: namespace, Values: values, Groups: selection.Groups()}, err
+}
+
+func checkRunFlags(args []string) error {
+	run := runCommand()
+	if err := run.ParseFlags(args); err != nil {
+		return err
+	}
+	for _, name := range []string{"controllers", "leader-elect", "namespace", "web-listen", "dns-listen"} {
+		if run.Flags().Changed(name) {
+			return fmt.Errorf("berth install sets --%s itself", name)
+		}
+	}
+	return noArgs(run, run.Flags().Args())
+}
+
+func (i *installation) await(ctx context.Context, cluster install.Cluster, namespace string, progress io.Writer) error {
+	for start, told := time.Now(), time.Now(); ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		switch waiting, err := cluster.Progress(ctx, namespace); {
+		case err != nil:
+			return err
+		case waiting == "":
+			fmt.Fprintf(progress, "berth is running in the namespace %s.\n", namespace)
+			return nil
+		case time.Since(start) > i.wait:
+			return fmt.Errorf("berth is installed, but is not running after %s: %s", i.wait, waiting)
+		case time.Since(told) > progressPeriod:
+			fmt.Fprintln(progress, "  waiting:", waiting)
+			told = time.Now()
+		}
+	}
+	return ctx.Err()
+}
+
+func printDocuments(w io.Writer, documents []manifest.Document) error {
+	for _, document := range documents {
+		content, err := yaml.Marshal(document.Object)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(w, "---\n%s", content)
+	}
+	return nil
+}

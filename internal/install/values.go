@@ -1,0 +1,63 @@
+// Package install deploys berth in a Kubernetes cluster, from the Helm chart's templates.
+package install
+
+import (
+	"encoding/json"
+	"fmt"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"berth.dev/berth/deploy"
+)
+
+// Values are the chart's. values.yaml says what each means.
+type Values struct {
+	Image            string                        `json:"image"`
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
+	Controllers      []string                      `json:"controllers"`
+	Replicas         int32                         `json:"replicas"`
+	Args             []string                      `json:"args"`
+	Env              []corev1.EnvVar               `json:"env"`
+	Volumes          []corev1.Volume               `json:"volumes"`
+	VolumeMounts     []corev1.VolumeMount          `json:"volumeMounts"`
+	Resources        corev1.ResourceRequirements   `json:"resources"`
+	NodeSelector     map[string]string             `json:"nodeSelector"`
+	Tolerations      []corev1.Toleration           `json:"tolerations"`
+	DNSService       struct {
+		Type        corev1.ServiceType `json:"type"`
+		Annotations map[string]string  `json:"annotations"`
+	} `json:"dnsService"`
+}
+
+// Defaults returns those of the chart.
+func Defaults() (values Values, _ error) {
+	content, err := deploy.Chart.ReadFile("chart/values.yaml")
+	if err != nil {
+		return values, err
+	}
+	return values, yaml.UnmarshalStrict(content, &values)
+}
+
+// With returns the values with YAML laid over them as Helm does: maps are merged, lists are replaced, and null removes.
+func (v Values) With(text []byte) (merged Values, _ error) {
+	base, err := json.Marshal(v)
+	if err != nil {
+		return merged, err
+	}
+	patch, err := yaml.YAMLToJSONStrict(text)
+	if err != nil {
+		return merged, err
+	} else if string(patch) == "null" {
+		return v, nil
+	}
+	content, err := jsonpatch.MergePatch(base, patch)
+	if err == nil {
+		err = yaml.UnmarshalStrict(content, &merged)
+	}
+	if err != nil {
+		return merged, fmt.Errorf("%w; deploy/chart/values.yaml lists the settings", err)
+	}
+	return merged, nil
+}

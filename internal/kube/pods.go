@@ -1,0 +1,54 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The reasons of FaultOf that waiting does not mend.
+const (
+	ReasonImageNotPulled = "ImageNotPulled"
+	ReasonCrashing       = "PodCrashing"
+)
+
+// IsReady reports whether a pod takes traffic, and is not on its way out.
+func IsReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// FaultOf says why a pod is not ready. It is empty for one that is.
+func FaultOf(pod *corev1.Pod) Outcome {
+	switch {
+	case IsReady(pod):
+		return Outcome{}
+	case pod.DeletionTimestamp != nil:
+		return Waiting("PodStopping", "pod %s is stopping", pod.Name)
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			return Waiting("PodUnschedulable", "pod %s has no node: %s", pod.Name, c.Message)
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting, ended := container.State.Waiting, container.LastTerminationState.Terminated
+		switch {
+		case waiting == nil:
+		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
+			return Waiting(ReasonImageNotPulled, "pod %s cannot pull the image %s", pod.Name, container.Image)
+		case waiting.Reason == "CrashLoopBackOff" && ended != nil:
+			// Its last words are there only if the container asks for that, since a log may hold secrets.
+			lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
+			if last := lines[len(lines)-1]; last != "" {
+				return Waiting(ReasonCrashing, "pod %s keeps ending: %s", pod.Name, last)
+			}
+			return Waiting(ReasonCrashing, "pod %s keeps ending (%s, status %d): see kubectl logs --previous", pod.Name, ended.Reason, ended.ExitCode)
+		case waiting.Message != "":
+			return Waiting("PodNotStarted", "pod %s cannot start: %s", pod.Name, waiting.Message)
+		}
+	}
+	return Waiting("PodStarting", "pod %s is starting", pod.Name)
+}
