@@ -18,6 +18,12 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="AllReplicasReady")].status
+      name: AllReplicasReady
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ReconcileSuccess")].status
+      name: ReconcileSuccess
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -26,6 +32,7 @@ spec:
       type: string
     - jsonPath: .status.binding.name
       name: Binding
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -668,8 +675,9 @@ spec:
                             description: Parallel or OrderedReady.
                             type: string
                           replicas:
-                            description: How many pods there are.
+                            description: How many pods there are, in place of spec.replicas.
                             format: int32
+                            minimum: 0
                             type: integer
                           selector:
                             description: The labels of the pods that belong to the
@@ -4692,6 +4700,29 @@ spec:
                                 required:
                                 - containers
                                 type: object
+                                x-kubernetes-validations:
+                                - message: 'a broker may not share its node''s namespaces:
+                                    remove hostNetwork, hostPID and hostIPC'
+                                  rule: '!(has(self.hostNetwork) && self.hostNetwork)
+                                    && !(has(self.hostPID) && self.hostPID) && !(has(self.hostIPC)
+                                    && self.hostIPC)'
+                                - message: 'berth chooses the service account: remove
+                                    serviceAccountName'
+                                  rule: '!has(self.serviceAccountName) && !has(self.serviceAccount)'
+                                - message: 'a broker may not mount its node''s files:
+                                    remove hostPath'
+                                  rule: '!has(self.volumes) || !self.volumes.exists(v,
+                                    has(v.hostPath))'
+                                - message: 'a broker''s containers may not be privileged:
+                                    remove that'
+                                  rule: '!has(self.containers) || !self.containers.exists(c,
+                                    has(c.securityContext) && has(c.securityContext.privileged)
+                                    && c.securityContext.privileged)'
+                                - message: 'a broker''s initContainers may not be
+                                    privileged: remove that'
+                                  rule: '!has(self.initContainers) || !self.initContainers.exists(c,
+                                    has(c.securityContext) && has(c.securityContext.privileged)
+                                    && c.securityContext.privileged)'
                             type: object
                           updateStrategy:
                             description: How pods are replaced.
@@ -4869,8 +4900,15 @@ spec:
                     x-kubernetes-int-or-string: true
                   storageClassName:
                     description: The volumes' storage class.
+                    maxLength: 253
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: 'storageClassName cannot change, since volumes cannot move
+                    between classes: make a new cluster, and move the messages with
+                    a shovel'
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
+                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               rabbitmq:
                 description: Configuration holds RabbitMQ's own settings.
                 properties:
@@ -4882,7 +4920,10 @@ spec:
                     description: The plugins to enable beside management, Prometheus
                       and peer discovery.
                     items:
+                      maxLength: 100
+                      pattern: ^[a-z]\w*$
                       type: string
+                    maxItems: 100
                     type: array
                   advancedConfig:
                     description: The content of advanced.config.
@@ -5080,6 +5121,26 @@ spec:
             description: RabbitmqClusterStatus says how the broker stands and where
               its credentials are.
             properties:
+              applied:
+                description: Applied records what berth has done in the running broker,
+                  so that it does each thing once.
+                properties:
+                  defaultUser:
+                    description: A keyed digest of the credentials that were last
+                      made to work.
+                    type: string
+                  featureFlags:
+                    description: The revision of the pods under which all feature
+                      flags were last enabled.
+                    type: string
+                  plugins:
+                    description: The plugins that were last set on every node.
+                    type: string
+                  rebalanced:
+                    description: The revision of the pods after whose rollout the
+                      queues were last balanced.
+                    type: string
+                type: object
               binding:
                 description: The Secret that a ServiceBinding projects into an application.
                 properties:
@@ -5089,7 +5150,8 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               conditions:
-                description: Ready, Stalled, Unsupported, AllReplicasReady and ClusterAvailable.
+                description: Ready, Stalled, Unsupported, AllReplicasReady, ClusterAvailable,
+                  NoWarnings and ReconcileSuccess.
                 items:
                   properties:
                     lastTransitionTime:
@@ -5183,9 +5245,9 @@ spec:
             type: object
         type: object
         x-kubernetes-validations:
-        - message: 'the name becomes the broker''s host name: use at most 63 lower-case
-            letters, digits and hyphens'
-          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+        - message: 'the name becomes part of the pods'' host names and labels: use
+            at most 45 lower-case letters, digits and hyphens'
+          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,43}[a-z0-9])?$')
     served: true
     storage: true
     subresources:

@@ -64,8 +64,9 @@ type Explainer func(context.Context, client.Reader, client.ObjectKey) (report.Pr
 
 // Explainers holds the kinds that berth explain knows.
 var Explainers = map[schema.GroupKind]Explainer{
-	{Group: clusterv1.GroupName, Kind: "Placement"}:          placement.Explain,
-	{Group: metalv1.GroupVersion.Group, Kind: "ServerClaim"}: metal.Explain,
+	{Group: clusterv1.GroupName, Kind: "Placement"}:                 placement.Explain,
+	{Group: metalv1.GroupVersion.Group, Kind: "ServerClaim"}:        metal.Explain,
+	{Group: rabbitmqv1.GroupVersion.Group, Kind: "RabbitmqCluster"}: rabbitmq.Explain,
 	source.TodaysGslb: gslb.Explainer(source.TodaysGslb),
 	source.LegacyGslb: gslb.Explainer(source.LegacyGslb),
 	source.EarlyGslb:  gslb.Explainer(source.EarlyGslb),

@@ -21,6 +21,7 @@ import (
 	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal"
+	"berth.dev/berth/internal/rabbitmq"
 	"berth.dev/berth/internal/web"
 )
 
@@ -96,9 +97,13 @@ func (c *Controllers) ready(ctx context.Context) bool {
 }
 
 func (c *Controllers) newManager(ctx context.Context) (manager.Manager, error) {
+	brokers := cache.ByObject{Label: rabbitmq.Selector}
 	mgr, err := manager.New(c.config, manager.Options{
 		Scheme: kube.Scheme,
-		Cache:  cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
+			// A cluster has many of these, and only a few are berth's.
+			&corev1.Pod{}: brokers, &corev1.ConfigMap{}: brokers, &corev1.PersistentVolumeClaim{}: brokers, &corev1.ServiceAccount{}: brokers,
+		}},
 		Client: client.Options{
 			FieldOwner: kube.FieldOwner,
 			// Caching Secrets would hold every password of the cluster in memory.

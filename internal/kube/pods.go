@@ -7,8 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The reasons of FaultOf that waiting does not mend.
+// Some reasons of FaultOf.
 const (
+	ReasonStarting       = "PodStarting"
+	ReasonStopping       = "PodStopping"
+	ReasonUnschedulable  = "PodUnschedulable"
 	ReasonImageNotPulled = "ImageNotPulled"
 	ReasonCrashing       = "PodCrashing"
 )
@@ -26,11 +29,11 @@ func FaultOf(pod *corev1.Pod) Outcome {
 	case IsReady(pod):
 		return Outcome{}
 	case pod.DeletionTimestamp != nil:
-		return Waiting("PodStopping", "pod %s is stopping", pod.Name)
+		return Waiting(ReasonStopping, "pod %s is stopping", pod.Name)
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return Waiting("PodUnschedulable", "pod %s has no node: %s", pod.Name, c.Message)
+			return Waiting(ReasonUnschedulable, "pod %s has no node: %s", pod.Name, c.Message)
 		}
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -50,5 +53,5 @@ func FaultOf(pod *corev1.Pod) Outcome {
 			return Waiting("PodNotStarted", "pod %s cannot start: %s", pod.Name, waiting.Message)
 		}
 	}
-	return Waiting("PodStarting", "pod %s is starting", pod.Name)
+	return Waiting(ReasonStarting, "pod %s is starting", pod.Name)
 }

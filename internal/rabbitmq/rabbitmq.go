@@ -1,175 +1,180 @@
-// Package rabbitmq makes each RabbitmqCluster a provisioned service.
+// Package rabbitmq runs each RabbitmqCluster's nodes, and makes it a provisioned service.
 package rabbitmq
 
 import (
-	"bytes"
 	"context"
-	"maps"
-	"strings"
+	"errors"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/rabbitmq/node"
+	"berth.dev/berth/internal/rabbitmq/objects"
 )
 
 const (
-	pauseLabel            = "rabbitmq.com/pauseReconciliation"
-	secretIndex           = "secret"
-	reasonExternalMissing = "ExternalSecretMissing"
-	noPods                = "this version of berth runs no RabbitMQ pods"
+	pauseLabel  = "rabbitmq.com/pauseReconciliation"
+	finalizer   = "deletion.finalizers.rabbitmqclusters.rabbitmq.com"
+	secretIndex = "secrets"
+
+	// No event tells of what happens inside a broker.
+	busyPeriod, blockedPeriod, idlePeriod = 2 * time.Second, 15 * time.Second, 2 * time.Minute
 )
 
-type reconciler struct{ client client.Client }
+// Selector picks the objects of all brokers.
+var Selector = labels.SelectorFromSet(labels.Set{objects.PartOfLabel: objects.PartOf})
+
+type reconciler struct {
+	// client reads from the API server: a stale count of nodes could remove one.
+	client  client.Client
+	applier *kube.Applier
+	exec    *kube.Exec
+	// surveys has when each cluster's nodes were last asked how they stand, by its UID.
+	surveys *lru.Cache
+}
 
 // Setup adds the controller to the manager.
 func Setup(ctx context.Context, mgr manager.Manager) error {
-	r := &reconciler{mgr.GetClient()}
-	err := mgr.GetFieldIndexer().IndexField(ctx, &rabbitmqv1.RabbitmqCluster{}, secretIndex, func(cluster client.Object) []string {
-		return []string{secretName(cluster.(*rabbitmqv1.RabbitmqCluster))}
+	live, err := kube.NewClient(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: live, applier: kube.NewApplier(live), surveys: lru.New(1 << 14)}
+	if r.exec, err = kube.NewExec(mgr.GetConfig()); err != nil {
+		return err
+	}
+	err = mgr.GetFieldIndexer().IndexField(ctx, &rabbitmqv1.RabbitmqCluster{}, secretIndex, func(cluster client.Object) []string {
+		b := objects.Broker{RabbitmqCluster: cluster.(*rabbitmqv1.RabbitmqCluster)}
+		return []string{b.SecretName(), b.CookieName(), b.Spec.TLS.SecretName, b.Spec.TLS.CASecretName}
 	})
 	if err != nil {
 		return err
 	}
-	return builder.ControllerManagedBy(mgr).For(&rabbitmqv1.RabbitmqCluster{}).WithOptions(kube.Workers[reconcile.Request](4)).
-		WatchesMetadata(&corev1.Secret{}, kube.EnqueueIndexed(r.client, &rabbitmqv1.RabbitmqClusterList{}, secretIndex, client.ObjectKeyFromObject)).
-		Complete(kube.Reconciler(r.client, conditions, r.sync))
+	// A worker spends most of its time waiting for a broker.
+	const workers = 32
+	controller := builder.ControllerManagedBy(mgr).For(&rabbitmqv1.RabbitmqCluster{}).WithOptions(kube.Workers[reconcile.Request](workers)).
+		WatchesMetadata(&corev1.Secret{}, kube.EnqueueIndexed(mgr.GetClient(), &rabbitmqv1.RabbitmqClusterList{}, secretIndex, client.ObjectKeyFromObject))
+	for _, kind := range []client.Object{
+		&appsv1.StatefulSet{}, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.Service{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{}, &policyv1.PodDisruptionBudget{},
+	} {
+		controller.WatchesMetadata(kind, handler.EnqueueRequestsFromMapFunc(clusterOf))
+	}
+	return controller.Complete(r)
 }
 
-func conditions(cluster *rabbitmqv1.RabbitmqCluster) kube.Conditions {
-	return kube.ConditionsOf(cluster, &cluster.Status.Conditions)
+func clusterOf(_ context.Context, child client.Object) []reconcile.Request {
+	name := child.GetLabels()[objects.NameLabel]
+	if name == "" || !Selector.Matches(labels.Set(child.GetLabels())) {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: child.GetNamespace(), Name: name}}}
 }
 
-func secretName(cluster *rabbitmqv1.RabbitmqCluster) string {
-	if external := cluster.Spec.SecretBackend.ExternalSecret.Name; external != "" {
-		return external
-	}
-	return cluster.Name + "-default-user"
+// pass is one reconcile of one cluster.
+type pass struct {
+	*reconciler
+	*facts
+
+	// credentials and cookie are the entries of those Secrets.
+	credentials, cookie map[string][]byte
+	// annotations are to be set on the cluster.
+	annotations map[string]string
+	again       time.Duration
 }
 
-func (r *reconciler) sync(ctx context.Context, cluster *rabbitmqv1.RabbitmqCluster) (kube.Outcome, error) {
-	if cluster.Labels[pauseLabel] == "true" {
-		return kube.Waiting("Paused", "the label %s is set", pauseLabel), nil
+// Reconcile implements reconcile.Reconciler.
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	cluster, err := kube.Find[rabbitmqv1.RabbitmqCluster](ctx, r.client, request.Namespace, request.Name)
+	if cluster == nil {
+		return kube.Result(0, err)
 	}
-	conditions(cluster).SetStatus("AllReplicasReady", metav1.ConditionUnknown, "MissingStatefulSet", noPods)
-	conditions(cluster).Set("ClusterAvailable", false, "NoEndpointsAvailable", noPods)
-	ignored := []kube.Ignored{{Fields: kube.FieldsSet("spec", cluster.Spec, "secretBackend"), Why: noPods}}
-	if cluster.Spec.SecretBackend.Vault != nil {
-		ignored = append(ignored, kube.Ignored{Fields: []string{"spec.secretBackend.vault"}, Why: "berth does not read Vault"})
+	p := &pass{reconciler: r, annotations: map[string]string{}, again: idlePeriod}
+	if p.facts, err = readFacts(ctx, r.client, cluster); err != nil {
+		return kube.Result(0, err)
 	}
-	conditions(cluster).SetUnsupported(ignored...)
+	if cluster.DeletionTimestamp != nil {
+		return kube.Result(busyPeriod, p.finalize(ctx))
+	}
+	if !p.isPaused() {
+		if err := kube.Patch(ctx, r.client, cluster, func() { controllerutil.AddFinalizer(cluster, finalizer) }); err != nil {
+			return kube.Result(0, kube.StaleIfGone(err))
+		}
+	}
+	var failure error
+	err = kube.UpdateStatus(ctx, r.client, cluster, func() {
+		var outcome kube.Outcome
+		if outcome, failure = p.classify(p.sync(ctx)); !kube.IsStale(failure) {
+			p.record(outcome)
+		}
+	})
+	if err == nil && failure == nil {
+		err = p.annotate(ctx)
+	}
+	return kube.Result(p.again, errors.Join(failure, err))
+}
 
-	obstacle, err := r.syncSecret(ctx, cluster)
-	if err != nil {
+// classify turns the errors that a quick retry does not mend into outcomes.
+func (p *pass) classify(outcome kube.Outcome, err error) (kube.Outcome, error) {
+	switch {
+	case err == nil:
+		return outcome, nil
+	case errors.Is(err, kube.ErrNotOwned):
+		p.again = blockedPeriod
+		return kube.Waiting(reasonNotOwned, "%v: delete it, or rename the cluster", err), nil
+	case errors.Is(err, node.ErrCommand):
+		p.again = blockedPeriod / 3
+		return kube.Waiting(reasonCommand, "%v", err), nil
+	case apierrors.IsInvalid(err):
+		return kube.Invalid(reasonInvalid, "%v", err), nil
+	}
+	return kube.Retrying(err), err
+}
+
+// sync changes nothing that runs until it has found the spec usable.
+func (p *pass) sync(ctx context.Context) (kube.Outcome, error) {
+	if p.isPaused() {
+		return kube.Waiting(reasonPaused, "the label %s is set", pauseLabel), nil
+	}
+	if err := p.hurry(ctx, p.set != nil && *p.set.Spec.Replicas == 0); err != nil {
 		return kube.Outcome{}, err
 	}
-	if obstacle.Reason != "" {
-		// A misspelt externalSecret must not take away the binding that works.
-		if last := cluster.Status.Binding; obstacle.Reason != reasonExternalMissing || last == nil || last.Name == secretName(cluster) {
-			cluster.Status.Binding, cluster.Status.DefaultUser = nil, nil
+	for _, step := range []func(context.Context) (kube.Outcome, error){p.syncBinding, p.checkTLS, p.syncCookie, p.syncWorkload} {
+		if obstacle, err := step(ctx); obstacle.Reason != "" || err != nil {
+			return obstacle, err
 		}
-		return obstacle, nil
 	}
-	cluster.Status.Binding = &corev1.LocalObjectReference{Name: secretName(cluster)}
-	cluster.Status.DefaultUser = &rabbitmqv1.DefaultUser{
-		SecretReference: &rabbitmqv1.SecretReference{
-			Name: secretName(cluster), Namespace: cluster.Namespace,
-			Keys: map[string]string{usernameKey: usernameKey, passwordKey: passwordKey},
-		},
-		ServiceReference: &rabbitmqv1.ServiceReference{Name: cluster.Name, Namespace: cluster.Namespace},
-	}
-	return kube.Waiting("PodsNotRun", "the binding is ready, but %s", noPods), nil
+	return p.settle(ctx)
 }
 
-// syncSecret returns what keeps the cluster from having a binding, if anything does.
-func (r *reconciler) syncSecret(ctx context.Context, cluster *rabbitmqv1.RabbitmqCluster) (none kube.Outcome, err error) {
-	if vault := cluster.Spec.SecretBackend.Vault; vault != nil && vault.DefaultUserPath != "" {
-		return kube.Waiting("CredentialsInVault", "berth does not read Vault, and makes no Secret in its place: use secretBackend.externalSecret"), nil
-	}
-	name := secretName(cluster)
-	secret, err := kube.Find[corev1.Secret](ctx, r.client, cluster.Namespace, name)
-	if err != nil {
-		return none, err
-	}
-	hasCredentials := secret != nil && len(secret.Data[usernameKey]) > 0 && len(secret.Data[passwordKey]) > 0
-	switch {
-	case cluster.Spec.SecretBackend.ExternalSecret.Name != "":
-		if !hasCredentials {
-			return kube.Waiting(reasonExternalMissing, "Secret %s must exist, with a username and a password", name), nil
-		}
-		return none, nil
-	case secret == nil:
-		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: name}, Type: corev1.SecretTypeOpaque}
-		if err := controllerutil.SetControllerReference(cluster, secret, kube.Scheme); err != nil {
-			return none, err
-		}
-	case metav1.IsControlledBy(secret, cluster):
-	// Making the Secret beforehand is how people choose credentials. It stays theirs, and outlives the cluster.
-	case metav1.GetControllerOf(secret) != nil || !hasCredentials:
-		return kube.Waiting("SecretNotOwned",
-			"Secret %s belongs to something else: delete it, or name it in secretBackend.externalSecret", name), nil
-	}
-	return r.fillSecret(ctx, cluster, secret)
+func (p *pass) isPaused() bool { return p.Labels[pauseLabel] == "true" }
+
+func (p *pass) node(pod string) node.Node {
+	return node.Node{Exec: p.exec, Namespace: p.Namespace, Pod: pod}
 }
 
-func (r *reconciler) fillSecret(ctx context.Context, cluster *rabbitmqv1.RabbitmqCluster, secret *corev1.Secret) (none kube.Outcome, err error) {
-	data, err := bindingData(cluster, secret.Data)
-	if err != nil {
-		return kube.Invalid("InvalidConfiguration", "the default user's name or password cannot be used: %v", err), nil
-	}
-	if secret.Immutable != nil && *secret.Immutable && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
-		return kube.Invalid("SecretImmutable", "Secret %s is immutable, and lacks the binding's entries: name it in secretBackend.externalSecret", secret.Name), nil
-	}
-	edit := func() {
-		secret.Data = data
-		if metav1.IsControlledBy(secret, cluster) {
-			inherit(secret, cluster)
+// annotate writes the noted annotations. An empty one is removed.
+func (p *pass) annotate(ctx context.Context) error {
+	return client.IgnoreNotFound(kube.Patch(ctx, p.client, p.RabbitmqCluster, func() {
+		for key, value := range p.annotations {
+			if value == "" {
+				delete(p.Annotations, key)
+			} else {
+				metav1.SetMetaDataAnnotation(&p.ObjectMeta, key, value)
+			}
 		}
-	}
-	if secret.ResourceVersion == "" {
-		edit()
-		return none, r.client.Create(ctx, secret)
-	}
-	return none, kube.Patch(ctx, r.client, secret, edit)
-}
-
-func inherit(child client.Object, cluster *rabbitmqv1.RabbitmqCluster) {
-	labels := map[string]string{
-		"app.kubernetes.io/name":      cluster.Name,
-		"app.kubernetes.io/component": "rabbitmq",
-		"app.kubernetes.io/part-of":   "rabbitmq",
-	}
-	for key, value := range cluster.Labels {
-		if !strings.HasPrefix(key, "app.kubernetes.io") {
-			labels[key] = value
-		}
-	}
-	kube.MergeLabels(child, labels)
-	kube.InheritAnnotations(child, cluster, func(key string) bool {
-		return !strings.Contains(key, "kubernetes.io") && !strings.Contains(key, "k8s.io")
-	})
-}
-
-// Report lists the brokers of one namespace or of all.
-func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
-	var clusters rabbitmqv1.RabbitmqClusterList
-	if err := reader.List(ctx, &clusters, client.InNamespace(namespace)); err != nil {
-		return nil, err
-	}
-	table := report.Table{Title: "RabbitMQ clusters", Kind: "RabbitmqCluster", Facts: []string{"binding"}}
-	for _, cluster := range kube.Pointers(clusters.Items) {
-		binding := ""
-		if cluster.Status.Binding != nil {
-			binding = cluster.Status.Binding.Name
-		}
-		table.Add(cluster, conditions(cluster).Outcome(), binding)
-	}
-	return []report.Table{table}, nil
+	}))
 }

@@ -37,7 +37,7 @@ func init() {
 // FreePorts makes berth up and berth run take any free ports for what they serve beside the API.
 var FreePorts = []string{"--web-listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0"}
 
-// Hub is a running berth up.
+// Hub is a running berth up, or with no process another API server.
 type Hub struct {
 	*Process
 
@@ -78,6 +78,12 @@ func (h *Hub) connect() (err error) {
 	h.Config.Proxy = kube.NoProxy
 	h.Client, err = client.NewWithWatch(kube.Tune(h.Config), client.Options{Scheme: kube.Scheme, FieldOwner: "test"})
 	return err
+}
+
+// Connect returns the API server of a folder's kubeconfig.
+func Connect(dir string) (*Hub, error) {
+	h := &Hub{Dir: dir}
+	return h, h.connect()
 }
 
 // Kubeconfig is the path of the administrator's kubeconfig.
@@ -171,8 +177,14 @@ func Must(t testing.TB, errs ...error) {
 // Eventually fails the test with check's last error, unless it returns nil within Patience.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+	EventuallyWithin(t, Patience, check)
+}
+
+// EventuallyWithin is for what takes long on any machine, such as rolling out pods.
+func EventuallyWithin(t testing.TB, patience time.Duration, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, patience/300) {
 		err := check()
 		if err == nil {
 			return

@@ -27,7 +27,8 @@ type StatefulSetOverride struct {
 
 // StatefulSetSpec holds fields for the StatefulSet's spec, all optional.
 type StatefulSetSpec struct {
-	// How many pods there are.
+	// How many pods there are, in place of spec.replicas.
+	// +kubebuilder:validation:Minimum=0
 	Replicas *int32 `json:"replicas,omitempty"`
 	// The labels of the pods that belong to the set.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
@@ -50,6 +51,11 @@ type StatefulSetSpec struct {
 type PodTemplate struct {
 	Metadata *NamedMetadata `json:"metadata,omitempty"`
 	// Fields for the pod's spec.
+	// +kubebuilder:validation:XValidation:rule="!(has(self.hostNetwork) && self.hostNetwork) && !(has(self.hostPID) && self.hostPID) && !(has(self.hostIPC) && self.hostIPC)",message="a broker may not share its node's namespaces: remove hostNetwork, hostPID and hostIPC"
+	// +kubebuilder:validation:XValidation:rule="!has(self.serviceAccountName) && !has(self.serviceAccount)",message="berth chooses the service account: remove serviceAccountName"
+	// +kubebuilder:validation:XValidation:rule="!has(self.volumes) || !self.volumes.exists(v, has(v.hostPath))",message="a broker may not mount its node's files: remove hostPath"
+	// +kubebuilder:validation:XValidation:rule="!has(self.containers) || !self.containers.exists(c, has(c.securityContext) && has(c.securityContext.privileged) && c.securityContext.privileged)",message="a broker's containers may not be privileged: remove that"
+	// +kubebuilder:validation:XValidation:rule="!has(self.initContainers) || !self.initContainers.exists(c, has(c.securityContext) && has(c.securityContext.privileged) && c.securityContext.privileged)",message="a broker's initContainers may not be privileged: remove that"
 	Spec *corev1.PodSpec `json:"spec,omitempty"`
 }
 

@@ -12,11 +12,13 @@ import (
 // +kubebuilder:resource:shortName=rmq
 // +kubebuilder:subresource:status
 // +kubebuilder:metadata:labels="servicebinding.io/provisioned-service=true"
+// +kubebuilder:printcolumn:name="AllReplicasReady",type=string,JSONPath=`.status.conditions[?(@.type=="AllReplicasReady")].status`
+// +kubebuilder:printcolumn:name="ReconcileSuccess",type=string,JSONPath=`.status.conditions[?(@.type=="ReconcileSuccess")].status`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
-// +kubebuilder:printcolumn:name="Binding",type=string,JSONPath=`.status.binding.name`
+// +kubebuilder:printcolumn:name="Binding",type=string,JSONPath=`.status.binding.name`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
-// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",message="the name becomes the broker's host name: use at most 63 lower-case letters, digits and hyphens"
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,43}[a-z0-9])?$')",message="the name becomes part of the pods' host names and labels: use at most 45 lower-case letters, digits and hyphens"
 type RabbitmqCluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -91,11 +93,13 @@ type ClientService struct {
 }
 
 // Persistence says where each node keeps its data.
+// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",message="storageClassName cannot change, since volumes cannot move between classes: make a new cluster, and move the messages with a shovel"
 type Persistence struct {
 	// The size of each node's volume. Zero means a temporary directory.
 	// +kubebuilder:default="10Gi"
 	Storage *resource.Quantity `json:"storage,omitempty"`
 	// The volumes' storage class.
+	// +kubebuilder:validation:MaxLength=253
 	StorageClassName *string   `json:"storageClassName,omitempty"`
 	EmptyDir         *EmptyDir `json:"emptyDir,omitempty"`
 }
@@ -111,6 +115,9 @@ type EmptyDir struct {
 // Configuration holds RabbitMQ's own settings.
 type Configuration struct {
 	// The plugins to enable beside management, Prometheus and peer discovery.
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=100
+	// +kubebuilder:validation:items:Pattern=`^[a-z]\w*$`
 	AdditionalPlugins []string `json:"additionalPlugins,omitempty"`
 	// Lines for rabbitmq.conf. default_user and default_pass choose the first credentials.
 	AdditionalConfig string `json:"additionalConfig,omitempty"`
@@ -178,10 +185,23 @@ type RabbitmqClusterStatus struct {
 	QuorumStatus string `json:"quorumStatus,omitempty"`
 	// The deprecated features that the broker reports being used.
 	DeprecatedFeaturesUsed []string `json:"deprecatedFeaturesUsed,omitempty"`
-	// Ready, Stalled, Unsupported, AllReplicasReady and ClusterAvailable.
+	Applied                Applied  `json:"applied,omitzero"`
+	// Ready, Stalled, Unsupported, AllReplicasReady, ClusterAvailable, NoWarnings and ReconcileSuccess.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Applied records what berth has done in the running broker, so that it does each thing once.
+type Applied struct {
+	// The plugins that were last set on every node.
+	Plugins string `json:"plugins,omitempty"`
+	// A keyed digest of the credentials that were last made to work.
+	DefaultUser string `json:"defaultUser,omitempty"`
+	// The revision of the pods after whose rollout the queues were last balanced.
+	Rebalanced string `json:"rebalanced,omitempty"`
+	// The revision of the pods under which all feature flags were last enabled.
+	FeatureFlags string `json:"featureFlags,omitempty"`
 }
 
 // DefaultUser says where the administrator's credentials are, and where to use them.

@@ -1,4 +1,4 @@
-package rabbitmq
+package objects
 
 import (
 	"errors"
@@ -40,16 +40,18 @@ func unquote(text string) (string, bool) {
 // plainValue matches what RabbitMQ reads as it stands.
 var plainValue = regexp.MustCompile(`^[^\s#'$]+$`)
 
-var errUnwritable = errors.New("rabbitmq.conf cannot hold a value with a line break, or with both a single quote and a #, $ or space")
+// unsafeValue matches what RabbitMQ may change or refuse, also in quotes.
+var unsafeValue = regexp.MustCompile(`[^ -~]|'|\$\(|^ | $|^$`)
+
+var errUnwritable = errors.New("rabbitmq.conf cannot hold the value")
 
 // confLine writes a setting so that the broker reads back exactly the value.
 func confLine(key, value string) (string, error) {
-	hasQuote := strings.Contains(value, "'")
 	switch {
-	case plainValue.MatchString(value), hasQuote && value[0] != '\'' && plainValue.MatchString(strings.ReplaceAll(value, "'", "")):
-		return key + " = " + value + "\n", nil
-	case hasQuote || strings.ContainsAny(value, "\r\n"):
+	case unsafeValue.MatchString(value):
 		return "", errUnwritable
+	case plainValue.MatchString(value):
+		return key + " = " + value + "\n", nil
 	}
 	return key + " = '" + value + "'\n", nil
 }

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"slices"
+
+	"berth.dev/berth/internal/rabbitmq/objects"
+)
+
+// Cluster is the nodes, by their Erlang names.
+type Cluster struct {
+	Members  []string `json:"disk_nodes"`
+	Running  []string `json:"running_nodes"`
+	Versions map[string]struct {
+		RabbitMQ string `json:"rabbitmq_version"`
+		Erlang   string `json:"erlang_version"`
+	} `json:"versions"`
+}
+
+// Cluster returns it as this node sees it.
+func (n Node) Cluster(ctx context.Context) (Cluster, error) {
+	return query[Cluster](ctx, n, "rabbitmqctl", "cluster_status")
+}
+
+// Critical names the queues and services that would have no majority without this node.
+func (n Node) Critical(ctx context.Context) (names []string, _ error) {
+	check, err := query[struct {
+		Queues []struct {
+			Name string `json:"readable_name"`
+		} `json:"queues"`
+	}](ctx, n, "rabbitmq-queues", "check_if_node_is_quorum_critical")
+	for _, queue := range check.Queues {
+		names, err = append(names, queue.Name), nil
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// DeprecatedFeatures names those in use.
+func (n Node) DeprecatedFeatures(ctx context.Context) (names []string, _ error) {
+	features, err := query[[]struct{ Name string }](ctx, n, "rabbitmqctl", "list_deprecated_features", "--used", "name")
+	for _, feature := range features {
+		names = append(names, feature.Name)
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// SetPlugins enables these, and disables all others.
+func (n Node) SetPlugins(ctx context.Context, plugins []string) error {
+	return n.run(ctx, append([]string{"rabbitmq-plugins", "set"}, plugins...)...)
+}
+
+// EnableFeatureFlags enables all that are stable.
+func (n Node) EnableFeatureFlags(ctx context.Context) error {
+	return n.run(ctx, "rabbitmqctl", "enable_feature_flag", "all")
+}
+
+// Rebalance spreads the queues' leaders over the nodes.
+func (n Node) Rebalance(ctx context.Context) error {
+	return n.run(ctx, "rabbitmq-queues", "rebalance", "all")
+}
+
+// SkipChecks lets a pod that is stopping go on.
+func (n Node) SkipChecks(ctx context.Context) error {
+	return n.run(ctx, "touch", objects.SkipChecksFile)
+}
+
+// Stop hands over what the node leads, closes its connections and stops its broker. The pod keeps running.
+func (n Node) Stop(ctx context.Context) error {
+	if err := n.run(ctx, "rabbitmq-upgrade", "drain"); err != nil {
+		return err
+	}
+	return n.run(ctx, "rabbitmqctl", "stop_app")
+}
+
+// Start undoes Stop, however far that got.
+func (n Node) Start(ctx context.Context) error {
+	if err := n.run(ctx, "rabbitmqctl", "start_app"); err != nil {
+		return err
+	}
+	return n.run(ctx, "rabbitmq-upgrade", "revive")
+}
+
+// Forget removes another node, which must be stopped, from the cluster.
+func (n Node) Forget(ctx context.Context, member string) error {
+	return n.run(ctx, "rabbitmqctl", "forget_cluster_node", member)
+}
+
+// EnsureAdministrator leaves a user alone whose password works. The password goes by standard input.
+func (n Node) EnsureAdministrator(ctx context.Context, username string, password []byte, vhost string) error {
+	if _, err := n.output(ctx, slices.Concat(password, []byte("\n")), "rabbitmqctl", "authenticate_user", "--", username); err == nil {
+		return nil
+	}
+	type user struct {
+		Name      string   `json:"name"`
+		Hash      []byte   `json:"password_hash"`
+		Algorithm string   `json:"hashing_algorithm"`
+		Tags      []string `json:"tags"`
+	}
+	salt := []byte(rand.Text()[:4])
+	hash := sha256.Sum256(slices.Concat(salt, password))
+	// Unlike change_password, this takes any bytes, and a user that does not exist.
+	definitions, err := json.Marshal(struct {
+		Users       []user              `json:"users"`
+		Permissions []map[string]string `json:"permissions"`
+	}{
+		[]user{{username, slices.Concat(salt, hash[:]), "rabbit_password_hashing_sha256", []string{"administrator"}}},
+		[]map[string]string{{"user": username, "vhost": vhost, "configure": ".*", "write": ".*", "read": ".*"}},
+	})
+	if err == nil {
+		_, err = n.output(ctx, definitions, "rabbitmqctl", "import_definitions")
+	}
+	return err
+}

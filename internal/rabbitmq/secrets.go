@@ -1,0 +1,119 @@
+package rabbitmq
+
+import (
+	"bytes"
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/rabbitmq/objects"
+)
+
+// syncBinding leaves a running broker's binding on the scheme that its nodes have, until settle.
+func (p *pass) syncBinding(ctx context.Context) (kube.Outcome, error) {
+	name := p.SecretName()
+	obstacle, err := p.syncCredentials(ctx, p.Status.ObservedGeneration > 0)
+	if err != nil {
+		return obstacle, err
+	}
+	if obstacle.Reason != "" {
+		// A misspelt externalSecret must not take away the binding that works.
+		if last := p.Status.Binding; last == nil || last.Name == name || obstacle.Reason == reasonVault {
+			p.Status.Binding, p.Status.DefaultUser = nil, nil
+		}
+		return obstacle, nil
+	}
+	p.Status.Binding = &corev1.LocalObjectReference{Name: name}
+	p.Status.DefaultUser = &rabbitmqv1.DefaultUser{
+		SecretReference: &rabbitmqv1.SecretReference{
+			Name: name, Namespace: p.Namespace,
+			Keys: map[string]string{objects.UsernameKey: objects.UsernameKey, objects.PasswordKey: objects.PasswordKey},
+		},
+		ServiceReference: &rabbitmqv1.ServiceReference{Name: p.Name, Namespace: p.Namespace},
+	}
+	return obstacle, nil
+}
+
+func (p *pass) syncCredentials(ctx context.Context, keepScheme bool) (none kube.Outcome, err error) {
+	if vault := p.Spec.SecretBackend.Vault; vault != nil && vault.DefaultUserPath != "" {
+		return kube.Waiting(reasonVault, "berth does not read Vault, and makes no Secret in its place: use secretBackend.externalSecret"), nil
+	}
+	name, needed := p.SecretName(), []string{objects.UsernameKey, objects.PasswordKey}
+	if p.Spec.SecretBackend.ExternalSecret.Name == "" {
+		p.credentials, none, err = p.keepSecret(ctx, name, needed, func(stored map[string][]byte) map[string][]byte { return p.BindingData(stored, keepScheme) })
+		return none, err
+	}
+	secret, err := kube.Find[corev1.Secret](ctx, p.client, p.Namespace, name)
+	if !hasKeys(secret, needed...) {
+		return kube.Waiting(reasonExternalMissing, "Secret %s must exist, with a username and a password", name), err
+	}
+	p.credentials = secret.Data
+	return none, nil
+}
+
+func (p *pass) syncCookie(ctx context.Context) (obstacle kube.Outcome, err error) {
+	p.cookie, obstacle, err = p.keepSecret(ctx, p.CookieName(), []string{objects.CookieKey}, func(stored map[string][]byte) map[string][]byte {
+		return objects.CookieData(stored, p.credentials)
+	})
+	return obstacle, err
+}
+
+func hasKeys(secret *corev1.Secret, keys ...string) bool {
+	for _, key := range keys {
+		if secret == nil || len(secret.Data[key]) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// keepSecret makes a Secret, or fills in one that has the needed keys. Making it beforehand is how people
+// choose its values, and it then stays theirs and outlives the cluster.
+func (p *pass) keepSecret(ctx context.Context, name string, needed []string, fill func(stored map[string][]byte) map[string][]byte) (data map[string][]byte, obstacle kube.Outcome, _ error) {
+	secret, err := kube.Find[corev1.Secret](ctx, p.client, p.Namespace, name)
+	switch {
+	case err != nil:
+		return nil, obstacle, err
+	case secret == nil:
+		secret = &corev1.Secret{ObjectMeta: p.Meta(name), Type: corev1.SecretTypeOpaque, Data: fill(nil)}
+		if err := controllerutil.SetControllerReference(p.RabbitmqCluster, secret, kube.Scheme); err != nil {
+			return nil, obstacle, err
+		}
+		return secret.Data, obstacle, p.client.Create(ctx, secret)
+	case metav1.IsControlledBy(secret, p):
+	case metav1.GetControllerOf(secret) != nil || !hasKeys(secret, needed...):
+		return nil, kube.Waiting(reasonSecretNotOwned, "Secret %s belongs to something else: delete it, or for credentials name it in secretBackend.externalSecret", name), nil
+	}
+	if data = fill(secret.Data); secret.Immutable != nil && *secret.Immutable && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
+		return nil, kube.Invalid("SecretImmutable", "Secret %s is immutable, and lacks berth's entries: for credentials, name it in secretBackend.externalSecret", name), nil
+	}
+	return data, obstacle, kube.Patch(ctx, p.client, secret, func() {
+		if secret.Data = data; metav1.IsControlledBy(secret, p) {
+			p.Inherit(secret)
+		}
+	})
+}
+
+func (p *pass) checkTLS(ctx context.Context) (none kube.Outcome, _ error) {
+	tls := p.Spec.TLS
+	switch vault := p.Spec.SecretBackend.Vault; {
+	case vault != nil && vault.TLS.PKIIssuerPath != "":
+		return kube.Waiting(reasonTLS, "berth does not read Vault, and runs no broker without the TLS that was asked for: use tls.secretName"), nil
+	case tls.SecretName == "" && (tls.DisableNonTLSListeners || tls.CASecretName != ""):
+		return kube.Invalid(reasonTLS, "tls.disableNonTLSListeners and tls.caSecretName need tls.secretName"), nil
+	}
+	for _, need := range [][2]string{{tls.SecretName, corev1.TLSCertKey}, {tls.SecretName, corev1.TLSPrivateKeyKey}, {tls.CASecretName, objects.CAKey}} {
+		if need[0] == "" {
+			continue
+		}
+		if secret, err := kube.Find[corev1.Secret](ctx, p.client, p.Namespace, need[0]); !hasKeys(secret, need[1]) {
+			return kube.Waiting(reasonTLS, "Secret %s must exist, with the key %s", need[0], need[1]), err
+		}
+	}
+	return none, nil
+}

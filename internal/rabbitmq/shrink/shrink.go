@@ -1,0 +1,100 @@
+// Package shrink decides the next step in taking one node out of a cluster with no message lost. It does no I/O.
+package shrink
+
+import (
+	"slices"
+
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/rabbitmq/node"
+	"berth.dev/berth/internal/report"
+)
+
+// ReasonRefused is that of a scale-down which would lose a queue.
+const ReasonRefused = "ScaleDownRefused"
+
+// minCopies is what a queue that is moved ends up with at least, where there are that many nodes.
+const minCopies = 3
+
+// Facts is the cluster as a node that stays sees it.
+type Facts struct {
+	// Leaving is the node to take out now. Staying are those that remain in the end.
+	Leaving string
+	Staying []string
+	Queues  []node.Queue
+	// Led has the queues that are led by a running node that does not stay.
+	Led []node.Queue
+}
+
+// Copy is a member to add.
+type Copy struct {
+	Queue node.Queue
+	Node  string
+}
+
+// Step is what to do next. With nothing set, the node holds nothing and may go.
+type Step struct {
+	Obstacle kube.Outcome
+	Add      []Copy
+	// Drop has the queues that no longer need the node, once their new members have caught up.
+	Drop []node.Queue
+}
+
+// IsEmpty reports whether the node may go.
+func (s Step) IsEmpty() bool { return s.Obstacle.Reason == "" && len(s.Add)+len(s.Drop) == 0 }
+
+func isReplicated(q node.Queue) bool { return q.IsQuorum() || q.IsStream() }
+
+// Next adds every copy before it drops any.
+func Next(f Facts) Step {
+	var stranded, degraded []string
+	for _, q := range f.Led {
+		if !isReplicated(q) && !q.Exclusive.Value {
+			stranded = append(stranded, q.String())
+		}
+	}
+	var step Step
+	load := map[string]int{}
+	for _, q := range f.Queues {
+		for _, member := range q.Members.Value {
+			load[member]++
+		}
+	}
+	for _, q := range f.Queues {
+		members := q.Members.Value
+		others := slices.DeleteFunc(slices.Clone(members), func(member string) bool { return member == f.Leaving })
+		free := slices.DeleteFunc(slices.Clone(f.Staying), func(member string) bool { return slices.Contains(members, member) })
+		switch {
+		case !isReplicated(q):
+			// With the nodes that stay all running, one that is down is on a node that does not.
+			if q.State == "down" && q.Durable.Value {
+				stranded = append(stranded, q.String())
+			}
+		case len(members) == 0:
+			degraded = append(degraded, q.String())
+		case len(others) == len(members):
+		case !hasMajority(q) || slices.ContainsFunc(others, func(member string) bool {
+			return slices.Contains(f.Staying, member) && !slices.Contains(q.Online.Value, member)
+		}):
+			degraded = append(degraded, q.String())
+		// An even count is one that was just added to.
+		case len(free) > 0 && len(others) < max(minCopies, len(members)-1+len(members)%2):
+			emptiest := slices.MinFunc(free, func(a, b string) int { return load[a] - load[b] })
+			step.Add = append(step.Add, Copy{q, emptiest})
+			load[emptiest]++
+		default:
+			step.Drop = append(step.Drop, q)
+		}
+	}
+	switch {
+	case len(stranded) > 0:
+		return Step{Obstacle: kube.Waiting(ReasonRefused, "classic queues cannot be moved, and these are on nodes that would go: %s; "+
+			"empty and delete them, or raise replicas again", report.Some(stranded))}
+	case len(degraded) > 0:
+		return Step{Obstacle: kube.Waiting("QueuesDegraded", "the scale-down waits until these queues have their members running: %s", report.Some(degraded))}
+	case len(step.Add) > 0:
+		step.Drop = nil
+	}
+	return step
+}
+
+func hasMajority(q node.Queue) bool { return 2*len(q.Online.Value) > len(q.Members.Value) }

@@ -1,0 +1,85 @@
+package rabbitmq
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/rabbitmq/shrink"
+)
+
+// The reasons of Ready that others depend on.
+const (
+	reasonPaused          = "Paused"
+	reasonRolling         = "RollingOut"
+	reasonApplied         = "Applied"
+	reasonZero            = "ScaledToZero"
+	reasonNotOwned        = "NotOwned"
+	reasonSecretNotOwned  = "SecretNotOwned"
+	reasonExternalMissing = "ExternalSecretMissing"
+	reasonVault           = "CredentialsInVault"
+	reasonTLS             = "TLSError"
+	reasonInvalid         = "InvalidConfiguration"
+	reasonVolumes         = "FailedReconcilePVC"
+	reasonCommand         = "FailedCLICommand"
+)
+
+// failures gives upstream's reason of ReconcileSuccess for each outcome that is no mere wait.
+var failures = map[string]string{
+	reasonTLS: reasonTLS, reasonInvalid: reasonInvalid, reasonVolumes: reasonVolumes, reasonCommand: reasonCommand,
+	shrink.ReasonRefused: "UnsupportedOperation", reasonVault: "UnsupportedOperation",
+	reasonNotOwned: "Error", reasonSecretNotOwned: "Error", reasonExternalMissing: "Error", "SecretImmutable": "Error", "Error": "Error",
+}
+
+func conditions(cluster *rabbitmqv1.RabbitmqCluster) kube.Conditions {
+	return kube.ConditionsOf(cluster, &cluster.Status.Conditions)
+}
+
+// record writes berth's conditions and upstream's four.
+func (p *pass) record(outcome kube.Outcome) {
+	c := conditions(p.RabbitmqCluster)
+	c.Record(outcome)
+	if p.Spec.SecretBackend.Vault != nil {
+		c.SetUnsupported(kube.Ignored{Fields: []string{"spec.secretBackend.vault"}, Why: "berth does not read Vault"})
+	} else {
+		c.SetUnsupported()
+	}
+
+	ready := len(p.readyPods())
+	switch {
+	case p.set == nil:
+		c.SetStatus("AllReplicasReady", metav1.ConditionUnknown, "MissingStatefulSet", "there is no StatefulSet")
+	case *p.set.Spec.Replicas == 0:
+		c.Set("AllReplicasReady", false, reasonZero, "there are no pods")
+	case ready < int(max(*p.set.Spec.Replicas, p.Replicas())):
+		c.Set("AllReplicasReady", false, "NotAllPodsReady", fmt.Sprintf("%d/%d Pods ready", ready, max(*p.set.Spec.Replicas, p.Replicas())))
+	default:
+		c.Set("AllReplicasReady", true, "AllPodsAreReady", "")
+	}
+	if ready > 0 {
+		c.Set("ClusterAvailable", true, "AtLeastOneEndpointAvailable", "")
+	} else {
+		c.Set("ClusterAvailable", false, "NoEndpointsAvailable", "no pod is ready")
+	}
+
+	switch resources := p.Spec.Resources; {
+	case outcome.Reason == reasonPaused:
+		c.Set("NoWarnings", false, "ReconciliationPaused", outcome.Message)
+		return
+	case resources != nil && !resources.Requests.Memory().IsZero() && !resources.Requests.Memory().Equal(*resources.Limits.Memory()):
+		c.Set("NoWarnings", false, "MemoryRequestAndLimitDifferent", "make them equal: the broker plans for its limit, and is evicted above its request")
+	default:
+		c.Set("NoWarnings", true, "NoWarnings", "")
+	}
+
+	switch failure := failures[outcome.Reason]; {
+	case failure != "":
+		c.Set("ReconcileSuccess", false, failure, outcome.Message)
+	case p.Status.ObservedGeneration == p.Generation:
+		c.Set("ReconcileSuccess", true, "Success", "")
+	default:
+		c.SetStatus("ReconcileSuccess", metav1.ConditionUnknown, "Initialising", outcome.Message)
+	}
+}

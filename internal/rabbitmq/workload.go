@@ -1,0 +1,178 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/rabbitmq/objects"
+)
+
+// syncWorkload returns an obstacle until the StatefulSet is as the spec asks, and its pods are ready.
+func (p *pass) syncWorkload(ctx context.Context) (kube.Outcome, error) {
+	if p.set != nil && p.set.DeletionTimestamp != nil {
+		return kube.Waiting(reasonRolling, "the StatefulSet is being replaced, while its pods keep running"), nil
+	}
+	userConfSecret := p.SecretName()
+	if len(p.credentials[objects.UserConfKey]) == 0 {
+		userConfSecret = p.CookieName()
+	}
+	wanted, setErr := p.StatefulSet(userConfSecret, p.templateAnnotations(), time.Now())
+	service, serviceErr := p.ClientService()
+	if err := errors.Join(setErr, serviceErr); err != nil {
+		return kube.Invalid(reasonInvalid, "override: %v", err), nil
+	}
+	if obstacle := p.checkVolumes(wanted); obstacle.Reason != "" {
+		return obstacle, nil
+	}
+	size := p.size(wanted)
+	if err := p.rememberSize(ctx, size); err != nil {
+		return kube.Outcome{}, err
+	}
+	if err := p.syncSupport(ctx, service, size); err != nil {
+		return kube.Outcome{}, err
+	}
+	volumeFault, err := p.growClaims(ctx, wanted)
+	if err != nil {
+		return kube.Outcome{}, err
+	}
+	if volumeFault.Reason == "" && p.needsLargerTemplates(wanted, size) {
+		return kube.Waiting(reasonRolling, "the volumes are growing"), p.replaceSet(ctx)
+	}
+	if changed, err := p.applySet(ctx, wanted, size); changed || err != nil {
+		return kube.Waiting(reasonApplied, "the StatefulSet %s has just been written", p.ServerName()), err
+	}
+	wait, err := p.awaitPods(ctx, size)
+	if err == nil && (size.leaving != nil || (wait.Reason == "" && size.replicas > p.Replicas())) {
+		wait, err = p.scaleDown(ctx, size)
+	}
+	return cmp.Or(volumeFault, wait), err
+}
+
+// templateAnnotations come from a pod while the StatefulSet is being replaced.
+func (p *pass) templateAnnotations() map[string]string {
+	if p.set != nil {
+		return p.set.Spec.Template.Annotations
+	}
+	for _, ordinal := range slices.Backward(p.ordinals()) {
+		return p.pods[ordinal].Annotations
+	}
+	return nil
+}
+
+// rememberSize notes how many nodes have data before their pods go, and forgets that once they are back.
+func (p *pass) rememberSize(ctx context.Context, size size) error {
+	switch {
+	case p.set == nil:
+		return nil
+	case size.replicas == 0 && *p.set.Spec.Replicas > 0:
+		p.annotations[objects.BeforeZeroAnnotation] = strconv.Itoa(int(*p.set.Spec.Replicas))
+	case *p.set.Spec.Replicas > 0:
+		p.annotations[objects.BeforeZeroAnnotation] = ""
+	}
+	return p.annotateBeforeStatus(ctx)
+}
+
+// annotateBeforeStatus keeps this pass's edits of the status, which the server's reply would undo.
+func (p *pass) annotateBeforeStatus(ctx context.Context) error {
+	status := p.Status.DeepCopy()
+	err := p.annotate(ctx)
+	p.Status = *status
+	return err
+}
+
+func (p *pass) syncSupport(ctx context.Context, service *corev1.Service, size size) error {
+	children := []client.Object{p.NodesService(), service, p.PluginsConfig(), p.ServerConfig(min(p.Replicas(), size.replicas)), p.ServiceAccount()}
+	var unwanted []client.Object
+	role, binding := p.PeerDiscovery()
+	if running, err := version.ParseGeneric(p.Annotations[objects.VersionAnnotation]); err == nil && running.AtLeast(version.MajorMinor(4, 1)) {
+		unwanted = append(unwanted, binding, role)
+	} else {
+		children = append(children, role, binding)
+	}
+	if covered, err := p.hasAnotherBudget(ctx); err != nil {
+		return err
+	} else if covered {
+		unwanted = append(unwanted, p.Budget())
+	} else {
+		children = append(children, p.Budget())
+	}
+	for _, child := range children {
+		if _, err := p.applier.Apply(ctx, p.RabbitmqCluster, child); err != nil {
+			return err
+		}
+	}
+	for _, child := range unwanted {
+		if err := p.applier.Remove(ctx, p.RabbitmqCluster, child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasAnotherBudget looks for one of the user's. Kubernetes evicts no pod that two budgets cover.
+func (p *pass) hasAnotherBudget(ctx context.Context) (bool, error) {
+	var budgets policyv1.PodDisruptionBudgetList
+	err := p.client.List(ctx, &budgets, client.InNamespace(p.Namespace))
+	podLabels := p.Meta("").Labels
+	if p.set != nil {
+		podLabels = p.set.Spec.Template.Labels
+	}
+	return slices.ContainsFunc(kube.Pointers(budgets.Items), func(budget *policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		return err == nil && selector.Matches(labels.Set(podLabels)) && !metav1.IsControlledBy(budget, p)
+	}), err
+}
+
+func (p *pass) applySet(ctx context.Context, wanted *appsv1.StatefulSet, size size) (changed bool, _ error) {
+	if size.leaving != nil {
+		// A rollout now could take a second node away.
+		return false, nil
+	}
+	if wanted.Spec.Replicas = &size.replicas; p.set != nil {
+		wanted.ResourceVersion, wanted.Spec.VolumeClaimTemplates = p.set.ResourceVersion, p.set.Spec.VolumeClaimTemplates
+	}
+	return p.applier.Apply(ctx, p.RabbitmqCluster, wanted)
+}
+
+// awaitPods returns what the nodes that stay wait for.
+func (p *pass) awaitPods(ctx context.Context, size size) (kube.Outcome, error) {
+	if p.set != nil && p.set.Status.ObservedGeneration == 0 {
+		nodes := &metav1.PartialObjectMetadataList{}
+		nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+		if err := p.client.List(ctx, nodes, client.Limit(1)); err != nil || len(nodes.Items) == 0 {
+			return kube.Waiting("PodsNotRun", "the binding is ready, but pods need a cluster with nodes: run berth install in one, or try make cluster"), err
+		}
+	}
+	wait := p.wait(min(size.replicas, p.Replicas()))
+	if size.replicas == 0 {
+		return cmp.Or(wait, p.stopping()), nil
+	}
+	if held := p.heldByQuorum(ctx); held.Reason != "" {
+		return held, nil
+	}
+	if wait.Reason != "" && p.Status.ObservedGeneration == p.Generation {
+		p.survey(ctx)
+	}
+	return wait, nil
+}
+
+func (p *pass) stopping() kube.Outcome {
+	for _, ordinal := range p.ordinals() {
+		p.again = busyPeriod
+		return kube.Waiting(kube.ReasonStopping, "pod %s is stopping", p.PodName(ordinal))
+	}
+	return kube.Outcome{}
+}

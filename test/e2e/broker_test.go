@@ -1,0 +1,217 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/test/harness"
+)
+
+// newBroker makes the cluster mq, with nodes that fit a small machine.
+func (s space) newBroker(spec string) {
+	s.Helper()
+	s.apply(`
+apiVersion: rabbitmq.com/v1beta1
+kind: RabbitmqCluster
+metadata: {name: mq}
+spec: {image: "localhost/rabbitmq:test", delayStartSeconds: 0, resources: {requests: {cpu: 10m, memory: 1Gi}, limits: {memory: 1Gi}}, %s}`, spec)
+}
+
+// edit takes a merge patch of the spec, in JSON.
+func (s space) edit(spec string) {
+	s.Helper()
+	s.must(s.Client.Patch(s.Context(), find[rabbitmqv1.RabbitmqCluster](s, "mq"), client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+`}`))))
+}
+
+// await takes the reason of Ready for the present spec, and parts of its message.
+func (s space) await(reason string, messageParts ...string) (mq *rabbitmqv1.RabbitmqCluster) {
+	s.Helper()
+	s.eventually(func() error {
+		mq = find[rabbitmqv1.RabbitmqCluster](s, "mq")
+		outcome := kube.ConditionsOf(mq, &mq.Status.Conditions).Outcome()
+		if outcome.Reason != reason {
+			return fmt.Errorf("the cluster is %v, want %s", outcome, reason)
+		}
+		return contains(outcome.Message, messageParts...)
+	})
+	return mq
+}
+
+func (s space) ctl(pod int, command ...string) string {
+	s.Helper()
+	return s.kubectl(append([]string{"exec", "-c", "rabbitmq", "mq-server-" + strconv.Itoa(pod), "--"}, command...)...)
+}
+
+func (s space) binding() map[string]string {
+	s.Helper()
+	entries := map[string]string{}
+	for key, value := range find[corev1.Secret](s, find[rabbitmqv1.RabbitmqCluster](s, "mq").Status.Binding.Name).Data {
+		entries[key] = string(value)
+	}
+	return entries
+}
+
+// application knows only the binding's URI.
+type application struct {
+	uri string
+	tls *tls.Config
+}
+
+func (s space) application() application { return application{uri: s.binding()["uri"]} }
+
+// at reaches one node, so as to put a queue there.
+func (s space) at(pod int) application {
+	s.Helper()
+	uri, err := url.Parse(s.binding()["uri"])
+	s.must(err)
+	uri.Host = find[corev1.Pod](s, "mq-server-"+strconv.Itoa(pod)).Status.PodIP
+	return application{uri: uri.String()}
+}
+
+func (a application) use(do func(*amqp.Channel) error) error {
+	conn, err := amqp.DialConfig(a.uri, amqp.Config{TLSClientConfig: a.tls, Heartbeat: 5 * time.Second, Dial: amqp.DefaultDial(5 * time.Second)})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) }()
+	channel, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	if err := channel.Confirm(false); err != nil {
+		return err
+	}
+	return do(channel)
+}
+
+// declare takes how many members the queue is to have, on the node that was reached and on others.
+func (a application) declare(name, queueType string, members int32) error {
+	return a.use(func(channel *amqp.Channel) error {
+		arguments := amqp.Table{"x-queue-type": queueType, "x-queue-leader-locator": "client-local"}
+		if size := map[string]string{"quorum": "x-quorum-initial-group-size", "stream": "x-initial-cluster-size"}[queueType]; size != "" {
+			arguments[size] = members
+		}
+		_, err := channel.QueueDeclare(name, true, false, false, false, arguments)
+		return err
+	})
+}
+
+func (a application) remove(queue string) error {
+	return a.use(func(channel *amqp.Channel) error {
+		_, err := channel.QueueDelete(queue, false, false, false)
+		return err
+	})
+}
+
+// publish returns nil only if the broker confirmed the message.
+func publish(channel *amqp.Channel, queue string, number int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	confirmation, err := channel.PublishWithDeferredConfirmWithContext(ctx, "", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(strconv.Itoa(number))})
+	if err != nil {
+		return err
+	}
+	if confirmed, err := confirmation.WaitContext(ctx); !confirmed {
+		return errors.Join(err, errors.New("the message was not confirmed"))
+	}
+	return nil
+}
+
+// fill publishes that many messages, and returns their numbers.
+func (s space) fill(a application, queue string, count int) (numbers []int) {
+	s.Helper()
+	s.must(a.use(func(channel *amqp.Channel) error {
+		for number := range count {
+			if err := publish(channel, queue, number); err != nil {
+				return err
+			}
+			numbers = append(numbers, number)
+		}
+		return nil
+	}))
+	return numbers
+}
+
+// expect consumes until every one of the numbers has come.
+func (s space) expect(a application, queue string, numbers []int, arguments amqp.Table) {
+	s.Helper()
+	missing := map[string]bool{}
+	for _, number := range numbers {
+		missing[strconv.Itoa(number)] = true
+	}
+	s.must(equal("there are messages to expect", len(missing) > 0, true))
+	harness.Eventually(s.T, func() error {
+		return a.use(func(channel *amqp.Channel) error {
+			if err := channel.Qos(500, 0, false); err != nil {
+				return err
+			}
+			deliveries, err := channel.Consume(queue, "", false, false, false, false, arguments)
+			for err == nil && len(missing) > 0 {
+				select {
+				case delivery := <-deliveries:
+					delete(missing, string(delivery.Body))
+					err = delivery.Ack(false)
+				case <-time.After(5 * time.Second):
+					err = fmt.Errorf("%d of %d confirmed messages of %s have not arrived", len(missing), len(numbers), queue)
+				}
+			}
+			return err
+		})
+	})
+}
+
+var nextNumber atomic.Int64
+
+// publishing runs do while an application publishes to the quorum queue orders, and then checks that every confirmed message arrives.
+func (s space) publishing(do func()) {
+	s.Helper()
+	a := s.application()
+	ctx, stop := context.WithCancel(s.Context())
+	var confirmed []int
+	var count atomic.Int64
+	var publisher sync.WaitGroup
+	publisher.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+			_ = a.use(func(channel *amqp.Channel) error {
+				for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+					number := int(nextNumber.Add(1))
+					if err := publish(channel, "orders", number); err != nil {
+						return err
+					}
+					confirmed = append(confirmed, number)
+					count.Add(1)
+				}
+				return nil
+			})
+		}
+	})
+	defer publisher.Wait()
+	defer stop()
+	awaitMore := func() {
+		goal := count.Load() + 20
+		s.eventually(func() error { return equal("messages are being confirmed", count.Load() >= goal, true) })
+	}
+	awaitMore()
+	do()
+	awaitMore()
+	stop()
+	publisher.Wait()
+	s.expect(a, "orders", confirmed, nil)
+	s.Logf("all %d confirmed messages arrived", len(confirmed))
+}
