@@ -146,6 +146,9 @@ func (p *pass) classify(outcome kube.Outcome, err error) (kube.Outcome, error) {
 
 // sync changes nothing that runs until it has found the spec usable.
 func (p *pass) sync(ctx context.Context) (kube.Outcome, error) {
+	if doomed, err := p.leaveDeletedNamespace(ctx); doomed || err != nil {
+		return kube.Waiting("Deleting", "its namespace is being deleted"), err
+	}
 	if p.isPaused() {
 		return kube.Waiting(reasonPaused, "the label %s is set", pauseLabel), nil
 	}

@@ -138,23 +138,24 @@ func (r *removal) progress(what string) kube.Outcome {
 
 func (r *removal) inspect(ctx context.Context, member string) (step shrink.Step, err error) {
 	f := shrink.Facts{Leaving: member}
+	if f.Queues, err = r.guide.Queues(ctx, false); err != nil {
+		return step, err
+	}
+	// Older versions do not say which node has a classic queue.
+	unplaced := slices.ContainsFunc(f.Queues, func(q node.Queue) bool { return len(q.Members.Value) == 0 })
 	for ordinal := range r.replicas {
 		switch stays := ordinal < min(max(r.Replicas(), 1), r.ordinal); {
 		case stays && !r.isRunning(ordinal):
 			return shrink.Step{Obstacle: r.progress("waiting for " + r.PodName(ordinal) + " to be running in it")}, nil
 		case stays:
 			f.Staying = append(f.Staying, r.memberOf(ordinal))
-		case r.isRunning(ordinal):
-			// All that would go are asked, so that a scale-down is refused before any of it is done.
+		case unplaced && r.isRunning(ordinal):
 			led, err := r.node(r.PodName(ordinal)).Queues(ctx, true)
 			if err != nil {
 				return step, err
 			}
 			f.Led = append(f.Led, led...)
 		}
-	}
-	if f.Queues, err = r.guide.Queues(ctx, false); err != nil {
-		return step, err
 	}
 	return shrink.Next(f), nil
 }

@@ -32,7 +32,7 @@ func (p *pass) settle(ctx context.Context) (kube.Outcome, error) {
 		do     func() error
 	}{
 		{&applied.DefaultUser, objects.CredentialsDigest(p.cookie, p.credentials), func() error {
-			return first.EnsureAdministrator(ctx, string(p.credentials[objects.UsernameKey]), p.credentials[objects.PasswordKey], p.DefaultVhost())
+			return first.SetPassword(ctx, string(p.credentials[objects.UsernameKey]), p.credentials[objects.PasswordKey], p.DefaultVhost())
 		}},
 		{&applied.Plugins, strings.Join(p.Plugins(), ","), func() error { return p.setPlugins(ctx, pods) }},
 		{&applied.FeatureFlags, flagsRevision, func() error { return first.EnableFeatureFlags(ctx) }},

@@ -31,6 +31,21 @@ func stoppingFor(pod *corev1.Pod) time.Duration {
 	return time.Since(pod.DeletionTimestamp.Time) + time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0))*time.Second
 }
 
+// leaveDeletedNamespace removes the pods of one at once. Kubernetes deletes them before the cluster, so they would wait
+// for each other, and if they are still there after a few seconds it looks again only after half of their grace period.
+func (p *pass) leaveDeletedNamespace(ctx context.Context) (isDeleted bool, _ error) {
+	namespace, err := kube.Find[corev1.Namespace](ctx, p.client, "", p.Namespace)
+	if namespace == nil || namespace.DeletionTimestamp == nil {
+		return false, err
+	}
+	for _, pod := range p.pods {
+		if err := p.client.Delete(ctx, pod, client.GracePeriodSeconds(0)); client.IgnoreNotFound(err) != nil {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
 // hurry lets stopping pods go that have the label for that, and with all gives it to each: when every node goes, no quorum is left to wait for.
 func (p *pass) hurry(ctx context.Context, all bool) error {
 	for _, pod := range p.pods {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -66,7 +65,8 @@ func newSpace(t *testing.T) space {
 		if t.Failed() {
 			t.Log(s.kubectl("get", "rabbitmqclusters,statefulsets,pods,pvc", "-o", "wide"), s.kubectl("logs", "-l", "app.kubernetes.io/part-of", "--all-containers", "--prefix", "--tail=25", "--ignore-errors"))
 		}
-		s.must(s.Client.Delete(context.WithoutCancel(t.Context()), namespace))
+		// Brokers that wait for each other would keep it for a week.
+		s.kubectl("delete", "namespace", s.namespace, "--timeout", podPatience.String())
 	})
 	return s
 }

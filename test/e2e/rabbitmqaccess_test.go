@@ -3,8 +3,13 @@
 package e2e
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/url"
@@ -14,7 +19,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/cert"
 )
 
 func (s space) secret(name string, entries map[string]string) {
@@ -28,16 +32,38 @@ func (s space) roundTrip(a application) {
 	s.expect(a, "ping", s.fill(a, "ping", 3), nil)
 }
 
+// newAuthority returns a key that its certificates share.
+func newAuthority(s space) (*x509.Certificate, *ecdsa.PrivateKey) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	s.must(err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	return sign(s, template, template, key), key
+}
+
+func sign(s space, template, issuer *x509.Certificate, key *ecdsa.PrivateKey) *x509.Certificate {
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	content, err := x509.CreateCertificate(rand.Reader, template, issuer, key.Public(), key)
+	s.must(err)
+	certificate, err := x509.ParseCertificate(content)
+	s.must(err)
+	return certificate
+}
+
 func TestRabbitMQClusterTLS(t *testing.T) {
 	s := newSpace(t)
 	host := "mq." + s.namespace + ".svc"
-	s.newBroker(`tls: {secretName: tls, caSecretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt, rabbitmq_web_stomp, rabbitmq_stream], additionalConfig: "default_pass = p#a@s\"s"}`)
+	s.newBroker(`tls: {secretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt, rabbitmq_web_stomp, rabbitmq_stream], additionalConfig: "default_pass = p#a@s\"s"}`)
 	s.await("TLSError", "Secret tls must exist")
-	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	authority, key := newAuthority(s)
+	certificate := sign(s, &x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}}, authority, key)
+	keyBytes, err := x509.MarshalPKCS8PrivateKey(key)
 	s.must(err)
-	s.secret("tls", map[string]string{"tls.crt": string(certificate), "tls.key": string(key), "ca.crt": string(certificate)})
+	encode := func(kind string, content []byte) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content}))
+	}
+	s.secret("tls", map[string]string{"tls.crt": encode("CERTIFICATE", certificate.Raw), "tls.key": encode("PRIVATE KEY", keyBytes), "ca.crt": encode("CERTIFICATE", authority.Raw)})
 	trusting := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: host}
-	trusting.RootCAs.AppendCertsFromPEM(certificate)
+	trusting.RootCAs.AddCert(authority)
 
 	check := func(plainIsOpen bool) {
 		s.await("Running")
@@ -55,8 +81,11 @@ func TestRabbitMQClusterTLS(t *testing.T) {
 		}
 	}
 	check(true)
-	s.edit(`{"tls": {"disableNonTLSListeners": true}}`)
+	anonymous := application{s.binding()["uri"], trusting.Clone()}
+	trusting.Certificates = []tls.Certificate{{Certificate: [][]byte{certificate.Raw}, PrivateKey: key}}
+	s.edit(`{"tls": {"disableNonTLSListeners": true, "caSecretName": "tls"}}`)
 	check(false)
+	s.must(equal("a client with no certificate is let in", anonymous.declare("ping", "classic", 1) == nil, false))
 	s.restartsNothing(func() {
 		s.edit(`{"tls": {"secretName": "typo"}}`)
 		s.await("TLSError")

@@ -41,9 +41,11 @@ var FreePorts = []string{"--web-listen=127.0.0.1:0", "--dns-listen=127.0.0.1:0"}
 type Hub struct {
 	*Process
 
-	Dir    string
-	Config *rest.Config
-	Client client.WithWatch
+	// Controllers is the process that runs them, which is the hub's own unless a test starts another.
+	Controllers *Process
+	Dir         string
+	Config      *rest.Config
+	Client      client.WithWatch
 }
 
 // UpArgs is the command line of a berth up on free ports. The arguments come last, and win.
@@ -60,7 +62,7 @@ func upThrough(wrapper []string, dir string, args []string) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{Process: process, Dir: dir}
+	h := &Hub{Process: process, Controllers: process, Dir: dir}
 	if err = h.AwaitOutput("berth is up"); err == nil {
 		err = h.connect()
 	}
@@ -117,6 +119,25 @@ func MustStart(t testing.TB, program string, args ...string) *Process {
 func (h *Hub) Run(t testing.TB, args ...string) *Process {
 	t.Helper()
 	return MustStart(t, Berth(), slices.Concat([]string{"run", "--kubeconfig", h.Kubeconfig()}, FreePorts, args)...)
+}
+
+// AsInstalled returns a kubeconfig with just the permissions that berth install gives those controllers.
+func (h *Hub) AsInstalled(controllers string) (kubeconfig string, _ error) {
+	install, err := Start(Command(h.Dir, Berth(), "install", "--kubeconfig", h.Kubeconfig(), "--controllers", controllers, "--timeout=0"))
+	if err != nil {
+		return "", err
+	} else if install.Wait() != 0 {
+		return "", errors.New(install.Stderr.String())
+	}
+	config, err := clientcmd.LoadFromFile(h.Kubeconfig())
+	if err != nil {
+		return "", err
+	}
+	for _, user := range config.AuthInfos {
+		user.Impersonate = "system:serviceaccount:berth-system:berth"
+	}
+	kubeconfig = filepath.Join(h.Dir, "installed.kubeconfig")
+	return kubeconfig, clientcmd.WriteToFile(*config, kubeconfig)
 }
 
 // Apply applies YAML, and the status in it. It returns the objects that it wrote, also when it fails.

@@ -80,7 +80,7 @@ func TestEtcdHasNoTCPPort(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("this reads /proc")
 	}
-	f := setUp(t, fullHub)
+	f := setUp(t, ownHub(t))
 	process := fmt.Sprintf("/proc/%d", f.hub.Cmd.Process.Pid)
 	descriptors, err := filepath.Glob(process + "/fd/*")
 	f.must(err)

@@ -40,7 +40,7 @@ func (f *fixture) applyAll(documents ...string) {
 
 func (f *fixture) awaitRecords(name string, recordType uint16, want string) {
 	f.Helper()
-	harness.AwaitAnswer(f, f.hub.DNS(f), f.expand(name), recordType, f.expand(want))
+	harness.AwaitAnswer(f, f.hub.Controllers.DNS(f), f.expand(name), recordType, f.expand(want))
 }
 
 func (f *fixture) awaitA(name, want string) {
@@ -68,7 +68,7 @@ func referringYAML(name, annotations, reference string) string {
 
 func (f *fixture) metrics() string {
 	f.Helper()
-	response, err := http.Get(regexp.MustCompile(`http://\S+/metrics`).FindString(f.hub.Stdout.String()))
+	response, err := http.Get(regexp.MustCompile(`http://\S+/metrics`).FindString(f.hub.Controllers.Stdout.String()))
 	f.must(err)
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
@@ -239,7 +239,7 @@ func TestBadEditsKeepTheLastGoodAnswer(t *testing.T) {
 		f.awaitGslb("web", "Ready=True/Healthy")
 		f.applyAll(referringYAML("web", c.annotations, c.reference))
 		f.awaitGslb("web", c.condition)
-		f.must(equal(c.condition, harness.Lookup(f.hub.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
+		f.must(equal(c.condition, harness.Lookup(f.hub.Controllers.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
 	}
 	f.applyAll(referringYAML("web", "", good), ingressYAML("twin", "labels: {app: web}", "192.0.2.2", harness.RuleYAML("web.$ID.test", "web")))
 	f.awaitGslb("web", "Ready=False/ReferenceAmbiguous", "twin, web", "the Ingress web stays in use")
@@ -337,7 +337,7 @@ func TestGeoIP(t *testing.T) {
 			query.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_SUBNET{
 				Code: dns.EDNS0SUBNET, Family: map[bool]uint16{true: 1, false: 2}[prefix.Addr().Is4()], SourceNetmask: uint8(prefix.Bits()), Address: prefix.Addr().AsSlice(),
 			}}
-			response, _, err := (&dns.Client{Timeout: harness.Patience}).Exchange(query, f.hub.DNS(t))
+			response, _, err := (&dns.Client{Timeout: harness.Patience}).Exchange(query, f.hub.Controllers.DNS(t))
 			f.must(err)
 			errs = append(errs, equal(subnet, fmt.Sprint(harness.Summary(response), " /", response.IsEdns0().Option[0].(*dns.EDNS0_SUBNET).SourceScope), want))
 		}

@@ -148,7 +148,7 @@ func TestMigrationLosesNoAnswer(t *testing.T) {
 	await(f, "web", func(g *legacyv1.Gslb) error { return hasCondition(g, g.Status.Conditions, "Ready=True/Healthy") })
 	ingress := find[networkingv1.Ingress](f, "web")
 	answers := func() {
-		f.must(equal("answer", harness.Lookup(f.hub.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
+		f.must(equal("answer", harness.Lookup(f.hub.Controllers.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
 	}
 	migrate("web", answers)
 	f.must(contains(f.berth("explain", "gslb/web", "-n", f.id).succeeded(t), "answers 192.0.2.1"))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"syscall"
 	"testing"
@@ -12,24 +13,38 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// Tests share two hubs, each started when first needed: one that runs every
-// controller, and one that runs none, for tests that start their own.
+// Tests share two hubs, each started when first needed. One has every controller, under the
+// permissions that an install gives them. The other has none, for tests that start their own.
 var (
-	fullHub = lazyHub("all")
-	bareHub = lazyHub("none")
+	fullHub = sync.OnceValues(func() (*harness.Hub, error) {
+		hub, err := sharedHub("full")
+		if err != nil {
+			return nil, err
+		}
+		kubeconfig, err := hub.AsInstalled("all")
+		if err != nil {
+			return nil, err
+		}
+		hub.Controllers, err = harness.Start(harness.Command(hub.Dir, harness.Berth(), append([]string{"run", "--kubeconfig", kubeconfig}, harness.FreePorts...)...))
+		if err != nil {
+			return nil, err
+		}
+		return hub, hub.Controllers.AwaitOutput("berth is running")
+	})
+	bareHub = sync.OnceValues(func() (*harness.Hub, error) { return sharedHub("bare") })
 
 	scratch string
 	started sync.Map
+
+	refusal = regexp.MustCompile(`.*system:serviceaccount:berth-system.*`)
 )
 
-func lazyHub(controllers string) func() (*harness.Hub, error) {
-	return sync.OnceValues(func() (*harness.Hub, error) {
-		hub, err := harness.Up(filepath.Join(scratch, controllers), "--controllers", controllers)
-		if err == nil {
-			started.Store(controllers, hub)
-		}
-		return hub, err
-	})
+func sharedHub(name string) (*harness.Hub, error) {
+	hub, err := harness.Up(filepath.Join(scratch, name), "--controllers=none")
+	if err == nil {
+		started.Store(name, hub)
+	}
+	return hub, err
 }
 
 func TestMain(m *testing.M) {
@@ -42,6 +57,10 @@ func TestMain(m *testing.M) {
 	status := m.Run()
 	started.Range(func(_, value any) bool {
 		hub := value.(*harness.Hub)
+		if exit, refused := hub.Controllers.Stop(syscall.SIGINT), refusal.FindString(hub.Controllers.Stderr.String()); exit != 0 || refused != "" {
+			fmt.Printf("The controllers of a shared hub ended with status %d. %s\n", exit, refused)
+			status = 1
+		}
 		if exit := hub.Stop(syscall.SIGINT); exit != 0 || hub.Stderr.String() != "" {
 			fmt.Printf("A shared hub ended with status %d, and wrote this to standard error:\n%s", exit, &hub.Stderr)
 			status = 1

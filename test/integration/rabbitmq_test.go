@@ -12,6 +12,8 @@ import (
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 )
 
+const tlsSecret = `{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: c, tls.key: k}}`
+
 func (f *fixture) broker(spec string) {
 	f.Helper()
 	f.apply(`{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {%s}}`, spec)
@@ -56,6 +58,7 @@ func TestBrokerIsAProvisionedService(t *testing.T) {
 		ServiceReference: &rabbitmqv1.ServiceReference{Name: "mq", Namespace: f.id},
 	}))
 
+	f.apply(tlsSecret)
 	f.broker(`tls: {secretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_mqtt], additionalConfig: "default_pass = later"}`)
 	second := f.binding()
 	f.must(equal("uri", second["uri"], "amqps://"+user+":"+password+"@"+host+":5671"), equal("mqtt-port", second["mqtt-port"], "8883"))

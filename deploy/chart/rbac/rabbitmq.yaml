@@ -22,6 +22,7 @@ rules:
   - ""
   resources:
   - endpoints
+  - namespaces
   verbs:
   - get
 - apiGroups:
@@ -40,17 +41,9 @@ rules:
   - ""
   resources:
   - persistentvolumeclaims
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - pods
   verbs:
+  - delete
   - get
   - list
   - patch

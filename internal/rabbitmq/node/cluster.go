@@ -90,10 +90,15 @@ func (n Node) Forget(ctx context.Context, member string) error {
 	return n.run(ctx, "rabbitmqctl", "forget_cluster_node", member)
 }
 
-// EnsureAdministrator leaves a user alone whose password works. The password goes by standard input.
-func (n Node) EnsureAdministrator(ctx context.Context, username string, password []byte, vhost string) error {
-	if _, err := n.output(ctx, slices.Concat(password, []byte("\n")), "rabbitmqctl", "authenticate_user", "--", username); err == nil {
-		return nil
+// SetPassword makes a user that does not exist an administrator. One that does keeps its tags and permissions.
+// It imports definitions, since change_password takes a password only in its arguments, or by a prompt that may hang.
+func (n Node) SetPassword(ctx context.Context, username string, password []byte, vhost string) error {
+	existing, err := query[[]struct {
+		User string
+		Tags []string
+	}](ctx, n, "rabbitmqctl", "list_users")
+	if err != nil {
+		return err
 	}
 	type user struct {
 		Name      string   `json:"name"`
@@ -103,16 +108,21 @@ func (n Node) EnsureAdministrator(ctx context.Context, username string, password
 	}
 	salt := []byte(rand.Text()[:4])
 	hash := sha256.Sum256(slices.Concat(salt, password))
-	// Unlike change_password, this takes any bytes, and a user that does not exist.
-	definitions, err := json.Marshal(struct {
+	definitions := struct {
 		Users       []user              `json:"users"`
-		Permissions []map[string]string `json:"permissions"`
+		Permissions []map[string]string `json:"permissions,omitempty"`
 	}{
 		[]user{{username, slices.Concat(salt, hash[:]), "rabbit_password_hashing_sha256", []string{"administrator"}}},
 		[]map[string]string{{"user": username, "vhost": vhost, "configure": ".*", "write": ".*", "read": ".*"}},
-	})
+	}
+	for _, known := range existing {
+		if known.User == username {
+			definitions.Users[0].Tags, definitions.Permissions = known.Tags, nil
+		}
+	}
+	content, err := json.Marshal(definitions)
 	if err == nil {
-		_, err = n.output(ctx, definitions, "rabbitmqctl", "import_definitions")
+		_, err = n.output(ctx, content, "rabbitmqctl", "import_definitions")
 	}
 	return err
 }

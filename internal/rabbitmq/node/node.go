@@ -26,7 +26,7 @@ type Node struct {
 	Namespace, Pod string
 }
 
-// output returns standard output, also when the command fails. No shell is involved, so names stay text.
+// output returns what the command printed: to standard error if it failed. No shell is involved, so names stay text.
 func (n Node) output(ctx context.Context, stdin []byte, command ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -38,7 +38,7 @@ func (n Node) output(ctx context.Context, stdin []byte, command ...string) ([]by
 	if cause == "" {
 		cause = err.Error()
 	}
-	return stdout, fmt.Errorf("%s %w in pod %s: %.200s", strings.Join(command[:2], " "), ErrCommand, n.Pod, cause)
+	return append(stdout, stderr...), fmt.Errorf("%s %w in pod %s: %.200s", strings.Join(command[:2], " "), ErrCommand, n.Pod, cause)
 }
 
 func (n Node) run(ctx context.Context, command ...string) error {
@@ -51,7 +51,7 @@ func query[T any](ctx context.Context, n Node, tool, command string, args ...str
 	stdout, err := n.output(ctx, nil, append([]string{tool, command, "--formatter", "json"}, args...)...)
 	// Erlang may print warnings first.
 	start := bytes.IndexAny(stdout, "[{")
-	if start >= 0 && json.Unmarshal(stdout[start:], &result) == nil {
+	if start >= 0 && json.NewDecoder(bytes.NewReader(stdout[start:])).Decode(&result) == nil {
 		return result, err
 	}
 	if err == nil {

@@ -31,7 +31,7 @@ const (
 // preStop holds a pod until every queue has a majority without it. A node that is not running has nothing to wait for.
 const preStop = `skipped() { [ -e ` + SkipChecksFile + ` ] || [ -s /etc/pod-info/` + SkipChecksLabel + ` ]; }
 skipped && exit
-until rabbitmq-upgrade await_online_quorum_plus_one -t 5; do
+until rabbitmq-upgrade await_online_quorum_plus_one -t 10; do
   if skipped || ! rabbitmq-diagnostics check_running; then exit 0; fi
 done
 skipped && exit

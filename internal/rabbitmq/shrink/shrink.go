@@ -21,7 +21,7 @@ type Facts struct {
 	Leaving string
 	Staying []string
 	Queues  []node.Queue
-	// Led has the queues that are led by a running node that does not stay.
+	// Led has queues that are led by a running node that does not stay. It is needed for those with no members listed.
 	Led []node.Queue
 }
 
@@ -48,7 +48,7 @@ func isReplicated(q node.Queue) bool { return q.IsQuorum() || q.IsStream() }
 func Next(f Facts) Step {
 	var stranded, degraded []string
 	for _, q := range f.Led {
-		if !isReplicated(q) && !q.Exclusive.Value {
+		if !isReplicated(q) && !q.Exclusive.Value && len(q.Members.Value) == 0 {
 			stranded = append(stranded, q.String())
 		}
 	}
@@ -65,8 +65,7 @@ func Next(f Facts) Step {
 		free := slices.DeleteFunc(slices.Clone(f.Staying), func(member string) bool { return slices.Contains(members, member) })
 		switch {
 		case !isReplicated(q):
-			// With the nodes that stay all running, one that is down is on a node that does not.
-			if q.State == "down" && q.Durable.Value {
+			if f.isStranded(q) {
 				stranded = append(stranded, q.String())
 			}
 		case len(members) == 0:
@@ -95,6 +94,15 @@ func Next(f Facts) Step {
 		step.Drop = nil
 	}
 	return step
+}
+
+// isStranded looks at every node that would go, so that a scale-down is refused before any of it is done.
+func (f Facts) isStranded(classic node.Queue) bool {
+	if classic.State == "down" {
+		// The nodes that stay are all running.
+		return classic.Durable.Value
+	}
+	return !classic.Exclusive.Value && slices.ContainsFunc(classic.Members.Value, func(member string) bool { return !slices.Contains(f.Staying, member) })
 }
 
 func hasMajority(q node.Queue) bool { return 2*len(q.Online.Value) > len(q.Members.Value) }

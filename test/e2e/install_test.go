@@ -1,0 +1,128 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/miekg/dns"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/test/harness"
+)
+
+func inRoot(path string) string { return filepath.Join(harness.Root(), path) }
+
+func TestInstalledBerthServes(t *testing.T) {
+	s := inCluster(t)
+	for _, file := range []string{"namespace", "servers", "placement", "gslb"} {
+		s.berth("apply", "-f", inRoot("examples/quickstart/"+file+".yaml"))
+	}
+	s.eventually(func() error {
+		return contains(strings.Join(strings.Fields(s.berth("status", "-n", "shop")), " "), "shop/web Bound rack-a1 Ready", "shop/web frankfurt, paris Ready", "198.51.100.11 Ready")
+	})
+	const host, answer = "shop.cloud.example.com", "198.51.100.10 198.51.100.11"
+	service := find[corev1.Service](s, "berth-dns").Spec.ClusterIP
+	harness.AwaitAnswer(t, service+":53", host, dns.TypeA, answer)
+	s.must(contains(harness.MustRun(t, "dig", "-r", "+tcp", "+short", "@"+service, host), "198.51.100.10"))
+	s.berth("install")
+	for pod := range s.runs() {
+		if found := find[corev1.Pod](s, pod); found != nil && found.DeletionTimestamp == nil {
+			harness.AwaitAnswer(t, found.Status.PodIP+":7053", host, dns.TypeA, answer)
+		}
+	}
+	response, err := http.Get("http://berth-metrics.berth-system.svc:7480/metrics")
+	s.must(err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	s.must(err, contains(string(metrics), "berth_dns_responses_total"))
+
+	// It goes from a cluster that has the namespace, with its finalizers, only while berth runs.
+	s.kubectl("delete", "namespace", "shop", "--timeout=5m")
+	s.checkPermissions()
+}
+
+func TestInstallSaysWhyBerthDoesNotStart(t *testing.T) {
+	s := inCluster(t)
+	defer s.berth("install", "--image=localhost/berth:dev", "--")
+	for want, args := range map[string][]string{
+		"cannot pull the image localhost/absent:1\nNo image is published": {"--image=localhost/absent:1", "--"},
+		`keeps ending: berth: --geo-tag: "e_u" is not a geo tag`:          {"--image=localhost/berth:dev", "--", "--geo-tag=e_u"},
+	} {
+		install := harness.MustStart(t, harness.Berth(), append([]string{"install", "--kubeconfig", s.Kubeconfig()}, args...)...)
+		<-install.Done()
+		s.must(equal("status", install.Wait(), 1), contains(install.Stderr.String(), want),
+			equal("replicas that still run", find[appsv1.Deployment](s, "berth").Status.AvailableReplicas, 2))
+	}
+}
+
+func TestInstallAndTheHelmChartAgree(t *testing.T) {
+	values := write(t, t.TempDir(), "values.yaml", `{controllers: [placement, gslb], replicas: 3, args: [--geo-tag=eu], env: [{name: A, value: "b: c"}], dnsService: {type: LoadBalancer}}`)
+	read := func(line ...string) map[string]map[string]any {
+		process := harness.MustStart(t, line[0], line[1:]...)
+		harness.Must(t, equal("status after "+process.Stderr.String(), process.Wait(), 0))
+		documents, err := manifest.Parse(line[0], []byte(strings.ReplaceAll(process.Stdout.String(), "managed-by: Helm", "managed-by: berth")))
+		harness.Must(t, err)
+		objects := map[string]map[string]any{}
+		for _, document := range documents {
+			// Each tool has an annotation of its own, and Helm makes no namespace.
+			if document.SetAnnotations(nil); document.GetKind() != "Namespace" {
+				objects[document.GetKind()+"/"+document.GetName()] = document.Object
+			}
+		}
+		return objects
+	}
+	for _, args := range [][]string{{"-n", "berth-system"}, {"-n", "other", "--values", values}} {
+		harness.Must(t, equal("objects", read(append([]string{"helm", "template", "berth", inRoot("deploy/chart")}, args...)...), read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)))
+	}
+}
+
+func TestInstallWithHelm(t *testing.T) {
+	s := inCluster(t)
+	s.berth("uninstall")
+	defer s.berth("install")
+	helm := []string{"upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--kubeconfig", s.Kubeconfig(), "--take-ownership", "--force-conflicts", "--wait"}
+
+	const brokers = "crd/rabbitmqclusters.rabbitmq.com"
+	s.kubectl("label", brokers, "berth.dev/definition-")
+	refused := harness.MustStart(t, "helm", helm...)
+	refused.Wait()
+	s.kubectl("label", brokers, "berth.dev/definition=true")
+	s.must(contains(refused.Stderr.String(), "belongs to another operator"))
+
+	harness.MustRun(t, append([]string{"helm"}, helm...)...)
+	s.replaceLeader(func(berth space, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
+	other := harness.MustStart(t, harness.Berth(), "uninstall", "--kubeconfig", s.Kubeconfig())
+	s.must(equal("status", other.Wait(), 1), contains(other.Stderr.String(), "helm uninstall"))
+	definitions := s.kubectl("get", "crds", "-o", "name")
+	harness.MustRun(t, "helm", "uninstall", "berth", "-n", berthNamespace, "--wait")
+	s.must(equal("CRDs", s.kubectl("get", "crds", "-o", "name"), definitions))
+}
+
+func TestInstallFromAPushedImage(t *testing.T) {
+	s := inCluster(t)
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	output := harness.MustRun(t, "make", "-C", harness.Root(), "image", fmt.Sprintf("PUSH=localhost:%s/berth:1", server.URL[strings.LastIndex(server.URL, ":")+1:]))
+	pushed := regexp.MustCompile(`--image (\S+)`).FindStringSubmatch(output)[1]
+	reference, err := name.ParseReference(pushed)
+	s.must(err)
+	descriptor, err := remote.Get(reference)
+	s.must(err, equal("media type", string(descriptor.MediaType), "application/vnd.oci.image.manifest.v1+json"))
+
+	defer s.berth("install", "--image=localhost/berth:dev")
+	s.must(contains(s.berth("install", "--image", pushed), "berth is running"))
+}

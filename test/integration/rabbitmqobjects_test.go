@@ -1,0 +1,148 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+)
+
+// settledSet applies a spec. On a hub with no nodes, that settles with the reason PodsNotRun.
+func (f *fixture) settledSet(spec string) *appsv1.StatefulSet {
+	f.Helper()
+	f.broker(spec)
+	f.awaitBroker("PodsNotRun")
+	return find[appsv1.StatefulSet](f, "mq-server")
+}
+
+func (f *fixture) servicePorts(name string) string {
+	var ports []string
+	for _, port := range find[corev1.Service](f, name).Spec.Ports {
+		ports = append(ports, fmt.Sprint(port.Name, ":", port.Port))
+	}
+	slices.Sort(ports)
+	return strings.Join(ports, " ")
+}
+
+func TestBrokerHasUpstreamsObjects(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	f.apply(`
+apiVersion: rabbitmq.com/v1beta1
+kind: RabbitmqCluster
+metadata: {name: mq, labels: {team: a, app.kubernetes.io/version: b}, annotations: {note: c, x.k8s.io/note: d}}
+spec: {replicas: 3, resources: {requests: {memory: 1Gi}, limits: {memory: 20Gi}}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt], additionalConfig: "default_pass = secret\nchannel_max = 9"}}`)
+	mq, set := f.awaitBroker("PodsNotRun"), find[appsv1.StatefulSet](f, "mq-server")
+	own := map[string]string{"app.kubernetes.io/name": "mq", "app.kubernetes.io/component": "rabbitmq", "app.kubernetes.io/part-of": "rabbitmq"}
+	inherited := maps.Clone(own)
+	inherited["team"] = "a"
+	conf := find[corev1.ConfigMap](f, "mq-server-conf")
+	for _, child := range []metav1.Object{
+		set, conf, find[corev1.ConfigMap](f, "mq-plugins-conf"), find[corev1.Service](f, "mq"), find[corev1.Service](f, "mq-nodes"),
+		find[corev1.Secret](f, "mq-erlang-cookie"), find[corev1.Secret](f, "mq-default-user"), find[corev1.ServiceAccount](f, "mq-server"),
+		find[rbacv1.Role](f, "mq-peer-discovery"), find[rbacv1.RoleBinding](f, "mq-server"), find[policyv1.PodDisruptionBudget](f, "mq-server"),
+	} {
+		f.must(equal(child.GetName(), child.GetLabels(), inherited), equal("owned", metav1.IsControlledBy(child, mq), true),
+			equal("annotations", child.GetAnnotations()["note"]+child.GetAnnotations()["x.k8s.io/note"], "c"))
+	}
+	f.must(
+		equal("pods' labels", set.Spec.Template.Labels, own), equal("policy", set.Spec.PodManagementPolicy, appsv1.ParallelPodManagement),
+		equal("claim", set.Spec.VolumeClaimTemplates[0].Name+set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String(), "persistence10Gi"),
+		equal("ports", f.servicePorts("mq"), "amqp:5672 management:15672 mqtt:1883 prometheus:15692 web-mqtt:15675"),
+		equal("nodes' ports", f.servicePorts("mq-nodes"), "cluster-rpc:25672 epmd:4369"),
+		contains(conf.Data["operatorDefaults.conf"], "cluster_name = mq\n", "target_cluster_size_hint = 3\n", "pause_minority"),
+		equal("settings", conf.Data["userDefinedConfiguration.conf"], fmt.Sprintf("total_memory_available_override_value = %d\nchannel_max = 9\n", 18<<30)),
+		hasCondition(mq, mq.Status.Conditions, "NoWarnings=False/MemoryRequestAndLimitDifferent"),
+		hasCondition(mq, mq.Status.Conditions, "AllReplicasReady=False/NotAllPodsReady"),
+		hasCondition(mq, mq.Status.Conditions, "ReconcileSuccess=Unknown/Initialising", "berth install"),
+	)
+
+	edit(f, "mq-server", func(set *appsv1.StatefulSet) { set.Spec.Template.Spec.Containers[0].Image = "drift" })
+	await(f, "mq-server", func(mended *appsv1.StatefulSet) error {
+		return equal("template", mended.Spec.Template, set.Spec.Template)
+	})
+	f.apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: mine}, spec: {minAvailable: 1, selector: {matchLabels: {app.kubernetes.io/name: mq}}}}`)
+	f.apply(tlsSecret)
+	f.settledSet("replicas: 3, tls: {secretName: tls}")
+	f.must(equal("a second budget", find[policyv1.PodDisruptionBudget](f, "mq-server"), nil),
+		equal("ports", f.servicePorts("mq"), "amqp:5672 amqps:5671 management-tls:15671 management:15672 prometheus-tls:15691"))
+}
+
+func TestOnlyWhatNeedsARestartChangesTheBrokersPods(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	f.settledSet("replicas: 3")
+	f.kubectl("rollout", "restart", "statefulset/mq-server")
+	before := find[appsv1.StatefulSet](f, "mq-server").Spec.Template
+	f.must(equal("template", f.settledSet("replicas: 5, rabbitmq: {additionalPlugins: [rabbitmq_shovel]}, service: {type: NodePort}").Spec.Template, before))
+	for _, step := range []struct {
+		asked, want int32
+	}{{3, 5}, {0, 0}, {1, 5}} {
+		set := f.settledSet(fmt.Sprint("replicas: ", step.asked))
+		f.must(equal("replicas, which only a running broker can give up", *set.Spec.Replicas, step.want), equal("template", set.Spec.Template, before))
+	}
+	after := f.settledSet("replicas: 5, rabbitmq: {additionalConfig: channel_max = 9}").Spec.Template
+	f.must(equal("restarted", after.Annotations["rabbitmq.com/lastRestartAt"] != "", true))
+}
+
+func TestBrokerOverrides(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	const pod = "override: {statefulSet: {spec: {template: {spec: {%s}}}}}"
+	set := f.settledSet(`override: {
+  service: {metadata: {labels: {a: b}}, spec: {ports: [{name: extra, port: 1}]}},
+  statefulSet: {spec: {replicas: 2, template: {spec: {securityContext: {}, containers: [
+    {name: side, image: side},
+    {name: rabbitmq, env: [{name: A, value: $(MY_POD_NAME)}], readinessProbe: {exec: {command: ["true"]}}}]}}}}}`)
+	broker := set.Spec.Template.Spec.Containers[0]
+	f.must(equal("replicas", *set.Spec.Replicas, 2), equal("first", broker.Name, "rabbitmq"), equal("last variable", broker.Env[len(broker.Env)-1].Name, "A"),
+		equal("probe", broker.ReadinessProbe.TCPSocket, nil), equal("user", set.Spec.Template.Spec.SecurityContext.RunAsUser, nil),
+		contains(f.servicePorts("mq"), "amqp:5672", "extra:1"), equal("label", find[corev1.Service](f, "mq").Labels["a"], "b"))
+
+	for spec, want := range map[string]string{
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {capabilities: {add: [NET_ADMIN]}}}]"): "InvalidConfiguration",
+		fmt.Sprintf(pod, "containers: [], securityContext: {runAsUser: 0}"):                                     "InvalidConfiguration",
+		"override: {statefulSet: {spec: {serviceName: other}}}":                                                 "InvalidConfiguration",
+		"override: {statefulSet: {spec: {volumeClaimTemplates: [{metadata: {name: other}}]}}}":                  "InvalidConfiguration",
+		"persistence: {storage: 0}":           "FailedReconcilePVC",
+		"persistence: {storage: 1Gi}":         "FailedReconcilePVC",
+		"tls: {disableNonTLSListeners: true}": "TLSError",
+	} {
+		f.broker(spec)
+		await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+			return hasCondition(mq, mq.Status.Conditions, "ReconcileSuccess=False/"+want)
+		})
+		f.must(equal("the StatefulSet after "+spec, find[appsv1.StatefulSet](f, "mq-server").Spec, set.Spec))
+	}
+	for spec, want := range map[string]string{
+		fmt.Sprintf(pod, "containers: [], hostNetwork: true"):                                   "remove hostNetwork",
+		fmt.Sprintf(pod, "containers: [], serviceAccountName: admin"):                           "remove serviceAccountName",
+		fmt.Sprintf(pod, "containers: [], volumes: [{name: a, hostPath: {path: /}}]"):           "remove hostPath",
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {privileged: true}}]"): "may not be privileged",
+		"persistence: {storageClassName: other}":                                                "storageClassName cannot change",
+		`rabbitmq: {additionalPlugins: ["a]. halt()"]}`:                                         "additionalPlugins",
+	} {
+		f.must(contains(fmt.Sprint(f.try(`{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {`+spec+`}}`)), want))
+	}
+}
+
+func TestBrokerLeavesAnothersServiceAlone(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	f.service("mq")
+	before := find[corev1.Service](f, "mq")
+	f.broker("")
+	mq := f.awaitBroker("NotOwned")
+	f.must(errors.Join(hasCondition(mq, mq.Status.Conditions, "ReconcileSuccess=False/Error", "Service mq"),
+		equal("Service", find[corev1.Service](f, "mq"), before), equal("StatefulSet", find[appsv1.StatefulSet](f, "mq-server"), nil)))
+}
