@@ -94,7 +94,7 @@ status: {addresses: [{value: ` + address + `}]}`)
 
 func (f *fixture) awaitEvents(reasons ...string) {
 	f.Helper()
-	f.eventually(func() error { return contains(f.kubectl("get", "events"), reasons...) })
+	f.eventually(func() error { return contains(f.kubectl("get", "events", "-o", "yaml"), reasons...) })
 }
 
 func TestIngressAnnotationsMakeAGslb(t *testing.T) {

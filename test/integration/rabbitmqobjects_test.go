@@ -111,7 +111,7 @@ func TestBrokerOverrides(t *testing.T) {
 
 	for spec, want := range map[string]string{
 		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {capabilities: {add: [NET_ADMIN]}}}]"): "InvalidConfiguration",
-		fmt.Sprintf(pod, "containers: [], securityContext: {runAsUser: 0}"):                                     "InvalidConfiguration",
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq}], securityContext: {runAsUser: 0}"):                     "InvalidConfiguration",
 		"override: {statefulSet: {spec: {serviceName: other}}}":                                                 "InvalidConfiguration",
 		"override: {statefulSet: {spec: {volumeClaimTemplates: [{metadata: {name: other}}]}}}":                  "InvalidConfiguration",
 		"persistence: {storage: 0}":           "FailedReconcilePVC",
@@ -125,12 +125,12 @@ func TestBrokerOverrides(t *testing.T) {
 		f.must(equal("the StatefulSet after "+spec, find[appsv1.StatefulSet](f, "mq-server").Spec, set.Spec))
 	}
 	for spec, want := range map[string]string{
-		fmt.Sprintf(pod, "containers: [], hostNetwork: true"):                                   "remove hostNetwork",
-		fmt.Sprintf(pod, "containers: [], serviceAccountName: admin"):                           "remove serviceAccountName",
-		fmt.Sprintf(pod, "containers: [], volumes: [{name: a, hostPath: {path: /}}]"):           "remove hostPath",
-		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {privileged: true}}]"): "may not be privileged",
-		"persistence: {storageClassName: other}":                                                "storageClassName cannot change",
-		`rabbitmq: {additionalPlugins: ["a]. halt()"]}`:                                         "additionalPlugins",
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq}], hostNetwork: true"):                         "remove hostNetwork",
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq}], serviceAccountName: admin"):                 "remove serviceAccountName",
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq}], volumes: [{name: a, hostPath: {path: /}}]"): "remove hostPath",
+		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {privileged: true}}]"):       "may not be privileged",
+		"persistence: {storageClassName: other}":                                                      "storageClassName cannot change",
+		`rabbitmq: {additionalPlugins: ["a]. halt()"]}`:                                               "additionalPlugins",
 	} {
 		f.must(contains(fmt.Sprint(f.try(`{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {`+spec+`}}`)), want))
 	}

@@ -125,13 +125,13 @@ func (w *Watched) set(kind schema.GroupKind, state watchedKind) {
 func (w *Watched) follow(ctx context.Context, others dynamic.Interface, kind schema.GroupKind) {
 	wasRead := false
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		resource, err := servedVersion(ctx, others, kind)
-		if err == nil {
+		switch resource, err := servedVersion(ctx, others, kind); {
+		case err == nil:
 			w.runInformer(ctx, others, kind, resource)
 			wasRead = true
-		} else if apierrors.IsNotFound(err) {
+		case apierrors.IsNotFound(err):
 			w.set(kind, watchedKind{err: errNotServed(kind)})
-		} else if !wasRead {
+		case !wasRead:
 			w.set(kind, watchedKind{err: fmt.Errorf("cannot read %s: %w", kind, err)})
 		}
 	}, crdPeriod)
