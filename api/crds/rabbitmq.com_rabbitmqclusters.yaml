@@ -506,6 +506,7 @@ spec:
               image:
                 default: rabbitmq:4.3.4-management
                 description: The RabbitMQ image, which must have the management plugin.
+                minLength: 1
                 type: string
               imagePullSecrets:
                 description: The Secrets to pull the image with.
@@ -4898,6 +4899,9 @@ spec:
                       directory.
                     pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'storage cannot be negative: give a size such as 10Gi'
+                      rule: 'type(self) == int ? self >= 0 : !self.startsWith(''-'')'
                   storageClassName:
                     description: The volumes' storage class.
                     maxLength: 253
@@ -5133,6 +5137,11 @@ spec:
                     description: The revision of the pods under which all feature
                       flags were last enabled.
                     type: string
+                  nodes:
+                    description: How many nodes have been in the running cluster and
+                      have not been taken out, and so may hold data.
+                    format: int32
+                    type: integer
                   plugins:
                     description: The plugins that were last set on every node.
                     type: string

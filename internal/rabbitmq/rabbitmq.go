@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,7 +70,8 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	controller := builder.ControllerManagedBy(mgr).For(&rabbitmqv1.RabbitmqCluster{}).WithOptions(kube.Workers[reconcile.Request](workers)).
 		WatchesMetadata(&corev1.Secret{}, kube.EnqueueIndexed(mgr.GetClient(), &rabbitmqv1.RabbitmqClusterList{}, secretIndex, client.ObjectKeyFromObject))
 	for _, kind := range []client.Object{
-		&appsv1.StatefulSet{}, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.Service{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{}, &policyv1.PodDisruptionBudget{},
+		&appsv1.StatefulSet{}, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.Service{}, &discoveryv1.EndpointSlice{},
+		&corev1.ConfigMap{}, &corev1.ServiceAccount{}, &policyv1.PodDisruptionBudget{},
 	} {
 		controller.WatchesMetadata(kind, handler.EnqueueRequestsFromMapFunc(clusterOf))
 	}
@@ -118,7 +120,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	err = kube.UpdateStatus(ctx, r.client, cluster, func() {
 		var outcome kube.Outcome
 		if outcome, failure = p.classify(p.sync(ctx)); !kube.IsStale(failure) {
-			p.record(outcome)
+			p.record(ctx, outcome)
 		}
 	})
 	if err == nil && failure == nil {
@@ -149,11 +151,11 @@ func (p *pass) sync(ctx context.Context) (kube.Outcome, error) {
 	if doomed, err := p.leaveDeletedNamespace(ctx); doomed || err != nil {
 		return kube.Waiting("Deleting", "its namespace is being deleted"), err
 	}
-	if p.isPaused() {
-		return kube.Waiting(reasonPaused, "the label %s is set", pauseLabel), nil
-	}
 	if err := p.hurry(ctx, p.set != nil && *p.set.Spec.Replicas == 0); err != nil {
 		return kube.Outcome{}, err
+	}
+	if p.isPaused() {
+		return kube.Waiting(reasonPaused, "the label %s is set", pauseLabel), nil
 	}
 	for _, step := range []func(context.Context) (kube.Outcome, error){p.syncBinding, p.checkTLS, p.syncCookie, p.syncWorkload} {
 		if obstacle, err := step(ctx); obstacle.Reason != "" || err != nil {

@@ -23,6 +23,7 @@ const (
 	leavingAnnotation = "berth.dev/leaving"
 	// movesPerPass keeps a long scale-down reporting, and listening to edits.
 	movesPerPass = 20
+	delayPlugin  = "rabbitmq_delayed_message_exchange"
 )
 
 // size is how many pods the StatefulSet is to have now. Only scaleDown lowers that, but to zero, which keeps every node's data.
@@ -52,10 +53,13 @@ func (f *facts) size(wanted *appsv1.StatefulSet) size {
 	return size{replicas: max(members, f.Replicas())}
 }
 
-// nodesWithData counts by pods and claims, for a cluster whose StatefulSet is gone.
+// nodesWithData counts by pods, and by the status or else the claims, for a cluster whose StatefulSet is gone.
 func (f *facts) nodesWithData(wanted *appsv1.StatefulSet) (count int32) {
 	for ordinal := range f.pods {
 		count = max(count, ordinal+1)
+	}
+	if known := f.Status.Applied.Nodes; known > 0 {
+		return max(count, known)
 	}
 	for _, template := range wanted.Spec.VolumeClaimTemplates {
 		for _, claim := range f.claims {
@@ -102,20 +106,29 @@ func (p *pass) scaleDown(ctx context.Context, size size) (_ kube.Outcome, err er
 	switch {
 	case r.ordinal >= r.replicas:
 		return r.cleanUp(ctx, member)
-	case member == "" && r.leaving == nil && r.hasRun():
-		return kube.Waiting(shrink.ReasonRefused, "pod %s has started but is not in the cluster, and may hold data of its own: join it, or delete its pod and claim", r.PodName(r.ordinal)), nil
+	case member == "" && r.leaving == nil && r.mayHaveData():
+		r.again = blockedPeriod
+		return kube.Waiting(shrink.ReasonRefused, "pod %s is not in the cluster of pod %s, and either may hold the messages: get them running together, or raise replicas again",
+			r.PodName(r.ordinal), r.guide.Pod), nil
+	case member == "" && r.leaving == nil:
+		// With no mark its claims stay. Only those of a node that was emptied are deleted.
+		return r.progress("removing its pod, which never ran"), r.resize(ctx, r.ordinal, nil)
 	case member == "":
 		return r.progress("removing its pod"), r.resize(ctx, r.ordinal, &r.ordinal)
 	case r.leaving != nil && r.Replicas() > r.ordinal:
 		return r.progress("it is wanted again"), r.abort(ctx)
+	case r.leaving == nil && slices.Contains(r.Plugins(), delayPlugin):
+		r.again = blockedPeriod
+		return kube.Waiting(shrink.ReasonRefused, "the plugin %s keeps messages on single nodes: let them be delivered and remove it, or raise replicas again", delayPlugin), nil
 	}
 	return r.empty(ctx, member)
 }
 
-// hasRun is false for a node that cannot have data, such as one for which there never was room.
-func (r *removal) hasRun() bool {
+// mayHaveData is false for a node that has never run, such as one for which there was no room.
+func (r *removal) mayHaveData() bool {
 	pod := r.pods[r.ordinal]
-	return pod != nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == objects.Container && c.ContainerID != "" })
+	return r.ordinal < r.Status.Applied.Nodes ||
+		(pod != nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == objects.Container && c.ContainerID != "" }))
 }
 
 // memberOf returns the Erlang name of a pod's node, if that is in the cluster.
@@ -229,13 +242,18 @@ func (r *removal) abort(ctx context.Context) error {
 
 // cleanUp deletes a forgotten node's claims, with which a later node of its name would take itself for a member.
 func (r *removal) cleanUp(ctx context.Context, member string) (kube.Outcome, error) {
-	if r.pods[r.ordinal] != nil {
+	if pod := r.pods[r.ordinal]; pod != nil {
+		if member == "" && isRunning(pod) {
+			// This only saves time, and fails for a pod that has stopped meanwhile.
+			_ = r.node(pod.Name).SkipChecks(ctx)
+		}
 		return r.progress("waiting for its pod to stop"), nil
 	}
 	if member != "" {
 		// Its container restarted and joined again, just before the pod went.
 		return r.progress("starting over"), r.abort(ctx)
 	}
+	r.Status.Applied.Nodes = min(r.Status.Applied.Nodes, r.ordinal)
 	claims := r.claimsOf(r.ordinal, r.set.Spec.VolumeClaimTemplates)
 	for _, claim := range claims {
 		if err := r.client.Delete(ctx, claim, client.Preconditions{UID: &claim.UID}); client.IgnoreNotFound(err) != nil {

@@ -56,9 +56,20 @@ func (p *pass) syncCredentials(ctx context.Context, keepScheme bool) (none kube.
 	return none, nil
 }
 
-func (p *pass) syncCookie(ctx context.Context) (obstacle kube.Outcome, err error) {
+// syncCookie takes a lost cookie back from a running node, since a node with a new one could not join the others.
+func (p *pass) syncCookie(ctx context.Context) (obstacle kube.Outcome, _ error) {
+	secret, err := kube.Find[corev1.Secret](ctx, p.client, p.Namespace, p.CookieName())
+	var running []byte
+	for _, pod := range p.pods {
+		if err == nil && running == nil && !hasKeys(secret, objects.CookieKey) && isRunning(pod) {
+			running, err = p.node(pod.Name).Cookie(ctx)
+		}
+	}
+	if err != nil {
+		return obstacle, err
+	}
 	p.cookie, obstacle, err = p.keepSecret(ctx, p.CookieName(), []string{objects.CookieKey}, func(stored map[string][]byte) map[string][]byte {
-		return objects.CookieData(stored, p.credentials)
+		return objects.CookieData(stored, p.credentials, running)
 	})
 	return obstacle, err
 }

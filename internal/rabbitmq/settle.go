@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/rabbitmq/objects"
 	"berth.dev/berth/internal/report"
@@ -22,6 +24,7 @@ func (p *pass) settle(ctx context.Context) (kube.Outcome, error) {
 		return kube.Waiting(reasonZero, "replicas is 0; the volumes are kept"), nil
 	}
 	pods, applied, revision := p.readyPods(), &p.Status.Applied, p.set.Status.UpdateRevision
+	applied.Nodes = p.Replicas()
 	first, flagsRevision := p.node(pods[0]), revision
 	if !p.Spec.AutoEnableAllFeatureFlags {
 		flagsRevision = cmp.Or(applied.FeatureFlags, revision)
@@ -31,7 +34,7 @@ func (p *pass) settle(ctx context.Context) (kube.Outcome, error) {
 		wanted string
 		do     func() error
 	}{
-		{&applied.DefaultUser, objects.CredentialsDigest(p.cookie, p.credentials), func() error {
+		{&applied.DefaultUser, objects.CredentialsDigest(p.cookie, p.credentials, p.storeID()), func() error {
 			return first.SetPassword(ctx, string(p.credentials[objects.UsernameKey]), p.credentials[objects.PasswordKey], p.DefaultVhost())
 		}},
 		{&applied.Plugins, strings.Join(p.Plugins(), ","), func() error { return p.setPlugins(ctx, pods) }},
@@ -54,6 +57,14 @@ func (p *pass) settle(ctx context.Context) (kube.Outcome, error) {
 	p.survey(ctx)
 	p.Status.ObservedGeneration = p.Generation
 	return cmp.Or(p.growing(), kube.Ready("Running", "%s running", report.Count(len(pods), "node"))), nil
+}
+
+// storeID changes when the first node starts blank, and so may have lost its users.
+func (p *pass) storeID() types.UID {
+	if claims := p.claimsOf(0, p.set.Spec.VolumeClaimTemplates); len(claims) > 0 {
+		return claims[0].UID
+	}
+	return p.pods[0].UID
 }
 
 func (p *pass) setPlugins(ctx context.Context, pods []string) error {

@@ -1,9 +1,13 @@
 package rabbitmq
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/kube"
@@ -38,7 +42,7 @@ func conditions(cluster *rabbitmqv1.RabbitmqCluster) kube.Conditions {
 }
 
 // record writes berth's conditions and upstream's four.
-func (p *pass) record(outcome kube.Outcome) {
+func (p *pass) record(ctx context.Context, outcome kube.Outcome) {
 	c := conditions(p.RabbitmqCluster)
 	c.Record(outcome)
 	if p.Spec.SecretBackend.Vault != nil {
@@ -58,10 +62,14 @@ func (p *pass) record(outcome kube.Outcome) {
 	default:
 		c.Set("AllReplicasReady", true, "AllPodsAreReady", "")
 	}
-	if ready > 0 {
+	var endpoints discoveryv1.EndpointSliceList
+	switch err := p.client.List(ctx, &endpoints, client.InNamespace(p.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: p.Name}); {
+	case err != nil:
+		c.SetStatus("ClusterAvailable", metav1.ConditionUnknown, "CouldNotRetrieveEndpoints", err.Error())
+	case slices.ContainsFunc(kube.Pointers(endpoints.Items), kube.HasReadyEndpoint):
 		c.Set("ClusterAvailable", true, "AtLeastOneEndpointAvailable", "")
-	} else {
-		c.Set("ClusterAvailable", false, "NoEndpointsAvailable", "no pod is ready")
+	default:
+		c.Set("ClusterAvailable", false, "NoEndpointsAvailable", "the Service has no ready endpoint")
 	}
 
 	switch resources := p.Spec.Resources; {

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,10 +22,16 @@ func sizeOf(claim corev1.PersistentVolumeClaim) *resource.Quantity {
 
 // checkVolumes refuses a change that the nodes' data would not come through.
 func (p *pass) checkVolumes(wanted *appsv1.StatefulSet) (none kube.Outcome) {
+	asked := wanted.Spec.VolumeClaimTemplates
 	if p.set == nil {
+		for _, claim := range p.claims {
+			if strings.HasSuffix(claim.Name, "-"+p.PodName(0)) && metav1.IsControlledBy(claim, p) && !slices.Contains(p.claimsOf(0, asked), claim) {
+				return kube.Invalid(reasonVolumes, "the claim %s has the cluster's data, and the spec leaves it out: undo that", claim.Name)
+			}
+		}
 		return none
 	}
-	had, asked := p.set.Spec.VolumeClaimTemplates, wanted.Spec.VolumeClaimTemplates
+	had := p.set.Spec.VolumeClaimTemplates
 	if !slices.EqualFunc(had, asked, func(a, b corev1.PersistentVolumeClaim) bool {
 		return a.Name == b.Name && ptr.Equal(a.Spec.StorageClassName, b.Spec.StorageClassName)
 	}) {

@@ -29,7 +29,7 @@ func (p *pass) syncWorkload(ctx context.Context) (kube.Outcome, error) {
 	if len(p.credentials[objects.UserConfKey]) == 0 {
 		userConfSecret = p.CookieName()
 	}
-	wanted, setErr := p.StatefulSet(userConfSecret, p.templateAnnotations(), time.Now())
+	wanted, setErr := p.StatefulSet(userConfSecret, p.presentAnnotations(), time.Now())
 	service, serviceErr := p.ClientService()
 	if err := errors.Join(setErr, serviceErr); err != nil {
 		return kube.Invalid(reasonInvalid, "override: %v", err), nil
@@ -61,15 +61,15 @@ func (p *pass) syncWorkload(ctx context.Context) (kube.Outcome, error) {
 	return cmp.Or(volumeFault, wait), err
 }
 
-// templateAnnotations come from a pod while the StatefulSet is being replaced.
-func (p *pass) templateAnnotations() map[string]string {
+// presentAnnotations lists those of the template, and of the pods from the last, which is replaced first.
+func (p *pass) presentAnnotations() (all []map[string]string) {
 	if p.set != nil {
-		return p.set.Spec.Template.Annotations
+		all = append(all, p.set.Spec.Template.Annotations)
 	}
 	for _, ordinal := range slices.Backward(p.ordinals()) {
-		return p.pods[ordinal].Annotations
+		all = append(all, p.pods[ordinal].Annotations)
 	}
-	return nil
+	return all
 }
 
 // rememberSize notes how many nodes have data before their pods go, and forgets that once they are back.

@@ -255,3 +255,19 @@ func deletion(s space) {
 		return equal("what is left", s.kubectl("get", "rabbitmqclusters,statefulsets,pods,pvc,services,secrets,poddisruptionbudgets", "-o", "name"), "")
 	})
 }
+
+// With its disk lost, the first node starts as a cluster of its own, and knows nothing of the one that has the messages.
+func TestRabbitMQClusterKeepsTheVolumeOfAStranger(t *testing.T) {
+	s := newSpace(t)
+	s.newBroker("replicas: 2")
+	s.await("Running")
+	s.edit(`{"replicas": 0}`)
+	s.await("ScaledToZero")
+	kept := find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-1").UID
+	s.kubectl("delete", "pvc/persistence-mq-server-0")
+	s.kubectl("create", "quota", "one", "--hard=pods=1")
+	s.kubectl("wait", "quota/one", "--for=jsonpath={.status.hard.pods}=1")
+	s.edit(`{"replicas": 1}`)
+	s.await("ScaleDownRefused", "mq-server-1 is not in the cluster")
+	s.must(equal("claim", find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-1").UID, kept))
+}

@@ -103,10 +103,22 @@ func TestRabbitMQClusterCredentials(t *testing.T) {
 	s.must(equal("users", s.ctl(0, "rabbitmqctl", "list_users", "--silent"), "team@shop\t[administrator]\n"),
 		contains(s.ctl(0, "rabbitmqctl", "eval", "application:get_env(rabbit, channel_max)."), "55"))
 
+	t.Run("ChangedPasswordAndLostCookie", func(t *testing.T) {
+		s := s.in(t)
+		cookie := find[corev1.Secret](s, "mq-erlang-cookie")
+		s.restartsNothing(func() {
+			s.must(s.Client.Delete(t.Context(), cookie))
+			s.kubectl("patch", "secret/mq-default-user", "-p", `{"stringData": {"password": "plain"}}`)
+			s.eventually(func() error { return contains(s.binding()["uri"], ":plain@") })
+			s.roundTrip(s.application())
+		})
+		s.must(equal("cookie", find[corev1.Secret](s, cookie.Name).Data, cookie.Data))
+	})
 	t.Run("ExternalSecret", func(t *testing.T) {
 		s := s.in(t)
 		s.secret("mine", map[string]string{"username": "mine", "password": "it's"})
-		s.restartsNothing(func() { s.edit(`{"secretBackend": {"externalSecret": {"name": "mine"}}}`) })
+		s.edit(`{"secretBackend": {"externalSecret": {"name": "mine"}}}`)
+		s.await("Running")
 		binding := s.binding()
 		s.must(equal("binding", binding, map[string]string{"username": "mine", "password": "it's"}))
 		s.roundTrip(application{uri: fmt.Sprintf("amqp://%s@mq.%s.svc", url.UserPassword(binding["username"], binding["password"]), s.namespace)})

@@ -95,6 +95,27 @@ func TestOnlyWhatNeedsARestartChangesTheBrokersPods(t *testing.T) {
 	f.must(equal("restarted", after.Annotations["rabbitmq.com/lastRestartAt"] != "", true))
 }
 
+func TestBrokerKeepsToItsPodsAndClaims(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	set := f.settledSet("")
+	pod, claim := &corev1.Pod{ObjectMeta: *set.Spec.Template.ObjectMeta.DeepCopy()}, &set.Spec.VolumeClaimTemplates[0]
+	pod.Namespace, pod.Name, claim.Name = f.id, "mq-server-0", "persistence-mq-server-0"
+	pod.Spec = corev1.PodSpec{ServiceAccountName: "mq-server", Containers: []corev1.Container{{Name: "rabbitmq", Image: "any"}}}
+	f.create(pod)
+	f.create(claim)
+	f.settledSet("rabbitmq: {additionalConfig: mistake}")
+	f.must(equal("the template after an undo", f.settledSet("").Spec.Template, set.Spec.Template))
+
+	f.broker("persistence: {storage: 0}")
+	f.awaitBroker("FailedReconcilePVC")
+	remove[appsv1.StatefulSet](f, "mq-server")
+	await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+		return hasCondition(mq, mq.Status.Conditions, "Ready=False/FailedReconcilePVC", "has the cluster's data")
+	})
+	f.must(equal("the template of its successor", f.settledSet("").Spec.Template, set.Spec.Template))
+}
+
 func TestBrokerOverrides(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
@@ -129,8 +150,9 @@ func TestBrokerOverrides(t *testing.T) {
 		fmt.Sprintf(pod, "containers: [{name: rabbitmq}], serviceAccountName: admin"):                 "remove serviceAccountName",
 		fmt.Sprintf(pod, "containers: [{name: rabbitmq}], volumes: [{name: a, hostPath: {path: /}}]"): "remove hostPath",
 		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {privileged: true}}]"):       "may not be privileged",
-		"persistence: {storageClassName: other}":                                                      "storageClassName cannot change",
-		`rabbitmq: {additionalPlugins: ["a]. halt()"]}`:                                               "additionalPlugins",
+		"persistence: {storage: -1Gi}":                  "cannot be negative",
+		"persistence: {storageClassName: other}":        "storageClassName cannot change",
+		`rabbitmq: {additionalPlugins: ["a]. halt()"]}`: "additionalPlugins",
 	} {
 		f.must(contains(fmt.Sprint(f.try(`{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {`+spec+`}}`)), want))
 	}

@@ -45,6 +45,7 @@ type RabbitmqClusterSpec struct {
 	Replicas *int32 `json:"replicas,omitempty"`
 	// The RabbitMQ image, which must have the management plugin.
 	// +kubebuilder:default="rabbitmq:4.3.4-management"
+	// +kubebuilder:validation:MinLength=1
 	Image string `json:"image,omitempty"`
 	// The Secrets to pull the image with.
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
@@ -97,6 +98,7 @@ type ClientService struct {
 type Persistence struct {
 	// The size of each node's volume. Zero means a temporary directory.
 	// +kubebuilder:default="10Gi"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : !self.startsWith('-')",message="storage cannot be negative: give a size such as 10Gi"
 	Storage *resource.Quantity `json:"storage,omitempty"`
 	// The volumes' storage class.
 	// +kubebuilder:validation:MaxLength=253
@@ -194,6 +196,8 @@ type RabbitmqClusterStatus struct {
 
 // Applied records what berth has done in the running broker, so that it does each thing once.
 type Applied struct {
+	// How many nodes have been in the running cluster and have not been taken out, and so may hold data.
+	Nodes int32 `json:"nodes,omitempty"`
 	// The plugins that were last set on every node.
 	Plugins string `json:"plugins,omitempty"`
 	// A keyed digest of the credentials that were last made to work.

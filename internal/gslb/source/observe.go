@@ -134,14 +134,8 @@ func serviceHealth(objects Objects, service k8gbv1.ServiceRef) k8gbv1.Health {
 	if service.Name == "" || One[*corev1.Service](objects, Key{Kind: Service, Namespace: service.Namespace, Name: service.Name}) == nil {
 		return k8gbv1.NotFound
 	}
-	for _, slice := range All[*discoveryv1.EndpointSlice](objects, Key{Kind: EndpointSlice, Namespace: service.Namespace, Name: service.Name}) {
-		if slices.ContainsFunc(slice.Endpoints, isReady) {
-			return k8gbv1.Healthy
-		}
+	if slices.ContainsFunc(All[*discoveryv1.EndpointSlice](objects, Key{Kind: EndpointSlice, Namespace: service.Namespace, Name: service.Name}), kube.HasReadyEndpoint) {
+		return k8gbv1.Healthy
 	}
 	return k8gbv1.Unhealthy
-}
-
-func isReady(endpoint discoveryv1.Endpoint) bool {
-	return len(endpoint.Addresses) > 0 && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready)
 }

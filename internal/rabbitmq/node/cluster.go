@@ -64,6 +64,11 @@ func (n Node) Rebalance(ctx context.Context) error {
 	return n.run(ctx, "rabbitmq-queues", "rebalance", "all")
 }
 
+// Cookie returns the one that the node uses.
+func (n Node) Cookie(ctx context.Context) ([]byte, error) {
+	return n.output(ctx, nil, "cat", objects.CookieFile)
+}
+
 // SkipChecks lets a pod that is stopping go on.
 func (n Node) SkipChecks(ctx context.Context) error {
 	return n.run(ctx, "touch", objects.SkipChecksFile)

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // The keys of Secrets.
@@ -26,6 +28,17 @@ func userConf(username, password string) (string, error) {
 	userLine, userErr := confLine("default_user", username)
 	passwordLine, passwordErr := confLine("default_pass", password)
 	return userLine + passwordLine, cmp.Or(userErr, passwordErr)
+}
+
+const standInNote = "# berth replaces this password once the broker runs.\n"
+
+// standInConf has a password that nobody uses. With no first user at all, the broker would let guest in.
+func standInConf(username string) []byte {
+	lines, err := userConf(username, rand.Text())
+	if err != nil {
+		lines, _ = userConf("first_user", rand.Text())
+	}
+	return []byte(standInNote + lines)
 }
 
 // BindingData returns the default-user Secret's entries. Credentials and entries of other people are kept from
@@ -56,9 +69,10 @@ func (b Broker) BindingData(stored map[string][]byte, keepScheme bool) map[strin
 	} {
 		data[key] = []byte(value)
 	}
-	delete(data, UserConfKey)
 	if lines, err := userConf(username, password); err == nil {
 		data[UserConfKey] = []byte(lines)
+	} else if !strings.HasPrefix(string(stored[UserConfKey]), standInNote) {
+		data[UserConfKey] = standInConf(username)
 	}
 	for _, p := range pluginProtocols {
 		if delete(data, p.plain.name+"-port"); b.speaks(p) {
@@ -68,27 +82,22 @@ func (b Broker) BindingData(stored map[string][]byte, keepScheme bool) map[strin
 	return data
 }
 
-// CookieData returns the cookie Secret's entries. If the credentials' own Secret has no lines for rabbitmq.conf, this
-// one gets some, with a password that nobody uses and berth replaces. Without them the broker would let guest in.
-func CookieData(stored, credentials map[string][]byte) map[string][]byte {
+// CookieData returns the cookie Secret's entries. If the credentials' own Secret has no lines for rabbitmq.conf, this one gets some.
+func CookieData(stored, credentials map[string][]byte, runningCookie []byte) map[string][]byte {
 	data := map[string][]byte{}
 	if maps.Copy(data, stored); len(data[CookieKey]) == 0 {
-		data[CookieKey] = []byte(rand.Text())
+		data[CookieKey] = []byte(cmp.Or(string(runningCookie), rand.Text()))
 	}
 	if len(credentials[UserConfKey]) == 0 && len(data[UserConfKey]) == 0 {
-		lines, err := userConf(string(credentials[UsernameKey]), rand.Text())
-		if err != nil {
-			lines, _ = userConf("first_user", rand.Text())
-		}
-		data[UserConfKey] = []byte(lines)
+		data[UserConfKey] = standInConf(string(credentials[UsernameKey]))
 	}
 	return data
 }
 
-// CredentialsDigest changes with the credentials. The cookie is its key, so that it gives away nothing to guess them by.
-func CredentialsDigest(cookie, credentials map[string][]byte) string {
+// CredentialsDigest changes with the credentials and the store. The cookie is its key, so that it gives away nothing to guess them by.
+func CredentialsDigest(cookie, credentials map[string][]byte, store types.UID) string {
 	digest := hmac.New(sha256.New, cookie[CookieKey])
-	fmt.Fprintf(digest, "%q%q", credentials[UsernameKey], credentials[PasswordKey])
+	fmt.Fprintf(digest, "%q%q%s", credentials[UsernameKey], credentials[PasswordKey], store)
 	return hex.EncodeToString(digest.Sum(nil)[:12])
 }
 

@@ -16,6 +16,8 @@ const (
 	Container = "rabbitmq"
 	// CAKey is the entry of tls.caSecretName.
 	CAKey = "ca.crt"
+	// CookieFile is the broker's copy.
+	CookieFile = home + CookieKey
 	// SkipChecksLabel on a pod lets it stop without waiting for its queues.
 	SkipChecksLabel = "skipPreStopChecks"
 	// SkipChecksFile does the same for a pod that is already stopping, whose labels the kubelet no longer passes in.
@@ -28,11 +30,13 @@ const (
 	rabbitmqUser          = 999
 )
 
-// preStop holds a pod until every queue has a majority without it. A node that is not running has nothing to wait for.
+// preStop holds a pod until every queue has a majority without it. A node that time after time is found not running has nothing to wait for.
 const preStop = `skipped() { [ -e ` + SkipChecksFile + ` ] || [ -s /etc/pod-info/` + SkipChecksLabel + ` ]; }
 skipped && exit
+silent=0
 until rabbitmq-upgrade await_online_quorum_plus_one -t 10; do
-  if skipped || ! rabbitmq-diagnostics check_running; then exit 0; fi
+  if rabbitmq-diagnostics check_running; then silent=0; else silent=$((silent + 1)); sleep 2; fi
+  if skipped || [ $silent = 5 ]; then exit 0; fi
 done
 skipped && exit
 if rabbitmq-upgrade help | grep -q await_online_synchronized_mirror; then

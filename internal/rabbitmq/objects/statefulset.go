@@ -22,18 +22,27 @@ const (
 	kubectlsAnnotation = "kubectl.kubernetes.io/restartedAt"
 )
 
-// StatefulSet takes the annotations that the pods' template has now, so that the same spec gives the same pods.
-// It leaves the number of replicas to its caller.
-func (b Broker) StatefulSet(userConfSecret string, current map[string]string, now time.Time) (*appsv1.StatefulSet, error) {
+// templateAnnotations go back to those of a pod that has the configuration, so that undoing an edit restarts only the others.
+func (b Broker) templateAnnotations(present []map[string]string, now time.Time) map[string]string {
 	annotations := map[string]string{configAnnotation: b.configDigest()}
-	for _, key := range []string{restartAnnotation, kubectlsAnnotation} {
-		if value, found := current[key]; found {
-			annotations[key] = value
-		}
+	if len(present) == 0 {
+		return annotations
 	}
-	if before := current[configAnnotation]; before != "" && before != annotations[configAnnotation] {
+	alike := slices.IndexFunc(present, func(theirs map[string]string) bool { return theirs[configAnnotation] == annotations[configAnnotation] })
+	if alike < 0 {
 		annotations[restartAnnotation] = now.UTC().Format(time.RFC3339)
+	} else if value, found := present[alike][restartAnnotation]; found {
+		annotations[restartAnnotation] = value
 	}
+	if value, found := present[0][kubectlsAnnotation]; found {
+		annotations[kubectlsAnnotation] = value
+	}
+	return annotations
+}
+
+// StatefulSet takes the annotations that the template and then the pods have now, so that the same spec gives the same pods.
+// It leaves the number of replicas to its caller.
+func (b Broker) StatefulSet(userConfSecret string, present []map[string]string, now time.Time) (*appsv1.StatefulSet, error) {
 	set := &appsv1.StatefulSet{ObjectMeta: b.Meta(b.ServerName()), Spec: appsv1.StatefulSetSpec{
 		ServiceName: b.nodesName(), Selector: &metav1.LabelSelector{MatchLabels: b.Selector()},
 		// After a stop of all nodes, none can start without the others.
@@ -41,7 +50,7 @@ func (b Broker) StatefulSet(userConfSecret string, current map[string]string, no
 		UpdateStrategy:       appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType},
 		VolumeClaimTemplates: b.claimTemplates(),
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: b.ownLabels(), Annotations: annotations},
+			ObjectMeta: metav1.ObjectMeta{Labels: b.ownLabels(), Annotations: b.templateAnnotations(present, now)},
 			Spec:       b.podSpec(userConfSecret),
 		},
 	}}
