@@ -3,14 +3,12 @@ package integration
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -66,16 +64,6 @@ func referringYAML(name, annotations, reference string) string {
 	return fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb, metadata: {name: %s, annotations: {%s}}, spec: {strategy: {type: roundRobin}, resourceRef: {%s}}}`, name, annotations, reference)
 }
 
-func (f *fixture) metrics() string {
-	f.Helper()
-	response, err := http.Get(regexp.MustCompile(`http://\S+/metrics`).FindString(f.hub.Controllers.Stdout.String()))
-	f.must(err)
-	defer response.Body.Close()
-	content, err := io.ReadAll(response.Body)
-	f.must(err)
-	return string(content)
-}
-
 func TestGslbWithEmbeddedIngress(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, fullHub)
@@ -119,7 +107,7 @@ spec:
 			{DNSName: up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2], Labels: map[string]string{"strategy": "roundRobin", "weight-local-0-4": "192.0.2.1", "weight-local-1-4": "192.0.2.2"}},
 			{DNSName: up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:], Labels: map[string]string{"strategy": "roundRobin", "weight-local-2-4": "2001:db8::1"}},
 		}),
-		contains(f.metrics(), f.expand(`k8gb_gslb_healthy_records{name="web",namespace="$ID"} 3`),
+		contains(scrape(t, f.hub.Controllers), f.expand(`k8gb_gslb_healthy_records{name="web",namespace="$ID"} 3`),
 			f.expand(`k8gb_gslb_service_status_num{name="web",namespace="$ID",status="NotFound"} 1`),
 			f.expand(`k8gb_gslb_status_count_for_roundrobin{name="web",namespace="$ID",status="Healthy"} 3`),
 			f.expand(`k8gb_gslb_reconciliation_loops_total{name="web",namespace="$ID"}`), "k8gb_runtime_info{"),
@@ -131,7 +119,7 @@ spec:
 	f.awaitA("up.$ID.test", "NXDOMAIN")
 	awaitGone[externaldnsv1.DNSEndpoint](f, "web")
 	f.eventually(func() error {
-		return equal("metrics linger", strings.Contains(f.metrics(), f.expand(`namespace="$ID"`)), false)
+		return equal("metrics linger", strings.Contains(scrape(t, f.hub.Controllers), f.expand(`namespace="$ID"`)), false)
 	})
 }
 

@@ -232,7 +232,7 @@ func TestPlacementMetrics(t *testing.T) {
 	f.cluster("a")
 	f.place(`predicates: [{requiredClusterSelector: {celSelector: {celExpressions: ['managedCluster.metadata.name.endsWith("-a")']}}}]`)
 	f.awaitCount(1, satisfied)
-	lines := strings.Split(scrape(t, f.hub.Process), "\n")
+	lines := strings.Split(scrape(t, f.hub.Controllers), "\n")
 	for _, name := range []string{"scheduling", "bind", "plugin", "cel_runtime"} {
 		counted := regexp.MustCompile(`^scheduling_` + name + `_duration_seconds_count\{name="placement_scheduling".*\} [1-9]`)
 		if !slices.ContainsFunc(lines, counted.MatchString) {
