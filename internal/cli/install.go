@@ -12,11 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
 	"berth.dev/berth/internal/areas"
 	"berth.dev/berth/internal/install"
-	"berth.dev/berth/internal/manifest"
 )
 
 // installation is one run of berth install.
@@ -64,7 +62,7 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 		documents, err := plan.Manifests()
-		return cmp.Or(err, printDocuments(cmd.OutOrStdout(), documents))
+		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
 	}
 	cluster, namespace, err := installedIn(ctx, i.connection)
 	if err != nil {
@@ -80,7 +78,7 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 	}
 	documents, shared, err := cluster.Check(ctx, plan, areas.ControllerOf)
 	if err != nil || i.dryRun {
-		return cmp.Or(err, printDocuments(cmd.OutOrStdout(), documents))
+		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
 	}
 	for _, name := range shared {
 		fmt.Fprintf(cmd.ErrOrStderr(), "The CRD %s is already there, and is used as it is.\n", name)
@@ -165,15 +163,4 @@ func (i *installation) await(ctx context.Context, cluster install.Cluster, names
 		}
 	}
 	return ctx.Err()
-}
-
-func printDocuments(w io.Writer, documents []manifest.Document) error {
-	for _, document := range documents {
-		content, err := yaml.Marshal(document.Object)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(w, "---\n%s", content)
-	}
-	return nil
 }

@@ -3,8 +3,11 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"berth.dev/berth/internal/report"
@@ -45,4 +48,17 @@ func (f *format) print(cmd *cobra.Command, result report.Printer) error {
 		_, err = cmd.OutOrStdout().Write(content)
 	}
 	return err
+}
+
+func printManifests[T client.Object](w io.Writer, objects []T) error {
+	for _, object := range objects {
+		content, err := yaml.Marshal(object)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(w, "---\n%s", content); err != nil {
+			return err
+		}
+	}
+	return nil
 }

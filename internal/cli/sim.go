@@ -3,14 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"berth.dev/berth/internal/metal/sim"
 	"berth.dev/berth/internal/report"
@@ -77,17 +75,4 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 	parent := &cobra.Command{Use: "sim", Short: "Simulate hardware", Args: noArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	parent.AddCommand(cmd)
 	return parent
-}
-
-func printManifests(w io.Writer, objects []client.Object) error {
-	for _, object := range objects {
-		content, err := yaml.Marshal(object)
-		if err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintf(w, "---\n%s", content); err != nil {
-			return err
-		}
-	}
-	return nil
 }

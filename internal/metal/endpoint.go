@@ -78,8 +78,8 @@ func (r endpointReconciler) sync(ctx context.Context, endpoint *metalv1.Endpoint
 	if err := r.client.List(ctx, &namesakes, client.MatchingFields{macIndex: mac}); err != nil {
 		return none, err
 	}
-	for _, other := range namesakes.Items {
-		if order := other.CreationTimestamp.Compare(endpoint.CreationTimestamp.Time); mac != "" && (order < 0 || order == 0 && other.Name < endpoint.Name) {
+	for _, other := range kube.Pointers(namesakes.Items) {
+		if mac != "" && kube.OlderFirst(other, endpoint) < 0 {
 			return kube.Invalid("DuplicateMACAddress", "Endpoint %s has the same macAddress: delete one of them", other.Name), nil
 		}
 	}

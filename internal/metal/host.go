@@ -99,7 +99,7 @@ func (r *serverReconciler) checkUnique(ctx context.Context, server *metalv1.Serv
 		return 2
 	}
 	for _, twin := range kube.Pointers(twins) {
-		order := cmp.Or(standing(twin)-standing(server), twin.CreationTimestamp.Compare(server.CreationTimestamp.Time), strings.Compare(twin.Name, server.Name))
+		order := cmp.Or(standing(twin)-standing(server), kube.OlderFirst(twin, server))
 		if twin.Name != server.Name && hasBMC(twin) && order < 0 {
 			return hindrance{kube.Invalid("DuplicateUUID", "Server %s has the same systemUUID: delete one of them", twin.Name)}
 		}

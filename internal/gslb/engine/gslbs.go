@@ -31,8 +31,8 @@ type gslb struct {
 	recorded map[string]*k8gbv1.Answer
 }
 
-// IsServable reports whether a name may be a Gslb's host. Those that sites use between them may not.
-func IsServable(name string) bool {
+// isServable reports whether a name may be a Gslb's host. Those that sites use between them may not.
+func isServable(name string) bool {
 	_, isTargetName := peers.HostOf(name)
 	return source.IsName(name) && !isTargetName && !peers.IsChallenge(name) && !slices.Contains(strings.Split(name, "."), authority.ExchangeLabel)
 }
@@ -96,7 +96,7 @@ func (r *reading) observe(object source.Gslb) (g *gslb, err error) {
 		g.recorded[answer.Host] = &g.Status.Answers[i]
 	}
 	for _, host := range g.Hosts {
-		if IsServable(host.Host) {
+		if isServable(host.Host) {
 			g.offers[host.Host] = r.offer(g, host)
 		}
 	}

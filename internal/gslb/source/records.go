@@ -16,6 +16,7 @@ import (
 	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/gslb/authority"
+	"berth.dev/berth/internal/gslb/parent"
 )
 
 // maxTexts keeps the TXT records of one name well within a DNS message.
@@ -86,8 +87,7 @@ func RecordsOf(object *externaldnsv1.DNSEndpoint) (records []Record, faults []st
 }
 
 func recordOf(entry externaldnsv1.Endpoint) (r Record, err error) {
-	canonical := func(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
-	r.Name, r.TTL = canonical(entry.DNSName), uint32(cmp.Or(entry.RecordTTL, DefaultTTL))
+	r.Name, r.TTL = parent.Canonical(entry.DNSName), uint32(cmp.Or(entry.RecordTTL, DefaultTTL))
 	switch {
 	case !IsName(r.Name):
 		return r, fmt.Errorf("%q is not a DNS name", entry.DNSName)
@@ -112,10 +112,10 @@ func recordOf(entry externaldnsv1.Endpoint) (r Record, err error) {
 		}
 		return r, nil
 	case "CNAME":
-		if len(entry.Targets) != 1 || !IsName(canonical(entry.Targets[0])) {
+		if len(entry.Targets) != 1 || !IsName(parent.Canonical(entry.Targets[0])) {
 			return r, fmt.Errorf("give one host name as the target of a %s", recordType)
 		}
-		r.Alias = canonical(entry.Targets[0])
+		r.Alias = parent.Canonical(entry.Targets[0])
 		return r, nil
 	}
 	return r, fmt.Errorf("berth serves A, AAAA, TXT and CNAME, and no %q", entry.RecordType)

@@ -14,6 +14,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/gslb/parent"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
 )
@@ -29,7 +30,7 @@ type routes struct {
 
 // add lists each host once, and each of its Services.
 func (r *routes) add(host string, services ...k8gbv1.ServiceRef) {
-	if host = strings.ToLower(strings.TrimSuffix(strings.TrimSpace(host), ".")); host == "" {
+	if host = parent.Canonical(strings.TrimSpace(host)); host == "" {
 		return
 	}
 	at := slices.IndexFunc(r.servers, func(server k8gbv1.Server) bool { return server.Host == host })
