@@ -1,0 +1,13 @@
+//go:build e2e
+
+package e2e
+
+import "berth.dev/berth/test/harness"
+
+// otherVersion puts an image of another version of a server on the node, and returns its name.
+// hack/e2e builds those of hack/cluster/images only for tests named TestUpgrade… and TestAdopt….
+func (s space) otherVersion(server, version string) string {
+	s.Helper()
+	harness.MustRun(s, "ctr", "-n", "k8s.io", "images", "import", "/var/cache/berth-e2e/versions/"+server+"-"+version+".tar")
+	return "localhost/" + server + ":" + version
+}
