@@ -29,6 +29,13 @@ type Values struct {
 		Type        corev1.ServiceType `json:"type"`
 		Annotations map[string]string  `json:"annotations"`
 	} `json:"dnsService"`
+	Boot struct {
+		URL                string             `json:"url"`
+		Registries         []string           `json:"registries"`
+		CacheSize          string             `json:"cacheSize"`
+		ServiceType        corev1.ServiceType `json:"serviceType"`
+		ServiceAnnotations map[string]string  `json:"serviceAnnotations"`
+	} `json:"boot"`
 }
 
 // Defaults returns those of the chart.
