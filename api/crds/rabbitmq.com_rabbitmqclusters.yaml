@@ -30,6 +30,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="UpdatePending")].status
+      name: UpdatePending
+      type: string
     - jsonPath: .status.binding.name
       name: Binding
       priority: 1
@@ -5159,8 +5162,8 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               conditions:
-                description: Ready, Stalled, Unsupported, AllReplicasReady, ClusterAvailable,
-                  NoWarnings and ReconcileSuccess.
+                description: Ready, Stalled, Unsupported, UpdatePending, AllReplicasReady,
+                  ClusterAvailable, NoWarnings and ReconcileSuccess.
                 items:
                   properties:
                     lastTransitionTime:

@@ -113,6 +113,18 @@ func (p *pass) plan(workload metav1.Object) (bindings []projection.Binding, clai
 	return append(bindings, newcomers...), claims
 }
 
+// strays lists the bindings that the reference runtime left in a workload, and that are deleted, gone or no longer for it.
+// An imported workload has such, since its ServiceBindings have new UIDs.
+func (p *pass) strays(workload metav1.Object) []string {
+	return slices.DeleteFunc(projection.LeftIn(workload), func(uid string) bool {
+		return slices.ContainsFunc(p.claims, func(c *claim) bool {
+			_, isFor := c.bindingIn(workload, projection.Record{})
+			isUnknown := c.DeletionTimestamp == nil && c.Spec.Workload.Selector != nil && c.selector == nil
+			return string(c.UID) == uid && (isFor || isUnknown)
+		})
+	})
+}
+
 // settlement spares reading a workload again while neither it nor its bindings change.
 type settlement struct {
 	inputs string
@@ -135,7 +147,8 @@ func (p *pass) project(ctx context.Context, w workloads, known *metav1.PartialOb
 	last, _ := held.(settlement)
 	var obstacle kube.Outcome
 	var err error
-	if len(bindings)+len(record.Bindings) > 0 && last.inputs != inputsOf(w, known, bindings) {
+	strays := p.strays(known)
+	if len(strays) > 0 || (len(bindings)+len(record.Bindings) > 0 && last.inputs != inputsOf(w, known, bindings)) {
 		last.faults, obstacle, err = p.write(ctx, w, client.ObjectKeyFromObject(known))
 	}
 	p.fail(err)
@@ -153,7 +166,7 @@ func (p *pass) project(ctx context.Context, w workloads, known *metav1.PartialOb
 		}
 		outcome.Message = fmt.Sprintf("%s %s: %s", w.kind.Kind, known.Name, outcome.Message)
 		switch {
-		case !isFor && record.Binding(string(c.UID)) == nil:
+		case !isFor && record.Binding(string(c.UID)) == nil && !slices.Contains(strays, string(c.UID)):
 		case kube.IsStale(err):
 			c.unsure = true
 		case outcome.Reason != "" && isFor:
@@ -174,7 +187,10 @@ func (p *pass) write(ctx context.Context, w workloads, key client.ObjectKey) (fa
 	}
 	bindings, _ := p.plan(stored)
 	edited := stored.DeepCopy()
-	faults, err := projection.Project(edited, w.mapping, bindings)
+	err := projection.RemoveLeft(edited, w.mapping, p.strays(stored))
+	if err == nil {
+		faults, err = projection.Project(edited, w.mapping, bindings)
+	}
 	if err != nil {
 		return nil, kube.Waiting("WorkloadNotMapped", "%v: describe this kind in a ClusterWorkloadResourceMapping", err), nil
 	}

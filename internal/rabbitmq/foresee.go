@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,8 +42,14 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 		}
 		changes.AddPods(kind, after, future.Pods{
 			Set: f.set.Name, Running: *f.set.Spec.Replicas, Wanted: f.Replicas(), ByHand: next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
-			Changed: oldErr != nil || !equality.Semantic.DeepEqual(old.Spec.Template, next.Spec.Template),
+			Changed: oldErr != nil || !equality.Semantic.DeepEqual(old.Spec.Template, next.Spec.Template) || approves(after, before),
 		})
 	}
 	return changes, nil
+}
+
+// approves reports whether the edited cluster asks for the update that is pending.
+func approves(after, before *rabbitmqv1.RabbitmqCluster) bool {
+	pending := conditions(before).Current(conditionPending)
+	return pending != nil && strings.HasSuffix(pending.Message, objects.UpdateAnnotation+"="+after.Annotations[objects.UpdateAnnotation])
 }

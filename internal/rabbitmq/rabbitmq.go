@@ -95,7 +95,9 @@ type pass struct {
 	credentials, cookie map[string][]byte
 	// annotations are to be set on the cluster.
 	annotations map[string]string
-	again       time.Duration
+	// held is set while the pods stay as they are, though berth would make others.
+	held  bool
+	again time.Duration
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -157,7 +159,7 @@ func (p *pass) sync(ctx context.Context) (kube.Outcome, error) {
 	if p.isPaused() {
 		return kube.Waiting(reasonPaused, "the label %s is set", pauseLabel), nil
 	}
-	for _, step := range []func(context.Context) (kube.Outcome, error){p.syncBinding, p.checkTLS, p.syncCookie, p.syncWorkload} {
+	for _, step := range []func(context.Context) (kube.Outcome, error){p.syncBinding, p.checkTLS, p.syncCookie, p.adopt, p.syncWorkload} {
 		if obstacle, err := step(ctx); obstacle.Reason != "" || err != nil {
 			return obstacle, err
 		}

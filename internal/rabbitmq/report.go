@@ -57,9 +57,11 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 type Explanation struct {
 	report.Subject
 
-	Binding      string            `json:"binding,omitempty"`
-	QuorumStatus string            `json:"quorumStatus,omitempty"`
-	Nodes        []NodeExplanation `json:"nodes"`
+	Binding      string `json:"binding,omitempty"`
+	QuorumStatus string `json:"quorumStatus,omitempty"`
+	// PendingUpdate says why the pods are not those that berth would make, and how to ask for those.
+	PendingUpdate string            `json:"pendingUpdate,omitempty"`
+	Nodes         []NodeExplanation `json:"nodes"`
 }
 
 // NodeExplanation is that of one pod.
@@ -80,7 +82,10 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{report.SubjectOf(kind, cluster, standingOf(cluster)), bindingOf(cluster), cluster.Status.QuorumStatus, []NodeExplanation{}}
+	e := &Explanation{report.SubjectOf(kind, cluster, standingOf(cluster)), bindingOf(cluster), cluster.Status.QuorumStatus, "", []NodeExplanation{}}
+	if pending := conditions(cluster).Current(conditionPending); pending != nil {
+		e.PendingUpdate = pending.Message
+	}
 	if f.set == nil || f.set.Status.ObservedGeneration == 0 {
 		return e, nil
 	}
@@ -96,7 +101,10 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 
 // Print writes a line for each node.
 func (e *Explanation) Print(w io.Writer) {
-	if e.Subject.Print(w); len(e.Nodes) == 0 {
+	if e.Subject.Print(w); e.PendingUpdate != "" {
+		fmt.Fprintln(w, "\nAn update is pending:", report.Plain(e.PendingUpdate))
+	}
+	if len(e.Nodes) == 0 {
 		return
 	}
 	word := map[bool]string{true: "yes", false: "no"}

@@ -27,6 +27,10 @@ func (p *pass) settle(ctx context.Context) (kube.Outcome, error) {
 	applied.Nodes = p.Replicas()
 	first, flagsRevision := p.node(pods[0]), revision
 	if !p.Spec.AutoEnableAllFeatureFlags {
+		if p.Annotations[objects.VersionAnnotation] != "" {
+			// It has run before, perhaps in another Kubernetes cluster.
+			applied.FeatureFlags = cmp.Or(applied.FeatureFlags, adopted)
+		}
 		flagsRevision = cmp.Or(applied.FeatureFlags, revision)
 	}
 	for _, task := range []struct {
@@ -56,7 +60,11 @@ func (p *pass) settle(ctx context.Context) (kube.Outcome, error) {
 	}
 	p.survey(ctx)
 	p.Status.ObservedGeneration = p.Generation
-	return cmp.Or(p.growing(), kube.Ready("Running", "%s running", report.Count(len(pods), "node"))), nil
+	running := kube.Ready("Running", "%s running", report.Count(len(pods), "node"))
+	if p.held {
+		running.Message += "; an update waits until you ask for it"
+	}
+	return cmp.Or(p.growing(), running), nil
 }
 
 // storeID changes when the first node starts blank, and so may have lost its users.
@@ -64,7 +72,10 @@ func (p *pass) storeID() types.UID {
 	if claims := p.claimsOf(0, p.set.Spec.VolumeClaimTemplates); len(claims) > 0 {
 		return claims[0].UID
 	}
-	return p.pods[0].UID
+	if pod := p.pods[0]; pod != nil {
+		return pod.UID
+	}
+	return ""
 }
 
 func (p *pass) setPlugins(ctx context.Context, pods []string) error {

@@ -28,12 +28,15 @@ const (
 	reasonInvalid         = "InvalidConfiguration"
 	reasonVolumes         = "FailedReconcilePVC"
 	reasonCommand         = "FailedCLICommand"
+	reasonCheckingVersion = "CheckingVersion"
+	reasonVersionUnknown  = "VersionUnknown"
+	reasonVersionRefused  = "VersionRefused"
 )
 
 // failures gives upstream's reason of ReconcileSuccess for each outcome that is no mere wait.
 var failures = map[string]string{
 	reasonTLS: reasonTLS, reasonInvalid: reasonInvalid, reasonVolumes: reasonVolumes, reasonCommand: reasonCommand,
-	shrink.ReasonRefused: "UnsupportedOperation", reasonVault: "UnsupportedOperation",
+	shrink.ReasonRefused: "UnsupportedOperation", reasonVault: "UnsupportedOperation", reasonVersionRefused: "UnsupportedOperation", reasonVersionUnknown: "Error",
 	reasonNotOwned: "Error", reasonSecretNotOwned: "Error", reasonExternalMissing: "Error", "SecretImmutable": "Error", "Error": "Error",
 }
 
@@ -43,6 +46,8 @@ func conditions(cluster *rabbitmqv1.RabbitmqCluster) kube.Conditions {
 
 // record writes berth's conditions and upstream's four.
 func (p *pass) record(ctx context.Context, outcome kube.Outcome) {
+	// RabbitMQ's own operator may leave out what berth's schema demands.
+	p.Status.Conditions = slices.DeleteFunc(p.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == "" || c.LastTransitionTime.IsZero() })
 	c := conditions(p.RabbitmqCluster)
 	c.Record(outcome)
 	if p.Spec.SecretBackend.Vault != nil {

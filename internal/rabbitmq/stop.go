@@ -59,7 +59,12 @@ func (p *pass) hurry(ctx context.Context, all bool) error {
 		if p.again = busyPeriod; isRunning(pod) {
 			brief, cancel := context.WithTimeout(ctx, usualStop)
 			// This fails for a pod that has stopped meanwhile, and is tried again for one that has not.
-			_ = p.node(pod.Name).SkipChecks(brief)
+			if n := p.node(pod.Name); objects.MadeByBerth(pod.Annotations) {
+				_ = n.SkipChecks(brief)
+			} else {
+				// The former operator's pods look for the label only once. Their wait ends with the broker.
+				_ = n.Halt(brief)
+			}
 			cancel()
 		}
 	}

@@ -65,8 +65,9 @@ func (p *pass) growClaims(ctx context.Context, wanted *appsv1.StatefulSet) (none
 }
 
 // needsLargerTemplates waits until all pods are alike, since the next StatefulSet takes its annotations from one.
+// Held pods would not survive it.
 func (p *pass) needsLargerTemplates(wanted *appsv1.StatefulSet, size size) bool {
-	return p.set != nil && size.leaving == nil && size.replicas == *p.set.Spec.Replicas && p.wait(size.replicas).Reason == "" &&
+	return p.set != nil && !p.held && size.leaving == nil && size.replicas == *p.set.Spec.Replicas && p.wait(size.replicas).Reason == "" &&
 		!slices.EqualFunc(p.set.Spec.VolumeClaimTemplates, wanted.Spec.VolumeClaimTemplates, func(a, b corev1.PersistentVolumeClaim) bool {
 			return sizeOf(a).Equal(*sizeOf(b))
 		})

@@ -3,10 +3,8 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -26,13 +24,13 @@ func (p *pass) syncWorkload(ctx context.Context) (kube.Outcome, error) {
 	if len(p.credentials[objects.UserConfKey]) == 0 {
 		userConfSecret = p.CookieName()
 	}
-	wanted, setErr := p.StatefulSet(userConfSecret, p.presentAnnotations(), time.Now())
-	service, serviceErr := p.ClientService()
-	if err := errors.Join(setErr, serviceErr); err != nil {
+	service, err := p.ClientService()
+	if err != nil {
 		return kube.Invalid(reasonInvalid, "override: %v", err), nil
 	}
-	if obstacle := p.checkVolumes(wanted); obstacle.Reason != "" {
-		return obstacle, nil
+	wanted, obstacle, err := p.wantedSet(ctx, userConfSecret)
+	if obstacle.Reason != "" || err != nil {
+		return obstacle, err
 	}
 	size := p.size(wanted)
 	if err := p.rememberSize(ctx, size); err != nil {
@@ -91,7 +89,11 @@ func (p *pass) annotateBeforeStatus(ctx context.Context) error {
 }
 
 func (p *pass) syncSupport(ctx context.Context, service *corev1.Service, size size) error {
-	children := []client.Object{p.NodesService(), service, p.PluginsConfig(), p.ServerConfig(min(p.Replicas(), size.replicas)), p.ServiceAccount()}
+	config, err := p.serverConfig(ctx, min(p.Replicas(), size.replicas))
+	if err != nil {
+		return err
+	}
+	children := []client.Object{p.NodesService(), service, p.PluginsConfig(), config, p.ServiceAccount()}
 	var unwanted []client.Object
 	role, binding := p.PeerDiscovery()
 	if running, err := version.ParseGeneric(p.Annotations[objects.VersionAnnotation]); err == nil && running.AtLeast(version.MajorMinor(4, 1)) {
@@ -129,7 +131,8 @@ func (p *pass) applySet(ctx context.Context, wanted *appsv1.StatefulSet, size si
 		return false, nil
 	}
 	if wanted.Spec.Replicas = &size.replicas; p.set != nil {
-		wanted.ResourceVersion, wanted.Spec.VolumeClaimTemplates = p.set.ResourceVersion, p.set.Spec.VolumeClaimTemplates
+		wanted.ResourceVersion = p.set.ResourceVersion
+		p.keepFixed(wanted)
 	}
 	return p.applier.Apply(ctx, p.RabbitmqCluster, wanted)
 }

@@ -16,6 +16,7 @@ import (
 // +kubebuilder:printcolumn:name="ReconcileSuccess",type=string,JSONPath=`.status.conditions[?(@.type=="ReconcileSuccess")].status`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="UpdatePending",type=string,JSONPath=`.status.conditions[?(@.type=="UpdatePending")].status`
 // +kubebuilder:printcolumn:name="Binding",type=string,JSONPath=`.status.binding.name`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,43}[a-z0-9])?$')",message="the name becomes part of the pods' host names and labels: use at most 45 lower-case letters, digits and hyphens"
@@ -188,7 +189,7 @@ type RabbitmqClusterStatus struct {
 	// The deprecated features that the broker reports being used.
 	DeprecatedFeaturesUsed []string `json:"deprecatedFeaturesUsed,omitempty"`
 	Applied                Applied  `json:"applied,omitzero"`
-	// Ready, Stalled, Unsupported, AllReplicasReady, ClusterAvailable, NoWarnings and ReconcileSuccess.
+	// Ready, Stalled, Unsupported, UpdatePending, AllReplicasReady, ClusterAvailable, NoWarnings and ReconcileSuccess.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

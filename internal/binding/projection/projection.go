@@ -73,6 +73,9 @@ func Project(workload *unstructured.Unstructured, mapping bindingv1.Mapping, bin
 		}
 		return p.faults, nil
 	}
+	for _, b := range p.next.Bindings {
+		forgetLeft(workload, []string{b.UID})
+	}
 	p.next.Kind = workload.GetKind()
 	text, err := json.Marshal(p.next)
 	note.write(string(text))
@@ -134,7 +137,7 @@ func (p *projector) run(workload map[string]any) error {
 	volumes.save()
 	if spot := (place{workload, mapping.Annotations}); len(annotations) > 0 {
 		spot.write(annotations)
-	} else if len(p.former.Bindings) > 0 {
+	} else if len(p.known) > len(p.wanted) {
 		spot.remove()
 	}
 	return nil

@@ -54,6 +54,27 @@ func (n Node) SetPlugins(ctx context.Context, plugins []string) error {
 	return n.run(ctx, append([]string{"rabbitmq-plugins", "set"}, plugins...)...)
 }
 
+// FeatureFlag is one that the node knows.
+type FeatureFlag struct{ Name, State, Stability string }
+
+// FeatureFlags are all of them.
+type FeatureFlags []FeatureFlag
+
+// FeatureFlags lists them.
+func (n Node) FeatureFlags(ctx context.Context) (FeatureFlags, error) {
+	return query[FeatureFlags](ctx, n, "rabbitmqctl", "list_feature_flags", "name", "state", "stability")
+}
+
+// IsEnabled takes a flag's name.
+func (f FeatureFlags) IsEnabled(name string) bool {
+	return slices.ContainsFunc(f, func(flag FeatureFlag) bool { return flag.Name == name && flag.State == "enabled" })
+}
+
+// LacksStable reports whether EnableFeatureFlags has anything to do.
+func (f FeatureFlags) LacksStable() bool {
+	return slices.ContainsFunc(f, func(flag FeatureFlag) bool { return flag.State != "enabled" && flag.Stability != "experimental" })
+}
+
 // EnableFeatureFlags enables all that are stable.
 func (n Node) EnableFeatureFlags(ctx context.Context) error {
 	return n.run(ctx, "rabbitmqctl", "enable_feature_flag", "all")
@@ -73,6 +94,9 @@ func (n Node) Cookie(ctx context.Context) ([]byte, error) {
 func (n Node) SkipChecks(ctx context.Context) error {
 	return n.run(ctx, "touch", objects.SkipChecksFile)
 }
+
+// Halt shuts the broker down in good order, which ends its container.
+func (n Node) Halt(ctx context.Context) error { return n.run(ctx, "rabbitmqctl", "stop") }
 
 // Stop hands over what the node leads, closes its connections and stops its broker. The pod keeps running.
 func (n Node) Stop(ctx context.Context) error {

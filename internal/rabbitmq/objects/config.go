@@ -12,6 +12,7 @@ import (
 const (
 	defaultsFile, userFile = "operatorDefaults.conf", "userDefinedConfiguration.conf"
 	pluginsFile            = "enabled_plugins"
+	sizeHintKey            = "cluster_formation.target_cluster_size_hint"
 	tlsDir                 = "/etc/rabbitmq-tls/"
 )
 
@@ -89,12 +90,17 @@ func (b Broker) defaults(nodes int32) string {
 	set(s, "cluster_formation.peer_discovery_backend", "rabbit_peer_discovery_k8s")
 	set(s, "cluster_formation.k8s.host", "kubernetes.default")
 	set(s, "cluster_formation.k8s.address_type", "hostname")
-	set(s, "cluster_formation.target_cluster_size_hint", max(nodes, 1))
+	set(s, sizeHintKey, max(nodes, 1))
 	set(s, "disk_free_limit.absolute", "2GB")
 	set(s, "queue_leader_locator", "balanced")
 	set(s, "log.console", "true")
 	// The root file system is read-only.
 	set(s, "log.file", "false")
+	if !strings.Contains("\n"+strings.ReplaceAll(b.userConfig(), " ", ""), "\nauth_mechanisms") {
+		// The broker would also offer ANONYMOUS.
+		set(s, "auth_mechanisms.1", "PLAIN")
+		set(s, "auth_mechanisms.2", "AMQPLAIN")
+	}
 	if b.hasTLS() {
 		b.addTLS(s)
 	}

@@ -4,6 +4,7 @@ package objects
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,8 +34,25 @@ const (
 	BeforeZeroAnnotation    = "rabbitmq.com/before-zero-replicas-configured"
 )
 
+// The annotations that others put on a cluster.
+const (
+	// UpdateAnnotation agrees to the pods of the digest that it has.
+	UpdateAnnotation = "berth.dev/update"
+	// AllowVersionAnnotation lets the nodes go to the version that it has, whatever they run.
+	AllowVersionAnnotation = "berth.dev/allow-version"
+	// RebalanceAnnotation is left by RabbitMQ's own operator if it is stopped during a rollout.
+	RebalanceAnnotation = "rabbitmq.com/queueRebalanceNeededAt"
+)
+
+var uninherited = []string{VersionAnnotation, ErlangVersionAnnotation, BeforeZeroAnnotation, UpdateAnnotation, AllowVersionAnnotation, RebalanceAnnotation}
+
 // Broker is a cluster as its objects are built from it.
-type Broker struct{ *rabbitmqv1.RabbitmqCluster }
+type Broker struct {
+	*rabbitmqv1.RabbitmqCluster
+
+	// Version is that of RabbitMQ in its image, if that is known.
+	Version string
+}
 
 // ServerName is that of the StatefulSet, its service account and its disruption budget.
 func (b Broker) ServerName() string { return b.Name + "-server" }
@@ -85,8 +103,7 @@ func (b Broker) Inherit(child metav1.Object) {
 	maps.DeleteFunc(inherited, func(key, _ string) bool { return strings.HasPrefix(key, "app.kubernetes.io") })
 	kube.MergeLabels(child, kube.Merged(inherited, b.ownLabels()))
 	kube.InheritAnnotations(child, b, func(key string) bool {
-		return !strings.Contains(key, "kubernetes.io") && !strings.Contains(key, "k8s.io") &&
-			key != VersionAnnotation && key != ErlangVersionAnnotation && key != BeforeZeroAnnotation
+		return !strings.Contains(key, "kubernetes.io") && !strings.Contains(key, "k8s.io") && !slices.Contains(uninherited, key)
 	})
 }
 

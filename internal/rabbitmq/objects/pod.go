@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 )
 
@@ -151,7 +152,7 @@ func (b Broker) brokerContainer() corev1.Container {
 // It allows half an hour, since killing a node that replays a long log only makes it start over.
 func (b Broker) startupProbe() *corev1.Probe {
 	probe := &corev1.Probe{PeriodSeconds: 3, TimeoutSeconds: 5, FailureThreshold: 600}
-	if _, isLegacy := b.Annotations[legacyProbeAnnotation]; isLegacy {
+	if _, isLegacy := b.Annotations[legacyProbeAnnotation]; isLegacy || b.lacksSizeCheck() {
 		probe.PeriodSeconds, probe.TimeoutSeconds, probe.FailureThreshold = 10, 10, 180
 		probe.Exec = &corev1.ExecAction{Command: []string{"/bin/bash", "-c", "rabbitmqctl eval 'rabbit_nodes:reached_target_cluster_size().' | grep -qx true"}}
 		return probe
@@ -161,6 +162,12 @@ func (b Broker) startupProbe() *corev1.Probe {
 		probe.HTTPGet.Scheme = corev1.URISchemeHTTPS
 	}
 	return probe
+}
+
+// lacksSizeCheck reports whether the management API is known to be too old for the startup probe.
+func (b Broker) lacksSizeCheck() bool {
+	known, err := version.ParseGeneric(b.Version)
+	return err == nil && known.LessThan(version.MajorMinor(4, 2).WithPatch(4))
 }
 
 func named(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }

@@ -62,14 +62,18 @@ func (b Broker) StatefulSet(userConfSecret string, present []map[string]string, 
 	return set, nil
 }
 
+// ClaimOwner does not block the cluster's deletion: the StatefulSet's controller makes the claims, and may not ask for that.
+func (b Broker) ClaimOwner() metav1.OwnerReference {
+	owner := metav1.NewControllerRef(b, rabbitmqv1.GroupVersion.WithKind("RabbitmqCluster"))
+	owner.BlockOwnerDeletion = new(false)
+	return *owner
+}
+
 func (b Broker) claimTemplates() (claims []corev1.PersistentVolumeClaim) {
 	add := func(meta rabbitmqv1.NamedMetadata, spec corev1.PersistentVolumeClaimSpec) {
 		claim := corev1.PersistentVolumeClaim{ObjectMeta: b.Meta(meta.Name), Spec: *spec.DeepCopy()}
 		b.addMetadata(&claim.ObjectMeta, &meta.Metadata)
-		// The StatefulSet's controller makes the claims, and may not block the deletion of our kind.
-		owner := metav1.NewControllerRef(b, rabbitmqv1.GroupVersion.WithKind("RabbitmqCluster"))
-		owner.BlockOwnerDeletion = new(false)
-		claim.OwnerReferences = []metav1.OwnerReference{*owner}
+		claim.OwnerReferences = []metav1.OwnerReference{b.ClaimOwner()}
 		claims = append(claims, claim)
 	}
 	if set := b.Spec.Override.StatefulSet; set != nil && set.Spec != nil && len(set.Spec.VolumeClaimTemplates) > 0 {

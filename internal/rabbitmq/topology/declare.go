@@ -139,7 +139,8 @@ func (d *declaring) declare(ctx context.Context, it *item) (kube.Outcome, error)
 // hasEnded knows a shovel that deletes itself. Repairing that would move messages that were meant to stay.
 func (p *pass) hasEnded(it *item) bool {
 	shovel, isShovel := it.Object.(*rabbitmqv1.Shovel)
-	return isShovel && endOf(shovel.Spec) != "" && shovel.Status.Declared == p.declaration(it)
+	last := lastDeclared(it.Object)
+	return isShovel && endOf(shovel.Spec) != "" && (last == p.declaration(it) || last == rabbitmqv1.Declared{Generation: it.GetGeneration()})
 }
 
 // dropFormer removes what the object stood for before its username changed.

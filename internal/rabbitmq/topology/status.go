@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth.dev/berth/api"
@@ -38,11 +39,21 @@ func (p *pass) declaration(it *item) rabbitmqv1.Declared {
 	return rabbitmqv1.Declared{Broker: p.id, Path: it.path(), Generation: it.GetGeneration()}
 }
 
+// lastDeclared has only the generation for an object that RabbitMQ's own operator declared, and berth has not yet.
+func lastDeclared(object Object) rabbitmqv1.Declared {
+	status := statusOf(object)
+	if status.Declared == (rabbitmqv1.Declared{}) && meta.IsStatusConditionTrue(status.Conditions, api.ConditionReady) {
+		return rabbitmqv1.Declared{Generation: status.ObservedGeneration}
+	}
+	return status.Declared
+}
+
 func (p *pass) record(ctx context.Context, it *item, outcome kube.Outcome) error {
 	object := it.DeepCopyObject().(Object)
 	err := kube.UpdateStatus(ctx, p.client, object, func() {
 		status := statusOf(object)
 		conditions := kube.ConditionsOf(object, &status.Conditions)
+		status.Declared = lastDeclared(object)
 		status.ObservedGeneration = object.GetGeneration()
 		setOutcome(conditions, outcome)
 		if outcome.State != kube.StateReady {

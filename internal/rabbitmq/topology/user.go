@@ -1,11 +1,13 @@
 package topology
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +21,10 @@ import (
 	"berth.dev/berth/internal/rabbitmq/objects"
 )
 
-const hashKey = "passwordHash"
+const (
+	hashKey           = "passwordHash"
+	credentialsSuffix = "-user-credentials"
+)
 
 // account is a User with its credentials.
 type account struct {
@@ -72,11 +77,11 @@ func (p *pass) credentialsOf(ctx context.Context, it *item, user *rabbitmqv1.Use
 			return nil, err
 		}
 		if _, hasHash := secret.Data[hashKey]; hasHash || len(secret.Data[objects.PasswordKey]) > 0 {
-			return secret, nil
+			return p.unlessSuperseded(ctx, it, user, secret)
 		}
 		username = string(secret.Data[objects.UsernameKey])
 	}
-	name := user.Name + "-user-credentials"
+	name := user.Name + credentialsSuffix
 	if it.isDeleting() {
 		return p.secret(ctx, user.Namespace, name)
 	}
@@ -89,6 +94,31 @@ func (p *pass) credentialsOf(ctx context.Context, it *item, user *rabbitmqv1.Use
 		return nil, nil
 	}
 	return secret, err
+}
+
+// unlessSuperseded guards a User that berth takes over. Older versions of RabbitMQ's own operator copied the imported Secret
+// once, and from then on read the copy, so it is the copy that applications may be using.
+func (p *pass) unlessSuperseded(ctx context.Context, it *item, user *rabbitmqv1.User, imported *corev1.Secret) (*corev1.Secret, error) {
+	used := user.Status.Credentials
+	if user.Status.Declared.Path != "" || used == nil || used.Name != user.Name+credentialsSuffix {
+		return imported, nil
+	}
+	copied, err := p.secret(ctx, user.Namespace, used.Name)
+	if err != nil {
+		return nil, err
+	}
+	differs := func(key string) bool {
+		value, found := copied.Data[key]
+		return found && !bytes.Equal(value, imported.Data[key])
+	}
+	switch {
+	case copied == nil || !slices.ContainsFunc([]string{objects.UsernameKey, objects.PasswordKey, hashKey}, differs):
+		return imported, nil
+	case it.isDeleting():
+		return copied, nil
+	}
+	it.obstacle = kube.Waiting("CredentialsDiffer", "the former operator used Secret %s, and berth would use %s, which differs: copy the credentials there, or delete %[1]s to change them", used.Name, imported.Name)
+	return nil, nil
 }
 
 func (p *pass) keepSecret(ctx context.Context, user *rabbitmqv1.User, name string, kind corev1.SecretType, fill func(map[string][]byte)) (*corev1.Secret, error) {

@@ -1,0 +1,53 @@
+package upgrade
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// leaps lists the series that RabbitMQ's release notes let a series go to, other than the next one of its major version.
+var leaps = map[string][]string{"3.13": {"4.0", "4.1", "4.2"}, "4.0": {"4.2"}}
+
+// lastOf3 had to be reached before any 4.
+const lastOf3 = "3.13"
+
+// Step is a change of the version of RabbitMQ on one node's data.
+type Step struct{ from, to *version.Version }
+
+// NewStep takes versions as RabbitMQ prints them.
+func NewStep(from, to string) (step Step, err error) {
+	if step.from, err = version.ParseGeneric(from); err == nil {
+		step.to, err = version.ParseGeneric(to)
+	}
+	return step, err
+}
+
+func series(v *version.Version) string { return fmt.Sprintf("%d.%d", v.Major(), v.Minor()) }
+
+// NeedsFeatureFlags reports whether a node may refuse to start unless all stable ones were enabled before the step.
+func (s Step) NeedsFeatureFlags() bool { return series(s.from) != series(s.to) }
+
+// BreaksKhepri reports whether the step cannot be taken with that store, which was an experiment in another format until 4.0.
+func (s Step) BreaksKhepri() bool { return s.from.Major() < 4 && s.to.Major() >= 4 }
+
+// Refusal says why RabbitMQ does not support the step. It is empty if it does.
+func (s Step) Refusal() string {
+	from, to := series(s.from), series(s.to)
+	next := fmt.Sprintf("%d.%d", s.from.Major(), s.from.Minor()+1)
+	if from == lastOf3 {
+		next = "4.2"
+	}
+	switch {
+	case s.to.LessThan(s.from):
+		return fmt.Sprintf("RabbitMQ does not support a downgrade from %s to %s", s.from, s.to)
+	case from == "3.11" && to != from && s.from.Patch() < 18:
+		return fmt.Sprintf("RabbitMQ %s has to go to 3.11.18 or a later 3.11 first", s.from)
+	case to == from || to == next || slices.Contains(leaps[from], to):
+		return ""
+	case s.to.Major() > max(s.from.Major(), 4):
+		return fmt.Sprintf("berth does not know whether RabbitMQ can go from %s to %s", s.from, s.to)
+	}
+	return fmt.Sprintf("RabbitMQ cannot go from %s to %s in one step, and has to go to %s first", s.from, s.to, next)
+}

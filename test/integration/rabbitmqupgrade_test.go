@@ -1,0 +1,183 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/future"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/test/harness"
+)
+
+func (f *fixture) patchBroker(patch string) {
+	f.Helper()
+	f.must(f.hub.Client.Patch(f.Context(), find[rabbitmqv1.RabbitmqCluster](f, "mq"), client.RawPatch(types.MergePatchType, []byte(patch))))
+}
+
+const resume = `{"metadata": {"labels": {"rabbitmq.com/pauseReconciliation": null}}}`
+
+// awaitPending returns the digest that the condition says to ask for the update with.
+func (f *fixture) awaitPending(reason string) string {
+	f.Helper()
+	mq := await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+		return errors.Join(hasCondition(mq, mq.Status.Conditions, "Ready=False/PodsNotRun"),
+			hasCondition(mq, mq.Status.Conditions, "UpdatePending=True/"+reason, "kubectl annotate rabbitmqcluster mq"))
+	})
+	_, digest, _ := strings.Cut(meta.FindStatusCondition(mq.Status.Conditions, "UpdatePending").Message, "berth.dev/update=")
+	return digest
+}
+
+func (f *fixture) awaitUpdated() *appsv1.StatefulSet {
+	f.Helper()
+	await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+		return errors.Join(hasCondition(mq, mq.Status.Conditions, "Ready=False/PodsNotRun"), equal("pending", meta.FindStatusCondition(mq.Status.Conditions, "UpdatePending"), nil))
+	})
+	return find[appsv1.StatefulSet](f, "mq-server")
+}
+
+func TestAnotherBuildsBrokerPodsStayUntilTheOwnerAsks(t *testing.T) {
+	t.Parallel()
+	for name, ask := range map[string]func(f *fixture, digest string){
+		"by the annotation": func(f *fixture, digest string) {
+			document := `{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq, annotations: {berth.dev/update: "` + digest + `"}}}`
+			f.must(equal("planned", len(f.plan(document).targets(future.Restarts)), 5))
+			f.mustApply(document)
+		},
+		"by an edit of the pods": func(f *fixture, _ string) { f.patchBroker(`{"spec": {"delayStartSeconds": 1}}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, fullHub)
+			f.settledSet("replicas: 3")
+			// This is what a build leaves that makes other pods, other files and another digest of the same spec.
+			f.patchBroker(`{"metadata": {"labels": {"rabbitmq.com/pauseReconciliation": "true"}}}`)
+			f.awaitBroker("Paused")
+			edit(f, "mq-server", func(set *appsv1.StatefulSet) {
+				set.Annotations["berth.dev/pods"] = regexp.MustCompile(`"(spec|pods)":"`).ReplaceAllString(set.Annotations["berth.dev/pods"], "${0}other")
+				set.Spec.Template.Spec.Containers[0].ReadinessProbe.PeriodSeconds = 7
+			})
+			edit(f, "mq-server-conf", func(conf *corev1.ConfigMap) { conf.Data["operatorDefaults.conf"] += "heartbeat = 7\n" })
+			before := find[appsv1.StatefulSet](f, "mq-server")
+			f.patchBroker(resume)
+			digest := f.awaitPending("BerthChanged")
+
+			f.patchBroker(`{"metadata": {"annotations": {"note": "a"}}, "spec": {"replicas": 5, "persistence": {"storage": "20Gi"}, "service": {"type": "NodePort"},
+				"rabbitmq": {"additionalPlugins": ["rabbitmq_shovel"]}, "override": {"statefulSet": {"spec": {"minReadySeconds": 1}}}}}`)
+			f.must(equal("digest", f.awaitPending("BerthChanged"), digest))
+			held := find[appsv1.StatefulSet](f, "mq-server")
+			f.must(equal("replicas", *held.Spec.Replicas, 5), equal("template", held.Spec.Template, before.Spec.Template),
+				contains(find[corev1.ConfigMap](f, "mq-server-conf").Data["operatorDefaults.conf"], "heartbeat = 7\n", "size_hint = 5\n"),
+				contains(f.berth("explain", "rmq/mq", "-n", f.id).succeeded(t), "An update is pending", digest))
+
+			ask(f, digest)
+			f.must(equal("probe", f.awaitUpdated().Spec.Template.Spec.Containers[0].ReadinessProbe.PeriodSeconds, 3),
+				equal("the other build's setting", strings.Contains(find[corev1.ConfigMap](f, "mq-server-conf").Data["operatorDefaults.conf"], "heartbeat"), false))
+		})
+	}
+}
+
+func (f *fixture) brokerClaim(set *appsv1.StatefulSet, owners ...metav1.OwnerReference) {
+	f.Helper()
+	claim := set.Spec.VolumeClaimTemplates[0].DeepCopy()
+	claim.Namespace, claim.Name, claim.OwnerReferences = f.id, "persistence-mq-server-0", owners
+	f.create(claim)
+}
+
+func TestAdoptedBrokerBecomesLikeANewOne(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	// The oldest versions of the operator started pods in order, and the newest give the claims to the StatefulSet.
+	former := regexp.MustCompile(`(?m)^ {8}ownerReferences.*\n`).ReplaceAllString(harness.FormerBroker, "")
+	f.hub.LeaveBehind(t, f.id, strings.Replace(former, "Policy: Parallel", "Policy: OrderedReady\n  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}", 1))
+	before, service, conf := find[appsv1.StatefulSet](f, "mq-server"), find[corev1.Service](f, "mq"), find[corev1.ConfigMap](f, "mq-server-conf")
+	f.brokerClaim(before, *metav1.NewControllerRef(before, appsv1.SchemeGroupVersion.WithKind("StatefulSet")))
+	f.patchBroker(resume)
+	digest := f.awaitPending("Adopted")
+
+	nodePorts := func(service *corev1.Service) map[string]int32 {
+		ports := map[string]int32{}
+		for _, port := range service.Spec.Ports {
+			ports[port.Name] = port.NodePort
+		}
+		return ports
+	}
+	mq, held, now := find[rabbitmqv1.RabbitmqCluster](f, "mq"), find[appsv1.StatefulSet](f, "mq-server"), find[corev1.Service](f, "mq")
+	f.must(equal("template", held.Spec.Template, before.Spec.Template), equal("files", find[corev1.ConfigMap](f, "mq-server-conf").Data, conf.Data),
+		equal("address", now.Spec.ClusterIP, service.Spec.ClusterIP), equal("ports", nodePorts(now), nodePorts(service)), equal("annotations", now.Annotations, service.Annotations),
+		equal("password", f.binding()["password"], "former_password-1"), equal("cookie", string(find[corev1.Secret](f, "mq-erlang-cookie").Data[".erlang.cookie"]), "former-cookie_0123456789"),
+		equal("the claim is the cluster's", metav1.IsControlledBy(find[corev1.PersistentVolumeClaim](f, "persistence-mq-server-0"), mq), true),
+		equal("policy", held.Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType),
+		equal("a rebalancing is owed", mq.Annotations["rabbitmq.com/queueRebalanceNeededAt"]+mq.Status.Applied.Rebalanced, "adopted"))
+
+	f.patchBroker(`{"metadata": {"annotations": {"berth.dev/update": "` + digest + `"}}}`)
+	updated := f.awaitUpdated()
+	fresh := setUp(t, fullHub)
+	fresh.create(&rabbitmqv1.RabbitmqCluster{ObjectMeta: metav1.ObjectMeta{Namespace: fresh.id, Name: "mq", Annotations: map[string]string{"rabbitmq.com/legacy-startup-probe": "true"}}, Spec: mq.Spec})
+	f.must(equal("pods", updated.Spec.Template.Spec, fresh.awaitUpdated().Spec.Template.Spec), equal("StatefulSet", updated.UID, before.UID))
+
+	f.patchBroker(`{"spec": {"rabbitmq": {"additionalPlugins": null}}}`)
+	f.awaitUpdated()
+	f.must(equal("ports", f.servicePorts("mq"), "amqp:5672 management:15672 prometheus:15692"))
+}
+
+func TestAdoptedBrokerGetsAnEditThatItsOperatorMissed(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	f.hub.LeaveBehind(t, f.id, harness.FormerBroker)
+	f.patchBroker(`{"spec": {"terminationGracePeriodSeconds": 7}}`)
+	f.patchBroker(resume)
+	f.must(equal("grace", *f.awaitUpdated().Spec.Template.Spec.TerminationGracePeriodSeconds, 7))
+}
+
+// The test stands in for the kubelet. TestUpgradeRabbitMQVersion has real ones.
+func TestBrokerVersionSteps(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	f.hub.LeaveBehind(t, f.id, harness.FormerBroker)
+	before := find[appsv1.StatefulSet](f, "mq-server")
+	f.brokerClaim(before)
+	f.patchBroker(resume)
+	f.awaitPending("Adopted")
+	try := func(image string, status int32, output string) {
+		f.patchBroker(fmt.Sprintf(`{"spec": {"image": %q}}`, image))
+		pod := await(f, "mq-version-check", func(pod *corev1.Pod) error { return equal("image", pod.Spec.Containers[0].Image, image) })
+		f.must(equal("the label that the Services select", pod.Labels["app.kubernetes.io/name"], ""), kube.UpdateStatus(f.Context(), f.hub.Client, pod, func() {
+			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "rabbitmq", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output}}}}
+		}))
+		// This only spares the wait for berth's next look.
+		f.patchBroker(fmt.Sprintf(`{"metadata": {"annotations": {"tried": %q}}}`, image))
+	}
+	for i, c := range []struct {
+		status                  int32
+		output, reason, message string
+	}{
+		{127, "sh: rabbitmqctl: not found\n", "VersionUnknown", "not found"},
+		{0, "4.0.9\n", "VersionRefused", "downgrade from 4.1.3 to 4.0.9"},
+		{0, "a warning\n4.3.4\n", "VersionRefused", "has to go to 4.2 first"},
+		{0, "4.2.5\n", "VersionRefused", "no node is ready"},
+	} {
+		try(fmt.Sprint("rabbitmq:4.1.", 4+i), c.status, c.output)
+		await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+			return hasCondition(mq, mq.Status.Conditions, "Ready=False/"+c.reason, c.message)
+		})
+		f.must(equal("template", find[appsv1.StatefulSet](f, "mq-server").Spec.Template, before.Spec.Template))
+	}
+	f.patchBroker(`{"metadata": {"annotations": {"berth.dev/allow-version": "4.2.5"}}}`)
+	broker := f.awaitUpdated().Spec.Template.Spec.Containers[0]
+	f.must(equal("image", broker.Image, "rabbitmq:4.1.7"), equal("the probe of a new version", broker.StartupProbe.Exec, nil))
+	awaitGone[corev1.Pod](f, "mq-version-check")
+
+	// A node may have run 4.2.5 by now, though the cluster's annotation still has 4.1.3.
+	try("back", 0, "4.1.3")
+	f.awaitBroker("VersionRefused")
+}
