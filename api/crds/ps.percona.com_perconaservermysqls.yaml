@@ -11389,8 +11389,8 @@ spec:
                 type: object
               conditions:
                 description: Ready, Available, AutomaticFailover, Applied, UsersApplied,
-                  BackupsApplied, Archiving, VersionChosen, Stalled, Unsupported,
-                  and those of Percona's operator.
+                  BackupsApplied, Archiving, VersionChosen, UpdatePending, Stalled,
+                  Unsupported, and those of Percona's operator.
                 items:
                   properties:
                     lastTransitionTime:

@@ -21,7 +21,7 @@ import (
 	"berth.dev/berth/internal/mysql/proxy"
 )
 
-var errUsage = errors.New("berth starts this in its pods, as berth-instance copy, mysqld or haproxy")
+var errUsage = errors.New("berth starts this in its pods, as berth-instance copy, check, mysqld or haproxy")
 
 // memoryGoal has the garbage collector work harder before a backup's buffers take memory that is mysqld's.
 const memoryGoal = 128 << 20
@@ -52,6 +52,8 @@ func run(ctx context.Context, args []string) error {
 	switch args[0] {
 	case "copy":
 		return copySelf()
+	case "check":
+		return instance.CheckImage()
 	case "haproxy":
 		return proxy.Run(ctx, proxy.Options{Cluster: *cluster, Members: *members})
 	case "mysqld":

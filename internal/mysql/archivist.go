@@ -61,7 +61,7 @@ func (a *archivist) Reconcile(ctx context.Context, request reconcile.Request) (r
 		return kube.Result(0, err)
 	}
 	err := errors.Join(p.runJobs(ctx), p.eraseDeleted(ctx))
-	if p.exists() {
+	if p.exists() && p.foreign().Reason == "" {
 		err = errors.Join(err, p.keepPolicy(ctx))
 	}
 	return kube.Result(p.again, err)

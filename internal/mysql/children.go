@@ -34,7 +34,7 @@ func (p *keeping) syncMembers(ctx context.Context, r *record) error {
 		return err
 	}
 	p.ignored = append(p.ignored, kube.Ignored{Fields: member.Overridden(config), Why: "in my.cnf, this is up to berth"})
-	in := objects.Inputs{InstanceImage: p.instanceImage, Config: tuning.Data[objects.ConfigKeys[objects.MySQL]] + config}
+	in := objects.Inputs{InstanceImage: p.instanceImage, Tuning: tuning.Data[objects.ConfigKeys[objects.MySQL]], Config: config}
 	var ignored []kube.Ignored
 	if in.Monitoring, ignored, err = monitoringLogins(ctx, p.client, p.Cluster); err != nil {
 		return err
@@ -53,7 +53,10 @@ func (p *keeping) syncMembers(ctx context.Context, r *record) error {
 		}
 		wanted.Spec.VolumeClaimTemplates = p.set.Spec.VolumeClaimTemplates
 	}
-	return errors.Join(p.keep(ctx, true, wanted), p.syncBudget(ctx, true, objects.MySQL, p.Spec.MySQL.Pods))
+	if p.refusal, err = p.checkImage(ctx, wanted); p.refusal.Reason != "" {
+		objects.KeepPods(wanted, p.set)
+	}
+	return errors.Join(err, p.keepSet(ctx, wanted, p.set), p.syncBudget(ctx, true, objects.MySQL, p.Spec.MySQL.Pods))
 }
 
 // monitoringLogins returns what changes with the PMM sidecar's token and password, or nothing if it is not to run.
@@ -80,11 +83,13 @@ func (p *keeping) syncProxy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	set := &appsv1.StatefulSet{ObjectMeta: p.Meta(p.NameOf(objects.HAProxy), objects.HAProxy)}
-	if enabled {
-		set = p.ProxySet(objects.Inputs{InstanceImage: p.instanceImage, Config: config})
+	stored, err := kube.Find[appsv1.StatefulSet](ctx, p.client, p.Namespace, p.NameOf(objects.HAProxy))
+	if err == nil && enabled {
+		err = p.keepSet(ctx, p.ProxySet(objects.Inputs{InstanceImage: p.instanceImage, Config: config}), stored)
+	} else if stored != nil {
+		err = p.keep(ctx, false, stored)
 	}
-	return errors.Join(p.keep(ctx, enabled, set), p.syncBudget(ctx, enabled, objects.HAProxy, pods))
+	return errors.Join(err, p.syncBudget(ctx, enabled, objects.HAProxy, pods))
 }
 
 func (p *keeping) syncConfig(ctx context.Context, part objects.Part, fromSpec string) (string, error) {

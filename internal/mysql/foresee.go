@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
@@ -25,7 +26,11 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 		return nil, err
 	}
 	for _, restore := range kube.Pointers(restores.Items) {
-		if world.Has(restore) && restore.Status.State == "" {
+		if !world.Has(restore) || restore.Status.State != "" || restoreJob(restore).isCopy() {
+			continue
+		}
+		c := objects.Cluster{PerconaServerMySQL: &perconav1.PerconaServerMySQL{ObjectMeta: metav1.ObjectMeta{Namespace: restore.Namespace, Name: restore.Spec.ClusterName}}}
+		if r, _ := findRecord(ctx, world, c); r == nil || !r.hasRestored(restore) {
 			changes.Add(restoreKind, restore, future.Restores, []string{restore.Spec.ClusterName}, "replaces all data of %s", restore.Spec.ClusterName).Destructive = true
 		}
 	}
@@ -78,7 +83,7 @@ func foreseePods(ctx context.Context, world *future.World, before, after objects
 func templatesOf(ctx context.Context, reader client.Reader, c objects.Cluster) (map[objects.Part]corev1.PodTemplateSpec, error) {
 	config, err := readConfig(ctx, reader, c, objects.MySQL, c.Spec.MySQL.Configuration)
 	logins, _, loginsErr := monitoringLogins(ctx, reader, c)
-	in := objects.Inputs{Config: c.Tuning().Data[objects.ConfigKeys[objects.MySQL]] + config, Monitoring: logins}
+	in := objects.Inputs{Tuning: c.Tuning().Data[objects.ConfigKeys[objects.MySQL]], Config: config, Monitoring: logins}
 	templates := map[objects.Part]corev1.PodTemplateSpec{objects.MySQL: c.MemberSet(in, 0).Spec.Template}
 	if err = errors.Join(err, loginsErr); err == nil && c.Proxy() == objects.HAProxy {
 		config, err = readConfig(ctx, reader, c, objects.HAProxy, c.Spec.Proxy.HAProxy.Configuration)

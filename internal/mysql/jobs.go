@@ -42,10 +42,10 @@ func backupJob(b *perconav1.PerconaServerMySQLBackup) job   { return job{b, &b.S
 func restoreJob(r *perconav1.PerconaServerMySQLRestore) job { return job{r, &r.Status} }
 
 func (j job) isActive() bool {
-	return j.status.State == perconav1.JobStarting || j.status.State == perconav1.JobRunning
+	return (j.status.State == perconav1.JobStarting || j.status.State == perconav1.JobRunning) && !j.isCopy()
 }
 
-func (j job) hasEnded() bool { return j.status.State != "" && !j.isActive() }
+func (j job) hasEnded() bool { return (j.status.State != "" && !j.isActive()) || j.isCopy() }
 
 func (j job) attempt() string { return fmt.Sprintf("%s-%d", j.GetUID(), j.status.Attempts) }
 
@@ -54,6 +54,8 @@ func (j job) conditions() kube.Conditions { return kube.ConditionsOf(j, &j.statu
 // standing does not go stale with an edit after the end, nor for one that Percona's operator ran.
 func (j job) standing() kube.Outcome {
 	switch outcome := j.conditions().Outcome(); {
+	case j.isCopy():
+		return alreadyRun
 	case outcome != kube.Unseen || !j.hasEnded():
 		return outcome
 	case j.status.State == perconav1.JobSucceeded:
@@ -96,7 +98,10 @@ func (p *archiving) runJobs(ctx context.Context) (failure error) {
 	for _, backup := range p.backups {
 		jobs = append(jobs, backupJob(backup))
 	}
-	jobs = slices.DeleteFunc(jobs, func(j job) bool { return j.hasEnded() && !controllerutil.ContainsFinalizer(j, finalizerTask) })
+	jobs = slices.DeleteFunc(jobs, func(j job) bool {
+		isTold := !j.isCopy() || j.conditions().Outcome() == alreadyRun
+		return j.hasEnded() && isTold && j.GetAnnotations()[runAsAnnotation] != "" && !controllerutil.ContainsFinalizer(j, finalizerTask)
+	})
 	// The cache may not show that one has begun, or has ended.
 	for i, j := range jobs {
 		latest := newLike(j)
@@ -117,6 +122,9 @@ func (p *archiving) runJobs(ctx context.Context) (failure error) {
 			} else if j.isActive() {
 				holder = cmp.Or(holder, j.Object)
 			}
+		}
+		if j.isCopy() {
+			failure = errors.Join(failure, p.reportCopy(ctx, j))
 		}
 		if j.GetDeletionTimestamp() != nil || j.hasEnded() {
 			failure = errors.Join(failure, p.release(ctx, j))
@@ -142,7 +150,7 @@ func (p *archiving) workOf(j job) work {
 // advance takes one step. An attempt is stored in one pass, and sent to its member only in the next.
 func (p *archiving) advance(ctx context.Context, j job, holder client.Object) (err error) {
 	if j.isActive() {
-		if err := kube.Patch(ctx, p.live, j.Object, func() { controllerutil.AddFinalizer(j, finalizerTask) }); err != nil {
+		if err := kube.Patch(ctx, p.live, j.Object, func() { controllerutil.AddFinalizer(j, finalizerTask); j.markAsRun() }); err != nil {
 			return kube.StaleIfGone(err)
 		}
 	}
@@ -263,11 +271,8 @@ func (p *archiving) retry(j job, failure *member.Failure) {
 
 // release frees what the members hold for a job that is over. It waits for none that does not answer: its next task does the same.
 func (p *archiving) release(ctx context.Context, j job) error {
-	if !controllerutil.ContainsFinalizer(j, finalizerTask) {
-		return nil
-	}
 	p.silent.Delete(j.GetUID())
-	if p.line != nil {
+	if p.line != nil && controllerutil.ContainsFinalizer(j, finalizerTask) {
 		r, err := findRecord(ctx, p.live, p.Cluster)
 		if err != nil {
 			return err
@@ -281,7 +286,7 @@ func (p *archiving) release(ctx context.Context, j job) error {
 			}
 		}
 	}
-	return client.IgnoreNotFound(kube.Patch(ctx, p.live, j.Object, func() { controllerutil.RemoveFinalizer(j, finalizerTask) }))
+	return client.IgnoreNotFound(kube.Patch(ctx, p.live, j.Object, func() { controllerutil.RemoveFinalizer(j, finalizerTask); j.markAsRun() }))
 }
 
 // checkCluster is what every job needs.
@@ -289,6 +294,8 @@ func (p *archiving) checkCluster() (none kube.Outcome) {
 	switch {
 	case !p.exists():
 		return kube.Waiting("ClusterNotFound", "there is no PerconaServerMySQL %s", p.key.Name)
+	case p.foreign().Reason != "":
+		return p.foreign()
 	case p.Spec.Pause:
 		return kube.Waiting(reasonNotReady, "the cluster is paused")
 	case p.line == nil:

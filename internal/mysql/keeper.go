@@ -41,6 +41,10 @@ type keeping struct {
 	ignored []kube.Ignored
 	// growth is to be the status's record of the volumes.
 	growth map[string]perconav1.VolumeGrowth
+	// refusal is why the members do not get mysql.image.
+	refusal kube.Outcome
+	// updatePending says that this berth would make other pods. That is known with hasKeptSets.
+	updatePending, hasKeptSets bool
 }
 
 // workload is a cluster with what Kubernetes has for its members.
@@ -65,7 +69,7 @@ func readWorkload(ctx context.Context, reader client.Reader, c objects.Cluster) 
 
 // foreign names a StatefulSet or volume that berth did not make. Percona's operator lays its data out otherwise, and may still run.
 func (w *workload) foreign() (none kube.Outcome) {
-	const fix = "was not made by berth, and is left alone: give this cluster another name, and copy the data over"
+	const fix = "was not made by berth, and is left alone: to move its data in, make a cluster of another name with spec.follow, and then run berth promote; see docs/mysql-standby.md"
 	if w.set != nil && !objects.IsMadeByBerth(w.set) {
 		return kube.Waiting(reasonNotOwned, "the StatefulSet %s %s", w.set.Name, fix)
 	}
@@ -95,12 +99,14 @@ func (k *keeper) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		return kube.Result(0, failure)
 	}
 	again := idlePeriod
-	if slices.Contains([]string{reasonPredecessor, reasonNotOwned, reasonChoosing}, obstacle.Reason) {
+	if slices.Contains([]string{reasonPredecessor, reasonNotOwned, reasonChoosing, reasonCheckingImage}, obstacle.Reason) {
 		again = busyPeriod
 	}
 	return kube.Result(again, errors.Join(failure, kube.UpdateStatus(ctx, k.client, c.PerconaServerMySQL, func() {
 		c.Status.StorageAutoscaling = p.growth
-		setObstacle(c, conditionApplied, obstacle)
+		if setObstacle(c, conditionApplied, obstacle); p.hasKeptSets {
+			p.reportUpdate()
+		}
 		conditions(c).SetUnsupported(append(unsupported(c), p.ignored...)...)
 	})))
 }
@@ -136,12 +142,13 @@ func (p *keeping) sync(ctx context.Context) (kube.Outcome, error) {
 	if err := errors.Join(p.syncKey(ctx), p.syncMembers(ctx, r), p.syncProxy(ctx), p.syncServices(ctx, r.term.Members)); err != nil {
 		return kube.Outcome{}, err
 	}
-	if p.set == nil || p.set.Status.ObservedGeneration == 0 {
+	if p.hasKeptSets = true; p.set == nil || p.set.Status.ObservedGeneration == 0 {
 		if obstacle, err := kube.CheckNodes(ctx, p.client); obstacle.Reason != "" || err != nil {
 			return obstacle, err
 		}
 	}
-	return p.growVolumes(ctx)
+	obstacle, err = p.growVolumes(ctx)
+	return cmp.Or(p.refusal, obstacle), err
 }
 
 func (p *keeping) checkSpec() (none kube.Outcome) {
@@ -180,7 +187,7 @@ func (p *keeping) takeUpRecord(ctx context.Context) (_ *record, obstacle kube.Ou
 	case !isNew && *p.set.Spec.Replicas > 0:
 		term.Members = int(*p.set.Spec.Replicas)
 	case volumes == 0 && p.Spec.MySQL.VolumeSpec.HostPath == nil:
-		term.Fresh = true
+		term.Fresh, r.restores = true, ""
 	case !r.readable:
 		term.Members, term.Stopped = max(term.Members, volumes), true
 	case r.term.Group != p.IsGroup():

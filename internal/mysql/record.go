@@ -15,8 +15,9 @@ import (
 
 // The keys of the record. The term's has the version of its format.
 const (
-	termKey    = "term.v1"
-	clusterKey = "cluster"
+	termKey     = "term.v1"
+	clusterKey  = "cluster"
+	restoresKey = "restores"
 )
 
 // record is a cluster's term in a ConfigMap. It has no owner, since it must outlive the cluster as the volumes do.
@@ -26,6 +27,8 @@ type record struct {
 	term decide.Term
 	// readable is false for one that was damaged, which is then made anew.
 	readable bool
+	// restores has the fingerprints of those that have replaced the data.
+	restores string
 }
 
 // findRecord returns nil if there is none.
@@ -37,7 +40,7 @@ func findRecord(ctx context.Context, reader client.Reader, c objects.Cluster) (*
 	if !objects.IsMadeByBerth(stored) {
 		return nil, fmt.Errorf("ConfigMap %s: %w", stored.Name, kube.ErrNotOwned)
 	}
-	r := &record{ConfigMap: stored}
+	r := &record{ConfigMap: stored, restores: stored.Data[restoresKey]}
 	r.readable = json.Unmarshal([]byte(stored.Data[termKey]), &r.term) == nil && r.term.Members > 0 && r.term.Primary < r.term.Members
 	return r, nil
 }
@@ -53,7 +56,9 @@ func (r *record) store(ctx context.Context, writer client.Client, c objects.Clus
 	if err != nil {
 		return err
 	}
-	edit := func() { r.Data = map[string]string{termKey: string(text), clusterKey: string(c.UID)} }
+	edit := func() {
+		r.Data = map[string]string{termKey: string(text), clusterKey: string(c.UID), restoresKey: r.restores}
+	}
 	if r.ConfigMap == nil {
 		r.ConfigMap = &corev1.ConfigMap{ObjectMeta: c.Meta(c.RecordName(), objects.MySQL)}
 		edit()

@@ -74,6 +74,8 @@ type Explanation struct {
 	// Archive says how far binary logs are archived, or why they are not.
 	Archive    string            `json:"archive,omitempty"`
 	Restorable *perconav1.Window `json:"restorable,omitempty"`
+	// Update says how to ask for one that is pending.
+	Update string `json:"update,omitempty"`
 }
 
 // MemberExplanation is that of one pod.
@@ -99,6 +101,9 @@ func Explainer(config *rest.Config) func(context.Context, client.Reader, client.
 		}
 		if archiving := conditions(c).Current(conditionArchiving); archiving != nil {
 			e.Archive, e.Restorable = archiving.Message, c.Status.Restorable
+		}
+		if update := conditions(c).Current(conditionUpdate); update != nil {
+			e.Update = update.Message
 		}
 		if s.workload, err = readWorkload(ctx, reader, c); err != nil || len(s.pods) == 0 || s.foreign().Reason != "" {
 			return e, err
@@ -217,6 +222,9 @@ func (e *Explanation) Print(w io.Writer) {
 	}
 	if e.Restorable != nil {
 		fmt.Fprintln(w, "Restorable: from", e.Restorable.From.UTC().Format(time.RFC3339), "until", e.Restorable.Until.UTC().Format(time.RFC3339))
+	}
+	if e.Update != "" {
+		fmt.Fprintln(w, "Update:", report.Plain(e.Update))
 	}
 	fmt.Fprintln(w, "Next:", report.Plain(cmp.Or(strings.Join(e.Next, "; "), "nothing")))
 }

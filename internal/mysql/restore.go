@@ -36,6 +36,8 @@ func (r restoring) source(ctx context.Context) (status perconav1.BackupStatus, c
 		switch {
 		case backup == nil:
 			return status, "", kube.Waiting("BackupNotFound", "there is no PerconaServerMySQLBackup %s", name), err
+		case backupJob(backup).isCopy():
+			return status, "", kube.Waiting("BackupNotFound", "the backup %s was copied without its status, and so its place: use backupSource", name), nil
 		case !backupJob(backup).hasEnded():
 			return status, "", kube.Waiting(reasonBackupRunning, "the backup %s has yet to succeed", name), nil
 		case backup.Status.State != perconav1.JobSucceeded:
@@ -81,6 +83,13 @@ func (r restoring) refusal(ctx context.Context) (kube.Outcome, error) {
 	restoreJob(r.restore).conditions().SetUnsupported(kube.Ignored{Fields: kube.FieldsSet("spec", r.restore.Spec, "clusterName", "backupName", "backupSource", "pitr"), Why: noJobs})
 	_, mistake := targetOf(r.restore.Spec.PITR)
 	_, _, obstacle, err := r.source(ctx)
+	if !r.exists() || err != nil {
+		return cmp.Or(mistake, obstacle), err
+	}
+	record, err := findRecord(ctx, r.live, r.Cluster)
+	if record.isOf(r.Cluster) && record.hasRestored(r.restore) {
+		mistake = kube.Invalid(reasonAlreadyRun, "a restore of this name and spec has replaced the data of %s before: to do so again, give it another name", r.Name)
+	}
 	return cmp.Or(mistake, obstacle), err
 }
 
@@ -203,6 +212,7 @@ func (r restoring) resume(ctx context.Context) (done bool, _ error) {
 	default:
 		wait("replacing the data", "the data is ready, and replaces the cluster's")
 		r.noteEvents(ctx, holder)
+		record.noteRestore(r.restore)
 		return true, record.store(ctx, r.live, r.Cluster, term.Restoring(decide.Restoration{ID: id, Ordinal: holder}))
 	}
 	return true, nil

@@ -24,6 +24,7 @@ const (
 	conditionBackups   = "BackupsApplied"
 	conditionArchiving = "Archiving"
 	conditionVersion   = "VersionChosen"
+	conditionUpdate    = "UpdatePending"
 	conditionAvailable = "Available"
 	conditionFailover  = "AutomaticFailover"
 
@@ -45,7 +46,7 @@ func obstacleIn(c objects.Cluster, condition string) (none kube.Outcome) {
 	switch found := conditions(c).Current(condition); {
 	case found == nil:
 		return kube.Unseen
-	case found.Reason == reasonInvalid:
+	case found.Reason == reasonInvalid || found.Reason == reasonVersionRefused:
 		return kube.Invalid(found.Reason, "%s", found.Message)
 	case found.Reason != "Applied":
 		return kube.Waiting(found.Reason, "%s", found.Message)

@@ -60,6 +60,9 @@ func (v *versioner) Reconcile(ctx context.Context, request reconcile.Request) (r
 	if !asksForVersion(c) {
 		return kube.Result(0, kube.UpdateStatus(ctx, v.client, c.PerconaServerMySQL, func() { conditions(c).Remove(conditionVersion) }))
 	}
+	if w, err := readWorkload(ctx, v.client, c); err != nil || w.foreign().Reason != "" {
+		return kube.Result(idlePeriod, err)
+	}
 	chosen, failure := askVersionService(ctx, c)
 	name, image := chosen.MySQL.only()
 	if failure == nil {

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 )
@@ -118,6 +120,8 @@ func TestMySQLLeavesPerconasObjectsAlone(t *testing.T) {
 	t.Parallel()
 	const labels = `{app.kubernetes.io/name: mysql, app.kubernetes.io/instance: db, app.kubernetes.io/component: database,
 		app.kubernetes.io/part-of: percona-server, app.kubernetes.io/managed-by: percona-server-mysql-operator}`
+	const automation = `upgradeOptions: {apply: latest, versionServiceEndpoint: "http://127.0.0.1:1"},
+		backup: {` + storagesYAML + `, schedule: [{name: a, schedule: "@every 1s", storageName: s}]}`
 	for object, manifest := range map[string]string{
 		"statefulset.apps/db-mysql": `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db-mysql, labels: ` + labels + `},
 			spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: mysql, image: i}]}}}}`,
@@ -125,11 +129,15 @@ func TestMySQLLeavesPerconasObjectsAlone(t *testing.T) {
 			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`,
 	} {
 		f := setUp(t, fullHub)
-		f.must(f.try(manifest), f.try(strings.Replace(mysqlYAML(loneServer(volumeYAML)), "name: db", "name: db, finalizers: [percona.com/delete-mysql-pvc]", 1)))
+		f.must(f.try(manifest), f.try(strings.Replace(mysqlYAML(loneServer(volumeYAML), automation), "name: db", "name: db, finalizers: [percona.com/delete-mysql-pvc]", 1)))
 		state := func() string { return f.kubectl("get", object, "-o", "jsonpath={.spec}{.metadata.deletionTimestamp}") }
 		before := state()
-		f.awaitDatabase("Ready=False/NotOwned", object[strings.Index(object, "/")+1:], "left alone")
-		f.must(equal("objects", f.names("statefulsets,persistentvolumeclaims,services,secrets"), []string{object}))
+		f.awaitDatabase("Ready=False/NotOwned", object[strings.Index(object, "/")+1:], "left alone", "spec.follow")
+		// The schedule is due each second.
+		time.Sleep(2 * time.Second)
+		db := find[perconav1.PerconaServerMySQL](f, "db")
+		f.must(equal("objects", f.names("statefulsets,persistentvolumeclaims,services,secrets,ps-backups"), []string{object}),
+			equal("the version service was asked", meta.FindStatusCondition(db.Status.Conditions, "VersionChosen"), nil))
 		remove[perconav1.PerconaServerMySQL](f, "db")
 		awaitGone[perconav1.PerconaServerMySQL](f, "db")
 		f.must(equal(object, state(), before))

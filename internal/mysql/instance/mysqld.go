@@ -53,13 +53,9 @@ type health struct {
 
 func newMysqld(options Options, v *volume) (*mysqld, error) {
 	m := &mysqld{options: options, volume: v, password: member.PolicyPrefix + rand.Text(), ending: make(chan struct{})}
-	for _, name := range []string{"mysqld", "/usr/sbin/mysqld"} {
-		if path, err := exec.LookPath(name); err == nil && m.program == "" {
-			m.program = path
-		}
-	}
-	if m.program == "" {
-		return nil, errors.New("the image has no mysqld: set mysql.image to one with MySQL 8.4 or Percona Server 8.4")
+	var err error
+	if m.program, err = findMysqld(); err != nil {
+		return nil, err
 	}
 	// Percona's image has its client look here.
 	_ = os.Symlink(socketPath, filepath.Join(v.dir, "mysql.sock"))

@@ -36,6 +36,8 @@ const (
 	MySQL   Part = "mysql"
 	HAProxy Part = "haproxy"
 	Router  Part = "router"
+
+	imageCheck Part = "image-check"
 )
 
 // Cluster is one as its objects are built from it.
@@ -97,7 +99,7 @@ func (c Cluster) Members() map[string]string {
 // Selector picks a part's pods.
 func (c Cluster) Selector(part Part) map[string]string {
 	component := "proxy"
-	if part == MySQL {
+	if part == MySQL || part == imageCheck {
 		component = "database"
 	}
 	return kube.Merged(c.Members(), map[string]string{

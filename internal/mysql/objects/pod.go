@@ -18,8 +18,8 @@ import (
 type Inputs struct {
 	// InstanceImage has berth-instance.
 	InstanceImage string
-	// Config is all of the part's configuration, whose change replaces the pods.
-	Config string
+	// Tuning is berth's part of the configuration, and Config the user's. A change of either replaces the pods.
+	Tuning, Config string
 	// Monitoring changes with the PMM sidecar's logins. Without it, there is no sidecar.
 	Monitoring string
 }
@@ -63,7 +63,7 @@ func (c Cluster) template(part Part, pods perconav1.Pods, in Inputs, ports []por
 		main.Ports = append(main.Ports, corev1.ContainerPort{Name: p.name, ContainerPort: p.number, Protocol: corev1.ProtocolTCP})
 	}
 	meta := c.Meta("", part, pods.Metadata)
-	meta.Namespace, meta.Annotations["percona.com/configuration-hash"] = "", fmt.Sprintf("%.12x", sha256.Sum256([]byte(string(c.UID)+in.Config+in.Monitoring)))
+	meta.Namespace, meta.Annotations["percona.com/configuration-hash"] = "", fmt.Sprintf("%.12x", sha256.Sum256([]byte(string(c.UID)+in.Tuning+in.Config+in.Monitoring)))
 	return corev1.PodTemplateSpec{ObjectMeta: meta, Spec: corev1.PodSpec{
 		InitContainers: []corev1.Container{copier}, Containers: []corev1.Container{main},
 		Volumes:            []corev1.Volume{emptyDir("berth"), emptyDir("run"), emptyDir("tmp"), c.configVolume(part)},

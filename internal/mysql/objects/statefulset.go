@@ -47,7 +47,7 @@ func (c Cluster) ProxySet(in Inputs) *appsv1.StatefulSet {
 	if c.Spec.Pause {
 		pods.Size = 0
 	}
-	return c.set(HAProxy, pods.Metadata, pods.Size, template)
+	return c.mark(c.set(HAProxy, pods.Metadata, pods.Size, template), in, wishes{Pods: pods})
 }
 
 // CheckVolume says what is wrong with mysql.volumeSpec.
@@ -93,7 +93,7 @@ func (c Cluster) MemberSet(in Inputs, replicas int) *appsv1.StatefulSet {
 	}
 	set := c.set(MySQL, mysql.Metadata, int32(replicas), template)
 	set.Spec.VolumeClaimTemplates = claims
-	return set
+	return c.mark(set, in, c.wishesForMembers(in))
 }
 
 func fromField(name, path string) corev1.EnvVar {

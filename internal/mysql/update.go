@@ -1,0 +1,29 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"berth.dev/berth/internal/mysql/objects"
+)
+
+// keepSet leaves the pods as an earlier berth made them, until their owner asks for a change.
+func (p *keeping) keepSet(ctx context.Context, wanted, stored *appsv1.StatefulSet) error {
+	if objects.IsUnasked(wanted, stored) {
+		objects.KeepPods(wanted, stored)
+		p.updatePending = true
+	}
+	return p.keep(ctx, true, wanted)
+}
+
+func (p *keeping) reportUpdate() {
+	if !p.updatePending {
+		conditions(p.Cluster).Remove(conditionUpdate)
+		return
+	}
+	conditions(p.Cluster).Set(conditionUpdate, true, "NewBerth", fmt.Sprintf(
+		`the pods are as another build of berth made them, and go on working. To replace them as updateStrategy says, run: kubectl annotate --overwrite -n %s perconaservermysql/%s %s="$(date +%%s)"`,
+		p.Namespace, p.Name, objects.UpdateAnnotation))
+}
