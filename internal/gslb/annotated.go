@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	legacyv1 "berth.dev/berth/api/k8gblegacy/v1beta1"
 	"berth.dev/berth/internal/gslb/source"
 	"berth.dev/berth/internal/kube"
 )
@@ -65,18 +66,27 @@ func (w *writer) syncAnnotated(ctx context.Context, key source.Key) error {
 		warn("InvalidAnnotation", err)
 		return nil
 	}
-	gslb := &k8gbv1.Gslb{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-	err = kube.EnsureOwned(ctx, w.client, ingress, gslb, func() {
+	follow := func(gslb metav1.Object, spec *k8gbv1.Balancing) {
 		kube.InheritAnnotations(gslb, ingress, func(key string) bool { return slices.Contains(passedOn, key) })
 		// Weights have no annotation, and are set on the Gslb.
 		if strategy.Type == k8gbv1.RoundRobin {
-			strategy.Weight = gslb.Spec.Strategy.Weight
+			strategy.Weight = spec.Strategy.Weight
 		}
-		gslb.Spec.Balancing = k8gbv1.Balancing{
+		*spec = k8gbv1.Balancing{
 			Strategy:    strategy,
 			ResourceRef: k8gbv1.ResourceRef{APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: source.Ingress.Kind, Name: key.Name},
 		}
-	})
+	}
+	// An older k8gb has made it in the former group. That one would overrule a second.
+	key.Kind = source.LegacyGslb
+	if former := source.One[*legacyv1.Gslb](w.objects, key).DeepCopy(); former != nil && metav1.IsControlledBy(former, ingress) && !source.GslbOf(former).HasLeft() {
+		key.Kind = source.TodaysGslb
+		if err := kube.Patch(ctx, w.client, former, func() { follow(former, &former.Spec) }); err != nil || source.One[*k8gbv1.Gslb](w.objects, key) == nil {
+			return kube.StaleIfGone(err)
+		}
+	}
+	gslb := &k8gbv1.Gslb{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	err = kube.EnsureOwned(ctx, w.client, ingress, gslb, func() { follow(gslb, &gslb.Spec.Balancing) })
 	if errors.Is(err, kube.ErrNotOwned) {
 		warn("GslbNotOwned", errGslbNotOwned)
 		return nil

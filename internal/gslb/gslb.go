@@ -6,8 +6,10 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
@@ -90,14 +92,27 @@ func (s *Site) Start(ctx context.Context) error {
 			s.engine.Run(ctx, s.objects)
 		}
 	})
+	running.Go(func() {
+		if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return s.engine.IsSure(), nil }) == nil {
+			s.options.Server.Serve()
+			close(s.options.ready)
+		}
+	})
 	return s.cluster.Start(ctx)
 }
 
 // Reader reads from the site's cache.
 func (s *Site) Reader() client.Reader { return s.cluster.GetCache() }
 
-// Ready reports whether the server answers. Once true, it stays so while the API server is away.
-func (s *Site) Ready() bool { return s.engine.Loaded() }
+// Ready reports whether the server answers as one that has long been running. Once true, it stays so while the API server is away.
+func (s *Site) Ready() bool {
+	select {
+	case <-s.options.ready:
+		return true
+	default:
+		return false
+	}
+}
 
 // writer puts the engine's results in the API, while this process leads.
 type writer struct {

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -23,8 +24,11 @@ import (
 	"berth.dev/berth/internal/listen"
 )
 
-// defaultTag serves a site that is on its own.
-const defaultTag = "local"
+const (
+	// defaultTag serves a site that is on its own.
+	defaultTag    = "local"
+	k8gbNamespace = "k8gb"
+)
 
 // Options is a site's checked settings, and its running DNS server.
 type Options struct {
@@ -32,11 +36,19 @@ type Options struct {
 
 	Server *authority.Server
 
+	// After a stop the server goes on answering for Linger, and until Holds are done.
+	Linger time.Duration
+	Holds  sync.WaitGroup
+
+	// ready is closed once the server has its answers.
+	ready       chan struct{}
 	board       *peers.Board
 	zones       []k8gbv1.ZoneDelegationSpec
 	updater     *parent.Updater
 	externalDNS bool
-	zoneRetry   time.Duration
+	// externalNamespace, if set, is where external-dns looks.
+	externalNamespace string
+	zoneRetry         time.Duration
 	// infoblox lists the variables of that provider that are set.
 	infoblox []string
 }
@@ -46,15 +58,18 @@ type Flags struct {
 	listen                                  *listen.Address
 	geoTag, peerKeyFile                     string
 	updateServer, updateKeyFile             string
-	geoFile                                 string
+	geoFile, externalNamespace              string
 	peers, unsigned, zones, edge, addresses []string
 	geoFields                               []string
+	linger                                  time.Duration
+	inherited                               *authority.Sockets
 }
 
 // AddFlags defines them.
 func AddFlags(flags *pflag.FlagSet) *Flags {
 	f := &Flags{listen: listen.Default("dns-listen", 7053)}
 	flags.Var(f.listen, f.listen.Flag, "the DNS server's address, for UDP and TCP")
+	flags.DurationVar(&f.linger, "dns-linger", 0, "how long to go on answering after a stop, while a load balancer moves its clients")
 	flags.StringVar(&f.geoTag, "geo-tag", "", "the `TAG` that names this site (default $CLUSTER_GEO_TAG, or "+defaultTag+")")
 	flags.StringArrayVar(&f.peers, "dns-peer", nil, "another site's DNS server, as `TAG=ADDR`; repeat it for more")
 	flags.StringVar(&f.peerKeyFile, "dns-peer-key-file", "", "the `FILE` with the TSIG key that peers must sign their answers with")
@@ -64,6 +79,7 @@ func AddFlags(flags *pflag.FlagSet) *Flags {
 	flags.StringSliceVar(&f.addresses, "dns-address", nil, "the `IPS` at which others reach this site's DNS server")
 	flags.StringVar(&f.updateServer, "rfc2136-server", "", "register this site in the parent zone, at the primary with this `ADDR`")
 	flags.StringVar(&f.updateKeyFile, "rfc2136-key-file", "", "the `FILE` with the TSIG key for --rfc2136-server")
+	flags.StringVar(&f.externalNamespace, "external-dns-namespace", "", "the `NAMESPACE` in which external-dns reads the delegation (default where k8gb left it, or $POD_NAMESPACE)")
 	flags.StringVar(&f.geoFile, "geoip-file", "/geoip.mmdb", "the `FILE` in MaxMind's format for the strategy geoip")
 	flags.StringSliceVar(&f.geoFields, "geoip-field", []string{"datacenter"}, "the `FIELDS` of that file to compare, in order")
 	return f
@@ -76,16 +92,28 @@ func (f *Flags) Open(lookup func(name string) (value string, isSet bool)) (*Opti
 		return nil, err
 	}
 	o.board = peers.NewBoard(strings.ToLower(o.GeoTag))
-	o.Server, err = listen.Open(f.listen, func(address string) (*authority.Server, error) {
-		return authority.Listen(address, authority.Config{Key: o.PeerKey, Exchange: o.board.Exchange})
-	})
+	config := authority.Config{Key: o.PeerKey, Exchange: o.board.Exchange}
+	if f.inherited != nil {
+		if f.listen.Admits(f.inherited.Addr()) {
+			o.Server = authority.New(*f.inherited, config)
+			return o, nil
+		}
+		f.inherited.Close()
+	}
+	o.Server, err = listen.Open(f.listen, func(address string) (*authority.Server, error) { return authority.Listen(address, config) })
 	return o, err
 }
+
+// Inherit has Open use the sockets of a process that goes on answering until this one is ready.
+func (f *Flags) Inherit(sockets *authority.Sockets) { f.inherited = sockets }
+
+// Ready is closed once the server has its answers.
+func (o *Options) Ready() <-chan struct{} { return o.ready }
 
 func (f *Flags) read(lookup func(string) (string, bool)) (*Options, error) {
 	s := &settings{lookup: lookup}
 	o := &Options{Config: engine.Config{
-		Namespace: cmp.Or(s.text("POD_NAMESPACE"), "k8gb"), NameServerPrefix: "gslb-ns-",
+		Namespace: cmp.Or(s.text("POD_NAMESPACE"), k8gbNamespace), NameServerPrefix: "gslb-ns-",
 		GeoFile: f.geoFile, GeoFields: f.geoFields,
 		NameServerByService: s.text("COREDNS_SERVICE_TYPE") == "LoadBalancer",
 		NameServerTTL:       uint32(s.seconds("NS_RECORD_TTL", 30*time.Second).Seconds()),
@@ -97,7 +125,11 @@ func (f *Flags) read(lookup func(string) (string, bool)) (*Options, error) {
 		PeerKey:             s.key("--dns-peer-key-file", f.peerKeyFile),
 		Peers:               map[string][]string{},
 	}}
+	if o.ready, o.Linger = make(chan struct{}), f.linger; f.linger < 0 {
+		s.check("--dns-linger", errors.New("it cannot be negative"))
+	}
 	o.zoneRetry = min(s.seconds("ZONE_DELEGATION_RECOVERY_SECONDS", zoneRetry), zoneRecheck)
+	o.externalNamespace = f.externalNamespace
 	o.externalDNS = slices.Contains(parse(s, s.list("", nil, "EXTDNS_ENABLED"), parseBool), true)
 	if prefix, isSet := lookup("GLUEA_PREFIX"); isSet {
 		if o.NameServerPrefix = prefix; prefix != "" {

@@ -18,8 +18,16 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
+// isK8gbFinalizer knows those that releases of k8gb have put on Gslbs, and that nothing else would now remove.
+func isK8gbFinalizer(name string) bool {
+	return name == "k8gb.absa.oss/finalizer" || name == "finalizer.k8gb.absa.oss" || name == zoneFinalizer
+}
+
 func (w *writer) syncGslb(ctx context.Context, result *engine.Result) error {
 	g := result.Copy()
+	if err := kube.Patch(ctx, w.client, g.Object, func() { g.SetFinalizers(slices.DeleteFunc(g.GetFinalizers(), isK8gbFinalizer)) }); err != nil {
+		return err
+	}
 	if g.Key.Kind == source.LegacyGslb {
 		if handled, err := w.migrate(ctx, g); handled || err != nil {
 			return err

@@ -2,7 +2,6 @@ package gslb
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -23,6 +22,8 @@ import (
 
 const (
 	zoneFinalizer = "k8gb.io/finalizer"
+	// reasonServed is that of a zone whose parent berth cannot ask.
+	reasonServed = "Served"
 	// zoneRecheck restores records that something else has taken away.
 	zoneRecheck = time.Minute
 	zoneRetry   = 5 * time.Second
@@ -40,12 +41,22 @@ func (w *writer) syncZone(ctx context.Context, name string) (again time.Duration
 	zone := result.Object.DeepCopy()
 	var outcome kube.Outcome
 	var err error
-	if zone.DeletionTimestamp != nil {
-		if err = w.withdraw(ctx, result); err == nil {
+	switch {
+	case zone.DeletionTimestamp != nil:
+		if zone.Spec.DoFinalize || isWithdrawing(zone) {
+			err = w.withdraw(ctx, result)
+		}
+		if err == nil {
 			return 0, client.IgnoreNotFound(kube.Patch(ctx, w.client, zone, func() { controllerutil.RemoveFinalizer(zone, zoneFinalizer) }))
 		}
-		outcome = kube.Waiting("WithdrawalFailed", "%v; to delete it anyway, set doFinalize to false", err)
-	} else {
+		outcome = kube.Waiting(reasonWithdrawalFailed, "%v; to delete it anyway, set doFinalize to false, and remove any annotation %s", err, k8gbv1.WithdrawAnnotation)
+	case isWithdrawing(zone):
+		return w.stayOut(ctx, zone, result)
+	default:
+		// The condition goes first, so that it is never there while the parent lists this site.
+		if err := kube.UpdateStatus(ctx, w.client, zone, func() { endWithdrawal(zone) }); err != nil {
+			return 0, err
+		}
 		if err := kube.Patch(ctx, w.client, zone, func() { controllerutil.AddFinalizer(zone, zoneFinalizer) }); err != nil {
 			return 0, kube.StaleIfGone(err)
 		}
@@ -106,7 +117,7 @@ func (w *writer) delegate(ctx context.Context, result *engine.ZoneResult) (kube.
 	case o.updater != nil || slices.Contains(result.Delegation.NameServers, own):
 		return kube.Ready("Delegated", "%s delegates it to %s", zone.Parent, own), nil
 	case len(o.Edge) == 0:
-		return kube.Ready("Served", "this site answers for it, as %s", own), nil
+		return kube.Ready(reasonServed, "this site answers for it, as %s", own), nil
 	case o.externalDNS:
 		return kube.Waiting("NotDelegated", "external-dns has yet to add the name server %s to %s", own, zone.Parent), nil
 	}
@@ -125,30 +136,6 @@ func (w *writer) isReachable(addresses []netip.Addr) bool {
 	})
 }
 
-func (w *writer) withdraw(ctx context.Context, result *engine.ZoneResult) error {
-	o := w.options
-	// A second ZoneDelegation of the zone goes on serving it.
-	isRepeated := slices.ContainsFunc(slices.Collect(maps.Values(w.engine.Zones())), func(other *engine.ZoneResult) bool {
-		return other.Zone.Name == result.Zone.Name && other.Object.DeletionTimestamp == nil
-	})
-	if !result.Object.Spec.DoFinalize || isRepeated || result.RepeatOf != "" || result.Zone.Check(o.GeoTag) != nil {
-		return nil
-	}
-	if o.externalDNS {
-		if result.ParentFault != "" {
-			// Taking this site for the last would remove the others' delegation.
-			return errors.New(result.ParentFault)
-		}
-		if err := w.writeDelegation(ctx, result, nil); err != nil {
-			return err
-		}
-	}
-	if o.updater != nil {
-		return o.updater.Withdraw(ctx, result.Zone, o.GeoTag)
-	}
-	return nil
-}
-
 // writeDelegation keeps the DNSEndpoint that external-dns reads. With no addresses, this site is left out of it.
 // That has no owner, so that it stays unless doFinalize asks otherwise.
 func (w *writer) writeDelegation(ctx context.Context, result *engine.ZoneResult, addresses []netip.Addr) error {
@@ -159,8 +146,8 @@ func (w *writer) writeDelegation(ctx context.Context, result *engine.ZoneResult,
 		nameServers = append(nameServers, own)
 	}
 	slices.Sort(nameServers)
-	object := &externaldnsv1.DNSEndpoint{ObjectMeta: metav1.ObjectMeta{Namespace: w.options.Namespace, Name: "k8gb-ns-extdns-" + zone.Hyphenated()}}
-	if err := w.client.Get(ctx, client.ObjectKeyFromObject(object), object); client.IgnoreNotFound(err) != nil {
+	object, err := w.findDelegation(ctx, "k8gb-ns-extdns-"+zone.Hyphenated())
+	if err != nil {
 		return err
 	}
 	exists := object.ResourceVersion != ""
@@ -172,14 +159,28 @@ func (w *writer) writeDelegation(ctx context.Context, result *engine.ZoneResult,
 	case len(nameServers) == 0:
 		return client.IgnoreNotFound(w.client.Delete(ctx, object, client.Preconditions{UID: &object.UID}))
 	}
-	_, err := controllerutil.CreateOrUpdate(ctx, w.client, object, func() error {
+	_, err = controllerutil.CreateOrUpdate(ctx, w.client, object, func() error {
 		kube.MergeLabels(object, dnsTypeLabels(k8gbv1.DNSTypeExternal))
 		object.Spec.Endpoints = append([]externaldnsv1.Endpoint{{DNSName: zone.Name, RecordType: "NS", RecordTTL: int64(ttl), Targets: nameServers}},
 			addressEndpoints(own, ttl, addresses)...)
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("write the DNSEndpoint %s, in the namespace that POD_NAMESPACE names: %w", object.Name, err)
+		return fmt.Errorf("write the DNSEndpoint %s, in the namespace that POD_NAMESPACE or --external-dns-namespace names: %w", object.Name, err)
 	}
 	return nil
+}
+
+// findDelegation goes on with the one that k8gb has left, if berth has none: a second would contradict it. One that does not exist has only its name.
+func (w *writer) findDelegation(ctx context.Context, name string) (*externaldnsv1.DNSEndpoint, error) {
+	namespaces := []string{w.options.Namespace, k8gbNamespace}
+	if w.options.externalNamespace != "" {
+		namespaces = []string{w.options.externalNamespace}
+	}
+	for _, namespace := range namespaces {
+		if object, err := kube.Find[externaldnsv1.DNSEndpoint](ctx, w.client, namespace, name); object != nil || err != nil {
+			return object, err
+		}
+	}
+	return &externaldnsv1.DNSEndpoint{ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[0], Name: name}}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"syscall"
 )
@@ -57,6 +58,18 @@ func (a *Address) String() string { return net.JoinHostPort(a.host, a.port) }
 
 // Host is the host as it was given, which may be a name.
 func (a *Address) Host() string { return a.host }
+
+// Admits reports whether a server that has this address already is where the flag wants it.
+func (a *Address) Admits(bound netip.AddrPort) bool {
+	wanted, err := net.ResolveTCPAddr("tcp", a.String())
+	if err != nil || a.asked && wanted.Port != 0 && wanted.Port != int(bound.Port()) {
+		return false
+	}
+	if wanted.IP == nil || wanted.IP.IsUnspecified() {
+		return bound.Addr().IsUnspecified()
+	}
+	return wanted.AddrPort().Addr().Unmap() == bound.Addr()
+}
 
 // TCP listens on the address.
 func (a *Address) TCP(ctx context.Context) (net.Listener, error) {

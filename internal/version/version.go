@@ -2,6 +2,7 @@
 package version
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 )
@@ -15,6 +16,9 @@ type Info struct {
 	Platform   string `json:"platform"`
 }
 
+// release names a build that is made outside a checkout: -ldflags '-X berth.dev/berth/internal/version.release=v1.2.3'.
+var release string
+
 // Get needs no linker flags, so a plain go build reports real versions.
 func Get() Info {
 	info := Info{Berth: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
@@ -22,7 +26,7 @@ func Get() Info {
 	if !ok {
 		return info
 	}
-	if v := build.Main.Version; v != "" && v != "(devel)" {
+	if v := cmp.Or(release, build.Main.Version); v != "" && v != "(devel)" {
 		info.Berth = v
 	}
 	for _, module := range build.Deps {

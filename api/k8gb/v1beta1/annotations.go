@@ -43,5 +43,19 @@ const (
 	DNSTypeExternal    = "extdns"
 )
 
+// WithdrawAnnotation on a ZoneDelegation, with any value, takes this site out of the parent zone while it goes on answering.
+const WithdrawAnnotation = "berth.dev/withdraw"
+
+// ConditionWithdrawn is on a ZoneDelegation with that annotation, and True once the parent no longer lists this site.
+const ConditionWithdrawn = "Withdrawn"
+
+// The reasons of Ready once a withdrawal is over.
+const (
+	// ReasonWithdrawn says that no resolver should still come to this site.
+	ReasonWithdrawn = "Withdrawn"
+	// ReasonParentUnknown says that the site has no way to read or edit the parent.
+	ReasonParentUnknown = "ParentUnknown"
+)
+
 // IPSourceLabel set to "true" marks the Ingress or Service whose addresses are those of this site's DNS server.
 const IPSourceLabel = "k8gb.io/ip-source"

@@ -52,15 +52,6 @@ rules:
   - watch
 - apiGroups:
   - k8gb.absa.oss
-  resources:
-  - gslbs
-  verbs:
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - k8gb.absa.oss
   - k8gb.io
   - ohmyglb.absa.oss
   resources:
@@ -69,6 +60,16 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - k8gb.absa.oss
+  - ohmyglb.absa.oss
+  resources:
+  - gslbs
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - k8gb.io
   resources:
   - gslbs
@@ -76,6 +77,7 @@ rules:
   - create
   - get
   - list
+  - patch
   - update
   - watch
 - apiGroups:
@@ -120,11 +122,3 @@ rules:
   - ingresses/finalizers
   verbs:
   - update
-- apiGroups:
-  - ohmyglb.absa.oss
-  resources:
-  - gslbs
-  verbs:
-  - get
-  - list
-  - watch

@@ -4,14 +4,13 @@ package authority
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -39,30 +38,42 @@ type Server struct {
 	responses [dns.RcodeBadVers + 1]atomic.Uint64
 
 	udp     *net.UDPConn
-	tcp     net.Listener
+	tcp     *net.TCPListener
+	serve   func()
+	started sync.Once
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 // Listen starts a server.
 func Listen(address string, config Config) (*Server, error) {
-	s := &Server{config: config}
-	if err := s.bind(address); err != nil {
+	sockets, err := Bind(address)
+	if err != nil {
 		return nil, err
 	}
-	// The kernel caps this, and a smaller buffer only drops bursts sooner.
-	_ = s.udp.SetReadBuffer(4 << 20)
-	if err := prepareUDP(s.udp); err != nil {
-		return nil, errors.Join(err, s.udp.Close(), s.tcp.Close())
-	}
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
-	for range min(max(runtime.GOMAXPROCS(0)/2, 1), 8) {
-		s.running.Go(s.serveUDP)
-	}
-	s.running.Go(func() { s.serveTCP(ctx) })
+	s := New(sockets, config)
+	s.Serve()
 	return s, nil
 }
+
+// New returns a server that leaves the queries in its sockets alone until Serve is called.
+func New(sockets Sockets, config Config) *Server {
+	s := &Server{config: config, udp: sockets.UDP, tcp: sockets.TCP}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop, s.serve = stop, func() {
+		for range min(max(runtime.GOMAXPROCS(0)/2, 1), 8) {
+			s.running.Go(s.serveUDP)
+		}
+		s.running.Go(func() { s.serveTCP(ctx) })
+	}
+	return s
+}
+
+// Serve starts answering, unless the server does so or is closed.
+func (s *Server) Serve() { s.started.Do(s.serve) }
+
+// Sockets returns those that it listens on.
+func (s *Server) Sockets() Sockets { return Sockets{s.udp, s.tcp} }
 
 // DeferTo makes a name that is absent here and served elsewhere fail, so that resolvers ask another site. They would cache a denial.
 func (s *Server) DeferTo(isServedElsewhere func(name string) bool) {
@@ -78,28 +89,8 @@ func (s *Server) isDeferred(q *query) bool {
 	return err == nil && (*isServedElsewhere)(strings.TrimSuffix(name, "."))
 }
 
-func (s *Server) bind(address string) (err error) {
-	_, port, _ := net.SplitHostPort(address)
-	for attempt := 0; ; attempt++ {
-		if s.tcp, err = net.Listen("tcp", address); err != nil {
-			return err
-		}
-		if s.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr())); err == nil {
-			return nil
-		}
-		_ = s.tcp.Close()
-		// A port that was free for TCP may be taken for UDP.
-		if port != "0" || attempt == 20 || !errors.Is(err, syscall.EADDRINUSE) {
-			return err
-		}
-	}
-}
-
 // Addr is where the server listens.
-func (s *Server) Addr() netip.AddrPort {
-	address := s.tcp.Addr().(*net.TCPAddr).AddrPort()
-	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
-}
+func (s *Server) Addr() netip.AddrPort { return s.Sockets().Addr() }
 
 // Publish replaces what the server answers from.
 func (s *Server) Publish(index *Index) { s.index.Store(index) }
@@ -116,11 +107,13 @@ func (s *Server) Responses() map[string]uint64 {
 	return counts
 }
 
-// Close ends the server and its connections.
+// Close ends the server and its connections. It first answers what it has read, which another process on the same sockets cannot.
 func (s *Server) Close() {
+	s.started.Do(func() {})
 	s.stop()
-	_, _ = s.udp.Close(), s.tcp.Close()
+	_, _ = s.udp.SetReadDeadline(time.Now()), s.tcp.Close()
 	s.running.Wait()
+	_ = s.udp.Close()
 }
 
 // responder answers one packet at a time.

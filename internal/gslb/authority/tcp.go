@@ -16,6 +16,8 @@ const (
 	// tcpIdle bounds the wait for a whole query, and for the client to take a response.
 	tcpIdle        = 10 * time.Second
 	maxConnections = 1000
+	// tcpFarewell is how long a connection outlasts the server, since its query may be on the way.
+	tcpFarewell = 500 * time.Millisecond
 )
 
 // connections keeps the open ones, least recently used first, so that idle clients cannot keep others out.
@@ -60,7 +62,7 @@ func (s *Server) serveTCP(ctx context.Context) {
 		s.running.Go(func() {
 			defer open.remove(entry)
 			defer conn.Close()
-			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+			defer context.AfterFunc(ctx, func() { time.AfterFunc(tcpFarewell, func() { _ = conn.Close() }) })()
 			s.serveConnection(conn, func() { open.touch(entry) })
 		})
 	}

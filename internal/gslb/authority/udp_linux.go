@@ -71,7 +71,7 @@ func (s *Server) serveUDP() {
 		b.reset(i)
 	}
 	receive, send := b.receive, b.send
-	// Both fail only once the socket is closed.
+	// Both fail only once the server is closed.
 	for raw.Read(receive) == nil && raw.Control(send) == nil {
 		for i := range b.received {
 			b.reset(i)

@@ -5,6 +5,7 @@ package authority
 import (
 	"errors"
 	"net"
+	"os"
 )
 
 func prepareUDP(*net.UDPConn) error { return nil }
@@ -14,7 +15,7 @@ func (s *Server) serveUDP() {
 	packet, buffer := make([]byte, 4096), make([]byte, MaxUDPSize)
 	for {
 		size, source, err := s.udp.ReadFromUDPAddrPort(packet)
-		if errors.Is(err, net.ErrClosed) {
+		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		} else if err != nil {
 			continue

@@ -59,7 +59,10 @@ type Engine struct {
 	server *authority.Server
 	board  *peers.Board
 	inbox  inbox
-	loaded atomic.Bool
+	// loadedAt is when the server got its first index.
+	loadedAt atomic.Pointer[time.Time]
+	// waits is set while some host gets no answer for want of news.
+	waits atomic.Bool
 
 	objects source.Objects
 	readers dependents[source.Key]
@@ -76,6 +79,8 @@ type Engine struct {
 	byKey map[string]*name
 	// loading has the objects that could not be read yet.
 	loading sets.Set[source.Key]
+	// pending has the names whose decisions wait.
+	pending sets.Set[string]
 
 	// mu guards what others read.
 	mu          sync.Mutex
@@ -89,7 +94,7 @@ func New(config Config, server *authority.Server, board *peers.Board) *Engine {
 	e := &Engine{
 		config: config, tag: strings.ToLower(config.GeoTag), server: server, board: board, inbox: newInbox(),
 		zones: map[string]*zone{}, gslbs: map[source.Key]*gslb{}, written: map[source.Key][]source.Record{},
-		names: map[string]*name{}, byKey: map[string]*name{}, loading: sets.New[source.Key](),
+		names: map[string]*name{}, byKey: map[string]*name{}, loading: sets.New[source.Key](), pending: sets.New[string](),
 		results: map[source.Key]*Result{},
 	}
 	e.lookups, e.probes = newMonitors(&e.inbox, e.resolve), newMonitors(&e.inbox, checkProbe)
@@ -99,7 +104,25 @@ func New(config Config, server *authority.Server, board *peers.Board) *Engine {
 }
 
 // Loaded reports whether the server has been given its first index.
-func (e *Engine) Loaded() bool { return e.loaded.Load() }
+func (e *Engine) Loaded() bool { return e.loadedAt.Load() != nil }
+
+// IsSure reports whether a server that has just started has heard what its answers depend on, or has waited long enough.
+func (e *Engine) IsSure() bool {
+	loadedAt := e.loadedAt.Load()
+	if loadedAt == nil {
+		return false
+	} else if time.Since(*loadedAt) > 2*patience {
+		return true
+	}
+	for _, z := range e.Zones() {
+		for _, p := range z.Peers {
+			if !p.IsHeard() {
+				return false
+			}
+		}
+	}
+	return !e.waits.Load()
+}
 
 // Run takes objects whose watches have synced, and works until the context ends.
 func (e *Engine) Run(ctx context.Context, objects source.Objects) {
@@ -151,6 +174,10 @@ func (e *Engine) run(ctx context.Context, w *work) {
 	e.findNames(r)
 	for text := range r.names {
 		e.decide(r, text)
+	}
+	if ctx.Err() != nil {
+		// Checks fail once they are stopped, and the server may go on answering.
+		return
 	}
 	for zone, offers := range r.offers {
 		e.board.Post(zone, offers)
@@ -225,5 +252,6 @@ func (e *Engine) publishIndex(ctx context.Context) {
 		return
 	}
 	e.server.Publish(index)
-	e.loaded.Store(true)
+	e.waits.Store(len(e.pending) > 0)
+	e.loadedAt.CompareAndSwap(nil, new(time.Now()))
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -31,7 +32,9 @@ type name struct {
 	decision  steer.Decision
 	// settled has the last verdicts that were not pending.
 	settled []steer.Verdict
-	alarm   *time.Timer
+	// inherited is k8gb's last answer, if berth has given none.
+	inherited []netip.Addr
+	alarm     *time.Timer
 
 	records map[string]authority.Records
 	packed  []*authority.Name
@@ -72,6 +75,9 @@ func (e *Engine) decide(r *round, text string) {
 			n.addAnswer(records, offer)
 		}
 		r.post(n, offer)
+	}
+	if e.pending.Delete(text); records[text].Pending {
+		e.pending.Insert(text)
 	}
 	if n.pack(records) {
 		r.reindex = true
@@ -129,6 +135,9 @@ func (e *Engine) steer(n *name) *peers.Offer {
 	now, policy, local := time.Now(), n.holders[0].Policy, n.localSite()
 	if n.heldSince.IsZero() {
 		n.heldSince, n.settled = now, verdictsOf(n.holders[0].recorded[n.text])
+		if n.inherited = nil; n.settled == nil {
+			n.inherited, _ = source.ParseAddresses(n.holders[0].Status.HealthyRecords[n.text])
+		}
 	}
 	sites := n.sitesBeside(local)
 	var next time.Time
@@ -140,6 +149,8 @@ func (e *Engine) steer(n *name) *peers.Offer {
 		case site.Health != k8gbv1.Unknown:
 		case now.Before(impatient):
 			next = impatient
+		case len(n.inherited) > 0:
+			sites[i] = n.presume(policy, sites, site)
 		case known && before.Health != k8gbv1.Unknown:
 			// Asking k8gb about thousands of hosts takes minutes.
 			sites[i].Health, sites[i].Addresses, sites[i].Fault = before.Health, before.Addresses, before.Fault
@@ -157,6 +168,20 @@ func (e *Engine) steer(n *name) *peers.Offer {
 		n.settled = n.decision.Verdicts
 	}
 	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, Doubts: steer.Doubts(policy, e.tag, n.settled)}
+}
+
+// presume stands in for a peer that has yet to be asked, so that the answer stays k8gb's, which does not say whose each address is.
+func (n *name) presume(policy steer.Policy, sites []steer.Site, peer steer.Site) steer.Site {
+	unclaimed := slices.DeleteFunc(slices.Clone(n.inherited), func(address netip.Addr) bool {
+		return slices.ContainsFunc(sites, func(site steer.Site) bool { return slices.Contains(site.Addresses, address) })
+	})
+	primaryAnswered := len(unclaimed) == len(n.inherited) && len(policy.Ranking) > 0 &&
+		slices.ContainsFunc(sites, func(site steer.Site) bool { return site.Tag == policy.Ranking[0] && site.Health == k8gbv1.Unknown })
+	isPrimary := len(policy.Ranking) > 0 && peer.Tag == policy.Ranking[0]
+	if peer.Health = k8gbv1.Unreachable; len(unclaimed) > 0 && isPrimary == primaryAnswered {
+		peer.Health, peer.Addresses, peer.Fault = k8gbv1.Healthy, source.Sorted(unclaimed), ""
+	}
+	return peer
 }
 
 // sitesBeside returns the local site and the peers, by tag.

@@ -114,6 +114,13 @@ func (p *Peer) Serves(name string) bool {
 	return !p.byHost && p.fault == "" && p.offers[key] != nil && p.offers[key].Health != ""
 }
 
+// IsHeard reports whether the site has answered once, or is given up.
+func (p *Peer) IsHeard() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.heard
+}
+
 // Up reports whether the site answers.
 func (p *Peer) Up() bool {
 	p.mu.Lock()
