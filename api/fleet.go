@@ -4,6 +4,8 @@ package api
 const (
 	// AgentAnnotation on a ManagedCluster names the one agent that may act as that cluster.
 	AgentAnnotation = "berth.dev/agent"
+	// AnyAgent as its value admits every certificate for the cluster, as Open Cluster Management's hub does.
+	AnyAgent = "*"
 	// AutomaticTaintAnnotation on a ManagedCluster has the key of the taint that the hub has put there.
 	AutomaticTaintAnnotation = "berth.dev/automatic-taint"
 	// DeleteDataAnnotation set to "true" on a ManifestWork or ManifestWorkReplicaSet lets its removal delete data.
@@ -37,6 +39,8 @@ const (
 	ConditionDrained = "Drained"
 	// ConditionTrafficWithdrawn is present while the site is to be out of DNS, and True from when it is.
 	ConditionTrafficWithdrawn = "TrafficWithdrawn"
+	// ConditionLeft is present, and True, from berth leave until the cluster joins again. Its message names the agent that left.
+	ConditionLeft = "Left"
 	// ConditionHubIsolated is present, and True, while a silent cluster is spared because all are silent.
 	ConditionHubIsolated = "HubIsolated"
 )

@@ -94,10 +94,12 @@ func (c *Controllers) Run(ctx context.Context) error {
 	}
 	group.Go(func() error {
 		if c.only != nil {
+			c.resume(ctx)
 			return c.only.Start(ctx)
 		}
 		// A manager cannot start twice, so each term has its own.
 		return campaign(ctx, c.config, c.LeaseNamespace, func(term context.Context) error {
+			c.resume(term)
 			mgr, err := c.newManager(term)
 			if err != nil {
 				return err

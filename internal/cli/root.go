@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -36,10 +37,17 @@ type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listen
 func Main(controlPlane ControlPlane) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// What a command leaves for after its return, such as answering DNS, has no limit.
+	returned := make(chan struct{})
+	cobra.OnFinalize(sync.OnceFunc(func() { close(returned) }))
 	context.AfterFunc(ctx, func() {
 		// A second signal now ends the process at once.
 		stop()
-		time.AfterFunc(stopLimit, func() { os.Exit(1) })
+		select {
+		case <-returned:
+		case <-time.After(stopLimit):
+			os.Exit(1)
+		}
 	})
 	logTo(io.Discard, false)
 	root := New(controlPlane)
@@ -68,7 +76,7 @@ func New(controlPlane ControlPlane) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), planCommand(), statusCommand(), explainCommand(),
-		joinCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), drainCommand(), undrainCommand(), demoCommand(), simCommand(), versionCommand())
+		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), drainCommand(), undrainCommand(), demoCommand(), simCommand(), versionCommand())
 	return root
 }
 

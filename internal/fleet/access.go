@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -37,6 +38,7 @@ type access struct{ hub }
 func setupAccess(mgr manager.Manager, h hub) error {
 	return builder.ControllerManagedBy(mgr).Named("clusteraccess").For(&clusterv1.ManagedCluster{}).WithOptions(kube.Workers[reconcile.Request](8)).
 		Watches(&corev1.Namespace{}, &handler.EnqueueRequestForObject{}).
+		Watches(&workv1.ManifestWork{}, handler.EnqueueRequestsFromMapFunc(h.leftClusterOf)).
 		WatchesRawSource(h.clusterOfLabel(&coordinationv1.Lease{})).
 		WatchesRawSource(h.clusterOfLabel(&rbacv1.Role{})).WatchesRawSource(h.clusterOfLabel(&rbacv1.RoleBinding{})).
 		WatchesRawSource(h.clusterOfLabel(&rbacv1.ClusterRole{})).WatchesRawSource(h.clusterOfLabel(&rbacv1.ClusterRoleBinding{})).
@@ -45,6 +47,11 @@ func setupAccess(mgr manager.Manager, h hub) error {
 
 func (a access) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, a.client, "", request.Name)
+	if cluster != nil && cluster.DeletionTimestamp == nil {
+		if err = a.inherit(ctx, cluster); err == nil {
+			err = a.seeOff(ctx, cluster)
+		}
+	}
 	switch {
 	case err != nil:
 	case cluster == nil:
@@ -178,7 +185,11 @@ func ensure[T any, P kube.Object[T]](ctx context.Context, a access, confirm func
 
 func (a access) revoke(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
 	granted := protocol.AccessOf(cluster)
-	for _, object := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding, granted.Role, granted.ClusterRole} {
+	everywhere, registration, work := protocol.InheritedBindings(cluster.Name)
+	if err := a.freeBinding(ctx, work); err != nil {
+		return err
+	}
+	for _, object := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding, granted.Role, granted.ClusterRole, everywhere, registration, work} {
 		err := a.labelled.Get(ctx, client.ObjectKeyFromObject(object), object)
 		if err == nil {
 			err = a.client.Delete(ctx, object)
@@ -192,7 +203,7 @@ func (a access) revoke(ctx context.Context, cluster *clusterv1.ManagedCluster) e
 
 // finalize lets a live agent remove its works first. Those of one that is out of reach are given up.
 func (a access) finalize(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
-	if !controllerutil.ContainsFinalizer(cluster, clusterv1.ManagedClusterFinalizer) {
+	if !slices.ContainsFunc(cluster.Finalizers, isClusterFinalizer) {
 		return a.revoke(ctx, cluster)
 	}
 	isReached := cluster.Spec.HubAcceptsClient && protocol.IsAvailable(cluster) && !api.IsInventoryOnly(cluster)
@@ -211,7 +222,7 @@ func (a access) finalize(ctx context.Context, cluster *clusterv1.ManagedCluster)
 				clusterv1.ConditionDeletingReasonResourceRemaining, "waiting for the removal of "+report.Count(works, "work"))
 		})
 	}
-	return client.IgnoreNotFound(kube.Patch(ctx, a.client, cluster, func() { controllerutil.RemoveFinalizer(cluster, clusterv1.ManagedClusterFinalizer) }))
+	return client.IgnoreNotFound(kube.Patch(ctx, a.client, cluster, func() { cluster.Finalizers = slices.DeleteFunc(cluster.Finalizers, isClusterFinalizer) }))
 }
 
 // deleteWorks returns how many there were.

@@ -106,6 +106,8 @@ func Standing(cluster *clusterv1.ManagedCluster) kube.Outcome {
 	case find(api.ConditionDrained) != nil:
 		return kube.Waiting(find(api.ConditionDrained).Reason, "%s", find(api.ConditionDrained).Message)
 	case api.IsInventoryOnly(cluster):
+	case find(api.ConditionLeft) != nil:
+		return kube.Waiting("Left", "it has left, and keeps what it ran: berth join brings it back, and kubectl delete managedcluster %s forgets it", cluster.Name)
 	case !cluster.Spec.HubAcceptsClient:
 		return kube.Waiting("NotAccepted", "admit it with berth accept %s, or annotate it with %s=true if it will have no agent", cluster.Name, api.InventoryOnlyAnnotation)
 	case accepted == nil || accepted.ObservedGeneration != cluster.Generation:

@@ -97,7 +97,7 @@ func refuse(request *certificateRequest, cluster *clusterv1.ManagedCluster) erro
 	switch pinned := cluster.Annotations[api.AgentAnnotation]; {
 	case err != nil:
 		return err
-	case identity.Agent != pinned:
+	case identity.Agent != pinned && pinned != api.AnyAgent:
 		return fmt.Errorf("it is for the agent %s, and the cluster's is %q", identity.Agent, pinned)
 	case request.Spec.Username == identity.User():
 		return nil

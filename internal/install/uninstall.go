@@ -2,9 +2,12 @@ package install
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -13,19 +16,60 @@ import (
 	"berth.dev/berth/internal/manifest"
 )
 
-// Uninstall removes berth's pods and permissions. The namespace, the CRDs and everything that berth made for users stay.
+// Presence is how much of an install is in a namespace.
+type Presence struct {
+	// Deployment is nil once an uninstall has got that far.
+	Deployment *appsv1.Deployment
+	// Installed holds until an uninstall's last step, so that an interrupted one is known.
+	Installed bool
+}
+
+// PresenceIn fails for a berth that something else has installed, but with forHelm not for Helm's.
+func (c Cluster) PresenceIn(ctx context.Context, namespace string, forHelm bool) (p Presence, err error) {
+	if p.Deployment, err = kube.Find[appsv1.Deployment](ctx, c.Client, namespace, name); err != nil {
+		return p, err
+	} else if p.Deployment != nil && p.Deployment.Labels[managedByLabel] != name && !forHelm {
+		return p, notOurs(&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: p.Deployment.ObjectMeta})
+	}
+	installed, err := c.Namespace(ctx)
+	p.Installed = installed == namespace || p.Deployment != nil
+	return p, err
+}
+
+// Stop deletes the Deployment.
+func (c Cluster) Stop(ctx context.Context, deployment *appsv1.Deployment) (apply.Result, error) {
+	err := c.Client.Delete(ctx, deployment, client.Preconditions{UID: &deployment.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	return apply.Result{APIVersion: "apps/v1", Kind: "Deployment", Namespace: deployment.Namespace, Name: name, Action: "deleted"}, client.IgnoreNotFound(err)
+}
+
+// Pods names those of berth that may still run. One on a node that is lost counts only until its grace period is over.
+func (c Cluster) Pods(ctx context.Context, namespace string) (names []string, _ error) {
+	var pods corev1.PodList
+	err := c.Client.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/name": name})
+	for _, pod := range kube.Pointers(pods.Items) {
+		hasEnded := slices.Contains([]corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase)
+		if !hasEnded && (pod.DeletionTimestamp == nil || time.Now().Before(pod.DeletionTimestamp.Time)) {
+			names = append(names, pod.Name)
+		}
+	}
+	return names, err
+}
+
+// DeleteLease is for when the pods are gone.
+func (c Cluster) DeleteLease(ctx context.Context, namespace string) error {
+	return client.IgnoreNotFound(c.Client.Delete(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+}
+
+// Uninstall removes berth's Services and permissions. The namespace, the CRDs and everything that berth made for users stay.
 func (c Cluster) Uninstall(ctx context.Context, namespace string) ([]apply.Result, error) {
-	if deployment, err := kube.Find[appsv1.Deployment](ctx, c.Client, namespace, name); err != nil {
-		return nil, err
-	} else if deployment != nil && deployment.Labels[managedByLabel] != name {
-		return nil, notOurs(&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: deployment.ObjectMeta})
+	// This says that berth is installed.
+	isLast := func(object manifest.Document) bool {
+		return object.GetKind() == "ClusterRoleBinding" && object.GetName() == name
 	}
-	if installed, err := c.Namespace(ctx); err != nil || (installed != "" && installed != namespace) {
-		return nil, err
+	results, err := c.remove(ctx, namespace, func(object manifest.Document) bool { return !isLast(object) })
+	if err != nil {
+		return results, err
 	}
-	results, err := c.remove(ctx, namespace, func(manifest.Document) bool { return true })
-	if err == nil && len(results) > 0 {
-		err = c.Client.Delete(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
-	}
-	return results, client.IgnoreNotFound(err)
+	last, err := c.remove(ctx, namespace, isLast)
+	return append(results, last...), err
 }

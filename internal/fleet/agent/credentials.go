@@ -50,8 +50,12 @@ func (c *Credentials) fields() map[string]*string {
 }
 
 // Load reads the member's Secret.
-func Load(ctx context.Context, member client.Reader) (c Credentials, _ error) {
-	secret, err := kube.Find[corev1.Secret](ctx, member, Namespace, SecretName)
+func Load(ctx context.Context, member client.Reader) (Credentials, error) {
+	return load(ctx, member, SecretName)
+}
+
+func load(ctx context.Context, member client.Reader, name string) (c Credentials, _ error) {
+	secret, err := kube.Find[corev1.Secret](ctx, member, Namespace, name)
 	if err != nil {
 		return c, err
 	} else if secret == nil {
@@ -61,14 +65,18 @@ func Load(ctx context.Context, member client.Reader) (c Credentials, _ error) {
 		*field = string(secret.Data[key])
 	}
 	if c.version = secret.ResourceVersion; c.Cluster == "" || c.Server == "" || c.HubHash == "" {
-		return c, fmt.Errorf("the Secret %s/%s is incomplete: delete it, and run berth join again", Namespace, SecretName)
+		return c, fmt.Errorf("the Secret %s/%s is incomplete: delete it, and run berth join again", Namespace, name)
 	}
 	return c, nil
 }
 
 // Save fails if the Secret has changed since it was read.
-func (c *Credentials) Save(ctx context.Context, member client.Client) (err error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: SecretName, ResourceVersion: c.version}, Data: map[string][]byte{}}
+func (c *Credentials) Save(ctx context.Context, member client.Client) error {
+	return c.save(ctx, member, SecretName)
+}
+
+func (c *Credentials) save(ctx context.Context, member client.Client, name string) (err error) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name, ResourceVersion: c.version}, Data: map[string][]byte{}}
 	for key, field := range c.fields() {
 		if *field != "" {
 			secret.Data[key] = []byte(*field)

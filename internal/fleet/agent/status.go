@@ -22,6 +22,7 @@ import (
 	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/version"
 )
 
 const (
@@ -86,7 +87,7 @@ func (r *reporter) report(ctx context.Context, cluster *clusterv1.ManagedCluster
 	var fault error
 	err := kube.UpdateStatus(ctx, r.hub, cluster, func() {
 		conditions := kube.ConditionsOf(cluster, &cluster.Status.Conditions)
-		conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", "its agent has connected")
+		conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", "its agent has connected, and is berth "+version.Get().Berth)
 		if err := r.server.RESTClient().Get().AbsPath("/livez").Do(ctx).Error(); err != nil {
 			if r.misses++; r.misses >= missedChecks {
 				conditions.Set(clusterv1.ManagedClusterConditionAvailable, false, "ManagedClusterKubeAPIServerUnavailable", "its agent is heard, but finds its API server down")
@@ -111,12 +112,12 @@ func (r *reporter) readNodes(ctx context.Context, cluster *clusterv1.ManagedClus
 		return nil
 	}
 	var nodes corev1.NodeList
-	version, err := r.server.ServerVersion()
+	server, err := r.server.ServerVersion()
 	if err := cmp.Or(err, r.member.List(ctx, &nodes)); err != nil {
 		return err
 	}
 	status := &cluster.Status
-	status.Version.Kubernetes, status.Capacity, status.Allocatable, r.nodesRead = version.GitVersion, clusterv1.ResourceList{}, clusterv1.ResourceList{}, time.Now()
+	status.Version.Kubernetes, status.Capacity, status.Allocatable, r.nodesRead = server.GitVersion, clusterv1.ResourceList{}, clusterv1.ResourceList{}, time.Now()
 	add := func(total clusterv1.ResourceList, more corev1.ResourceList) {
 		for name, amount := range more {
 			amount.Add(total[clusterv1.ResourceName(name)])

@@ -51,8 +51,10 @@ func (d *delivery) apply(ctx context.Context, objects dynamic.ResourceInterface,
 		applied, err = a.createOnly(ctx)
 	case workv1.UpdateStrategyTypeServerSideApply:
 		applied, err = a.serverSide(ctx, cmp.Or(it.config.UpdateStrategy.ServerSideApply, &workv1.ServerSideApplyConfig{}))
-	default:
+	case workv1.UpdateStrategyTypeUpdate, "":
 		applied, err = a.update(ctx)
+	default:
+		return live, fmt.Errorf("%w: this agent is older than the strategy %s: run berth join again with a newer image", errMistake, it.strategy())
 	}
 	if err == nil {
 		applied, err = a.tidy(ctx, applied)

@@ -50,6 +50,8 @@ type delivery struct {
 	queue, reports workqueue.TypedRateLimitingInterface[string]
 	// memories has a *memory for each work's name.
 	memories sync.Map
+	// inherited has, by work, the []string of records that Open Cluster Management's agent has left.
+	inherited sync.Map
 }
 
 // Run returns when the context ends.
@@ -79,6 +81,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err := errors.Join(err, d.Member.List(ctx, &records)); err != nil {
 		return err
 	}
+	d.findInherited(records.Items)
 	for _, record := range records.Items {
 		if record.Name == d.recordName(record.Spec.ManifestWorkName) {
 			d.queue.Add(record.Spec.ManifestWorkName)
@@ -115,6 +118,9 @@ func serve(ctx context.Context, queue workqueue.TypedRateLimitingInterface[strin
 func (d *delivery) sync(ctx context.Context, name string) (again time.Duration, _ error) {
 	work, err := kube.Find[workv1.ManifestWork](ctx, d.Works, d.Cluster, name)
 	if err != nil {
+		return 0, err
+	}
+	if err := d.inherit(ctx, name, work != nil); err != nil {
 		return 0, err
 	}
 	if work == nil || work.DeletionTimestamp != nil {

@@ -145,6 +145,7 @@ func isOrphaned(work *workv1.ManifestWork, id identity) bool {
 	case option.PropagationPolicy == workv1.DeletePropagationPolicyTypeSelectivelyOrphan && option.SelectivelyOrphan != nil:
 		return slices.ContainsFunc(option.SelectivelyOrphan.OrphaningRules, func(rule workv1.OrphaningRule) bool { return matches(identity(rule), id) })
 	default:
-		return option.PropagationPolicy == workv1.DeletePropagationPolicyTypeOrphan
+		// A policy that only a newer hub knows deletes nothing.
+		return !slices.Contains([]workv1.DeletePropagationPolicyType{"", workv1.DeletePropagationPolicyTypeForeground, workv1.DeletePropagationPolicyTypeSelectivelyOrphan}, option.PropagationPolicy)
 	}
 }

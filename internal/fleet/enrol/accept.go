@@ -77,7 +77,7 @@ func pendingRequests(ctx context.Context, hub client.Reader, cluster *clusterv1.
 	case agent != "" && agent != pinned && byAgent[agent] == nil:
 		return "", nil, fmt.Errorf("no agent %s has asked to be %s: see kubectl get csr", agent, cluster.Name)
 	case agent != "" || len(agents) == 0:
-	case len(agents) > 1 || pinned != "" && pinned != agents[0]:
+	case len(agents) > 1 || pinned != "" && pinned != api.AnyAgent && pinned != agents[0]:
 		return "", nil, fmt.Errorf("it is not clear which agent is %s: give one of %s with --agent", cluster.Name, strings.Join(agents, ", "))
 	default:
 		agent = agents[0]
@@ -96,7 +96,8 @@ func Revoke(ctx context.Context, hub client.Client, name string) error {
 			return err
 		}
 		granted := protocol.AccessOf(cluster)
-		for _, binding := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding} {
+		everywhere, registration, work := protocol.InheritedBindings(name)
+		for _, binding := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding, everywhere, registration, work} {
 			if err := hub.Delete(ctx, binding); client.IgnoreNotFound(err) != nil {
 				return err
 			}

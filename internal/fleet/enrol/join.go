@@ -25,6 +25,8 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
+var errNoHub = errors.New("the server of --hub is no hub: start berth up, or run berth install there")
+
 // Joining is one cluster on its way into a fleet.
 type Joining struct {
 	Name string
@@ -43,8 +45,7 @@ func (j Joining) Prepare(ctx context.Context, hub, member client.Reader) (agent.
 		credentials.Cluster, credentials.HubHash = j.Name, fmt.Sprintf("%x", sha256.Sum256([]byte(j.Server)))
 		err = credentials.NewIdentity()
 	case err == nil && (credentials.Cluster != j.Name || credentials.Server != j.Server && credentials.Authority != j.Authority):
-		err = fmt.Errorf("this cluster is already %s of the hub %s: to leave that, delete its ManagedCluster there and then the Secret %s/%s here",
-			credentials.Cluster, credentials.Server, agent.Namespace, agent.SecretName)
+		err = fmt.Errorf("this cluster is already %s of the hub %s: run berth leave first", credentials.Cluster, credentials.Server)
 	}
 	if err != nil {
 		return credentials, err
@@ -52,7 +53,7 @@ func (j Joining) Prepare(ctx context.Context, hub, member client.Reader) (agent.
 	credentials.Server, credentials.ServerName, credentials.Authority = j.Server, j.ServerName, j.Authority
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", j.Name)
 	if meta.IsNoMatchError(err) {
-		return credentials, errors.New("the server of --hub is no hub: start berth up, or run berth install there")
+		return credentials, errNoHub
 	} else if cluster == nil {
 		return credentials, err
 	}

@@ -23,6 +23,13 @@ type Access struct {
 	ClusterRoleBinding *rbacv1.ClusterRoleBinding
 }
 
+// InheritedBindings are those by which Open Cluster Management's hub has let the cluster in. The last has a finalizer.
+func InheritedBindings(cluster string) (everywhere *rbacv1.ClusterRoleBinding, registration, work *rbacv1.RoleBinding) {
+	name := "open-cluster-management:managedcluster:" + cluster
+	return &rbacv1.ClusterRoleBinding{ObjectMeta: Metadata(cluster, "", name)},
+		&rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":registration")}, &rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":work")}
+}
+
 // Metadata is for an object on the hub that belongs to the cluster.
 func Metadata(cluster, namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{clusterv1.ClusterNameLabelKey: cluster}}
@@ -48,7 +55,9 @@ func RequestRules(cluster string) []rbacv1.PolicyRule {
 func AccessOf(cluster *clusterv1.ManagedCluster) Access {
 	name, role := cluster.Name, RoleName(cluster.Name)
 	var subjects []rbacv1.Subject
-	if agent := cluster.Annotations[api.AgentAnnotation]; agent != "" {
+	if agent := cluster.Annotations[api.AgentAnnotation]; agent == api.AnyAgent {
+		subjects = []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: Group(name)}}
+	} else if agent != "" {
 		subjects = []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: Identity{name, agent}.User()}}
 	}
 	inNamespace := []rbacv1.PolicyRule{

@@ -73,7 +73,9 @@ func (p *pass) isChosen(cluster string) bool {
 }
 
 func (p *pass) isDeselected(work *workv1.ManifestWork) bool {
-	return !p.isChosen(work.Namespace) && !slices.ContainsFunc(p.shares, func(s share) bool { return s.name == placementOf(work) && s.doubt != "" })
+	// Older releases of Open Cluster Management do not note a work's Placement.
+	mayBeOf := func(s share) bool { return s.name == placementOf(work) || placementOf(work) == "" }
+	return !p.isChosen(work.Namespace) && !slices.ContainsFunc(p.shares, func(s share) bool { return mayBeOf(s) && s.doubt != "" })
 }
 
 func (p *pass) run(ctx context.Context) (again time.Duration, err error) {

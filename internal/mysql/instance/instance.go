@@ -98,6 +98,7 @@ func Run(ctx context.Context, options Options) error {
 	group.Go(func() error { i.keepTending(serving); return nil })
 	group.Go(func() error { i.watchSecrets(serving); return nil })
 	group.Go(func() error { i.keepArchiving(serving); return nil })
+	group.Go(func() error { i.keepOrders(serving); return nil })
 	group.Go(func() error { i.supervise(serving); end(); return nil })
 	select {
 	case <-ctx.Done():

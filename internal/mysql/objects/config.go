@@ -52,6 +52,10 @@ func (c Cluster) configVolume(part Part) corev1.Volume {
 	}
 	if part == MySQL {
 		sources = append(sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: c.Tuning().Name}, Items: file("10")}})
+		sources = append(sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: c.OrdersName()}, Optional: new(true)}})
 	}
 	return corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}}}
 }
+
+// OrdersName is that of the ConfigMap which an uninstall leaves for the members.
+func (c Cluster) OrdersName() string { return c.NameOf(MySQL) + "-orders" }

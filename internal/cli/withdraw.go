@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/gslb"
+	"berth.dev/berth/internal/report"
+)
+
+func withdrawCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "withdraw",
+		Short: "Take a site out of its parent zones, before it is switched off",
+		Long: `Remove this site's name server from the parent of each of its zones, and wait until
+resolvers have forgotten it. Other sites stay, and stop answering with this one's
+addresses if they know it only from the parent. berth uninstall does this by itself.`,
+		Args: noArgs,
+	}
+	connection := addClusterFlags(cmd)
+	undo := cmd.Flags().Bool("undo", false, "put the site back")
+	patience := cmd.Flags().Duration("timeout", 5*time.Minute, "how long to wait")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, out := cmd.Context(), cmd.OutOrStdout()
+		site, err := connection.connect()
+		if err != nil {
+			return err
+		}
+		if *undo {
+			count, err := gslb.LiftWithdrawals(ctx, site.client, gslb.WithdrawalByPerson)
+			if err == nil {
+				fmt.Fprintf(out, "This site returns to %s. berth status shows when the parent has it.\n", report.Count(count, "zone"))
+			}
+			return err
+		}
+		zones, err := withdraw(ctx, site.client, gslb.WithdrawalByPerson, *patience, out)
+		if err != nil {
+			return fmt.Errorf("%w\nThe withdrawal goes on, until berth withdraw --undo", err)
+		} else if zones == 0 {
+			fmt.Fprintln(out, "This site serves no zone.")
+		}
+		return nil
+	}
+	return cmd
+}
+
+// withdraw returns when no resolver should come to the site any more, with the number of its zones.
+func withdraw(ctx context.Context, site client.Client, by string, patience time.Duration, out io.Writer) (int, error) {
+	if err := gslb.AskToWithdraw(ctx, site, by); err != nil {
+		return 0, err
+	}
+	var zones []gslb.Withdrawal
+	err := waitUntil(ctx, patience, out, func() (_ string, err error) {
+		var waiting []string
+		zones, err = gslb.Withdrawals(ctx, site)
+		for _, zone := range zones {
+			if !zone.Done {
+				waiting = append(waiting, zone.Zone+": "+zone.Message)
+			}
+		}
+		return strings.Join(waiting, "; "), err
+	})
+	for _, zone := range zones {
+		if zone.Unchecked {
+			fmt.Fprintln(out, report.Plain(zone.Zone+": "+zone.Message+"."))
+		} else if zone.Done {
+			fmt.Fprintln(out, report.Plain(zone.Zone+" is not delegated to this site any more."))
+		}
+	}
+	return len(zones), err
+}
+
+// waitUntil polls until nothing is waited for, and tells what that is meanwhile.
+func waitUntil(ctx context.Context, patience time.Duration, out io.Writer, waitsFor func() (string, error)) error {
+	for progress := newProgress(out); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		switch waiting, err := waitsFor(); {
+		case err != nil || waiting == "":
+			return err
+		case time.Since(progress.started) > patience:
+			return fmt.Errorf("gave up after %s: %s", patience, waiting)
+		default:
+			progress.waiting(waiting)
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,34 @@
+package enrol
+
+import (
+	"context"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/kube"
+)
+
+// SuspendAll takes away the rights that berth has given members, and returns whose. They stay accepted, so a berth that returns lets them in again.
+func SuspendAll(ctx context.Context, hub client.Client) (clusters []string, _ error) {
+	var roles rbacv1.ClusterRoleList
+	if err := hub.List(ctx, &roles, client.HasLabels{clusterv1.ClusterNameLabelKey}); err != nil {
+		return nil, err
+	}
+	for _, role := range kube.Pointers(roles.Items) {
+		name := role.Labels[clusterv1.ClusterNameLabelKey]
+		if role.Name != protocol.RoleName(name) {
+			continue
+		}
+		granted := protocol.AccessOf(&clusterv1.ManagedCluster{ObjectMeta: protocol.Metadata(name, "", name)})
+		for _, object := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding, granted.Role, granted.ClusterRole} {
+			if err := hub.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
+				return clusters, err
+			}
+		}
+		clusters = append(clusters, name)
+	}
+	return clusters, nil
+}

@@ -1,0 +1,135 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"berth.dev/berth/api"
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/mysql/decide"
+	"berth.dev/berth/internal/mysql/member"
+	"berth.dev/berth/internal/mysql/objects"
+	"berth.dev/berth/internal/report"
+)
+
+const ordersLabel = "berth.dev/mysql-orders"
+
+// eachTerm visits the clusters that berth has run.
+func eachTerm(ctx context.Context, reader client.Reader, visit func(objects.Cluster, decide.Term) error) error {
+	var clusters perconav1.PerconaServerMySQLList
+	if err := reader.List(ctx, &clusters); err != nil {
+		return err
+	}
+	for _, cluster := range kube.Pointers(clusters.Items) {
+		c := objects.Cluster{PerconaServerMySQL: cluster}
+		r, err := findRecord(ctx, reader, c)
+		if r.isOf(c) && r.term.Primary != decide.Nobody && !r.term.Stopped && c.DeletionTimestamp == nil {
+			err = visit(c, r.term)
+		}
+		if err != nil && !errors.Is(err, kube.ErrNotOwned) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unfinished names what is under way, and needs berth to end.
+func Unfinished(ctx context.Context, reader client.Reader) (all []string, _ error) {
+	var backups perconav1.PerconaServerMySQLBackupList
+	var restores perconav1.PerconaServerMySQLRestoreList
+	if err := cmp.Or(reader.List(ctx, &backups), reader.List(ctx, &restores)); err != nil {
+		return nil, err
+	}
+	note := func(what string, object client.Object) {
+		if controllerutil.ContainsFinalizer(object, finalizerTask) {
+			all = append(all, what+report.Name(object.GetNamespace(), object.GetName()))
+		}
+	}
+	for _, backup := range kube.Pointers(backups.Items) {
+		note("the backup ", backup)
+	}
+	for _, restore := range kube.Pointers(restores.Items) {
+		note("the restore ", restore)
+	}
+	err := eachTerm(ctx, reader, func(c objects.Cluster, term decide.Term) error {
+		if term.Closing || term.Restore != nil {
+			all = append(all, "the change of primary in "+report.Name(c.Namespace, c.Name))
+		}
+		return nil
+	})
+	return all, err
+}
+
+// LeaveOrders lets each cluster's members come back from a restart with no berth, which must have stopped. It says where that falls short.
+func LeaveOrders(ctx context.Context, writer client.Client) (notes []string, _ error) {
+	err := eachTerm(ctx, writer, func(c objects.Cluster, term decide.Term) error {
+		name := "MySQL " + report.Name(c.Namespace, c.Name)
+		if !meta.IsStatusConditionTrue(c.Status.Conditions, api.ConditionReady) || term.Closing || term.Restore != nil {
+			notes = append(notes, name+" is not ready, so a member that restarts stays out until berth is installed again.")
+			return nil
+		}
+		orders := member.Orders{Stamp: term.Stamp, Members: term.Members, Primary: term.Primary, Acks: term.Asked}
+		keepsPrimary := !term.Group || term.Members == 1
+		if term.Group {
+			orders.Group, orders.Voters, orders.Acks = term.Source, term.Voters, 0
+		}
+		if c.Proxy() == objects.Router || !keepsPrimary && (c.Proxy() == "" || c.Spec.MySQL.ExposePrimary.Enabled) {
+			notes = append(notes, name+" has a Service that leads to its primary only until that pod is replaced. One of HAProxy needs no berth.")
+		}
+		if keepsPrimary {
+			if err := pinPrimary(ctx, writer, c, term.Primary); err != nil {
+				return err
+			}
+		}
+		return writeOrders(ctx, writer, c, orders)
+	})
+	return notes, err
+}
+
+// pinPrimary leads the primary's Service to its pod by name, since nothing will label a new one. The keeper undoes that.
+func pinPrimary(ctx context.Context, writer client.Client, c objects.Cluster, primary int) error {
+	service, err := kube.Find[corev1.Service](ctx, writer, c.Namespace, c.NameOf(objects.MySQL)+"-primary")
+	if service == nil || !metav1.IsControlledBy(service, c) {
+		return err
+	}
+	return kube.Patch(ctx, writer, service, func() {
+		service.Spec.Selector = kube.Merged(c.Selector(objects.MySQL), map[string]string{appsv1.StatefulSetPodNameLabel: c.PodName(primary)})
+	})
+}
+
+func writeOrders(ctx context.Context, writer client.Client, c objects.Cluster, orders member.Orders) error {
+	content, err := json.Marshal(orders)
+	if err != nil {
+		return err
+	}
+	stored := &corev1.ConfigMap{ObjectMeta: c.Meta(c.OrdersName(), objects.MySQL)}
+	_, err = controllerutil.CreateOrUpdate(ctx, writer, stored, func() error {
+		if !objects.IsMadeByBerth(stored) {
+			return fmt.Errorf("the ConfigMap %s is not berth's: rename it", client.ObjectKeyFromObject(stored))
+		}
+		stored.Labels[ordersLabel], stored.Data = "true", map[string]string{member.OrdersFile: string(content)}
+		return controllerutil.SetOwnerReference(c.PerconaServerMySQL, stored, kube.Scheme)
+	})
+	return err
+}
+
+// RevokeOrders undoes LeaveOrders.
+func RevokeOrders(ctx context.Context, writer client.Client) error {
+	var all corev1.ConfigMapList
+	err := writer.List(ctx, &all, client.HasLabels{ordersLabel})
+	for _, orders := range kube.Pointers(all.Items) {
+		err = cmp.Or(err, client.IgnoreNotFound(writer.Delete(ctx, orders)))
+	}
+	return err
+}
