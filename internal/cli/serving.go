@@ -79,7 +79,7 @@ func (s *serving) open(ctx context.Context) (options areas.Options, err error) {
 		return options, err
 	}
 	if options.DNS, err = s.dns.Open(os.LookupEnv); err == nil {
-		context.AfterFunc(ctx, options.DNS.Server.Close)
+		closeLast(ctx, options.DNS)
 	}
 	return options, err
 }

@@ -36,6 +36,7 @@ type up struct {
 	listen  *listen.Address
 	address datadir.Address
 	serving *serving
+	succession
 
 	out       io.Writer
 	started   time.Time
@@ -66,6 +67,7 @@ the manifests, print where each object stands, and keep serving.`,
 	addFilesFlag(cmd, &u.paths)
 	flags := cmd.Flags()
 	flags.BoolVar(&u.once, "once", false, "exit after printing; the status is 0 if everything settled")
+	flags.BoolVar(&u.replace, "replace", false, "take the place of the berth that runs in the data directory, with no gap in DNS")
 	flags.StringVar(&u.dataDir, "data-dir", "", "keep state in `DIR` (default $XDG_DATA_HOME/berth, or ~/.local/share/berth)")
 	flags.Var(u.listen, u.listen.Flag, "the API server's address; port 0 takes a free one")
 	flags.StringSliceVar(&u.address.Names, "tls-san", nil, "a further `NAME` or address for the API server's certificate (repeatable)")
@@ -83,7 +85,7 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	if u.dir, err = dataDirOf(u.dataDir); err != nil {
 		return err
 	}
-	release, err := u.dir.Acquire()
+	release, err := u.acquire(ctx, u.dir, u.serving.dns)
 	if err != nil {
 		return err
 	}
@@ -91,6 +93,7 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	if u.options, err = u.serving.open(ctx); err != nil {
 		return err
 	}
+	go u.offer(ctx, u.dir, u.options.DNS)
 	listener, err := u.openAPIPort(ctx)
 	if err != nil {
 		return err

@@ -64,6 +64,9 @@ func (w *writer) getOut(ctx context.Context, result *engine.ZoneResult) (none ku
 		return none, nil
 	}
 	switch err := w.withdraw(ctx, result); {
+	case o.updater != nil && !isListed && result.ParentFault == "" && !o.externalDNS:
+		// A key that the parent refuses has never got this site in.
+		return none, nil
 	case err != nil || o.updater != nil:
 		return none, err
 	case len(o.Edge) == 0:

@@ -70,7 +70,7 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	t.Log("it joins again, and the works take their objects back")
 	c.send("w", once, mapManifest("plain", "a: z"), mapManifest("once", ""))
 	m.join(f).succeeded(t)
-	f.eventually(func() error { return equal("the status of accept", f.berth("accept", m.name).status, 0) })
+	f.berth("accept", m.name).succeeded(t)
 	m.awaitData("plain", map[string]string{"a": "z"})
 	await(m.fixture, "placed", func(now *corev1.ConfigMap) error {
 		return errors.Join(equal("UID", now.UID, placed.UID), equal("left by", now.Annotations[api.LeftByAnnotation], ""))

@@ -40,6 +40,8 @@ spec:
             - {{ printf "--instance-image=%s" .Values.image | toJson }}
             - --web-listen=:7480
             - --dns-listen=:7053
+            # kube-proxy moves a UDP client that keeps its port only once the pod fails its probe, which a stop makes it do.
+            - --dns-linger=8s
             {{- range .Values.args }}
             - {{ toJson . }}
             {{- end }}
@@ -58,9 +60,9 @@ spec:
           volumeMounts: {{ toJson .Values.volumeMounts }}
           # Neither fails while the API server is away, so DNS goes on being served.
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
-          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 5, periodSeconds: 2}
-          # Queries keep coming until every node has seen the pod go.
-          lifecycle: {preStop: {sleep: {seconds: 3}}}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 5, periodSeconds: 1}
+          # Queries keep coming until every node, and a load balancer, has seen the pod go.
+          lifecycle: {preStop: {sleep: {seconds: {{ if eq .Values.dnsService.type "LoadBalancer" }}15{{ else }}3{{ end }} }}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
