@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// fieldOwner differs from the controllers', so that applying again never removes what they set.
-	fieldOwner = "berth-apply"
+	// FieldOwner differs from the controllers', so that applying again never removes what they set.
+	FieldOwner = "berth-apply"
 	checkers   = 16
 	strict     = client.FieldValidation("Strict")
 )
@@ -158,7 +158,7 @@ func send(ctx context.Context, c client.Client, object *unstructured.Unstructure
 		return nil, err
 	}
 	stored := object.DeepCopy()
-	options = append(options, client.FieldOwner(fieldOwner), client.ForceOwnership, strict)
+	options = append(options, client.FieldOwner(FieldOwner), client.ForceOwnership, strict)
 	return stored, c.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, body), options...)
 }
 

@@ -8,24 +8,18 @@ import (
 	"time"
 
 	"github.com/agnivade/levenshtein"
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/conform"
 	"berth.dev/berth/internal/manifest"
 )
 
@@ -100,30 +94,16 @@ func (k *kinds) suggest(wanted schema.GroupVersionKind) string {
 	return ": did you mean " + strings.Join(nearest, ", or ") + "?"
 }
 
-// validate runs the checks that the server will, from the same libraries.
 func (d *definedKind) validate(ctx context.Context, object *unstructured.Unstructured) error {
-	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(d.schema, &props, nil); err != nil {
-		return err
-	}
-	structural, err := structuralschema.NewStructural(&props)
+	compiled, err := conform.New(d.schema)
 	if err != nil {
 		return err
 	}
-	validator, _, err := validation.NewSchemaValidator(&props)
-	if err != nil {
-		return err
-	}
-	if unknown := pruning.PruneWithOptions(object.Object, structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}); len(unknown) > 0 {
+	if unknown := compiled.Prune(object); len(unknown) > 0 {
 		return fmt.Errorf("unknown field %q", unknown[0])
 	}
-	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, structural)
-	defaulting.Default(object.Object, structural)
 	faults := apivalidation.ValidateObjectMetaAccessor(object, d.namespaced, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	if faults = append(faults, validation.ValidateCustomResource(nil, object.Object, validator)...); len(faults) == 0 {
-		faults, _ = cel.NewValidator(structural, true, celconfig.PerCallLimit).Validate(ctx, nil, structural, object.Object, nil, celconfig.RuntimeCELCostBudget)
-	}
-	return faults.ToAggregate()
+	return append(faults, compiled.Validate(ctx, object)...).ToAggregate()
 }
 
 func awaitKind(ctx context.Context, c client.Client, kind schema.GroupVersionKind) error {

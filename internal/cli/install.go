@@ -23,19 +23,23 @@ type installation struct {
 	output            *format
 	image, valuesFile string
 	controllers       []string
-	dryRun            bool
+	dryRun, adopt     bool
 	wait              time.Duration
 }
 
 func installCommand() *cobra.Command {
 	i := &installation{}
 	cmd := &cobra.Command{
-		Use:   "install [--image REF] [-- FLAG...]",
+		Use:   "install [--image REF] [--adopt] [-- FLAG...]",
 		Short: "Install or upgrade berth in a Kubernetes cluster",
 		Long: `Install berth's CRDs, and two replicas of berth run with the permissions that
 its controllers need. Flags after -- are passed to berth run. Installing again
-upgrades, and keeps the settings that are not given anew.`,
+upgrades, and keeps the settings that are not given anew.
+
+With --adopt, berth takes over the CRDs and objects of the operators that its
+controllers replace. Stop those operators first, but do not uninstall them.`,
 		Example: `  berth install --kubeconfig ~/.kube/config --image registry.example.com/berth:1
+  berth install --controllers metal,rabbitmq --adopt --dry-run
   berth install --controllers gslb -- --geo-tag eu --dns-zone example.com:cloud.example.com`,
 		RunE: i.run,
 	}
@@ -43,7 +47,8 @@ upgrades, and keeps the settings that are not given anew.`,
 	flags.StringVar(&i.image, "image", "", "the `REF` of berth's image, which make image builds (default localhost/berth:dev)")
 	flags.StringSliceVar(&i.controllers, "controllers", nil, "the controllers to run: all (the default), or a `LIST` of "+strings.Join(areas.All(), ", "))
 	flags.StringVar(&i.valuesFile, "values", "", "a `FILE` with settings of the Helm chart, such as replicas, env and volumes")
-	flags.BoolVar(&i.dryRun, "dry-run", false, "print the manifests; with --kubeconfig or --context, also check them against that cluster")
+	flags.BoolVar(&i.dryRun, "dry-run", false, "print the manifests; with --kubeconfig or --context, also check them against that cluster; with --adopt, print the steps")
+	flags.BoolVar(&i.adopt, "adopt", false, "take over from the operators whose CRDs are in the cluster")
 	flags.DurationVar(&i.wait, "timeout", 5*time.Minute, "how long to wait for the pods; 0 does not wait")
 	completeWith(cmd, "controllers", append(areas.All(), "all")...)
 	i.connection, i.output = addConnectionFlags(cmd, "berth's `NAMESPACE` (default "+install.DefaultNamespace+")"), addOutputFlag(cmd)
@@ -55,7 +60,7 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 		return noArgs(cmd, args)
 	}
 	ctx, namespace := cmd.Context(), i.connection.overrides.Context.Namespace
-	if i.dryRun && i.connection.kubeconfig == "" && i.connection.overrides.CurrentContext == "" {
+	if i.dryRun && !i.adopt && i.connection.kubeconfig == "" && i.connection.overrides.CurrentContext == "" {
 		values, err := install.Defaults()
 		plan, planErr := i.plan(cmd, cmp.Or(namespace, install.DefaultNamespace), values, args)
 		if err := cmp.Or(err, planErr); err != nil {
@@ -76,13 +81,14 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if i.adopt {
+		return i.takeOver(cmd, cluster, plan)
+	}
 	documents, shared, err := cluster.Check(ctx, plan, areas.ControllerOf)
 	if err != nil || i.dryRun {
 		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
 	}
-	for _, name := range shared {
-		fmt.Fprintf(cmd.ErrOrStderr(), "The CRD %s is already there, and is used as it is.\n", name)
-	}
+	tellShared(cmd.ErrOrStderr(), shared)
 	results, err := cluster.Apply(ctx, plan, documents)
 	if err != nil {
 		return err
@@ -91,6 +97,12 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return i.await(ctx, cluster, namespace, cmd.ErrOrStderr())
+}
+
+func tellShared(w io.Writer, definitions []string) {
+	for _, name := range definitions {
+		fmt.Fprintf(w, "The CRD %s is already there, and is used as it is.\n", name)
+	}
 }
 
 // installedIn returns the cluster with the namespace of -n, or else the one that berth is in, or else the default.

@@ -80,7 +80,7 @@ func (c Cluster) Check(ctx context.Context, plan Plan, controllerOf func(group s
 		switch isDefinition := document.GetKind() == "CustomResourceDefinition"; {
 		case err != nil:
 			return nil, nil, err
-		case stored == nil, stored.Labels[api.DefinitionLabel] != "", stored.Labels[managedByLabel] == name,
+		case stored == nil, stored.Labels[api.DefinitionLabel] != "", stored.Labels[managedByLabel] == name, isDefinition && slices.Contains(plan.Adopted, stored.Name),
 			// Helm leaves the admission policies behind.
 			strings.HasPrefix(document.GetKind(), "ValidatingAdmissionPolicy") && stored.Labels["app.kubernetes.io/name"] == name:
 			documents = append(documents, document)
@@ -96,7 +96,8 @@ func (c Cluster) Check(ctx context.Context, plan Plan, controllerOf func(group s
 	if slices.Sort(controllers); len(foreign) > 0 {
 		return nil, nil, fmt.Errorf("another operator's CRDs are in this cluster: %s\n"+
 			"berth would fight that operator over its objects, so nothing was changed.\n"+
-			"To run beside it, leave %s out of --controllers. Do not delete the CRDs to make way: that deletes every object of their kinds",
+			"To take over from it, stop it and add --adopt. To run beside it, leave %s out of --controllers.\n"+
+			"Do not delete the CRDs to make way: that deletes every object of their kinds",
 			report.Some(foreign), strings.Join(slices.Compact(controllers), " and "))
 	}
 	return documents, shared, nil
@@ -115,12 +116,22 @@ func (c Cluster) Apply(ctx context.Context, plan Plan, documents []manifest.Docu
 	if err != nil {
 		return results, err
 	}
-	removed, err := c.remove(ctx, plan.Namespace, func(object manifest.Document) bool {
+	removed, err := c.remove(ctx, plan.Namespace, notAmong(documents))
+	return append(results, removed...), err
+}
+
+// Unwanted returns what Apply would remove.
+func (c Cluster) Unwanted(ctx context.Context, plan Plan, documents []manifest.Document) ([]apply.Result, error) {
+	c.Client = client.NewDryRunClient(c.Client)
+	return c.remove(ctx, plan.Namespace, notAmong(documents))
+}
+
+func notAmong(documents []manifest.Document) func(manifest.Document) bool {
+	return func(object manifest.Document) bool {
 		return !slices.ContainsFunc(documents, func(kept manifest.Document) bool {
 			return kept.GetKind() == object.GetKind() && kept.GetName() == object.GetName()
 		})
-	})
-	return append(results, removed...), err
+	}
 }
 
 // remove goes through every object that an install can make, the Deployment before its permissions.

@@ -46,6 +46,8 @@ type Plan struct {
 	Values    Values
 	// Groups are the API groups of the chosen controllers.
 	Groups []string
+	// Adopted names the CRDs that are taken over from other operators.
+	Adopted []string
 }
 
 // Manifests returns the namespace, the CRDs and the chart's objects.

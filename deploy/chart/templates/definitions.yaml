@@ -14,7 +14,7 @@
 ---
 {{ toJson $crd }}
 {{- else if ne $crd.spec.group "externaldns.k8s.io" }}
-{{- fail (printf "the CRD %s belongs to another operator, which berth would fight: remove that operator and its CRDs, or leave the controller for it out of controllers" $crd.metadata.name) }}
+{{- fail (printf "the CRD %s belongs to another operator, which berth would fight: take over from it with berth install --adopt, or leave the controller for it out of controllers" $crd.metadata.name) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,0 +1,22 @@
+package api
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+const (
+	// AdoptedLabel is on a CRD that berth took over. It cannot be deleted while it has this.
+	AdoptedLabel = "berth.dev/adopted"
+	// ImportingAnnotation is on an object from another cluster until all that came with it is in place.
+	ImportingAnnotation = "berth.dev/importing"
+)
+
+// RetiredFinalizers are those of the upstream operators that berth never removes, by the controller that takes their place.
+var RetiredFinalizers = map[string][]string{
+	"metal": {"metal.ironcore.dev/server", "metal.ironcore.dev/endpoint", "readiness.metal.ironcore.dev/cleanup-taints"},
+	"fleet": {"cluster.open-cluster-management.io/resource-cleanup"},
+	"gslb":  {"k8gb.absa.oss/finalizer", "finalizer.k8gb.absa.oss"},
+}
+
+// IsImporting reports whether the object may still lack its status, its owners, or objects that it refers to.
+func IsImporting(object metav1.Object) bool {
+	return object.GetAnnotations()[ImportingAnnotation] != ""
+}

@@ -1,0 +1,41 @@
+package adopt
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// k8gbSettings are the variables that berth reads as k8gb does.
+var k8gbSettings = []string{
+	"CLUSTER_GEO_TAG", "EXT_GSLB_CLUSTERS_GEO_TAGS", "DNS_ZONES", "EDGE_DNS_SERVERS", "EDGE_DNS_SERVER", "EDGE_DNS_SERVER_PORT", "CLUSTER_EXPOSED_IPS",
+	"GLUEA_PREFIX", "NS_RECORD_TTL", "RECONCILE_REQUEUE_SECONDS", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS", "ZONE_DELEGATION_RECOVERY_SECONDS",
+}
+
+// fromK8gb carries over the site's name, zones and peers, without which its answers would change.
+func (s *survey) fromK8gb(context.Context) error {
+	values := &s.plan.Values
+	isSet := func(name string) bool {
+		return slices.ContainsFunc(values.Env, func(variable corev1.EnvVar) bool { return variable.Name == name })
+	}
+	for _, deployment := range s.deployments[k8gb] {
+		var taken []string
+		for _, container := range deployment.Spec.Template.Spec.Containers {
+			for _, variable := range container.Env {
+				switch {
+				case !slices.Contains(k8gbSettings, variable.Name) || isSet(variable.Name):
+				case variable.ValueFrom != nil:
+					s.refuse("k8gb reads %s from another object, which berth cannot follow. Give its value under env in --values", variable.Name)
+				default:
+					values.Env, taken = append(values.Env, variable), append(taken, variable.Name+"="+variable.Value)
+				}
+			}
+		}
+		if len(taken) > 0 {
+			s.add("Deployment", nameOf(deployment), "give berth its settings "+strings.Join(taken, " "), nil)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,13 @@
+package adopt
+
+import (
+	"context"
+
+	perconav1 "berth.dev/berth/api/percona/v1"
+)
+
+func (s *survey) fromPercona(context.Context) error {
+	s.warnOf(s.objectsOf(perconav1.GroupVersion.WithKind("PerconaServerMySQL").GroupKind(), true),
+		"its pods go on running, but berth cannot manage them, and nothing backs them up. Make a new cluster that follows it, as docs/moving-in.md shows")
+	return nil
+}
