@@ -5,8 +5,10 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 const (
 	// AdoptedLabel is on a CRD that berth took over. It cannot be deleted while it has this.
 	AdoptedLabel = "berth.dev/adopted"
-	// ImportingAnnotation is on an object from another cluster until all that came with it is in place.
-	ImportingAnnotation = "berth.dev/importing"
+	// ImportingLabel hides an object from another cluster from the controllers, until all that came with it is in place.
+	ImportingLabel = "berth.dev/importing"
+	// ImportedAnnotation is on a ManagedCluster from another hub. It is not taken for dead before this hub has heard its agent.
+	ImportedAnnotation = "berth.dev/imported"
 )
 
 // RetiredFinalizers are those of the upstream operators that berth never removes, by the controller that takes their place.
@@ -18,5 +20,5 @@ var RetiredFinalizers = map[string][]string{
 
 // IsImporting reports whether the object may still lack its status, its owners, or objects that it refers to.
 func IsImporting(object metav1.Object) bool {
-	return object.GetAnnotations()[ImportingAnnotation] != ""
+	return object.GetLabels()[ImportingLabel] != ""
 }

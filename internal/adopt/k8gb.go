@@ -11,8 +11,10 @@ import (
 // k8gbSettings are the variables that berth reads as k8gb does.
 var k8gbSettings = []string{
 	"CLUSTER_GEO_TAG", "EXT_GSLB_CLUSTERS_GEO_TAGS", "DNS_ZONES", "EDGE_DNS_SERVERS", "EDGE_DNS_SERVER", "EDGE_DNS_SERVER_PORT", "CLUSTER_EXPOSED_IPS",
-	"GLUEA_PREFIX", "NS_RECORD_TTL", "RECONCILE_REQUEUE_SECONDS", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS", "ZONE_DELEGATION_RECOVERY_SECONDS",
+	"EXTDNS_ENABLED", "GLUEA_PREFIX", "NS_RECORD_TTL", "RECONCILE_REQUEUE_SECONDS", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS", "ZONE_DELEGATION_RECOVERY_SECONDS",
 }
+
+const externalDNSFlag = "--external-dns-namespace"
 
 // fromK8gb carries over the site's name, zones and peers, without which its answers would change.
 func (s *survey) fromK8gb(context.Context) error {
@@ -32,6 +34,10 @@ func (s *survey) fromK8gb(context.Context) error {
 					values.Env, taken = append(values.Env, variable), append(taken, variable.Name+"="+variable.Value)
 				}
 			}
+		}
+		if isSet("EXTDNS_ENABLED") && !slices.ContainsFunc(values.Args, func(arg string) bool { return strings.HasPrefix(arg, externalDNSFlag) }) {
+			values.Args = append(values.Args, externalDNSFlag+"="+deployment.Namespace)
+			taken = append(taken, externalDNSFlag+"="+deployment.Namespace)
 		}
 		if len(taken) > 0 {
 			s.add("Deployment", nameOf(deployment), "give berth its settings "+strings.Join(taken, " "), nil)

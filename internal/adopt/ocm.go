@@ -5,11 +5,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	"berth.dev/berth/internal/future"
 	"berth.dev/berth/internal/report"
 )
 
+// fromOCM asks berth's scheduler about the stored decisions.
 func (s *survey) fromOCM(ctx context.Context) error {
 	placements := s.objectsOf(schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"}, true)
 	if !s.chose("placement") || len(placements) == 0 || len(s.obstacles) > 0 {
@@ -17,8 +19,10 @@ func (s *survey) fromOCM(ctx context.Context) error {
 	}
 	changes, err := s.foresee(ctx, s.Client, placements)
 	for _, change := range changes {
-		if change.Action == future.Loses {
-			s.warn("Placement %s %s", report.Name(change.Namespace, change.Name), change.Message)
+		if change.Kind == "Placement" && change.Action == future.Loses {
+			s.refuse("Placement %s would lose %s, as when it has a spreadPolicy or meets a PreferNoSelect taint, which OCM ignores. "+
+				"Edit it, or keep its decisions for now: kubectl annotate placement %s -n %s %s=true",
+				report.Name(change.Namespace, change.Name), report.Some(change.Targets), change.Name, change.Namespace, clusterv1beta1.PlacementDisableAnnotation)
 		}
 	}
 	return err
