@@ -60,7 +60,7 @@ func (i *installation) takeOver(cmd *cobra.Command, cluster install.Cluster, pla
 		return errors.Join(err, i.output.print(cmd, result))
 	}
 	if err = takeover.Run(ctx); err == nil {
-		result.Items, err = cluster.Apply(ctx, plan, documents)
+		result.Items, err = applyInstall(ctx, cluster, plan, documents)
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nNothing is lost. Run the command again to go on", err)

@@ -7,14 +7,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"berth.dev/berth/internal/apply"
 	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/install"
+	"berth.dev/berth/internal/manifest"
 )
 
 // installation is one run of berth install.
@@ -89,7 +93,7 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
 	}
 	tellShared(cmd.ErrOrStderr(), shared)
-	results, err := cluster.Apply(ctx, plan, documents)
+	results, err := applyInstall(ctx, cluster, plan, documents)
 	if err != nil {
 		return err
 	}
@@ -97,6 +101,15 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return i.await(ctx, cluster, namespace, cmd.ErrOrStderr())
+}
+
+// applyInstall also puts the site back in its parent zone, after an uninstall that was cut short.
+func applyInstall(ctx context.Context, cluster install.Cluster, plan install.Plan, documents []manifest.Document) ([]apply.Result, error) {
+	results, err := cluster.Apply(ctx, plan, documents)
+	if err == nil && slices.Contains(plan.Values.Controllers, areas.GSLB) {
+		_, err = gslb.LiftWithdrawals(ctx, cluster.Client, gslb.WithdrawalByUninstall)
+	}
+	return results, err
 }
 
 func tellShared(w io.Writer, definitions []string) {

@@ -86,7 +86,7 @@ func TestInstallAndTheHelmChartAgree(t *testing.T) {
 		return objects
 	}
 	for _, args := range [][]string{{"-n", "berth-system"}, {"-n", "other", "--values", values}} {
-		harness.Must(t, equal("objects", read(append([]string{"helm", "template", "berth", inRoot("deploy/chart")}, args...)...), read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)))
+		harness.Must(t, equal("objects", read(append([]string{"helm", "template", "--no-hooks", "berth", inRoot("deploy/chart")}, args...)...), read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)))
 	}
 }
 
