@@ -140,6 +140,8 @@ func (c Cluster) remove(ctx context.Context, namespace string, unwanted func(man
 	if err != nil {
 		return nil, err
 	}
+	// Only with an address is the Service berth-boot among them.
+	values.Boot.URL = "http://any"
 	documents, err := Plan{Namespace: namespace, Values: values}.render(removableFiles...)
 	if err != nil {
 		return nil, err
