@@ -2851,6 +2851,44 @@ spec:
               enableVolumeExpansion:
                 description: The older spelling of storageScaling.enableVolumeScaling.
                 type: boolean
+              follow:
+                description: Follow makes a new cluster a read-only copy of another
+                  MySQL 8.4 server, until it is promoted.
+                properties:
+                  host:
+                    description: The name or address that leads to the source's primary.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: set follow.host to a host name or an IPv4 address,
+                        and give the port in follow.port
+                      rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
+                  port:
+                    default: 3306
+                    description: Its port.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  secretName:
+                    description: The Secret with username and password of an account
+                      that has BACKUP_ADMIN and REPLICATION SLAVE, and with the source's
+                      ca.crt.
+                    minLength: 1
+                    type: string
+                  sslMode:
+                    default: VERIFY_IDENTITY
+                    description: 'What is checked of the source''s certificate: its
+                      authority and name, only its authority, or with REQUIRED nothing.'
+                    enum:
+                    - VERIFY_IDENTITY
+                    - VERIFY_CA
+                    - REQUIRED
+                    type: string
+                required:
+                - host
+                - secretName
+                type: object
               ignoreAnnotations:
                 description: Annotations that others put on the cluster's Services,
                   and that must stay.
@@ -11388,9 +11426,9 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Ready, Available, AutomaticFailover, Applied, UsersApplied,
-                  BackupsApplied, Archiving, VersionChosen, UpdatePending, Stalled,
-                  Unsupported, and those of Percona's operator.
+                description: Ready, Available, Following, AutomaticFailover, Applied,
+                  UsersApplied, BackupsApplied, Archiving, VersionChosen, UpdatePending,
+                  Stalled, Unsupported, and those of Percona's operator.
                 items:
                   properties:
                     lastTransitionTime:

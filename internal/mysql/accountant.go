@@ -88,7 +88,14 @@ func (p *accounting) sync(ctx context.Context) (obstacle kube.Outcome, err error
 			return obstacle, err
 		}
 	}
-	obstacle = p.apply(ctx)
+	if p.applied, err = isStandby(ctx, p.client, p.Cluster); err != nil {
+		return obstacle, err
+	} else if p.applied {
+		// The Secrets are then the user's to match with the source, and the bindings follow them.
+		obstacle, p.again = kube.Waiting(reasonStandby, "a standby has its source's accounts, and gets its own when it is promoted"), idlePeriod
+	} else {
+		obstacle = p.apply(ctx)
+	}
 	if err := errors.Join(p.syncBindings(ctx), p.syncAppliedPasswords(ctx)); err != nil || len(p.faults) == 0 {
 		return obstacle, err
 	}

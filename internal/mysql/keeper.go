@@ -136,6 +136,9 @@ func (p *keeping) sync(ctx context.Context) (kube.Outcome, error) {
 	if obstacle.Reason != "" || err != nil {
 		return obstacle, err
 	}
+	if p.Spec.Follow != nil && r.term.Followed == "" && r.term.Primary != decide.Nobody {
+		p.ignored = append(p.ignored, kube.Ignored{Fields: []string{"spec.follow"}, Why: "only a new cluster can follow, and this one has data of its own"})
+	}
 	if obstacle, err := p.syncTLS(ctx); obstacle.Reason != "" || err != nil {
 		return obstacle, err
 	}

@@ -42,7 +42,7 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 	controller := func(name string, workers int) *builder.Builder {
 		return builder.ControllerManagedBy(mgr).Named(name).WithOptions(kube.Workers[reconcile.Request](workers))
 	}
-	events, lines := kube.NewEvents(live, "mysql"), newLines(mgr.GetCache(), live)
+	events, lines, held := kube.NewEvents(live, "mysql"), newLines(mgr.GetCache(), live), kube.NewSecrets(mgr.GetCache(), live)
 	// The members' workers spend their time waiting for pods, a second for each that is silent.
 	const keepers, tenders = 8, 128
 	return errors.Join(
@@ -54,13 +54,13 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 			Complete(&keeper{client: live, applier: kube.NewApplier(live), lines: lines, instanceImage: instanceImage}),
 		controller("mysql-members", tenders).For(&perconav1.PerconaServerMySQL{}).
 			Watches(&corev1.Pod{}, children).Watches(&appsv1.StatefulSet{}, children).Watches(&corev1.ConfigMap{}, children).WatchesMetadata(&corev1.Service{}, children).
-			Complete(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), lines: lines, events: events}),
+			Complete(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), secrets: held, lines: lines, events: events}),
 		controller("mysql-accounts", keepers).For(&perconav1.PerconaServerMySQL{}, edits).WatchesMetadata(&corev1.Secret{}, secrets).
 			Watches(&corev1.Pod{}, children, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 			Complete(&accountant{client: live, applier: kube.NewApplier(live), lines: lines}),
 		controller("mysql-backups", tenders).For(&perconav1.PerconaServerMySQL{}, edits).
 			Watches(&perconav1.PerconaServerMySQLBackup{}, jobs, jobEdits).Watches(&perconav1.PerconaServerMySQLRestore{}, jobs, jobEdits).
-			Complete(&archivist{cached: mgr.GetClient(), live: live, secrets: kube.NewSecrets(mgr.GetCache(), live), lines: lines, events: events}),
+			Complete(&archivist{cached: mgr.GetClient(), live: live, secrets: held, lines: lines, events: events}),
 		controller("mysql-versions", tenders).For(&perconav1.PerconaServerMySQL{}, edits).Complete(&versioner{client: live}),
 	)
 }

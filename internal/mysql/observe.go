@@ -55,7 +55,8 @@ func (l *lines) to(ctx context.Context, c objects.Cluster) (*member.Client, erro
 type survey struct {
 	*workload
 
-	record *record
+	record    *record
+	following decide.Following
 	// answers has one for each pod that was asked, by ordinal.
 	answers map[int]answer
 }
@@ -112,7 +113,7 @@ func (w *workload) isApplied(set *appsv1.StatefulSet) bool {
 func (s *survey) snapshot() decide.Snapshot {
 	term := s.record.term
 	snapshot := decide.Snapshot{
-		Term: term, Size: term.Members, Stop: s.Spec.Pause && term.Stopped, Rolling: s.IsSmart(),
+		Term: term, Size: term.Members, Stop: s.Spec.Pause && term.Stopped, Rolling: s.IsSmart(), Following: s.following,
 		Automatic: (term.Group && s.Spec.MySQL.AutoRecovery) || (!term.Group && s.Spec.Orchestrator.Enabled),
 		NextGroup: uuid.NewSHA1(uuid.NameSpaceOID, fmt.Append(nil, s.record.UID, term.Epoch)).String(),
 	}

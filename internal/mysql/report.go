@@ -82,7 +82,7 @@ type Explanation struct {
 type MemberExplanation struct {
 	Pod  string `json:"pod"`
 	Role string `json:"role"`
-	// LagSeconds and Behind, which counts transactions, are left out if they cannot be known.
+	// LagSeconds and Behind, which counts transactions, are left out if they cannot be known. A standby's are from its source.
 	LagSeconds *float64 `json:"lagSeconds,omitempty"`
 	Behind     *int64   `json:"behind,omitempty"`
 	Why        string   `json:"why"`
@@ -114,6 +114,7 @@ func Explainer(config *rest.Config) func(context.Context, client.Reader, client.
 		if err := s.askThrough(ctx, config); err != nil {
 			return nil, err
 		}
+		s.guessFollowing()
 		e.describe(s.snapshot())
 		if failover := conditions(c).Current(conditionFailover); failover != nil {
 			e.Failover = cmp.Or(failover.Message, "automatic, with no acknowledged write lost")
@@ -158,7 +159,7 @@ func (e *Explanation) describe(snapshot decide.Snapshot) {
 		switch {
 		case m.Ordinal == plan.Primary:
 			one.Why = "takes writes"
-		case plan.Primary == decide.Nobody && plan.Notes[m.Ordinal].Reason == "":
+		case plan.Primary == decide.Nobody && !snapshot.Term.Standby && plan.Notes[m.Ordinal].Reason == "":
 			one.Why = "waits for a primary"
 		}
 		if m.Ordinal == plan.Primary || m.Replica.Streaming || m.Group.Joined() {
@@ -166,6 +167,12 @@ func (e *Explanation) describe(snapshot decide.Snapshot) {
 		}
 		if m.Running && m.Seeded && plan.Primary != decide.Nobody {
 			one.Behind = new(snapshot.Members[plan.Primary].Executed.Minus(m.Executed).Count())
+		}
+		if m.Intent == member.Tracking {
+			// How far behind it is of a source that does not answer cannot be known.
+			if one.LagSeconds = nil; m.Sight.Answers {
+				one.LagSeconds, one.Behind = new(m.Lag.Seconds()), new(m.Sight.Executed.Minus(m.Executed).Count())
+			}
 		}
 		e.Members = append(e.Members, one)
 	}
@@ -190,6 +197,8 @@ func roleOf(m decide.Member, plan decide.Plan) string {
 		return "deposed"
 	case m.Excluded:
 		return "excluded"
+	case m.Intent == member.Tracking:
+		return "standby"
 	case m.Group.Joined():
 		return "secondary"
 	case m.Intent == member.Following && m.Replica.Source != "":

@@ -19,6 +19,8 @@ import (
 
 const reasonBackupRunning = "BackupRunning"
 
+var intoStandby = kube.Invalid(reasonStandby, "a standby has only its source's data: promote it first, or restore into another cluster")
+
 type restoring struct {
 	*archiving
 
@@ -87,7 +89,9 @@ func (r restoring) refusal(ctx context.Context) (kube.Outcome, error) {
 		return cmp.Or(mistake, obstacle), err
 	}
 	record, err := findRecord(ctx, r.live, r.Cluster)
-	if record.isOf(r.Cluster) && record.hasRestored(r.restore) {
+	if record.isOf(r.Cluster) && record.term.Standby {
+		mistake = intoStandby
+	} else if record.isOf(r.Cluster) && record.hasRestored(r.restore) {
 		mistake = kube.Invalid(reasonAlreadyRun, "a restore of this name and spec has replaced the data of %s before: to do so again, give it another name", r.Name)
 	}
 	return cmp.Or(mistake, obstacle), err
@@ -199,6 +203,8 @@ func (r restoring) resume(ctx context.Context) (done bool, _ error) {
 		}
 	}
 	switch {
+	case term.Standby:
+		j.end(perconav1.JobFailed, intoStandby)
 	case term.Restore != nil:
 		wait("replacing the data", standing)
 	case isDone && isWritable && r.Status.MySQL.State == perconav1.StateReady && obstacleIn(r.Cluster, conditionUsers).State != kube.StateWaiting:

@@ -63,13 +63,20 @@ func (p *tending) report(ctx context.Context, plan *decide.Plan) error {
 	if applied == kube.Unseen || (users == kube.Unseen && applied.Reason != reasonNotOwned) || (plan == nil && applied.Reason == "") {
 		return nil
 	}
+	isStandby := plan != nil && p.record.term.Standby
+	if isStandby && users.State != kube.StateFailed {
+		users = kube.Outcome{}
+	}
 	var failure error
 	err := kube.UpdateStatus(ctx, p.live, p.PerconaServerMySQL, func() {
 		members := p.reportMembers(plan)
-		proxy, proxyErr := p.reportProxy(ctx)
+		proxy, proxyErr := p.reportProxy(ctx, plan != nil && max(plan.Primary, plan.Front) != decide.Nobody)
 		address, addressErr := p.reportHost(ctx)
 		failure = errors.Join(proxyErr, addressErr)
 		ready := kube.Ready("Ready", "%s in step, and %s is the primary", report.Count(int(p.Spec.MySQL.Size), "member"), p.Status.Primary)
+		if isStandby && p.Spec.Follow != nil {
+			ready = kube.Ready(reasonStandby, "%s in step with %s, and read-only", report.Count(int(p.Spec.MySQL.Size), "member"), p.Spec.Follow.Host)
+		}
 		// What a person must mend comes before what will pass.
 		mistakes := slices.DeleteFunc([]kube.Outcome{members, applied, users, obstacleIn(p.Cluster, conditionBackups)}, func(o kube.Outcome) bool { return o.State != kube.StateFailed })
 		p.setState(cmp.Or(append(mistakes, applied, members, users, proxy, address, ready)...), members)
@@ -131,6 +138,9 @@ func (p *tending) reportMembers(plan *decide.Plan) kube.Outcome {
 			}
 		}
 		c.Set(conditionAvailable, true, "PrimaryTakesWrites", "")
+	} else if plan.Front != decide.Nobody {
+		status.MySQL.Version = p.answers[plan.Front].state.Version
+		c.Set(conditionAvailable, false, reasonStandby, "a standby serves only reads")
 	} else {
 		c.Set(conditionAvailable, false, cmp.Or(plan.Reason, reasonNoPrimary), plan.Message)
 	}
@@ -139,14 +149,15 @@ func (p *tending) reportMembers(plan *decide.Plan) kube.Outcome {
 		c.Set("InnoDBClusterBootstrapped", true, "InnoDBClusterBootstrapped", "")
 	}
 	p.reportFailover(plan)
+	p.reportFollowing()
 	switch {
 	case plan.Decision:
 		return kube.Invalid(plan.Reason, "%s", plan.Message)
 	case plan.Reason != "":
 		return kube.Waiting(plan.Reason, "%s", plan.Message)
-	case plan.Primary == decide.Nobody:
+	case max(plan.Primary, plan.Front) == decide.Nobody:
 		return kube.Waiting(reasonNoPrimary, "no member takes writes yet")
-	case !p.isApplied(p.set) || p.set.Status.ObservedGeneration < p.set.Generation || len(p.pods) != int(p.Spec.MySQL.Size):
+	case !p.isApplied(p.set) || objects.ImageOf(p.set.Spec.Template.Spec) != p.Spec.MySQL.Image || p.set.Status.ObservedGeneration < p.set.Generation || len(p.pods) != int(p.Spec.MySQL.Size):
 		return kube.Waiting("Updating", "Kubernetes has yet to act on the StatefulSet %s", p.NameOf(objects.MySQL))
 	}
 	return unready
@@ -156,6 +167,8 @@ func (p *tending) reportFailover(plan *decide.Plan) {
 	c, term := conditions(p.Cluster), p.record.term
 	const promote = "; a planned switchover still works"
 	switch inStep := term.Members - len(plan.Notes); {
+	case term.Standby:
+		c.Set(conditionFailover, false, reasonStandby, "each member follows the source by itself, and promotion is never automatic")
 	case term.Members == 1:
 		c.Set(conditionFailover, false, "OneMember", "there is no other member to fail over to")
 	case term.Members == 2:
@@ -169,7 +182,7 @@ func (p *tending) reportFailover(plan *decide.Plan) {
 	}
 }
 
-func (p *tending) reportProxy(ctx context.Context) (wait kube.Outcome, _ error) {
+func (p *tending) reportProxy(ctx context.Context, hasTarget bool) (wait kube.Outcome, _ error) {
 	p.Status.HAProxy, p.Status.Router = perconav1.ComponentStatus{}, perconav1.ComponentStatus{}
 	status := &p.Status.Router
 	if p.Proxy() == "" {
@@ -197,7 +210,7 @@ func (p *tending) reportProxy(ctx context.Context) (wait kube.Outcome, _ error) 
 	switch {
 	case p.Spec.Pause:
 		status.State = perconav1.StatePaused
-	case wait.Reason == "" && p.Status.Primary != "":
+	case wait.Reason == "" && hasTarget:
 		status.State = perconav1.StateReady
 	default:
 		status.State = perconav1.StateInitializing

@@ -33,6 +33,7 @@ type tender struct {
 	// cached is for the reads of every second. Nothing is done on its word alone.
 	cached, live client.Client
 	applier      *kube.Applier
+	secrets      *kube.Secrets
 	lines        *lines
 	events       *kube.Events
 }
@@ -68,7 +69,7 @@ func (t *tender) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	again := watchPeriod
 	if len(p.answers) == 0 {
 		again = idlePeriod
-	} else if plan != nil && plan.Primary == decide.Nobody && !plan.Decision {
+	} else if plan != nil && plan.Primary == decide.Nobody && !plan.Decision && !p.record.term.Standby {
 		again = hurryPeriod
 	}
 	if err != nil {
@@ -80,6 +81,9 @@ func (t *tender) Reconcile(ctx context.Context, request reconcile.Request) (reco
 // tend takes step after step, so that a failover does not wait for the queue between them.
 func (p *tending) tend(ctx context.Context) (_ *decide.Plan, err error) {
 	if p.line, err = p.lines.to(ctx, p.Cluster); err != nil {
+		return nil, err
+	}
+	if err := p.readFollowing(ctx); err != nil {
 		return nil, err
 	}
 	p.send(ctx, nil)
@@ -109,7 +113,7 @@ func (p *tending) tend(ctx context.Context) (_ *decide.Plan, err error) {
 		log.FromContext(ctx).Info("Commanding members", "steps", plan.Next)
 		p.send(ctx, plan.Commands)
 	}
-	return &plan, errors.Join(p.route(ctx, plan), p.touchPods(ctx, plan))
+	return &plan, errors.Join(p.route(ctx, plan), p.touchPods(ctx, plan), p.dropPromotion(ctx, plan))
 }
 
 // send asks the members that get no command how they stand.
@@ -128,12 +132,20 @@ func (p *tending) send(ctx context.Context, commands map[int]member.Command) {
 
 func (p *tending) store(ctx context.Context, plan decide.Plan) error {
 	was, now := p.record.term, *plan.Record
+	isPromotion := was.Standby && len(now.Promoting) > 0
+	if isPromotion {
+		if err := p.confirmPromotion(ctx); err != nil {
+			return err
+		}
+	}
 	if err := p.record.store(ctx, p.live, p.Cluster, now); err != nil {
 		return err
 	}
 	p.confirmed = true
 	log.FromContext(ctx).Info("Recorded", "steps", plan.Next, "epoch", now.Epoch)
-	if was.Closing && !now.Closing && now.Group && was.Founded && !was.Stopped {
+	if isPromotion {
+		p.event(corev1.EventTypeNormal, "Promoted", "The standby leaves its source, with at least %.800s.", now.Floor)
+	} else if was.Closing && !now.Closing && now.Group && was.Founded && !was.Stopped {
 		p.event(corev1.EventTypeNormal, "FullClusterCrashRecovered", "The group starts again on %s.", p.PodName(now.Primary))
 	} else if was.Primary != now.Primary && was.Primary != decide.Nobody && now.Primary != decide.Nobody {
 		p.event(corev1.EventTypeNormal, "PrimaryChanged", "%s takes over from %s.", p.PodName(now.Primary), p.PodName(was.Primary))
@@ -158,13 +170,14 @@ func (p *tending) confirm(ctx context.Context) error {
 
 // route moves the primary's label and the Router's ports. A primary that is only silent keeps them until there is another.
 func (p *tending) route(ctx context.Context, plan decide.Plan) (err error) {
+	target := max(plan.Primary, plan.Front)
 	for _, m := range p.snapshot().Members {
 		pod := p.pod(m.Ordinal)
-		if pod == nil || (plan.Primary == decide.Nobody && !m.Gone && !m.Down && (!m.Running || m.Writable)) {
+		if pod == nil || (target == decide.Nobody && !m.Gone && !m.Down && (!m.Running || m.Writable)) {
 			continue
 		}
 		err = errors.Join(err, client.IgnoreNotFound(kube.Patch(ctx, p.live, pod, func() {
-			if delete(pod.Labels, objects.PrimaryLabel); m.Ordinal == plan.Primary {
+			if delete(pod.Labels, objects.PrimaryLabel); m.Ordinal == target {
 				pod.Labels[objects.PrimaryLabel] = "true"
 			}
 		})))

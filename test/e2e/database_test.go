@@ -80,6 +80,12 @@ func (d database) steps(t *testing.T) func(name string, step func(database)) {
 
 func (d database) declare() {
 	d.Helper()
+	d.declareWith("localhost/mysql:test", "")
+}
+
+// declareWith takes one more field of the spec.
+func (d database) declareWith(image, field string) {
+	d.Helper()
 	d.apply(`
 apiVersion: ps.percona.com/v1
 kind: PerconaServerMySQL
@@ -90,14 +96,15 @@ spec:
     clusterType: %s
     size: 3
     autoRecovery: true
-    image: localhost/mysql:test
+    image: %q
     gracePeriod: 30
     resources: {limits: {memory: 700Mi}}
     volumeSpec: {persistentVolumeClaim: {resources: {requests: {storage: 1Gi}}}}
   orchestrator: {enabled: true, size: 3, image: unused}
   proxy: {haproxy: {enabled: true, size: 1, image: "localhost/haproxy:test", gracePeriod: 5}}
   users: [{name: app, dbs: [shop], grants: [ALL]}]
-`, d.mode)
+  %s
+`, d.mode, image, field)
 }
 
 func (d database) patch(format string, args ...any) {

@@ -74,6 +74,7 @@ type ClusterSpec struct {
 
 	Init `json:",inline"`
 
+	Follow         *Follow         `json:"follow,omitempty"`
 	Metadata       *Metadata       `json:"metadata,omitempty"`
 	TLS            *TLS            `json:"tls,omitempty"`
 	UnsafeFlags    UnsafeFlags     `json:"unsafeFlags,omitzero"`

@@ -33,6 +33,8 @@ type memo struct {
 	// Granting says that Grants is a bound, and not yet what was declared.
 	Granting bool `json:"granting"`
 	Locked   bool `json:"locked"`
+	// Heir tells a former standby's own accounts from those that another berth made on its source.
+	Heir string `json:"heir"`
 }
 
 func (m *memo) digest(password string) []byte {
@@ -56,11 +58,13 @@ type session struct {
 	wildcards bool
 	grace     time.Duration
 	again     time.Duration
+	heir      string
 }
 
 // Apply goes on past an account that fails. One that is no longer declared is locked, which can be undone.
-func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts) (member.AccountsResult, error) {
-	s := &session{db: db, stored: map[login]*memo{}, grace: wanted.Grace}
+// A former standby has a name as heir. It takes over those of its source's accounts that are declared, and leaves the rest.
+func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, heir string) (member.AccountsResult, error) {
+	s := &session{db: db, stored: map[login]*memo{}, grace: wanted.Grace, heir: heir}
 	if err := s.read(ctx); err != nil {
 		return member.AccountsResult{}, err
 	}
@@ -76,7 +80,7 @@ func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts) (member.Acco
 		}
 	}
 	for who, m := range s.stored {
-		if m != nil && !m.Locked && !declared[who] && faults[who.name] == "" && !slices.Contains(wanted.Keep, who.name) {
+		if m != nil && m.Heir == heir && !m.Locked && !declared[who] && faults[who.name] == "" && !slices.Contains(wanted.Keep, who.name) {
 			m.Locked = true
 			if err := s.alter(ctx, who, m, "ACCOUNT LOCK"); err != nil {
 				faults[who.name] = err.Error()
@@ -112,11 +116,21 @@ func (s *session) read(ctx context.Context) error {
 
 func (s *session) apply(ctx context.Context, who login, account member.Account) error {
 	m, exists := s.stored[who]
-	if exists && m == nil {
+	switch {
+	case exists && m == nil && s.heir == "":
 		return fmt.Errorf("%s@%s exists and berth did not make it: drop it, or declare another name", who.name, who.host)
-	}
-	if !exists {
-		m = &memo{Salt: rand.Text(), Granting: true}
+	case exists && m == nil:
+		var err error
+		if m, err = s.inherit(ctx, who, account.Password); err != nil {
+			return err
+		}
+	case exists && m.Heir != s.heir:
+		m.Heir = s.heir
+		if err := s.alter(ctx, who, m, ""); err != nil {
+			return err
+		}
+	case !exists:
+		m = &memo{Salt: rand.Text(), Granting: true, Heir: s.heir}
 		m.Digest = m.digest(account.Password)
 		_, err := s.db.ExecContext(ctx, "CREATE USER ?@? IDENTIFIED BY ? PASSWORD EXPIRE NEVER ATTRIBUTE ?", who.name, who.host, account.Password, m.attribute())
 		if err != nil {
@@ -132,6 +146,21 @@ func (s *session) apply(ctx context.Context, who login, account member.Account) 
 	}
 	m.Locked = false
 	return s.alter(ctx, who, m, "ACCOUNT UNLOCK")
+}
+
+// inherit keeps the account's grants, and for the grace its password.
+func (s *session) inherit(ctx context.Context, who login, password string) (*memo, error) {
+	var canRetain bool
+	err := s.db.QueryRowContext(ctx, "SELECT plugin = 'caching_sha2_password' AND authentication_string <> '' FROM mysql.user WHERE User = ? AND Host = ?", who.name, who.host).Scan(&canRetain)
+	if err != nil {
+		return nil, err
+	}
+	m, method := &memo{Salt: rand.Text(), Granting: true, Heir: s.heir}, "WITH caching_sha2_password BY ?"
+	if m.Digest = m.digest(password); canRetain {
+		m.Replaced, method = time.Now().Unix(), "BY ? RETAIN CURRENT PASSWORD"
+	}
+	_, err = s.db.ExecContext(ctx, "ALTER USER ?@? IDENTIFIED "+method+" PASSWORD EXPIRE NEVER ACCOUNT UNLOCK ATTRIBUTE ?", who.name, who.host, password, m.attribute())
+	return m, withoutPassword(err)
 }
 
 // setPassword keeps the former password working while clients learn the new one.

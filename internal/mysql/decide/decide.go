@@ -33,9 +33,9 @@ func (r Request) IsKnown() bool { return r == Promote || r == ForcePromote || r 
 func (r Request) Needs() string {
 	switch r {
 	case Promote:
-		return "only a member that is in step, and stays, can be promoted"
+		return "only a member that is in step with a primary, and stays, can be promoted; for a standby, run berth promote"
 	case ForcePromote:
-		return "the cluster has a primary, so use promote"
+		return "the cluster has a primary, so use promote; or it is a standby, so run berth promote"
 	case Reclone:
 		return "the primary cannot be cloned, so promote another member first"
 	}
@@ -79,6 +79,7 @@ type Snapshot struct {
 	Rolling bool
 	// NextGroup is the name for a group founded in this epoch.
 	NextGroup string
+	Following Following
 }
 
 // Plan is either a term to be stored, or steps to take.
@@ -95,6 +96,8 @@ type Plan struct {
 
 	// Primary is the member that takes writes, or Nobody.
 	Primary int
+	// Front is the member of a standby that clients are led to in the primary's place, or Nobody.
+	Front int
 	// Notes says what is amiss with each member that is not in step.
 	Notes map[int]Finding
 	// Finding is what keeps the cluster from being whole. It is zero if nothing does.
@@ -124,7 +127,7 @@ type planner struct {
 
 // Decide returns the next step.
 func Decide(s Snapshot) Plan {
-	p := &planner{s, Plan{Commands: map[int]member.Command{}, Primary: Nobody, Notes: map[int]Finding{}}}
+	p := &planner{s, Plan{Commands: map[int]member.Command{}, Primary: Nobody, Front: Nobody, Notes: map[int]Finding{}}}
 	for _, m := range p.all() {
 		switch {
 		case m.Running:
@@ -136,10 +139,15 @@ func Decide(s Snapshot) Plan {
 			p.note(m, ReasonAbsent, "%s", m.whyAbsent())
 		}
 	}
+	for _, m := range p.where(func(m *Member) bool { return m.Intent == member.Tracking && !p.Term.Standby && !p.Term.Closing }) {
+		p.send(m, member.Command{Verb: member.Fence}, "have %s leave the outside server")
+	}
 	switch {
-	case p.catchUpWithEpochs():
+	case p.catchUpWithEpochs(), p.recallLineage():
 	case p.Stop:
 		p.stop()
+	case p.Term.Standby:
+		p.standBy()
 	case p.Term.Restore != nil:
 		p.restore()
 	case p.Term.Closing:
@@ -235,7 +243,7 @@ func (p *planner) send(m *Member, command member.Command, next string) {
 	if _, has := p.Commands[m.Ordinal]; has || p.Record != nil || m.Busy == member.Fence || (m.Busy != "" && command.Verb != member.Fence) {
 		return
 	}
-	command.Ordinal, command.Stamp, command.Settings = m.Ordinal, p.Term.Stamp, p.settings()
+	command.Ordinal, command.Stamp, command.Lineage, command.Settings = m.Ordinal, p.Term.Stamp, p.Term.Lineage, p.settings()
 	if p.Term.Group {
 		command.Group = p.Term.Source
 	}
@@ -284,7 +292,7 @@ func (m *Member) whyAbsent() string {
 	case !m.Seen:
 		return m.Name + " does not answer"
 	case m.Busy == member.Clone:
-		return m.Name + " is being cloned"
+		return m.Name + " is being cloned" + because(m.Fault)
 	case m.Fault != "":
 		return m.Name + ": " + m.Fault
 	case m.Down:

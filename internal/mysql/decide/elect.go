@@ -42,12 +42,14 @@ func (p *planner) elect() {
 	switch {
 	case chosen != nil && (best == nil || fenced(best)):
 		p.open(chosen, false)
-	case lastingDoubt == "":
+	case lastingDoubt == "" || p.first(func(m *Member) bool { return m.Intent == member.Tracking }) != nil:
 		p.find("Fencing", "the members are being fenced, before a primary is chosen")
 	case forced != nil && forced.Seeded && p.isFenced(forced):
 		p.open(forced, true)
 	case forced != nil && !forced.Seeded:
 		p.send(forced, member.Command{Verb: member.Seed}, "start over with the empty %s")
+	case p.Term.Primary == Nobody && p.isEmpty() && p.Following.Asked:
+		p.beginStandby()
 	case p.Term.Primary == Nobody && p.isEmpty():
 		p.send(p.at(0), member.Command{Verb: member.Seed}, "make %s the first member")
 		p.find("Initializing", "the cluster is being formed")
@@ -120,6 +122,7 @@ func (p *planner) choose(witness func(*Member) bool) (_ *Member, doubt string) {
 	}
 	candidates := p.where(func(m *Member) bool {
 		return witness(m) && m.Ordinal < p.Term.Members && !m.Replica.Broken && !m.Excluded && m.Held().Contains(needed) &&
+			(len(p.Term.Promoting) == 0 || slices.Contains(p.Term.Promoting, m.Ordinal)) &&
 			(p.beyond(m, needed).IsZero() || p.isOldPrimary(m) || slices.Contains(p.Term.Deposed, m.UUID))
 	})
 	if len(candidates) == 0 {
@@ -146,6 +149,8 @@ func (p *planner) isOldPrimary(m *Member) bool {
 // needed returns a set that has every acknowledged write, if the witnesses are enough to tell.
 func (p *planner) needed(witness func(*Member) bool) (needed gtid.Set, doubt string) {
 	switch {
+	case len(p.Term.Promoting) > 0:
+		return p.neededByPromotion(witness)
 	case p.Term.Primary == Nobody:
 		for _, m := range p.all()[:p.Term.Members] {
 			if m.Excluded || m.Rewound {
@@ -167,7 +172,7 @@ func (p *planner) needed(witness func(*Member) bool) (needed gtid.Set, doubt str
 func (p *planner) open(chosen *Member, forced bool) {
 	p.record("make "+chosen.Name+" the primary", func(t *Term) {
 		old := *t
-		*t = Term{Group: old.Group, Members: old.Members, Stamp: old.Stamp, Primary: chosen.Ordinal, Floor: chosen.Held(), Restored: old.Restored}
+		*t = Term{Group: old.Group, Members: old.Members, Stamp: old.Stamp, Primary: chosen.Ordinal, Floor: chosen.Held(), Restored: old.Restored, Lineage: old.Lineage}
 		able := p.where(func(m *Member) bool {
 			return m != chosen && m.hasData() && p.isFenced(m) && m.Ordinal < t.Members && chosen.Held().Contains(m.Held()) && m.Held().Contains(chosen.Purged)
 		})

@@ -141,7 +141,9 @@ func (p *planner) tendWhole(primary *Member) {
 	} else if leaving := p.where(func(m *Member) bool { return m.Exists && m.Ordinal >= p.Size }); len(leaving) > 0 {
 		p.find("Scaling", "%s must stop", names(leaving))
 	}
-	p.update(primary)
+	if p.isWhole(primary) {
+		p.replaceOutdated(primary)
+	}
 }
 
 // isAnswered also drops a request that does not apply, which must not lie in wait for a later failure.
@@ -207,10 +209,10 @@ func (p *planner) outdated() []*Member {
 	return p.where(func(m *Member) bool { return m.Outdated && m.Ordinal < p.Size })
 }
 
-// update replaces one pod at a time, from the last. The primary's turn comes once it has handed over.
-func (p *planner) update(primary *Member) {
+// replaceOutdated takes one pod at a time, from the last. The primary's turn, if there is one, comes once it has handed over.
+func (p *planner) replaceOutdated(primary *Member) {
 	outdated := p.outdated()
-	if len(outdated) == 0 || !p.isWhole(primary) {
+	if len(outdated) == 0 {
 		return
 	}
 	if !p.Rolling {

@@ -60,9 +60,9 @@ func (p *planner) restore() {
 	}
 	if p.Reason == "" {
 		p.record("begin anew from the restored data", func(t *Term) {
-			stamp := t.Stamp
+			stamp, lineage := t.Stamp, t.Lineage
 			*t = Unknown(t.Group, t.Members)
-			t.Stamp, t.Restored = stamp, id
+			t.Stamp, t.Lineage, t.Restored = stamp, lineage, id
 		})
 	}
 }

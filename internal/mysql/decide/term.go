@@ -49,6 +49,10 @@ type Term struct {
 	// Fresh says that the cluster began with no volumes, and has had no primary yet.
 	Fresh bool `json:"fresh,omitempty"`
 
+	member.Lineage
+	// Promoting has the members of which one is to be a former standby's first primary.
+	Promoting []int `json:"promoting,omitempty"`
+
 	// Restore is set while the members' data is being replaced, and Restored names the last restore that did so.
 	Restore  *Restoration `json:"restore,omitempty"`
 	Restored string       `json:"restored,omitempty"`

@@ -17,17 +17,35 @@ const errCloneRestart = 3707
 // under its old one, it would number its next transactions as it had the discarded ones.
 func (i *instance) clone(ctx context.Context, c member.Command, v view) error {
 	defer i.edit(func() { i.source = "" })
+	donor := outside{member.Outside{Host: c.Source, Port: member.SQLPort, User: replicationUser, Password: i.server.controlKey().ReplicationPassword()}}
+	if c.Outside != nil {
+		donor.Outside = *c.Outside
+		collation, filesystem, err := donor.checkDonor(ctx)
+		if err == nil && !v.Seeded {
+			// These are only defaults, and last until the clone's restart.
+			err = i.execWith(ctx, "SET GLOBAL collation_server = ?, GLOBAL character_set_filesystem = ?", collation, filesystem)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	switch {
 	case c.Server != v.UUID:
 		return errors.New("the command is for another server")
-	case v.Intent != member.Idle:
+	case v.Intent != member.Idle && v.Intent != member.Tracking:
 		return errors.New("the member is not fenced")
 	case v.Seeded:
 		return i.empty(ctx, c, v)
 	}
-	err := i.execWith(ctx, "SET GLOBAL super_read_only = OFF, GLOBAL clone_valid_donor_list = ?", sqlAddress(c.Source))
+	authority, err := donor.saveCA()
+	if err == nil && authority != "" {
+		err = i.execWith(ctx, "SET GLOBAL clone_ssl_ca = ?", authority)
+	}
 	if err == nil {
-		err = i.execWith(ctx, "CLONE INSTANCE FROM ?@?:? IDENTIFIED BY ? REQUIRE SSL", replicationUser, c.Source, member.SQLPort, i.server.controlKey().ReplicationPassword())
+		err = i.execWith(ctx, "SET GLOBAL super_read_only = OFF, GLOBAL clone_valid_donor_list = ?", donor.address())
+	}
+	if err == nil {
+		err = i.execWith(ctx, "CLONE INSTANCE FROM ?@?:? IDENTIFIED BY ? REQUIRE SSL", donor.User, donor.Host, donor.Port, donor.Password)
 	}
 	if errorNumber(err) != errCloneRestart {
 		i.server.kill("a clone failed, and may have left part of the data")

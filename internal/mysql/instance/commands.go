@@ -93,6 +93,16 @@ func (i *instance) carryOut(ctx context.Context, c member.Command) error {
 	case !v.Seeded && c.Verb != member.Seed && c.Verb != member.Clone:
 		return errors.New("the member has no data")
 	}
+	if err := i.takeLineage(c); err != nil {
+		return err
+	}
+	if i.volume.record().Followed != "" && (c.Verb == member.Lead || c.Verb == member.Follow) {
+		if err := i.leaveOutside(ctx); err != nil {
+			return err
+		} else if v = i.observe(ctx); !v.Running {
+			return errors.New("mysqld does not answer")
+		}
+	}
 	if !i.Group && i.current().opened {
 		if err := i.requireAcks(ctx, c.Acks); err != nil {
 			return err
@@ -116,6 +126,8 @@ func (i *instance) dispatch(ctx context.Context, c member.Command, v view) error
 		return i.volume.keep()
 	case c.Verb == member.Clone:
 		return i.clone(ctx, c, v)
+	case c.Verb == member.Track:
+		return i.track(ctx, c.Outside, v)
 	case i.Group && (c.Verb == member.Lead || c.Verb == member.Follow):
 		return i.startGroup(ctx, c, v)
 	case i.Group && c.Verb == member.HandOver:
@@ -203,6 +215,8 @@ func (i *instance) tend(ctx context.Context) view {
 	case !v.readOnly && !i.current().opened:
 		slog.Warn("Writes were turned on by hand, and are turned off again")
 		i.endWrites(ctx)
+	case v.Intent == member.Tracking:
+		err = i.tendStandby(ctx, v)
 	case i.Group:
 		err = i.tendGroup(ctx, v)
 	case v.Intent == member.Leading:

@@ -38,6 +38,7 @@ func (i *instance) fence(ctx context.Context) {
 		i.intent, i.source, i.reign = member.Idle, "", nil
 	})
 	i.endWrites(ctx)
+	i.stopTracking(ctx)
 	i.orKill(ctx, func(ctx context.Context) error {
 		if !i.Group {
 			return i.exec(ctx, "STOP REPLICA IO_THREAD")

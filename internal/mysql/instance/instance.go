@@ -72,6 +72,7 @@ type run struct {
 	mendedAt, accompaniedAt time.Time
 	reign                   *reign
 	link                    link
+	watch                   *watch
 	// executed is what the server had when it was last tended.
 	executed gtid.Set
 	// acknowledged is the last count of commits that replicas have acknowledged.
@@ -174,7 +175,7 @@ func (i *instance) publish(change func(*member.Role)) {
 	change(&role)
 	// An observation may have begun before a fence did.
 	role.Writable = role.Writable && i.opened
-	role.Epoch = i.volume.record().Epoch
+	role.Epoch, role.Standby = i.volume.record().Epoch, i.intent == member.Tracking
 	if len(i.settings.Peers) > 0 {
 		role.Peers = i.settings.Peers
 	}

@@ -65,11 +65,14 @@ func (i *instance) stopApplier(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, fencePatience)
 	defer cancel()
 	i.orKill(ctx, func(ctx context.Context) error {
-		err := i.killThreads(ctx, `SELECT PROCESSLIST_ID FROM performance_schema.replication_applier_status_by_worker
-			JOIN performance_schema.threads USING (THREAD_ID) WHERE APPLYING_TRANSACTION <> ''`)
-		return errors.Join(err, i.exec(ctx, "STOP REPLICA", "RESET REPLICA ALL"))
+		return errors.Join(i.killAppliers(ctx), i.exec(ctx, "STOP REPLICA", "RESET REPLICA ALL"))
 	})
 	i.wake()
+}
+
+func (i *instance) killAppliers(ctx context.Context) error {
+	return i.killThreads(ctx, `SELECT PROCESSLIST_ID FROM performance_schema.replication_applier_status_by_worker
+		JOIN performance_schema.threads USING (THREAD_ID) WHERE APPLYING_TRANSACTION <> ''`)
 }
 
 // forever is the longest that a commit can wait for replicas, in milliseconds.

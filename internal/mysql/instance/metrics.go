@@ -19,6 +19,10 @@ func (i *instance) metrics() http.Handler {
 		gauge("readable", "Whether the member is recent enough to be sent reads.", number[v.Readable])
 		gauge("lag_seconds", "The age of the oldest transaction that is being applied.", v.Lag.Seconds())
 		gauge("backlog_transactions", "The transactions that are received and not yet applied.", float64(v.Backlog()))
+		if v.Standby {
+			gauge("source_up", "Whether the outside server that a standby follows answers.", number[v.Sight.Answers])
+			gauge("source_behind_transactions", "The transactions that the outside server was last seen to have, and the member lacks.", float64(v.Sight.Executed.Minus(v.Executed).Count()))
+		}
 		gauge("epoch", "The highest epoch that berth has given the member.", float64(v.Epoch))
 		gauge("volume_size_bytes", "The size of the member's volume.", float64(v.Disk.Size))
 		gauge("volume_free_bytes", "The free space on the member's volume.", float64(v.Disk.Free))

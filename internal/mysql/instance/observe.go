@@ -47,7 +47,7 @@ func (i *instance) observe(ctx context.Context) view {
 	i.mu.Lock()
 	r := i.run
 	v := view{State: member.State{
-		Settings: r.settings, Ordinal: i.Ordinal, Stamp: stored.Stamp, Seeded: !stored.Disposable, Rewound: stored.Rewound, Busy: i.busy, Intent: r.intent, Excluded: r.excluded,
+		Settings: r.settings, Ordinal: i.Ordinal, Stamp: stored.Stamp, Lineage: stored.Lineage, Seeded: !stored.Disposable, Rewound: stored.Rewound, Busy: i.busy, Intent: r.intent, Excluded: r.excluded,
 		Down: !health.up, Crashing: health.failure != "", Fault: cmp.Or(health.failure, i.fault),
 		Replica: member.Replica{Source: r.source}, Group: member.Group{Noted: stored.Noted},
 	}}
@@ -87,8 +87,10 @@ func (i *instance) read(ctx context.Context, v *view) error {
 }
 
 func (i *instance) readChannel(ctx context.Context, v *view) error {
-	channel := ""
-	if i.Group {
+	channel, isTracking := "", v.Intent == member.Tracking
+	if isTracking {
+		channel = outsideChannel
+	} else if i.Group {
 		channel = "group_replication_applier"
 	}
 	var receiver, receiverFault string
@@ -108,8 +110,8 @@ func (i *instance) readChannel(ctx context.Context, v *view) error {
 		return err
 	}
 	v.hasChannel, v.receiving, v.Lag = true, receiver != "OFF", time.Duration(max(lag, 0))*time.Microsecond
-	if !i.Group {
-		following := v.Intent == member.Following
+	if !i.Group || isTracking {
+		following := v.Intent == member.Following || isTracking
 		v.Replica.Streaming, v.Replica.Broken = receiver == "ON", applierError != 0
 		v.Replica.Refused = following && !slices.Contains(networkErrors, receiverError)
 		switch {
@@ -175,6 +177,9 @@ func (i *instance) judge(v *view) {
 	// One that has just begun to follow may be far behind with nothing yet being applied.
 	if at := now.Add(-v.Lag); inStep && !i.stopping && !i.excluded && (v.Lag > 0 || v.Backlog() == 0) && at.After(i.inStepAt) {
 		i.inStepAt = at
+	}
+	if i.watch != nil && v.Intent == member.Tracking {
+		i.judgeStandby(v, i.watch, now)
 	}
 	v.Writable = v.Writable && i.opened
 	v.Readable = v.Writable || now.Sub(i.inStepAt) < readableFor

@@ -35,6 +35,11 @@ type record struct {
 	Staged   string `json:"staged,omitempty"`
 	Adopting bool   `json:"adopting,omitempty"`
 	Restored string `json:"restored,omitempty"`
+
+	member.Lineage
+	// Inherited says that a standby's clone still has its donor's channels. Hollow names the tables that it has left empty.
+	Inherited bool   `json:"inherited,omitempty"`
+	Hollow    string `json:"hollow,omitempty"`
 }
 
 // volume has mysqld's files in data/, and berth's in berth/.
@@ -126,6 +131,7 @@ func (v *volume) update(change func(*record)) error {
 func (v *volume) dispose() error {
 	return v.update(func(r *record) {
 		r.Disposable, r.Rewound, r.Noted, r.Restored, r.ServerID = true, false, "", "", newServerID()
+		r.Inherited, r.Hollow = false, ""
 	})
 }
 
@@ -140,7 +146,7 @@ func (v *volume) keep() error {
 	if err := errors.Join(syncTree(v.data()), syncPath(v.dir)); err != nil {
 		return err
 	}
-	return v.update(func(r *record) { r.Disposable = false })
+	return v.update(func(r *record) { r.Disposable, r.Inherited = false, r.Standby })
 }
 
 func syncTree(dir string) error {

@@ -27,6 +27,8 @@ const (
 	Idle      Intent = ""
 	Leading   Intent = "leading"
 	Following Intent = "following"
+	// Tracking is that of a standby's member, which follows an outside server.
+	Tracking Intent = "tracking"
 )
 
 // Stamp says which version of berth's record a command follows from.
@@ -50,6 +52,7 @@ type State struct {
 	Ordinal int `json:"ordinal"`
 	// Stamp is the latest that the member has been given. It refuses commands with an earlier one.
 	Stamp
+	Lineage
 	// Seeded is false for a server that has none of the cluster's data: a new one, or one being cloned.
 	Seeded bool `json:"seeded"`
 	// Rewound says that its GTIDs were reset, and so no longer tell what its data is.
@@ -91,6 +94,7 @@ type State struct {
 
 	Replica Replica `json:"replica,omitzero"`
 	Group   Group   `json:"group,omitzero"`
+	Sight   Sight   `json:"sight,omitzero"`
 }
 
 // Held is all that the member has on its disk.
@@ -164,7 +168,9 @@ const (
 	Lead Verb = "lead"
 	// Follow makes it a replica of Source, or joins its group.
 	Follow Verb = "follow"
-	// Clone saves Tail, and replaces the data with a copy of Source's.
+	// Track has it follow Outside.
+	Track Verb = "track"
+	// Clone saves Tail, and replaces the data with a copy of Source's, or of Outside's if that is set.
 	Clone Verb = "clone"
 	// HandOver makes Server the group's primary.
 	HandOver Verb = "hand-over"
@@ -183,6 +189,8 @@ type Command struct {
 	Verb    Verb `json:"verb"`
 	Ordinal int  `json:"ordinal"`
 	Stamp
+	Lineage
+	Outside *Outside `json:"outside,omitempty"`
 	// Source is the primary's address.
 	Source string `json:"source,omitempty"`
 	// Group is the group's name.
@@ -203,11 +211,13 @@ type Role struct {
 	Writable bool     `json:"writable"`
 	Readable bool     `json:"readable"`
 	Peers    []string `json:"peers,omitempty"`
+	// Standby says that it follows an outside server.
+	Standby bool `json:"standby,omitempty"`
 	// Revision changes with the other fields.
 	Revision int64 `json:"revision"`
 }
 
 // Equal leaves the revision out.
 func (r Role) Equal(other Role) bool {
-	return r.Epoch == other.Epoch && r.Writable == other.Writable && r.Readable == other.Readable && slices.Equal(r.Peers, other.Peers)
+	return r.Epoch == other.Epoch && r.Writable == other.Writable && r.Readable == other.Readable && r.Standby == other.Standby && slices.Equal(r.Peers, other.Peers)
 }

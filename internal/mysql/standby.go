@@ -1,0 +1,120 @@
+package mysql
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/mysql/decide"
+	"berth.dev/berth/internal/mysql/member"
+	"berth.dev/berth/internal/mysql/objects"
+)
+
+const (
+	reasonStandby = "Standby"
+	// maxSourcePassword is the longest that a replica sends whole.
+	maxSourcePassword = 32
+)
+
+// followingOf takes spec.follow's Secret, which may be nil.
+func followingOf(c objects.Cluster, secret *corev1.Secret) decide.Following {
+	follow := c.Spec.Follow
+	f := decide.Following{Asked: follow != nil, Promotion: perconav1.Promotion(c.Annotations[perconav1.PromoteAnnotation])}
+	lack := func(isMistake bool, reason, format string, args ...any) decide.Following {
+		f.Outside.ID, f.Lack = "none", decide.Finding{Reason: reason, Message: fmt.Sprintf(format, args...), Decision: isMistake}
+		return f
+	}
+	switch {
+	case f.Promotion == perconav1.PromoteByForce:
+		return lack(false, "Promoting", "the members receive no more from the source")
+	case follow == nil:
+		return lack(true, reasonInvalid, "spec.follow was removed from a standby, which stays read-only: put it back, or run berth promote --force")
+	case secret == nil:
+		return lack(false, "SecretNotFound", "follow.secretName: there is no Secret %s", follow.SecretName)
+	}
+	o := member.Outside{Host: follow.Host, Port: int(follow.Port), User: string(secret.Data["username"]), Password: string(secret.Data[objects.PasswordKey])}
+	if follow.SSLMode != "REQUIRED" {
+		o.CA, o.VerifyName = secret.Data[objects.CAKey], follow.SSLMode != "VERIFY_CA"
+	}
+	switch {
+	case o.User == "" || o.Password == "":
+		return lack(true, reasonInvalid, "Secret %s needs the keys username and password", secret.Name)
+	case len(o.Password) > maxSourcePassword:
+		return lack(true, reasonInvalid, "the password in Secret %s has over %d bytes, which MySQL cannot replicate with: give the account a shorter one", secret.Name, maxSourcePassword)
+	case follow.SSLMode != "REQUIRED" && !x509.NewCertPool().AppendCertsFromPEM(o.CA):
+		return lack(true, reasonInvalid, "Secret %s needs the source's authority as ca.crt, in PEM; or set follow.sslMode to REQUIRED, which checks no certificate", secret.Name)
+	}
+	// Anyone who reaches a member can read the ID, so it is not made from the password.
+	o.ID = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, *follow, secret.UID, secret.ResourceVersion, f.Promotion)))
+	f.Outside = o
+	return f
+}
+
+func (p *tending) readFollowing(ctx context.Context) (err error) {
+	var secret *corev1.Secret
+	if p.Spec.Follow != nil && p.record.term.Primary == decide.Nobody {
+		secret, err = p.secrets.Find(ctx, client.ObjectKey{Namespace: p.Namespace, Name: p.Spec.Follow.SecretName})
+	}
+	p.following = followingOf(p.Cluster, secret)
+	return err
+}
+
+// guessFollowing takes the members' word for it, since whoever asks for an explanation may not read Secrets.
+func (s *survey) guessFollowing() {
+	if s.following = followingOf(s.Cluster, nil); s.Spec.Follow == nil || s.following.Promotion == perconav1.PromoteByForce {
+		return
+	}
+	s.following.Outside.Host, s.following.Lack.Message = s.Spec.Follow.Host, conditions(s.Cluster).Outcome().Message
+	for _, said := range s.answers {
+		if said.err == nil && said.state.Sight.ID != "" {
+			s.following.Outside.ID, s.following.Outside.Host = said.state.Sight.ID, said.state.Replica.Source
+		}
+	}
+}
+
+// confirmPromotion keeps a request that was withdrawn, and is still in the cache, from being carried out.
+func (p *tending) confirmPromotion(ctx context.Context) error {
+	latest, err := findCluster(ctx, p.live, client.ObjectKeyFromObject(p))
+	if err == nil && (latest.PerconaServerMySQL == nil || latest.Annotations[perconav1.PromoteAnnotation] != string(p.following.Promotion)) {
+		return kube.ErrStale
+	}
+	return err
+}
+
+// dropPromotion removes the request from a cluster that takes writes.
+func (p *tending) dropPromotion(ctx context.Context, plan decide.Plan) error {
+	if plan.Primary == decide.Nobody || p.following.Promotion == "" {
+		return nil
+	}
+	return kube.StaleIfGone(kube.Patch(ctx, p.live, p.PerconaServerMySQL, func() { delete(p.Annotations, perconav1.PromoteAnnotation) }))
+}
+
+func (p *tending) reportFollowing() {
+	switch c, term := conditions(p.Cluster), p.record.term; {
+	case term.Standby:
+		c.Set(perconav1.ConditionFollowing, true, reasonStandby, fmt.Sprintf("it is read-only until you run: berth promote -n %s %s", p.Namespace, p.Name))
+	case term.Followed != "":
+		c.Set(perconav1.ConditionFollowing, false, perconav1.ReasonPromoted, "it has been promoted, and spec.follow has no more effect")
+	default:
+		c.Remove(perconav1.ConditionFollowing)
+	}
+}
+
+func isStandby(ctx context.Context, reader client.Reader, c objects.Cluster) (bool, error) {
+	r, err := findRecord(ctx, reader, c)
+	return r.isOf(c) && r.term.Standby, err
+}
+
+// Promoted reports whether a former standby takes writes under its own accounts, and otherwise what it waits for.
+func Promoted(cluster *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
+	c := objects.Cluster{PerconaServerMySQL: cluster}
+	following, users := conditions(c).Current(perconav1.ConditionFollowing), obstacleIn(c, conditionUsers)
+	isDone = following != nil && following.Reason == perconav1.ReasonPromoted && c.Status.Primary != "" && (users.Reason == "" || users.State == kube.StateFailed)
+	return isDone, conditions(c).Outcome().Message
+}

@@ -1,0 +1,40 @@
+//go:build e2e
+
+package e2e
+
+import "testing"
+
+func TestUpgradeMySQLVersion(t *testing.T) {
+	s := inCluster(t)
+	old, refused := s.otherVersion("mysql", "old"), map[string]string{s.otherVersion("mysql", "8.0"): "8.0.33", s.otherVersion("mysql", "9"): "9.6.0"}
+	inBothModes(t, func(t *testing.T, d database) {
+		step, setImage := d.steps(t), `{"spec": {"mysql": {"image": %q}}}`
+		moveTo := func(image, version string) func(database) {
+			return func(d database) {
+				l := d.openLedger(false)
+				d.patch(setImage, image)
+				l.close(2)
+				for _, pod := range d.members() {
+					d.must(equal("the version of "+pod, d.sql(d.on(pod), "SELECT @@version"), version))
+				}
+				d.must(equal("status", d.cluster().Status.MySQL.Version, version))
+			}
+		}
+		d.declareWith(old, "")
+		step("another series is refused", func(d database) {
+			d.awaitWhole()
+			d.must(equal("version", d.cluster().Status.MySQL.Version, "8.4.0"))
+			before, l := d.runs(), d.openLedger(false)
+			for image, version := range refused {
+				d.patch(setImage, image)
+				d.awaitCondition("Ready=False/VersionRefused", version)
+			}
+			d.patch(setImage, old)
+			l.close(1)
+			d.eventually(func() error { return equal("pods", d.runs(), before) })
+		})
+		step("up", moveTo("localhost/mysql:test", "8.4.2"))
+		step("and back", moveTo(old, "8.4.0"))
+		d.checkPermissions()
+	})
+}
