@@ -142,7 +142,7 @@ func (r *removal) memberOf(ordinal int32) string {
 }
 
 func (r *removal) isRunning(ordinal int32) bool {
-	return slices.Contains(r.cluster.Running, r.memberOf(ordinal))
+	return r.cluster.IsRunning(r.memberOf(ordinal))
 }
 
 func (r *removal) progress(what string) kube.Outcome {

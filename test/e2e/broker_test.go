@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -69,12 +70,18 @@ type application struct {
 	tls *tls.Config
 }
 
-func (s space) application() application { return application{uri: s.binding()["uri"]} }
+func (s space) application() application { return application{uri: s.brokerURI()} }
+
+// brokerURI also serves for a Secret of RabbitMQ's own operator, which has no uri.
+func (s space) brokerURI() string {
+	binding := s.binding()
+	return cmp.Or(binding["uri"], binding["connection_string"])
+}
 
 // at reaches one node, so as to put a queue there.
 func (s space) at(pod int) application {
 	s.Helper()
-	uri, err := url.Parse(s.binding()["uri"])
+	uri, err := url.Parse(s.brokerURI())
 	s.must(err)
 	uri.Host = find[corev1.Pod](s, "mq-server-"+strconv.Itoa(pod)).Status.PodIP
 	return application{uri: uri.String()}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -12,12 +13,22 @@ import (
 
 // Cluster is the nodes, by their Erlang names.
 type Cluster struct {
-	Members  []string `json:"disk_nodes"`
-	Running  []string `json:"running_nodes"`
+	Members []string `json:"disk_nodes"`
+	// Running is a list, or in 4.1 the names run together as one string.
+	Running  json.RawMessage `json:"running_nodes"`
 	Versions map[string]struct {
 		RabbitMQ string `json:"rabbitmq_version"`
 		Erlang   string `json:"erlang_version"`
 	} `json:"versions"`
+}
+
+// IsRunning takes one of Members.
+func (c Cluster) IsRunning(member string) bool {
+	var list []string
+	if json.Unmarshal(c.Running, &list) == nil {
+		return slices.Contains(list, member)
+	}
+	return member != "" && bytes.Contains(c.Running, []byte(member))
 }
 
 // Cluster returns it as this node sees it.
