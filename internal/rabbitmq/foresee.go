@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -50,6 +49,6 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 
 // approves reports whether the edited cluster asks for the update that is pending.
 func approves(after, before *rabbitmqv1.RabbitmqCluster) bool {
-	pending := conditions(before).Current(conditionPending)
-	return pending != nil && strings.HasSuffix(pending.Message, objects.UpdateAnnotation+"="+after.Annotations[objects.UpdateAnnotation])
+	request := after.Annotations[objects.UpdateAnnotation]
+	return conditions(before).Current(conditionPending) != nil && request != "" && request != before.Annotations[objects.UpdateAnnotation]
 }

@@ -48,7 +48,7 @@ func (p *pass) wantedSet(ctx context.Context, userConfSecret string) (_ *appsv1.
 		return nil, obstacle, nil
 	}
 	last := p.lastRecord(next)
-	p.held = p.set != nil && last.Holds(next, p.Annotations[objects.UpdateAnnotation])
+	p.held = p.set != nil && last.Holds(next)
 	p.notePending(last, next)
 	switch {
 	case p.held:

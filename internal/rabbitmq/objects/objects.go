@@ -36,7 +36,7 @@ const (
 
 // The annotations that others put on a cluster.
 const (
-	// UpdateAnnotation agrees to the pods of the digest that it has.
+	// UpdateAnnotation asks, with any new value, for the pods that this build makes.
 	UpdateAnnotation = "berth.dev/update"
 	// AllowVersionAnnotation lets the nodes go to the version that it has, whatever they run.
 	AllowVersionAnnotation = "berth.dev/allow-version"

@@ -27,7 +27,10 @@ func (b Broker) Record(userConfSecret string) (upgrade.Record, error) {
 	if err != nil {
 		return upgrade.Record{}, err
 	}
-	record := upgrade.Record{Generation: b.Generation, Spec: digestOf(b.podFields()), Pods: digestOf(set.Spec.Template), Image: ImageOf(set.Spec.Template.Spec), Version: b.Version}
+	record := upgrade.Record{
+		Generation: b.Generation, Spec: digestOf(b.podFields()), Request: b.Annotations[UpdateAnnotation],
+		Pods: digestOf(set.Spec.Template), Image: ImageOf(set.Spec.Template.Spec), Version: b.Version,
+	}
 	for _, key := range []string{legacyProbeAnnotation, noTopologyAnnotation} {
 		if value, found := b.Annotations[key]; found {
 			record.Options = append(record.Options, key+"="+value)

@@ -11,6 +11,8 @@ type Record struct {
 	Spec string `json:"spec"`
 	// Options are the owner's choices that shape the pods from outside the spec.
 	Options []string `json:"options,omitempty"`
+	// Request is the value with which the owner last asked for an update. Any new one asks again.
+	Request string `json:"request,omitempty"`
 	// Pods is a digest of the template and the configuration.
 	Pods  string `json:"pods"`
 	Image string `json:"image,omitempty"`
@@ -19,8 +21,8 @@ type Record struct {
 }
 
 // Holds reports whether the pods have to stay as they are, because nobody has asked for the next ones.
-// Approved is the digest of the pods that the owner has agreed to, if any.
-func (r Record) Holds(next Record, approved string) bool {
+func (r Record) Holds(next Record) bool {
 	edited := (r.Generation != next.Generation && r.Spec != next.Spec) || !slices.Equal(r.Options, next.Options)
-	return r.Pods != next.Pods && !edited && approved != next.Pods
+	requested := next.Request != "" && (next.Request != r.Request || next.Request == next.Pods)
+	return r.Pods != next.Pods && !edited && !requested
 }

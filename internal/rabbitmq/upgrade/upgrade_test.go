@@ -8,13 +8,13 @@ import (
 
 func TestOnlyTheOwnerChangesThePods(t *testing.T) {
 	var last Record
-	if err := json.Unmarshal([]byte(`{"generation":4,"spec":"s","options":["o"],"pods":"p","image":"i","version":"4.2.5"}`), &last); err != nil {
+	if err := json.Unmarshal([]byte(`{"generation":4,"spec":"s","options":["o"],"request":"r","pods":"p","image":"i","version":"4.2.5"}`), &last); err != nil {
 		t.Fatal(err)
 	}
 	for name, c := range map[string]struct {
-		generation                   int64
-		spec, option, pods, approved string
-		holds                        bool
+		generation                  int64
+		spec, option, pods, request string
+		holds                       bool
 	}{
 		"nothing is new":                        {4, "s", "o", "p", "", false},
 		"a build with other pods":               {4, "s", "o", "new", "", true},
@@ -22,10 +22,10 @@ func TestOnlyTheOwnerChangesThePods(t *testing.T) {
 		"and an edit of replicas":               {5, "s", "o", "new", "", true},
 		"and an edit of the pods":               {5, "new", "o", "new", "", false},
 		"and another option":                    {4, "s", "new", "new", "", false},
-		"and its approval":                      {4, "s", "o", "new", "new", false},
-		"and an earlier approval":               {4, "s", "o", "new", "p", true},
+		"and a new request":                     {4, "s", "o", "new", "again", false},
+		"and an earlier request":                {4, "s", "o", "new", "r", true},
 	} {
-		if got := last.Holds(Record{Generation: c.generation, Spec: c.spec, Options: []string{c.option}, Pods: c.pods}, c.approved); got != c.holds {
+		if got := last.Holds(Record{Generation: c.generation, Spec: c.spec, Options: []string{c.option}, Pods: c.pods, Request: c.request}); got != c.holds {
 			t.Errorf("%s: holds is %t", name, got)
 		}
 	}
