@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/rabbitmq/node"
@@ -103,7 +104,8 @@ type pass struct {
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	cluster, err := kube.Find[rabbitmqv1.RabbitmqCluster](ctx, r.client, request.Namespace, request.Name)
-	if cluster == nil {
+	// The cache hides one that is being imported, but its children's events still name it.
+	if cluster == nil || (api.IsImporting(cluster) && cluster.DeletionTimestamp == nil) {
 		return kube.Result(0, err)
 	}
 	p := &pass{reconciler: r, annotations: map[string]string{}, again: idlePeriod}

@@ -90,11 +90,7 @@ func TestAdoptRabbitMQ(t *testing.T) {
 			adopt()
 		}
 	})
-	for name := range strings.FieldsSeq(s.kubectl("get", "crd", "-o", "name")) {
-		if strings.HasSuffix(name, ".rabbitmq.com") || strings.HasSuffix(name, ".servicebinding.io") {
-			s.kubectl("label", name, "berth.dev/definition-")
-		}
-	}
+	s.Disown(t, "rabbitmq.com", "servicebinding.io")
 	s.LeaveBehind(t, s.namespace, strings.Replace(harness.FormerBroker, "          env:\n", "          env:\n            - "+withoutAFlag+"\n", 1))
 	s.kubectl("label", "rmq/mq", "rabbitmq.com/pauseReconciliation-")
 	s.kubectl("wait", "statefulset/mq-server", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=5m")
