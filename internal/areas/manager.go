@@ -122,7 +122,7 @@ func (c *Controllers) newManager(ctx context.Context) (manager.Manager, error) {
 	ours := cache.ByObject{Label: selector}
 	mgr, err := manager.New(c.config, manager.Options{
 		Scheme: kube.Scheme,
-		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
+		Cache: cache.Options{DefaultLabelSelector: kube.NotImporting, DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
 			// A cluster has many of these, and only a few are berth's.
 			&corev1.Pod{}: ours, &corev1.ConfigMap{}: ours, &corev1.PersistentVolumeClaim{}: ours, &corev1.ServiceAccount{}: ours, &appsv1.StatefulSet{}: ours,
 		}},

@@ -76,7 +76,7 @@ func New(controlPlane ControlPlane) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), planCommand(), statusCommand(), explainCommand(),
-		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), drainCommand(), undrainCommand(), demoCommand(), simCommand(), versionCommand())
+		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), promoteCommand(), drainCommand(), undrainCommand(), demoCommand(), simCommand(), versionCommand())
 	return root
 }
 

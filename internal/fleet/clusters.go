@@ -143,6 +143,10 @@ func (c *clusters) hear(ctx context.Context, reader client.Reader, cluster *clus
 	if lease != nil && lease.Spec.RenewTime != nil {
 		renewed = lease.Spec.RenewTime.Time
 	}
+	if renewed.IsZero() && cluster.Annotations[api.ImportedAnnotation] != "" {
+		// Its agent still talks to the hub that it was exported from, and its Placements must not leave it meanwhile.
+		return liveness.Verdict{}, nil
+	}
 	now, period := time.Now(), protocol.LeasePeriod(cluster)
 	verdict := c.monitor.Check(cluster.Name, liveness.Sign{Renewed: renewed, Period: period, Revoked: !cluster.Spec.HubAcceptsClient}, now)
 	switch conditions := kube.ConditionsOf(cluster, &cluster.Status.Conditions); {

@@ -34,7 +34,7 @@ func eachTerm(ctx context.Context, reader client.Reader, visit func(objects.Clus
 	for _, cluster := range kube.Pointers(clusters.Items) {
 		c := objects.Cluster{PerconaServerMySQL: cluster}
 		r, err := findRecord(ctx, reader, c)
-		if r.isOf(c) && r.term.Primary != decide.Nobody && !r.term.Stopped && c.DeletionTimestamp == nil {
+		if r.isOf(c) && (r.term.Primary != decide.Nobody || r.term.Standby) && !r.term.Stopped && c.DeletionTimestamp == nil {
 			err = visit(c, r.term)
 		}
 		if err != nil && !errors.Is(err, kube.ErrNotOwned) {
@@ -63,7 +63,7 @@ func Unfinished(ctx context.Context, reader client.Reader) (all []string, _ erro
 		note("the restore ", restore)
 	}
 	err := eachTerm(ctx, reader, func(c objects.Cluster, term decide.Term) error {
-		if term.Closing || term.Restore != nil {
+		if term.Closing && !term.Standby || term.Restore != nil || len(term.Promoting) > 0 {
 			all = append(all, "the change of primary in "+report.Name(c.Namespace, c.Name))
 		}
 		return nil
@@ -75,6 +75,10 @@ func Unfinished(ctx context.Context, reader client.Reader) (all []string, _ erro
 func LeaveOrders(ctx context.Context, writer client.Client) (notes []string, _ error) {
 	err := eachTerm(ctx, writer, func(c objects.Cluster, term decide.Term) error {
 		name := "MySQL " + report.Name(c.Namespace, c.Name)
+		if term.Standby {
+			notes = append(notes, name+" is a standby: until berth is installed again, nothing can promote it, and a member that restarts follows no more.")
+			return nil
+		}
 		if !meta.IsStatusConditionTrue(c.Status.Conditions, api.ConditionReady) || term.Closing || term.Restore != nil {
 			notes = append(notes, name+" is not ready, so a member that restarts stays out until berth is installed again.")
 			return nil
