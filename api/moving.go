@@ -6,8 +6,9 @@ const (
 	// AdoptedLabel is on a CRD that berth took over. It cannot be deleted while it has this.
 	AdoptedLabel = "berth.dev/adopted"
 	// ImportingLabel hides an object from another cluster from the controllers, until all that came with it is in place.
+	// An annotation of this name says what it waits for.
 	ImportingLabel = "berth.dev/importing"
-	// ImportedAnnotation is on a ManagedCluster from another hub. It is not taken for dead before this hub has heard its agent.
+	// ImportedAnnotation is on a ManagedCluster or Placement from another hub. Such a cluster is not taken for dead before this hub has heard its agent.
 	ImportedAnnotation = "berth.dev/imported"
 )
 

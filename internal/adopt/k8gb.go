@@ -42,6 +42,9 @@ func (s *survey) fromK8gb(context.Context) error {
 		if len(taken) > 0 {
 			s.add("Deployment", nameOf(deployment), "give berth its settings "+strings.Join(taken, " "), nil)
 		}
+		if values.DNSService.Type != corev1.ServiceTypeLoadBalancer {
+			s.warn("the Service berth-dns is no LoadBalancer, so resolvers may not reach it. Keep k8gb's CoreDNS until they do, and the parent zone names it")
+		}
 	}
 	return nil
 }

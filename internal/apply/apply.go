@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +18,7 @@ import (
 
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/report"
 )
 
 const (
@@ -41,8 +41,23 @@ type Result struct {
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name"`
-	// Action is created, configured or unchanged.
+	// Action is created, configured, unchanged or skipped.
 	Action string `json:"action"`
+	// Note says why an imported object was skipped, or what it waits for.
+	Note string `json:"note,omitempty"`
+}
+
+func resultOf(object *unstructured.Unstructured, action string) Result {
+	return Result{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), Action: action}
+}
+
+// skipped returns the result of a document that is not to be written.
+func (it *item) skipped() (result Result, isSkipped bool) {
+	if it.arrival != nil {
+		result = resultOf(it.Unstructured, "skipped")
+		result.Note = it.arrival.skipped
+	}
+	return result, result.Note != ""
 }
 
 // item is a document on its way to the server.
@@ -55,15 +70,16 @@ type item struct {
 	storedVersion string
 	// tried is what the dry run has returned. It is nil for a kind that the batch defines.
 	tried *unstructured.Unstructured
-	// exportedUID is the UID that the document had, and storedUID the one that it has once written.
-	exportedUID, storedUID types.UID
-	// heldOwners are references to others in the batch, which wait for their new UIDs.
-	heldOwners []metav1.OwnerReference
+	// storedGeneration is the object's once it is written.
+	storedGeneration int64
+	origin           origin
+	// arrival is set if the document comes from another cluster.
+	arrival *arrival
 }
 
 // Run writes nothing unless every document passes a dry run. If a write fails even so, the results say what was written.
 func Run(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) ([]Result, error) {
-	c, items, err := prepare(ctx, config, documents, namespace)
+	c, kinds, items, err := prepare(ctx, config, documents, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -75,25 +91,25 @@ func Run(ctx context.Context, config *rest.Config, documents []manifest.Document
 		}
 		results = append(results, result)
 	}
-	return results, restoreOwners(ctx, c, items)
+	return finishImports(ctx, c, kinds, items, results)
 }
 
 // prepare checks the documents, and puts them in the order of writing.
-func prepare(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) (client.Client, []*item, error) {
+func prepare(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) (client.Client, *kinds, []*item, error) {
 	c, err := kube.NewClient(config)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	kinds, err := readKinds(config, documents)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	items, faults := resolve(kinds, documents, namespace)
 	if err := errors.Join(faults, check(ctx, c, items)); err != nil {
-		return nil, nil, fmt.Errorf("%w\nNothing was changed", err)
+		return nil, nil, nil, fmt.Errorf("%w\nNothing was changed", err)
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.wave(), b.wave()) })
-	return c, items, nil
+	return c, kinds, items, nil
 }
 
 // wave puts first what others live in or choose from, and what a controller would otherwise make anew.
@@ -101,7 +117,7 @@ func (it *item) wave() int {
 	switch {
 	case it.is(namespaceKind) || it.is(definitionKind):
 		return 0
-	case it.GetNamespace() == "" || it.is(secretKind) || len(it.heldOwners) > 0:
+	case it.GetNamespace() == "" || it.is(secretKind) || it.GetLabels()[awaitedOwners] != "":
 		return 1
 	}
 	return 2
@@ -132,7 +148,12 @@ func check(ctx context.Context, c client.Client, items []*item) error {
 }
 
 func (it *item) check(ctx context.Context, c client.Client, inNewNamespace bool) error {
-	switch {
+	if err := it.considerImport(ctx, c); err != nil {
+		return err
+	}
+	switch _, isSkipped := it.skipped(); {
+	case isSkipped:
+		return nil
 	case it.newKind != nil:
 		return it.newKind.validate(ctx, it.DeepCopy())
 	case inNewNamespace:
@@ -145,11 +166,18 @@ func (it *item) check(ctx context.Context, c client.Client, inNewNamespace bool)
 	if err := keepTaints(ctx, c, it.Unstructured); err != nil {
 		return err
 	}
-	stored, err := send(ctx, c, it.Unstructured, client.DryRunAll)
+	stored, err := it.send(ctx, client.NewDryRunClient(c))
 	if err == nil {
 		it.storedVersion, it.tried = stored.GetResourceVersion(), stored
 	}
 	return err
+}
+
+func (it *item) send(ctx context.Context, c client.Client) (*unstructured.Unstructured, error) {
+	if it.arrival != nil {
+		return it.sendImport(ctx, c)
+	}
+	return send(ctx, c, it.Unstructured)
 }
 
 func send(ctx context.Context, c client.Client, object *unstructured.Unstructured, options ...client.PatchOption) (*unstructured.Unstructured, error) {
@@ -163,17 +191,20 @@ func send(ctx context.Context, c client.Client, object *unstructured.Unstructure
 }
 
 func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
+	if result, isSkipped := it.skipped(); isSkipped {
+		return result, nil
+	}
 	if it.newKind != nil {
 		if err := awaitKind(ctx, c, it.GroupVersionKind()); err != nil {
 			return Result{}, err
 		}
 	}
-	stored, err := send(ctx, c, it.Unstructured)
+	stored, err := it.send(ctx, c)
 	if err != nil {
 		return Result{}, err
 	}
-	it.storedUID = stored.GetUID()
-	result := Result{it.GetAPIVersion(), it.GetKind(), it.GetNamespace(), it.GetName(), "configured"}
+	it.storedGeneration = stored.GetGeneration()
+	result := resultOf(it.Unstructured, "configured")
 	switch it.storedVersion {
 	case "":
 		result.Action = "created"
@@ -189,5 +220,5 @@ func (r Result) String() string {
 	if group, _, found := strings.Cut(r.APIVersion, "/"); found {
 		resource += "." + group
 	}
-	return resource + "/" + r.Name + " " + r.Action
+	return strings.TrimSuffix(resource+"/"+r.Name+" "+r.Action+": "+report.Plain(r.Note), ": ")
 }

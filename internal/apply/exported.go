@@ -2,58 +2,149 @@ package apply
 
 import (
 	"context"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"berth.dev/berth/api"
+	"berth.dev/berth/api/crds"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/kube"
 )
 
-var serverKind = schema.GroupKind{Group: metalv1.GroupVersion.Group, Kind: "Server"}
+var (
+	serverKind  = metalv1.GroupVersion.WithKind("Server").GroupKind()
+	claimKind   = metalv1.GroupVersion.WithKind("ServerClaim").GroupKind()
+	clusterKind = schema.GroupKind{Group: clusterv1.GroupName, Kind: "ManagedCluster"}
+)
 
-// forgetOrigin drops what belongs to the server that an exported object came from.
-// An old UID would make an owner, or the claim on a Server, seem to be gone.
-func (it *item) forgetOrigin(exported map[types.UID]bool) {
-	it.exportedUID = it.GetUID()
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+// origin is what a document said of the server that it was exported from.
+type origin struct {
+	uid        types.UID
+	generation int64
+	deleted    bool
+	// claimUID is that in a Server's reference, and keptClaimUID is set if the export has a later claim of that name.
+	claimUID, keptClaimUID types.UID
+}
+
+// forgetOrigin takes out what no other server can use. An old UID would make the claim on a Server seem to be gone.
+func (it *item) forgetOrigin() {
+	it.origin = origin{uid: it.GetUID(), generation: it.GetGeneration(), deleted: it.GetDeletionTimestamp() != nil}
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds"} {
 		unstructured.RemoveNestedField(it.Object, "metadata", field)
 	}
 	if it.is(serverKind) {
+		it.origin.claimUID = types.UID(it.text("spec", "serverClaimRef", "uid"))
 		unstructured.RemoveNestedField(it.Object, "spec", "serverClaimRef", "uid")
-	}
-	var others []metav1.OwnerReference
-	for _, owner := range it.GetOwnerReferences() {
-		if exported[owner.UID] {
-			it.heldOwners = append(it.heldOwners, owner)
-		} else {
-			others = append(others, owner)
-		}
-	}
-	if len(it.heldOwners) > 0 {
-		it.SetOwnerReferences(others)
 	}
 }
 
-// restoreOwners runs once every owner has been written, and so has its new UID.
-func restoreOwners(ctx context.Context, c client.Client, items []*item) error {
-	renewed := map[types.UID]types.UID{}
+func (it *item) text(fields ...string) string {
+	text, _, _ := unstructured.NestedString(it.Object, fields...)
+	return text
+}
+
+// noteFormerClaims keeps a claim from inheriting the server that its namesake has yet to give back.
+func noteFormerClaims(items map[identity]*item) {
 	for _, it := range items {
-		renewed[it.exportedUID] = it.storedUID
-	}
-	for _, it := range items {
-		if len(it.heldOwners) == 0 {
+		if it.origin.claimUID == "" {
 			continue
 		}
-		for _, owner := range it.heldOwners {
-			owner.UID = renewed[owner.UID]
-			it.SetOwnerReferences(append(it.GetOwnerReferences(), owner))
-		}
-		if _, err := send(ctx, c, it.Unstructured); err != nil {
-			return it.explain(err)
+		claim := items[identity{claimKind, client.ObjectKey{Namespace: it.text("spec", "serverClaimRef", "namespace"), Name: it.text("spec", "serverClaimRef", "name")}}]
+		if claim != nil && claim.origin.uid != "" && (claim.origin.deleted || claim.origin.uid != it.origin.claimUID) {
+			it.origin.keptClaimUID = it.origin.claimUID
 		}
 	}
-	return nil
+}
+
+// isForeign reports whether the document is of an object of another cluster. Stored has its name in this one, or is nil.
+func (it *item) isForeign(ctx context.Context, c client.Client, stored *metav1.PartialObjectMetadata) (bool, error) {
+	if it.origin.uid != "" {
+		return stored == nil || stored.UID != it.origin.uid, nil
+	}
+	// Some tools that tidy an export remove its UIDs, but not those of its owners.
+	for _, reference := range it.GetOwnerReferences() {
+		if owner, err := findOwner(ctx, c, it.GetNamespace(), reference); owner == nil || owner.UID != reference.UID {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// remade lists, by the kind of their controller, the objects that it makes again, and that would bring UIDs and addresses along.
+var remade = map[string][]string{
+	"RabbitmqCluster": {"StatefulSet", "Service"}, "PerconaServerMySQL": {"StatefulSet", "Deployment", "Service"},
+	"StatefulSet": {"Pod", "ControllerRevision"}, "Deployment": {"ReplicaSet"}, "ReplicaSet": {"Pod"}, "Service": {"EndpointSlice"},
+}
+
+// whySkip is empty for a document that is to be imported.
+func (it *item) whySkip() string {
+	if it.origin.deleted {
+		return "it was being deleted"
+	}
+	if it.GetKind() == "ConfigMap" && it.GetName() == "kube-root-ca.crt" || it.is(secretKind) && it.text("type") == string(corev1.SecretTypeServiceAccountToken) {
+		return "it is of use only in its own cluster"
+	}
+	if owner := metav1.GetControllerOf(it); owner != nil && slices.Contains(remade[owner.Kind], it.GetKind()) {
+		return "the " + owner.Kind + " " + owner.Name + " makes it again"
+	}
+	return ""
+}
+
+func isServed(group string) bool {
+	return slices.ContainsFunc(crds.Resources(), func(resource schema.GroupResource) bool { return resource.Group == group })
+}
+
+// makePortable removes what would do harm in another cluster.
+func (it *item) makePortable() {
+	for _, finalizers := range api.RetiredFinalizers {
+		for _, finalizer := range finalizers {
+			controllerutil.RemoveFinalizer(it, finalizer)
+		}
+	}
+	switch kind := it.GroupVersionKind().GroupKind(); {
+	case kind.Group == metalv1.GroupVersion.Group:
+		it.makeMetalPortable()
+	case kind == clusterKind && !api.IsInventoryOnly(it):
+		it.annotate(api.ImportedAnnotation, "true")
+	case kind == placementKind:
+		it.annotate(api.ImportedAnnotation, "true")
+	case kind.Group == perconav1.GroupVersion.Group && kind.Kind != "PerconaServerMySQL" && it.origin.uid != "":
+		// A backup or restore runs only under the UID in this annotation.
+		it.SetAnnotations(kube.Merged(map[string]string{"berth.dev/run-as": string(it.origin.uid)}, it.GetAnnotations()))
+	case kind == schema.GroupKind{Kind: "PersistentVolume"}:
+		// A volume whose claim seems to be gone is reclaimed.
+		unstructured.RemoveNestedField(it.Object, "spec", "claimRef", "uid")
+		unstructured.RemoveNestedField(it.Object, "spec", "claimRef", "resourceVersion")
+	case kind == schema.GroupKind{Kind: "PersistentVolumeClaim"}:
+		// With this, a claim that its volume does not name by UID counts as lost.
+		unstructured.RemoveNestedField(it.Object, "metadata", "annotations", "pv.kubernetes.io/bind-completed")
+	case kind == schema.GroupKind{Kind: "Service"} && it.text("spec", "clusterIP") != corev1.ClusterIPNone:
+		unstructured.RemoveNestedField(it.Object, "spec", "clusterIP")
+		unstructured.RemoveNestedField(it.Object, "spec", "clusterIPs")
+	}
+}
+
+func (it *item) makeMetalPortable() {
+	// The other cluster may have carried it out since, and an import is to reset no host.
+	if metalv1.OperationOf(it) != metalv1.OperationIgnore {
+		unstructured.RemoveNestedField(it.Object, "metadata", "annotations", metalv1.OperationAnnotation)
+	}
+	// It names a resource version of the other cluster.
+	unstructured.RemoveNestedField(it.Object, "metadata", "annotations", "berth.dev/reserving")
+	if it.is(serverKind) {
+		it.SetOwnerReferences(slices.DeleteFunc(it.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Kind == "BMC" }))
+	}
+}
+
+func (it *item) annotate(key, value string) {
+	it.SetAnnotations(kube.Merged(it.GetAnnotations(), map[string]string{key: value}))
 }

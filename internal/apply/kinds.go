@@ -30,6 +30,8 @@ type kinds struct {
 	// served says whether each of the server's kinds is namespaced.
 	served  map[schema.GroupVersionKind]bool
 	defined map[schema.GroupVersionKind]*definedKind
+	// listable has one version of each kind that can be listed and edited.
+	listable map[schema.GroupKind]schema.GroupVersionKind
 }
 
 // definedKind is a kind that a CRD in the batch defines. The server cannot check its objects yet.
@@ -47,11 +49,17 @@ func readKinds(config *rest.Config, documents []manifest.Document) (*kinds, erro
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return nil, err
 	}
-	k := &kinds{served: map[schema.GroupVersionKind]bool{}, defined: map[schema.GroupVersionKind]*definedKind{}}
+	k := &kinds{served: map[schema.GroupVersionKind]bool{}, defined: map[schema.GroupVersionKind]*definedKind{}, listable: map[schema.GroupKind]schema.GroupVersionKind{}}
 	for _, list := range lists {
 		for _, resource := range list.APIResources {
-			if !strings.Contains(resource.Name, "/") {
-				k.served[schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind)] = resource.Namespaced
+			if strings.Contains(resource.Name, "/") {
+				continue
+			}
+			kind := schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind)
+			k.served[kind] = resource.Namespaced
+			// A group's preferred version comes first.
+			if _, known := k.listable[kind.GroupKind()]; !known && slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "patch") {
+				k.listable[kind.GroupKind()] = kind
 			}
 		}
 	}

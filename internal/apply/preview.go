@@ -13,12 +13,19 @@ import (
 
 // Preview writes nothing. It returns what Run would, and the objects that would change, as the server would store them.
 func Preview(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) (results []Result, changed []*unstructured.Unstructured, _ error) {
-	c, items, err := prepare(ctx, config, documents, namespace)
+	c, _, items, err := prepare(ctx, config, documents, namespace)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, it := range items {
-		result := Result{it.GetAPIVersion(), it.GetKind(), it.GetNamespace(), it.GetName(), "created"}
+		if result, isSkipped := it.skipped(); isSkipped {
+			results = append(results, result)
+			continue
+		}
+		if it.arrival != nil && it.arrival.hidden && it.arrival.status != nil && it.tried != nil {
+			it.tried.Object["status"] = it.statusFor(it.tried.GetGeneration())
+		}
+		result := resultOf(it.Unstructured, "created")
 		if it.storedVersion != "" {
 			stored := &unstructured.Unstructured{}
 			stored.SetGroupVersionKind(it.GroupVersionKind())

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/kube"
@@ -27,23 +26,23 @@ type identity struct {
 	key  client.ObjectKey
 }
 
+func identityOf(object *unstructured.Unstructured) identity {
+	return identity{object.GroupVersionKind().GroupKind(), client.ObjectKeyFromObject(object)}
+}
+
 // resolve gives each document its kind and namespace, and drops exact repeats.
 func resolve(kinds *kinds, documents []manifest.Document, namespace Namespace) ([]*item, error) {
 	var items []*item
 	var faults []error
 	seen := map[identity]*item{}
-	exported := map[types.UID]bool{}
-	for _, document := range documents {
-		exported[document.GetUID()] = document.GetUID() != ""
-	}
 	for _, document := range documents {
 		it := &item{Document: document}
-		it.forgetOrigin(exported)
+		it.forgetOrigin()
 		if err := it.resolve(kinds, namespace); err != nil {
 			faults = append(faults, err)
 			continue
 		}
-		id := identity{it.GroupVersionKind().GroupKind(), client.ObjectKeyFromObject(it)}
+		id := identityOf(it.Unstructured)
 		switch first := seen[id]; {
 		case first == nil:
 			seen[id], items = it, append(items, it)
@@ -51,6 +50,7 @@ func resolve(kinds *kinds, documents []manifest.Document, namespace Namespace) (
 			faults = append(faults, it.Errorf("%s describes the same object differently: keep one of them", first.Place))
 		}
 	}
+	noteFormerClaims(seen)
 	return items, errors.Join(faults...)
 }
 

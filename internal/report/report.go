@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/kube"
 )
 
@@ -62,6 +63,10 @@ func (r Ref) Compare(other Ref) int {
 
 // Add appends an object, with a value for each of the table's facts.
 func (t *Table) Add(object metav1.Object, outcome kube.Outcome, facts ...string) *Row {
+	if api.IsImporting(object) {
+		// No controller sees it, and its status is the other cluster's.
+		outcome = kube.Waiting("Importing", "%s", cmp.Or(object.GetAnnotations()[api.ImportingLabel], "its import is not finished: if that was cut short, apply the same files again"))
+	}
 	t.Rows = append(t.Rows, Row{Outcome: outcome, Namespace: object.GetNamespace(), Name: object.GetName(), Facts: facts})
 	return &t.Rows[len(t.Rows)-1]
 }

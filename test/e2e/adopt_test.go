@@ -1,0 +1,162 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+
+	"berth.dev/berth/api"
+	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/test/harness"
+)
+
+// withoutBerth gives a test the cluster as an upstream operator's user has it, and puts berth back afterwards.
+func withoutBerth(t *testing.T, groups ...string) space {
+	t.Helper()
+	s := inCluster(t)
+	s.namespace = strings.ToLower(strings.TrimPrefix(t.Name(), "Test"))
+	s.berth("uninstall", "--keep-delegation")
+	s.Disown(t, groups...)
+	s.kubectl("create", "namespace", s.namespace)
+	t.Cleanup(func() {
+		s.kubectl("delete", "deployments", "--all", "--cascade=foreground")
+		s.berth("install", "--adopt", "--controllers=all", "--values", write(t, t.TempDir(), "values.yaml", "env: []"), "--")
+		s.kubectl("delete", "namespace", s.namespace, "--timeout", podPatience.String())
+		s.kubectl("label", "crds", "--all", api.AdoptedLabel+"-")
+	})
+	return s
+}
+
+// standIn is the Deployment of an operator. Its pod runs, and does nothing.
+func standIn(name, env string) string {
+	return strings.Replace(harness.OperatorYAML(name, "localhost/berth:dev", 1, env), "name: manager,", "name: manager, args: [sim, bmc],", 1)
+}
+
+// definitionsYAML has berth's CRDs whose files match, as another project would ship them.
+func definitionsYAML(t *testing.T, patterns ...string) (text string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		files, err := filepath.Glob(inRoot("api/crds/" + pattern))
+		harness.Must(t, err)
+		for _, file := range files {
+			content, err := os.ReadFile(file)
+			harness.Must(t, err)
+			text += "\n---\n" + strings.Replace(string(content), api.DefinitionLabel+":", "example.com/shipped:", 1)
+		}
+	}
+	return text
+}
+
+// stopOperator checks that adopting is refused until the Deployment's pods have gone.
+func (s space) stopOperator(deployment, controllers string) {
+	s.Helper()
+	s.kubectl("rollout", "status", "deployment", deployment, "--timeout=2m")
+	refused := harness.MustStart(s, harness.Berth(), "install", "--adopt", "--controllers", controllers, "--kubeconfig", s.Kubeconfig())
+	s.must(equal("status", refused.Wait(), 1), contains(refused.Stderr.String(), "is still running", "kubectl scale deployment "+deployment))
+	s.kubectl("scale", "deployment", deployment, "--replicas=0")
+	s.eventually(func() error { return equal("pods", s.runs(), nil) })
+}
+
+// serveToPods moves a rack's BMC from loopback to the node's address.
+func (s space) serveToPods(rack harness.Rack) {
+	s.Helper()
+	listener, err := net.Listen("tcp", nodeAddress+":0")
+	s.must(err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: rack.BMC}}
+	server.Start()
+	s.Cleanup(server.Close)
+	// The address cannot be edited, and the Servers must outlive their owner.
+	s.kubectl("delete", "bmc", rack.Object.Name, "--cascade=orphan")
+	bmc := rack.Object.DeepCopy()
+	bmc.Spec.Access.IP, bmc.Spec.Protocol = nodeAddress, metalv1.Protocol{Name: "Redfish", Scheme: "http", Port: int32(listener.Addr().(*net.TCPAddr).Port)}
+	s.must(s.Client.Create(s.Context(), bmc))
+}
+
+func TestAdoptServersAndPlacementsFromAHelmRelease(t *testing.T) {
+	s := withoutBerth(t, metalv1.GroupVersion.Group, clusterv1beta1.GroupName)
+	rack := s.UpstreamRack(t, s.namespace)
+	s.serveToPods(rack)
+	s.UpstreamPlacement(t, s.namespace)
+
+	chart := t.TempDir()
+	s.must(os.Mkdir(filepath.Join(chart, "templates"), 0o700))
+	write(t, chart, "Chart.yaml", "{apiVersion: v2, name: old, version: 1.0.0}")
+	write(t, chart, "templates/all.yaml", standIn("metal-operator-controller-manager", "")+"\n---\n"+
+		harness.WebhooksYAML("old", harness.WebhookYAML("vserver.kb.io", "old", metalv1.GroupVersion.Group))+definitionsYAML(t, "metal.*"))
+	helm := func(args ...string) string {
+		return harness.MustRun(t, append([]string{"helm", "-n", s.namespace}, args...)...)
+	}
+	helm("install", "old", chart, "--take-ownership", "--force-conflicts")
+	s.stopOperator("metal-operator-controller-manager", "metal,placement")
+
+	s.must(contains(s.berth("install", "--adopt", "--controllers=metal,placement"), "take 7 CRDs out of the Helm release old", "delete it, with the webhooks vserver.kb.io"))
+	s.must(equal("Helm lists CRDs", strings.Contains(helm("get", "manifest", "old"), "CustomResourceDefinition"), false))
+	helm("uninstall", "old", "--wait")
+
+	s.eventually(func() error {
+		claim, placement := find[metalv1.ServerClaim](s, "web"), find[clusterv1beta1.Placement](s, "web")
+		errs := []error{
+			equal("the claim", kube.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), kube.Ready("Bound", "holds server %s", rack.Servers[0])),
+			equal("the Placement is seen", meta.IsStatusConditionFalse(placement.Status.Conditions, clusterv1beta1.PlacementConditionMisconfigured), true),
+		}
+		for _, name := range rack.Servers {
+			errs = append(errs, equal(name+" is seen", len(find[metalv1.Server](s, name).Status.Conditions) > 0, true))
+		}
+		return errors.Join(errs...)
+	})
+	s.must(rack.Untouched(), equal("decisions", s.kubectl("get", "placementdecisions", "-o", "jsonpath={..clusterName}"), s.namespace+"-c "+s.namespace+"-d"))
+	s.checkPermissions()
+	s.kubectl("delete", "servers", "-l", "rack="+s.namespace, "--timeout=1m")
+	s.kubectl("delete", "bmc/"+rack.Object.Name, "bmcsecret/"+s.namespace, "managedclusterset/"+s.namespace, "--timeout=1m")
+	s.kubectl("patch", "managedcluster", s.namespace+"-a", s.namespace+"-b", s.namespace+"-c", s.namespace+"-d", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	s.kubectl("delete", "managedclusters", "-l", "cluster.open-cluster-management.io/clusterset="+s.namespace, "--timeout=1m")
+}
+
+func TestAdoptGslbsAndOutliveTheOldManifests(t *testing.T) {
+	s := withoutBerth(t, k8gbv1.GroupVersion.Group)
+	manifests := write(t, t.TempDir(), "k8gb.yaml",
+		standIn("k8gb", `{name: CLUSTER_GEO_TAG, value: eu}, {name: DNS_ZONES, value: "test:adopted.test:30"}`)+definitionsYAML(t, "k8gb.io_*"))
+	s.kubectl("apply", "--server-side", "--force-conflicts", "-f", manifests)
+	const host, answer = "shop.adopted.test", "192.0.2.1"
+	s.apply("%s\n---\n%s", harness.BackendYAML("shop", true), harness.Gslb{Name: "shop", Host: host, Addresses: answer, Strategy: "type: failover, primaryGeoTag: eu"}.YAML())
+	s.kubectl("patch", "gslb.k8gb.io", "shop", "--type=merge", "-p", `{"metadata":{"finalizers":["k8gb.absa.oss/finalizer"]}}`)
+	s.apply(`
+apiVersion: externaldns.k8s.io/v1alpha1
+kind: DNSEndpoint
+metadata:
+  name: shop
+  labels: {k8gb.absa.oss/dnstype: local}
+  ownerReferences: [{apiVersion: k8gb.io/v1beta1, kind: Gslb, name: shop, uid: %s, controller: true}]
+spec: {endpoints: [{dnsName: %s, recordType: A, recordTTL: 30, targets: [%s]}]}`, find[k8gbv1.Gslb](s, "shop").UID, host, answer)
+	records := find[externaldnsv1.DNSEndpoint](s, "shop")
+	s.stopOperator("k8gb", "gslb")
+
+	s.must(contains(s.berth("install", "--adopt", "--controllers=gslb"), "give berth its settings CLUSTER_GEO_TAG=eu"))
+	server := find[corev1.Service](inCluster(t), "berth-dns").Spec.ClusterIP + ":53"
+	harness.AwaitAnswer(t, server, host, dns.TypeA, answer)
+	s.eventually(func() error { return equal("site", find[k8gbv1.Gslb](s, "shop").Status.GeoTag, "eu") })
+
+	removal := harness.MustStart(t, "kubectl", "--kubeconfig", s.Kubeconfig(), "delete", "-n", s.namespace, "-f", manifests)
+	s.must(equal("status", removal.Wait(), 1), contains(removal.Stdout.String(), `"k8gb" deleted`), contains(removal.Stderr.String(), "berth has adopted this CRD"))
+	kept := find[externaldnsv1.DNSEndpoint](s, "shop")
+	s.must(equal("answer", harness.Lookup(server, host, dns.TypeA), answer), equal("the DNSEndpoint", kept.UID, records.UID), contains(fmt.Sprint(kept.Spec), answer),
+		equal("finalizers", find[k8gbv1.Gslb](s, "shop").Finalizers, nil))
+	s.checkPermissions()
+	s.kubectl("delete", "zonedelegation", "adopted-test", "--ignore-not-found", "--timeout=1m")
+}

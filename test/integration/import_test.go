@@ -1,0 +1,237 @@
+package integration
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/api"
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/test/harness"
+)
+
+const (
+	rackKinds      = "bmcsecrets,bmcs,servers,serverclaims,serverbootconfigurations"
+	placementKinds = "managedclusters,managedclustersets,managedclustersetbindings,placements,placementdecisions"
+)
+
+// move is an import from a hub with no controllers into one with all, in namespaces of one name.
+type move struct {
+	*fixture
+
+	from *fixture
+}
+
+func TestImport(t *testing.T) {
+	target := harness.MustUp(t, t.TempDir())
+	for name, part := range map[string]func(move){
+		"in any order":             importInAnyOrder,
+		"a kind at a time":         importAKindAtATime,
+		"cut short":                importCutShort,
+		"holds a release":          importHoldsARelease,
+		"leaves the old one's own": importLeavesWhatIsTheOldClusters,
+	} {
+		t.Run(name, func(t *testing.T) {
+			from := setUp(t, bareHub)
+			to := &fixture{T: t, hub: target, id: from.id}
+			to.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: to.id}})
+			t.Cleanup(func() {
+				for _, f := range []*fixture{from, to} {
+					f.removeLater(rackKinds + "," + placementKinds)
+				}
+				to.tearDown()
+			})
+			part(move{to, from})
+		})
+	}
+}
+
+// removeLater has tearDown remove the test's objects of those kinds, whoever made them.
+func (f *fixture) removeLater(kinds string) {
+	for _, object := range f.export(kinds) {
+		f.created = append(f.created, object)
+	}
+}
+
+// export returns the test's own objects of those kinds, as kubectl prints them.
+func (f *fixture) export(kinds string) (objects []*unstructured.Unstructured) {
+	f.Helper()
+	documents, err := manifest.Parse("export", []byte(f.kubectl("get", kinds, "-o", "yaml")))
+	f.must(err)
+	for _, document := range documents {
+		if document.GetNamespace() == f.id || strings.HasPrefix(document.GetName(), f.id) {
+			objects = append(objects, document.Unstructured)
+		}
+	}
+	return objects
+}
+
+func (m move) fileOf(objects []*unstructured.Unstructured) string {
+	m.Helper()
+	list := unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "List"}}
+	for _, object := range objects {
+		list.Items = append(list.Items, *object)
+	}
+	content, err := list.MarshalJSON()
+	m.must(err)
+	return writeFile(m.T, "export.json", string(content))
+}
+
+func (m move) bring(objects []*unstructured.Unstructured) string {
+	m.Helper()
+	applied := m.berth("apply", "-f", m.fileOf(objects))
+	m.must(equal("status after "+applied.stderr, applied.status, 0))
+	return applied.stdout
+}
+
+// site makes a rack and a Placement in the old cluster. The check fails unless they have arrived, and never once differed.
+func (m move) site() (check func()) {
+	m.Helper()
+	rack := m.from.hub.UpstreamRack(m, m.id)
+	m.from.hub.UpstreamPlacement(m, m.id)
+	var list clusterv1beta1.PlacementDecisionList
+	m.must(m.hub.Client.List(m.Context(), &list, client.InNamespace(m.id)))
+	decisions := m.hub.Watch(m, &list, client.InNamespace(m.id))
+	// It would take any host that passed for free, and only the last is.
+	m.claim("rival", "serverRef: {name: $ID-0-system-2}")
+	return func() {
+		m.Helper()
+		m.awaitRack(rack)
+		m.awaitUpstreamPlacement()
+		m.awaitWaiting("rival", "ServerNotFree", "")
+		claim, placement := find[metalv1.ServerClaim](m.fixture, "web"), find[clusterv1beta1.Placement](m.fixture, "web")
+		m.must(equal("the claim controls its configuration", metav1.IsControlledBy(find[metalv1.ServerBootConfiguration](m.fixture, "web"), claim), true),
+			equal("the Placement controls its decision", metav1.IsControlledBy(m.decisions("web")[0], placement), true),
+			equal("the probe's owner", find[metalv1.ServerBootConfiguration](m.fixture, "probe").OwnerReferences[0].UID, find[metalv1.Server](m.fixture, rack.Servers[1]).UID),
+			equal("marks", strings.Contains(fmt.Sprint(m.export(rackKinds+","+placementKinds)), api.ImportingLabel), false))
+		last := m.decisions("web")[0].ResourceVersion
+		for event := range decisions.ResultChan() {
+			decision := event.Object.(*clusterv1beta1.PlacementDecision)
+			if listed := fmt.Sprint(decision.Status.Decisions); !api.IsImporting(decision) {
+				m.must(contains(listed, m.id+"-c", m.id+"-d"))
+			}
+			if decision.ResourceVersion == last {
+				break
+			}
+		}
+		decisions.Stop()
+	}
+}
+
+func importInAnyOrder(m move) {
+	check := m.site()
+	m.from.kubectl("annotate", "server", m.id+"-"+firstSystem, metalv1.OperationAnnotation+"="+string(metalv1.OperationPowerCycle))
+	m.from.kubectl("annotate", "managedcluster", m.id+"-c", api.AgentAnnotation+"=berth-1234")
+	m.from.kubectl("patch", "managedcluster", m.id+"-c", "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":1}}`)
+	objects := m.from.export(rackKinds + "," + placementKinds)
+	rand.New(rand.NewPCG(1, 2)).Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
+	m.must(equal("status of a plan", m.berth("plan", "-f", m.fileOf(objects)).status, 0))
+	m.bring(objects)
+	check()
+
+	// A manifest from before the export names neither the claim nor the agent, and must take neither away.
+	server := find[metalv1.Server](m.fixture, "$ID-"+firstSystem)
+	m.berthApply(fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: %s}, spec: {systemUUID: %s}}
+---
+{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-c}, spec: {hubAcceptsClient: true, leaseDurationSeconds: 1}}`, server.Name, server.Spec.SystemUUID)).succeeded(m)
+	m.bring(objects)
+	m.must(equal("the claim", find[metalv1.Server](m.fixture, server.Name).Spec.ServerClaimRef, server.Spec.ServerClaimRef))
+
+	// This one has been silent for less time than the imported one when it is taken for dead.
+	m.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-silent}, spec: {hubAcceptsClient: true, leaseDurationSeconds: 1},
+  status: {conditions: [{type: ManagedClusterConditionAvailable, status: "True", reason: Up, message: "", lastTransitionTime: "2026-01-02T03:04:05Z"}]}}`)
+	isAvailable := func(c *clusterv1.ManagedCluster) bool {
+		return meta.IsStatusConditionTrue(c.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
+	}
+	await(m.fixture, "$ID-silent", func(c *clusterv1.ManagedCluster) error { return equal("available", isAvailable(c), false) })
+	imported := find[clusterv1.ManagedCluster](m.fixture, "$ID-c")
+	m.must(equal("available", isAvailable(imported), true), equal("agent", imported.Annotations[api.AgentAnnotation], "berth-1234"))
+}
+
+func importAKindAtATime(m move) {
+	check := m.site()
+	for _, step := range []struct{ kinds, says string }{
+		{"placements,bmcs,bmcsecrets", "it would lose its clusters until the PlacementDecision web-decision-1 is imported"},
+		{"placementdecisions,serverbootconfigurations", "it has no owner until ServerClaim web is imported"},
+		{"managedclusters,serverclaims", "serverbootconfiguration.metal.ironcore.dev/web configured"},
+		{"managedclustersetbindings,servers", "bmc.metal.ironcore.dev/" + m.id + "-0 configured"},
+	} {
+		m.must(contains(m.bring(m.from.export(step.kinds)), step.says))
+	}
+	m.must(contains(m.berth("status", "-n", m.id).stdout, "until its ManagedClusterSet, with the binding, is imported"))
+	m.bring(m.from.export("managedclustersets"))
+	check()
+}
+
+// importCutShort kills each run a little later than the one before.
+func importCutShort(m move) {
+	check, file := m.site(), m.fileOf(m.from.export(rackKinds+","+placementKinds))
+	for _, reached := range []func() bool{
+		func() bool { return find[metalv1.Server](m.fixture, "$ID-"+firstSystem) != nil },
+		func() bool { return find[metalv1.Server](m.fixture, "$ID-"+firstSystem).Status.State != "" },
+		func() bool { return !api.IsImporting(find[metalv1.Server](m.fixture, "$ID-"+firstSystem)) },
+	} {
+		run := harness.MustStart(m, harness.Berth(), "apply", "--kubeconfig", m.hub.Kubeconfig(), "-f", file)
+		for !reached() && !run.Ended() {
+			m.must(m.Context().Err())
+		}
+		run.Stop(syscall.SIGKILL)
+	}
+	m.must(equal("status", m.berth("apply", "-f", file).status, 0))
+	check()
+}
+
+func importHoldsARelease(m move) {
+	rack := m.from.hub.UpstreamRack(m, m.id)
+	// The claim has been made again, and the server has yet to be taken from the first.
+	edit(m.from, rack.Servers[0], func(s *metalv1.Server) { s.Spec.ServerClaimRef.UID = "the-first" })
+	edit(m.from, rack.Servers[3], func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
+	output := m.bring(m.from.export(rackKinds))
+	m.awaitServerReason("0-system-4", "Ready=True/Available")
+	m.awaitWaiting("web", "ServerNotFree", "")
+	m.must(rack.Untouched(), equal("held servers in "+output, strings.Count(output, "it was being released"), 2))
+
+	m.kubectl("annotate", "server", rack.Servers[3], metalv1.OperationAnnotation+"-")
+	m.awaitServer("0-system-3", metalv1.ServerAvailable)
+	m.must(equal("power", rack.State().Machines[3].Power, "Off"))
+}
+
+func importLeavesWhatIsTheOldClusters(m move) {
+	m.from.broker("")
+	owner := m.from.created[len(m.from.created)-1]
+	owned := fmt.Sprintf("ownerReferences: [{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, name: mq, uid: %s, controller: true}]", owner.GetUID())
+	m.from.apply(`{apiVersion: v1, kind: Service, metadata: {name: mq, %s}, spec: {ports: [{port: 1}]}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: notes, %[1]s}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: leaving, finalizers: [example.com/slow]}}
+---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: $ID}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}, claimRef: {namespace: $ID, name: data, uid: old}}}
+---
+{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r}, spec: {clusterName: db, backupName: b}}`, owned)
+	remove[corev1.ConfigMap](m.from, "leaving")
+	output := m.bring(m.from.export("services,configmaps,persistentvolumes,ps-restore"))
+	m.must(contains(output, "service/mq skipped: the RabbitmqCluster mq makes it again", "configmap/leaving skipped", "configmap/notes created: it has no owner until RabbitmqCluster mq is imported"),
+		equal("the volume's claim", *find[corev1.PersistentVolume](m.fixture, m.id).Spec.ClaimRef, corev1.ObjectReference{Namespace: m.id, Name: "data"}),
+		equal("owners", find[corev1.ConfigMap](m.fixture, "notes").OwnerReferences, nil))
+	await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
+		return hasCondition(r, r.Status.Conditions, "Ready=False/AlreadyRun")
+	})
+	m.bring(m.from.export("rabbitmqclusters"))
+	notes := find[corev1.ConfigMap](m.fixture, "notes")
+	m.must(equal("owner", notes.OwnerReferences[0].UID, m.awaitBroker("PodsNotRun").UID), equal("marks", slices.Collect(maps.Keys(notes.Labels)), nil))
+}
