@@ -189,6 +189,19 @@ func adoptionMigratesStoredVersions(f *fixture) {
 		applied := f.command(harness.Berth(), binding(former, "old"), "apply", "-n", f.id, "-f", "-")
 		return equal("error", applied.stderr, "")
 	})
+	convertTo := func(storage string, conversion *apiextensionsv1.CustomResourceConversion) {
+		edit(f, name, func(d *definition) {
+			for i, version := range d.Spec.Versions {
+				d.Spec.Versions[i].Storage = version.Name == storage
+			}
+			d.Spec.Conversion = conversion
+		})
+	}
+	convertTo("v1", deadConversion)
+	f.eventually(func() error {
+		return contains(f.adopt("binding", "--dry-run").stderr, "cannot be read without the old operator's conversion webhook")
+	})
+	convertTo(former, nil)
 	f.apply("%s", harness.WebhooksYAML("servicebinding-trigger", harness.WebhookYAML("trigger.servicebinding.io", "gone", "example.com")))
 
 	// It is cut short while objects are still stored in the former version.
