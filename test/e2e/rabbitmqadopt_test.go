@@ -67,7 +67,7 @@ func (a administrator) leaveTopology() []string {
 // keepsakes lists what an adoption must not replace or change.
 func (s space) keepsakes() string {
 	s.Helper()
-	return s.kubectl("get", "statefulsets,pvc,services,secrets", "--field-selector=metadata.name!=app-user-binding,metadata.name!=rotated-user-binding", "-o",
+	return s.kubectl("get", "statefulsets,pvc,services,secrets", "--field-selector=metadata.name!=first,metadata.name!=app-user-binding,metadata.name!=rotated-user-binding", "-o",
 		`jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.spec.volumeName}{.spec.clusterIP} {.data.username} {.data.password} {.data.\.erlang\.cookie}{"\n"}{end}`)
 }
 

@@ -144,7 +144,7 @@ spec:
       initContainers:
         - name: setup-container
           image: localhost/rabbitmq:old
-          command: [sh, -ec, "install -m 600 /tmp/erlang-cookie-secret/.erlang.cookie /var/lib/rabbitmq/; cat /tmp/rabbitmq-plugins/* > /operator/enabled_plugins"]
+          command: [sh, -ec, "umask 077; cat /tmp/erlang-cookie-secret/.erlang.cookie > /var/lib/rabbitmq/.erlang.cookie; cat /tmp/rabbitmq-plugins/enabled_plugins > /operator/enabled_plugins"]
           securityContext: &confined {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}
           volumeMounts:
             - {name: plugins-conf, mountPath: /tmp/rabbitmq-plugins/}
