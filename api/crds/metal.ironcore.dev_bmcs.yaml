@@ -100,6 +100,13 @@ spec:
                 - message: 'endpointRef is immutable: edit the Endpoint, or make a
                     new BMC'
                   rule: self == oldSelf
+              erasePolicy:
+                description: The erasePolicy that the Servers which it yields start
+                  with. Added by berth.
+                enum:
+                - Never
+                - BetweenClaims
+                type: string
               hostname:
                 description: The name that the BMC's certificate is checked against,
                   in place of its address.

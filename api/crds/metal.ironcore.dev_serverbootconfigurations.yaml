@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -70,6 +73,11 @@ spec:
             default: {}
             description: ServerBootConfigurationStatus is written by the boot provider.
             properties:
+              claimGeneration:
+                description: The generation of the claim that berth, as the provider,
+                  has checked. Added by berth.
+                format: int64
+                type: integer
               conditions:
                 description: The provider's conditions.
                 items:
@@ -111,6 +119,49 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              image:
+                description: ResolvedImage is what an image's name stood for. Added
+                  by berth.
+                properties:
+                  architecture:
+                    description: 'The processor that it was chosen for: amd64 or arm64.'
+                    type: string
+                  commandLine:
+                    description: The kernel arguments that it comes with.
+                    type: string
+                  digest:
+                    description: The digest of its manifest.
+                    type: string
+                  layers:
+                    description: The layers that a machine can boot.
+                    items:
+                      description: ImageLayer is one file of an image.
+                      properties:
+                        digest:
+                          description: Its digest.
+                          type: string
+                        size:
+                          description: Its size in bytes.
+                          format: int64
+                          type: integer
+                        type:
+                          description: kernel, initramfs, squashfs, uki or iso.
+                          type: string
+                      required:
+                      - digest
+                      - size
+                      - type
+                      type: object
+                    type: array
+                  name:
+                    description: The name, as the claim gave it.
+                    type: string
+                required:
+                - architecture
+                - digest
+                - layers
+                - name
+                type: object
               state:
                 default: Pending
                 description: BootState is Pending until the boot provider sets Ready

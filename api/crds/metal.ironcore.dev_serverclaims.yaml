@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.boot.stage
+      name: Boot
+      type: string
     - jsonPath: .spec.image
       name: Image
       priority: 1
@@ -53,6 +56,28 @@ spec:
             description: ServerClaimSpec says which servers will do, and what to run
               on the one chosen.
             properties:
+              boot:
+                description: BootSpec says how the image gets to the machine, and
+                  how often. Added by berth.
+                properties:
+                  method:
+                    default: PXE
+                    description: PXE boots from the network, into iPXE. UEFIHTTP has
+                      the firmware fetch the image, and VirtualMedia the BMC.
+                    enum:
+                    - PXE
+                    - UEFIHTTP
+                    - VirtualMedia
+                    type: string
+                  policy:
+                    default: Always
+                    description: Always boots the image at each power-on. Once boots
+                      it one time, as for an installer, and the disk from then on.
+                    enum:
+                    - Always
+                    - Once
+                    type: string
+                type: object
               ignitionSecretRef:
                 description: The Secret with the Ignition configuration to boot with.
                 properties:
@@ -64,6 +89,18 @@ spec:
               image:
                 description: The operating system image to boot.
                 type: string
+              imagePullSecrets:
+                description: Secrets of type kubernetes.io/dockerconfigjson, for the
+                  image's registry. Added by berth.
+                items:
+                  properties:
+                    name:
+                      default: ""
+                      type: string
+                  type: object
+                  x-kubernetes-map-type: atomic
+                maxItems: 16
+                type: array
               power:
                 description: 'The wanted power state: "On" or "Off", quoted in YAML.'
                 type: string
@@ -174,6 +211,111 @@ spec:
             description: ServerClaimStatus says which server the claim holds, or why
               it waits.
             properties:
+              boot:
+                description: BootStatus is the machine's latest boot. Added by berth.
+                properties:
+                  address:
+                    description: The address that took the iPXE script.
+                    type: string
+                  expiresAt:
+                    description: When its token stops working.
+                    format: date-time
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  goal:
+                    description: The stage from which it counts as booted.
+                    type: string
+                  image:
+                    description: The image, if berth serves it.
+                    properties:
+                      architecture:
+                        description: 'The processor that it was chosen for: amd64
+                          or arm64.'
+                        type: string
+                      commandLine:
+                        description: The kernel arguments that it comes with.
+                        type: string
+                      digest:
+                        description: The digest of its manifest.
+                        type: string
+                      layers:
+                        description: The layers that a machine can boot.
+                        items:
+                          description: ImageLayer is one file of an image.
+                          properties:
+                            digest:
+                              description: Its digest.
+                              type: string
+                            size:
+                              description: Its size in bytes.
+                              format: int64
+                              type: integer
+                            type:
+                              description: kernel, initramfs, squashfs, uki or iso.
+                              type: string
+                          required:
+                          - digest
+                          - size
+                          - type
+                          type: object
+                        type: array
+                      name:
+                        description: The name, as the claim gave it.
+                        type: string
+                    required:
+                    - architecture
+                    - digest
+                    - layers
+                    - name
+                    type: object
+                  installed:
+                    description: Whether the one boot of the policy Once has been
+                      had.
+                    type: boolean
+                  override:
+                    description: Used once the BMC's one-time override is seen gone,
+                      and Renewed once it is seen set again. If it then goes, the
+                      machine has restarted.
+                    type: string
+                  refused:
+                    description: The latest request for the iPXE script that got none.
+                    properties:
+                      message:
+                        description: Who asked, and why they got none.
+                        type: string
+                      time:
+                        description: When it came.
+                        format: date-time
+                        pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                    required:
+                    - message
+                    - time
+                    type: object
+                  source:
+                    description: 'What it boots from: the claim''s method, or Disk.'
+                    type: string
+                  stage:
+                    description: 'How far it has got: Prepared, PoweredOn, ScriptFetched,
+                      KernelFetched, ImageFetched, UserDataFetched, IgnitionFetched
+                      or Running.'
+                    type: string
+                  startedAt:
+                    description: When it began.
+                    format: date-time
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  tokenHash:
+                    description: The SHA-256 of its token. The token itself is stored
+                      nowhere.
+                    type: string
+                required:
+                - expiresAt
+                - goal
+                - source
+                - stage
+                - startedAt
+                type: object
               claimedServerRef:
                 description: The server that the claim holds.
                 properties:

@@ -141,6 +141,14 @@ spec:
                   - priority
                   type: object
                 type: array
+              erasePolicy:
+                description: With BetweenClaims, the BMC erases every drive before
+                  the machine goes back to the pool. The default is Never. Added by
+                  berth.
+                enum:
+                - Never
+                - BetweenClaims
+                type: string
               indicatorLED:
                 description: 'The wanted state of the locator light: Lit, Blinking
                   or Off.'
@@ -226,8 +234,8 @@ spec:
                 type: string
               conditions:
                 description: Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn,
-                  WaitingForPowerOff and SettingsApplied, and any that other programs
-                  add.
+                  WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied,
+                  and any that other programs add.
                 items:
                   properties:
                     lastTransitionTime:
@@ -267,6 +275,45 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              erase:
+                description: EraseStatus is the erase that followed the last claim.
+                  Added by berth.
+                properties:
+                  drives:
+                    description: Each of the machine's drives.
+                    items:
+                      description: DriveErase is the erase of one drive.
+                      properties:
+                        message:
+                          description: Why it failed.
+                          type: string
+                        starts:
+                          description: How often it was begun. It is begun again if
+                            the BMC forgets the task.
+                          format: int32
+                          type: integer
+                        state:
+                          description: Pending, Running, Erased or Failed.
+                          type: string
+                        task:
+                          description: The path of the BMC's task, while it runs.
+                          type: string
+                        uri:
+                          description: The drive's path in its BMC's Redfish tree.
+                          type: string
+                      required:
+                      - state
+                      - uri
+                      type: object
+                    type: array
+                  startedAt:
+                    description: When it began.
+                    format: date-time
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                required:
+                - startedAt
+                type: object
               indicatorLED:
                 description: The state of the locator light that the BMC last reported.
                 type: string
@@ -375,7 +422,8 @@ spec:
                 description: The maker's stock-keeping unit.
                 type: string
               state:
-                description: Initial, Available, Reserved, Released or Parked.
+                description: Initial, Available, Reserved, Released, Parked, Erasing,
+                  or Error after a failed erase.
                 type: string
               storages:
                 description: The storage controllers.

@@ -24,3 +24,12 @@ dnsService:
   # With LoadBalancer, its address is the one that is registered in the parent zone.
   type: ClusterIP
   annotations: {}
+
+boot:
+  # The address of the Service berth-boot as machines and BMCs reach it, such as http://192.0.2.10. Setting it makes berth the boot provider.
+  url: ""
+  registries: [ghcr.io]
+  # For each replica, on its node's disk.
+  cacheSize: 20Gi
+  serviceType: LoadBalancer
+  serviceAnnotations: {}

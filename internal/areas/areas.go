@@ -46,7 +46,7 @@ type area struct {
 }
 
 var all = []area{
-	{"metal", []string{metalv1.GroupVersion.Group}, func(ctx context.Context, mgr manager.Manager, c *Controllers) error {
+	{Metal, []string{metalv1.GroupVersion.Group}, func(ctx context.Context, mgr manager.Manager, c *Controllers) error {
 		return metal.Setup(ctx, mgr, c.Metal)
 	}, metal.Report, nil},
 	{"fleet", []string{clusterv1.GroupName, workv1.GroupName, multiclusterv1.GroupVersion.Group, berthv1.GroupVersion.Group}, plain(fleet.Setup), fleet.Report, fleet.View},
@@ -67,8 +67,11 @@ func plain(setup func(context.Context, manager.Manager) error) func(context.Cont
 	return func(ctx context.Context, mgr manager.Manager, _ *Controllers) error { return setup(ctx, mgr) }
 }
 
-// GSLB is the name of the controller that has the DNS server.
-const GSLB = "gslb"
+// The names of the controllers that have servers of their own: for booting, and for DNS.
+const (
+	Metal = "metal"
+	GSLB  = "gslb"
+)
 
 // Selection is a set of areas, by name.
 type Selection []string

@@ -25,6 +25,7 @@ import (
 	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal"
+	"berth.dev/berth/internal/metal/boot"
 	"berth.dev/berth/internal/mysql"
 	"berth.dev/berth/internal/rabbitmq"
 	"berth.dev/berth/internal/web"
@@ -38,6 +39,8 @@ type Options struct {
 	Web            net.Listener
 	Guard          web.Guard
 	Metal          metal.Options
+	// Boot is set if berth is the boot provider.
+	Boot *boot.Options
 	// InstanceImage has berth-instance, for database pods.
 	InstanceImage string
 	// DNS is set if gslb is among the controllers.
@@ -75,6 +78,11 @@ func New(ctx context.Context, config *rest.Config, options Options) (*Controller
 			return nil, fmt.Errorf("set up the DNS server: %w", err)
 		}
 	}
+	if options.Boot != nil {
+		if c.Metal.Boot, err = boot.NewService(ctx, c.config, options.Boot); err != nil {
+			return nil, fmt.Errorf("set up the boot provider: %w", err)
+		}
+	}
 	if options.LeaseNamespace == "" {
 		c.only, err = c.newManager(ctx)
 	}
@@ -91,6 +99,9 @@ func (c *Controllers) Run(ctx context.Context) error {
 	group.Go(func() error { return web.Serve(ctx, c.Web, c.ready, page{c}, c.Guard) })
 	if c.site != nil {
 		group.Go(func() error { return c.site.Start(ctx) })
+	}
+	if c.Boot != nil {
+		group.Go(func() error { return c.Metal.Boot.Start(ctx) })
 	}
 	group.Go(func() error {
 		if c.only != nil {
@@ -111,7 +122,7 @@ func (c *Controllers) Run(ctx context.Context) error {
 }
 
 func (c *Controllers) ready(ctx context.Context) bool {
-	return (c.only == nil || c.only.GetCache().WaitForCacheSync(ctx)) && (c.site == nil || c.site.Ready())
+	return (c.only == nil || c.only.GetCache().WaitForCacheSync(ctx)) && (c.site == nil || c.site.Ready()) && (c.Boot == nil || c.Metal.Boot.Ready())
 }
 
 func (c *Controllers) newManager(ctx context.Context) (manager.Manager, error) {

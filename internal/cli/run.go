@@ -21,7 +21,7 @@ func runCommand() *cobra.Command {
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
-		options, err := serving.open(ctx)
+		options, err := serving.open(ctx, "")
 		if err != nil {
 			return err
 		}

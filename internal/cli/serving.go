@@ -21,6 +21,7 @@ import (
 	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/listen"
 	"berth.dev/berth/internal/metal"
+	"berth.dev/berth/internal/metal/boot"
 	"berth.dev/berth/internal/web"
 )
 
@@ -38,6 +39,7 @@ type serving struct {
 	macPrefixesFile string
 	instanceImage   string
 	dns             *gslb.Flags
+	boot            *boot.Flags
 }
 
 func addServingFlags(cmd *cobra.Command) *serving {
@@ -50,13 +52,14 @@ func addServingFlags(cmd *cobra.Command) *serving {
 	flags.DurationVar(&s.shutdownGrace, "shutdown-grace", metal.DefaultShutdownGrace, "how long a server has to shut down before it is forced off")
 	flags.StringVar(&s.macPrefixesFile, "mac-prefixes-file", "", "the `FILE` that says which Endpoints are BMCs")
 	flags.StringVar(&s.instanceImage, "instance-image", defaultImage, "berth's own `IMAGE`, from which database pods copy berth-instance")
+	s.boot = boot.AddFlags(flags)
 	s.dns = gslb.AddFlags(flags)
 	completeWith(cmd, "controllers", append(areas.All(), "all", "none")...)
 	return s
 }
 
 // open checks the flags and takes the ports, so that a mistake shows before anything slow starts.
-func (s *serving) open(ctx context.Context) (options areas.Options, err error) {
+func (s *serving) open(ctx context.Context, dataDir string) (options areas.Options, err error) {
 	if options.Controllers, err = areas.Select(s.controllers); err != nil {
 		return options, err
 	}
@@ -68,6 +71,11 @@ func (s *serving) open(ctx context.Context) (options areas.Options, err error) {
 		if options.Metal.MACPrefixes, err = metal.ReadMACPrefixes(s.macPrefixesFile); err != nil {
 			return options, fmt.Errorf("--mac-prefixes-file: %w", err)
 		}
+	}
+	if options.Boot, err = s.boot.Open(ctx, dataDir); err != nil {
+		return options, err
+	} else if options.Boot != nil && !slices.Contains(options.Controllers, areas.Metal) {
+		return options, errors.New("--boot-listen needs metal among --controllers")
 	}
 	if address := os.Getenv("METRICS_ADDRESS"); address != "" && !s.flags.Changed(s.web.Flag) {
 		if err := s.web.Set(address); err != nil {
@@ -100,6 +108,9 @@ func (s *serving) print(w io.Writer, options areas.Options) {
 	}
 	fmt.Fprintf(w, "  page         http://%s/#token=%s\n", address, token)
 	fmt.Fprintf(w, "  metrics      http://%s/metrics\n", options.Web.Addr())
+	if options.Boot != nil {
+		options.Boot.Print(w)
+	}
 	if options.DNS != nil {
 		options.DNS.Print(w)
 	}

@@ -38,6 +38,12 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 	flags.StringVar(&fleet.Vendor, "vendor", "berth", `the manufacturer; "Dell Inc.", HPE, Lenovo and Supermicro behave as theirs do`)
 	flags.BoolVar(&fleet.Running, "running", false, "start with the machines on")
 	flags.DurationVar(&fleet.PowerDelay, "power-delay", time.Second, "how long powering on and shutting down take")
+	qemu := &sim.QEMU{}
+	flags.StringVar(&qemu.Dir, "qemu", "", "run each machine in QEMU, with its disk and serial.log in a folder of `DIR`")
+	flags.StringVar(&qemu.Firmware, "qemu-uefi", "", "boot through the OVMF in `DIR`, such as /usr/share/OVMF, in place of a BIOS with iPXE")
+	flags.IntVar(&qemu.MemoryMiB, "qemu-memory", 512, "each machine's memory, in `MIB`")
+	flags.StringVar(&qemu.BootURL, "qemu-boot-url", "http://10.0.2.2:7481/ipxe", "the `URL` that DHCP hands out on QEMU's own network, where 10.0.2.2 is loopback")
+	flags.StringVar(&qemu.Tap, "qemu-tap", "", "put machine N on the tap device `PREFIX`N, in place of that network")
 	fault := flags.String("fault", string(sim.NoFault), fmt.Sprint("the fault to start with, one of ", sim.Faults))
 	quirks := flags.StringSlice("quirks", nil, fmt.Sprint("any of ", sim.Quirks))
 
@@ -56,6 +62,14 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 		if faults := validation.IsDNS1123Label(fleet.Name); len(faults) > 0 || fleet.PowerDelay < 0 {
 			return errors.New("--name must be lower-case letters, digits and hyphens, and --power-delay cannot be negative")
 		}
+		if qemu.Dir != "" {
+			if err := qemu.Check(); err != nil {
+				return err
+			}
+			fleet.QEMU = qemu
+		} else if slices.ContainsFunc([]string{"qemu-uefi", "qemu-memory", "qemu-boot-url", "qemu-tap"}, flags.Changed) {
+			return errors.New("the other --qemu flags need --qemu DIR")
+		}
 		bmcs, err := fleet.Serve(cmd.Context())
 		if err != nil {
 			return fmt.Errorf("%w; choose another --port, or a lower --count", err)
@@ -70,6 +84,7 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Serving %s, the first at %s. Ctrl-C stops them.\n", report.Count(len(bmcs), "simulated BMC"), bmcs[0].URL)
 		<-cmd.Context().Done()
+		qemu.Wait()
 		return nil
 	}
 	parent := &cobra.Command{Use: "sim", Short: "Simulate hardware", Args: noArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}

@@ -90,7 +90,7 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 		return err
 	}
 	defer release()
-	if u.options, err = u.serving.open(ctx); err != nil {
+	if u.options, err = u.serving.open(ctx, string(u.dir)); err != nil {
 		return err
 	}
 	go u.offer(ctx, u.dir, u.options.DNS)

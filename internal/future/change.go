@@ -22,6 +22,7 @@ const (
 	Binds     Action = "Binds"
 	Waits     Action = "Waits"
 	PowersOff Action = "PowersOff"
+	Erases    Action = "Erases"
 	Answers   Action = "Answers"
 	Restarts  Action = "Restarts"
 	Stops     Action = "Stops"

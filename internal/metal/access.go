@@ -3,6 +3,7 @@ package metal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"strconv"
@@ -28,6 +29,9 @@ func (h hindrance) Error() string { return h.Message }
 func bmcFailure(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
+	}
+	if errors.Is(err, redfish.ErrNoMedia) {
+		return hindrance{kube.Waiting("NoVirtualMedia", "%v: change the claim's spec.boot.method", err)}
 	}
 	reason := "UnknownError"
 	switch redfish.StatusOf(err) {

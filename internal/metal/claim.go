@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,19 +17,26 @@ import (
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal/assign"
+	"berth.dev/berth/internal/metal/boot/progress"
 )
 
 const reasonBootNotOwned = "BootConfigurationNotOwned"
 
 // claimReconciler keeps a claim's boot configuration and status, and lets a deleted claim go.
 type claimReconciler struct {
-	client client.Client
-	binder *binder
+	client      client.Client
+	binder      *binder
+	ownProvider bool
 }
 
 func (r *claimReconciler) Reconcile(ctx context.Context, claim *metalv1.ServerClaim) (reconcile.Result, error) {
 	r.binder.giveWay()
-	return kube.Result(0, client.IgnoreNotFound(r.sync(ctx, claim)))
+	err := r.sync(ctx, claim)
+	var again time.Duration
+	if boot := claim.Status.Boot; boot != nil && !progress.Reached(boot, boot.Goal) {
+		again = max(time.Until(boot.ExpiresAt.Time), 0)
+	}
+	return kube.Result(again, client.IgnoreNotFound(err))
 }
 
 func (r *claimReconciler) sync(ctx context.Context, claim *metalv1.ServerClaim) error {
@@ -46,9 +54,12 @@ func (r *claimReconciler) sync(ctx context.Context, claim *metalv1.ServerClaim) 
 		if !waits {
 			return nil
 		}
-		return kube.UpdateStatus(ctx, r.client, claim, func() { setClaimStatus(claim, nil, outcome) })
+		return kube.UpdateStatus(ctx, r.client, claim, func() { r.setStatus(claim, nil, outcome) })
 	case server.Status.State != metalv1.ServerReserved && server.Status.State != metalv1.ServerParked:
 		return nil
+	}
+	if err := r.syncInstalled(ctx, claim); err != nil {
+		return err
 	}
 	outcome := boundOutcome(claim, server)
 	bootErr := r.syncBoot(ctx, claim)
@@ -60,13 +71,34 @@ func (r *claimReconciler) sync(ctx context.Context, claim *metalv1.ServerClaim) 
 	case bootErr != nil:
 		outcome = kube.Retrying(bootErr)
 	}
-	return cmp.Or(bootErr, kube.UpdateStatus(ctx, r.client, claim, func() { setClaimStatus(claim, server, outcome) }))
+	return cmp.Or(bootErr, kube.UpdateStatus(ctx, r.client, claim, func() { r.setStatus(claim, server, outcome) }))
 }
 
 func (r *claimReconciler) syncBoot(ctx context.Context, claim *metalv1.ServerClaim) error {
 	boot := &metalv1.ServerBootConfiguration{ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: claim.Name}}
 	return kube.EnsureOwned(ctx, r.client, claim, boot, func() {
 		boot.Spec = metalv1.ServerBootConfigurationSpec{ServerRef: *claim.Spec.ServerRef, Image: claim.Spec.Image, IgnitionSecretRef: claim.Spec.IgnitionSecretRef}
+	})
+}
+
+// syncInstalled copies to an annotation that the claim has had its one boot, or forgets that in both places.
+func (r *claimReconciler) syncInstalled(ctx context.Context, claim *metalv1.ServerClaim) error {
+	noted := claim.Status.Boot != nil && claim.Status.Boot.Installed
+	if metalv1.OperationOf(claim) != metalv1.OperationReinstall {
+		return kube.Patch(ctx, r.client, claim, func() {
+			if noted {
+				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, metalv1.InstalledAnnotation, "true")
+			}
+		})
+	}
+	if noted {
+		if err := kube.UpdateStatus(ctx, r.client, claim, func() { claim.Status.Boot.Installed = false }); err != nil {
+			return err
+		}
+	}
+	return kube.Patch(ctx, r.client, claim, func() {
+		delete(claim.Annotations, metalv1.InstalledAnnotation)
+		delete(claim.Annotations, metalv1.OperationAnnotation)
 	})
 }
 
@@ -111,19 +143,32 @@ func boundOutcome(claim *metalv1.ServerClaim, server *metalv1.Server) kube.Outco
 	if !api.IsInventoryOnly(server) && server.Status.PowerState != string(claim.Spec.Power) {
 		return kube.Waiting("ChangingPower", "server %s is not %s yet", server.Name, claim.Spec.Power)
 	}
+	if boot := claim.Status.Boot; boot != nil && claim.Spec.Power == metalv1.PowerOn {
+		if wait := progress.Wait(boot, time.Now()); wait != nil {
+			return kube.Waiting(wait.Reason, "server %s: %s", server.Name, wait.Message)
+		}
+		return kube.Ready("Bound", "holds server %s, which %s", server.Name, progress.Describe(boot))
+	}
 	return kube.Ready("Bound", "holds server %s", server.Name)
 }
 
-func setClaimStatus(claim *metalv1.ServerClaim, server *metalv1.Server, outcome kube.Outcome) {
+func (r *claimReconciler) setStatus(claim *metalv1.ServerClaim, server *metalv1.Server, outcome kube.Outcome) {
 	claim.Status.Phase, claim.Status.ClaimedServerRef = metalv1.ClaimUnbound, nil
 	if server != nil {
 		claim.Status.Phase, claim.Status.ClaimedServerRef = metalv1.ClaimBound, &corev1.LocalObjectReference{Name: server.Name}
 	}
 	conditions := claimConditions(claim)
 	conditions.Record(outcome)
-	ignored := []kube.Ignored{{Fields: kube.FieldsSet("spec", metalv1.ServerClaimSpec{UserDataRef: claim.Spec.UserDataRef}), Why: "berth serves no user data"}}
+	providers := kube.FieldsSet("spec", metalv1.ServerClaimSpec{UserDataRef: claim.Spec.UserDataRef, ImagePullSecrets: claim.Spec.ImagePullSecrets})
+	var ignored []kube.Ignored
 	if server != nil && api.IsInventoryOnly(server) {
-		ignored = append(ignored, kube.Ignored{Fields: []string{"spec.power"}, Why: "the server is inventory-only"})
+		fields := kube.FieldsSet("spec", metalv1.ServerClaimSpec{Power: claim.Spec.Power, Boot: claim.Spec.Boot})
+		ignored = append(ignored, kube.Ignored{Fields: append(fields, providers...), Why: "the server is inventory-only"})
+	} else if !r.ownProvider {
+		if claim.BootMethod() == metalv1.BootVirtualMedia {
+			providers = append(providers, "spec.boot.method")
+		}
+		ignored = append(ignored, kube.Ignored{Fields: providers, Why: "berth is not the boot provider, which --boot-listen makes it"})
 	}
 	conditions.SetUnsupported(ignored...)
 }

@@ -14,6 +14,7 @@ import (
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal/lifecycle"
 	"berth.dev/berth/internal/metal/redfish"
 )
 
@@ -45,7 +46,7 @@ func (r *bmcReconciler) discover(ctx context.Context, bmc *metalv1.BMC, systems 
 func (r *bmcReconciler) createServer(ctx context.Context, bmc *metalv1.BMC, uri, id string) (string, error) {
 	server := &metalv1.Server{
 		ObjectMeta: metav1.ObjectMeta{Labels: bmc.Labels, Annotations: map[string]string{discoveredAnnotation: "true"}},
-		Spec:       metalv1.ServerSpec{SystemUUID: id, SystemURI: uri, BMCRef: &corev1.LocalObjectReference{Name: bmc.Name}},
+		Spec:       metalv1.ServerSpec{SystemUUID: id, SystemURI: uri, BMCRef: &corev1.LocalObjectReference{Name: bmc.Name}, ErasePolicy: bmc.Spec.ErasePolicy},
 	}
 	if namespaces, kept := bmc.Annotations[metalv1.NamespacesAnnotation]; kept {
 		server.Annotations[metalv1.NamespacesAnnotation] = namespaces
@@ -72,14 +73,14 @@ func (r *bmcReconciler) createServer(ctx context.Context, bmc *metalv1.BMC, uri,
 	}
 }
 
-// finalize deletes the Servers that berth made for the BMC, except those that are claimed.
+// finalize deletes the Servers that berth made for the BMC, except those that are claimed or have yet to be erased.
 func (r *bmcReconciler) finalize(ctx context.Context, bmc *metalv1.BMC) error {
 	servers, err := r.serversBy(ctx, bmcIndex, bmc.Name)
 	if err != nil {
 		return err
 	}
 	for _, server := range kube.Pointers(servers) {
-		if server.Annotations[discoveredAnnotation] == "" || server.Spec.ServerClaimRef != nil {
+		if server.Annotations[discoveredAnnotation] == "" || server.Spec.ServerClaimRef != nil || lifecycle.NeedsErase(server) {
 			continue
 		}
 		// The precondition loses to a claim that has just reserved it.

@@ -10,7 +10,7 @@ import (
 	"berth.dev/berth/internal/metal/lifecycle"
 )
 
-// Foresee plans as the binder would, and finds the hosts that would be shut down.
+// Foresee plans as the binder would, and finds the hosts that would be shut down or erased.
 func Foresee(ctx context.Context, world *future.World) (changes future.Changes, _ error) {
 	edits := world.Edits("Server", "ServerClaim", "ServerReadinessRule")
 	if edits == 0 {
@@ -34,15 +34,22 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 	factsOf := all.factsOf()
 	for _, server := range all.servers {
 		facts := factsOf(server)
-		if isEdited := world.Has(server) || facts.Claim != nil && world.Has(facts.Claim); isEdited && server.Status.PowerState == string(metalv1.PowerOn) {
-			if facts.Claim != nil {
-				if facts.Boot, err = kube.Find[metalv1.ServerBootConfiguration](ctx, world, facts.Claim.Namespace, facts.Claim.Name); err != nil {
-					return nil, err
-				}
+		if !world.Has(server) && (facts.Claim == nil || !world.Has(facts.Claim)) {
+			continue
+		}
+		if facts.Claim != nil {
+			if facts.Boot, err = kube.Find[metalv1.ServerBootConfiguration](ctx, world, facts.Claim.Namespace, facts.Claim.Name); err != nil {
+				return nil, err
 			}
-			if step := lifecycle.Next(facts); step.Action == lifecycle.ShutDown {
-				changes.Add("Server", server, future.PowersOff, []string{server.Name}, "is shut down: %s", step.Outcome.Message).Destructive = true
-			}
+		}
+		facts.Server = server.DeepCopy()
+		lifecycle.NoteUse(facts.Server, facts.Claim)
+		if step := lifecycle.Next(facts); step.Action == lifecycle.ShutDown && server.Status.PowerState == string(metalv1.PowerOn) {
+			changes.Add("Server", server, future.PowersOff, []string{server.Name}, "is shut down: %s", step.Outcome.Message).Destructive = true
+		}
+		facts.Server.Status.PowerState = string(metalv1.PowerOff)
+		if lifecycle.Next(facts).Action == lifecycle.Erase && !lifecycle.IsErasing(server) {
+			changes.Add("Server", server, future.Erases, []string{server.Name}, "has its drives erased").Destructive = true
 		}
 	}
 	return changes, nil

@@ -77,7 +77,7 @@ func (r *serverReconciler) reach(ctx context.Context, server *metalv1.Server) (*
 		return nil, bmcFailure(ctx, err)
 	}
 	status := *h.inventory.DeepCopy()
-	status.State, status.Conditions = server.Status.State, server.Status.Conditions
+	status.State, status.Conditions, status.Erase = server.Status.State, server.Status.Conditions, server.Status.Erase
 	status.PowerState, status.IndicatorLED = h.system.PowerState, h.system.IndicatorLED
 	server.Status = status
 	return h, nil
@@ -116,21 +116,32 @@ var resets = map[metalv1.Operation]redfish.Reset{
 }
 
 // operate carries out or discards the server's operation, and reports whether it did. The host is nil if out of reach.
-func (r *serverReconciler) operate(ctx context.Context, server *metalv1.Server, h *host) (bool, error) {
+func (r *serverReconciler) operate(ctx context.Context, server *metalv1.Server, h *host, facts lifecycle.Facts) (bool, error) {
 	operation := metalv1.OperationOf(server)
 	reset, known := resets[operation]
 	refusal := ""
 	switch {
 	case operation == "" || operation == metalv1.OperationPark:
 		return false, nil
+	case operation == metalv1.OperationRetryErase || operation == metalv1.OperationSkipErase:
+		return true, r.operateOnErase(ctx, server)
 	case !known:
 		refusal = "a Server has no such operation"
 	case server.IsParked():
 		refusal = "the server is parked"
 	case api.IsInventoryOnly(server):
 		refusal = "the server is inventory-only"
+	case lifecycle.IsErasing(server):
+		refusal = "its drives are being erased"
 	case h == nil:
 		return false, nil
+	}
+	var err error
+	if starts := reset != redfish.ForceOff && (reset != redfish.ForceOn || !facts.RunsForClaim()); refusal == "" && starts && r.boot != nil && facts.ServesClaim() {
+		// A restart is a new boot, with a new token.
+		if err = r.prepareRestart(ctx, h, server, facts); errors.As(err, new(apiFailure)) {
+			return false, err
+		}
 	}
 	if err := r.consumeOperation(ctx, server); err != nil {
 		return false, err
@@ -141,23 +152,32 @@ func (r *serverReconciler) operate(ctx context.Context, server *metalv1.Server, 
 	}
 	// Whatever runs after this, a person wanted it to.
 	h.seenOff, h.lastAction = false, lifecycle.Nothing
-	if err := h.bmc.Reset(ctx, h.system, reset); err != nil {
+	if err == nil {
+		err = h.bmc.Reset(ctx, h.system, reset)
+	}
+	if err != nil {
 		r.warn(server, "OperationFailed", fmt.Sprintf("%s: %v", operation, err))
 	}
 	return true, nil
 }
 
 // drive does what the step asks of the BMC, notes it in the server's status, and returns when to look again.
-func (r *serverReconciler) drive(ctx context.Context, h *host, server *metalv1.Server, step *lifecycle.Step) (again time.Duration, err error) {
-	off := h.system.PowerState == string(metalv1.PowerOff)
+func (r *serverReconciler) drive(ctx context.Context, h *host, facts lifecycle.Facts, step *lifecycle.Step) (again time.Duration, err error) {
+	server, off := facts.Server, h.system.PowerState == string(metalv1.PowerOff)
 	h.seenOff = step.State == metalv1.ServerAvailable && (h.seenOff || off)
-	repeated := step.Action == h.lastAction && time.Since(h.actedAt) < repeatAfter && step.Action != lifecycle.ShutDown
+	repeated := step.Action == h.lastAction && time.Since(h.actedAt) < repeatAfter && step.Action != lifecycle.ShutDown && step.Action != lifecycle.Erase
 	idle := step.Action == lifecycle.Nothing || step.Action == lifecycle.AwaitShutdown || step.Action == lifecycle.ArmNetworkBoot && h.system.BootsFromNetwork()
 	if !idle && !repeated {
 		if err := r.confirmCurrent(ctx, server); err != nil {
 			return 0, err
 		}
-		h.actedAt, err = time.Now(), h.act(ctx, step.Action)
+		h.actedAt, err = time.Now(), r.act(ctx, h, facts, step.Action)
+	} else if step.Action == lifecycle.Nothing {
+		err = r.followBoot(ctx, h, facts)
+	}
+	if errors.As(err, new(apiFailure)) {
+		h.lastAction = lifecycle.Nothing
+		return 0, err
 	}
 	h.lastAction = step.Action
 	notePower(server, step.Action, off)
@@ -166,6 +186,13 @@ func (r *serverReconciler) drive(ctx context.Context, h *host, server *metalv1.S
 		return troublePoll, nil
 	}
 	h.configure(ctx, server)
+	if off && !facts.ServesClaim() {
+		// The disc's token is void, so a BMC that will not eject it holds nothing up.
+		_ = h.ejectMedia(ctx, server)
+	}
+	if erase := server.Status.Erase; step.Action == lifecycle.Erase && erase != nil {
+		return min(max(time.Since(erase.StartedAt.Time)/10, powerPoll), restPoll), ctx.Err()
+	}
 	if step.Outcome.Reason == "PoweringOn" || step.Outcome.Reason == "WaitingForPowerOff" {
 		return powerPoll, ctx.Err()
 	}
@@ -181,22 +208,21 @@ func (r *serverReconciler) confirmCurrent(ctx context.Context, server *metalv1.S
 	return err
 }
 
-func (h *host) act(ctx context.Context, action lifecycle.Action) error {
+func (r *serverReconciler) act(ctx context.Context, h *host, facts lifecycle.Facts, action lifecycle.Action) error {
 	switch action {
 	case lifecycle.ShutDown:
 		return h.bmc.Reset(ctx, h.system, redfish.GracefulShutdown)
 	case lifecycle.ForceOff:
 		return h.bmc.Reset(ctx, h.system, redfish.ForceOff)
+	case lifecycle.ArmNetworkBoot:
+		return h.armNetworkBoot(ctx)
+	case lifecycle.Erase:
+		return h.erase(ctx, facts.Server)
 	}
-	if !h.system.BootsFromNetwork() {
-		if err := h.bmc.BootFromNetwork(ctx, h.system); err != nil {
-			return err
-		}
+	if err := r.prepareBoot(ctx, h, facts); err != nil {
+		return err
 	}
-	if action == lifecycle.PowerOn {
-		return h.bmc.Reset(ctx, h.system, redfish.On)
-	}
-	return nil
+	return h.bmc.Reset(ctx, h.system, redfish.On)
 }
 
 // notePower starts the deadline even if the BMC refused the shutdown, so that ForceOff still follows.
@@ -216,7 +242,7 @@ func notePower(server *metalv1.Server, action lifecycle.Action, off bool) {
 		conditions.Remove(lifecycle.ConditionPowerOff)
 	}
 	if action == lifecycle.PowerOn {
-		conditions.Set(conditionPoweringOn, true, "ServerPowerOn", "it was told to boot from the network")
+		conditions.Set(conditionPoweringOn, true, "ServerPowerOn", "it was told to boot")
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -21,6 +22,7 @@ import (
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal/boot"
 )
 
 // DefaultShutdownGrace is how long a host has to shut down before it is forced off.
@@ -30,6 +32,8 @@ const DefaultShutdownGrace = 2 * time.Minute
 type Options struct {
 	ShutdownGrace time.Duration
 	MACPrefixes   []MACPrefix
+	// Boot is nil if another program is the boot provider.
+	Boot *boot.Service
 }
 
 // The indexes of the cache.
@@ -47,6 +51,11 @@ const (
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := addIndexes(ctx, mgr); err != nil {
 		return err
+	}
+	if options.Boot != nil {
+		if err := options.Boot.Lead(mgr); err != nil {
+			return err
+		}
 	}
 	c := mgr.GetClient()
 	told := make(chan event.GenericEvent, 1024)
@@ -70,7 +79,11 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	twins := servers(uuidIndex, func(server client.Object) string { return strings.ToLower(server.(*metalv1.Server).Spec.SystemUUID) })
 	driven := predicate.NewPredicateFuncs(func(server client.Object) bool { return hasBMC(server.(*metalv1.Server)) })
 	oneRound := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
-	edited := builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))
+	isEdited := predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	edited := builder.WithPredicates(isEdited)
+	bootMoved := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return !equality.Semantic.DeepEqual(e.ObjectOld.(*metalv1.ServerClaim).Status.Boot, e.ObjectNew.(*metalv1.ServerClaim).Status.Boot)
+	}}
 
 	return errors.Join(
 		mgr.Add(h), mgr.Add(h.events),
@@ -81,15 +94,15 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			Watches(&metalv1.Server{}, handler.EnqueueRequestsFromMapFunc(claimOfServer)).
 			Watches(&metalv1.ServerBootConfiguration{}, &handler.EnqueueRequestForObject{}).
 			WatchesRawSource(source.Channel(told, &handler.EnqueueRequestForObject{})).
-			Complete(reconcile.AsReconciler(c, &claimReconciler{client: c, binder: binder})),
+			Complete(reconcile.AsReconciler(c, &claimReconciler{client: c, binder: binder, ownProvider: options.Boot != nil})),
 		controller(bmcWorkers).For(&metalv1.Server{}).
-			Watches(&metalv1.ServerClaim{}, reserved, edited).
+			Watches(&metalv1.ServerClaim{}, reserved, builder.WithPredicates(predicate.Or(isEdited, bootMoved))).
 			Watches(&metalv1.ServerBootConfiguration{}, reserved).
 			Watches(&metalv1.Server{}, twins, builder.WithPredicates(predicate.And(predicate.GenerationChangedPredicate{}, driven))).
 			Watches(&metalv1.BMC{}, byName(&metalv1.ServerList{}, bmcIndex)).
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.ServerList{}, secretIndex)).
 			Watches(&metalv1.ServerReadinessRule{}, servers(everyIndex, func(client.Object) string { return "" }), edited).
-			Complete(&serverReconciler{hardware: h, shutdownGrace: options.ShutdownGrace}),
+			Complete(&serverReconciler{hardware: h, shutdownGrace: options.ShutdownGrace, boot: options.Boot}),
 		controller(bmcWorkers).For(&metalv1.BMC{}).
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.BMCList{}, secretIndex)).
 			Watches(&metalv1.Endpoint{}, byName(&metalv1.BMCList{}, endpointIndex), edited).

@@ -8,5 +8,5 @@ package metal
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=servers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=serverclaims,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=serverbootconfigurations,verbs=get;list;watch;create;update;delete
-// +kubebuilder:rbac:groups=metal.ironcore.dev,resources=bmcs/status;servers/status;serverclaims/status;serverreadinessrules/status,verbs=update
+// +kubebuilder:rbac:groups=metal.ironcore.dev,resources=bmcs/status;servers/status;serverclaims/status;serverbootconfigurations/status;serverreadinessrules/status,verbs=update
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=endpoints/finalizers;serverclaims/finalizers,verbs=update

@@ -15,6 +15,7 @@ import (
 	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal/boot"
 	"berth.dev/berth/internal/metal/lifecycle"
 )
 
@@ -26,6 +27,8 @@ type serverReconciler struct {
 	*hardware
 
 	shutdownGrace time.Duration
+	// boot is nil if another program is the provider.
+	boot *boot.Service
 	// hosts holds a *hostMemory for each server that has been reached, by name.
 	hosts sync.Map
 }
@@ -53,7 +56,7 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 		return 0, r.markReserved(ctx, server)
 	}
 	// The status is built in a copy, because a write to the spec brings back the stored one.
-	facts := lifecycle.Facts{Server: server.DeepCopy(), ShutdownGrace: r.shutdownGrace}
+	facts := lifecycle.Facts{Server: server.DeepCopy(), ShutdownGrace: r.shutdownGrace, OwnProvider: r.boot != nil}
 	var host *host
 	if !api.IsInventoryOnly(server) && (!server.IsParked() || server.Status.State != metalv1.ServerParked) {
 		host, err = r.reach(ctx, facts.Server)
@@ -63,17 +66,18 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 			return 0, err
 		}
 	}
-	if operated, err := r.operate(ctx, server, host); operated || err != nil {
-		return powerPoll, err
-	}
 	if err := r.gather(ctx, &facts); err != nil {
 		return 0, err
 	}
+	if operated, err := r.operate(ctx, server, host, facts); operated || err != nil {
+		return powerPoll, err
+	}
+	lifecycle.NoteUse(facts.Server, facts.Claim)
 	facts.SeenOff = host != nil && host.seenOff
 	step := lifecycle.Next(facts)
 
 	if host != nil {
-		if again, err = r.drive(ctx, host, facts.Server, &step); err != nil {
+		if again, err = r.drive(ctx, host, facts, &step); err != nil {
 			return 0, err
 		}
 	} else if facts.Unreachable != nil && hasBMC(server) {
@@ -86,6 +90,7 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 func (r *serverReconciler) markReserved(ctx context.Context, server *metalv1.Server) error {
 	return r.write(func() error {
 		return kube.UpdateStatus(ctx, r.client, server, func() {
+			lifecycle.NoteUse(server, nil)
 			server.Status.State = metalv1.ServerReserved
 			outcome := kube.Waiting(reasonAskingBMC, "its BMC has yet to answer")
 			serverConditions(server).Record(outcome)
@@ -115,7 +120,7 @@ func (r *serverReconciler) syncMarks(ctx context.Context, server *metalv1.Server
 			delete(server.Annotations, metalv1.ParkedAnnotation)
 			delete(server.Annotations, metalv1.OperationAnnotation)
 			r.hosts.Delete(server.Name)
-		case operation == metalv1.OperationPark && (state == metalv1.ServerAvailable || state == metalv1.ServerReserved || server.IsParked()):
+		case operation == metalv1.OperationPark && (state == metalv1.ServerAvailable || state == metalv1.ServerReserved || state == metalv1.ServerError || server.IsParked()):
 			server.Annotations[metalv1.ParkedAnnotation] = "true"
 			delete(server.Annotations, metalv1.OperationAnnotation)
 		}
@@ -132,9 +137,9 @@ func (r *serverReconciler) gather(ctx context.Context, facts *lifecycle.Facts) (
 	if err != nil || facts.Claim == nil {
 		return err
 	}
-	boot, err := kube.Find[metalv1.ServerBootConfiguration](ctx, r.client, facts.Claim.Namespace, facts.Claim.Name)
-	if boot != nil && metav1.IsControlledBy(boot, facts.Claim) {
-		facts.Boot = boot
+	config, err := kube.Find[metalv1.ServerBootConfiguration](ctx, r.client, facts.Claim.Namespace, facts.Claim.Name)
+	if config != nil && metav1.IsControlledBy(config, facts.Claim) {
+		facts.Boot = config
 	}
 	return err
 }
@@ -180,7 +185,7 @@ func serverConditions(server *metalv1.Server) kube.Conditions {
 func ignoredOnServer(server *metalv1.Server) (ignored []kube.Ignored) {
 	if api.IsInventoryOnly(server) {
 		ignored = append(ignored, kube.Ignored{
-			Fields: kube.FieldsSet("spec", server.Spec, "systemUUID", "serverClaimRef", "bootConfigurationRef", "reclaimPolicy", "taints", "unclaimable"),
+			Fields: kube.FieldsSet("spec", server.Spec, "systemUUID", "serverClaimRef", "bootConfigurationRef", "reclaimPolicy", "erasePolicy", "taints", "unclaimable"),
 			Why:    "the server is inventory-only",
 		})
 	} else if server.Spec.Power != "" {

@@ -10,6 +10,10 @@ const (
 	// NamespacesAnnotation keeps a Server for the claims of these namespaces, separated by commas.
 	// The Servers that a BMC yields start with the BMC's.
 	NamespacesAnnotation = "berth.dev/claim-namespaces"
+	// BootFromAnnotation lists the MACs, addresses or networks from which a Server asks for its iPXE script, separated by commas.
+	BootFromAnnotation = "berth.dev/boot-from"
+	// InstalledAnnotation is "true" on a claim with the boot policy Once that has had its boot.
+	InstalledAnnotation = "berth.dev/installed"
 )
 
 // Operation is carried out once, and its annotation removed. Only OperationIgnore stays.
@@ -26,6 +30,9 @@ const (
 	OperationForceOff        Operation = "force-off-server"
 	OperationForceOn         Operation = "force-on-server"
 	OperationRestartBMC      Operation = "graceful-restart-bmc"
+	OperationRetryErase      Operation = "retry-erase"
+	OperationSkipErase       Operation = "skip-erase"
+	OperationReinstall       Operation = "reinstall"
 )
 
 // OperationOf returns the operation that the object asks for, if any.

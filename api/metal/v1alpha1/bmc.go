@@ -50,6 +50,8 @@ type BMCSpec struct {
 	ConsoleProtocol *ConsoleProtocol `json:"consoleProtocol,omitempty"`
 	// The name that the BMC's certificate is checked against, in place of its address.
 	Hostname string `json:"hostname,omitempty"`
+	// The erasePolicy that the Servers which it yields start with. Added by berth.
+	ErasePolicy ErasePolicy `json:"erasePolicy,omitempty"`
 }
 
 // ConsoleProtocol says how to reach the serial console.

@@ -12,6 +12,7 @@ import (
 // +kubebuilder:printcolumn:name="Server",type=string,JSONPath=`.spec.serverRef.name`
 // +kubebuilder:printcolumn:name="Image",type=string,JSONPath=`.spec.image`
 // +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type ServerBootConfiguration struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -54,7 +55,10 @@ const (
 // ServerBootConfigurationStatus is written by the boot provider.
 type ServerBootConfigurationStatus struct {
 	// +kubebuilder:default=Pending
-	State BootState `json:"state,omitempty"`
+	State BootState      `json:"state,omitempty"`
+	Image *ResolvedImage `json:"image,omitempty"`
+	// The generation of the claim that berth, as the provider, has checked. Added by berth.
+	ClaimGeneration int64 `json:"claimGeneration,omitempty"`
 	// The provider's conditions.
 	// +listType=map
 	// +listMapKey=type

@@ -54,6 +54,8 @@ type ServerSpec struct {
 	// and Retain keeps it Released until someone removes serverClaimRef.
 	// +kubebuilder:default=Recycle
 	ReclaimPolicy ReclaimPolicy `json:"reclaimPolicy,omitempty"`
+	// With BetweenClaims, the BMC erases every drive before the machine goes back to the pool. The default is Never. Added by berth.
+	ErasePolicy ErasePolicy `json:"erasePolicy,omitempty"`
 	// Marks that keep away new claims which do not tolerate them.
 	Taints []Taint `json:"taints,omitempty"`
 	// Keeps away all new claims. A claim that holds the machine stays.
@@ -166,11 +168,13 @@ const (
 	ServerReserved  ServerState = "Reserved"
 	ServerReleased  ServerState = "Released"
 	ServerParked    ServerState = "Parked"
+	ServerErasing   ServerState = "Erasing"
+	ServerError     ServerState = "Error"
 )
 
 // ServerStatus is the machine's state and hardware.
 type ServerStatus struct {
-	// Initial, Available, Reserved, Released or Parked.
+	// Initial, Available, Reserved, Released, Parked, Erasing, or Error after a failed erase.
 	State ServerState `json:"state,omitempty"`
 	// The power state that the BMC last reported.
 	PowerState string `json:"powerState,omitempty"`
@@ -194,7 +198,8 @@ type ServerStatus struct {
 	Storages []Storage `json:"storages,omitempty"`
 	// The network ports.
 	NetworkInterfaces []NetworkInterface `json:"networkInterfaces,omitempty"`
-	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff and SettingsApplied, and any that other programs add.
+	Erase             *EraseStatus       `json:"erase,omitempty"`
+	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied, and any that other programs add.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

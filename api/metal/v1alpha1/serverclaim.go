@@ -12,6 +12,7 @@ import (
 // +kubebuilder:printcolumn:name="Server",type=string,JSONPath=`.spec.serverRef.name`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Boot",type=string,JSONPath=`.status.boot.stage`
 // +kubebuilder:printcolumn:name="Image",type=string,JSONPath=`.spec.image`,priority=1
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -56,6 +57,10 @@ type ServerClaimSpec struct {
 	IgnitionSecretRef *corev1.LocalObjectReference `json:"ignitionSecretRef,omitempty"`
 	// The Secret with user data for the booted system.
 	UserDataRef *corev1.LocalObjectReference `json:"userDataRef,omitempty"`
+	// Secrets of type kubernetes.io/dockerconfigjson, for the image's registry. Added by berth.
+	// +kubebuilder:validation:MaxItems=16
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+	Boot             *BootSpec                     `json:"boot,omitempty"`
 }
 
 // Toleration lets a claim take a server in spite of a taint.
@@ -95,6 +100,7 @@ type ServerClaimStatus struct {
 	Phase ClaimPhase `json:"phase,omitempty"`
 	// The server that the claim holds.
 	ClaimedServerRef *corev1.LocalObjectReference `json:"claimedServerRef,omitempty"`
+	Boot             *BootStatus                  `json:"boot,omitempty"`
 	// Ready, Stalled and Unsupported.
 	// +listType=map
 	// +listMapKey=type

@@ -19,6 +19,7 @@ rules:
   resources:
   - bmcs/status
   - endpoints/finalizers
+  - serverbootconfigurations/status
   - serverclaims/finalizers
   - serverclaims/status
   - serverreadinessrules/status

@@ -14,6 +14,10 @@ rules:
   - {{ toJson . }}
 {{- end }}
 {{- end }}
+{{- if .Values.boot.url }}
+  # The boot provider
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -16,7 +16,15 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      {{- if .Values.boot.url }}
+      volumes:
+        - {name: boot-cache, emptyDir: {}}
+        {{- range .Values.volumes }}
+        - {{ toJson . }}
+        {{- end }}
+      {{- else }}
       volumes: {{ toJson .Values.volumes }}
+      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -42,6 +50,13 @@ spec:
             - --dns-listen=:7053
             # kube-proxy moves a UDP client that keeps its port only once the pod fails its probe, which a stop makes it do.
             - --dns-linger=8s
+            {{- if .Values.boot.url }}
+            - --boot-listen=:7481
+            - --boot-cache-dir=/boot-cache
+            - {{ printf "--boot-url=%s" .Values.boot.url | toJson }}
+            - {{ printf "--boot-cache-size=%s" .Values.boot.cacheSize | toJson }}
+            - {{ printf "--boot-registry=%s" (join "," .Values.boot.registries) | toJson }}
+            {{- end }}
             {{- range .Values.args }}
             - {{ toJson . }}
             {{- end }}
@@ -56,8 +71,17 @@ spec:
             - {name: dns, containerPort: 7053, protocol: UDP}
             - {name: dns-tcp, containerPort: 7053, protocol: TCP}
             {{- end }}
-          resources: {{ toJson .Values.resources }}
+            {{- if .Values.boot.url }}
+            - {name: boot, containerPort: 7481, protocol: TCP}
+          volumeMounts:
+            - {name: boot-cache, mountPath: /boot-cache}
+            {{- range .Values.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- else }}
           volumeMounts: {{ toJson .Values.volumeMounts }}
+            {{- end }}
+          resources: {{ toJson .Values.resources }}
           # Neither fails while the API server is away, so DNS goes on being served.
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 5, periodSeconds: 1}

@@ -22,6 +22,7 @@ const (
 	Deleting   Obstacle = "being deleted"
 	Released   Obstacle = "released"
 	Reserved   Obstacle = "reserved"
+	Unerased   Obstacle = "not yet erased"
 	Cordoned   Obstacle = "cordoned"
 	Tainted    Obstacle = "tainted"
 	Kept       Obstacle = "kept for other namespaces"
@@ -31,7 +32,7 @@ const (
 	NotReady   Obstacle = "not ready"
 )
 
-var obstacles = []Obstacle{Reserved, Released, Tainted, Cordoned, Kept, Parked, Ignored, Running, NotReady, Deleting}
+var obstacles = []Obstacle{Reserved, Released, Unerased, Tainted, Cordoned, Kept, Parked, Ignored, Running, NotReady, Deleting}
 
 // obstacle looks at everything but the server's labels.
 func obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
@@ -40,6 +41,8 @@ func obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
 		return Deleting
 	case server.Status.State == metalv1.ServerReleased:
 		return Released
+	case server.Status.State == metalv1.ServerErasing || server.Status.State == metalv1.ServerError:
+		return Unerased
 	case server.Spec.ServerClaimRef != nil:
 		return Reserved
 	case !admits(server, claim.Namespace):

@@ -30,7 +30,9 @@ type Facts struct {
 	// Unreachable says why the power state is not known, if it is not.
 	Unreachable *kube.Outcome
 	// SeenOff is true if this process has seen the server both Available and off.
-	SeenOff       bool
+	SeenOff bool
+	// OwnProvider is true if berth is the boot provider.
+	OwnProvider   bool
 	Now           time.Time
 	ShutdownGrace time.Duration
 }
@@ -41,13 +43,16 @@ type Action int
 // The actions.
 const (
 	Nothing Action = iota
-	// ArmNetworkBoot makes the next boot one from the network. PowerOn does that first, too.
+	// ArmNetworkBoot makes the next boot one from the network.
 	ArmNetworkBoot
+	// PowerOn first sets where the host boots from.
 	PowerOn
 	ShutDown
 	// AwaitShutdown gives the host more time.
 	AwaitShutdown
 	ForceOff
+	// Erase begins or follows the erase of the drives.
+	Erase
 )
 
 // Step is where a server stands, and what to do about it.
@@ -82,6 +87,10 @@ func Next(f Facts) Step {
 	switch {
 	case server.IsParked() && state == metalv1.ServerParked:
 		return parked()
+	case IsErasing(server) && f.Unreachable != nil:
+		return Step{State: metalv1.ServerErasing, Outcome: *f.Unreachable}
+	case IsErasing(server) && !api.IsInventoryOnly(server):
+		return f.erasing()
 	case ref != nil && state == metalv1.ServerReleased:
 		return retained()
 	case (state == "" || state == metalv1.ServerInitial) && !api.IsInventoryOnly(server) && IsAbandoned(server, f.Claim):
@@ -89,7 +98,7 @@ func Next(f Facts) Step {
 		return Step{State: metalv1.ServerInitial, Outcome: kube.Waiting("UnknownClaim", "it came with a reservation that no claim here has, "+
 			"and is left as it is: remove spec.serverClaimRef, and to give it to %s/%s set it again without uid", ref.Namespace, ref.Name)}
 	case f.Unreachable != nil:
-		if ref != nil {
+		if ref != nil && state != metalv1.ServerError {
 			state = metalv1.ServerReserved
 		} else if state == "" {
 			state = metalv1.ServerInitial
@@ -97,8 +106,8 @@ func Next(f Facts) Step {
 		return Step{State: state, Outcome: *f.Unreachable}
 	case server.IsParked():
 		return f.onceOff(parked(), "it is being parked")
-	case ref == nil && state == metalv1.ServerReserved:
-		return f.onceOff(available(), "its serverClaimRef was removed")
+	case ref == nil && (state == metalv1.ServerReserved || NeedsErase(server)):
+		return f.onceErased(available(), "its serverClaimRef was removed")
 	case ref == nil:
 		return f.unclaimed()
 	case !IsAbandoned(server, f.Claim):
@@ -108,7 +117,7 @@ func Next(f Facts) Step {
 	}
 	released := available()
 	released.Release = true
-	return f.onceOff(released, "its claim is gone")
+	return f.onceErased(released, "its claim is gone")
 }
 
 func available() Step {
@@ -164,12 +173,13 @@ func (f Facts) claimed() Step {
 		step.Outcome = foundRunning
 	case metalv1.OperationOf(f.Claim) == metalv1.OperationIgnore:
 		step.Outcome = kube.Waiting("ClaimIgnored", "its claim has the operation ignore")
-	case f.Boot != nil && f.Boot.Status.State == metalv1.BootError:
-		step.Outcome = kube.Waiting("BootConfigurationFailed", "the boot provider marked ServerBootConfiguration %s/%s as Error", ref.Namespace, ref.Name)
-	case f.Boot == nil || f.Boot.Status.State != metalv1.BootReady:
-		step.Outcome = kube.Waiting("WaitingForBootConfiguration", "a boot provider has to mark ServerBootConfiguration %s/%s as Ready", ref.Namespace, ref.Name)
+	case f.BootWait() != nil && !f.Claim.BootsFromDisk() && (f.Claim.Status.Boot == nil || f.Claim.Spec.Power == metalv1.PowerOn):
+		// A host that berth has started needs no image to stop, or to start from its disk.
+		step.Outcome = *f.BootWait()
 	case f.Claim.Spec.Power == metalv1.PowerOff:
-		step.Action = ArmNetworkBoot
+		if !f.OwnProvider && !f.Claim.BootsFromDisk() {
+			step.Action = ArmNetworkBoot
+		}
 		return f.onceOff(step, "its claim wants it off")
 	case !f.is(metalv1.PowerOn):
 		if step.Outcome = kube.Waiting("PoweringOn", "it is being powered on"); f.is(metalv1.PowerOff) {
@@ -178,3 +188,31 @@ func (f Facts) claimed() Step {
 	}
 	return step
 }
+
+// BootWait returns nil if the boot configuration is Ready for the claim as it is now.
+func (f Facts) BootWait() *kube.Outcome {
+	const waiting, failed = "WaitingForBootConfiguration", "BootConfigurationFailed"
+	name := f.Claim.Namespace + "/" + f.Claim.Name
+	isCurrent := f.Boot != nil && (!f.OwnProvider || f.Boot.Status.ClaimGeneration == f.Claim.Generation)
+	switch {
+	case isCurrent && f.Boot.Status.State == metalv1.BootReady && (!f.OwnProvider || f.Boot.Status.Image != nil):
+		return nil
+	case f.OwnProvider && !isCurrent:
+		return new(kube.Waiting(waiting, "its image and Secrets are being checked"))
+	case f.OwnProvider:
+		reason := map[bool]string{true: failed, false: waiting}[f.Boot.Status.State == metalv1.BootError]
+		return new(kube.Waiting(reason, "%s", kube.ConditionsOf(f.Boot, &f.Boot.Status.Conditions).Outcome().Message))
+	case isCurrent && f.Boot.Status.State == metalv1.BootError:
+		return new(kube.Waiting(failed, "the boot provider marked ServerBootConfiguration %s as Error", name))
+	}
+	return new(kube.Waiting(waiting, "a boot provider has to mark ServerBootConfiguration %s as Ready; berth is one with --boot-listen", name))
+}
+
+// ServesClaim reports whether the server has a claim that wants it on, and that berth acts for.
+func (f Facts) ServesClaim() bool {
+	return f.Claim != nil && !IsAbandoned(f.Server, f.Claim) && f.Claim.Spec.Power == metalv1.PowerOn &&
+		metalv1.OperationOf(f.Claim) != metalv1.OperationIgnore && !f.Server.IsParked() && !IsErasing(f.Server)
+}
+
+// RunsForClaim reports whether, besides, it is on.
+func (f Facts) RunsForClaim() bool { return f.ServesClaim() && f.is(metalv1.PowerOn) }

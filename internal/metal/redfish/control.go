@@ -3,6 +3,7 @@ package redfish
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -53,8 +54,22 @@ func (c *Connection) Reset(ctx context.Context, system *System, reset Reset) err
 	})
 }
 
+// Target is a Redfish BootSourceOverrideTarget.
+type Target string
+
+// The targets that berth asks for.
+const (
+	Network  Target = "Pxe"
+	UEFIHTTP Target = "UefiHttp"
+	Disc     Target = "Cd"
+	Disk     Target = "Hdd"
+	usbDisc  Target = "UsbCd"
+)
+
 // BootsFromNetwork reports whether the next boot, and only that, is by PXE.
-func (s *System) BootsFromNetwork() bool { return s.Boot.Enabled == "Once" && s.Boot.Target == "Pxe" }
+func (s *System) BootsFromNetwork() bool {
+	return s.Boot.Enabled == "Once" && s.Boot.Target == string(Network)
+}
 
 type systemChange struct {
 	Boot                    *Boot  `json:",omitempty"`
@@ -62,9 +77,19 @@ type systemChange struct {
 	LocationIndicatorActive *bool  `json:",omitempty"`
 }
 
-// BootFromNetwork sets the next boot to PXE, in UEFI mode.
-func (c *Connection) BootFromNetwork(ctx context.Context, system *System) error {
-	boot := &Boot{Enabled: "Once", Target: "Pxe"}
+// TakesBootURI reports whether the firmware can be told what to fetch for UEFI HTTP boot. Otherwise DHCP tells it.
+func (s *System) TakesBootURI() bool { return s.Boot.URI != nil }
+
+// BootOnce sets where the next boot is from, in UEFI mode. The address is for UEFIHTTP, and may be empty.
+func (c *Connection) BootOnce(ctx context.Context, system *System, target Target, address string) error {
+	// Supermicro's virtual drive is a USB one, and its Cd a real one.
+	if target == Disc && slices.Contains(system.Boot.Targets, string(usbDisc)) && (system.Manufacturer == "Supermicro" || !slices.Contains(system.Boot.Targets, string(Disc))) {
+		target = usbDisc
+	}
+	boot := &Boot{Enabled: "Once", Target: string(target)}
+	if address != "" {
+		boot.URI, _ = json.Marshal(address)
+	}
 	// HPE refuses a mode that is set already, and on Dell it starts a job that upsets the boot.
 	// Supermicro forgets a mode that is left out, but its X10 boards have none and refuse it.
 	if mode := system.Boot.Mode; mode != "" && (mode != "UEFI" || system.Manufacturer == "Supermicro") {
@@ -141,8 +166,9 @@ const (
 )
 
 type task struct {
-	TaskState, JobState string
-	Messages            []struct {
+	TaskState, JobState   string
+	TaskStatus, JobStatus string
+	Messages              []struct {
 		MessageID   string `json:"MessageId"`
 		Message     string
 		MessageArgs []string
@@ -162,10 +188,10 @@ func (c *Connection) awaitTask(ctx context.Context, uri string) error {
 		if err != nil {
 			return err
 		}
-		switch state := cmp.Or(t.TaskState, t.JobState); state {
-		case "Exception", "Killed", "Cancelled":
-			return fmt.Errorf("the BMC's task ended as %s: %.200s", state, t.lastMessage())
-		case "Completed", "":
+		switch state := cmp.Or(t.TaskState, t.JobState); {
+		case t.hasFailed():
+			return t.failure()
+		case state == "Completed" || state == "":
 			if uri = t.job(); uri == "" {
 				return nil
 			}
@@ -189,9 +215,14 @@ func (t task) job() string {
 	return ""
 }
 
-func (t task) lastMessage() string {
-	if len(t.Messages) == 0 {
-		return "it gave no reason"
+func (t task) hasFailed() bool {
+	return slices.Contains([]string{"Exception", "Killed", "Cancelled"}, cmp.Or(t.TaskState, t.JobState))
+}
+
+func (t task) failure() error {
+	reason := "it gave no reason"
+	if len(t.Messages) > 0 {
+		reason = t.Messages[len(t.Messages)-1].Message
 	}
-	return t.Messages[len(t.Messages)-1].Message
+	return fmt.Errorf("the BMC's task ended as %s: %.200s", strings.TrimSpace(cmp.Or(t.TaskState, t.JobState)+" "+cmp.Or(t.TaskStatus, t.JobStatus)), reason)
 }

@@ -55,7 +55,7 @@ func TestEveryVendorAndQuirkBootsTwiceFromTheNetwork(t *testing.T) {
 			for range 2 {
 				system := must(connection.System(ctx, "", strings.ToUpper(systems[0].UUID)))
 				check(t, "errors", []error{
-					connection.BootFromNetwork(ctx, system), connection.Configure(ctx, system, "Lit", []string{"Network", "Disk"}),
+					connection.BootOnce(ctx, system, Network, ""), connection.Configure(ctx, system, "Lit", []string{"Network", "Disk"}),
 					connection.Reset(ctx, system, On), connection.Reset(ctx, system, GracefulShutdown),
 				}, make([]error, 4))
 			}
@@ -138,7 +138,7 @@ func TestClientReadsDMTFsMockup(t *testing.T) {
 		len(status.Storages[0].Drives), status.Storages[0].Drives[0].Capacity.Value(), status.NetworkInterfaces[0].MACAddress, status.NetworkInterfaces[0].IPs[0]),
 		"Contoso 3500 96Gi 8 2 8000000000000 12:44:6a:3b:04:11 192.168.0.10\n")
 
-	check(t, "errors", []error{connection.BootFromNetwork(ctx, system), connection.Reset(ctx, system, ForceOff)}, make([]error, 2))
+	check(t, "errors", []error{connection.BootOnce(ctx, system, Network, ""), connection.Reset(ctx, system, ForceOff)}, make([]error, 2))
 	check(t, "writes", writes, []string{
 		`PATCH /redfish/v1/Systems/437XR1138R2 {"Boot":{"BootSourceOverrideEnabled":"Once","BootSourceOverrideTarget":"Pxe"}}`,
 		`POST /redfish/v1/Systems/437XR1138R2/Actions/ComputerSystem.Reset {"ResetType":"ForceOff"}`,

@@ -24,6 +24,8 @@ type System struct {
 	IndicatorLED               string
 	LocationIndicatorActive    *bool
 	Boot                       Boot
+	Storage, VirtualMedia      link
+	Links                      struct{ ManagedBy []link }
 	Actions                    struct {
 		Reset action `json:"#ComputerSystem.Reset"`
 	}
@@ -36,6 +38,8 @@ type Boot struct {
 	Target  string   `json:"BootSourceOverrideTarget,omitempty"`
 	Mode    string   `json:"BootSourceOverrideMode,omitempty"`
 	Order   []string `json:"BootOrder,omitempty"`
+	// URI is nil if the BMC has no such setting, and may be a JSON null if it has.
+	URI json.RawMessage `json:"HttpBootUri,omitempty"`
 	// Targets is only read. Some BMCs report it, and a null Target, until an override is set.
 	Targets []string `json:"BootSourceOverrideTarget@Redfish.AllowableValues,omitempty"`
 }
@@ -83,25 +87,37 @@ func readSystem(client *gofish.APIClient, uri string) (*System, error) {
 // NameUUID makes the same UUID from the same name.
 func NameUUID(name string) string { return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String() }
 
-func listSystems(client *gofish.APIClient) (systems []*System, err error) {
+// members returns the URIs in a collection, from all its pages. An empty URI has none.
+func members(client *gofish.APIClient, uri string) (uris []string, _ error) {
 	type collection struct {
 		Members []link
 		Next    string `json:"Members@odata.nextLink"`
 	}
-	const mostSystems = 1000
-	for next := "/redfish/v1/Systems"; next != "" && len(systems) < mostSystems; {
-		page, _, err := get[collection](client, next)
+	const mostPages = 1000
+	for pages := 0; uri != "" && pages < mostPages; pages++ {
+		page, _, err := get[collection](client, uri)
 		if err != nil {
 			return nil, err
 		}
 		for _, member := range page.Members {
-			system, err := readSystem(client, member.URI)
-			if err != nil {
-				return nil, err
-			}
-			systems = append(systems, system)
+			uris = append(uris, member.URI)
 		}
-		next = page.Next
+		uri = page.Next
+	}
+	return uris, nil
+}
+
+func listSystems(client *gofish.APIClient) (systems []*System, _ error) {
+	uris, err := members(client, "/redfish/v1/Systems")
+	if err != nil {
+		return nil, err
+	}
+	for _, uri := range uris {
+		system, err := readSystem(client, uri)
+		if err != nil {
+			return nil, err
+		}
+		systems = append(systems, system)
 	}
 	slices.SortFunc(systems, func(a, b *System) int { return cmp.Or(len(a.URI)-len(b.URI), strings.Compare(a.URI, b.URI)) })
 	// A GPU baseboard is listed as a system, but cannot boot.

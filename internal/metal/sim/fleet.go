@@ -36,6 +36,8 @@ type Fleet struct {
 	// FirstPort is 0 for any free ports.
 	FirstPort int
 	PlainHTTP bool
+	// QEMU is nil if the machines are only records.
+	QEMU *QEMU
 }
 
 // Secret returns the object with the BMCs' credentials.
@@ -79,11 +81,32 @@ func (f Fleet) Serve(ctx context.Context) ([]Served, error) {
 		options := f.Options
 		options.Name = fmt.Sprintf("%s-%d", f.Name, i)
 		served[i] = Served{New(options), f.object(options.Name, protocol), protocol.Scheme + "://" + listener.Addr().String()}
+		if err := f.addGuests(ctx, served[i].BMC); err != nil {
+			return nil, err
+		}
 		server := &http.Server{Handler: served[i].BMC, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 		context.AfterFunc(ctx, func() { _ = server.Close() })
 		go func() { _ = server.Serve(listener) }()
 	}
 	return served, nil
+}
+
+// addGuests names each machine's folder as berth names its Server.
+func (f Fleet) addGuests(ctx context.Context, b *BMC) (err error) {
+	if f.QEMU == nil {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range b.state.Machines {
+		m, uri := &b.state.Machines[i], fmt.Sprintf("%s/%d", systemsURI, i+1)
+		if m.guest, err = f.QEMU.newGuest(ctx, fmt.Sprintf("%s-system-%d", b.options.Name, i), b.uuidOf(uri).String(), b.macOf(uri)); err != nil {
+			return err
+		} else if m.Power == "On" {
+			b.boot(m)
+		}
+	}
+	return nil
 }
 
 func (f Fleet) object(name string, protocol metalv1.Protocol) *metalv1.BMC {

@@ -13,31 +13,32 @@ import (
 
 var (
 	resetTypes  = []string{"On", "ForceOn", "ForceOff", "GracefulShutdown", "GracefulRestart", "ForceRestart", "PowerCycle", "PushPowerButton"}
-	bootTargets = []string{"None", "Pxe", "Hdd"}
+	bootTargets = []string{"None", "Pxe", "Hdd", "Cd", "UefiHttp"}
 )
 
 func (m *Machine) etag() string { return fmt.Sprintf(`"%d"`, m.version) }
 
 // advance ends the power changes whose time has come.
 func (b *BMC) advance() {
+	b.advanceErasures()
 	for i := range b.state.Machines {
 		if m := &b.state.Machines[i]; m.next != "" && !time.Now().Before(m.at) {
 			if m.Power, m.next = m.next, ""; m.Power == "On" {
-				m.boot()
+				b.boot(m)
 			}
 			m.version++
 		}
 	}
 }
 
-// PressPower turns a machine on as a person at the rack would. They are numbered from 0.
+// PressPower starts or restarts a machine as a person at the rack would. They are numbered from 0.
 func (b *BMC) PressPower(machine int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.state.Machines[machine].next, b.state.Machines[machine].at = "On", time.Now()
 }
 
-func (m *Machine) boot() {
+func (b *BMC) boot(m *Machine) {
 	source := "Hdd"
 	if m.bootEnabled != "Disabled" && m.BootOverride != "None" {
 		source = m.BootOverride
@@ -45,6 +46,20 @@ func (m *Machine) boot() {
 	m.History = append(m.History, "boot "+source+" "+m.bootMode)
 	if m.bootEnabled == "Once" {
 		m.bootEnabled, m.BootOverride = "Disabled", "None"
+	}
+	if m.guest != nil {
+		m.guest.start(boot{source, m.Media, m.BootURI}, func(ended *run, restarts bool) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if m.guest.run != ended {
+				return
+			}
+			if m.version++; restarts {
+				b.boot(m)
+			} else {
+				m.Power, m.guest.run = "Off", nil
+			}
+		})
 	}
 }
 
@@ -58,13 +73,23 @@ func (b *BMC) reset(w http.ResponseWriter, r *http.Request, m *Machine) {
 	b.perform(w, func() {
 		reset, running := request.ResetType, m.Power != "Off"
 		m.History = append(m.History, reset)
-		begin := func(during, next string) { m.Power, m.next, m.at = during, next, time.Now().Add(b.options.PowerDelay) }
+		begin := func(during, next string) {
+			m.Power, m.next, m.at = during, next, time.Now().Add(b.options.PowerDelay)
+			// A guest must start even if nobody asks about it.
+			time.AfterFunc(b.options.PowerDelay, func() { b.State() })
+		}
 		switch {
 		case reset == "ForceOff":
-			m.Power, m.next = "Off", ""
+			if m.Power, m.next = "Off", ""; m.guest != nil {
+				m.guest.stop()
+			}
 		case reset == "GracefulShutdown" || reset == "PushPowerButton" && running:
-			if running && b.state.Fault != IgnoreShutdown {
+			if !running || b.state.Fault == IgnoreShutdown {
+				return
+			} else if m.guest == nil || m.guest.run == nil {
 				begin("PoweringOff", "Off")
+			} else {
+				m.guest.pressButton()
 			}
 		case !running || !strings.HasSuffix(reset, "On"):
 			begin("PoweringOn", "On")
@@ -75,6 +100,7 @@ func (b *BMC) reset(w http.ResponseWriter, r *http.Request, m *Machine) {
 type bootChange struct {
 	BootSourceOverrideEnabled, BootSourceOverrideTarget, BootSourceOverrideMode string
 	BootOrder                                                                   []string
+	URI                                                                         string `json:"HttpBootUri"`
 }
 
 func (b *BMC) patch(w http.ResponseWriter, r *http.Request, m *Machine) {
@@ -116,6 +142,8 @@ func (b *BMC) objection(m *Machine, boot bootChange) string {
 	switch target, mode := boot.BootSourceOverrideTarget, boot.BootSourceOverrideMode; {
 	case target != "" && !slices.Contains(bootTargets, target):
 		return "that BootSourceOverrideTarget is not supported"
+	case boot.URI != "" && b.has(NoBootURI):
+		return "there is no HttpBootUri"
 	case mode != "" && b.has(NoBootMode):
 		return "there is no BootSourceOverrideMode"
 	case b.options.Vendor == "HPE" && (mode == m.bootMode || target == "None" && boot.BootSourceOverrideEnabled != ""):
@@ -133,7 +161,7 @@ func (b *BMC) changeBoot(m *Machine, boot bootChange) {
 		m.bootMode = "Legacy"
 	}
 	m.bootMode, m.bootEnabled = cmp.Or(mode, m.bootMode), cmp.Or(boot.BootSourceOverrideEnabled, m.bootEnabled)
-	m.BootOverride = cmp.Or(boot.BootSourceOverrideTarget, m.BootOverride)
+	m.BootOverride, m.BootURI = cmp.Or(boot.BootSourceOverrideTarget, m.BootOverride), cmp.Or(boot.URI, m.BootURI)
 	if boot.BootOrder != nil {
 		m.BootOrder = boot.BootOrder
 	}

@@ -25,10 +25,13 @@ const (
 	Unauthorized   Fault = "401"
 	ServerError    Fault = "500"
 	IgnoreShutdown Fault = "ignore-shutdown"
+	FailErase      Fault = "fail-erase"
+	SlowErase      Fault = "slow-erase" // no erase ends while it lasts
+	RefuseMedia    Fault = "refuse-media"
 )
 
 // Faults lists them all.
-var Faults = []Fault{NoFault, Hang, Unauthorized, ServerError, IgnoreShutdown}
+var Faults = []Fault{NoFault, Hang, Unauthorized, ServerError, IgnoreShutdown, FailErase, SlowErase, RefuseMedia}
 
 // Quirk is a way in which real BMCs differ.
 type Quirk string
@@ -44,10 +47,13 @@ const (
 	NoIfMatch    Quirk = "no-if-match"
 	GzipETag     Quirk = "gzip-etag"
 	Tasks        Quirk = "tasks"
+	NoErase      Quirk = "no-erase"
+	NoBootURI    Quirk = "no-boot-uri"
+	ManagerMedia Quirk = "manager-media" // has the first machine's virtual drive under the manager, and takes PATCH for it
 )
 
 // Quirks lists them all.
-var Quirks = []Quirk{NoSessions, NoUUID, GPUBaseboard, Reversed, NoBootMode, UnquotedETag, NoIfMatch, GzipETag, Tasks}
+var Quirks = []Quirk{NoSessions, NoUUID, GPUBaseboard, Reversed, NoBootMode, UnquotedETag, NoIfMatch, GzipETag, Tasks, NoErase, NoBootURI, ManagerMedia}
 
 // Options describe a BMC.
 type Options struct {
@@ -69,7 +75,10 @@ type Machine struct {
 	LED          string   `json:"indicatorLED"`
 	BootOverride string   `json:"bootOverride"`
 	BootOrder    []string `json:"bootOrder"`
-	// History lists each reset that was asked for, and each boot with its source.
+	// BootURI is for UEFI HTTP boot, and Media is the disc in its virtual drive.
+	BootURI string `json:"bootURI,omitempty"`
+	Media   string `json:"media,omitempty"`
+	// History lists each reset and erase that was asked for, and each boot with its source.
 	History []string `json:"history"`
 
 	bootMode, bootEnabled string
@@ -77,6 +86,8 @@ type Machine struct {
 	// next is the power state that it reaches at the given time.
 	next string
 	at   time.Time
+	// guest is nil unless QEMU runs it.
+	guest *guest
 }
 
 // State is what GET /sim returns.
@@ -102,6 +113,7 @@ type BMC struct {
 	// sessions holds each session's token by its ID.
 	sessions map[string]string
 	tasks    []func()
+	erasures []*erasure
 }
 
 // New returns a BMC with no fault.
@@ -122,6 +134,11 @@ func (b *BMC) has(quirk Quirk) bool { return slices.Contains(b.options.Quirks, q
 
 func (b *BMC) uuidOf(part string) uuid.UUID {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(b.options.Name+"/"+part))
+}
+
+func (b *BMC) macOf(system string) string {
+	id := b.uuidOf(system)
+	return "02:" + strings.ReplaceAll(fmt.Sprintf("% X", id[:5]), " ", ":")
 }
 
 // SetFault takes effect at once, also for requests that hang.

@@ -52,10 +52,17 @@ func (b *BMC) newRoutes() *http.ServeMux {
 	routes.HandleFunc("POST "+managerURI+"/Actions/Manager.Reset", func(w http.ResponseWriter, _ *http.Request) {
 		b.state.Restarts++
 		clear(b.sessions)
+		for _, e := range b.erasures {
+			e.state = ""
+		}
 		w.WriteHeader(http.StatusNoContent)
 	})
 	routes.HandleFunc("PATCH "+systemsURI+"/{id}", b.onMachine(b.patch))
 	routes.HandleFunc("POST "+systemsURI+"/{id}/Actions/ComputerSystem.Reset", b.onMachine(b.reset))
+	routes.HandleFunc("POST "+systemsURI+"/{id}/VirtualMedia/CD/Actions/{action}", b.onMachine(b.setMedia))
+	routes.HandleFunc("PATCH "+managerURI+"/VirtualMedia/CD", func(w http.ResponseWriter, r *http.Request) { b.setMedia(w, r, b.machine("1")) })
+	routes.HandleFunc("POST "+systemsURI+"/{id}/Storage/1/Drives/1/Actions/Drive.SecureErase", b.onMachine(b.erase))
+	routes.HandleFunc("GET "+erasesURI+"/{id}", b.getErasure)
 	routes.HandleFunc("GET "+root+"/TaskService/Tasks/{id}", b.getTask)
 	routes.HandleFunc("GET "+root+"/JobService/Jobs/{id}", b.getJob)
 	return routes
@@ -114,7 +121,7 @@ func (b *BMC) serviceTree() []object {
 	for id := range b.sessions {
 		sessions = append(sessions, sessionsURI+"/"+id)
 	}
-	return []object{
+	tree := []object{
 		resource(root, "ServiceRoot", object{
 			"RedfishVersion": "1.15.0", "UUID": b.uuidOf("service"), "Systems": link(systemsURI), "Managers": link(root + "/Managers"),
 			"SessionService": link(root + "/SessionService"), "Links": object{"Sessions": link(sessionsURI)},
@@ -130,6 +137,11 @@ func (b *BMC) serviceTree() []object {
 			"Actions": object{"#Manager.Reset": object{"target": managerURI + "/Actions/Manager.Reset", "ResetType@Redfish.AllowableValues": []string{"GracefulRestart"}}},
 		}),
 	}
+	if b.has(ManagerMedia) {
+		tree[len(tree)-1]["VirtualMedia"] = link(managerURI + "/VirtualMedia")
+		tree = append(tree, b.mediaTree(managerURI, b.machine("1"))...)
+	}
+	return tree
 }
 
 // systemTree has the system itself first.
@@ -142,7 +154,11 @@ func (b *BMC) systemTree(uri string, m *Machine) []object {
 	if !b.has(NoBootMode) {
 		boot["BootSourceOverrideMode"] = m.bootMode
 	}
+	if !b.has(NoBootURI) {
+		boot["HttpBootUri"] = m.BootURI
+	}
 	system := object{
+		"Links":      object{"ManagedBy": []object{link(managerURI)}},
 		"SystemType": "Physical", "Manufacturer": b.options.Vendor, "Model": "Simulated server", "SKU": "SIM-1", "BiosVersion": "1.0",
 		"PowerState": m.Power, "IndicatorLED": m.LED, "Status": enabled, "Boot": boot, "MemorySummary": object{"TotalSystemMemoryGiB": 64},
 		"Processors": link(uri + "/Processors"), "Storage": link(uri + "/Storage"), "EthernetInterfaces": link(uri + "/EthernetInterfaces"),
@@ -151,8 +167,16 @@ func (b *BMC) systemTree(uri string, m *Machine) []object {
 	if !b.has(NoUUID) {
 		system["UUID"], system["SerialNumber"] = strings.ToUpper(id.String()), fmt.Sprintf("SIM%X", id[:4])
 	}
+	var media []object
+	if !b.has(ManagerMedia) {
+		system["VirtualMedia"], media = link(uri+"/VirtualMedia"), b.mediaTree(uri, m)
+	}
 	storage := uri + "/Storage/1"
-	return []object{
+	drive := object{"MediaType": "SSD", "CapacityBytes": 1 << 40, "Status": enabled}
+	if !b.has(NoErase) {
+		drive["Actions"] = object{"#Drive.SecureErase": object{"target": storage + "/Drives/1/Actions/Drive.SecureErase"}}
+	}
+	return append([]object{
 		resource(uri, "ComputerSystem", system),
 		collection(uri+"/Processors", "Processor", uri+"/Processors/1"),
 		resource(uri+"/Processors/1", "Processor", object{
@@ -160,12 +184,12 @@ func (b *BMC) systemTree(uri string, m *Machine) []object {
 		}),
 		collection(uri+"/Storage", "Storage", storage),
 		resource(storage, "Storage", object{"Status": enabled, "Drives": []object{link(storage + "/Drives/1")}, "Volumes": link(storage + "/Volumes")}),
-		resource(storage+"/Drives/1", "Drive", object{"MediaType": "SSD", "CapacityBytes": 1 << 40, "Status": enabled}),
+		resource(storage+"/Drives/1", "Drive", drive),
 		collection(storage+"/Volumes", "Volume", storage+"/Volumes/1"),
 		resource(storage+"/Volumes/1", "Volume", object{"RAIDType": "RAID0", "CapacityBytes": 1 << 40, "Status": enabled}),
 		collection(uri+"/EthernetInterfaces", "EthernetInterface", uri+"/EthernetInterfaces/1"),
 		resource(uri+"/EthernetInterfaces/1", "EthernetInterface", object{
-			"MACAddress": "02:" + strings.ReplaceAll(fmt.Sprintf("% X", id[:5]), " ", ":"), "LinkStatus": "LinkUp", "Status": enabled,
+			"MACAddress": b.macOf(uri), "LinkStatus": "LinkUp", "Status": enabled,
 		}),
-	}
+	}, media...)
 }

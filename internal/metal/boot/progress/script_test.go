@@ -1,0 +1,47 @@
+package progress
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+)
+
+func TestJudge(t *testing.T) {
+	const mac, from = "02:00:00:00:00:0a", "192.0.2.5"
+	now := time.Now()
+	for name, test := range map[string]struct {
+		annotation, mac string
+		noPorts         bool
+		edit            func(*metalv1.BootStatus)
+		want            Verdict
+		why             string
+	}{
+		"its own MAC":                  {mac: "02-00-00-00-00-0A", want: Grant},
+		"no MAC":                       {want: Retry, why: "none of the server's"},
+		"nothing to know it by":        {noPorts: true, want: Retry, why: "proves nothing"},
+		"a MAC from the annotation":    {annotation: "02:00:00:00:00:0b", mac: "02:00:00:00:00:0b", want: Grant},
+		"a MAC that that replaces":     {annotation: "02:00:00:00:00:0b", mac: mac, want: Retry, why: "none of the server's"},
+		"its network":                  {annotation: "198.51.100.1, 192.0.2.0/29", mac: mac, want: Grant},
+		"another network":              {annotation: "192.0.2.8/29", mac: mac, want: Retry, why: "that address is not"},
+		"a slip in the annotation":     {annotation: "192.0.2", mac: mac, want: Retry, why: "list MACs"},
+		"again, having lost the reply": {mac: mac, edit: func(b *metalv1.BootStatus) { b.Address, b.Stage = from, metalv1.StageScriptFetched }, want: Grant},
+		"again, after the kernel":      {mac: mac, edit: func(b *metalv1.BootStatus) { b.Address, b.Stage = from, metalv1.StageKernelFetched }, want: Retry, why: "has taken"},
+		"second":                       {mac: mac, edit: func(b *metalv1.BootStatus) { b.Address = "192.0.2.6" }, want: Retry, why: "192.0.2.6 has taken"},
+		"late":                         {mac: mac, edit: func(b *metalv1.BootStatus) { b.ExpiresAt.Time = now }, want: Retry, why: "is over"},
+		"the BMC has the token":        {mac: mac, edit: func(b *metalv1.BootStatus) { Issue(b) }, want: Pass},
+	} {
+		server, claim := &metalv1.Server{}, &metalv1.ServerClaim{Spec: metalv1.ServerClaimSpec{Power: metalv1.PowerOn}}
+		if server.Annotations = map[string]string{metalv1.BootFromAnnotation: test.annotation}; !test.noPorts {
+			server.Status.NetworkInterfaces = []metalv1.NetworkInterface{{MACAddress: mac}, {}}
+		}
+		if claim.Status.Boot = Begin(claim, &metalv1.ResolvedImage{}, now, time.Minute); test.edit != nil {
+			test.edit(claim.Status.Boot)
+		}
+		if got, why := Judge(server, claim, Asker{test.mac, netip.MustParseAddr(from)}, now); got != test.want || !strings.Contains(why, test.why) {
+			t.Errorf("%s: got %d, %q", name, got, why)
+		}
+	}
+}

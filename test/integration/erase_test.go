@@ -1,0 +1,101 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/future"
+	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/test/harness"
+)
+
+// useAndErase gives the first server the policy, and a running claim named web.
+func (f *fixture) useAndErase(reclaim metalv1.ReclaimPolicy) {
+	f.Helper()
+	f.awaitServerReason(firstSystem, "Ready=True/Available")
+	edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) {
+		s.Spec.ErasePolicy, s.Spec.ReclaimPolicy = metalv1.EraseBetweenClaims, reclaim
+	})
+	f.claim("web", "")
+	f.boot()
+}
+
+func TestEraseComesBetweenClaimsWhateverIsRestarted(t *testing.T) {
+	f, controller := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{})[0]
+	f.useAndErase(metalv1.ReclaimRecycle)
+	bmc.SetFault(sim.SlowErase)
+	f.claim("next", "")
+	remove[metalv1.ServerClaim](f, "web")
+	const begun = booted + ", GracefulShutdown, SecureErase"
+	f.eventually(func() error { return equal("history", history(bmc), begun) })
+	f.awaitWaiting("next", "NoServerFree", "1 not yet erased")
+
+	controller.Stop(syscall.SIGKILL)
+	f.hub.Run(t, "--controllers=metal")
+	f.operate(metalv1.OperationForceOn)
+	// A task that the BMC has forgotten is not taken for done.
+	edit(f, "$ID-0", func(b *metalv1.BMC) {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, metalv1.OperationAnnotation, string(metalv1.OperationRestartBMC))
+	})
+	f.eventually(func() error { return equal("history", history(bmc), begun+", SecureErase") })
+	f.awaitWaiting("next", "NoServerFree", "1 not yet erased")
+	bmc.SetFault(sim.NoFault)
+	f.awaitBound("next", firstSystem)
+	f.must(equal("history", history(bmc), begun+", SecureErase, erased"))
+	f.awaitServerReason(firstSystem, "DrivesErased=False/InUse")
+}
+
+func TestEraseThatFailsKeepsTheServerOutOfThePool(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{})[0]
+	f.useAndErase(metalv1.ReclaimRecycle)
+	bmc.SetFault(sim.FailErase)
+	f.claim("next", "")
+	remove[metalv1.ServerClaim](f, "web")
+	server := f.awaitServer(firstSystem, metalv1.ServerError)
+	f.must(hasCondition(server, server.Status.Conditions, "Stalled=True/EraseFailed", "Drives/1", "the drive is frozen", "retry-erase"))
+
+	edit(f, server.Name, func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
+	f.operate(metalv1.OperationPark)
+	f.awaitServer(firstSystem, metalv1.ServerParked)
+	f.operate(metalv1.OperationUnpark)
+	f.awaitServer(firstSystem, metalv1.ServerError)
+	f.awaitWaiting("next", "NoServerFree", "1 not yet erased")
+
+	bmc.SetFault(sim.NoFault)
+	f.operate(metalv1.OperationRetryErase)
+	f.awaitBound("next", firstSystem)
+	f.must(equal("history", history(bmc), booted+", GracefulShutdown, SecureErase, SecureErase, erased"))
+}
+
+func TestEraseOfARetainedServerWaitsForAPerson(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{Quirks: []sim.Quirk{sim.NoErase}})[0]
+	f.useAndErase(metalv1.ReclaimRetain)
+	remove[metalv1.ServerClaim](f, "web")
+	server := f.awaitServer(firstSystem, metalv1.ServerReleased)
+	f.must(hasCondition(server, server.Status.Conditions, "DrivesErased=False/InUse"))
+
+	edit(f, server.Name, func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
+	server = f.awaitServer(firstSystem, metalv1.ServerError)
+	f.must(hasCondition(server, server.Status.Conditions, "Ready=False/EraseFailed", "offers no SecureErase"), equal("erased", strings.Contains(history(bmc), "rase"), false))
+	f.operate(metalv1.OperationSkipErase)
+	f.awaitServer(firstSystem, metalv1.ServerAvailable)
+}
+
+func TestPlanForeseesAnErase(t *testing.T) {
+	f, _ := metalFixture(t)
+	f.simulate(1, sim.Options{})
+	f.awaitServer(firstSystem, metalv1.ServerAvailable)
+	const server = "{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-" + firstSystem + "}, spec: {erasePolicy: BetweenClaims%s}}"
+	f.command(harness.Berth(), fmt.Sprintf(server, ", serverClaimRef: {namespace: $ID, name: later}"), "apply", "-f", "-").succeeded(t)
+	f.awaitServerReason(firstSystem, "Ready=False/ClaimNotFound")
+	plan := f.command(harness.Berth(), fmt.Sprintf(server, ""), "plan", "-f", "-", "-o", "json")
+	f.must(contains(plan.stdout+plan.stderr, string(future.Erases), `"destructive": true`))
+}
