@@ -150,7 +150,10 @@ func (i *instance) stop(ctx context.Context) {
 		time.Sleep(witnessFor)
 	}
 	i.seizeTurn()
-	i.fence(ctx)
+	if i.fence(ctx); !i.Group {
+		// mysqld would wait a minute for the rest of a transaction that the fence has cut off, and a change of version wants a clean stop.
+		i.orKill(ctx, i.killAppliers)
+	}
 	i.server.end(i.volume.isSeeded())
 	<-i.turn
 }
