@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/mysql/member"
@@ -54,7 +55,7 @@ type accounting struct {
 // Reconcile implements reconcile.Reconciler.
 func (a *accountant) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	c, err := findCluster(ctx, a.client, request.NamespacedName)
-	if c.PerconaServerMySQL == nil || c.DeletionTimestamp != nil {
+	if c.PerconaServerMySQL == nil || c.DeletionTimestamp != nil || api.IsImporting(c) {
 		return kube.Result(0, err)
 	}
 	p := &accounting{accountant: a, faults: map[string]string{}, again: accountsPeriod}

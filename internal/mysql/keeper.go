@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/mysql/decide"
@@ -84,7 +85,8 @@ func (w *workload) foreign() (none kube.Outcome) {
 // Reconcile implements reconcile.Reconciler.
 func (k *keeper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	c, err := findCluster(ctx, k.client, request.NamespacedName)
-	if c.PerconaServerMySQL == nil {
+	// The cache hides one that is being imported, but its volumes and record lead here all the same.
+	if c.PerconaServerMySQL == nil || api.IsImporting(c) {
 		return kube.Result(0, err)
 	}
 	p := &keeping{keeper: k, growth: maps.Clone(c.Status.StorageAutoscaling)}
