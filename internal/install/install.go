@@ -80,7 +80,7 @@ func (c Cluster) Check(ctx context.Context, plan Plan, controllerOf func(group s
 		switch isDefinition := document.GetKind() == "CustomResourceDefinition"; {
 		case err != nil:
 			return nil, nil, err
-		case stored == nil, stored.Labels[api.DefinitionLabel] != "", stored.Labels[managedByLabel] == name, isDefinition && slices.Contains(plan.Adopted, stored.Name),
+		case stored == nil, stored.Labels[api.DefinitionLabel] != "", isInstalled(stored), isDefinition && slices.Contains(plan.Adopted, stored.Name),
 			// Helm leaves the admission policies behind.
 			strings.HasPrefix(document.GetKind(), "ValidatingAdmissionPolicy") && stored.Labels["app.kubernetes.io/name"] == name:
 			documents = append(documents, document)
@@ -101,6 +101,11 @@ func (c Cluster) Check(ctx context.Context, plan Plan, controllerOf func(group s
 			report.Some(foreign), strings.Join(slices.Compact(controllers), " and "))
 	}
 	return documents, shared, nil
+}
+
+// isInstalled also knows an aggregated role that Kubernetes made again, with no labels, by updating it just as it was deleted.
+func isInstalled(object *metav1.PartialObjectMetadata) bool {
+	return object.Labels[managedByLabel] == name || len(object.ManagedFields) == 1 && object.ManagedFields[0].Manager == "clusterrole-aggregation-controller"
 }
 
 func notOurs(object *metav1.PartialObjectMetadata) error {
@@ -151,7 +156,7 @@ func (c Cluster) remove(ctx context.Context, namespace string, unwanted func(man
 		if err != nil {
 			return results, err
 		}
-		if stored == nil || stored.Labels[managedByLabel] != name || !unwanted(document) {
+		if stored == nil || !isInstalled(stored) || !unwanted(document) {
 			continue
 		}
 		if err := c.Client.Delete(ctx, document.Unstructured, client.Preconditions{UID: &stored.UID}); client.IgnoreNotFound(err) != nil {

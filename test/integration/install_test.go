@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/areas"
 	"berth.dev/berth/internal/manifest"
@@ -86,6 +87,10 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	f.must(equal("status", f.berth("uninstall").status, 0), equal("CRDs", f.kubectl("get", "crds", "-o", "name"), definitions), contains(f.kubectl("get", "rmq"), "mq"),
 		equal("Deployment", find[appsv1.Deployment](berth, "berth"), nil), equal("role", find[rbacv1.ClusterRole](f, "berth"), nil),
 		contains(f.berth("uninstall").stderr, "not installed"))
+
+	f.must(f.try(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: berth-binding}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
+		client.FieldOwner("clusterrole-aggregation-controller")))
+	f.must(equal("status with a role that Kubernetes brought back", install("--controllers=binding", "--dry-run").status, 0))
 
 	f.apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: berth}}`)
 	install("-n", f.id, "--controllers=metal").refused(t, "ServiceAccount", "not made by berth install")

@@ -28,16 +28,17 @@ subjects: [{kind: ServiceAccount, name: berth, namespace: {{ toJson .Release.Nam
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: berth-binding, labels: { {{ template "berth.labels" . }} } }
-aggregationRule:
-  clusterRoleSelectors: [{matchLabels: {servicebinding.io/controller: "true"}}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
 metadata: {name: berth-services, labels: { servicebinding.io/controller: "true", {{ template "berth.labels" . }} } }
 rules:
   - {apiGroups: [rabbitmq.com], resources: [rabbitmqclusters, users], verbs: [get, list, watch]}
   - {apiGroups: [ps.percona.com], resources: [perconaservermysqls], verbs: [get, list, watch]}
+---
+# This comes after its part, and so is removed before it. Otherwise Kubernetes updates it just then, which can bring it back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-binding, labels: { {{ template "berth.labels" . }} } }
+aggregationRule:
+  clusterRoleSelectors: [{matchLabels: {servicebinding.io/controller: "true"}}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
