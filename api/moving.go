@@ -8,7 +8,8 @@ const (
 	// ImportingLabel hides an object from another cluster from the controllers, until all that came with it is in place.
 	// An annotation of this name says what it waits for.
 	ImportingLabel = "berth.dev/importing"
-	// ImportedAnnotation is on a ManagedCluster or Placement from another hub. Such a cluster is not taken for dead before this hub has heard its agent.
+	// ImportedAnnotation is on a ManagedCluster or Placement from another hub. Such a cluster is not taken for dead before this hub has
+	// heard its agent, and such a Placement drops no cluster.
 	ImportedAnnotation = "berth.dev/imported"
 )
 

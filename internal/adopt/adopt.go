@@ -66,7 +66,9 @@ type survey struct {
 	operators   []operator
 	deployments map[string][]*appsv1.Deployment
 	definitions []*definition
-	obstacles   []string
+	// shared is the CRD of external-dns, if it is to stay another's.
+	shared    *crd
+	obstacles []string
 }
 
 // Survey writes nothing, and fails with every obstacle that it finds. It adds the adopted CRDs, and settings that carry over, to the plan.

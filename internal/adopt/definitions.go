@@ -48,6 +48,7 @@ func (s *survey) readDefinitions(ctx context.Context) error {
 	all := slices.DeleteFunc(kube.Pointers(list.Items), func(stored *crd) bool { return !slices.Contains(s.plan.Groups, stored.Spec.Group) })
 	for _, stored := range all {
 		if stored.Spec.Group == sharedGroup && !cameWith(stored, all) {
+			s.shared = stored
 			continue
 		}
 		objects, err := s.list(ctx, readableKind(stored))
@@ -76,7 +77,7 @@ func (s *survey) readDefinitions(ctx context.Context) error {
 
 // cameWith reports whether a shared CRD would go when an old operator is uninstalled, as it does with k8gb's chart.
 func cameWith(shared *crd, all []*crd) bool {
-	return shared.Labels[api.AdoptedLabel] != "" || releaseOf(shared).Name != "" && slices.ContainsFunc(all, func(other *crd) bool {
+	return shared.Labels[api.AdoptedLabel] == "true" || releaseOf(shared).Name != "" && slices.ContainsFunc(all, func(other *crd) bool {
 		return other.Spec.Group != sharedGroup && releaseOf(other) == releaseOf(shared)
 	})
 }

@@ -8,7 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/apply"
+	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
 	"berth.dev/berth/internal/report"
 )
@@ -30,6 +32,12 @@ func (s *survey) guardDefinitions(ctx context.Context) error {
 		s.add(documents[0].GetKind(), documents[0].GetName(), "create it and its binding, so that no uninstall can delete an adopted CRD", func(ctx context.Context) error {
 			_, err := apply.Run(ctx, s.Config, documents, apply.Namespace{})
 			return err
+		})
+	}
+	isOfK8gb := func(name string) bool { return strings.HasPrefix(name, "gslbs.") }
+	if shared := s.shared; shared != nil && shared.Labels[api.AdoptedLabel] == "" && slices.ContainsFunc(s.plan.Adopted, isOfK8gb) {
+		s.add(definitionKind, shared.Name, "guard it from deletion too, since it may have come with k8gb", func(ctx context.Context) error {
+			return s.edit(ctx, shared, func() { kube.MergeLabels(shared, map[string]string{api.AdoptedLabel: "shared"}) })
 		})
 	}
 	var synced []string

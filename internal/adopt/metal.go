@@ -25,6 +25,13 @@ func (s *survey) fromMetal(context.Context) error {
 	s.warnOf(where(servers, func(server *metalv1.Server) bool {
 		return metalv1.OperationOf(server) != "" && metalv1.OperationOf(server) != metalv1.OperationIgnore
 	}), "berth will carry out the operation in its annotation "+metalv1.OperationAnnotation+". Remove that if it is no longer wanted")
+	const releasing = "its server was being released, and berth goes on with that, which shuts the host down"
+	s.warnOf(where(objects("ServerClaim"), func(claim *metalv1.ServerClaim) bool {
+		return claim.DeletionTimestamp != nil && claim.Spec.ServerRef != nil
+	}), releasing)
+	s.warnOf(where(servers, func(server *metalv1.Server) bool {
+		return server.Status.State == metalv1.ServerReserved && server.Spec.ServerClaimRef == nil
+	}), "it was being released, and berth goes on with that, which shuts it down")
 	s.warnOf(where(objects("BMC"), func(bmc *metalv1.BMC) bool {
 		return bmc.Spec.Protocol.Name == "Redfish" && bmc.Spec.Protocol.Scheme == ""
 	}),

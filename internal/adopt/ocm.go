@@ -14,10 +14,14 @@ import (
 // fromOCM asks berth's scheduler about the stored decisions.
 func (s *survey) fromOCM(ctx context.Context) error {
 	placements := s.objectsOf(schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"}, true)
-	if !s.chose("placement") || len(placements) == 0 || len(s.obstacles) > 0 {
+	if !s.chose("placement") || len(placements) == 0 {
 		return nil
 	}
 	changes, err := s.foresee(ctx, s.Client, placements)
+	if err != nil && len(s.obstacles) > 0 {
+		// Objects that cannot be read are among those.
+		return nil
+	}
 	for _, change := range changes {
 		if change.Kind == "Placement" && change.Action == future.Loses {
 			s.refuse("Placement %s would lose %s, as when it has a spreadPolicy or meets a PreferNoSelect taint, which OCM ignores. "+

@@ -21,9 +21,10 @@ import (
 )
 
 var (
-	serverKind  = metalv1.GroupVersion.WithKind("Server").GroupKind()
-	claimKind   = metalv1.GroupVersion.WithKind("ServerClaim").GroupKind()
-	clusterKind = schema.GroupKind{Group: clusterv1.GroupName, Kind: "ManagedCluster"}
+	serverKind    = metalv1.GroupVersion.WithKind("Server").GroupKind()
+	claimKind     = metalv1.GroupVersion.WithKind("ServerClaim").GroupKind()
+	placementKind = schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"}
+	clusterKind   = schema.GroupKind{Group: clusterv1.GroupName, Kind: "ManagedCluster"}
 )
 
 // origin is what a document said of the server that it was exported from.
@@ -103,8 +104,9 @@ func isServed(group string) bool {
 	return slices.ContainsFunc(crds.Resources(), func(resource schema.GroupResource) bool { return resource.Group == group })
 }
 
-// makePortable removes what would do harm in another cluster.
-func (it *item) makePortable() {
+// makePortable removes what would do harm in another cluster. Stored has the document's name in this one, or is nil.
+func (it *item) makePortable(stored *metav1.PartialObjectMetadata) {
+	isLive := stored != nil && !api.IsImporting(stored)
 	for _, finalizers := range api.RetiredFinalizers {
 		for _, finalizer := range finalizers {
 			controllerutil.RemoveFinalizer(it, finalizer)
@@ -113,9 +115,15 @@ func (it *item) makePortable() {
 	switch kind := it.GroupVersionKind().GroupKind(); {
 	case kind.Group == metalv1.GroupVersion.Group:
 		it.makeMetalPortable()
-	case kind == clusterKind && !api.IsInventoryOnly(it):
-		it.annotate(api.ImportedAnnotation, "true")
-	case kind == placementKind:
+	case kind == clusterKind && isLive:
+		// These say who is let in and what is placed there, which this hub may have changed since.
+		unstructured.RemoveNestedField(it.Object, "spec", "hubAcceptsClient")
+		unstructured.RemoveNestedField(it.Object, "spec", "taints")
+		unstructured.RemoveNestedField(it.Object, "metadata", "annotations", api.AutomaticTaintAnnotation)
+		if stored.Annotations[api.AgentAnnotation] != "" {
+			unstructured.RemoveNestedField(it.Object, "metadata", "annotations", api.AgentAnnotation)
+		}
+	case kind == clusterKind && !api.IsInventoryOnly(it), kind == placementKind && !isLive:
 		it.annotate(api.ImportedAnnotation, "true")
 	case kind.Group == perconav1.GroupVersion.Group && kind.Kind != "PerconaServerMySQL" && it.origin.uid != "":
 		// A backup or restore runs only under the UID in this annotation.

@@ -78,7 +78,7 @@ func (it *item) considerImport(ctx context.Context, c client.Client) error {
 	a.hidden = isServed(it.GroupVersionKind().Group) && (stored == nil || api.IsImporting(stored)) && a.skipped == ""
 	a.status, _ = it.Object["status"].(map[string]any)
 	it.arrival = a
-	it.makePortable()
+	it.makePortable(stored)
 	unstructured.RemoveNestedField(it.Object, "metadata", "labels", api.ImportingLabel)
 	if a.hidden {
 		kube.MergeLabels(it, map[string]string{api.ImportingLabel: started})

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,13 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
-	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
-	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
@@ -28,8 +24,8 @@ import (
 const watchLag = 200 * time.Millisecond
 
 var (
-	placementKind = schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"}
-	bmcKind       = metalv1.GroupVersion.WithKind("BMC").GroupKind()
+	endpointKind = metalv1.GroupVersion.WithKind("Endpoint").GroupKind()
+	bmcKind      = metalv1.GroupVersion.WithKind("BMC").GroupKind()
 
 	// turns reveals each kind after those that it chooses from, or would make anew. Other kinds come first.
 	turns = map[string]int{
@@ -72,23 +68,14 @@ func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, n
 	return nil
 }
 
-// revealer reads what a turn's objects depend on, once and only if they do.
+// revealer reads what a turn's objects depend on, once and only if they do. Both are names of BMCs.
 type revealer struct {
-	fleet  func() (fleet, error)
-	served func() (sets.Set[string], error)
-}
-
-// fleet has the objects that the scheduler can see.
-type fleet struct {
-	clusters, boundNamespaces sets.Set[string]
-	decisions                 map[client.ObjectKey]*clusterv1beta1.PlacementDecision
+	withServers, visible func() (sets.Set[string], error)
 }
 
 func newRevealer(ctx context.Context, c client.Client) revealer {
-	visible := client.MatchingLabelsSelector{Selector: kube.NotImporting}
 	return revealer{
-		fleet: sync.OnceValues(func() (fleet, error) { return readFleet(ctx, c, visible) }),
-		served: sync.OnceValues(func() (sets.Set[string], error) {
+		withServers: sync.OnceValues(func() (sets.Set[string], error) {
 			var list metalv1.ServerList
 			names, err := sets.New[string](), c.List(ctx, &list)
 			for _, server := range list.Items {
@@ -98,32 +85,15 @@ func newRevealer(ctx context.Context, c client.Client) revealer {
 			}
 			return names, err
 		}),
+		visible: sync.OnceValues(func() (sets.Set[string], error) {
+			var list metalv1.BMCList
+			names, err := sets.New[string](), c.List(ctx, &list, client.MatchingLabelsSelector{Selector: kube.NotImporting})
+			for _, bmc := range list.Items {
+				names.Insert(bmc.Name)
+			}
+			return names, err
+		}),
 	}
-}
-
-func readFleet(ctx context.Context, c client.Client, visible client.ListOption) (fleet, error) {
-	var (
-		clusters    clusterv1.ManagedClusterList
-		clusterSets clusterv1beta2.ManagedClusterSetList
-		bindings    clusterv1beta2.ManagedClusterSetBindingList
-		decisions   clusterv1beta1.PlacementDecisionList
-	)
-	err := errors.Join(c.List(ctx, &clusters, visible), c.List(ctx, &clusterSets, visible), c.List(ctx, &bindings, visible), c.List(ctx, &decisions, visible))
-	f := fleet{sets.New[string](), sets.New[string](), map[client.ObjectKey]*clusterv1beta1.PlacementDecision{}}
-	for _, cluster := range clusters.Items {
-		f.clusters.Insert(cluster.Name)
-	}
-	for _, binding := range bindings.Items {
-		// The hub makes two sets by itself, but perhaps has not started yet.
-		if binding.Name == "default" || binding.Name == "global" ||
-			slices.ContainsFunc(clusterSets.Items, func(set clusterv1beta2.ManagedClusterSet) bool { return set.Name == binding.Name }) {
-			f.boundNamespaces.Insert(binding.Namespace)
-		}
-	}
-	for _, decision := range kube.Pointers(decisions.Items) {
-		f.decisions[client.ObjectKeyFromObject(decision)] = decision
-	}
-	return f, err
 }
 
 // decide reveals the object, or marks it with why it stays hidden, which it returns.
@@ -148,50 +118,24 @@ func (r revealer) decide(object *unstructured.Unstructured) (note string, _ erro
 	return note, nil
 }
 
+// whyHide keeps berth from discovering hosts anew, and handing out one that a claim has.
 func (r revealer) whyHide(object *unstructured.Unstructured) (string, error) {
-	from := runtime.DefaultUnstructuredConverter.FromUnstructured
 	switch object.GroupVersionKind().GroupKind() {
-	case placementKind:
-		var placement clusterv1beta1.Placement
-		if err := from(object.Object, &placement); err != nil || placement.Status.NumberOfSelectedClusters == 0 {
-			return "", err
-		}
-		f, err := r.fleet()
-		if missing := f.lackOf(&placement); missing != "" {
-			return "it would lose its clusters until " + missing + " is imported", err
-		}
-		return "", err
 	case bmcKind:
-		var bmc metalv1.BMC
-		if err := from(object.Object, &bmc); err != nil || bmc.Status.State != "Enabled" {
+		if names, err := r.withServers(); !names.Has(object.GetName()) {
+			return "its hosts would pass for free until their Servers are imported", err
+		}
+	case endpointKind:
+		var endpoint metalv1.Endpoint
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &endpoint); err != nil ||
+			kube.ConditionsOf(object, &endpoint.Status.Conditions).Outcome().Reason == "NoBMCPrefix" {
 			return "", err
 		}
-		if served, err := r.served(); !served.Has(bmc.Name) {
-			return "its hosts would pass for free until their Servers are imported", err
+		if names, err := r.visible(); !names.Has(object.GetName()) {
+			return "if it is a BMC's, its hosts would pass for free until that BMC and its Servers are imported", err
 		}
 	}
 	return "", nil
-}
-
-// lackOf names something that a Placement's decisions rest on, and that is not there.
-func (f fleet) lackOf(placement *clusterv1beta1.Placement) string {
-	for _, group := range placement.Status.DecisionGroups {
-		for _, name := range group.Decisions {
-			decision := f.decisions[client.ObjectKey{Namespace: placement.Namespace, Name: name}]
-			if decision == nil {
-				return "the PlacementDecision " + name
-			}
-			for _, cluster := range decision.Status.Decisions {
-				if !f.clusters.Has(cluster.ClusterName) {
-					return "the ManagedCluster " + cluster.ClusterName
-				}
-			}
-		}
-	}
-	if !f.boundNamespaces.Has(placement.Namespace) {
-		return "its ManagedClusterSet, with the binding,"
-	}
-	return ""
 }
 
 // suspendRelease keeps a Server that was leaving its claim from being shut down and erased. Hiding it would let its BMC make a twin.
@@ -204,7 +148,8 @@ func suspendRelease(object *unstructured.Unstructured) (note string, _ error) {
 	}
 	// No controller here has seen it, so its reference has a UID only if that claim is gone.
 	ref, state := server.Spec.ServerClaimRef, server.Status.State
-	if isLeaving := state == "Erasing" || state == metalv1.ServerReserved && (ref == nil || ref.UID != ""); !isLeaving {
+	awaitsErase := ref == nil && !server.IsParked() && meta.IsStatusConditionFalse(server.Status.Conditions, "DrivesErased")
+	if isLeaving := awaitsErase || state == metalv1.ServerErasing || state == metalv1.ServerReserved && (ref == nil || ref.UID != ""); !isLeaving {
 		return "", nil
 	}
 	object.SetAnnotations(kube.Merged(object.GetAnnotations(), map[string]string{metalv1.OperationAnnotation: string(metalv1.OperationIgnore)}))

@@ -42,7 +42,7 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 		key, before := client.ObjectKeyFromObject(placement), pages.Clusters(contents[placement].pages)
 		result := h.model.Decide(key, contents[placement].lead, time.Now())
 		switch mistake := schedule.Compile(&placement.Spec).Mistake; {
-		case !isScheduled(placement):
+		case !isScheduled(placement) || whyHeld(placement, before, result) != "":
 			continue
 		case mistake != nil && world.Has(placement):
 			changes.Add(placementKind.Kind, placement, future.Fails, nil, "is misconfigured, and keeps its decisions: %v", mistake)

@@ -1,29 +1,51 @@
 package placement
 
 import (
-	"time"
+	"context"
+	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/placement/pages"
+	"berth.dev/berth/api"
+	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/placement/schedule"
+	"berth.dev/berth/internal/report"
 )
 
-const (
-	// importLag is how far the watches on clusters, sets and decisions may be behind the one that brought an imported Placement.
-	importLag  = 10 * time.Second
-	importPoll = 200 * time.Millisecond
-)
+// conditionHeld is present, and True, while an imported Placement is kept from moving.
+const conditionHeld = "ImportHeld"
 
-// awaitsImport reports whether deciding now could drop a cluster only because the cache has yet to show all that was imported.
-func (r *record) awaitsImport(placement *clusterv1beta1.Placement, stored stored, result *schedule.Result, now time.Time) bool {
-	if result == nil || !now.Before(r.importedUntil) {
-		return false
+func isImported(placement *clusterv1beta1.Placement) bool {
+	return placement.Annotations[api.ImportedAnnotation] != ""
+}
+
+// whyHeld is empty unless the Placement is from another hub, and would not keep the clusters that it had there. The result may be nil.
+// What it lacks may come with a later import, or be a moment late in the cache.
+func whyHeld(placement *clusterv1beta1.Placement, listed sets.Set[string], result *schedule.Result) string {
+	var cause string
+	switch {
+	case !isImported(placement):
+		return ""
+	case len(listed) < int(placement.Status.NumberOfSelectedClusters):
+		cause = "its PlacementDecisions have not been imported"
+	case result != nil && !result.Names().IsSuperset(listed):
+		cause = "it would lose " + report.Some(sets.List(listed.Difference(result.Names()))) + ", perhaps for want of a cluster, set, binding or score that has not been imported"
+	default:
+		return ""
 	}
-	listed := pages.Clusters(stored.pages)
-	if len(listed) < int(placement.Status.NumberOfSelectedClusters) || !result.Names().IsSuperset(listed) {
-		return true
+	return fmt.Sprintf("%s. To let it move: kubectl annotate placement %s -n %s %s-", cause, placement.Name, placement.Namespace, api.ImportedAnnotation)
+}
+
+// settleImport reports whether the pass is over. The annotation goes once this scheduler agrees with the other's decisions, which brings the Placement back.
+func (s *scheduler) settleImport(ctx context.Context, placement *clusterv1beta1.Placement, listed sets.Set[string], result *schedule.Result, r *record) (over bool, _ error) {
+	if why := whyHeld(placement, listed, result); why != "" {
+		s.update(func(model *schedule.Model) { model.SetSelected(client.ObjectKeyFromObject(placement), listed) })
+		return true, kube.UpdateStatus(ctx, s.client, placement, func() { placementConditions(placement).Set(conditionHeld, true, "WouldMove", why) })
 	}
-	r.importedUntil = time.Time{}
-	return false
+	if result == nil && r.policy.Mistake == nil {
+		return false, nil
+	}
+	return true, client.IgnoreNotFound(kube.Patch(ctx, s.client, placement, func() { delete(placement.Annotations, api.ImportedAnnotation) }))
 }

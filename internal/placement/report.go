@@ -57,6 +57,8 @@ func placementOutcome(placement *clusterv1beta1.Placement, selected sets.Set[str
 	switch {
 	case !isScheduled(placement):
 		return kube.Waiting("NotScheduled", "it is being deleted, or is annotated for another scheduler")
+	case whyHeld(placement, selected, result) != "":
+		return kube.Waiting(conditionHeld, "%s", whyHeld(placement, selected, result))
 	case satisfied == nil || misconfigured == nil:
 		return kube.Unseen
 	case misconfigured.Status == metav1.ConditionTrue:

@@ -45,6 +45,7 @@ func (s *scheduler) writeStatus(ctx context.Context, placement *clusterv1beta1.P
 			placement.Status.LastScoreUpdateTime = new(metav1.NewTime(r.scoredAt).Rfc3339Copy())
 		}
 		conditions := placementConditions(placement)
+		conditions.Remove(conditionHeld)
 		if mistake := r.policy.Mistake; mistake != nil {
 			conditions.Set(clusterv1beta1.PlacementConditionMisconfigured, true, "Misconfigured", mistake.Error())
 		} else {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
-	"berth.dev/berth/api"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/placement/pages"
 	"berth.dev/berth/internal/placement/schedule"
@@ -31,8 +30,6 @@ type record struct {
 	// scoredAt is when scores were last written; pendingScore takes its place once published is.
 	scoredAt, pendingScore time.Time
 	unseen                 unseenWrites
-	// importedUntil is set for a Placement from another hub, until it is seen to keep its clusters.
-	importedUntil time.Time
 }
 
 func isScheduled(placement *clusterv1beta1.Placement) bool {
@@ -67,11 +64,13 @@ func (s *scheduler) syncPlacement(ctx context.Context, key schedule.Key) (again 
 
 	now := time.Now()
 	result := s.decide(key, r, stored, now)
+	if isImported(placement) {
+		if over, err := s.settleImport(ctx, placement, pages.Clusters(stored.pages), result, r); over {
+			return 0, err
+		}
+	}
 	if result == nil && r.policy.Mistake == nil {
 		return s.awaitCEL(ctx, placement, r, stored)
-	}
-	if r.awaitsImport(placement, stored, result, now) {
-		return importPoll, nil
 	}
 	due := r.plan(placement, stored, result, now)
 
@@ -99,9 +98,6 @@ func (s *scheduler) recordOf(key schedule.Key, placement *clusterv1beta1.Placeme
 			r = &record{uid: placement.UID}
 			if stored := placement.Status.LastScoreUpdateTime; stored != nil {
 				r.scoredAt = stored.Time
-			}
-			if placement.Annotations[api.ImportedAnnotation] != "" {
-				r.importedUntil = time.Now().Add(importLag)
 			}
 			s.records[key] = r
 		}

@@ -64,6 +64,7 @@ func TestAdoption(t *testing.T) {
 		{"migrates stored versions", adoptionMigratesStoredVersions},
 		{"keeps claims and power", adoptionKeepsClaimsAndPower},
 		{"keeps decisions", adoptionKeepsDecisions},
+		{"keeps a site's name and peers", adoptionKeepsTheSite},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(setUp(t, func() (*harness.Hub, error) { return hub, nil })) })
 	}
@@ -267,4 +268,15 @@ func adoptionKeepsDecisions(f *fixture) {
 	f.must(equal("finalizers", find[clusterv1.ManagedCluster](f, "$ID-a").Finalizers, nil))
 	f.hub.Run(f, "--controllers=placement,fleet")
 	f.awaitUpstreamPlacement()
+}
+
+func adoptionKeepsTheSite(f *fixture) {
+	f.hub.Disown(f, "k8gb.io", "externaldns.k8s.io")
+	f.leftByK8gb("k8gb.io", "shop", "", "strategy: {type: roundRobin}, ingress: {rules: ["+harness.RuleYAML("shop.z.test", "web")+"]}", "192.0.2.1, 192.0.2.2")
+	f.refusesAdoption("gslb", "Gslb "+f.id+"/shop: it answers with the addresses of other sites")
+
+	f.apply("%s", harness.OperatorYAML("k8gb", "k8gb", 0, `{name: EDGE_DNS_SERVERS, value: "192.0.2.53"}, {name: OPERATOR_NAME, value: k8gb}`))
+	f.must(equal("status", f.adopt("gslb").status, 0), equal("the shared CRD's label", find[definition](f, "dnsendpoints.externaldns.k8s.io").Labels[api.AdoptedLabel], "shared"))
+	installed := find[appsv1.Deployment](&fixture{T: f.T, hub: f.hub, id: "berth-system"}, "berth")
+	f.must(equal("variables", installed.Spec.Template.Spec.Containers[0].Env[1:], []corev1.EnvVar{{Name: "EDGE_DNS_SERVERS", Value: "192.0.2.53"}, {Name: "CLUSTER_GEO_TAG", Value: "eu"}}))
 }

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	rackKinds      = "bmcsecrets,bmcs,servers,serverclaims,serverbootconfigurations"
+	rackKinds      = "endpoints.metal.ironcore.dev,bmcsecrets,bmcs,servers,serverclaims,serverbootconfigurations"
 	placementKinds = "managedclusters,managedclustersets,managedclustersetbindings,placements,placementdecisions"
 )
 
@@ -39,11 +39,12 @@ type move struct {
 func TestImport(t *testing.T) {
 	target := harness.MustUp(t, t.TempDir())
 	for name, part := range map[string]func(move){
-		"in any order":             importInAnyOrder,
-		"a kind at a time":         importAKindAtATime,
-		"cut short":                importCutShort,
-		"holds a release":          importHoldsARelease,
-		"leaves the old one's own": importLeavesWhatIsTheOldClusters,
+		"in any order":                      importInAnyOrder,
+		"a kind at a time":                  importAKindAtATime,
+		"cut short":                         importCutShort,
+		"holds a Placement that would move": importHoldsAMove,
+		"holds a release":                   importHoldsARelease,
+		"leaves the old one's own":          importLeavesWhatIsTheOldClusters,
 	} {
 		t.Run(name, func(t *testing.T) {
 			from := setUp(t, bareHub)
@@ -148,6 +149,8 @@ func importInAnyOrder(m move) {
 	m.berthApply(fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: %s}, spec: {systemUUID: %s}}
 ---
 {apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-c}, spec: {hubAcceptsClient: true, leaseDurationSeconds: 1}}`, server.Name, server.Spec.SystemUUID)).succeeded(m)
+	m.must(equal("agent", find[clusterv1.ManagedCluster](m.fixture, "$ID-c").Annotations[api.AgentAnnotation], "berth-1234"))
+	m.kubectl("annotate", "--overwrite", "managedcluster", m.id+"-c", api.AgentAnnotation+"=berth-since")
 	m.bring(objects)
 	m.must(equal("the claim", find[metalv1.Server](m.fixture, server.Name).Spec.ServerClaimRef, server.Spec.ServerClaimRef))
 
@@ -159,20 +162,25 @@ func importInAnyOrder(m move) {
 	}
 	await(m.fixture, "$ID-silent", func(c *clusterv1.ManagedCluster) error { return equal("available", isAvailable(c), false) })
 	imported := find[clusterv1.ManagedCluster](m.fixture, "$ID-c")
-	m.must(equal("available", isAvailable(imported), true), equal("agent", imported.Annotations[api.AgentAnnotation], "berth-1234"))
+	m.must(equal("available", isAvailable(imported), true), equal("agent", imported.Annotations[api.AgentAnnotation], "berth-since"))
 }
 
 func importAKindAtATime(m move) {
 	check := m.site()
+	m.from.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Endpoint, metadata: {name: $ID-0}, spec: {macAddress: "02:00:00:00:00:01", ip: 127.0.0.1}}`)
 	for _, step := range []struct{ kinds, says string }{
-		{"placements,bmcs,bmcsecrets", "it would lose its clusters until the PlacementDecision web-decision-1 is imported"},
+		{"endpoints.metal.ironcore.dev", "until that BMC and its Servers are imported"},
+		{"placements,bmcs,bmcsecrets", "until their Servers are imported"},
 		{"placementdecisions,serverbootconfigurations", "it has no owner until ServerClaim web is imported"},
 		{"managedclusters,serverclaims", "serverbootconfiguration.metal.ironcore.dev/web configured"},
 		{"managedclustersetbindings,servers", "bmc.metal.ironcore.dev/" + m.id + "-0 configured"},
 	} {
 		m.must(contains(m.bring(m.from.export(step.kinds)), step.says))
 	}
-	m.must(contains(m.berth("status", "-n", m.id).stdout, "until its ManagedClusterSet, with the binding, is imported"))
+	await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
+		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.id+"-c")
+	})
+	m.must(contains(m.berth("status", "-n", m.id).stdout, "it would lose "+m.id+"-c"))
 	m.bring(m.from.export("managedclustersets"))
 	check()
 }
@@ -193,6 +201,18 @@ func importCutShort(m move) {
 	}
 	m.must(equal("status", m.berth("apply", "-f", file).status, 0))
 	check()
+}
+
+func importHoldsAMove(m move) {
+	m.from.hub.UpstreamPlacement(m, m.id)
+	m.from.kubectl("patch", "placement", "web", "--type=merge", "-p", `{"spec":{"spreadPolicy":{"spreadConstraints":[{"topologyKey":"zone","topologyKeyType":"Label","maxSkew":1}]}}}`)
+	m.bring(m.from.export(placementKinds))
+	await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
+		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.id+"-d,", m.id+" "+api.ImportedAnnotation)
+	})
+	m.must(equal("decisions", m.decided("web"), [][]string{{"c", "d"}}))
+	m.kubectl("annotate", "placement", "web", api.ImportedAnnotation+"-")
+	m.awaitDecided("web", "a", "c")
 }
 
 func importHoldsARelease(m move) {

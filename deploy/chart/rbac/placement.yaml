@@ -10,7 +10,6 @@ rules:
   - addonplacementscores
   - managedclustersetbindings
   - managedclustersets
-  - placements
   verbs:
   - get
   - list
@@ -19,6 +18,7 @@ rules:
   - cluster.open-cluster-management.io
   resources:
   - managedclusters
+  - placements
   verbs:
   - get
   - list
