@@ -38,10 +38,10 @@ func (f *fixture) adopt(controllers string, args ...string) outcome {
 	return f.berth(append([]string{"install", "--adopt", "--timeout=0", "--controllers", controllers}, args...)...)
 }
 
-// versions lists the resource version of everything that adopting can write.
+// versions lists the resource versions of kinds that each phase of an adoption writes.
 func (f *fixture) versions() string {
 	f.Helper()
-	return f.kubectl("get", "crds,validatingwebhookconfigurations,validatingadmissionpolicies,servers,namespaces", "-o", "jsonpath={range .items[*]}{.metadata.name}={.metadata.resourceVersion}{'\\n'}{end}")
+	return f.kubectl("get", "crds,validatingwebhookconfigurations,validatingadmissionpolicies,servers,clusterrolebindings", "-o", "jsonpath={range .items[*]}{.metadata.name}={.metadata.resourceVersion}{'\\n'}{end}")
 }
 
 // refusesAdoption also checks that nothing was written.
