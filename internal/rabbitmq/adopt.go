@@ -20,12 +20,25 @@ import (
 // adopted stands in status.applied for the revision under which the former operator did something.
 const adopted = "adopted"
 
+// isInherited reports whether the pods' template is still that of RabbitMQ's own operator.
+func (f *facts) isInherited() bool {
+	return f.set != nil && !objects.MadeByBerth(f.set.Spec.Template.Annotations)
+}
+
+// checkBacklog keeps an edit that the former operator refused or never saw from coming to life unasked. It may restart nodes, or remove some.
+func (p *pass) checkBacklog(context.Context) (none kube.Outcome, _ error) {
+	if !p.isInherited() || p.set.Annotations[recordAnnotation] != "" || p.Status.ObservedGeneration == p.Generation || p.Annotations[objects.UpdateAnnotation] != "" {
+		return none, nil
+	}
+	return kube.Waiting("EditNotApplied", "the status does not show that the former operator has applied this spec, so berth changes nothing. Check it, replicas too. %s", p.howToAsk("1")), nil
+}
+
 // adopt takes over what RabbitMQ's own operator made, with no change that a pod or a client would notice.
 func (p *pass) adopt(ctx context.Context) (none kube.Outcome, _ error) {
 	if p.set == nil {
 		return none, nil
 	}
-	if p.Status.Applied.FeatureFlags == "" && p.Status.ObservedGeneration > 0 && !objects.MadeByBerth(p.set.Spec.Template.Annotations) {
+	if p.Status.Applied.FeatureFlags == "" && p.isInherited() {
 		p.inheritApplied()
 		// The status has to be stored before anything that follows can change the template.
 		return kube.Waiting(reasonApplied, "the StatefulSet %s is being taken over", p.ServerName()), nil

@@ -161,7 +161,7 @@ func (p *pass) sync(ctx context.Context) (kube.Outcome, error) {
 	if p.isPaused() {
 		return kube.Waiting(reasonPaused, "the label %s is set", pauseLabel), nil
 	}
-	for _, step := range []func(context.Context) (kube.Outcome, error){p.syncBinding, p.checkTLS, p.syncCookie, p.adopt, p.syncWorkload} {
+	for _, step := range []func(context.Context) (kube.Outcome, error){p.checkBacklog, p.syncBinding, p.checkTLS, p.syncCookie, p.adopt, p.syncWorkload} {
 		if obstacle, err := step(ctx); obstacle.Reason != "" || err != nil {
 			return obstacle, err
 		}

@@ -23,7 +23,7 @@ const (
 )
 
 // lastRecord makes one up for pods that have none, as RabbitMQ's own operator leaves them.
-// Those stand for the present spec, unless it was edited after their operator last succeeded.
+// Those stand for the spec that was last rolled out.
 func (f *facts) lastRecord(next upgrade.Record) (last upgrade.Record) {
 	if f.set == nil {
 		for _, pod := range f.pods {
@@ -53,11 +53,16 @@ func (p *pass) wantedSet(ctx context.Context, userConfSecret string) (_ *appsv1.
 	switch {
 	case p.held:
 		wanted.Spec.Template, next.Pods, next.Image = p.set.Spec.Template, last.Pods, last.Image
-	case last.Image != next.Image && p.size(wanted).leaving == nil:
-		if obstacle, err := p.changeVersion(ctx, wanted.Spec.Template); obstacle.Reason != "" || err != nil {
+	// berth's startup probe depends on the version, which older operators did not note.
+	case (last.Image != next.Image || (p.Version == "" && p.isInherited())) && p.size(wanted).leaving == nil:
+		if obstacle, err := p.changeVersion(ctx, wanted.Spec.Template, last.Image == next.Image); obstacle.Reason != "" || err != nil {
 			return nil, obstacle, err
 		}
 		wanted, next, obstacle = p.render(userConfSecret)
+	}
+	if last.Version != "" && last.Version == p.Annotations[objects.AllowVersionAnnotation] {
+		// It has served, and would let a later downgrade through.
+		p.annotations[objects.AllowVersionAnnotation] = ""
 	}
 	// The check's pod holds its answer until the record does.
 	if last.Image == next.Image {
@@ -86,15 +91,18 @@ func (p *pass) notePending(last, next upgrade.Record) {
 		return
 	}
 	reason, cause := "BerthChanged", "this build of berth would make other pods"
-	if last.Pods == "" && !objects.MadeByBerth(p.set.Spec.Template.Annotations) {
+	if last.Pods == "" && p.isInherited() {
 		reason, cause = "Adopted", "the pods are those of the former operator"
 	}
+	c.Set(conditionPending, true, reason, cause+". "+p.howToAsk(next.Pods))
+}
+
+func (f *facts) howToAsk(value string) string {
 	pace := "which restarts the nodes one at a time"
-	if len(p.set.Spec.VolumeClaimTemplates) == 0 {
+	if len(f.set.Spec.VolumeClaimTemplates) == 0 {
 		pace += ", EACH LOSING ITS DATA since storage is 0"
 	}
-	c.Set(conditionPending, true, reason, fmt.Sprintf("%s. To update them, %s: kubectl annotate rabbitmqcluster %s -n %s --overwrite %s=%s",
-		cause, pace, p.Name, p.Namespace, objects.UpdateAnnotation, next.Pods))
+	return fmt.Sprintf("To update the pods, %s: kubectl annotate rabbitmqcluster %s -n %s --overwrite %s=%s", pace, f.Name, f.Namespace, objects.UpdateAnnotation, value)
 }
 
 // serverConfig keeps the files that held pods started with, since one that is replaced reads them again.

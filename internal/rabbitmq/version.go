@@ -22,9 +22,9 @@ import (
 const recheckPeriod = time.Minute
 
 // changeVersion returns an obstacle until the nodes can go to the template's image. It then has set p.Version to the image's.
-func (p *pass) changeVersion(ctx context.Context, template corev1.PodTemplateSpec) (none kube.Outcome, _ error) {
-	ready := p.readyPods()
-	if len(p.pods)+len(p.claims) == 0 || (p.Version == "" && len(ready) == 0) {
+func (p *pass) changeVersion(ctx context.Context, template corev1.PodTemplateSpec, isSameImage bool) (none kube.Outcome, _ error) {
+	hasRun := p.Version != "" || p.Status.Applied.Nodes > 0 || len(p.readyPods()) > 0 || p.isInherited()
+	if len(p.pods)+len(p.claims) == 0 || !hasRun {
 		// There is no data, or no sign that a node has ever run.
 		p.Version, p.annotations[objects.VersionAnnotation] = "", ""
 		return none, nil
@@ -33,7 +33,7 @@ func (p *pass) changeVersion(ctx context.Context, template corev1.PodTemplateSpe
 	if obstacle.Reason != "" || err != nil {
 		return obstacle, err
 	}
-	if p.Annotations[objects.AllowVersionAnnotation] != target {
+	if !isSameImage && p.Annotations[objects.AllowVersionAnnotation] != target {
 		present, err := p.presentVersions(ctx)
 		if err != nil {
 			return none, err
@@ -125,6 +125,9 @@ func refuse(why, fix, target string) kube.Outcome {
 // prepareSteps enables feature flags, which cannot be undone, only once every step is known to be possible.
 func (p *pass) prepareSteps(ctx context.Context, present []string, target string) (none kube.Outcome, _ error) {
 	const undo = "set the image back"
+	if len(present) == 0 {
+		return refuse("the nodes' present version is not known, and none is ready to tell it", undo+" and get the nodes running", target), nil
+	}
 	var needsFlags, breaksKhepri bool
 	for _, from := range present {
 		step, err := upgrade.NewStep(from, target)

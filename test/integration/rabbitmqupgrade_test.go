@@ -130,16 +130,48 @@ func TestAdoptedBrokerBecomesLikeANewOne(t *testing.T) {
 	f.must(equal("ports", f.servicePorts("mq"), "amqp:5672 management:15672 prometheus:15692"))
 }
 
-func TestAdoptedBrokerGetsAnEditThatItsOperatorMissed(t *testing.T) {
+func TestAdoptedBrokerWaitsWithAnEditThatItsOperatorMissed(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
 	f.hub.LeaveBehind(t, f.id, harness.FormerBroker)
+	before := find[appsv1.StatefulSet](f, "mq-server")
 	f.patchBroker(`{"spec": {"terminationGracePeriodSeconds": 7}}`)
 	f.patchBroker(resume)
+	f.awaitBroker("EditNotApplied")
+	f.must(equal("StatefulSet", find[appsv1.StatefulSet](f, "mq-server").Spec, before.Spec))
+	f.patchBroker(`{"metadata": {"annotations": {"berth.dev/update": "1"}}}`)
 	f.must(equal("grace", *f.awaitUpdated().Spec.Template.Spec.TerminationGracePeriodSeconds, 7))
 }
 
-// The test stands in for the kubelet. TestUpgradeRabbitMQVersion has real ones.
+// answerCheck stands in for the kubelet. TestUpgradeRabbitMQVersion has a real one.
+func (f *fixture) answerCheck(image string, status int32, output string) {
+	f.Helper()
+	pod := await(f, "mq-version-check", func(pod *corev1.Pod) error { return equal("image", pod.Spec.Containers[0].Image, image) })
+	f.must(equal("the label that the Services select", pod.Labels["app.kubernetes.io/name"], ""), kube.UpdateStatus(f.Context(), f.hub.Client, pod, func() {
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "rabbitmq", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output}}}}
+	}))
+	// This only spares the wait for berth's next look.
+	f.patchBroker(fmt.Sprintf(`{"metadata": {"annotations": {"tried": %q}}}`, image))
+}
+
+func TestAdoptedBrokerOfAnUnknownVersion(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	f.hub.LeaveBehind(t, f.id, strings.Replace(harness.FormerBroker, "rabbitmq.com/version: 4.1.3, ", "", 1))
+	f.brokerClaim(find[appsv1.StatefulSet](f, "mq-server"))
+	f.patchBroker(resume)
+	f.awaitPending("Adopted")
+	f.patchBroker(`{"spec": {"image": "new"}}`)
+	f.answerCheck("new", 0, "4.3.4")
+	f.awaitBroker("VersionRefused")
+	f.patchBroker(`{"metadata": {"annotations": {"berth.dev/update": "1"}}, "spec": {"image": "localhost/rabbitmq:old"}}`)
+	f.answerCheck("localhost/rabbitmq:old", 0, "4.1.3")
+	await(f, "mq-server", func(set *appsv1.StatefulSet) error {
+		probe := set.Spec.Template.Spec.Containers[0].StartupProbe
+		return equal("a probe that 4.1 can pass", probe != nil && probe.Exec != nil, true)
+	})
+}
+
 func TestBrokerVersionSteps(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
@@ -150,12 +182,7 @@ func TestBrokerVersionSteps(t *testing.T) {
 	f.awaitPending("Adopted")
 	try := func(image string, status int32, output string) {
 		f.patchBroker(fmt.Sprintf(`{"spec": {"image": %q}}`, image))
-		pod := await(f, "mq-version-check", func(pod *corev1.Pod) error { return equal("image", pod.Spec.Containers[0].Image, image) })
-		f.must(equal("the label that the Services select", pod.Labels["app.kubernetes.io/name"], ""), kube.UpdateStatus(f.Context(), f.hub.Client, pod, func() {
-			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "rabbitmq", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output}}}}
-		}))
-		// This only spares the wait for berth's next look.
-		f.patchBroker(fmt.Sprintf(`{"metadata": {"annotations": {"tried": %q}}}`, image))
+		f.answerCheck(image, status, output)
 	}
 	for i, c := range []struct {
 		status                  int32
@@ -176,6 +203,9 @@ func TestBrokerVersionSteps(t *testing.T) {
 	broker := f.awaitUpdated().Spec.Template.Spec.Containers[0]
 	f.must(equal("image", broker.Image, "rabbitmq:4.1.7"), equal("the probe of a new version", broker.StartupProbe.Exec, nil))
 	awaitGone[corev1.Pod](f, "mq-version-check")
+	await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+		return equal("the leave that has served", mq.Annotations["berth.dev/allow-version"], "")
+	})
 
 	// A node may have run 4.2.5 by now, though the cluster's annotation still has 4.1.3.
 	try("back", 0, "4.1.3")
