@@ -273,15 +273,15 @@ spec:
                       had.
                     type: boolean
                   override:
-                    description: Used once the BMC's one-time override is seen gone,
-                      and Renewed once it is seen set again. If it then goes, the
-                      machine has restarted.
+                    description: 'The BMC''s one-time override: Set for this boot,
+                      then seen Used, then Renewed. If it then goes, the machine has
+                      restarted.'
                     type: string
                   refused:
-                    description: The latest request for the iPXE script that got none.
+                    description: The latest request that got nothing.
                     properties:
                       message:
-                        description: Who asked, and why they got none.
+                        description: Why.
                         type: string
                       time:
                         description: When it came.

@@ -48,10 +48,7 @@ func (h *host) beginErase(ctx context.Context, server *metalv1.Server) error {
 	if err != nil {
 		return err
 	}
-	known := 0
-	for _, storage := range server.Status.Storages {
-		known += len(slices.DeleteFunc(slices.Clone(storage.Drives), func(d metalv1.Drive) bool { return d.State == "Absent" }))
-	}
+	known := countDrives(server.Status.Storages)
 	server.Status.Erase = &metalv1.EraseStatus{StartedAt: metav1.Now(), Drives: drives}
 	// Many BMCs hide drives while the host is off, and what is hidden is not erased.
 	if len(drives) < max(known, 1) {
@@ -61,6 +58,13 @@ func (h *host) beginErase(ctx context.Context, server *metalv1.Server) error {
 		serverConditions(server).Set(lifecycle.ConditionErased, false, lifecycle.ReasonErasing, "the BMC is erasing them")
 	}
 	return nil
+}
+
+func countDrives(storages []metalv1.Storage) (count int) {
+	for _, storage := range storages {
+		count += len(slices.DeleteFunc(slices.Clone(storage.Drives), func(d metalv1.Drive) bool { return d.State == "Absent" }))
+	}
+	return count
 }
 
 // operateOnErase carries out retry-erase and skip-erase. The annotation goes first, as for every operation.

@@ -30,12 +30,17 @@ const (
 
 // hostMemory is what this process knows of a machine. Losing it only makes berth more careful.
 type hostMemory struct {
-	uid         types.UID
-	seenOff     bool
-	inventory   metalv1.ServerStatus
-	inventoried time.Time
-	lastAction  lifecycle.Action
-	actedAt     time.Time
+	uid           types.UID
+	seenOff       bool
+	inventory     metalv1.ServerStatus
+	inventoried   time.Time
+	lastAction    lifecycle.Action
+	actedAt       time.Time
+	inventoriedOn bool
+	// refusedStart is why the last power-on failed, if it did.
+	refusedStart *kube.Outcome
+	// overrideGone is when the renewed boot override was first missed.
+	overrideGone time.Time
 }
 
 // host is a machine whose BMC has just answered.
@@ -67,11 +72,8 @@ func (r *serverReconciler) reach(ctx context.Context, server *metalv1.Server) (*
 	if h.system, err = h.bmc.System(ctx, server.Spec.SystemURI, server.Spec.SystemUUID); errors.Is(err, redfish.ErrNoSystem) {
 		return nil, hindrance{kube.Waiting("SystemNotFound", "its BMC has no system with the UUID %s", server.Spec.SystemUUID)}
 	}
-	if err == nil && time.Since(h.inventoried) > inventoryPeriod {
-		h.inventory = *server.Status.DeepCopy()
-		if err = h.bmc.Inventory(ctx, h.system, &h.inventory); err == nil {
-			h.inventoried = time.Now()
-		}
+	if err == nil {
+		err = h.takeInventory(ctx, server)
 	}
 	if err != nil {
 		return nil, bmcFailure(ctx, err)
@@ -81,6 +83,23 @@ func (r *serverReconciler) reach(ctx context.Context, server *metalv1.Server) (*
 	status.PowerState, status.IndicatorLED = h.system.PowerState, h.system.IndicatorLED
 	server.Status = status
 	return h, nil
+}
+
+// takeInventory counts the drives of a server that will be erased while it is on, when the BMC hides none.
+func (h *host) takeInventory(ctx context.Context, server *metalv1.Server) error {
+	on, erases := h.system.PowerState == string(metalv1.PowerOn), server.Spec.ErasePolicy == metalv1.EraseBetweenClaims
+	if time.Since(h.inventoried) <= inventoryPeriod && (!erases || !on || h.inventoriedOn) {
+		return nil
+	}
+	h.inventory = *server.Status.DeepCopy()
+	if err := h.bmc.Inventory(ctx, h.system, &h.inventory); err != nil {
+		return err
+	}
+	if erases && !on && countDrives(h.inventory.Storages) < countDrives(server.Status.Storages) {
+		h.inventory.Storages = server.Status.DeepCopy().Storages
+	}
+	h.inventoried, h.inventoriedOn = time.Now(), on
+	return nil
 }
 
 // checkUnique lets only one of the Servers of one machine be driven and handed out: the one in use, or else the oldest.
@@ -137,7 +156,7 @@ func (r *serverReconciler) operate(ctx context.Context, server *metalv1.Server, 
 		return false, nil
 	}
 	var err error
-	if starts := reset != redfish.ForceOff && (reset != redfish.ForceOn || !facts.RunsForClaim()); refusal == "" && starts && r.boot != nil && facts.ServesClaim() {
+	if starts := reset != redfish.ForceOff && (reset != redfish.ForceOn || !facts.RunsForClaim()); refusal == "" && starts && facts.ServesClaim() && (r.boot != nil || facts.Claim.BootsOnce()) {
 		// A restart is a new boot, with a new token.
 		if err = r.prepareRestart(ctx, h, server, facts); errors.As(err, new(apiFailure)) {
 			return false, err
@@ -157,6 +176,9 @@ func (r *serverReconciler) operate(ctx context.Context, server *metalv1.Server, 
 	}
 	if err != nil {
 		r.warn(server, "OperationFailed", fmt.Sprintf("%s: %v", operation, err))
+		if facts.ServesClaim() && facts.Claim.Status.Boot != nil && facts.Claim.Status.Boot.Stage == metalv1.StagePrepared {
+			return true, r.noteOverride(ctx, facts.Claim, "")
+		}
 	}
 	return true, nil
 }
@@ -167,11 +189,17 @@ func (r *serverReconciler) drive(ctx context.Context, h *host, facts lifecycle.F
 	h.seenOff = step.State == metalv1.ServerAvailable && (h.seenOff || off)
 	repeated := step.Action == h.lastAction && time.Since(h.actedAt) < repeatAfter && step.Action != lifecycle.ShutDown && step.Action != lifecycle.Erase
 	idle := step.Action == lifecycle.Nothing || step.Action == lifecycle.AwaitShutdown || step.Action == lifecycle.ArmNetworkBoot && h.system.BootsFromNetwork()
-	if !idle && !repeated {
+	if pause := troublePoll - time.Since(h.actedAt); step.Action == lifecycle.PowerOn && h.refusedStart != nil && pause > 0 {
+		// Each try writes to the claim, which would bring the next at once.
+		step.Outcome = *h.refusedStart
+		return pause, nil
+	}
+	if h.refusedStart = nil; !idle && !repeated {
 		if err := r.confirmCurrent(ctx, server); err != nil {
 			return 0, err
 		}
-		h.actedAt, err = time.Now(), r.act(ctx, h, facts, step.Action)
+		err = r.act(ctx, h, facts, step.Action)
+		h.actedAt = time.Now()
 	} else if step.Action == lifecycle.Nothing {
 		err = r.followBoot(ctx, h, facts)
 	}
@@ -182,6 +210,9 @@ func (r *serverReconciler) drive(ctx context.Context, h *host, facts lifecycle.F
 	h.lastAction = step.Action
 	notePower(server, step.Action, off)
 	if cause, hindered := errors.AsType[hindrance](bmcFailure(ctx, err)); hindered {
+		if step.Action == lifecycle.PowerOn {
+			h.refusedStart = &cause.Outcome
+		}
 		h.lastAction, step.Outcome = lifecycle.Nothing, cause.Outcome
 		return troublePoll, nil
 	}

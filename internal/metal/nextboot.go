@@ -1,10 +1,13 @@
 package metal
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/util/retry"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
@@ -56,7 +59,14 @@ func (r *serverReconciler) newBoot(facts lifecycle.Facts) *metalv1.BootStatus {
 // prepareBoot opens a boot on the claim, and then tells the BMC where to boot from. The write is guarded,
 // so a stale claim cannot run an installer twice.
 func (r *serverReconciler) prepareBoot(ctx context.Context, h *host, facts lifecycle.Facts) error {
-	claim, server, boot := facts.Claim, facts.Server, r.newBoot(facts)
+	claim, server := facts.Claim, facts.Server
+	if last := claim.Status.Boot; last != nil && last.Stage == metalv1.StagePrepared && last.Override == metalv1.OverrideSet && h.system.Boot.Enabled != "Once" {
+		// The last boot came and went while berth was not looking, and may have been the installer's.
+		if err := r.noteBoot(ctx, claim, func() { progress.Advance(claim, metalv1.StagePoweredOn) }); err != nil {
+			return err
+		}
+	}
+	boot := r.newBoot(facts)
 	var address, token string
 	if method := claim.BootMethod(); boot != nil && boot.Image != nil && (method == metalv1.BootVirtualMedia || method == metalv1.BootUEFIHTTP && h.system.TakesBootURI()) {
 		address, token = r.boot.Grant(server, boot)
@@ -82,8 +92,23 @@ func (r *serverReconciler) prepareBoot(ctx context.Context, h *host, facts lifec
 	}
 	if err != nil && token != "" {
 		return withoutToken{err, token}
+	} else if err != nil || boot == nil {
+		return err
 	}
-	return err
+	return r.noteOverride(ctx, claim, metalv1.OverrideSet)
+}
+
+// noteOverride outlasts the writes that the claim's own controller makes when a boot begins.
+func (r *serverReconciler) noteOverride(ctx context.Context, claim *metalv1.ServerClaim, state metalv1.OverrideState) error {
+	began := claim.Status.Boot.StartedAt.Unix()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		current, err := kube.Find[metalv1.ServerClaim](ctx, r.live, claim.Namespace, claim.Name)
+		if current == nil || current.UID != claim.UID || current.Status.Boot == nil || current.Status.Boot.StartedAt.Unix() != began {
+			return apiFailure{cmp.Or(err, kube.ErrStale)}
+		}
+		*claim = *current
+		return r.noteBoot(ctx, claim, func() { claim.Status.Boot.Override = state })
+	})
 }
 
 // prepareRestart is for a reset that a person asked for. A machine that berth has never booted keeps its own boot order.
@@ -124,10 +149,11 @@ func (r *serverReconciler) followBoot(ctx context.Context, h *host, facts lifecy
 	boot := claim.Status.Boot
 	repeats := r.boot != nil && boot.Image != nil && boot.Source == string(metalv1.BootPXE) && claim.BootMethod() == metalv1.BootPXE && !claim.BootsFromDisk()
 	switch {
-	case boot.Stage == metalv1.StagePrepared:
+	case boot.Stage == metalv1.StagePrepared && boot.Override == metalv1.OverrideSet:
 		return r.noteBoot(ctx, claim, func() { progress.Advance(claim, metalv1.StagePoweredOn) })
 	case !repeats || !progress.Reached(boot, metalv1.StageImageFetched):
 	case boot.Override != metalv1.OverrideRenewed:
+		h.overrideGone = time.Time{}
 		return r.renewOverride(ctx, h, claim)
 	case h.system.BootsFromNetwork():
 	case boot.Refused != nil && facts.Now.Sub(boot.Refused.Time.Time) < restPoll:
@@ -135,6 +161,11 @@ func (r *serverReconciler) followBoot(ctx context.Context, h *host, facts lifecy
 		next := r.newBoot(facts)
 		next.Stage = metalv1.StagePoweredOn
 		return r.noteBoot(ctx, claim, func() { claim.Status.Boot = next })
+	case h.overrideGone.IsZero():
+		h.overrideGone = facts.Now
+	case facts.Now.Sub(h.overrideGone) > r.boot.TokenLifetime:
+		// Nobody came for a boot, so the BMC has lost it.
+		return r.noteBoot(ctx, claim, func() { boot.Override = metalv1.OverrideUsed })
 	}
 	return nil
 }
@@ -143,7 +174,7 @@ func (r *serverReconciler) followBoot(ctx context.Context, h *host, facts lifecy
 // The first note brings the server back here.
 func (r *serverReconciler) renewOverride(ctx context.Context, h *host, claim *metalv1.ServerClaim) error {
 	boot := claim.Status.Boot
-	if boot.Override == "" {
+	if boot.Override != metalv1.OverrideUsed {
 		if h.system.BootsFromNetwork() {
 			return nil
 		}

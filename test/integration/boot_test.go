@@ -188,6 +188,22 @@ func TestBootOnceNeverRunsTheInstallerTwice(t *testing.T) {
 	cycle("Hdd")
 }
 
+func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
+	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
+	b.claimImage(b.push("1", "iso"), "boot: {method: VirtualMedia, policy: Once}")
+	b.awaitMessage("Ready=True/Bound")
+	b.setPower(metalv1.PowerOff)
+	// This is how a kill just after the power-on leaves it, once the installer has turned the host off.
+	b.controller.Stop(syscall.SIGKILL)
+	edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Annotations, c.Spec.Power = nil, metalv1.PowerOn })
+	claim := find[metalv1.ServerClaim](b.fixture, "web")
+	claim.Status.Boot.Stage, claim.Status.Boot.Installed = metalv1.StagePrepared, false
+	b.must(b.hub.Client.Status().Update(t.Context(), claim))
+	b.start()
+	b.awaitMessage("Ready=True/Bound", "boots from its disk")
+	b.must(equal("history", history(b.bmc), "On, boot Cd UEFI, GracefulShutdown, On, boot Hdd UEFI"))
+}
+
 func TestBootFromVirtualMedia(t *testing.T) {
 	for _, quirks := range [][]sim.Quirk{nil, {sim.ManagerMedia, sim.Tasks}} {
 		t.Run(fmt.Sprint(quirks), func(t *testing.T) {

@@ -99,3 +99,26 @@ func TestPlanForeseesAnErase(t *testing.T) {
 	plan := f.command(harness.Berth(), fmt.Sprintf(server, ""), "plan", "-f", "-", "-o", "json")
 	f.must(contains(plan.stdout+plan.stderr, string(future.Erases), `"destructive": true`))
 }
+
+func TestEraseOfANewServerWaitsForAPerson(t *testing.T) {
+	f, _ := metalFixture(t)
+	bmc := f.simulate(1, sim.Options{Running: true})[0]
+	server := f.awaitServer(firstSystem, metalv1.ServerAvailable)
+	edit(f, "$ID-0", func(b *metalv1.BMC) {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, metalv1.OperationAnnotation, string(metalv1.OperationIgnore))
+	})
+
+	// It comes back from a backup while its tenant runs, and a person follows the advice in its status.
+	remove[metalv1.Server](f, server.Name)
+	restored := &metalv1.Server{ObjectMeta: metav1.ObjectMeta{Name: server.Name}, Spec: server.Spec}
+	restored.Spec.ErasePolicy = metalv1.EraseBetweenClaims
+	restored.Spec.ServerClaimRef = &metalv1.ClaimReference{ObjectReference: metalv1.ObjectReference{Namespace: f.id, Name: "web"}, UID: "earlier"}
+	f.create(restored)
+	f.awaitServerReason(firstSystem, "Ready=False/UnknownClaim")
+	edit(f, server.Name, func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
+	f.awaitServerReason(firstSystem, "Ready=False/DrivesUnknown")
+	f.must(equal("history", history(bmc), ""))
+	f.operate(metalv1.OperationRetryErase)
+	f.awaitServerReason(firstSystem, "Ready=True/Available")
+	f.must(equal("history", history(bmc), "GracefulShutdown, SecureErase, erased"))
+}

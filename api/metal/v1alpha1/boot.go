@@ -66,28 +66,29 @@ type BootStatus struct {
 	TokenHash string `json:"tokenHash,omitempty"`
 	// The address that took the iPXE script.
 	Address string `json:"address,omitempty"`
-	// The latest request for the iPXE script that got none.
+	// The latest request that got nothing.
 	Refused *BootRefusal `json:"refused,omitempty"`
-	// Used once the BMC's one-time override is seen gone, and Renewed once it is seen set again. If it then goes, the machine has restarted.
+	// The BMC's one-time override: Set for this boot, then seen Used, then Renewed. If it then goes, the machine has restarted.
 	Override OverrideState `json:"override,omitempty"`
 	// Whether the one boot of the policy Once has been had.
 	Installed bool `json:"installed,omitempty"`
 }
 
-// OverrideState is what has been seen of the BMC's boot override since the machine got its image.
+// OverrideState is what has been seen of the BMC's boot override.
 type OverrideState string
 
 // The states of an override.
 const (
+	OverrideSet     OverrideState = "Set"
 	OverrideUsed    OverrideState = "Used"
 	OverrideRenewed OverrideState = "Renewed"
 )
 
-// BootRefusal is a request for the iPXE script that got none.
+// BootRefusal is a request for a script or a file that got nothing.
 type BootRefusal struct {
 	// When it came.
 	Time metav1.Time `json:"time"`
-	// Who asked, and why they got none.
+	// Why.
 	Message string `json:"message"`
 }
 

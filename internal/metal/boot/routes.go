@@ -61,6 +61,9 @@ func (s *Service) guard(serve handle) http.HandlerFunc {
 			v.base = s.baseOf(v.server, r.PathValue("token"))
 			err = serve(w, r, v)
 		}
+		if bad, isBad := errors.AsType[*image.Bad](err); isBad {
+			_ = s.note(r.Context(), v, func() { v.refuse(bad.Message, time.Now()) })
+		}
 		if err != nil {
 			fail(w, r, err)
 		}
@@ -69,6 +72,11 @@ func (s *Service) guard(serve handle) http.HandlerFunc {
 
 func (v *visit) allows(r *http.Request) bool {
 	if !progress.Matches(v.claim.Status.Boot, r.PathValue("token")) {
+		return false
+	}
+	// An installer that has run must not be found again by firmware that tries the network or the disc first.
+	if file := r.PathValue("file"); v.claim.BootsFromDisk() && progress.Reached(v.claim.Status.Boot, metalv1.StageUserDataFetched) &&
+		(file == ukiFile || file == discFile && v.discLayer() == metalv1.LayerUKI) {
 		return false
 	}
 	// A system may run from its own disc for as long as it is on, and that disc has no secret.

@@ -68,14 +68,19 @@ func (s *Service) serveScript(w http.ResponseWriter, r *http.Request) {
 
 func (v *visit) admit(asker progress.Asker, now time.Time) (_ progress.Verdict, token string) {
 	verdict, why := progress.Judge(v.server, v.claim, asker, now)
-	switch boot := v.claim.Status.Boot; {
-	case verdict == progress.Grant:
+	if boot := v.claim.Status.Boot; verdict == progress.Grant {
 		boot.Address, token = asker.Address.String(), progress.Issue(boot)
 		progress.Advance(v.claim, metalv1.StageScriptFetched)
-	case why != "" && (boot.Refused == nil || now.Sub(boot.Refused.Time.Time) >= refusalGap):
-		boot.Refused = &metalv1.BootRefusal{Time: metav1.NewTime(now), Message: why}
+	} else if why != "" {
+		v.refuse(why, now)
 	}
 	return verdict, token
+}
+
+func (v *visit) refuse(why string, now time.Time) {
+	if boot := v.claim.Status.Boot; boot != nil && (boot.Refused == nil || now.Sub(boot.Refused.Time.Time) >= refusalGap) {
+		boot.Refused = &metalv1.BootRefusal{Time: metav1.NewTime(now), Message: why}
+	}
 }
 
 func (s *Service) script(ctx context.Context, v *visit) (string, error) {

@@ -17,6 +17,7 @@ const ConditionErased = "DrivesErased"
 // The reasons of that condition.
 const (
 	ReasonInUse       = "InUse"
+	ReasonUnknown     = "DrivesUnknown"
 	ReasonErasing     = "Erasing"
 	ReasonEraseFailed = "EraseFailed"
 	ReasonErased      = "Erased"
@@ -32,6 +33,11 @@ func NoteUse(server *metalv1.Server, claim *metalv1.ServerClaim) {
 	case server.Spec.ErasePolicy != metalv1.EraseBetweenClaims:
 		conditions.Remove(ConditionErased)
 		server.Status.Erase = nil
+	case (state == "" || state == metalv1.ServerInitial) && !api.IsInventoryOnly(server) && (!held || IsAbandoned(server, claim)):
+		// It may be new, made again after a failed erase, or restored while a tenant uses it.
+		if eraseReason(server) == "" {
+			conditions.Set(ConditionErased, false, ReasonUnknown, "berth has no record of what its drives hold")
+		}
 	case held && (!IsAbandoned(server, claim) || state == metalv1.ServerAvailable),
 		eraseReason(server) == "" && (held || state == metalv1.ServerReserved || state == metalv1.ServerReleased):
 		MarkUsed(server)
@@ -70,10 +76,10 @@ func (f Facts) onceErased(then Step, because string) Step {
 		return f.onceOff(then, because)
 	case api.IsInventoryOnly(f.Server):
 		return Step{State: metalv1.ServerError, Outcome: kube.Invalid(ReasonEraseFailed, "it is inventory-only, so berth cannot erase its drives: %s", ways)}
-	case eraseReason(f.Server) == ReasonEraseFailed:
+	case eraseReason(f.Server) == ReasonEraseFailed || eraseReason(f.Server) == ReasonUnknown:
 		// Its power is left alone, for whoever looks into it.
 		cause := meta.FindStatusCondition(f.Server.Status.Conditions, ConditionErased).Message
-		return Step{State: metalv1.ServerError, Outcome: kube.Invalid(ReasonEraseFailed, "%s; it stays out of the pool: %s, or with %s", cause, ways, metalv1.OperationRetryErase)}
+		return Step{State: metalv1.ServerError, Outcome: kube.Invalid(eraseReason(f.Server), "%s; it stays out of the pool: %s, or with %s to erase them now", cause, ways, metalv1.OperationRetryErase)}
 	}
 	return f.onceOff(f.erasing(), because)
 }

@@ -167,7 +167,7 @@ func (f Facts) claimed() Step {
 	step := Step{State: metalv1.ServerReserved, Outcome: kube.Ready("Reserved", "held by %s/%s", ref.Namespace, ref.Name)}
 	switch {
 	case f.Claim == nil:
-		step.Outcome = kube.Waiting("ClaimNotFound", "reserved for %s/%s, which does not exist: create it, or remove spec.serverClaimRef, which shuts the host down", ref.Namespace, ref.Name)
+		step.Outcome = kube.Waiting("ClaimNotFound", "reserved for %s/%s, which does not exist: create it, or remove spec.serverClaimRef, which shuts the host down and applies its erasePolicy", ref.Namespace, ref.Name)
 	case api.IsInventoryOnly(f.Server):
 	case meta.IsStatusConditionTrue(f.Server.Status.Conditions, ConditionUnchecked) && !f.is(metalv1.PowerOff):
 		step.Outcome = foundRunning

@@ -23,6 +23,8 @@ const (
 	partialPrefix = "partial-"
 	// failureLife keeps a rack of machines from each fetching a bad layer.
 	failureLife = 10 * time.Second
+	// corruptionLife is longer, because only a whole download shows it.
+	corruptionLife = 10 * time.Minute
 )
 
 var (
@@ -230,7 +232,7 @@ func (c *Cache) fill(name string, e *entry, layer Layer) {
 		e.verified, e.lastUsed = info.ModTime(), time.Now()
 	} else {
 		delete(c.entries, name)
-		c.failures.Set(name+layer.Source, err, failureLife)
+		c.failures.Set(name+layer.Source, err, map[bool]time.Duration{true: corruptionLife, false: failureLife}[errors.Is(err, ErrCorrupt)])
 	}
 	close(e.filling)
 	e.filling = nil
@@ -257,7 +259,7 @@ func (c *Cache) download(name string, layer Layer) error {
 func copyVerified(to io.Writer, from io.Reader, name string, size int64) error {
 	hash := sha256.New()
 	copied, err := io.Copy(io.MultiWriter(to, hash), io.LimitReader(from, size))
-	if err == nil && (copied != size || hex.EncodeToString(hash.Sum(nil)) != name) {
+	if (err == nil || copied == size) && (copied != size || hex.EncodeToString(hash.Sum(nil)) != name) {
 		return ErrCorrupt
 	}
 	return err
