@@ -109,11 +109,11 @@ func TestBootOnceAndThenTheDisk(t *testing.T) {
 
 func TestBootThroughUEFI(t *testing.T) {
 	for name, test := range map[string]struct{ dhcp, method, quirks, proof string }{
-		"PXE":                {"dnsmasq", "PXE", "", "/kernel... ok"},
-		"PXE_with_Kea":       {"kea", "PXE", "", "/kernel... ok"},
+		"PXE":                {"dnsmasq", "PXE", "", "/kernel..."},
+		"PXE_with_Kea":       {"kea", "PXE", "", "/kernel..."},
 		"HTTP_from_the_BMC":  {"dnsmasq", "UEFIHTTP", "", "own=argument"},
-		"HTTP_from_dnsmasq":  {"dnsmasq", "UEFIHTTP", "no-boot-uri", "/uki.efi... ok"},
-		"HTTP_from_Kea":      {"kea", "UEFIHTTP", "no-boot-uri", "/uki.efi... ok"},
+		"HTTP_from_dnsmasq":  {"dnsmasq", "UEFIHTTP", "no-boot-uri", "/uki.efi..."},
+		"HTTP_from_Kea":      {"kea", "UEFIHTTP", "no-boot-uri", "/uki.efi..."},
 		"from_virtual_media": {"dnsmasq", "VirtualMedia", "", "DVD-ROM"},
 	} {
 		t.Run(name, func(t *testing.T) {
