@@ -76,15 +76,15 @@ func TestDNSWithDig(t *testing.T) {
 	}
 }
 
-// startKnot serves the root, with the zone example. in it, on 127.0.0.10.
-func startKnot(t *testing.T) {
+// startKnot serves the root, with the zone example. in it, on 127.0.0.10 and any further addresses.
+func startKnot(t *testing.T, further ...string) {
 	dir := t.TempDir()
 	write(t, dir, "root", ". 1 SOA ns. mail. 1 1 1 1 1\n. 1 NS ns.\nns. 1 A 127.0.0.10\nexample. 1 NS ns.\n")
 	write(t, dir, "example", "example. 1 SOA ns. mail. 1 1 1 1 1\nexample. 1 NS ns.\ngslb-ns-eu-cloud.example. 1 TXT kept\n")
 	harness.MustStart(t, "knotd", "-c", write(t, dir, "knot.conf", `
 server:
   rundir: $DIR
-  listen: 127.0.0.10@53
+  listen: [`+strings.Join(append(further, "127.0.0.10"), "@53, ")+`@53]
 database:
   storage: $DIR
 key:
