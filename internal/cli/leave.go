@@ -61,8 +61,12 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 	if l.hub.kubeconfig != "" {
 		if hub, err = l.hub.connect(); err != nil {
 			return fmt.Errorf("--hub: %w; without --hub, the cluster leaves even so", err)
-		} else if err := enrol.CheckHub(ctx, hub.client, credentials); err != nil {
+		}
+		if isHub, err := enrol.IsHubOf(ctx, hub.client, credentials); err != nil {
 			return err
+		} else if !isHub {
+			fmt.Fprintf(out, "The server of --hub has no cluster %s, and is left alone.\n", credentials.Cluster)
+			hub = nil
 		}
 	}
 	done := tellWhile(out, "stopping the agent, and letting go of its objects")

@@ -2,15 +2,20 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
 
+	"berth.dev/berth/internal/areas"
 	"berth.dev/berth/internal/datadir"
 	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/gslb/authority"
@@ -22,6 +27,7 @@ type succession struct {
 	// replace is the flag.
 	replace     bool
 	predecessor *net.UnixConn
+	hasRelieved atomic.Bool
 }
 
 func successionSocket(dir datadir.Dir) *net.UnixAddr {
@@ -29,9 +35,11 @@ func successionSocket(dir datadir.Dir) *net.UnixAddr {
 }
 
 // acquire takes the data directory, with --replace also from a berth that runs in it.
-func (s *succession) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Flags) (release func(), _ error) {
-	if !s.replace {
+func (u *up) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Flags) (release func(), _ error) {
+	if !u.replace {
 		return dir.Acquire()
+	} else if err := u.checkSuccessor(); err != nil {
+		return nil, err
 	}
 	conn, err := net.DialUnix("unix", nil, successionSocket(dir))
 	if err != nil {
@@ -47,13 +55,30 @@ func (s *succession) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Fla
 	if err != nil {
 		return nil, fmt.Errorf("the berth in %s does not hand over: %w; stop it first", dir, err)
 	}
-	s.predecessor = conn
+	u.predecessor = conn
+	cobra.OnFinalize(func() {
+		if !u.hasRelieved.Load() {
+			fmt.Fprintln(os.Stderr, "The former berth has stopped all but its DNS server, whose answers follow no change. Run berth up --replace again.")
+		}
+	})
 	dns.Inherit(sockets)
 	for deadline := time.Now().Add(2 * stopLimit); ; time.Sleep(20 * time.Millisecond) {
 		if release, err = dir.Acquire(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
 			return release, err
 		}
 	}
+}
+
+// checkSuccessor finds what mistakes it can while the old berth still runs.
+func (u *up) checkSuccessor() error {
+	controllers, err := areas.Select(u.serving.controllers)
+	switch {
+	case u.once:
+		return errors.New("--replace with --once would leave nothing running: leave one of them out")
+	case err != nil || !slices.Contains(controllers, areas.GSLB):
+		return err
+	}
+	return u.serving.dns.Check(os.LookupEnv)
 }
 
 // offer relieves the predecessor once the DNS server, which may be nil, has its answers. From then on this process can be replaced.
@@ -64,7 +89,13 @@ func (s *succession) offer(ctx context.Context, dir datadir.Dir, dns *gslb.Optio
 		case <-ctx.Done():
 			return
 		}
+	} else if wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
+		_, missing := os.Stat(dir.Kubeconfig())
+		return missing == nil, nil
+	}) != nil {
+		return
 	}
+	s.hasRelieved.Store(true)
 	address := successionSocket(dir)
 	_ = os.Remove(address.Name)
 	// This fails for a path of over 100 bytes, which --replace then reports.

@@ -229,7 +229,7 @@ func (u *uninstallation) remove(ctx context.Context) error {
 		}
 	}
 	if u.forHelm {
-		return nil
+		return u.DeleteAggregate(ctx)
 	}
 	results, err := u.Uninstall(ctx, u.namespace)
 	u.deleted = append(u.deleted, results...)

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
+	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -51,8 +52,12 @@ func Kinds(ctx context.Context, c client.Client) (kinds []schema.GroupVersionKin
 	if err != nil {
 		return nil, err
 	}
+	isOurs := func(name string) bool {
+		return slices.ContainsFunc(definitions, func(definition *Object) bool { return definition.Name == name })
+	}
 	return kindsOf(c.RESTMapper(), func(resource schema.GroupResource) bool {
-		return slices.ContainsFunc(definitions, func(definition *Object) bool { return definition.Name == resource.String() })
+		// With placement alone, the clusters' CRD is berth's, and their finalizers are another hub's.
+		return isOurs(resource.String()) && (resource.Resource != "managedclusters" || isOurs("manifestworks."+workv1.GroupName))
 	})
 }
 

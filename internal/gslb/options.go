@@ -104,6 +104,12 @@ func (f *Flags) Open(lookup func(name string) (value string, isSet bool)) (*Opti
 	return o, err
 }
 
+// Check finds the mistakes that Open would, and takes no port.
+func (f *Flags) Check(lookup func(name string) (value string, isSet bool)) error {
+	_, err := f.read(lookup)
+	return err
+}
+
 // Inherit has Open use the sockets of a process that goes on answering until this one is ready.
 func (f *Flags) Inherit(sockets *authority.Sockets) { f.inherited = sockets }
 

@@ -71,7 +71,7 @@ func Withdrawals(ctx context.Context, reader client.Reader) (all []Withdrawal, _
 		switch {
 		case !controllerutil.ContainsFinalizer(zone, zoneFinalizer):
 			continue
-		case outcome.Reason == reasonServed || outcome.Reason == k8gbv1.ReasonParentUnknown:
+		case outcome.Reason == k8gbv1.ReasonParentUnknown:
 			w.Done, w.Unchecked, w.Message = true, true, fmt.Sprintf("berth knows no server of %s: if that lists this site, remove its NS record and addresses there", zone.Spec.ParentZone)
 		case outcome.Reason == k8gbv1.ReasonWithdrawn:
 			w.Done = true

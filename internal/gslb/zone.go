@@ -22,8 +22,6 @@ import (
 
 const (
 	zoneFinalizer = "k8gb.io/finalizer"
-	// reasonServed is that of a zone whose parent berth cannot ask.
-	reasonServed = "Served"
 	// zoneRecheck restores records that something else has taken away.
 	zoneRecheck = time.Minute
 	zoneRetry   = 5 * time.Second
@@ -117,7 +115,7 @@ func (w *writer) delegate(ctx context.Context, result *engine.ZoneResult) (kube.
 	case o.updater != nil || slices.Contains(result.Delegation.NameServers, own):
 		return kube.Ready("Delegated", "%s delegates it to %s", zone.Parent, own), nil
 	case len(o.Edge) == 0:
-		return kube.Ready(reasonServed, "this site answers for it, as %s", own), nil
+		return kube.Ready("Served", "this site answers for it, as %s", own), nil
 	case o.externalDNS:
 		return kube.Waiting("NotDelegated", "external-dns has yet to add the name server %s to %s", own, zone.Parent), nil
 	}

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,6 +59,11 @@ func (c Cluster) Pods(ctx context.Context, namespace string) (names []string, _ 
 // DeleteLease is for when the pods are gone.
 func (c Cluster) DeleteLease(ctx context.Context, namespace string) error {
 	return client.IgnoreNotFound(c.Client.Delete(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+}
+
+// DeleteAggregate goes ahead of Helm, which would delete the role just after a part of it. Kubernetes may then make it again.
+func (c Cluster) DeleteAggregate(ctx context.Context) error {
+	return client.IgnoreNotFound(c.Client.Delete(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name + "-binding"}}))
 }
 
 // Uninstall removes berth's Services and permissions. The namespace, the CRDs and everything that berth made for users stay.

@@ -58,7 +58,7 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	}
 
 	m.berth("leave", "--hub", m.hub.Kubeconfig()+"-absent").refused(t, "without --hub")
-	f.must(contains(m.berth("leave").succeeded(t), "keeps 3 objects", "The hub is told"))
+	f.must(contains(m.berth("leave", "--hub", m.hub.Kubeconfig()).succeeded(t), "has no cluster", "keeps 3 objects", "The hub is told"))
 	awaitWorks(1)
 	f.eventually(func() error {
 		return errors.Join(contains(fmt.Sprint(agent.RenewLease(t.Context(), asBefore, m.name)), "forbidden"),
@@ -81,6 +81,20 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	f.must(contains(m.berth("leave", "--hub", f.hub.Kubeconfig()).succeeded(t), "keeps 1 object", "has deleted its record"))
 	awaitWorks(0)
 	f.must(equal("the record", find[clusterv1.ManagedCluster](f, m.name), nil), equal("what stays", m.configMaps(), []string{"placed"}))
+}
+
+func TestAMemberMovesToAHubThatNamesItsAgent(t *testing.T) {
+	t.Parallel()
+	old := setUp(t, fleetHub)
+	m, next := old.member("a"), setUp(t, ownHub(t, "--controllers=fleet"))
+	before := m.credentials()
+	join := func() outcome { return m.berth("join", "--hub", next.hub.Kubeconfig(), "--name", m.name) }
+	join().refused(t, "run berth leave first")
+	next.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: %s, annotations: {berth.dev/agent: %s}}, spec: {hubAcceptsClient: true}}`, m.name, before.Agent)
+	join().succeeded(t)
+	m.startAgent()
+	next.awaitCluster(m.name, "ManagedClusterJoined=True/ManagedClusterJoined")
+	m.must(equal("what its records go by", m.credentials().HubHash, before.HubHash))
 }
 
 // finalizers names each finalizer on any object of a CRD, with its kind.
@@ -112,6 +126,9 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	f.workSet("type: All")
 	member := f.admitted("m")
 	edit(f.in(member.Cluster), "w", func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
+	inherited, _, _ := protocol.InheritedBindings(member.Cluster)
+	inherited.RoleRef = rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: inherited.Name}
+	f.create(inherited)
 	f.awaitBound("kept", "a")
 	f.awaitBound("dropped", "b")
 	var before []string
@@ -134,8 +151,6 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	})
 	refuses("the backup "+f.id+"/b", "--force")
 	edit(f, "b", func(b *perconav1.PerconaServerMySQLBackup) { b.Finalizers = b.Finalizers[:2] })
-	zone := find[k8gbv1.ZoneDelegation](f, f.id)
-	f.must(kube.UpdateStatus(t.Context(), f.hub.Client, zone, func() { kube.ConditionsOf(zone, &zone.Status.Conditions).Record(kube.Ready("Delegated", "")) }))
 	refuses("no gslb controller has taken this site out of test", "--keep-delegation")
 
 	t.Log("an uninstall that was interrupted goes on")
@@ -144,6 +159,7 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	f.must(equal("status after "+done.stderr, done.status, 0), contains(done.stderr, "may still be delegated", member.Cluster),
 		equal("finalizers", f.finalizers(), []string{"PerconaServerMySQLBackup:example.com/hold", "Vhost:deletion.finalizers.vhosts.rabbitmq.com"}),
 		equal("the member's binding", find[rbacv1.ClusterRoleBinding](f, protocol.RoleName(member.Cluster)), nil),
+		equal("that of OCM", find[rbacv1.ClusterRoleBinding](f, inherited.Name), nil),
 		equal("the withdrawal", find[k8gbv1.ZoneDelegation](f, f.id).Annotations[k8gbv1.WithdrawAnnotation], ""))
 	remove[metalv1.ServerClaim](f, "dropped")
 	f.must(equal("the claim", find[metalv1.ServerClaim](f, "dropped"), nil), equal("its server", find[metalv1.Server](f, "$ID-b").Status.State, metalv1.ServerReserved))

@@ -19,8 +19,14 @@ func TestReplacingBerthUpDropsNoQuery(t *testing.T) {
 	harness.AwaitAnswer(t, old.DNS(t), "web.z.test", dns.TypeA, "192.0.2.1")
 	stop := harness.KeepAsking(t, old.DNS(t), "web.z.test", "192.0.2.1")
 
-	t.Log("a successor that cannot start leaves DNS with the old process")
-	runBerth(t, harness.UpArgs(old.Dir, append(args, "--replace", "--geo-tag=e_u")...)...).refused(t, "not a geo tag")
+	t.Log("a mistake in the flags stops nothing, and a successor that cannot start leaves DNS with the old process")
+	try := func(flag string) outcome {
+		return runBerth(t, harness.UpArgs(old.Dir, append(args, "--replace", flag)...)...)
+	}
+	try("--geo-tag=e_u").refused(t, "not a geo tag")
+	try("--once").refused(t, "nothing running")
+	old.MustApply(t, harness.EndpointYAML("web", true))
+	harness.Must(t, contains(try("--web-listen="+old.DNS(t)).stderr, "cannot listen", "--replace again"))
 	next := harness.MustUp(t, old.Dir, append(args, "--replace")...)
 	harness.Must(t, equal("the old one's status", old.Wait(), 0), equal("the address", next.DNS(t), old.DNS(t)))
 	for way, tally := range stop() {

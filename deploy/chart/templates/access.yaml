@@ -32,6 +32,13 @@ metadata: {name: berth-services, labels: { servicebinding.io/controller: "true",
 rules:
   - {apiGroups: [rabbitmq.com], resources: [rabbitmqclusters, users], verbs: [get, list, watch]}
   - {apiGroups: [ps.percona.com], resources: [perconaservermysqls], verbs: [get, list, watch]}
+{{- /* This comes second, and so is removed first: Kubernetes may make it again if its rules change just as it goes. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-binding, labels: { {{ template "berth.labels" . }} } }
+aggregationRule:
+  clusterRoleSelectors: [{matchLabels: {servicebinding.io/controller: "true"}}]
 ---
 # This comes after its part, and so is removed before it. Otherwise Kubernetes updates it just then, which can bring it back.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -39,22 +39,24 @@ type Joining struct {
 
 // Prepare returns the member's credentials, with no token yet, and changes nothing. It fails if the member or the name is another's.
 func (j Joining) Prepare(ctx context.Context, hub, member client.Reader) (agent.Credentials, error) {
+	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", j.Name)
+	if meta.IsNoMatchError(err) {
+		return agent.Credentials{}, errNoHub
+	} else if err != nil {
+		return agent.Credentials{}, err
+	}
 	credentials, err := agent.Load(ctx, member)
+	// A hub that names this very agent has been imported from the member's, and takes its place.
+	isSameHub := credentials.Server == j.Server || credentials.Authority == j.Authority || cluster != nil && cluster.Annotations[api.AgentAnnotation] == credentials.Agent
 	switch {
 	case errors.Is(err, agent.ErrNotJoined):
 		credentials.Cluster, credentials.HubHash = j.Name, fmt.Sprintf("%x", sha256.Sum256([]byte(j.Server)))
 		err = credentials.NewIdentity()
-	case err == nil && (credentials.Cluster != j.Name || credentials.Server != j.Server && credentials.Authority != j.Authority):
+	case err == nil && (credentials.Cluster != j.Name || !isSameHub):
 		err = fmt.Errorf("this cluster is already %s of the hub %s: run berth leave first", credentials.Cluster, credentials.Server)
 	}
-	if err != nil {
-		return credentials, err
-	}
 	credentials.Server, credentials.ServerName, credentials.Authority = j.Server, j.ServerName, j.Authority
-	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", j.Name)
-	if meta.IsNoMatchError(err) {
-		return credentials, errNoHub
-	} else if cluster == nil {
+	if err != nil || cluster == nil {
 		return credentials, err
 	}
 	return credentials, checkFree(cluster, credentials.Agent)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -46,16 +47,19 @@ func Detach(ctx context.Context, config *rest.Config, member client.Client) (_ a
 	return credentials, kept, err
 }
 
-// CheckHub fails unless the hub's cluster of that name is this member.
-func CheckHub(ctx context.Context, hub client.Reader, credentials agent.Credentials) error {
+// IsHubOf reports whether the hub has the member. It fails if the hub's cluster of that name is another.
+func IsHubOf(ctx context.Context, hub client.Reader, credentials agent.Credentials) (bool, error) {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", credentials.Cluster)
-	switch {
-	case meta.IsNoMatchError(err):
-		return errNoHub
-	case cluster != nil && cluster.Annotations[api.AgentAnnotation] != credentials.Agent && meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionLeft) == nil:
-		return fmt.Errorf("the cluster %s of --hub is another than this one, whose hub is %s: give that hub, or leave --hub out", cluster.Name, credentials.Server)
+	if meta.IsNoMatchError(err) {
+		return false, errNoHub
+	} else if cluster == nil {
+		return false, err
 	}
-	return err
+	left := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionLeft)
+	if pinned := cluster.Annotations[api.AgentAnnotation]; pinned == credentials.Agent || pinned == "" && left != nil && strings.Contains(left.Message, credentials.Agent) {
+		return true, nil
+	}
+	return false, fmt.Errorf("the cluster %s of --hub is another than this one, whose hub is %s: give that hub, or leave --hub out", cluster.Name, credentials.Server)
 }
 
 // Expel deletes a cluster and its works from the hub. It is revoked first, so that the hub waits for no agent.

@@ -11,7 +11,7 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
-// SuspendAll takes away the rights that berth has given members, and returns whose. They stay accepted, so a berth that returns lets them in again.
+// SuspendAll takes away the rights of the members that berth has let in, and returns whose. They stay accepted, so a berth that returns lets them in again.
 func SuspendAll(ctx context.Context, hub client.Client) (clusters []string, _ error) {
 	var roles rbacv1.ClusterRoleList
 	if err := hub.List(ctx, &roles, client.HasLabels{clusterv1.ClusterNameLabelKey}); err != nil {
@@ -23,7 +23,8 @@ func SuspendAll(ctx context.Context, hub client.Client) (clusters []string, _ er
 			continue
 		}
 		granted := protocol.AccessOf(&clusterv1.ManagedCluster{ObjectMeta: protocol.Metadata(name, "", name)})
-		for _, object := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding, granted.Role, granted.ClusterRole} {
+		everywhere, registration, work := protocol.InheritedBindings(name)
+		for _, object := range []client.Object{everywhere, registration, work, granted.RoleBinding, granted.ClusterRoleBinding, granted.Role, granted.ClusterRole} {
 			if err := hub.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
 				return clusters, err
 			}
