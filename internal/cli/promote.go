@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/mysql"
+	"berth.dev/berth/internal/report"
 )
 
 func promoteCommand() *cobra.Command {
@@ -22,7 +22,8 @@ func promoteCommand() *cobra.Command {
 		Short: "Let a MySQL standby take writes",
 		Long: `Wait until the source has stopped writing and the standby has caught up, and then let the
 standby take writes. There is no way back. berth does nothing to the source, so stop its
-clients first. If the wait is interrupted or times out, the standby goes on following.`,
+clients first. If the wait is interrupted or times out, the request is withdrawn, and the command
+says whether that was in time.`,
 		Args: oneName,
 	}
 	connection := addConnectionFlags(cmd, "the cluster's `NAMESPACE`")
@@ -56,7 +57,9 @@ func promote(ctx context.Context, c client.Client, key client.ObjectKey, how per
 		return fmt.Errorf("%s is no standby: only a cluster that was made with spec.follow is one, from when its pods run", key.Name)
 	}
 	if isDone, _ := mysql.Promoted(cluster); !isDone {
-		if err := markPromotion(ctx, c, cluster, `"`+string(how)+`"`); err != nil {
+		if err := mysql.AskToPromote(ctx, c, cluster, how); ctx.Err() != nil {
+			return withdrawPromotion(ctx, c, cluster)
+		} else if err != nil {
 			return err
 		} else if timeout == 0 {
 			fmt.Fprintf(out, "%s is to be promoted. berth status shows what that waits for.\n", key.Name)
@@ -65,12 +68,17 @@ func promote(ctx context.Context, c client.Client, key client.ObjectKey, how per
 	}
 	for start, progress := time.Now(), newProgress(out); ; time.Sleep(200 * time.Millisecond) {
 		latest := &perconav1.PerconaServerMySQL{}
-		if err := c.Get(ctx, key, latest); err != nil {
+		if err := c.Get(ctx, key, latest); ctx.Err() != nil {
+			return withdrawPromotion(ctx, c, cluster)
+		} else if err != nil {
 			return errors.Join(err, withdrawPromotion(ctx, c, cluster))
 		}
 		isDone, wait := mysql.Promoted(latest)
 		if isDone {
 			fmt.Fprintf(out, "%s is promoted, and %s takes writes.\n", key.Name, latest.Status.Primary)
+			if following := meta.FindStatusCondition(latest.Status.Conditions, perconav1.ConditionFollowing); how == perconav1.PromoteByForce {
+				fmt.Fprintln(out, report.Plain("Following: "+following.Message))
+			}
 			return nil
 		} else if time.Since(start) > timeout {
 			return errors.Join(fmt.Errorf("%s takes no writes yet: %s", key.Name, wait), withdrawPromotion(ctx, c, latest))
@@ -79,18 +87,15 @@ func promote(ctx context.Context, c client.Client, key client.ObjectKey, how per
 	}
 }
 
-func markPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL, value string) error {
-	return c.Patch(ctx, cluster, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, perconav1.PromoteAnnotation, value)))
-}
-
 // withdrawPromotion keeps a request from lying in wait for a quiet moment. Its error says how things are left.
 func withdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopLimit/2)
 	defer cancel()
-	if err := markPromotion(ctx, c, cluster, "null"); err != nil {
-		return fmt.Errorf("the request still stands, until you remove the annotation %s: %w", perconav1.PromoteAnnotation, err)
-	} else if meta.IsStatusConditionFalse(cluster.Status.Conditions, perconav1.ConditionFollowing) {
-		return errors.New("it has left its source, and the promotion goes on")
+	switch inTime, err := mysql.WithdrawPromotion(ctx, c, cluster); {
+	case err != nil:
+		return fmt.Errorf("it may yet be promoted, so keep the source's clients stopped, and see berth explain: %w", err)
+	case !inTime:
+		return errors.New("it has left its source, and the promotion goes on: keep the source's clients stopped")
 	}
-	return errors.New("the request is withdrawn")
+	return errors.New("the request is withdrawn, and it is still a standby")
 }

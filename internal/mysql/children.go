@@ -53,7 +53,7 @@ func (p *keeping) syncMembers(ctx context.Context, r *record) error {
 		}
 		wanted.Spec.VolumeClaimTemplates = p.set.Spec.VolumeClaimTemplates
 	}
-	if p.refusal, err = p.checkImage(ctx, wanted); p.refusal.Reason != "" {
+	if p.refusal, err = p.checkImage(ctx, wanted, r.term); p.refusal.Reason != "" {
 		objects.KeepPods(wanted, p.set)
 	}
 	return errors.Join(err, p.keepSet(ctx, wanted, p.set), p.syncBudget(ctx, true, objects.MySQL, p.Spec.MySQL.Pods))

@@ -67,11 +67,13 @@ func foreseePods(ctx context.Context, world *future.World, before, after objects
 		size = 0
 	}
 	pods := future.Pods{Set: w.set.Name, Running: *w.set.Spec.Replicas, Wanted: size, ByHand: after.Spec.UpdateStrategy == "OnDelete"}
-	pods.Changed = !equality.Semantic.DeepEqual(old[objects.MySQL], next[objects.MySQL])
+	request := after.Annotations[objects.UpdateAnnotation]
+	isUpdated := request != "" && request != before.Annotations[objects.UpdateAnnotation] && conditions(before).Current(conditionUpdate) != nil
+	pods.Changed = isUpdated || !equality.Semantic.DeepEqual(old[objects.MySQL], next[objects.MySQL])
 	changes.AddPods(kind, after, pods)
 	if before.Proxy() == objects.HAProxy && !before.Spec.Pause {
 		pods.Set, pods.Running, pods.Wanted = after.NameOf(objects.HAProxy), before.Spec.Proxy.HAProxy.Size, 0
-		if pods.Changed = !equality.Semantic.DeepEqual(old[objects.HAProxy], next[objects.HAProxy]); after.Proxy() == objects.HAProxy && !after.Spec.Pause {
+		if pods.Changed = isUpdated || !equality.Semantic.DeepEqual(old[objects.HAProxy], next[objects.HAProxy]); after.Proxy() == objects.HAProxy && !after.Spec.Pause {
 			pods.Wanted = after.Spec.Proxy.HAProxy.Size
 		}
 		changes.AddPods(kind, after, pods)

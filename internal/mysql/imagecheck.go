@@ -11,16 +11,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/mysql/decide"
 	"berth.dev/berth/internal/mysql/objects"
 )
 
 const reasonCheckingImage, reasonVersionRefused = "CheckingImage", "VersionRefused"
 
 // checkImage runs a new mysql.image away from the data, before a member that serves is stopped for it. A tag does not tell its version.
-func (p *keeping) checkImage(ctx context.Context, wanted *appsv1.StatefulSet) (obstacle kube.Outcome, _ error) {
+func (p *keeping) checkImage(ctx context.Context, wanted *appsv1.StatefulSet, term decide.Term) (obstacle kube.Outcome, _ error) {
 	check, image := p.ImageCheck(wanted), p.Spec.MySQL.Image
-	isServing := slices.ContainsFunc(p.pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
-	if p.set == nil || objects.ImageOf(p.set.Spec.Template.Spec) == image || !isServing {
+	hasRun := term.Primary != decide.Nobody || term.Standby || slices.ContainsFunc(p.pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+	if p.set == nil || objects.ImageOf(p.set.Spec.Template.Spec) == image || !hasRun {
 		return obstacle, p.keep(ctx, false, check)
 	}
 	const stays = "the members keep the image that they have"

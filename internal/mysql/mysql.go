@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -54,7 +55,7 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 			Complete(&keeper{client: live, applier: kube.NewApplier(live), lines: lines, instanceImage: instanceImage}),
 		controller("mysql-members", tenders).For(&perconav1.PerconaServerMySQL{}).
 			Watches(&corev1.Pod{}, children).Watches(&appsv1.StatefulSet{}, children).Watches(&corev1.ConfigMap{}, children).WatchesMetadata(&corev1.Service{}, children).
-			Complete(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), secrets: held, lines: lines, events: events}),
+			Complete(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), secrets: held, lines: lines, events: events, missed: lru.New(1 << 12)}),
 		controller("mysql-accounts", keepers).For(&perconav1.PerconaServerMySQL{}, edits).WatchesMetadata(&corev1.Secret{}, secrets).
 			Watches(&corev1.Pod{}, children, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 			Complete(&accountant{client: live, applier: kube.NewApplier(live), lines: lines}),

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/google/uuid"
 	appsv1 "k8s.io/api/apps/v1"
@@ -59,6 +60,8 @@ type survey struct {
 	following decide.Following
 	// answers has one for each pod that was asked, by ordinal.
 	answers map[int]answer
+	// silences has how long each member's mysqld has not been heard, for a standby.
+	silences map[int]time.Duration
 }
 
 type answer struct {
@@ -139,7 +142,7 @@ func (s *survey) snapshot() decide.Snapshot {
 }
 
 func (s *survey) member(ordinal int) decide.Member {
-	m := decide.Member{Ordinal: ordinal, Name: s.PodName(ordinal), Gone: true}
+	m := decide.Member{Ordinal: ordinal, Name: s.PodName(ordinal), Gone: true, Silence: s.silences[ordinal]}
 	pod := s.pod(ordinal)
 	if pod == nil {
 		m.Absence = fmt.Sprintf("pod %s has not been made: see kubectl describe statefulset %s", m.Name, s.NameOf(objects.MySQL))

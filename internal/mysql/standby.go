@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,6 +53,7 @@ func followingOf(c objects.Cluster, secret *corev1.Secret) decide.Following {
 	}
 	// Anyone who reaches a member can read the ID, so it is not made from the password.
 	o.ID = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, *follow, secret.UID, secret.ResourceVersion, f.Promotion)))
+	o.Promoting = f.Promotion != ""
 	f.Outside = o
 	return f
 }
@@ -63,6 +65,24 @@ func (p *tending) readFollowing(ctx context.Context) (err error) {
 	}
 	p.following = followingOf(p.Cluster, secret)
 	return err
+}
+
+// noteSilences counts from when this berth first missed each member of a standby.
+func (p *tending) noteSilences() {
+	if !p.record.term.Standby {
+		return
+	}
+	p.silences = map[int]time.Duration{}
+	for ordinal := range p.record.term.Members {
+		key := fmt.Sprint(p.UID, "/", ordinal)
+		if p.member(ordinal).Running {
+			p.missed.Remove(key)
+		} else if since, isKnown := p.missed.Get(key); isKnown {
+			p.silences[ordinal] = time.Since(since.(time.Time))
+		} else {
+			p.missed.Add(key, time.Now())
+		}
+	}
 }
 
 // guessFollowing takes the members' word for it, since whoever asks for an explanation may not read Secrets.
@@ -99,6 +119,8 @@ func (p *tending) reportFollowing() {
 	switch c, term := conditions(p.Cluster), p.record.term; {
 	case term.Standby:
 		c.Set(perconav1.ConditionFollowing, true, reasonStandby, fmt.Sprintf("it is read-only until you run: berth promote -n %s %s", p.Namespace, p.Name))
+	case !term.Forgone.IsZero():
+		c.Set(perconav1.ConditionFollowing, false, perconav1.ReasonPromoted, "it was promoted by force, without these transactions that it had received and could not use: "+term.Forgone.String())
 	case term.Followed != "":
 		c.Set(perconav1.ConditionFollowing, false, perconav1.ReasonPromoted, "it has been promoted, and spec.follow has no more effect")
 	default:
@@ -109,12 +131,4 @@ func (p *tending) reportFollowing() {
 func isStandby(ctx context.Context, reader client.Reader, c objects.Cluster) (bool, error) {
 	r, err := findRecord(ctx, reader, c)
 	return r.isOf(c) && r.term.Standby, err
-}
-
-// Promoted reports whether a former standby takes writes under its own accounts, and otherwise what it waits for.
-func Promoted(cluster *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
-	c := objects.Cluster{PerconaServerMySQL: cluster}
-	following, users := conditions(c).Current(perconav1.ConditionFollowing), obstacleIn(c, conditionUsers)
-	isDone = following != nil && following.Reason == perconav1.ReasonPromoted && c.Status.Primary != "" && (users.Reason == "" || users.State == kube.StateFailed)
-	return isDone, conditions(c).Outcome().Message
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -36,6 +37,8 @@ type tender struct {
 	secrets      *kube.Secrets
 	lines        *lines
 	events       *kube.Events
+	// missed has since when each member of a standby has not been heard.
+	missed *lru.Cache
 }
 
 // tending is one reconcile of one cluster.
@@ -87,6 +90,7 @@ func (p *tending) tend(ctx context.Context) (_ *decide.Plan, err error) {
 		return nil, err
 	}
 	p.send(ctx, nil)
+	p.noteSilences()
 	var plan decide.Plan
 	sent := map[string]bool{}
 	for range maxSteps {

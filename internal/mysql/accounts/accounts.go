@@ -59,12 +59,14 @@ type session struct {
 	grace     time.Duration
 	again     time.Duration
 	heir      string
+	inherits  bool
 }
 
 // Apply goes on past an account that fails. One that is no longer declared is locked, which can be undone.
 // A former standby has a name as heir. It takes over those of its source's accounts that are declared, and leaves the rest.
-func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, heir string) (member.AccountsResult, error) {
-	s := &session{db: db, stored: map[login]*memo{}, grace: wanted.Grace, heir: heir}
+// So does a cluster with restored data, which may be a standby's.
+func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, heir string, isRestored bool) (member.AccountsResult, error) {
+	s := &session{db: db, stored: map[login]*memo{}, grace: wanted.Grace, heir: heir, inherits: heir != "" || isRestored}
 	if err := s.read(ctx); err != nil {
 		return member.AccountsResult{}, err
 	}
@@ -117,7 +119,7 @@ func (s *session) read(ctx context.Context) error {
 func (s *session) apply(ctx context.Context, who login, account member.Account) error {
 	m, exists := s.stored[who]
 	switch {
-	case exists && m == nil && s.heir == "":
+	case exists && m == nil && !s.inherits:
 		return fmt.Errorf("%s@%s exists and berth did not make it: drop it, or declare another name", who.name, who.host)
 	case exists && m == nil:
 		var err error

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"berth.dev/berth/internal/mysql/gtid"
 	"berth.dev/berth/internal/mysql/member"
@@ -61,6 +62,8 @@ type Member struct {
 	Stuck bool
 	// Absence is why it is not seen.
 	Absence string
+	// Silence is how long its mysqld has not been heard.
+	Silence time.Duration
 	Request Request
 }
 

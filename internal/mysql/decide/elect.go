@@ -172,7 +172,7 @@ func (p *planner) needed(witness func(*Member) bool) (needed gtid.Set, doubt str
 func (p *planner) open(chosen *Member, forced bool) {
 	p.record("make "+chosen.Name+" the primary", func(t *Term) {
 		old := *t
-		*t = Term{Group: old.Group, Members: old.Members, Stamp: old.Stamp, Primary: chosen.Ordinal, Floor: chosen.Held(), Restored: old.Restored, Lineage: old.Lineage}
+		*t = Term{Group: old.Group, Members: old.Members, Stamp: old.Stamp, Primary: chosen.Ordinal, Floor: chosen.Held(), Restored: old.Restored, Lineage: old.Lineage, Forgone: old.Forgone}
 		able := p.where(func(m *Member) bool {
 			return m != chosen && m.hasData() && p.isFenced(m) && m.Ordinal < t.Members && chosen.Held().Contains(m.Held()) && m.Held().Contains(chosen.Purged)
 		})

@@ -117,7 +117,7 @@ func (p *planner) tendSecondary(m, primary *Member) {
 		// Either it has yet to learn that it was expelled, or the group has yet to expel its former self.
 	case !p.isFit(m, primary):
 		return
-	case !p.isAnyone(member.Follow):
+	case !p.isAnyone(member.Follow) && !primary.Group.Grown:
 		p.send(m, member.Command{Verb: member.Follow, Source: primary.Address}, "have %s join the group")
 	}
 	p.noteNotInStep(m, primary)

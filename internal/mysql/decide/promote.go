@@ -17,6 +17,8 @@ type Promotion = perconav1.Promotion
 const (
 	// quietFor is how long the outside server must have written nothing, to be taken as given up.
 	quietFor = 3 * time.Second
+	// absencePatience is how long a forced promotion waits for a member that may have got furthest.
+	absencePatience = 30 * time.Second
 
 	reasonAwaited = "PromotionWaits"
 )
@@ -61,6 +63,8 @@ func (p *planner) promoteWhenCaughtUp(told []*Member) {
 			why = cmp.Or(why, fmt.Sprintf("the source must write nothing for %v: stop its clients, or give up their further writes with berth promote --ignore-new-writes", quietFor))
 		case !m.Executed.Contains(needed):
 			why = cmp.Or(why, p.Notes[m.Ordinal].Message, m.Name+" has yet to apply all that the source has")
+		case p.Term.Group && !m.Sight.Checked.Contains(needed):
+			why = cmp.Or(why, m.Name+" is looking for tables with no primary key")
 		default:
 			p.endStandby(needed, sound)
 			return
@@ -74,6 +78,9 @@ func (p *planner) promoteByForce(told []*Member) {
 	if busy := p.first(func(m *Member) bool {
 		if slices.Contains(told, m) {
 			return m.Sight.Receiving
+		}
+		if !m.Running && (m.Seeded || !m.Seen) && m.Ordinal < p.Term.Members && m.Silence < absencePatience {
+			return true
 		}
 		return m.Seeded && (m.Running || m.Down) && !m.Crashing && !m.Rewound && !m.Terminating && m.Ordinal < p.Term.Members && (m.Fault == "" || m.Intent == member.Tracking)
 	}); busy != nil {
@@ -94,7 +101,12 @@ func (p *planner) promoteByForce(told []*Member) {
 		p.find(reasonAwaited, "%s has yet to apply all that it has received", best.Name)
 		return
 	}
+	var received gtid.Set
+	for _, m := range told {
+		received = received.Union(m.Held())
+	}
 	p.endStandby(best.Executed, slices.DeleteFunc(told, func(m *Member) bool { return !best.Executed.Contains(usable(m)) || m.Sight.Hollow != best.Sight.Hollow }))
+	p.Record.Forgone = received.Minus(best.Executed)
 }
 
 // endStandby is the point of no return. The election that follows fences the members, and picks one of those named.

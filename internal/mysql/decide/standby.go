@@ -108,7 +108,7 @@ func (p *planner) tendStandby(m *Member) {
 		p.note(m, ReasonSourceAway, "%s cannot ask %s: %s", m.Name, outside.Host, sight.Silence)
 	case !sight.Extra.IsZero():
 		ask(ReasonErrant, "has transactions that %s lacks (%s), and follows it again only once it has them. To save them on the volume, and clone again", outside.Host, sight.Extra)
-	case better != nil && (isStranded || sight.Hollow != ""):
+	case better != nil && isStranded:
 		p.copyInto(m, "cannot catch up")
 	case sight.Hollow != "":
 		ask("TablesNotCloned", "has these tables empty, since a clone copies only InnoDB: %s. Convert them on the source, and then", sight.Hollow)

@@ -52,6 +52,8 @@ type Term struct {
 	member.Lineage
 	// Promoting has the members of which one is to be a former standby's first primary.
 	Promoting []int `json:"promoting,omitempty"`
+	// Forgone is what members had received, and a forced promotion has gone on without.
+	Forgone gtid.Set `json:"forgone,omitzero"`
 
 	// Restore is set while the members' data is being replaced, and Restored names the last restore that did so.
 	Restore  *Restoration `json:"restore,omitempty"`

@@ -76,7 +76,8 @@ func (i *instance) serveControl(serving context.Context) error {
 		if !i.observe(ctx).Writable {
 			return member.AccountsResult{}, errors.New("the member takes no writes")
 		}
-		return accounts.Apply(ctx, i.server.logged, wanted, i.volume.record().Followed)
+		stored := i.volume.record()
+		return accounts.Apply(ctx, i.server.logged, wanted, stored.Followed, stored.Restored != "")
 	})
 	handle(routes, member.TaskPath, func(_ context.Context, task member.Task) (member.TaskState, error) {
 		return i.acceptTask(serving, task), nil

@@ -73,6 +73,11 @@ type run struct {
 	reign                   *reign
 	link                    link
 	watch                   *watch
+	// groupSize is the last that was seen, and grownAt when that last rose above one.
+	groupSize int
+	grownAt   time.Time
+	// astray says that a standby's member served no reads when its source last answered.
+	astray bool
 	// executed is what the server had when it was last tended.
 	executed gtid.Set
 	// acknowledged is the last count of commits that replicas have acknowledged.

@@ -15,6 +15,8 @@ import (
 
 const (
 	observeTimeout = 2 * time.Second
+	// joinPause lies between two joins. One that follows another within a second or so can hang the group's messaging for minutes.
+	joinPause = 4 * time.Second
 
 	semiSyncClients      = "Rpl_semi_sync_source_clients"
 	semiSyncWaiting      = "Rpl_semi_sync_source_wait_sessions"
@@ -168,6 +170,10 @@ func (i *instance) judge(v *view) {
 	}
 	inStep := v.Replica.Streaming && v.applying && i.intent == member.Following
 	if i.Group {
+		if len(v.Group.Members) > max(i.groupSize, 1) {
+			i.grownAt = now
+		}
+		i.groupSize, v.Group.Grown = len(v.Group.Members), now.Sub(i.grownAt) < joinPause
 		inStep = v.Group.State == member.Online && v.Group.Quorum
 		v.Writable = v.Writable && inStep
 		if inStep {

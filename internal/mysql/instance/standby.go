@@ -105,17 +105,20 @@ func (i *instance) track(ctx context.Context, to *member.Outside, v view) error 
 // keepLooking compares the server with what the member had a moment before, since a server sends a transaction before it commits it.
 func (i *instance) keepLooking(ctx context.Context, w *watch, had gtid.Set) {
 	var keyless []string
+	var checked gtid.Set
 	for round := 0; i.current().watch == w; round++ {
 		began := time.Now()
 		executed, purged, err := w.look(ctx)
-		if i.Group && (round == 0 || (len(keyless) > 0 && round%5 == 0)) {
+		if i.Group && (w.Promoting || round%60 == 0 || (len(keyless) > 0 && round%5 == 0)) {
 			var keylessErr error
 			if keyless, keylessErr = column(ctx, i.server.db, keylessTables); keylessErr != nil {
 				err, round = fmt.Errorf("list the member's tables: %w", keylessErr), -1
+			} else {
+				checked = had
 			}
 		}
 		i.edit(func() {
-			w.sight.Keyless = strings.Join(keyless, ", ")
+			w.sight.Keyless, w.sight.Checked = strings.Join(keyless, ", "), checked
 			w.note(executed, purged, err, began)
 			if err == nil {
 				w.sight.Extra = had.Minus(executed)
@@ -144,7 +147,7 @@ func (w *watch) note(executed, purged gtid.Set, err error, began time.Time) {
 	s.Answers, s.Silence, s.Executed, s.Purged, s.Quiet = true, "", executed, purged, max(began.Sub(w.changedAt), 0)
 }
 
-// judgeStandby keeps a standby readable while its source is away, which is when it is needed. The mutex is held.
+// judgeStandby keeps a member that was in step readable while its source is away, which is when it is needed. The mutex is held.
 func (i *instance) judgeStandby(v *view, w *watch, now time.Time) {
 	v.Sight, v.Replica.Source = w.sight, w.Host
 	if v.Sight.Receiving = v.receiving; v.Sight.Answers && !v.Executed.Contains(w.awaited) {
@@ -153,10 +156,13 @@ func (i *instance) judgeStandby(v *view, w *watch, now time.Time) {
 	at := now.Add(-v.Lag)
 	switch {
 	case i.stopping || v.Sight.Hollow != "":
-	case w.Host == "" || v.Sight.Silence != "":
+	case (w.Host == "" || v.Sight.Silence != "") && !i.astray:
 		i.inStepAt = now
 	case v.Sight.Answers && v.Replica.Streaming && v.applying && at.After(i.inStepAt):
 		i.inStepAt = at
+	}
+	if v.Sight.Answers {
+		i.astray = now.Sub(i.inStepAt) >= readableFor
 	}
 }
 

@@ -25,6 +25,8 @@ type Outside struct {
 	// CA, if set, must have signed its certificate. With VerifyName, that must also name Host.
 	CA         []byte `json:"ca,omitempty"`
 	VerifyName bool   `json:"verifyName,omitempty"`
+	// Promoting says that a promotion waits.
+	Promoting bool `json:"promoting,omitempty"`
 }
 
 // Sight is what a member has seen of the outside server, all of it since it was given that ID.
@@ -46,4 +48,6 @@ type Sight struct {
 	// Hollow names tables that the clone has left empty, and Keyless those that a group could not write to.
 	Hollow  string `json:"hollow,omitempty"`
 	Keyless string `json:"keyless,omitempty"`
+	// Checked is what the member had when it last looked for those.
+	Checked gtid.Set `json:"checked,omitzero"`
 }

@@ -129,6 +129,8 @@ type Group struct {
 	Quorum  bool     `json:"quorum,omitempty"`
 	Primary string   `json:"primary,omitempty"`
 	Members []string `json:"members,omitempty"`
+	// Grown says that a member has only just joined.
+	Grown bool `json:"grown,omitempty"`
 	// Noted is the last primary that asked this member to remember it. It is on disk.
 	Noted string `json:"noted,omitempty"`
 }

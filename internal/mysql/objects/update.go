@@ -42,13 +42,21 @@ type wishes struct {
 
 // mark notes on a StatefulSet what its template follows from.
 func (c Cluster) mark(set *appsv1.StatefulSet, in Inputs, a wishes) *appsv1.StatefulSet {
-	a.Pods.Size, a.Pods.PodDisruptionBudget = 0, nil
-	a.Init, a.Metadata, a.Config, a.Monitoring = c.Spec.Init, c.Spec.Metadata, string(c.UID)+in.Config, in.Monitoring
+	a.Pods.Size, a.Pods.PodDisruptionBudget, a.Pods.Init = 0, nil, withoutImage(a.Pods.Init)
+	a.Init, a.Metadata, a.Config, a.Monitoring = withoutImage(c.Spec.Init), c.Spec.Metadata, string(c.UID)+in.Config, in.Monitoring
 	set.Annotations[askedAnnotation], set.Annotations[builtAnnotation] = digest(a), digest(set.Spec.Template)
 	if request := c.Annotations[UpdateAnnotation]; request != "" {
 		set.Annotations[UpdateAnnotation] = request
 	}
 	return set
+}
+
+// withoutImage leaves out what has no effect.
+func withoutImage(init perconav1.Init) (used perconav1.Init) {
+	if asked := init.InitContainer; asked != nil && (asked.Resources != nil || asked.ContainerSecurityContext != nil) {
+		used.InitContainer = &perconav1.InitContainer{Resources: asked.Resources, ContainerSecurityContext: asked.ContainerSecurityContext}
+	}
+	return used
 }
 
 func (c Cluster) wishesForMembers(in Inputs) wishes {

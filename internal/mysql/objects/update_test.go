@@ -10,8 +10,8 @@ import (
 // If this fails, the build would restart every database that an earlier one runs.
 func TestWhatWasAskedOfPodsKeepsItsDigest(t *testing.T) {
 	c := Cluster{&perconav1.PerconaServerMySQL{}}
-	err := json.Unmarshal([]byte(`{"metadata": {"name": "db", "uid": "u"}, "spec": {"users": [{"name": "app"}], "mysql": {
-		"image": "i", "size": 3, "resources": {"limits": {"memory": "1Gi"}}, "volumeSpec": {"emptyDir": {}}, "sidecars": [{"name": "s"}]}}}`), c.PerconaServerMySQL)
+	err := json.Unmarshal([]byte(`{"metadata": {"name": "db", "uid": "u"}, "spec": {"initImage": "unused", "users": [{"name": "app"}], "mysql": {
+		"image": "i", "size": 3, "initContainer": {"image": "unused"}, "resources": {"limits": {"memory": "1Gi"}}, "volumeSpec": {"emptyDir": {}}, "sidecars": [{"name": "s"}]}}}`), c.PerconaServerMySQL)
 	if err != nil {
 		t.Fatal(err)
 	}
