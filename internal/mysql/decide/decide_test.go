@@ -96,6 +96,10 @@ func outdated(ordinals ...int) change {
 	return each(func(m *Member) { m.Outdated = true }, ordinals...)
 }
 
+func runs(version string, ordinals ...int) change {
+	return each(func(m *Member) { m.Version = version }, ordinals...)
+}
+
 func empty(ordinals ...int) change {
 	return each(func(m *Member) {
 		m.State = member.State{Running: true, UUID: uuidOf(50 + m.Ordinal), Stamp: m.Stamp}
@@ -177,6 +181,9 @@ func TestDecide(t *testing.T) {
 		{"and begins anew", async, 3, []change{restoring, empty(0, 2), stilled, adopted}, ": begin anew from the restored data"},
 		{"a restore whose data is lost", async, 3, []change{restoring, stilled, each(func(m *Member) { m.Staged = "" }, 1)}, ": give up the restore, since db-1 has lost its data"},
 		{"a group's update", group, 3, []change{outdated(0)}, "SwitchingOver: have db-0 hand over to db-1"},
+		{"to a later version, to which it cannot hand over", group, 3, []change{outdated(0), runs("8.4.2", 0), runs("8.4.10", 1, 2)}, "Updating: replace the pod db-0"},
+		{"to an earlier one", group, 3, []change{outdated(0), runs("8.4.2", 0), runs("8.4.0", 1, 2)}, "SwitchingOver: have db-0 hand over to db-1"},
+		{"a switchover that the group would refuse", group, 3, []change{asks(Promote, 2), runs("8.4.0", 0, 1), runs("8.4.2", 2)}, "SwitchingOver: "},
 		{"a secondary cut off", group, 3, []change{silent(2)}, "MemberAbsent: "},
 		{"a crashed group", group, 3, []change{restarted(0, 1, 2)}, "Recovering: restart the group"},
 		{"the same without autoRecovery", group, 3, []change{restarted(0, 1, 2), manual}, "FullClusterCrashDetected!: "},

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"berth.dev/berth/internal/mysql/gtid"
 	"berth.dev/berth/internal/mysql/member"
 )
@@ -41,6 +43,20 @@ func (p *planner) neededByGroup(witness func(*Member) bool) (needed gtid.Set, do
 
 func (p *planner) isLive(m *Member) bool {
 	return m.Group.State == member.Online && m.Group.Quorum && m.Group.Name == p.Term.Source
+}
+
+// mayLead reports whether MySQL would make a member the primary: a group takes only one of its lowest version.
+func (p *planner) mayLead(m *Member) bool {
+	own, err := version.ParseGeneric(m.Version)
+	return !p.Term.Group || err != nil || p.first(func(other *Member) bool {
+		theirs, err := version.ParseGeneric(other.Version)
+		return err == nil && p.isLive(other) && theirs.LessThan(own)
+	}) == nil
+}
+
+// isLastOfItsVersion reports whether a primary can hand over to nobody, and so must leave for the group to elect another.
+func (p *planner) isLastOfItsVersion(primary *Member) bool {
+	return p.Term.Group && p.first(func(m *Member) bool { return m != primary && p.isLive(m) && p.mayLead(m) }) == nil
 }
 
 func (p *planner) tendGroup() {

@@ -178,7 +178,7 @@ func (p *planner) shrink(primary *Member) {
 func (p *planner) switchOver(primary *Member) {
 	able := p.where(func(m *Member) bool {
 		return m != primary && m.hasData() && m.Ordinal < min(p.Size, p.Term.Members) && !m.Terminating && p.Notes[m.Ordinal].Reason == "" && m.Lag <= switchoverLag &&
-			m.Held().Contains(p.Term.Floor)
+			m.Held().Contains(p.Term.Floor) && p.mayLead(m)
 	})
 	asked := p.first(func(m *Member) bool { return m != primary && m.Request == Promote })
 	switch {
@@ -187,12 +187,12 @@ func (p *planner) switchOver(primary *Member) {
 	case primary.Terminating || primary.Ordinal >= p.Size:
 	case asked != nil:
 		able = slices.DeleteFunc(able, func(m *Member) bool { return m != asked })
-	case !p.Rolling || !primary.Outdated || !p.isWhole(primary) || len(p.outdated()) > 1:
+	case !p.Rolling || !primary.Outdated || !p.isWhole(primary) || len(p.outdated()) > 1 || p.isLastOfItsVersion(primary):
 		return
 	}
 	if len(able) == 0 {
 		if p.Size > 1 && p.worstNote().Reason == "" {
-			p.find("SwitchingOver", "%s stays the primary until a successor is less than %v behind", primary.Name, switchoverLag)
+			p.find("SwitchingOver", "%s stays the primary until a successor is less than %v behind, and in a group has the lowest version", primary.Name, switchoverLag)
 		}
 		return
 	}
@@ -209,7 +209,7 @@ func (p *planner) outdated() []*Member {
 	return p.where(func(m *Member) bool { return m.Outdated && m.Ordinal < p.Size })
 }
 
-// replaceOutdated takes one pod at a time, from the last. The primary's turn, if there is one, comes once it has handed over.
+// replaceOutdated takes one pod at a time, from the last. The primary's turn, if there is one, comes once it has handed over, if it can.
 func (p *planner) replaceOutdated(primary *Member) {
 	outdated := p.outdated()
 	if len(outdated) == 0 {
@@ -224,7 +224,7 @@ func (p *planner) replaceOutdated(primary *Member) {
 		return
 	}
 	for _, m := range slices.Backward(outdated) {
-		if (m != primary || p.Size == 1) && len(p.Members) == p.Size {
+		if (m != primary || p.Size == 1 || (len(outdated) == 1 && p.isLastOfItsVersion(m))) && len(p.Members) == p.Size {
 			p.replace(m)
 			break
 		}
