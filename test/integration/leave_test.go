@@ -91,6 +91,10 @@ func TestAMemberMovesToAHubThatNamesItsAgent(t *testing.T) {
 	join := func() outcome { return m.berth("join", "--hub", next.hub.Kubeconfig(), "--name", m.name) }
 	join().refused(t, "run berth leave first")
 	next.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: %s, annotations: {berth.dev/agent: %s}}, spec: {hubAcceptsClient: true}}`, m.name, before.Agent)
+	m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s-w}, spec: {hubHash: %[1]q, manifestWorkName: w}}`, before.HubHash)
+	join().refused(t, "lacks the work "+m.name+"/w")
+	next.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, m.name)
+	next.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: %s}, spec: {}}`, m.name)
 	join().succeeded(t)
 	m.startAgent()
 	next.awaitCluster(m.name, "ManagedClusterJoined=True/ManagedClusterJoined")

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -47,13 +48,16 @@ func (j Joining) Prepare(ctx context.Context, hub, member client.Reader) (agent.
 	}
 	credentials, err := agent.Load(ctx, member)
 	// A hub that names this very agent has been imported from the member's, and takes its place.
-	isSameHub := credentials.Server == j.Server || credentials.Authority == j.Authority || cluster != nil && cluster.Annotations[api.AgentAnnotation] == credentials.Agent
+	isSameHub := credentials.Server == j.Server || credentials.Authority == j.Authority
+	isImported := !isSameHub && cluster != nil && cluster.Annotations[api.AgentAnnotation] == credentials.Agent
 	switch {
 	case errors.Is(err, agent.ErrNotJoined):
 		credentials.Cluster, credentials.HubHash = j.Name, fmt.Sprintf("%x", sha256.Sum256([]byte(j.Server)))
 		err = credentials.NewIdentity()
-	case err == nil && (credentials.Cluster != j.Name || !isSameHub):
+	case err == nil && (credentials.Cluster != j.Name || !isSameHub && !isImported):
 		err = fmt.Errorf("this cluster is already %s of the hub %s: run berth leave first", credentials.Cluster, credentials.Server)
+	case err == nil && isImported:
+		err = checkWorksImported(ctx, hub, member, credentials)
 	}
 	credentials.Server, credentials.ServerName, credentials.Authority = j.Server, j.ServerName, j.Authority
 	if err != nil || cluster == nil {
@@ -127,4 +131,22 @@ func (j Joining) record(ctx context.Context, hub client.Client, agent string) (c
 		return err
 	})
 	return cluster, err
+}
+
+// checkWorksImported keeps the agent from taking the works that an import left out for deleted, and evicting their objects.
+func checkWorksImported(ctx context.Context, hub, member client.Reader, credentials agent.Credentials) error {
+	var records workv1.AppliedManifestWorkList
+	if err := member.List(ctx, &records); err != nil {
+		return err
+	}
+	for _, record := range records.Items {
+		name := record.Spec.ManifestWorkName
+		if record.Name != credentials.HubHash+"-"+name {
+			continue
+		}
+		if work, err := kube.Find[workv1.ManifestWork](ctx, hub, credentials.Cluster, name); work == nil {
+			return cmp.Or(err, fmt.Errorf("the hub lacks the work %s/%s, whose objects would be deleted: import the works first, or run berth leave, which keeps them", credentials.Cluster, name))
+		}
+	}
+	return nil
 }
