@@ -105,10 +105,10 @@ func (d *definition) defines(version string) bool {
 	return slices.ContainsFunc(d.wanted.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })
 }
 
-// objectsOf returns the stored objects of a kind. With onlyForeign, it returns none once the kind is berth's.
-func (s *survey) objectsOf(kind schema.GroupKind, onlyForeign bool) []*unstructured.Unstructured {
+// objectsOf returns the stored objects of a kind, and none once the kind is berth's.
+func (s *survey) objectsOf(kind schema.GroupKind) []*unstructured.Unstructured {
 	for _, d := range s.definitions {
-		if readableKind(d.stored).GroupKind() == kind && (d.foreign || !onlyForeign) {
+		if readableKind(d.stored).GroupKind() == kind && d.foreign {
 			return slices.Clone(d.objects)
 		}
 	}

@@ -38,7 +38,7 @@ func (s *survey) fromK8gb(context.Context) error {
 	for _, deployment := range s.deployments[k8gb] {
 		s.copySettings(deployment)
 	}
-	gslbs := slices.Concat(s.objectsOf(k8gbv1.GroupVersion.WithKind("Gslb").GroupKind(), true), s.objectsOf(legacyv1.GroupVersion.WithKind("Gslb").GroupKind(), true))
+	gslbs := slices.Concat(s.objectsOf(k8gbv1.GroupVersion.WithKind("Gslb").GroupKind()), s.objectsOf(legacyv1.GroupVersion.WithKind("Gslb").GroupKind()))
 	if len(gslbs) == 0 {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 
 func (s *survey) fromMetal(context.Context) error {
 	objects := func(kind string) []*unstructured.Unstructured {
-		return s.objectsOf(metalv1.GroupVersion.WithKind(kind).GroupKind(), true)
+		return s.objectsOf(metalv1.GroupVersion.WithKind(kind).GroupKind())
 	}
 	servers := objects("Server")
 	// berth would take such a server for free once it is off.

@@ -13,7 +13,7 @@ import (
 
 // fromOCM asks berth's scheduler about the stored decisions.
 func (s *survey) fromOCM(ctx context.Context) error {
-	placements := s.objectsOf(schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"}, true)
+	placements := s.objectsOf(schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"})
 	if !s.chose("placement") || len(placements) == 0 {
 		return nil
 	}

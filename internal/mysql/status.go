@@ -130,7 +130,8 @@ func (p *tending) reportMembers(plan *decide.Plan) kube.Outcome {
 			status.MySQL.Ready++
 		}
 	}
-	if plan.Primary != decide.Nobody {
+	switch {
+	case plan.Primary != decide.Nobody:
 		status.Primary, status.MySQL.Version = p.PodName(plan.Primary), p.answers[plan.Primary].state.Version
 		for _, container := range p.pod(plan.Primary).Status.ContainerStatuses {
 			if container.Name == string(objects.MySQL) {
@@ -138,10 +139,10 @@ func (p *tending) reportMembers(plan *decide.Plan) kube.Outcome {
 			}
 		}
 		c.Set(conditionAvailable, true, "PrimaryTakesWrites", "")
-	} else if plan.Front != decide.Nobody {
+	case plan.Front != decide.Nobody:
 		status.MySQL.Version = p.answers[plan.Front].state.Version
 		c.Set(conditionAvailable, false, reasonStandby, "a standby serves only reads")
-	} else {
+	default:
 		c.Set(conditionAvailable, false, cmp.Or(plan.Reason, reasonNoPrimary), plan.Message)
 	}
 	if p.IsGroup() && p.record.term.Founded {

@@ -147,11 +147,12 @@ func (p *tending) store(ctx context.Context, plan decide.Plan) error {
 	}
 	p.confirmed = true
 	log.FromContext(ctx).Info("Recorded", "steps", plan.Next, "epoch", now.Epoch)
-	if isPromotion {
+	switch {
+	case isPromotion:
 		p.event(corev1.EventTypeNormal, "Promoted", "The standby leaves its source, with at least %.800s.", now.Floor)
-	} else if was.Closing && !now.Closing && now.Group && was.Founded && !was.Stopped {
+	case was.Closing && !now.Closing && now.Group && was.Founded && !was.Stopped:
 		p.event(corev1.EventTypeNormal, "FullClusterCrashRecovered", "The group starts again on %s.", p.PodName(now.Primary))
-	} else if was.Primary != now.Primary && was.Primary != decide.Nobody && now.Primary != decide.Nobody {
+	case was.Primary != now.Primary && was.Primary != decide.Nobody && now.Primary != decide.Nobody:
 		p.event(corev1.EventTypeNormal, "PrimaryChanged", "%s takes over from %s.", p.PodName(now.Primary), p.PodName(was.Primary))
 	}
 	return nil

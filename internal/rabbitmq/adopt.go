@@ -136,8 +136,8 @@ func (p *pass) ownClaims(ctx context.Context) error {
 				continue
 			}
 			err := kube.Patch(ctx, p.client, claim, func() {
-				others := slices.DeleteFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == p.set.UID })
-				claim.OwnerReferences = append(others, p.ClaimOwner())
+				claim.OwnerReferences = slices.DeleteFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == p.set.UID })
+				claim.OwnerReferences = append(claim.OwnerReferences, p.ClaimOwner())
 			})
 			if client.IgnoreNotFound(err) != nil {
 				return err

@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -75,7 +76,7 @@ func awaitSites(t *testing.T, sites ...[]string) {
 	t.Helper()
 	want := otherRecords
 	for _, records := range sites {
-		want = append(want[:len(want):len(want)], records...)
+		want = append(slices.Clip(want), records...)
 	}
 	awaitParent(t, want...)
 }

@@ -67,9 +67,9 @@ func (b *bootFixture) claimImage(image, spec string) {
 	b.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerClaim, metadata: {name: web}, spec: {power: "On", image: %q, %s}}`, image, spec)
 }
 
-func (b *bootFixture) awaitStage(stage metalv1.BootStage) *metalv1.ServerClaim {
+func (b *bootFixture) awaitStage(stage metalv1.BootStage) {
 	b.Helper()
-	return await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
+	await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
 		if c.Status.Boot == nil {
 			return fmt.Errorf("no boot has begun: %v", c.Status.Conditions)
 		}

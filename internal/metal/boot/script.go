@@ -85,11 +85,12 @@ func (v *visit) refuse(why string, now time.Time) {
 
 func (s *Service) script(ctx context.Context, v *visit) (string, error) {
 	needed, err := neededLayers(v.claim, v.image())
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
-	} else if needed[0] == metalv1.LayerKernel {
+	case needed[0] == metalv1.LayerKernel:
 		return persistently("loads", "kernel "+v.base+"/kernel initrd=initramfs "+v.commandLine(v.image().CommandLine), "initrd "+v.base+"/initramfs", "boot"), nil
-	} else if needed[0] != metalv1.LayerUKI {
+	case needed[0] != metalv1.LayerUKI:
 		return passScript, nil
 	}
 	file, err := s.open(ctx, v.claim, v.image(), metalv1.LayerUKI)

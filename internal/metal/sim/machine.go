@@ -84,11 +84,11 @@ func (b *BMC) reset(w http.ResponseWriter, r *http.Request, m *Machine) {
 				m.guest.stop()
 			}
 		case reset == "GracefulShutdown" || reset == "PushPowerButton" && running:
-			if !running || b.state.Fault == IgnoreShutdown {
-				return
-			} else if m.guest == nil || m.guest.run == nil {
+			switch {
+			case !running || b.state.Fault == IgnoreShutdown:
+			case m.guest == nil || m.guest.run == nil:
 				begin("PoweringOff", "Off")
-			} else {
+			default:
 				m.guest.pressButton()
 			}
 		case !running || !strings.HasSuffix(reset, "On"):

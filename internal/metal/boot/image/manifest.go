@@ -10,7 +10,7 @@ import (
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 )
 
-// MediaTypePrefix, followed by a layer type, is the media type of that layer.
+// MediaTypePrefix and a layer type make up the media type of that layer.
 const MediaTypePrefix = "application/vnd.ironcore.image."
 
 // olderTypes are those of images that were built before ironcore settled on its names.

@@ -25,8 +25,7 @@ type Identity struct {
 
 // IdentityOf takes the annotation if there is one, and otherwise the ports that the BMC lists.
 func IdentityOf(server *metalv1.Server) (id Identity, _ error) {
-	entries := strings.Fields(strings.ReplaceAll(server.Annotations[metalv1.BootFromAnnotation], ",", " "))
-	for _, entry := range entries {
+	for entry := range strings.FieldsSeq(strings.ReplaceAll(server.Annotations[metalv1.BootFromAnnotation], ",", " ")) {
 		if address, err := netip.ParseAddr(entry); err == nil {
 			id.networks = append(id.networks, netip.PrefixFrom(address, address.BitLen()))
 		} else if network, err := netip.ParsePrefix(entry); err == nil {
