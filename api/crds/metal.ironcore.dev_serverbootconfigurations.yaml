@@ -26,7 +26,7 @@ spec:
     - jsonPath: .status.state
       name: State
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - jsonPath: .status.conditions[?(@.type=="ImageValidation")].reason
       name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
