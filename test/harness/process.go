@@ -24,8 +24,11 @@ var Root = sync.OnceValue(func() string {
 	return filepath.Dir(mustRunGo("", "env", "GOMOD"))
 })
 
-// Berth builds the binary, which Go skips if it is current, and returns its path.
+// Berth builds the binary, which Go skips if it is current, and returns its path. $BERTH_TEST_BINARY names another.
 var Berth = sync.OnceValue(func() string {
+	if path := os.Getenv("BERTH_TEST_BINARY"); path != "" {
+		return path
+	}
 	path := filepath.Join(Root(), "bin", "berth")
 	mustRunGo(Root(), "build", "-o", path, "./cmd/berth")
 	return path
