@@ -19,26 +19,25 @@ func acceptCommand() *cobra.Command {
 		Use:   "accept NAME",
 		Short: "Admit a cluster that has joined the hub",
 		Long:  "Admit a cluster, so that its agent gets a certificate and the rights to its own works, and wait until it reports.",
-		Args:  oneName,
 	}
-	connection := addClusterFlags(cmd)
+	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
 	agent := cmd.Flags().String("agent", "", "the `ID` of the agent to admit, if several of Open Cluster Management's have asked")
 	timeout := cmd.Flags().Duration("timeout", 30*time.Second, "how long to wait for its agent; 0 does not wait")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := connection.connect()
 		if err != nil {
 			return err
 		}
-		if err := enrol.Accept(cmd.Context(), hub.client, args[0], *agent); err != nil {
+		if err := enrol.Accept(cmd.Context(), hub.client, *name, *agent); err != nil {
 			return err
 		}
 		state := "accepted"
 		if *timeout > 0 {
-			state, err = "accepted, and available", awaitCluster(cmd.Context(), hub.client, args[0], *timeout, newProgress(cmd.OutOrStdout()))
+			state, err = "accepted, and available", awaitCluster(cmd.Context(), hub.client, *name, *timeout, newProgress(cmd.OutOrStdout()))
 		}
 		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is %s.\n", args[0], state)
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is %s.\n", *name, state)
 		}
 		return err
 	}
@@ -59,11 +58,4 @@ func awaitCluster(ctx context.Context, hub client.Reader, name string, timeout t
 			return fmt.Errorf("%s is accepted, but not yet available: %s", name, outcome.Message)
 		}
 	}
-}
-
-func oneName(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 || args[0] == "" {
-		return fmt.Errorf("give one name, as in berth %s", cmd.Use)
-	}
-	return nil
 }

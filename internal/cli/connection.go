@@ -29,7 +29,7 @@ type connection struct {
 
 func addConnectionFlags(cmd *cobra.Command, namespaceUsage string) *connection {
 	c := addClusterFlags(cmd)
-	cmd.Flags().StringVarP(&c.overrides.Context.Namespace, "namespace", "n", "", namespaceUsage)
+	cmd.Flags().VarP((*namespaceFlag)(&c.overrides.Context.Namespace), "namespace", "n", namespaceUsage)
 	return c
 }
 

@@ -29,19 +29,18 @@ func drainCommand() *cobra.Command {
 		Long: `Take a cluster of the fleet out of DNS, wait out the TTL, bring its work up elsewhere,
 and only then remove that work there. The hub carries this out, so it goes on if
 you interrupt the command. Run it again to see how far it is.`,
-		Args: oneName,
 	}
-	connection := addClusterFlags(cmd)
+	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
 	force := cmd.Flags().Bool("force", false, "go on even if that takes a host's last healthy site, or deletes data")
 	wait := cmd.Flags().Bool("wait", true, "wait until it is drained")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
 		hub, err := connection.connect()
 		if err != nil {
 			return err
 		}
-		cluster, err := enrol.FindCluster(ctx, hub.client, args[0])
+		cluster, err := enrol.FindCluster(ctx, hub.client, *name)
 		if err != nil {
 			return err
 		}
@@ -113,15 +112,14 @@ func undrainCommand() *cobra.Command {
 		Use:   "undrain SITE",
 		Short: "Bring a drained site back",
 		Long:  "Let Placements choose a cluster again, and let it back into DNS for each host that is healthy there.",
-		Args:  oneName,
 	}
-	connection := addClusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := connection.connect()
 		if err != nil {
 			return err
 		}
-		cluster, err := enrol.FindCluster(cmd.Context(), hub.client, args[0])
+		cluster, err := enrol.FindCluster(cmd.Context(), hub.client, *name)
 		if err != nil {
 			return err
 		} else if cluster.Annotations[api.DrainAnnotation] == "" && !drain.IsEvicting(cluster) {
@@ -136,7 +134,7 @@ func undrainCommand() *cobra.Command {
 				return nil
 			}
 			progress.waiting("the hub's fleet controller has yet to lift the drain")
-			cluster, err = enrol.FindCluster(cmd.Context(), hub.client, args[0])
+			cluster, err = enrol.FindCluster(cmd.Context(), hub.client, *name)
 		}
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,6 +39,9 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 		resource, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 		if resource == "" || name == "" || strings.Contains(name, "/") {
 			return errors.New("name one object as KIND/NAME, such as placement/web")
+		} else if len(rest.IsValidPathSegmentName(name)) > 0 {
+			// Kinds differ in what else they allow.
+			return checkName(name)
 		}
 		server, err := connection.connect()
 		if err != nil {
@@ -51,7 +55,7 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 		explainer := areas.Explainer{Client: server.client, Config: server.config}
 		explanation, err := explainer.Explain(cmd.Context(), kinds, client.ObjectKey{Namespace: server.namespace, Name: name})
 		if apierrors.IsNotFound(err) {
-			return fmt.Errorf("there is no %s/%s in namespace %s: berth status lists what there is, and -n picks the namespace", resource, name, server.namespace)
+			return errMissing(resource+"/"+name, server.namespace)
 		} else if err != nil {
 			return err
 		}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"berth.dev/berth/internal/apply"
 	"berth.dev/berth/internal/areas"
@@ -130,9 +129,6 @@ func installedIn(ctx context.Context, connection *connection) (cluster install.C
 }
 
 func (i *installation) plan(cmd *cobra.Command, namespace string, values install.Values, args []string) (plan install.Plan, err error) {
-	if len(validation.IsDNS1123Label(namespace)) > 0 {
-		return plan, fmt.Errorf("%q cannot be a namespace: use lower-case letters, digits and hyphens", namespace)
-	}
 	if i.valuesFile != "" {
 		content, err := os.ReadFile(i.valuesFile)
 		if err == nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,15 +25,14 @@ func promoteCommand() *cobra.Command {
 standby take writes. There is no way back. berth does nothing to the source, so stop its
 clients first. If the wait is interrupted or times out, the request is withdrawn, and the command
 says whether that was in time.`,
-		Args: oneName,
 	}
-	connection := addConnectionFlags(cmd, "the cluster's `NAMESPACE`")
+	name, connection := addNameArg(cmd, "PerconaServerMySQL"), addConnectionFlags(cmd, "the cluster's `NAMESPACE`")
 	force := cmd.Flags().Bool("force", false, "do not wait for the source, and lose what the standby has not received")
 	despiteWrites := cmd.Flags().Bool("ignore-new-writes", false, "wait only for what the source has now, and lose what it writes later")
 	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "how long to wait; 0 leaves the request in place, and does not wait")
 	cmd.MarkFlagsMutuallyExclusive("force", "ignore-new-writes")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		server, err := connection.connect()
 		if err != nil {
 			return err
@@ -43,14 +43,16 @@ says whether that was in time.`,
 		} else if *despiteWrites {
 			how = perconav1.PromoteDespiteWrites
 		}
-		return promote(cmd.Context(), server.client, client.ObjectKey{Namespace: server.namespace, Name: args[0]}, how, *timeout, cmd.OutOrStdout())
+		return promote(cmd.Context(), server.client, client.ObjectKey{Namespace: server.namespace, Name: *name}, how, *timeout, cmd.OutOrStdout())
 	}
 	return cmd
 }
 
 func promote(ctx context.Context, c client.Client, key client.ObjectKey, how perconav1.Promotion, timeout time.Duration, out io.Writer) error {
 	cluster := &perconav1.PerconaServerMySQL{}
-	if err := c.Get(ctx, key, cluster); err != nil {
+	if err := c.Get(ctx, key, cluster); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return errMissing("MySQL cluster "+key.Name, key.Namespace)
+	} else if err != nil {
 		return err
 	}
 	if meta.FindStatusCondition(cluster.Status.Conditions, perconav1.ConditionFollowing) == nil {

@@ -14,18 +14,17 @@ func revokeCommand() *cobra.Command {
 		Short: "Take away a cluster's rights on the hub",
 		Long: `Take away a cluster's rights on the hub, at once. It keeps what it runs, and after
 five lease periods Placements move its work. berth accept lets it in again.`,
-		Args: oneName,
 	}
-	connection := addClusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := connection.connect()
 		if err != nil {
 			return err
 		}
-		if err := enrol.Revoke(cmd.Context(), hub.client, args[0]); err != nil {
+		if err := enrol.Revoke(cmd.Context(), hub.client, *name); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s is revoked.\n", args[0])
+		fmt.Fprintf(cmd.OutOrStdout(), "%s is revoked.\n", *name)
 		return nil
 	}
 	return cmd
