@@ -12,7 +12,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/future"
@@ -113,14 +112,8 @@ func (s *survey) addForEach(objects []*unstructured.Unstructured, message string
 	}
 }
 
-// edit reads the object anew, and sends only what change alters. One that has gone is left so.
 func (s *survey) edit(ctx context.Context, object client.Object, change func()) error {
-	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		if err := s.Client.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
-			return err
-		}
-		return kube.Patch(ctx, s.Client, object, change)
-	}))
+	return kube.Edit(ctx, s.Client, object, func() error { change(); return nil })
 }
 
 func nameOf(object client.Object) string { return report.Name(object.GetNamespace(), object.GetName()) }

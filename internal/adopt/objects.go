@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -42,19 +41,14 @@ func (s *survey) list(ctx context.Context, kind schema.GroupVersionKind) (object
 
 // forEach gives write a copy of each object. It waits out a webhook that the API server has yet to forget.
 func forEach(ctx context.Context, objects []*unstructured.Unstructured, write func(context.Context, *unstructured.Unstructured) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(kube.Writers)
 	metWebhook := func(err error) bool { return strings.Contains(err.Error(), "failed calling webhook") }
-	for _, object := range objects {
-		group.Go(func() error {
-			err := retry.OnError(wait.Backoff{Steps: 6, Duration: 200 * time.Millisecond, Factor: 2}, metWebhook, func() error { return write(ctx, object.DeepCopy()) })
-			if client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("%s: %w", nameOf(object), err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return kube.Each(ctx, objects, func(ctx context.Context, object *unstructured.Unstructured) error {
+		err := retry.OnError(wait.Backoff{Steps: 6, Duration: 200 * time.Millisecond, Factor: 2}, metWebhook, func() error { return write(ctx, object.DeepCopy()) })
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("%s: %w", nameOf(object), err)
+		}
+		return nil
+	})
 }
 
 // findings has the objects of which each thing can be said.

@@ -8,9 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,8 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
@@ -158,7 +154,7 @@ func finishImports(ctx context.Context, c client.Client, kinds *kinds, items []*
 		return results, nil
 	}
 	hidden := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.arrival.hidden })
-	err := inParallel(ctx, hidden, func(ctx context.Context, it *item) error {
+	err := kube.Each(ctx, hidden, func(ctx context.Context, it *item) error {
 		if len(it.arrival.status) == 0 {
 			return nil
 		}
@@ -177,19 +173,10 @@ func finishImports(ctx context.Context, c client.Client, kinds *kinds, items []*
 	return notes.results, nil
 }
 
-func inParallel[T any](ctx context.Context, all []T, do func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(kube.Writers)
-	for _, one := range all {
-		group.Go(func() error { return do(ctx, one) })
-	}
-	return group.Wait()
-}
-
 // listMarked returns the objects that match a label selector, among the kinds that pass the test and that the user may list.
 func (k *kinds) listMarked(ctx context.Context, c client.Client, selector client.ListOption, passes func(group string) bool) (objects []*unstructured.Unstructured, _ error) {
 	var mu sync.Mutex
-	err := inParallel(ctx, slices.Collect(maps.Values(k.listable)), func(ctx context.Context, kind schema.GroupVersionKind) error {
+	err := kube.Each(ctx, slices.Collect(maps.Values(k.listable)), func(ctx context.Context, kind schema.GroupVersionKind) error {
 		if !passes(kind.Group) {
 			return nil
 		}
@@ -223,14 +210,7 @@ func withItems(objects []*unstructured.Unstructured, items []*item) []*unstructu
 
 // update reads the object anew, and sends only what change alters.
 func update(ctx context.Context, c client.Client, object *unstructured.Unstructured, change func() error) error {
-	err := retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 20 * time.Millisecond, Jitter: 1}, func() (changeErr error) {
-		if err := c.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
-			return err
-		}
-		err := kube.Patch(ctx, client.WithFieldOwner(c, string(importer)), object, func() { changeErr = change() })
-		return cmp.Or(changeErr, err)
-	})
-	if client.IgnoreNotFound(err) != nil {
+	if err := kube.Edit(ctx, client.WithFieldOwner(c, string(importer)), object, change); err != nil {
 		return fmt.Errorf("%s %s: %w", object.GetKind(), report.Name(object.GetNamespace(), object.GetName()), err)
 	}
 	return nil

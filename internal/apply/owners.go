@@ -82,7 +82,7 @@ func linkOwners(ctx context.Context, c client.Client, kinds *kinds, items []*ite
 		return err
 	}
 	owned := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.GetLabels()[awaitedOwners] == "" })
-	return inParallel(ctx, withItems(objects, owned), func(ctx context.Context, object *unstructured.Unstructured) error {
+	return kube.Each(ctx, withItems(objects, owned), func(ctx context.Context, object *unstructured.Unstructured) error {
 		var missing []string
 		err := update(ctx, c, object, func() (err error) {
 			missing, err = link(ctx, c, object)

@@ -50,7 +50,7 @@ func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, n
 			time.Sleep(watchLag)
 		}
 		r := newRevealer(ctx, c)
-		err := inParallel(ctx, byTurn[turn], func(ctx context.Context, object *unstructured.Unstructured) error {
+		err := kube.Each(ctx, byTurn[turn], func(ctx context.Context, object *unstructured.Unstructured) error {
 			var note string
 			err := update(ctx, c, object, func() (err error) {
 				note, err = r.decide(object)

@@ -81,19 +81,30 @@ func (x *Explainer) Explain(ctx context.Context, kinds []schema.GroupVersionKind
 		} else if err != nil {
 			return nil, err
 		}
-		e, ref := &Explanation{WaitsFor: []report.Subject{}}, report.RefTo(kind.Kind, object)
-		row, _, err := x.find(ctx, ref)
-		if e.Subject = report.SubjectOf(kind.Kind, object, row.Outcome); err != nil {
-			return nil, err
-		}
-		if detail := x.detailOf(kind.GroupKind()); detail != nil {
-			if e.Detail, err = detail(ctx, x.Client, client.ObjectKeyFromObject(object)); err != nil {
-				return nil, err
-			}
-		}
-		return e, x.follow(ctx, e, ref, row)
+		return x.explain(ctx, kind, object)
 	}
 	return nil, apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+}
+
+func (x *Explainer) explain(ctx context.Context, kind schema.GroupVersionKind, object client.Object) (e *Explanation, err error) {
+	e = &Explanation{WaitsFor: []report.Subject{}}
+	if detail := x.detailOf(kind.GroupKind()); detail != nil {
+		if e.Detail, err = detail(ctx, x.Client, client.ObjectKeyFromObject(object)); err != nil {
+			return nil, err
+		}
+	}
+	// The area's tables decide on all of its objects again, and add only what this one waits for.
+	if decided, has := e.Detail.(interface{ Standing() kube.Outcome }); has && decided.Standing().State == kube.StateReady {
+		e.Subject = report.SubjectOf(kind.Kind, object, decided.Standing())
+		return e, nil
+	}
+	ref := report.RefTo(kind.Kind, object)
+	row, _, err := x.find(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	e.Subject = report.SubjectOf(kind.Kind, object, row.Outcome)
+	return e, x.follow(ctx, e, ref, row)
 }
 
 // follow goes on to the first cause that is not ready, until there is none.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,17 +61,12 @@ func (p *pass) projectAll(ctx context.Context) error {
 			}
 		}
 	}
-	var group errgroup.Group
-	group.SetLimit(kube.Writers)
-	for _, workload := range known {
+	return kube.Each(ctx, known, func(ctx context.Context, workload *metav1.PartialObjectMetadata) error {
 		if workload.DeletionTimestamp == nil {
-			group.Go(func() error {
-				p.project(ctx, w, workload)
-				return nil
-			})
+			p.project(ctx, w, workload)
 		}
-	}
-	return group.Wait()
+		return nil
+	})
 }
 
 func (p *pass) refuseAll(obstacle kube.Outcome) {

@@ -12,13 +12,11 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/retry"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -79,22 +77,18 @@ func kindsOf(mapper meta.RESTMapper, isWanted func(schema.GroupResource) bool) (
 
 func list(ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind, options ...client.ListOption) (objects []*Object, _ error) {
 	var mu sync.Mutex
-	var group errgroup.Group
-	for _, kind := range kinds {
-		group.Go(func() error {
-			var found metav1.PartialObjectMetadataList
-			found.SetGroupVersionKind(kind)
-			err := reader.List(ctx, &found, options...)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, object := range kube.Pointers(found.Items) {
-				object.SetGroupVersionKind(kind)
-				objects = append(objects, object)
-			}
-			return client.IgnoreNotFound(err)
-		})
-	}
-	err := group.Wait()
+	err := kube.TryEach(kube.Writers, kinds, func(kind schema.GroupVersionKind) error {
+		var found metav1.PartialObjectMetadataList
+		found.SetGroupVersionKind(kind)
+		err := reader.List(ctx, &found, options...)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, object := range kube.Pointers(found.Items) {
+			object.SetGroupVersionKind(kind)
+			objects = append(objects, object)
+		}
+		return client.IgnoreNotFound(err)
+	})
 	slices.SortFunc(objects, func(a, b *Object) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
@@ -154,24 +148,13 @@ func (r mayNotRead) List(ctx context.Context, list client.ObjectList, options ..
 	return nil
 }
 
-// editAll tries every object, and returns the first failure.
+// editAll tries every object, also after a failure.
 func editAll(ctx context.Context, c client.Client, objects []*Object, edit func(*Object)) error {
-	var group errgroup.Group
-	group.SetLimit(kube.Writers)
-	for _, listed := range objects {
-		group.Go(func() error {
-			err := retry.OnError(retry.DefaultBackoff, kube.IsStale, func() error {
-				object := &Object{TypeMeta: listed.TypeMeta}
-				if err := c.Get(ctx, client.ObjectKeyFromObject(listed), object); err != nil {
-					return err
-				}
-				return kube.Patch(ctx, c, object, func() { edit(object) })
-			})
-			if client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("the finalizers of the %s %s: %w", listed.Kind, client.ObjectKeyFromObject(listed), err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return kube.TryEach(kube.Writers, objects, func(listed *Object) error {
+		object := listed.DeepCopy()
+		if err := kube.Edit(ctx, c, object, func() error { edit(object); return nil }); err != nil {
+			return fmt.Errorf("the finalizers of the %s %s: %w", listed.Kind, client.ObjectKeyFromObject(listed), err)
+		}
+		return nil
+	})
 }

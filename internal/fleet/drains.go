@@ -117,7 +117,7 @@ func DrainFacts(ctx context.Context, reader client.Reader, cluster *clusterv1.Ma
 }
 
 func toleratesDrain(t clusterv1beta1.Toleration) bool {
-	return t.TolerationSeconds == nil && (t.Key == "" || t.Key == api.DrainTaint) && (t.Effect == "" || t.Effect == clusterv1.TaintEffectNoSelect) && t.Value == ""
+	return t.TolerationSeconds == nil && kube.Tolerates(&t, &clusterv1.Taint{Key: api.DrainTaint, Effect: clusterv1.TaintEffectNoSelect})
 }
 
 // siteReports returns those of the clusters that are available, and of the named one in any case.

@@ -14,6 +14,9 @@ import (
 	"berth.dev/berth/api"
 )
 
+// ReasonNotOwned is that of a wait for ErrNotOwned to pass.
+const ReasonNotOwned = "NotOwned"
+
 // ErrNotOwned means that an object has the wanted name and belongs to something else.
 var ErrNotOwned = errors.New("it exists and belongs to something else")
 

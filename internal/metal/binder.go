@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,30 +59,14 @@ func (b *binder) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	steps := assign.Plan(all.gated(), all.claims)
 	b.begin(ctx, steps)
 
-	errs := make([]error, len(steps))
-	var writers errgroup.Group
-	writers.SetLimit(kube.Writers)
-	for i, step := range steps {
-		if step.Server != nil {
-			writers.Go(func() error {
-				errs[i] = b.bind(ctx, step.Claim.DeepCopy(), step.Server.DeepCopy())
-				b.finish(ctx, step, errs[i])
-				return nil
-			})
+	return kube.Result(0, kube.TryEach(kube.Writers, steps, func(step assign.Step) error {
+		if step.Server == nil {
+			return nil
 		}
-	}
-	_ = writers.Wait()
-	return kube.Result(0, worst(errs))
-}
-
-// worst picks one error to stand for the round, a real failure before a lost race.
-func worst(errs []error) (found error) {
-	for _, err := range errs {
-		if err != nil && !apierrors.IsNotFound(err) && (found == nil || kube.IsStale(found)) {
-			found = err
-		}
-	}
-	return found
+		err := b.bind(ctx, step.Claim.DeepCopy(), step.Server.DeepCopy())
+		b.finish(ctx, step, err)
+		return client.IgnoreNotFound(err)
+	}))
 }
 
 // observe reads the cache, and goes to the API server where acting on an old read would do harm.

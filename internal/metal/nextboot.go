@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/util/retry"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
@@ -101,7 +100,7 @@ func (r *serverReconciler) prepareBoot(ctx context.Context, h *host, facts lifec
 // noteOverride outlasts the writes that the claim's own controller makes when a boot begins.
 func (r *serverReconciler) noteOverride(ctx context.Context, claim *metalv1.ServerClaim, state metalv1.OverrideState) error {
 	began := claim.Status.Boot.StartedAt.Unix()
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return kube.Retry(func() error {
 		current, err := kube.Find[metalv1.ServerClaim](ctx, r.live, claim.Namespace, claim.Name)
 		if current == nil || current.UID != claim.UID || current.Status.Boot == nil || current.Status.Boot.StartedAt.Unix() != began {
 			return apiFailure{cmp.Or(err, kube.ErrStale)}

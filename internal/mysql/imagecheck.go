@@ -1,14 +1,13 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/mysql/decide"
@@ -26,19 +25,9 @@ func (p *keeping) checkImage(ctx context.Context, wanted *appsv1.StatefulSet, te
 	}
 	const stays = "the members keep the image that they have"
 	obstacle = kube.Waiting(reasonCheckingImage, "pod %s finds out which MySQL %s has; until then %s", check.Name, image, stays)
-	stored, err := kube.Find[corev1.Pod](ctx, p.client, p.Namespace, check.Name)
-	switch {
-	case err != nil:
-		return obstacle, err
-	case stored == nil:
-		if err := controllerutil.SetControllerReference(p.PerconaServerMySQL, check, kube.Scheme); err != nil {
-			return obstacle, err
-		}
-		return obstacle, p.client.Create(ctx, check)
-	case !metav1.IsControlledBy(stored, p):
-		return kube.Waiting(reasonNotOwned, "the pod %s belongs to something else: delete it", check.Name), nil
-	case !objects.IsSameCheck(stored, check):
-		return obstacle, p.keep(ctx, false, stored)
+	stored, foreign, err := kube.RunCheck(ctx, p.client, p.PerconaServerMySQL, check)
+	if stored == nil {
+		return cmp.Or(foreign, obstacle), err
 	}
 	for _, container := range stored.Status.ContainerStatuses {
 		switch ended := container.State.Terminated; {

@@ -29,7 +29,7 @@ const (
 	conditionFailover  = "AutomaticFailover"
 
 	reasonInvalid     = "InvalidConfiguration"
-	reasonNotOwned    = "NotOwned"
+	reasonNotOwned    = kube.ReasonNotOwned
 	reasonPredecessor = "PredecessorStopping"
 	reasonManual      = "AwaitingExternalBootstrap"
 )

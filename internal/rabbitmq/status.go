@@ -20,7 +20,7 @@ const (
 	reasonRolling         = "RollingOut"
 	reasonApplied         = "Applied"
 	reasonZero            = "ScaledToZero"
-	reasonNotOwned        = "NotOwned"
+	reasonNotOwned        = kube.ReasonNotOwned
 	reasonSecretNotOwned  = "SecretNotOwned"
 	reasonExternalMissing = "ExternalSecretMissing"
 	reasonVault           = "CredentialsInVault"

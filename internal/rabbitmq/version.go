@@ -8,10 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/rabbitmq/objects"
@@ -51,22 +49,10 @@ func (p *pass) versionIn(ctx context.Context, template corev1.PodTemplateSpec) (
 	wanted := p.VersionCheck(template)
 	image := objects.ImageOf(wanted.Spec)
 	checking := kube.Waiting(reasonCheckingVersion, "no node changes until pod %s has told the version of RabbitMQ in %s", wanted.Name, image)
-	pod, err := kube.Find[corev1.Pod](ctx, p.client, p.Namespace, wanted.Name)
 	p.again = busyPeriod
-	switch {
-	case err != nil:
-		return "", obstacle, err
-	case pod == nil:
-		if err := controllerutil.SetControllerReference(p.RabbitmqCluster, wanted, kube.Scheme); err != nil {
-			return "", obstacle, err
-		}
-		return "", checking, p.client.Create(ctx, wanted)
-	case !metav1.IsControlledBy(pod, p):
-		return "", kube.Waiting(reasonNotOwned, "pod %s belongs to something else: delete it", pod.Name), nil
-	case pod.DeletionTimestamp != nil:
-		return "", checking, nil
-	case !objects.IsSameCheck(pod, wanted):
-		return "", checking, client.IgnoreNotFound(p.client.Delete(ctx, pod))
+	pod, obstacle, err := kube.RunCheck(ctx, p.client, p.RabbitmqCluster, wanted)
+	if pod == nil {
+		return "", cmp.Or(obstacle, checking), err
 	}
 	return p.answerOf(ctx, pod, checking)
 }

@@ -177,6 +177,9 @@ func SubjectOf(kind string, object metav1.Object, outcome kube.Outcome) Subject 
 	return Subject{kind, object.GetNamespace(), object.GetName(), outcome}
 }
 
+// Standing lets an explanation that begins with a Subject give its outcome.
+func (s Subject) Standing() kube.Outcome { return s.Outcome }
+
 // Print writes one line.
 func (s Subject) Print(w io.Writer) {
 	fmt.Fprintf(w, "%s %s is %s (%s): %s\n", s.Kind, Name(s.Namespace, s.Name), Paint(w, s.State, string(s.State)), s.Reason, Plain(s.Message))

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -164,18 +162,6 @@ func (s space) checkPermissions() {
 	s.must(equal("refusals", denied.FindAllString(inCluster(s.TB).kubectl("logs", "-l", "app.kubernetes.io/name=berth", "--tail=-1", "--ignore-errors"), 3), nil))
 }
 
-func equal[T any](what string, got, want T) error {
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		return fmt.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-	return nil
-}
+func equal[T any](what string, got, want T) error { return harness.Equal(what, got, want) }
 
-func contains(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-	return nil
-}
+var contains = harness.Contains

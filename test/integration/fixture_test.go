@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -146,21 +144,9 @@ func remove[T any, P kube.Object[T]](f *fixture, name string) {
 	f.must(f.hub.Client.Delete(f.Context(), find[T, P](f, name)))
 }
 
-func equal[T any](what string, got, want T) error {
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		return fmt.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-	return nil
-}
+func equal[T any](what string, got, want T) error { return harness.Equal(what, got, want) }
 
-func contains(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-	return nil
-}
+var contains = harness.Contains
 
 // hasCondition takes "Type=Status/Reason" for the object's present generation, and parts of the message.
 func hasCondition(object metav1.Object, conditions []metav1.Condition, want string, messageParts ...string) error {

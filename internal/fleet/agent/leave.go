@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -67,7 +66,7 @@ func (c *Credentials) SayGoodbye(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return retry.OnError(retry.DefaultBackoff, kube.IsStale, func() error {
+	return kube.Retry(func() error {
 		cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", c.Cluster)
 		if cluster == nil {
 			return err

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/retry"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,7 +52,7 @@ func Abandon(ctx context.Context, options Options) (kept int, err error) {
 // editListed changes each of a record's objects that exists.
 func (d *delivery) editListed(ctx context.Context, record *workv1.AppliedManifestWork, change func(*unstructured.Unstructured)) error {
 	for _, e := range record.Status.AppliedResources {
-		err := retry.OnError(retry.DefaultBackoff, kube.IsStale, func() error {
+		err := kube.Retry(func() error {
 			live, err := find(ctx, d.Member, &e)
 			if live != nil {
 				_, err = edit(ctx, clientFor(d.objects, e), live, change)

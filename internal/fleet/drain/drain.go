@@ -3,7 +3,6 @@ package drain
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -96,9 +95,9 @@ func (f Facts) Objections() (all []string) {
 
 // DataOf names a work's objects that are data. If it deletes data, its namespaces count too.
 func DataOf(work *workv1.ManifestWork, deletesData bool) (names []string) {
-	for _, manifest := range work.Spec.Workload.Manifests {
-		var object metav1.PartialObjectMetadata
-		if json.Unmarshal(manifest.Raw, &object) == nil && (protocol.DataKinds[object.GroupVersionKind().GroupKind()] != "" || object.Kind == "Namespace" && deletesData) {
+	objects, _ := protocol.Contents(&work.Spec)
+	for _, object := range objects {
+		if protocol.DataKinds[object.GroupVersionKind().GroupKind()] != "" || object.Kind == "Namespace" && deletesData {
 			names = append(names, object.Kind+" "+report.Name(object.Namespace, object.Name))
 		}
 	}

@@ -6,12 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,11 +16,6 @@ import (
 	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/kube"
 )
-
-// onStale repeats a write that has lost a race with the hub's controllers.
-func onStale(write func() error) error {
-	return retry.OnError(wait.Backoff{Steps: 50, Duration: 20 * time.Millisecond, Jitter: 1}, kube.IsStale, write)
-}
 
 // FindCluster fails if the hub has no such cluster.
 func FindCluster(ctx context.Context, hub client.Reader, name string) (*clusterv1.ManagedCluster, error) {
@@ -37,7 +29,7 @@ func FindCluster(ctx context.Context, hub client.Reader, name string) (*clusterv
 // Accept admits a cluster. The hub itself approves the request of berth's agent. Another's is approved here, and
 // agent says whose if there are several.
 func Accept(ctx context.Context, hub client.Client, name, agent string) error {
-	return onStale(func() error {
+	return kube.Retry(func() error {
 		cluster, err := FindCluster(ctx, hub, name)
 		if err != nil {
 			return err
@@ -87,7 +79,7 @@ func pendingRequests(ctx context.Context, hub client.Reader, cluster *clusterv1.
 
 // Revoke returns when the cluster's rights are gone, whether or not the hub's controllers run.
 func Revoke(ctx context.Context, hub client.Client, name string) error {
-	return onStale(func() error {
+	return kube.Retry(func() error {
 		cluster, err := FindCluster(ctx, hub, name)
 		if err != nil {
 			return err

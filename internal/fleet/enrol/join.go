@@ -113,7 +113,7 @@ func (j Joining) Invite(ctx context.Context, hub client.Client, credentials *age
 }
 
 func (j Joining) record(ctx context.Context, hub client.Client, agent string) (cluster *clusterv1.ManagedCluster, _ error) {
-	err := onStale(func() error {
+	err := kube.Retry(func() error {
 		cluster = &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: j.Name}}
 		_, err := controllerutil.CreateOrUpdate(ctx, hub, cluster, func() error {
 			if err := checkFree(cluster, agent); err != nil {

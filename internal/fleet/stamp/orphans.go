@@ -2,9 +2,7 @@ package stamp
 
 import (
 	"cmp"
-	"encoding/json"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	workv1 "open-cluster-management.io/api/work/v1"
 
@@ -13,12 +11,12 @@ import (
 
 // orphanData asks the agent to leave the data, and every namespace, since the hub cannot see what is in one.
 func orphanData(spec *workv1.ManifestWorkSpec) error {
+	objects, err := protocol.Contents(spec)
+	if err != nil {
+		return err
+	}
 	var rules []workv1.OrphaningRule
-	for _, manifest := range spec.Workload.Manifests {
-		var object metav1.PartialObjectMetadata
-		if err := json.Unmarshal(manifest.Raw, &object); err != nil {
-			return err
-		}
+	for _, object := range objects {
 		kind := object.GroupVersionKind().GroupKind()
 		resource := protocol.DataKinds[kind]
 		if kind == (schema.GroupKind{Kind: "Namespace"}) {

@@ -2,7 +2,6 @@ package workset
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -119,11 +118,9 @@ func notePruned(changes *future.Changes, kind string, owner metav1.Object, objec
 
 func objectsOf(spec workv1.ManifestWorkSpec) sets.Set[string] {
 	names := sets.New[string]()
-	for _, manifest := range spec.Workload.Manifests {
-		var object metav1.PartialObjectMetadata
-		if json.Unmarshal(manifest.Raw, &object) == nil {
-			names.Insert(object.Kind + " " + report.Name(object.Namespace, object.Name))
-		}
+	objects, _ := protocol.Contents(&spec)
+	for _, object := range objects {
+		names.Insert(object.Kind + " " + report.Name(object.Namespace, object.Name))
 	}
 	return names
 }

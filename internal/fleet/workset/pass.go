@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -201,23 +199,8 @@ func (p *pass) assess(ctx context.Context, cluster *rollout.Cluster, placement s
 }
 
 // flush tries every write, and prefers a real error to a lost race.
-func (p *pass) flush(ctx context.Context) (worst error) {
-	var group errgroup.Group
-	var mu sync.Mutex
-	group.SetLimit(kube.Writers)
-	for _, write := range p.writes {
-		group.Go(func() error {
-			err := write(ctx)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil && (worst == nil || kube.IsStale(worst)) {
-				worst = err
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return worst
+func (p *pass) flush(ctx context.Context) error {
+	return kube.TryEach(kube.Writers, p.writes, func(write func(context.Context) error) error { return write(ctx) })
 }
 
 func (p *pass) finalize(ctx context.Context) error {

@@ -65,7 +65,7 @@ func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[stri
 }
 
 func observeOffline(objects source.Objects, object source.Gslb, tag string) (g *gslb, err error) {
-	g = &gslb{Gslb: object, offers: map[string]steer.Site{}, recorded: map[string]*k8gbv1.Answer{}}
+	g = &gslb{Gslb: object}
 	if g.Observation, err = source.Observe(objects, object, nil); err != nil {
 		return nil, err
 	}
@@ -75,22 +75,18 @@ func observeOffline(objects source.Objects, object source.Gslb, tag string) (g *
 		g.addresses.addresses, _ = source.ParseAddresses(g.Status.LoadBalancer.ExposedIPs)
 		g.addresses.done = false
 	}
-	for i, answer := range g.Status.Answers {
-		g.recorded[answer.Host] = &g.Status.Answers[i]
-	}
-	for _, host := range g.Hosts {
-		site := steer.Site{Tag: tag, Health: host.Health, Fault: host.Fault, Addresses: g.addresses.addresses}
-		before, known := verdictOf(verdictsOf(g.recorded[host.Host]), tag)
-		switch {
-		case site.Health != k8gbv1.Healthy:
-		case len(site.Addresses) == 0:
-			site.Health = k8gbv1.NoAddress
-		case g.Probe != nil && known && before.Health == k8gbv1.ProbeFailed:
-			site = before.Site
-		}
-		if isServable(host.Host) {
-			g.offers[host.Host] = site
-		}
-	}
+	g.makeOffers(tag, offerOffline)
 	return g, nil
+}
+
+// offerOffline takes a probe's result from the status.
+func offerOffline(g *gslb, _ string, site, before steer.Site) steer.Site {
+	switch {
+	case site.Health != k8gbv1.Healthy:
+	case len(site.Addresses) == 0:
+		site.Health = k8gbv1.NoAddress
+	case g.Probe != nil && before.Health == k8gbv1.ProbeFailed:
+		return before
+	}
+	return site
 }

@@ -69,7 +69,7 @@ func (e *Engine) readGslb(ctx context.Context, round *round, key source.Key) {
 }
 
 func (r *reading) observe(object source.Gslb) (g *gslb, err error) {
-	g = &gslb{Gslb: object, Observation: &source.Observation{}, offers: map[string]steer.Site{}, recorded: map[string]*k8gbv1.Answer{}}
+	g = &gslb{Gslb: object, Observation: &source.Observation{}}
 	// The leader has to hear of changes to the objects that it keeps in step.
 	sibling := g.Key
 	sibling.Kind = source.DNSEndpoint
@@ -92,25 +92,30 @@ func (r *reading) observe(object source.Gslb) (g *gslb, err error) {
 	if g.Policy.Strategy == k8gbv1.GeoIP {
 		g.geo = r.geoFile()
 	}
+	g.makeOffers(r.tag, r.offer)
+	return g, nil
+}
+
+// makeOffers lets judge amend what this site offers for each host, knowing what the status last said of that.
+func (g *gslb) makeOffers(tag string, judge func(g *gslb, host string, site, before steer.Site) steer.Site) {
+	g.offers, g.recorded = map[string]steer.Site{}, map[string]*k8gbv1.Answer{}
 	for i, answer := range g.Status.Answers {
 		g.recorded[answer.Host] = &g.Status.Answers[i]
 	}
 	for _, host := range g.Hosts {
 		if isServable(host.Host) {
-			g.offers[host.Host] = r.offer(g, host)
+			before, _ := verdictOf(verdictsOf(g.recorded[host.Host]), tag)
+			g.offers[host.Host] = judge(g, host.Host, steer.Site{Tag: tag, Health: host.Health, Fault: host.Fault, Addresses: g.addresses.addresses}, before.Site)
 		}
 	}
-	return g, nil
 }
 
-func (r *reading) offer(g *gslb, host source.Host) steer.Site {
-	site := steer.Site{Tag: r.tag, Health: host.Health, Fault: host.Fault, Addresses: g.addresses.addresses}
+func (r *reading) offer(g *gslb, host string, site, before steer.Site) steer.Site {
 	var passing []netip.Addr
 	var fault string
 	if g.Probe != nil {
-		before, _ := verdictOf(verdictsOf(g.recorded[host.Host]), r.tag)
 		for _, address := range site.Addresses {
-			failed := r.probed(g.Probe.Of(host.Host, address), before.Health == k8gbv1.ProbeFailed)
+			failed := r.probed(g.Probe.Of(host, address), before.Health == k8gbv1.ProbeFailed)
 			if fault = cmp.Or(fault, failed); failed == "" {
 				passing = append(passing, address)
 			}

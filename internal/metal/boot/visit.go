@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
@@ -90,7 +88,7 @@ func spellings(id string) []string {
 func (s *Service) note(ctx context.Context, v *visit, edit func()) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), apiTimeout)
 	defer cancel()
-	return retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 5 * time.Millisecond, Factor: 1.3, Jitter: 1}, func() error {
+	return kube.Retry(func() error {
 		err := kube.UpdateStatus(ctx, s.live, v.claim, edit)
 		if !kube.IsStale(err) {
 			return err

@@ -84,6 +84,17 @@ func (i *instance) connect(ctx context.Context) error {
 	return i.execWith(ctx, "START REPLICA IO_THREAD USER = ? PASSWORD = ?", replicationUser, i.server.controlKey().ReplicationPassword())
 }
 
+// keepApplying starts a channel's applier again, now and then.
+func (i *instance) keepApplying(ctx context.Context, v view, mendedAt time.Time, forChannel string) error {
+	if v.applying {
+		i.edit(func() { i.mendedAt, i.fault = time.Now(), "" })
+	} else if time.Since(mendedAt) > mendPeriod {
+		i.edit(func() { i.mendedAt = time.Now() })
+		return i.exec(ctx, "START REPLICA SQL_THREAD"+forChannel)
+	}
+	return nil
+}
+
 func (i *instance) tendFollower(ctx context.Context, v view) error {
 	r, retry := i.listen(context.WithoutCancel(ctx), v), time.Second
 	if v.Replica.Refused {
@@ -98,11 +109,8 @@ func (i *instance) tendFollower(ctx context.Context, v view) error {
 		return i.exec(ctx, "STOP REPLICA IO_THREAD")
 	case !v.receiving && silence < probeTimeout && r.link.heardAt.After(r.streamedAt) && time.Since(r.link.triedAt) > retry:
 		return i.connect(ctx)
-	case v.applying:
-		i.edit(func() { i.mendedAt, i.fault = time.Now(), "" })
-	case time.Since(r.mendedAt) > mendPeriod:
-		i.edit(func() { i.mendedAt = time.Now() })
-		return i.exec(ctx, "START REPLICA SQL_THREAD")
+	default:
+		return i.keepApplying(ctx, v, r.mendedAt, "")
 	}
 	return nil
 }

@@ -179,11 +179,8 @@ func (i *instance) tendStandby(ctx context.Context, v view) error {
 	case !v.receiving && v.Sight.Answers && isRelated && v.Held().Contains(v.Sight.Purged) && time.Since(r.link.triedAt) > redialPeriod:
 		i.edit(func() { i.link.triedAt = time.Now() })
 		return i.receiveFrom(ctx, r.watch.outside)
-	case v.applying:
-		i.edit(func() { i.mendedAt, i.fault = time.Now(), "" })
-	case time.Since(r.mendedAt) > mendPeriod:
-		i.edit(func() { i.mendedAt = time.Now() })
-		return i.exec(ctx, "START REPLICA SQL_THREAD"+forOutside)
+	default:
+		return i.keepApplying(ctx, v, r.mendedAt, forOutside)
 	}
 	return nil
 }

@@ -25,11 +25,5 @@ func (c Cluster) ImageCheck(members *appsv1.StatefulSet) *corev1.Pod {
 	if spec.Affinity != nil {
 		spec.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
 	}
-	pod.Annotations[builtAnnotation] = digest(spec)
 	return pod
-}
-
-// IsSameCheck reports whether a stored pod is the wanted one, whatever admission has added to it.
-func IsSameCheck(stored, wanted *corev1.Pod) bool {
-	return stored.Annotations[builtAnnotation] == wanted.Annotations[builtAnnotation]
 }

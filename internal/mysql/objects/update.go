@@ -1,14 +1,11 @@
 package objects
 
 import (
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/kube"
 )
 
 // UpdateAnnotation on a cluster asks, with each new value, for the pods that this build of berth would make.
@@ -20,11 +17,8 @@ const (
 	builtAnnotation = "berth.dev/pods-built"
 )
 
-func digest[T any](value T) string {
-	// These types always encode.
-	text, _ := json.Marshal(value)
-	return fmt.Sprintf("%.12x", sha256.Sum256(text))
-}
+// digestSize, in bytes, is that of what earlier builds have stored.
+const digestSize = 12
 
 // wishes is all that the owner has said of a part's pods. Every build must encode it alike, or an upgrade restarts them.
 type wishes struct {
@@ -44,7 +38,7 @@ type wishes struct {
 func (c Cluster) mark(set *appsv1.StatefulSet, in Inputs, a wishes) *appsv1.StatefulSet {
 	a.Pods.Size, a.Pods.PodDisruptionBudget, a.Pods.Init = 0, nil, withoutImage(a.Pods.Init)
 	a.Init, a.Metadata, a.Config, a.Monitoring = withoutImage(c.Spec.Init), c.Spec.Metadata, string(c.UID)+in.Config, in.Monitoring
-	set.Annotations[askedAnnotation], set.Annotations[builtAnnotation] = digest(a), digest(set.Spec.Template)
+	set.Annotations[askedAnnotation], set.Annotations[builtAnnotation] = kube.Digest(a, digestSize), kube.Digest(set.Spec.Template, digestSize)
 	if request := c.Annotations[UpdateAnnotation]; request != "" {
 		set.Annotations[UpdateAnnotation] = request
 	}

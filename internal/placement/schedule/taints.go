@@ -7,6 +7,8 @@ import (
 
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+
+	"berth.dev/berth/internal/kube"
 )
 
 // longestToleration, a century, keeps any tolerationSeconds from overflowing a Duration.
@@ -36,8 +38,7 @@ func (ts tolerations) tolerate(taint *clusterv1.Taint, now time.Time) (tolerated
 		added = now
 	}
 	for _, t := range ts {
-		if t.Effect != "" && t.Effect != taint.Effect || t.Key != "" && t.Key != taint.Key ||
-			t.Operator != clusterv1beta1.TolerationOpExists && t.Value != taint.Value {
+		if !kube.Tolerates(&t, taint) {
 			continue
 		}
 		if t.TolerationSeconds == nil {

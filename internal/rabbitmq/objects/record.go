@@ -1,8 +1,6 @@
 package objects
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,11 +13,8 @@ import (
 	"berth.dev/berth/internal/rabbitmq/upgrade"
 )
 
-func digestOf[T any](value T) string {
-	// The API's types always encode.
-	content, _ := json.Marshal(value)
-	return fmt.Sprintf("%.6x", sha256.Sum256(content))
-}
+// digestSize, in bytes, is that of what earlier builds have stored.
+const digestSize = 6
 
 // Record describes the pods that StatefulSet gives.
 func (b Broker) Record(userConfSecret string) (upgrade.Record, error) {
@@ -28,8 +23,8 @@ func (b Broker) Record(userConfSecret string) (upgrade.Record, error) {
 		return upgrade.Record{}, err
 	}
 	record := upgrade.Record{
-		Generation: b.Generation, Spec: digestOf(b.podFields()), Request: b.Annotations[UpdateAnnotation],
-		Pods: digestOf(set.Spec.Template), Image: ImageOf(set.Spec.Template.Spec), Version: b.Version,
+		Generation: b.Generation, Spec: kube.Digest(b.podFields(), digestSize), Request: b.Annotations[UpdateAnnotation],
+		Pods: kube.Digest(set.Spec.Template, digestSize), Image: ImageOf(set.Spec.Template.Spec), Version: b.Version,
 	}
 	for _, key := range []string{legacyProbeAnnotation, noTopologyAnnotation} {
 		if value, found := b.Annotations[key]; found {

@@ -8,14 +8,6 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
-// checkAnnotation has a digest of the check's spec, which admission may change in the stored pod.
-const checkAnnotation = "berth.dev/version-check"
-
-// IsSameCheck reports whether two pods of VersionCheck were made alike.
-func IsSameCheck(a, b *corev1.Pod) bool {
-	return a.Annotations[checkAnnotation] == b.Annotations[checkAnnotation]
-}
-
 // VersionCheckName is that of the pod of VersionCheck.
 func (b Broker) VersionCheckName() string { return b.Name + "-version-check" }
 
@@ -47,6 +39,5 @@ func (b Broker) VersionCheck(nodes corev1.PodTemplateSpec) *corev1.Pod {
 	if delete(pod.Labels, NameLabel); like.Affinity != nil {
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: like.Affinity.NodeAffinity}
 	}
-	pod.Annotations = map[string]string{checkAnnotation: digestOf(pod.Spec)}
 	return pod
 }

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/kube"
@@ -187,21 +186,10 @@ func (p *pass) work(ctx context.Context) {
 
 // each goes on past failures, and keeps one for the pass to be repeated.
 func (p *pass) each(items []*item, do func(*item) error) {
-	var group errgroup.Group
-	group.SetLimit(management.Calls)
-	for _, it := range items {
-		group.Go(func() error {
-			if err := do(it); err != nil {
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				if p.failure == nil || kube.IsStale(p.failure) {
-					p.failure = err
-				}
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
+	err := kube.TryEach(management.Calls, items, do)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failure = kube.Worse(p.failure, err)
 }
 
 // inventory lists a kind on the broker, once, and only if it is asked for.
