@@ -40,13 +40,6 @@ metadata: {name: berth-binding, labels: { {{ template "berth.labels" . }} } }
 aggregationRule:
   clusterRoleSelectors: [{matchLabels: {servicebinding.io/controller: "true"}}]
 ---
-# This comes after its part, and so is removed before it. Otherwise Kubernetes updates it just then, which can bring it back.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: berth-binding, labels: { {{ template "berth.labels" . }} } }
-aggregationRule:
-  clusterRoleSelectors: [{matchLabels: {servicebinding.io/controller: "true"}}]
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: berth-binding, labels: { {{ template "berth.labels" . }} } }
