@@ -67,8 +67,7 @@ func foreseePods(ctx context.Context, world *future.World, before, after objects
 		size = 0
 	}
 	pods := future.Pods{Set: w.set.Name, Running: *w.set.Spec.Replicas, Wanted: size, ByHand: after.Spec.UpdateStrategy == "OnDelete"}
-	request := after.Annotations[objects.UpdateAnnotation]
-	isUpdated := request != "" && request != before.Annotations[objects.UpdateAnnotation] && conditions(before).Current(conditionUpdate) != nil
+	isUpdated := kube.AsksForUpdate(before, after, conditions(before))
 	pods.Changed = isUpdated || !equality.Semantic.DeepEqual(old[objects.MySQL], next[objects.MySQL])
 	changes.AddPods(kind, after, pods)
 	if before.Proxy() == objects.HAProxy && !before.Spec.Pause {

@@ -24,7 +24,7 @@ const (
 	conditionBackups   = "BackupsApplied"
 	conditionArchiving = "Archiving"
 	conditionVersion   = "VersionChosen"
-	conditionUpdate    = "UpdatePending"
+	conditionUpdate    = kube.ConditionUpdatePending
 	conditionAvailable = "Available"
 	conditionFailover  = "AutomaticFailover"
 

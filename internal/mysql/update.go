@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/mysql/objects"
 )
 
@@ -25,5 +26,5 @@ func (p *keeping) reportUpdate() {
 	}
 	conditions(p.Cluster).Set(conditionUpdate, true, "NewBerth", fmt.Sprintf(
 		`the pods are as another build of berth made them, and go on working. To replace them as updateStrategy says, run: kubectl annotate --overwrite -n %s perconaservermysql/%s %s="$(date +%%s)"`,
-		p.Namespace, p.Name, objects.UpdateAnnotation))
+		p.Namespace, p.Name, kube.UpdateAnnotation))
 }

@@ -27,7 +27,7 @@ func (f *facts) isInherited() bool {
 
 // checkBacklog keeps an edit that the former operator refused or never saw from coming to life unasked. It may restart nodes, or remove some.
 func (p *pass) checkBacklog(context.Context) (none kube.Outcome, _ error) {
-	if !p.isInherited() || p.set.Annotations[recordAnnotation] != "" || p.Status.ObservedGeneration == p.Generation || p.Annotations[objects.UpdateAnnotation] != "" {
+	if !p.isInherited() || p.set.Annotations[recordAnnotation] != "" || p.Status.ObservedGeneration == p.Generation || p.Annotations[kube.UpdateAnnotation] != "" {
 		return none, nil
 	}
 	return kube.Waiting("EditNotApplied", "the status does not show that the former operator has applied this spec, so berth changes nothing. Check it, replicas too. %s", p.howToAsk("1")), nil

@@ -41,14 +41,8 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 		}
 		changes.AddPods(kind, after, future.Pods{
 			Set: f.set.Name, Running: *f.set.Spec.Replicas, Wanted: f.Replicas(), ByHand: next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
-			Changed: oldErr != nil || !equality.Semantic.DeepEqual(old.Spec.Template, next.Spec.Template) || approves(after, before),
+			Changed: oldErr != nil || !equality.Semantic.DeepEqual(old.Spec.Template, next.Spec.Template) || kube.AsksForUpdate(before, after, conditions(before)),
 		})
 	}
 	return changes, nil
-}
-
-// approves reports whether the edited cluster asks for the update that is pending.
-func approves(after, before *rabbitmqv1.RabbitmqCluster) bool {
-	request := after.Annotations[objects.UpdateAnnotation]
-	return conditions(before).Current(conditionPending) != nil && request != "" && request != before.Annotations[objects.UpdateAnnotation]
 }

@@ -19,7 +19,7 @@ import (
 const (
 	// recordAnnotation on the StatefulSet has its upgrade.Record.
 	recordAnnotation = "berth.dev/pods"
-	conditionPending = "UpdatePending"
+	conditionPending = kube.ConditionUpdatePending
 )
 
 // lastRecord makes one up for pods that have none, as RabbitMQ's own operator leaves them.
@@ -102,7 +102,7 @@ func (f *facts) howToAsk(value string) string {
 	if len(f.set.Spec.VolumeClaimTemplates) == 0 {
 		pace += ", EACH LOSING ITS DATA since storage is 0"
 	}
-	return fmt.Sprintf("To update the pods, %s: kubectl annotate rabbitmqcluster %s -n %s --overwrite %s=%s", pace, f.Name, f.Namespace, objects.UpdateAnnotation, value)
+	return fmt.Sprintf("To update the pods, %s: kubectl annotate rabbitmqcluster %s -n %s --overwrite %s=%s", pace, f.Name, f.Namespace, kube.UpdateAnnotation, value)
 }
 
 // serverConfig keeps the files that held pods started with, since one that is replaced reads them again.

@@ -8,9 +8,6 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
-// UpdateAnnotation on a cluster asks, with each new value, for the pods that this build of berth would make.
-const UpdateAnnotation = "berth.dev/update"
-
 // On a StatefulSet, these have digests of what its template was built from, and of what came of that.
 const (
 	askedAnnotation = "berth.dev/pods-asked"
@@ -39,8 +36,8 @@ func (c Cluster) mark(set *appsv1.StatefulSet, in Inputs, a wishes) *appsv1.Stat
 	a.Pods.Size, a.Pods.PodDisruptionBudget, a.Pods.Init = 0, nil, withoutImage(a.Pods.Init)
 	a.Init, a.Metadata, a.Config, a.Monitoring = withoutImage(c.Spec.Init), c.Spec.Metadata, string(c.UID)+in.Config, in.Monitoring
 	set.Annotations[askedAnnotation], set.Annotations[builtAnnotation] = kube.Digest(a, digestSize), kube.Digest(set.Spec.Template, digestSize)
-	if request := c.Annotations[UpdateAnnotation]; request != "" {
-		set.Annotations[UpdateAnnotation] = request
+	if request := c.Annotations[kube.UpdateAnnotation]; request != "" {
+		set.Annotations[kube.UpdateAnnotation] = request
 	}
 	return set
 }
@@ -71,13 +68,13 @@ func IsUnasked(wanted, stored *appsv1.StatefulSet) bool {
 		return false
 	}
 	same := func(key string) bool { return wanted.Annotations[key] == stored.Annotations[key] }
-	return same(askedAnnotation) && !same(builtAnnotation) && (same(UpdateAnnotation) || wanted.Annotations[UpdateAnnotation] == "")
+	return same(askedAnnotation) && !same(builtAnnotation) && (same(kube.UpdateAnnotation) || wanted.Annotations[kube.UpdateAnnotation] == "")
 }
 
 // KeepPods gives the wanted StatefulSet the stored one's template.
 func KeepPods(wanted, stored *appsv1.StatefulSet) {
 	wanted.Spec.Template = stored.Spec.Template
-	for _, key := range []string{askedAnnotation, builtAnnotation, UpdateAnnotation} {
+	for _, key := range []string{askedAnnotation, builtAnnotation, kube.UpdateAnnotation} {
 		if delete(wanted.Annotations, key); stored.Annotations[key] != "" {
 			wanted.Annotations[key] = stored.Annotations[key]
 		}

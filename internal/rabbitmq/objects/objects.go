@@ -36,15 +36,13 @@ const (
 
 // The annotations that others put on a cluster.
 const (
-	// UpdateAnnotation asks, with any new value, for the pods that this build makes.
-	UpdateAnnotation = "berth.dev/update"
 	// AllowVersionAnnotation lets the nodes go to the version that it has, whatever they run.
 	AllowVersionAnnotation = "berth.dev/allow-version"
 	// RebalanceAnnotation is left by RabbitMQ's own operator if it is stopped during a rollout.
 	RebalanceAnnotation = "rabbitmq.com/queueRebalanceNeededAt"
 )
 
-var uninherited = []string{VersionAnnotation, ErlangVersionAnnotation, BeforeZeroAnnotation, UpdateAnnotation, AllowVersionAnnotation, RebalanceAnnotation}
+var uninherited = []string{VersionAnnotation, ErlangVersionAnnotation, BeforeZeroAnnotation, kube.UpdateAnnotation, AllowVersionAnnotation, RebalanceAnnotation}
 
 // Broker is a cluster as its objects are built from it.
 type Broker struct {

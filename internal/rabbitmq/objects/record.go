@@ -23,7 +23,7 @@ func (b Broker) Record(userConfSecret string) (upgrade.Record, error) {
 		return upgrade.Record{}, err
 	}
 	record := upgrade.Record{
-		Generation: b.Generation, Spec: kube.Digest(b.podFields(), digestSize), Request: b.Annotations[UpdateAnnotation],
+		Generation: b.Generation, Spec: kube.Digest(b.podFields(), digestSize), Request: b.Annotations[kube.UpdateAnnotation],
 		Pods: kube.Digest(set.Spec.Template, digestSize), Image: ImageOf(set.Spec.Template.Spec), Version: b.Version,
 	}
 	for _, key := range []string{legacyProbeAnnotation, noTopologyAnnotation} {
