@@ -18,6 +18,7 @@ import (
 	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/install"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/version"
 )
 
 // installation is one run of berth install.
@@ -47,7 +48,7 @@ controllers replace. Stop those operators first, but do not uninstall them.`,
 		RunE: i.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&i.image, "image", "", "the `REF` of berth's image, which make image builds (default localhost/berth:dev)")
+	flags.StringVar(&i.image, "image", "", "the `REF` of berth's image (default the one that is installed, or "+version.Image()+")")
 	flags.StringSliceVar(&i.controllers, "controllers", nil, "the controllers to run: all (the default), or a `LIST` of "+strings.Join(areas.All(), ", "))
 	flags.StringVar(&i.valuesFile, "values", "", "a `FILE` with settings of the Helm chart, such as replicas, env and volumes")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "print the manifests; with --kubeconfig or --context, also check them against that cluster; with --adopt, print the steps")

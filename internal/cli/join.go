@@ -21,6 +21,7 @@ import (
 	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/install"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/version"
 )
 
 // shortestLife is the least that Kubernetes gives a token or a certificate.
@@ -57,7 +58,7 @@ Joining again renews the token, and upgrades the agent.`,
 	flags.StringToStringVar(&j.Labels, "label", nil, "a label for the cluster, as `KEY=VALUE` (repeatable)")
 	flags.DurationVar(&j.Lease, "lease", 0, "how often the agent shows that it lives; after five misses its work moves (default 1m)")
 	flags.DurationVar(&j.TokenLife, "ttl", time.Hour, "how long the token lasts, within which the cluster must be accepted")
-	flags.StringVar(&j.image, "image", "", "the `REF` of berth's image (default the one that the cluster runs, or localhost/berth:dev)")
+	flags.StringVar(&j.image, "image", "", "the `REF` of berth's image (default the one that the cluster runs, or "+version.Image()+")")
 	flags.BoolVar(&j.noDeploy, "no-deploy", false, "deploy no agent, because berth agent will run elsewhere")
 	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("hub"), cmd.MarkFlagRequired("name")))
 	j.member = addClusterFlags(cmd)
@@ -136,7 +137,7 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 
 func (j *join) deploy(ctx context.Context, member *server) error {
 	running, err := enrol.DeployedImage(ctx, member.client)
-	if j.image = cmp.Or(j.image, running, defaultImage); err != nil {
+	if j.image = cmp.Or(j.image, running, version.Image()); err != nil {
 		return err
 	}
 	return enrol.Deploy(ctx, member.config, j.image)

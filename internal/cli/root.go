@@ -26,7 +26,6 @@ const (
 	// stopLimit ends the process if a stop hangs. That loses nothing: berth is safe to kill.
 	stopLimit     = 4 * time.Second
 	maxErrorLines = 40
-	defaultImage  = "localhost/berth:dev"
 )
 
 // ControlPlane is controlplane.Run, passed in so that this package need not link it.

@@ -22,6 +22,7 @@ import (
 	"berth.dev/berth/internal/listen"
 	"berth.dev/berth/internal/metal"
 	"berth.dev/berth/internal/metal/boot"
+	"berth.dev/berth/internal/version"
 	"berth.dev/berth/internal/web"
 )
 
@@ -51,7 +52,7 @@ func addServingFlags(cmd *cobra.Command) *serving {
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "write the full log to standard error")
 	flags.DurationVar(&s.shutdownGrace, "shutdown-grace", metal.DefaultShutdownGrace, "how long a server has to shut down before it is forced off")
 	flags.StringVar(&s.macPrefixesFile, "mac-prefixes-file", "", "the `FILE` that says which Endpoints are BMCs")
-	flags.StringVar(&s.instanceImage, "instance-image", defaultImage, "berth's own `IMAGE`, from which database pods copy berth-instance")
+	flags.StringVar(&s.instanceImage, "instance-image", version.Image(), "berth's own `IMAGE`, from which database pods copy berth-instance")
 	s.boot = boot.AddFlags(flags)
 	s.dns = gslb.AddFlags(flags)
 	completeWith(cmd, "controllers", append(areas.All(), "all", "none")...)

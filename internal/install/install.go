@@ -191,7 +191,7 @@ func (c Cluster) Progress(ctx context.Context, namespace string) (waiting string
 		}
 		switch fault := kube.FaultOf(pod); fault.Reason {
 		case kube.ReasonImageNotPulled:
-			return "", fmt.Errorf("%s\nNo image is published. Push your own with make image PUSH=REGISTRY/berth:TAG, and give it with --image", fault.Message)
+			return "", fmt.Errorf("%s\nNo image is published. Push a release's to your registry, or your own with make image PUSH=REGISTRY/berth:TAG, and give it with --image", fault.Message)
 		case kube.ReasonCrashing:
 			return "", errors.New(fault.Message)
 		default:

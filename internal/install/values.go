@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"berth.dev/berth/deploy"
+	"berth.dev/berth/internal/version"
 )
 
 // Values are the chart's. values.yaml says what each means.
@@ -38,13 +39,15 @@ type Values struct {
 	} `json:"boot"`
 }
 
-// Defaults returns those of the chart.
+// Defaults returns those of the chart, with this build's image.
 func Defaults() (values Values, _ error) {
 	content, err := deploy.Chart.ReadFile("chart/values.yaml")
 	if err != nil {
 		return values, err
 	}
-	return values, yaml.UnmarshalStrict(content, &values)
+	err = yaml.UnmarshalStrict(content, &values)
+	values.Image = version.Image()
+	return values, err
 }
 
 // With returns the values with YAML laid over them as Helm does: maps are merged, lists are replaced, and null removes.

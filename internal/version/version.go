@@ -16,8 +16,14 @@ type Info struct {
 	Platform   string `json:"platform"`
 }
 
-// release names a build that is made outside a checkout: -ldflags '-X berth.dev/berth/internal/version.release=v1.2.3'.
-var release string
+// DevelopmentImage is the name that make image gives, and that the chart in the repository takes.
+const DevelopmentImage = "localhost/berth:dev"
+
+// make dist sets these, as in -ldflags '-X berth.dev/berth/internal/version.release=v1.2.3'.
+var release, image string
+
+// Image is the one that goes with this build.
+func Image() string { return cmp.Or(image, DevelopmentImage) }
 
 // Get needs no linker flags, so a plain go build reports real versions.
 func Get() Info {
