@@ -14,7 +14,7 @@ func TestWhatWasAskedOfPodsKeepsItsDigest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const want = "RABBITPIN"
+	const want = "5e454d0f389c"
 	if record, err := b.Record(b.SecretName()); err != nil || record.Spec != want || len(record.Pods) != len(want) {
 		t.Errorf("got %+v and %v, want the spec's digest %s, and one as long for the pods", record, err, want)
 	}
