@@ -8,6 +8,6 @@ import (
 
 func (s *survey) fromPercona(context.Context) error {
 	s.warnOf(s.objectsOf(perconav1.GroupVersion.WithKind("PerconaServerMySQL").GroupKind()),
-		"its pods go on running, but berth cannot manage them, and nothing backs them up. Make a new cluster that follows it, as docs/moving-in.md shows")
+		"its pods go on running, but berth cannot manage them, and nothing backs them up. Make a new cluster that follows it, as docs/from-percona.md shows")
 	return nil
 }

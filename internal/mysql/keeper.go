@@ -70,7 +70,7 @@ func readWorkload(ctx context.Context, reader client.Reader, c objects.Cluster) 
 
 // foreign names a StatefulSet or volume that berth did not make. Percona's operator lays its data out otherwise, and may still run.
 func (w *workload) foreign() (none kube.Outcome) {
-	const fix = "was not made by berth, and is left alone: to move its data in, make a cluster of another name with spec.follow, and then run berth promote; see docs/mysql-standby.md"
+	const fix = "was not made by berth, and is left alone: to move its data in, make a cluster of another name with spec.follow, and then run berth promote; see docs/from-percona.md"
 	if w.set != nil && !objects.IsMadeByBerth(w.set) {
 		return kube.Waiting(reasonNotOwned, "the StatefulSet %s %s", w.set.Name, fix)
 	}
