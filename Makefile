@@ -4,13 +4,16 @@ RUN ?= .
 # SKIP leaves tests out of make e2e.
 SKIP ?=
 
-.PHONY: build image test e2e cluster lint generate verify bench
+.PHONY: build image dist test e2e cluster lint generate verify bench
 
 build: ## Build bin/berth
 	go build -o bin/berth ./cmd/berth
 
 image: ## Build bin/berth-image.tar, or with PUSH=REGISTRY/berth:TAG push it; ARCH=arm64 for other nodes
 	go run ./hack/image -push '$(PUSH)' $(if $(ARCH),-arch $(ARCH))
+
+dist: ## Build a release in dist; takes VERSION=v1.2.3, PLATFORMS=linux/amd64,darwin/arm64 and REPOSITORY=REGISTRY/berth
+	go run ./hack/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -repository '$(REPOSITORY)'
 
 test: ## Unit, property and integration tests; needs only Go
 	go test -p 1 -shuffle=on -timeout 25m -run '$(value RUN)' ./...

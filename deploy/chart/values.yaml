@@ -1,6 +1,6 @@
 # berth install --values takes the same settings.
 
-# No image is published: make image builds one.
+# No image is published: a release has one, and make image builds one.
 image: localhost/berth:dev
 imagePullSecrets: []
 
