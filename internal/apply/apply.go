@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,7 +23,6 @@ import (
 const (
 	// FieldOwner differs from the controllers', so that applying again never removes what they set.
 	FieldOwner = "berth-apply"
-	checkers   = 16
 	strict     = client.FieldValidation("Strict")
 )
 
@@ -64,11 +62,11 @@ func (it *item) skipped() (result Result, isSkipped bool) {
 type item struct {
 	manifest.Document
 
-	// newKind is set if the batch itself defines the document's kind.
+	// newKind is set if the batch itself adds or changes the document's kind.
 	newKind *definedKind
 	// storedVersion is the resource version that the check found, if the object exists.
 	storedVersion string
-	// tried is what the dry run has returned. It is nil for a kind that the batch defines.
+	// tried is what the dry run has returned. It is nil if only a CRD of the batch allows the object.
 	tried *unstructured.Unstructured
 	// storedGeneration is the object's once it is written.
 	storedGeneration int64
@@ -100,77 +98,17 @@ func prepare(ctx context.Context, config *rest.Config, documents []manifest.Docu
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	kinds, err := readKinds(config, documents)
+	kinds, err := readKinds(ctx, config, c, documents)
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	items, faults := resolve(kinds, documents, namespace)
-	if err := errors.Join(faults, check(ctx, c, items)); err != nil {
+	items = withClusterNamespaces(ctx, c, items)
+	if err := errors.Join(faults, check(ctx, c, kinds.schemas, items)); err != nil {
 		return nil, nil, nil, fmt.Errorf("%w\nNothing was changed", err)
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.wave(), b.wave()) })
 	return c, kinds, items, nil
-}
-
-// wave puts first what others live in or choose from, and what a controller would otherwise make anew.
-func (it *item) wave() int {
-	switch {
-	case it.is(namespaceKind) || it.is(definitionKind):
-		return 0
-	case it.GetNamespace() == "" || it.is(secretKind) || it.GetLabels()[awaitedOwners] != "":
-		return 1
-	}
-	return 2
-}
-
-func check(ctx context.Context, c client.Client, items []*item) error {
-	newNamespaces := map[string]bool{}
-	for _, it := range items {
-		if it.is(namespaceKind) {
-			exists, err := namespaceExists(ctx, c, it.GetName())
-			if err != nil {
-				return it.explain(err)
-			}
-			newNamespaces[it.GetName()] = !exists
-		}
-	}
-	faults := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(checkers)
-	for i, it := range items {
-		group.Go(func() error {
-			faults[i] = it.explain(it.check(ctx, c, newNamespaces[it.GetNamespace()]))
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return cmp.Or(ctx.Err(), errors.Join(faults...))
-}
-
-func (it *item) check(ctx context.Context, c client.Client, inNewNamespace bool) error {
-	if err := it.considerImport(ctx, c); err != nil {
-		return err
-	}
-	switch _, isSkipped := it.skipped(); {
-	case isSkipped:
-		return nil
-	case it.newKind != nil:
-		return it.newKind.validate(ctx, it.DeepCopy())
-	case inNewNamespace:
-		var err error
-		if it.tried, err = checkElsewhere(ctx, c, it.DeepCopy()); err == nil {
-			it.tried.SetNamespace(it.GetNamespace())
-		}
-		return err
-	}
-	if err := keepTaints(ctx, c, it.Unstructured); err != nil {
-		return err
-	}
-	stored, err := it.send(ctx, client.NewDryRunClient(c))
-	if err == nil {
-		it.storedVersion, it.tried = stored.GetResourceVersion(), stored
-	}
-	return err
 }
 
 func (it *item) send(ctx context.Context, c client.Client) (*unstructured.Unstructured, error) {
@@ -195,7 +133,7 @@ func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
 		return result, nil
 	}
 	if it.newKind != nil {
-		if err := awaitKind(ctx, c, it.GroupVersionKind()); err != nil {
+		if err := it.awaitKind(ctx, c); err != nil {
 			return Result{}, err
 		}
 	}

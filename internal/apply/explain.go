@@ -2,51 +2,84 @@ package apply
 
 import (
 	"errors"
+	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth.dev/berth/internal/manifest"
 )
 
-var (
-	// noise is what the API server says about its own workings.
-	noise = regexp.MustCompile(`failed to create typed patch object \([^)]*\): (errors:\s*)?|&value\.valueUnstructured\{Value:|Invalid value: "object": |` +
-		`\S+ in version "\S+" cannot be handled as a \S+: (strict decoding error: )?`)
-	booleanForText = regexp.MustCompile(`expected string, got (true|false)|must be of type string: "boolean"|cannot unmarshal bool`)
-	numberForText  = regexp.MustCompile(`expected string, got [0-9-]|must be of type string: "(integer|number)"|cannot unmarshal number into .* of type string`)
-)
+// noise is what the API server says about its own workings.
+var noise = regexp.MustCompile(`failed to create typed patch object \([^)]*\): (errors:\s*)?|Invalid value: "object": |` +
+	`\S+ in version "\S+" cannot be handled as a \S+: (strict decoding error: )?`)
 
-// explain puts the server's refusal after the document's place, with a fix where there is a usual one.
+// isAboutContent tells a refusal of what a document says from one of who sends it, or a failure of the network.
+func isAboutContent(err error) bool {
+	refusal, isRefusal := errors.AsType[*apierrors.StatusError](err)
+	// An apply that does not fit its schema counts as the server's own error.
+	return isRefusal && slices.Contains([]int32{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError}, refusal.ErrStatus.Code)
+}
+
+// diagnose gives a line to each field that is at fault. The server stops at the first of some faults, suggests nothing, and may repeat a password.
+func (it *item) diagnose(err error, schemas *schemas) error {
+	if !isAboutContent(err) {
+		return it.explain(err)
+	}
+	misfits := schemas.of(it).Misfits(it.Object)
+	if len(misfits) == 0 {
+		return it.explain(err)
+	}
+	var faults []error
+	for _, misfit := range misfits {
+		faults = append(faults, it.FieldErrorf(misfit.Path, "%s", misfit.Message))
+	}
+	for _, cause := range causesOf(err) {
+		// A patch that cannot be decoded is given whole, as the value of a field of that name.
+		if cause.Field != "patch" && !slices.ContainsFunc(misfits, func(misfit manifest.Misfit) bool { return misfit.Path == cause.Field }) {
+			faults = append(faults, it.explainCause(cause))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// explain puts the server's refusal after the document's place.
 func (it *item) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	message := err.Error()
-	var status *apierrors.StatusError
-	if errors.As(err, &status) && status.ErrStatus.Details != nil {
-		details := status.ErrStatus.Details
-		if apierrors.IsNotFound(err) && details.Kind == "namespaces" {
-			return it.Errorf("namespace %s does not exist: add a Namespace document for it", details.Name)
-		}
-		var causes []string
-		for _, cause := range details.Causes {
-			if apierrors.IsInvalid(err) && !strings.Contains(cause.Message, "some validation rules were not checked") {
-				causes = append(causes, strings.TrimPrefix(cause.Field+": ", "<nil>: ")+strings.TrimPrefix(noise.ReplaceAllString(cause.Message, ""), "Invalid value: "))
-			}
-		}
-		if len(causes) > 0 {
-			message = strings.Join(causes, "; ")
-		}
+	var faults []error
+	for _, cause := range causesOf(err) {
+		faults = append(faults, it.explainCause(cause))
 	}
-	if strings.Contains(message, "valueUnstructured") {
-		message = strings.ReplaceAll(message, "}", "")
+	if len(faults) > 0 {
+		return errors.Join(faults...)
 	}
-	message = strings.ReplaceAll(noise.ReplaceAllString(message, ""), "\n  ", "; ")
-	switch {
-	case booleanForText.MatchString(message):
-		message += `; YAML reads On, Off, yes and no as true or false, so put the value in quotes`
-	case numberForText.MatchString(message):
-		message += "; put the value in quotes"
+	message := strings.ReplaceAll(noise.ReplaceAllString(err.Error(), ""), "\n  ", "; ")
+	// That is how an apply names a list with a repeated or empty entry.
+	if path, rest, hasPath := strings.Cut(message, ": "); hasPath && strings.HasPrefix(path, ".") {
+		return it.FieldErrorf(path[1:], "%s", rest)
 	}
 	return it.Errorf("%s", message)
+}
+
+func (it *item) explainCause(cause metav1.StatusCause) error {
+	message := strings.TrimPrefix(noise.ReplaceAllString(cause.Message, ""), "Invalid value: ")
+	if message == "Required value" {
+		message = "it is missing: add it"
+	}
+	return it.FieldErrorf(strings.TrimPrefix(cause.Field, "<nil>"), "%s", strings.Replace(message, cause.Field+" in body ", "it ", 1))
+}
+
+func causesOf(err error) []metav1.StatusCause {
+	refusal, isRefusal := errors.AsType[*apierrors.StatusError](err)
+	if !isRefusal || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(refusal.ErrStatus.Details.Causes), func(cause metav1.StatusCause) bool {
+		return strings.Contains(cause.Message, "some validation rules were not checked")
+	})
 }

@@ -26,7 +26,9 @@ func Preview(ctx context.Context, config *rest.Config, documents []manifest.Docu
 			it.tried.Object["status"] = it.statusFor(it.tried.GetGeneration())
 		}
 		result := resultOf(it.Unstructured, "created")
-		if it.storedVersion != "" {
+		if it.storedVersion != "" && it.tried == nil {
+			result.Action = "configured"
+		} else if it.storedVersion != "" {
 			stored := &unstructured.Unstructured{}
 			stored.SetGroupVersionKind(it.GroupVersionKind())
 			if err := c.Get(ctx, client.ObjectKeyFromObject(it), stored); err != nil {

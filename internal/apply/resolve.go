@@ -2,18 +2,18 @@ package apply
 
 import (
 	"cmp"
-	"context"
 	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
 )
 
@@ -46,51 +46,53 @@ func resolve(kinds *kinds, documents []manifest.Document, namespace Namespace) (
 		switch first := seen[id]; {
 		case first == nil:
 			seen[id], items = it, append(items, it)
-		case !equality.Semantic.DeepEqual(first.Object, it.Object):
-			faults = append(faults, it.Errorf("%s describes the same object differently: keep one of them", first.Place))
+		case !reflect.DeepEqual(first.Object, it.Object):
+			path := strings.TrimPrefix(firstDifference(first.Object, it.Object), ".")
+			faults = append(faults, it.FieldErrorf(path, "%s describes the same object differently: keep one of them, or rename one", first.Where(path)))
 		}
 	}
 	noteFormerClaims(seen)
 	return items, errors.Join(faults...)
 }
 
+// firstDifference returns a path within two values that differ.
+func firstDifference(a, b any) string {
+	switch a := a.(type) {
+	case map[string]any:
+		b, isMap := b.(map[string]any)
+		for _, key := range slices.Concat(slices.Sorted(maps.Keys(b)), slices.Sorted(maps.Keys(a))) {
+			if isMap && !reflect.DeepEqual(a[key], b[key]) {
+				return "." + key + firstDifference(a[key], b[key])
+			}
+		}
+	case []any:
+		b, _ := b.([]any)
+		for i := range min(len(a), len(b)) {
+			if !reflect.DeepEqual(a[i], b[i]) {
+				return "[" + strconv.Itoa(i) + "]" + firstDifference(a[i], b[i])
+			}
+		}
+	}
+	return ""
+}
+
 func (it *item) resolve(kinds *kinds, namespace Namespace) error {
 	namespaced, served := kinds.served[it.GroupVersionKind()]
-	if !served {
-		if it.newKind = kinds.defined[it.GroupVersionKind()]; it.newKind == nil {
-			return it.Errorf("%s has no kind %s on this server%s", it.GetAPIVersion(), it.GetKind(), kinds.suggest(it.GroupVersionKind()))
+	if it.newKind = kinds.defined[it.GroupVersionKind()]; !served {
+		if it.newKind == nil {
+			return kinds.refuse(it.Document)
 		}
 		namespaced = it.newKind.namespaced
 	}
 	switch own := it.GetNamespace(); {
 	case !namespaced:
 		it.SetNamespace("")
+	case own != "" && len(validation.IsDNS1123Label(own)) > 0:
+		return it.FieldErrorf("metadata.namespace", "%q cannot be a namespace: use at most 63 lower-case letters, digits and hyphens", own)
 	case namespace.Asked && own != "" && own != namespace.Name:
-		return it.Errorf("its namespace is %s, and the command's is %s: leave out one of them", own, namespace.Name)
+		return it.FieldErrorf("metadata.namespace", "its namespace is %s, and the command's is %s: leave out one of them", own, namespace.Name)
 	default:
 		it.SetNamespace(cmp.Or(own, namespace.Name))
 	}
 	return nil
-}
-
-func namespaceExists(ctx context.Context, c client.Client, name string) (bool, error) {
-	namespace, err := kube.Find[corev1.Namespace](ctx, c, "", name)
-	return namespace != nil, err
-}
-
-// checkElsewhere tries an object in the default namespace, because the server
-// refuses even a dry run in a namespace that does not exist yet.
-func checkElsewhere(ctx context.Context, c client.Client, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	object.SetNamespace(metav1.NamespaceDefault)
-	stored, err := send(ctx, c, object, client.DryRunAll)
-	if err == nil && stored.GetResourceVersion() == "" {
-		return stored, nil
-	}
-	// That may have been merged with a namesake. Creating is exact, but is held up for 2 s while a CRD is new.
-	err = c.Create(ctx, object, client.DryRunAll, strict)
-	if apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) {
-		// These come after validation, and are about the default namespace.
-		return object, nil
-	}
-	return object, err
 }

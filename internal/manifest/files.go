@@ -2,6 +2,8 @@
 package manifest
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,21 +14,33 @@ import (
 	"strings"
 )
 
-// maxFileSize is far above an export of 10,000 servers, which is about 30 MiB.
-const maxFileSize = 256 << 20
+// file is the content of one input.
+type file struct {
+	name    string
+	content []byte
+}
 
 // Read takes files, folders and "-" for stdin. Its error lists every fault that it found.
 func Read(paths []string, stdin io.Reader) ([]Document, error) {
-	var documents []Document
-	var faults []error
-	for _, path := range paths {
-		found, err := readPath(path, stdin)
-		if err == nil && len(found) == 0 {
-			err = fmt.Errorf("%s holds no objects: give YAML or JSON files, or a folder of them", displayName(path))
+	// Parsing is slow, so all that is too large is refused before any of it starts.
+	l, r := loader{left: maxInput}, reader{}
+	files := make([][]file, len(paths))
+	for i, path := range paths {
+		var err error
+		if files[i], err = l.load(path, stdin); err != nil {
+			return nil, err
 		}
-		documents, faults = append(documents, found...), append(faults, err)
 	}
-	return documents, errors.Join(faults...)
+	for i, path := range paths {
+		before := len(r.documents) + len(r.faults)
+		for _, f := range files[i] {
+			r.parse(f)
+		}
+		if len(r.documents)+len(r.faults) == before {
+			r.fail(fmt.Errorf("%s holds no objects: give YAML or JSON files, or a folder of them", displayName(path)))
+		}
+	}
+	return r.result()
 }
 
 func displayName(path string) string {
@@ -36,47 +50,97 @@ func displayName(path string) string {
 	return path
 }
 
-func readPath(path string, stdin io.Reader) (documents []Document, err error) {
+// loader counts the bytes that are left of maxInput.
+type loader struct{ left int64 }
+
+func (l *loader) load(path string, stdin io.Reader) (files []file, _ error) {
 	if path == "-" {
-		return readStream(displayName(path), stdin)
+		f, err := l.loadStream(displayName(path), stdin)
+		return []file{f}, err
 	}
+	names, err := filesIn(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		f, err := l.loadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
+}
+
+// filesIn returns the manifests of a folder, or else the path itself.
+func filesIn(path string) (names []string, _ error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return readFile(path)
+		return []string{path}, nil
 	}
-	var faults []error
 	// The separator makes the walk follow a path that is a link to a folder.
 	root := filepath.Clean(path) + string(filepath.Separator)
-	err = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
 		switch hidden := name != root && strings.HasPrefix(filepath.Base(name), "."); {
 		case err != nil:
 			return err
 		case hidden && entry.IsDir():
 			return filepath.SkipDir
-		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
-			found, err := readFile(name)
-			documents, faults = append(documents, found...), append(faults, err)
+		case hidden || entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			return nil
 		}
+		// Opening a pipe that nobody writes to would never return.
+		if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a plain file: move it, or name it with an -f of its own", name)
+		}
+		names = append(names, name)
 		return nil
 	})
-	return documents, errors.Join(append(faults, err)...)
+	return names, err
 }
 
-func readFile(path string) ([]Document, error) {
-	file, err := os.Open(path)
+func (l *loader) loadFile(path string) (file, error) {
+	stream, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, errors.Unwrap(err))
+		return file{}, fmt.Errorf("cannot read %s: %w%s", path, errors.Unwrap(err), suggestFile(path))
 	}
-	defer file.Close()
-	return readStream(path, file)
+	defer stream.Close()
+	return l.loadStream(path, stream)
 }
 
-func readStream(name string, stream io.Reader) ([]Document, error) {
-	content, err := io.ReadAll(io.LimitReader(stream, maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", name, err)
+func suggestFile(path string) string {
+	if strings.Contains(path, "://") {
+		return ": berth fetches nothing, so download it first"
 	}
-	if len(content) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB: split it", name, maxFileSize>>20)
+	folder, base := filepath.Split(path)
+	entries, _ := os.ReadDir(filepath.Clean(folder))
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
 	}
-	return Parse(name, content)
+	if near := Nearest(base, names); near != "" && near != base {
+		return ": did you mean " + folder + near + "?"
+	}
+	return ""
+}
+
+func (l *loader) loadStream(name string, stream io.Reader) (file, error) {
+	if opened, isFile := stream.(fs.File); isFile {
+		if info, err := opened.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > l.left {
+			return file{}, fmt.Errorf("%s: %w", name, errTooMuchInput)
+		}
+	}
+	buffered := bufio.NewReader(io.LimitReader(stream, l.left+1))
+	start, err := buffered.Peek(buffered.Size())
+	content := bytes.Clone(start)
+	// What starts as a binary file need not be read to its end to be refused.
+	if err == nil && (isUTF16(start) || bytes.IndexByte(start, 0) < 0) {
+		content, err = io.ReadAll(buffered)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return file{}, fmt.Errorf("cannot read %s: %w", name, err)
+	}
+	if l.left -= int64(len(content)); l.left < 0 {
+		return file{}, fmt.Errorf("%s: %w", name, errTooMuchInput)
+	}
+	return file{name, content}, nil
 }

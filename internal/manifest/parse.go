@@ -1,178 +1,234 @@
 package manifest
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
+	"maps"
+	"slices"
 	"strings"
-	"unicode/utf8"
+	"sync"
 
-	yamlv3 "go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 )
-
-// Document is one object, and where it was read. Its kind may be one that berth has no type for.
-type Document struct {
-	*unstructured.Unstructured
-
-	// Place is the file and the document within it.
-	Place string
-}
-
-// Errorf returns an error that says which document it is about.
-func (d Document) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s (%s %s): %w", d.Place, d.GetKind(), d.GetName(), fmt.Errorf(format, args...))
-}
 
 // Parse reads YAML documents or JSON objects, in UTF-8 or UTF-16, and unpacks Lists.
-func Parse(file string, content []byte) ([]Document, error) {
-	content, err := toUTF8(content)
+func Parse(name string, content []byte) ([]Document, error) {
+	var r reader
+	r.parse(file{name, content})
+	return r.result()
+}
+
+// reader gathers the objects and the faults of one command's files, and holds them to the limits.
+type reader struct {
+	documents []Document
+	faults    []error
+	// These count what has been read so far, with aliases expanded.
+	pieces, values, aliased, bytes int
+	// stopped is why nothing more is read.
+	stopped error
+}
+
+func (r *reader) result() ([]Document, error) {
+	return r.documents, errors.Join(append(r.faults, r.stopped)...)
+}
+
+func (r *reader) fail(err error) {
+	if r.stopped != nil {
+		return
+	} else if len(r.faults) == maxFaults {
+		r.stopped = errTooManyFaults
+		return
+	}
+	r.faults = append(r.faults, err)
+}
+
+func (r *reader) stop(at Document, err error) {
+	if r.stopped == nil {
+		r.stopped = at.locate(err)
+	}
+}
+
+func (r *reader) parse(f file) {
+	if r.stopped != nil {
+		return
+	}
+	text, err := toText(f.content)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	var documents []Document
-	var faults []error
-	for i, piece := range split(content) {
-		place := fmt.Sprintf("%s, document %d", file, i+1)
-		value, err := piece.decode()
-		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", place, err))
-			continue
-		}
-		found, err := unpack(place, value)
-		documents, faults = append(documents, found...), append(faults, err)
-	}
-	return documents, errors.Join(faults...)
-}
-
-func toUTF8(content []byte) (_ []byte, err error) {
-	if bytes.HasPrefix(content, []byte{0xff, 0xfe}) || bytes.HasPrefix(content, []byte{0xfe, 0xff}) {
-		if content, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(content); err != nil {
-			return nil, err
-		}
-	}
-	if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-		return nil, errors.New("it is not UTF-8 or UTF-16 text: save it as UTF-8")
-	}
-	// Files that were joined end to end have a mark at the start of each.
-	content = bytes.ReplaceAll(bytes.TrimPrefix(content, []byte("\ufeff")), []byte("\n\ufeff"), []byte("\n"))
-	return content, nil
-}
-
-// piece is the text of one document.
-type piece struct {
-	text []byte
-	// linesBefore is how many lines of the file come before it.
-	linesBefore int
-}
-
-var (
-	documentStart = regexp.MustCompile(`^---(\s|$)`)
-	noContent     = regexp.MustCompile(`^(%.*|(---|\.\.\.)?\s*(#.*)?)\s*$`)
-)
-
-// split leaves out documents that hold only comments.
-func split(content []byte) []piece {
-	if pieces := splitJSON(content); pieces != nil {
-		return pieces
+		r.fail(Document{Place: f.name}.locate(err))
+		return
 	}
 	var pieces []piece
-	var current piece
-	hasContent, number := false, 0
-	for line := range bytes.Lines(content) {
-		if documentStart.Match(line) {
-			if hasContent {
-				pieces = append(pieces, current)
-			}
-			current, hasContent = piece{linesBefore: number}, false
+	for p := range split(text) {
+		if r.pieces++; r.pieces > maxObjects {
+			r.stop(Document{Place: f.name}, errTooManyObjects)
+			return
 		}
-		current.text = append(current.text, line...)
-		hasContent = hasContent || !noContent.Match(line)
-		number++
+		pieces = append(pieces, p)
 	}
-	if hasContent {
-		pieces = append(pieces, current)
-	}
-	return pieces
-}
-
-// splitJSON returns nil unless the content is JSON values throughout.
-func splitJSON(content []byte) (pieces []piece) {
-	for decoder := json.NewDecoder(bytes.NewReader(content)); ; {
-		var value json.RawMessage
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
-			return pieces
-		} else if err != nil {
-			return nil
-		}
-		pieces = append(pieces, piece{text: value})
-	}
-}
-
-func (p piece) decode() (value any, err error) {
-	text := p.text
-	if !json.Valid(text) {
-		if text, err = yamlToJSON(p.text); err != nil {
-			// Parsed again behind blank lines, it reports line numbers of the file.
-			_, err = yamlToJSON(append(bytes.Repeat([]byte("\n"), p.linesBefore), p.text...))
-			return nil, err
+	for i, p := range pieces {
+		at := Document{Place: fmt.Sprintf("%s, document %d", f.name, i+1), line: p.line}
+		if len(p.text) > maxPiece {
+			r.parseLargeList(at, p)
+		} else if node, value := r.decode(&at, p); node != nil {
+			r.unpack(at, node, value, nil)
 		}
 	}
-	repeated, err := kjson.UnmarshalStrict(text, &value, kjson.DisallowDuplicateFields)
-	return value, errors.Join(append(repeated, err)...)
 }
 
-// yamlToJSON reads values as kubectl does. That parser's own check for repeated keys also refuses merged anchors.
-func yamlToJSON(text []byte) ([]byte, error) {
-	var repeated *yamlv3.TypeError
-	if err := yamlv3.Unmarshal(text, new(any)); errors.As(err, &repeated) {
-		return nil, fmt.Errorf("%s: remove one, or put --- between two objects", repeated.Errors[0])
+// decode gives the document its tree. It returns nil after a fault.
+func (r *reader) decode(at *Document, p piece) (*yaml.Node, any) {
+	if r.stopped != nil {
+		return nil, nil
 	}
-	return yaml.YAMLToJSON(text)
+	node, err := p.tree()
+	var size extent
+	if err == nil {
+		size, err = extents{}.measure(node, 0)
+	}
+	if err != nil {
+		r.fail(at.locate(err))
+		return nil, nil
+	}
+	if err := r.count(size); err != nil {
+		r.stop(*at, err)
+		return nil, nil
+	}
+	value, mistake := valueOf(node)
+	if mistake != nil {
+		r.fail(at.locate(mistake))
+		return nil, nil
+	}
+	at.tree = sync.OnceValue(func() *yaml.Node {
+		again, _ := p.tree()
+		return again
+	})
+	return node, value
 }
 
-func unpack(place string, value any) ([]Document, error) {
+func (r *reader) count(size extent) error {
+	r.values, r.aliased, r.bytes = r.values+size.values, r.aliased+size.aliased, r.bytes+size.bytes
+	switch {
+	case r.aliased > maxAliased:
+		return errTooManyAliased
+	case r.values > maxValues:
+		return errTooManyValues
+	case r.bytes > maxInput:
+		return errTooMuchInput
+	}
+	return nil
+}
+
+// parseLargeList parses one item at a time, so that an export takes little more memory than its objects.
+func (r *reader) parseLargeList(at Document, p piece) {
+	rest, items := p.cutItems()
+	if r.pieces += len(items); r.pieces > maxObjects {
+		r.stop(at, errTooManyObjects)
+		return
+	} else if len(items) == 0 {
+		r.fail(at.locate(p.whyTooLarge()))
+		return
+	}
+	node, value := r.decode(&at, rest)
+	if node == nil {
+		return
+	}
+	fields, _ := value.(map[string]any)
+	list := &unstructured.Unstructured{Object: fields}
+	if fields != nil && !isList(list) {
+		r.fail(at.locate(errPieceTooLarge))
+		return
+	}
+	for i, p := range items {
+		item := at.item(i, p.line)
+		if node, value := r.decode(&item, p); node != nil && p.isJSON {
+			r.unpack(item, node, value, list)
+		} else if entries, _ := value.([]any); len(entries) == 1 {
+			// With its dash, an item of YAML is a list of one.
+			r.unpack(item.within(func(node *yaml.Node) *yaml.Node { return node.Content[0] }), node.Content[0], entries[0], list)
+		} else if node != nil {
+			r.fail(item.locate(errPieceTooLarge))
+		}
+	}
+}
+
+// whyTooLarge tells a JSON List that is damaged, as by a download that was cut short, from what is no List.
+func (p piece) whyTooLarge() error {
+	if !p.isJSON && startOfJSON.Match(p.text) {
+		if err := p.jsonError(); err != nil {
+			return err
+		}
+	}
+	return errPieceTooLarge
+}
+
+func (d Document) item(i, line int) Document {
+	return Document{Place: fmt.Sprintf("%s, item %d", d.Place, i+1), line: line, tree: d.tree}
+}
+
+// within narrows the document's tree to a part of it.
+func (d Document) within(part func(*yaml.Node) *yaml.Node) Document {
+	whole := d.tree
+	d.tree = func() *yaml.Node { return part(resolve(whole())) }
+	return d
+}
+
+// isList tells a List from an object whose kind merely ends in that word.
+func isList(object *unstructured.Unstructured) bool {
+	return object.GetKind() == "List" || strings.HasSuffix(object.GetKind(), "List") && object.GetName() == ""
+}
+
+// unpack adds the objects in a value. List is the one that it is an item of, or nil.
+func (r *reader) unpack(at Document, node *yaml.Node, value any, list *unstructured.Unstructured) {
+	if r.stopped != nil {
+		return
+	}
 	switch value := value.(type) {
 	case nil:
-		return nil, nil
 	case []any:
-		var documents []Document
-		var faults []error
-		for i, item := range value {
-			found, err := unpack(fmt.Sprintf("%s, item %d", place, i+1), item)
-			documents, faults = append(documents, found...), append(faults, err)
+		for i, entry := range value {
+			child := resolve(node).Content[i]
+			r.unpack(at.item(i, child.Line).within(func(node *yaml.Node) *yaml.Node { return node.Content[i] }), child, entry, list)
 		}
-		return documents, errors.Join(faults...)
 	case map[string]any:
-		object := &unstructured.Unstructured{Object: value}
-		if items, hasItems := value["items"]; hasItems && strings.HasSuffix(object.GetKind(), "List") {
-			return unpack(place, items)
+		at.Unstructured = &unstructured.Unstructured{Object: value}
+		if isList(at.Unstructured) {
+			r.unpackList(at, node)
+			return
 		}
-		if err := checkIdentity(object); err != nil {
-			return nil, fmt.Errorf("%s: %w", place, err)
+		inheritKind(at.Unstructured, list)
+		if err := at.checkIdentity(); err != nil {
+			r.fail(err)
+		} else if r.documents = append(r.documents, at); len(r.documents) > maxObjects {
+			r.stop(at, errTooManyObjects)
 		}
-		return []Document{{object, place}}, nil
+	default:
+		r.fail(at.Errorf("it is not an object: a document needs apiVersion, kind and metadata, each with a colon and a space"))
 	}
-	return nil, fmt.Errorf("%s: it is not an object: a document needs apiVersion, kind and metadata", place)
 }
 
-func checkIdentity(object *unstructured.Unstructured) error {
-	for _, path := range []string{"apiVersion", "kind", "metadata.name", "metadata.namespace"} {
-		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, strings.Split(path, ".")...)
-		switch text, isText := value.(string); {
-		case value != nil && !isText:
-			return fmt.Errorf("%s must be text, not %v: put it in quotes", path, value)
-		case text == "" && path != "metadata.namespace":
-			return fmt.Errorf("%s is missing: add it", path)
+func (r *reader) unpackList(at Document, node *yaml.Node) {
+	itemsOf := func(list *yaml.Node) *yaml.Node {
+		_, items := lookUp(list, "items")
+		return items
+	}
+	if items := itemsOf(node); items != nil {
+		r.unpack(at.within(itemsOf), items, at.Object["items"], at.Unstructured)
+	} else if near := Nearest("items", slices.Collect(maps.Keys(at.Object))); near != "" {
+		r.fail(at.FieldErrorf(near, "unknown field %q: did you mean items?", near))
+	} else {
+		r.fail(at.FieldErrorf("items", "it is missing: add it"))
+	}
+}
+
+// inheritKind completes an item of a typed List, such as a SecretList, in which the API server leaves the kind out.
+func inheritKind(item, list *unstructured.Unstructured) {
+	if list == nil || list.GetKind() == "List" {
+		return
+	}
+	for field, value := range map[string]string{"apiVersion": list.GetAPIVersion(), "kind": strings.TrimSuffix(list.GetKind(), "List")} {
+		if item.Object[field] == nil {
+			item.Object[field] = value
 		}
 	}
-	_, err := schema.ParseGroupVersion(object.GetAPIVersion())
-	return err
 }
