@@ -1,0 +1,148 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/test/harness"
+)
+
+// restWindow is longer than the longest pause between retries, so that each failing object is tried within it.
+const restWindow = 11 * time.Second
+
+// activity has counters by what they count, such as "reconciles by placement".
+type activity map[string]float64
+
+// allowances are what may happen in a restWindow, by the first word of a counter. A lost race that is retried
+// for ever makes some 500 reconciles in one. A slow machine only lowers the counts.
+var allowances = map[string]float64{"reconciles": 55, "requests": 110, "writes": 0, "processor-seconds": restWindow.Seconds() / 2}
+
+var (
+	sampleLine  = regexp.MustCompile(`(?m)^(\w+)(?:\{(.*)\})? (\S+)$`)
+	sampleLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
+)
+
+// measure reads the metrics of a hub's API server, and those of controllers.
+func measure(t *testing.T, hub *harness.Hub, controllers string) activity {
+	t.Helper()
+	admin, err := rest.HTTPClientFor(hub.Config)
+	harness.Must(t, err)
+	counts := activity{}
+	for _, sample := range sampleLine.FindAllStringSubmatch(scrape(t, admin, hub.Config.Host+"/metrics")+scrape(t, http.DefaultClient, controllers), -1) {
+		labels := map[string]string{}
+		for _, label := range sampleLabel.FindAllStringSubmatch(sample[2], -1) {
+			labels[label[1]] = label[2]
+		}
+		value, _ := strconv.ParseFloat(sample[3], 64)
+		switch resource := labels["resource"]; sample[1] {
+		case "controller_runtime_reconcile_total":
+			counts["reconciles by "+labels["controller"]] += value
+		case "controller_runtime_reconcile_panics_total":
+			counts["panics"] += value
+		case "process_cpu_seconds_total":
+			counts["processor-seconds"] = value
+		case "apiserver_request_total":
+			counts["requests for "+resource] += value
+			if !slices.Contains([]string{"GET", "LIST", "WATCH"}, labels["verb"]) && strings.HasPrefix(labels["code"], "2") && labels["dry_run"] == "" &&
+				resource != "leases" && !strings.HasSuffix(resource, "reviews") {
+				counts["writes of "+resource] += value
+			}
+		}
+	}
+	for _, counter := range []string{"panics", "processor-seconds", "writes of namespaces"} {
+		if _, isKnown := counts[counter]; !isKnown {
+			t.Fatalf("the metrics no longer count %s", counter)
+		}
+	}
+	return counts
+}
+
+func scrape(t *testing.T, through *http.Client, url string) string {
+	t.Helper()
+	response, err := through.Get(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	harness.Must(t, err, equal("status of "+url, response.StatusCode, http.StatusOK))
+	return string(text)
+}
+
+// unrest watches for one restWindow, and returns any panic so far and whatever went past its allowance.
+func unrest(t *testing.T, hub *harness.Hub, controllers string) error {
+	t.Helper()
+	before := measure(t, hub, controllers)
+	time.Sleep(restWindow)
+	after := measure(t, hub, controllers)
+	var faults []error
+	var seen []string
+	for _, counter := range slices.Sorted(maps.Keys(after)) {
+		count := after[counter] - before[counter]
+		if counter == "panics" {
+			count = after[counter]
+		}
+		if count > 0 {
+			seen = append(seen, fmt.Sprintf("%.4g %s", count, counter))
+		}
+		if count > allowances[strings.Fields(counter)[0]] {
+			faults = append(faults, errors.New(seen[len(seen)-1]))
+		}
+	}
+	t.Logf("in %v: %s", restWindow, strings.Join(seen, ", "))
+	return errors.Join(faults...)
+}
+
+func TestUnrestIsNoticed(t *testing.T) {
+	// The metrics of controllers are the process's, so these need one of their own.
+	if !harness.InOwnNetwork(t) {
+		return
+	}
+	hub := harness.MustUp(t, t.TempDir(), "--controllers=none")
+	hub.MustApply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: restless}}")
+	mgr, err := manager.New(hub.Config, manager.Options{Scheme: kube.Scheme, Metrics: metricsserver.Options{BindAddress: "0"}})
+	harness.Must(t, err)
+	for name, do := range map[string]func(context.Context) (reconcile.Result, error){
+		"calm":  func(context.Context) (reconcile.Result, error) { return reconcile.Result{}, nil },
+		"wild":  func(context.Context) (reconcile.Result, error) { panic("on purpose") },
+		"stale": func(context.Context) (reconcile.Result, error) { return kube.Result(0, kube.ErrStale) },
+		"slow": func(ctx context.Context) (reconcile.Result, error) {
+			return kube.Result(3*time.Second, hub.Client.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "a"}}))
+		},
+	} {
+		harness.Must(t, builder.ControllerManagedBy(mgr).Named(name).For(&corev1.ConfigMap{}).WithOptions(kube.Workers[reconcile.Request](1)).
+			Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) { return do(ctx) })))
+	}
+	go func() { _ = mgr.Start(t.Context()) }()
+	server := httptest.NewServer(promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}))
+	defer server.Close()
+	<-mgr.Elected()
+	harness.Eventually(t, func() error {
+		found := fmt.Sprint(unrest(t, hub, server.URL))
+		return errors.Join(contains(found, " panics", "reconciles by stale", "writes of secrets"), equal("calm is blamed", strings.Contains(found, "calm"), false))
+	})
+}
