@@ -78,6 +78,12 @@ func (c *connection) connect() (*server, error) {
 	if s.namespace, _, err = loader.Namespace(); err != nil {
 		return nil, err
 	}
+	err = followRenewals(s.config, func() (*rest.Config, error) {
+		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides).ClientConfig()
+	})
+	if err != nil {
+		return nil, err
+	}
 	if err := contact(kube.Tune(s.config)); err != nil {
 		return nil, err
 	}

@@ -5,11 +5,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"berth.dev/berth/internal/fleet/enrol"
+	"berth.dev/berth/internal/kube"
 )
 
 const longestLife = 365 * 24 * time.Hour
@@ -19,7 +17,8 @@ func kubeconfigCommand() *cobra.Command {
 		Use:   "kubeconfig USER",
 		Short: "Print a kubeconfig for a named user",
 		Long: `Print a kubeconfig with a new certificate for a user, who can do only what RBAC
-grants to that name or those groups. To shut the user out, delete those bindings.`,
+grants to that name or those groups. To shut the user out, delete those bindings.
+The certificate is not renewed: kubectl warns near its end, and you print another.`,
 		Example: `  berth kubeconfig deployer --server https://hub.example.com:7443 > deployer.kubeconfig
   kubectl create rolebinding deployer -n shop --clusterrole edit --user deployer`,
 		Args: oneName,
@@ -44,21 +43,11 @@ grants to that name or those groups. To shut the user out, delete those bindings
 		if config.CertData, config.KeyData, err = enrol.IssueUser(cmd.Context(), hub.client, args[0], *groups, *life); err != nil {
 			return err
 		}
-		content, err := kubeconfigOf(config, args[0])
+		content, err := kube.Kubeconfig(config, args[0])
 		if err == nil {
 			_, err = cmd.OutOrStdout().Write(content)
 		}
 		return err
 	}
 	return cmd
-}
-
-func kubeconfigOf(config *rest.Config, user string) ([]byte, error) {
-	const name = "berth"
-	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, TLSServerName: config.ServerName, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: user}},
-		CurrentContext: name,
-	})
 }

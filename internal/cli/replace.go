@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ func successionSocket(dir datadir.Dir) *net.UnixAddr {
 func (u *up) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Flags) (release func(), _ error) {
 	if !u.replace {
 		return dir.Acquire()
-	} else if err := u.checkSuccessor(); err != nil {
+	} else if err := cmp.Or(dir.CheckVersion(), u.checkSuccessor()); err != nil {
 		return nil, err
 	}
 	conn, err := net.DialUnix("unix", nil, successionSocket(dir))

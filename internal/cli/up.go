@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,7 +98,9 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 		return err
 	}
 	log, err := logToFiles(cmd, u.dir, u.serving.verbose)
-	if err != nil {
+	if datadir.IsNoSpace(err) {
+		return u.dir.Full()
+	} else if err != nil {
 		return err
 	}
 	u.ready = tellWhile(u.out, "starting the API server, and applying the manifests")
@@ -123,7 +124,7 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := writeKubeconfig(u.dir, config); err != nil {
+	if err := u.dir.PublishKubeconfig(); err != nil {
 		return err
 	}
 	u.ready()
@@ -197,12 +198,4 @@ func shellQuote(word string) string {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-func writeKubeconfig(dir datadir.Dir, config *rest.Config) error {
-	content, err := kubeconfigOf(config, "berth")
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(dir.Kubeconfig(), content, 0o600, renameio.WithTempDir(string(dir)))
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/request/union"
+	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
@@ -43,21 +45,16 @@ resources:
 `
 
 // newAPIServer returns the function that runs kube-apiserver until its context ends.
-func newAPIServer(ctx context.Context, k *keys, listener net.Listener, hosts []string, etcd string) (func(context.Context) error, error) {
-	serving, err := k.issueServer(append(hosts, "localhost", "127.0.0.1", "::1")...)
-	if err != nil {
-		return nil, err
-	}
-	err = writePrivate(k.folder, map[string][]byte{
-		serverCertFile:     serving.cert,
-		serverKeyFile:      serving.key,
+func (p *plane) newAPIServer(ctx context.Context, listener net.Listener) (func(context.Context) error, error) {
+	k := p.certs.keys
+	err := writePrivate(k.folder, map[string][]byte{
 		authenticationFile: []byte(authenticationConfig),
 		encryptionFile:     fmt.Appendf(nil, encryptionConfig, base64.StdEncoding.EncodeToString(k.encryptionKey)),
 	})
 	if err != nil {
 		return nil, err
 	}
-	completed, err := serverOptions(ctx, k, listener, etcd)
+	completed, err := serverOptions(ctx, k, listener, p.store.endpoint.String())
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +68,16 @@ func newAPIServer(ctx context.Context, k *keys, listener net.Listener, hosts []s
 
 	custom := &config.ApiExtensions.GenericConfig.Config
 	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
+
+	if err := p.inside.replaceLoopback(&generic.Config); err != nil {
+		return nil, err
+	}
+	authentication := &generic.Authentication
+	authentication.Authenticator = union.New(p.inside.authenticator(authentication.APIAudiences), warnOfExpiry(authentication.Authenticator))
+	for _, server := range []*genericserver.Config{&generic.Config, config.KubeAPIs.ControlPlane.Generic, custom} {
+		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.room))
+		dropLoopbackCheck(server)
+	}
 
 	completedConfig, err := config.Complete()
 	if err != nil {

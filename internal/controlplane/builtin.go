@@ -46,7 +46,7 @@ type builtins struct {
 }
 
 // startBuiltins returns once they work. They learn the served kinds now, so ours must be served already.
-func startBuiltins(ctx context.Context, config *rest.Config, k *keys) (err error) {
+func startBuiltins(ctx context.Context, config *rest.Config, certs *certificates) (err error) {
 	b := &builtins{started: make(chan struct{})}
 	if b.client, err = kubernetes.NewForConfig(withProtobuf(config)); err != nil {
 		return err
@@ -69,7 +69,7 @@ func startBuiltins(ctx context.Context, config *rest.Config, k *keys) (err error
 	if err := b.startHousekeeping(ctx); err != nil {
 		return err
 	}
-	if err := b.startSigner(ctx, k); err != nil {
+	if err := b.startSigner(ctx, certs); err != nil {
 		return err
 	}
 	b.informers.Start(ctx.Done())
@@ -116,9 +116,9 @@ func (b *builtins) startQuota(ctx context.Context) error {
 }
 
 // startSigner issues the client certificates of members and users, once their requests are approved.
-func (b *builtins) startSigner(ctx context.Context, k *keys) error {
+func (b *builtins) startSigner(ctx context.Context, certs *certificates) error {
 	requests := b.typed.Certificates().V1().CertificateSigningRequests()
-	signing, err := signer.NewKubeAPIServerClientCSRSigningController(ctx, b.client, requests, k.path(caCertFile), k.path(caKeyFile), leafValidity)
+	signing, err := signer.NewKubeAPIServerClientCSRSigningController(ctx, b.client, requests, certs.path(caCertFile), certs.path(caKeyFile), certs.life)
 	if err != nil {
 		return err
 	}

@@ -17,15 +17,14 @@ import (
 	"sync"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/kube"
 )
 
 const (
@@ -35,12 +34,27 @@ const (
 	pollInterval = 25 * time.Millisecond
 )
 
-// Run serves the API on the listener, and calls use with the administrator's
-// credentials once every kind is served. It stops when use returns. Clients
+// plane is what the API server runs on.
+type plane struct {
+	certs  *certificates
+	inside *insider
+	store  *store
+	room   *room
+
+	definitions func() ([]*apiextensionsv1.CustomResourceDefinition, error)
+}
+
+// Run serves the API on the listener, and calls use once every kind is served, with credentials
+// that have every right and are for this process alone. It stops when use returns. Clients
 // reach the listener at the hosts. The first is the administrator's, or loopback if it stands for all addresses.
 func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, log io.Writer,
 	use func(context.Context, *rest.Config) error,
-) error {
+) (err error) {
+	defer func() {
+		if datadir.IsNoSpace(err) {
+			err = dir.Full()
+		}
+	}()
 	if hosts[0] == "" || net.ParseIP(hosts[0]).IsUnspecified() {
 		hosts[0] = "127.0.0.1"
 	}
@@ -51,24 +65,49 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	definitions := sync.OnceValues(readDefinitions)
 	go func() { _, _ = definitions() }()
 
-	k, err := loadKeys(dir)
-	if err != nil {
+	p := &plane{definitions: definitions}
+	if p.room, err = openRoom(dir); err != nil {
 		return err
 	}
-	admin, err := adminConfig(k, hosts[0], listener.Addr().(*net.TCPAddr).Port)
-	if err != nil {
+	address := url.URL{Scheme: "https", Host: net.JoinHostPort(hosts[0], strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))}
+	if p.certs, err = issueCertificates(dir, address.String(), hosts); err != nil {
 		return err
 	}
-	etcd, err := startStore(ctx, dir.Store(), log)
-	if err != nil {
+	if p.inside, err = newInsider(address.String()); err != nil {
 		return err
 	}
-	defer etcd.stop()
+	if err := dir.KeepVersion(); err != nil {
+		return err
+	}
+	if p.store, err = startStore(ctx, dir.Store(), log); err != nil {
+		return err
+	}
+	defer p.store.stop()
+	p.room.store = p.store
 
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	return p.store.unlessBroken(func() error {
+		var chores sync.WaitGroup
+		defer chores.Wait()
+		defer stop()
+		care := newUpkeep(p.room, os.Stdout)
+		if p.store.isAlarmed() {
+			// The API server cannot start without writing.
+			care.step(ctx)
+		}
+		chores.Go(func() { care.run(ctx) })
+		chores.Go(func() { p.certs.keepFresh(ctx) })
+		return p.serve(ctx, listener, use)
+	})
+}
+
+func (p *plane) serve(ctx context.Context, listener net.Listener, use func(context.Context, *rest.Config) error) error {
+	admin := p.inside.config
 	// The API server outlives ctx, so that controllers can finish their writes.
 	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServer()
-	serve, err := newAPIServer(serverCtx, k, listener, hosts, etcd.endpoint.String())
+	serve, err := p.newAPIServer(serverCtx, listener)
 	if err != nil {
 		return fmt.Errorf("set up the API server: %w", err)
 	}
@@ -80,7 +119,7 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 		fail(errors.Join(errors.New("the API server stopped"), serve(serverCtx)))
 	}()
 	go func() {
-		<-etcd.etcd.Server.StopNotify()
+		<-p.store.etcd.Server.StopNotify()
 		fail(errors.New("etcd stopped"))
 	}()
 
@@ -88,14 +127,14 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	defer slow.Stop()
 	var installErr error
 	var installing sync.WaitGroup
-	installing.Go(func() { installErr = serveKinds(ctx, admin, definitions) })
+	installing.Go(func() { installErr = serveKinds(ctx, admin, p.definitions) })
 	if err := awaitAPIServer(ctx, admin); err != nil {
 		// Stopping an API server that is still starting makes it end the process.
 		return context.Cause(ctx)
 	}
 	installing.Wait()
 	if err = installErr; err == nil {
-		err = startBuiltins(ctx, admin, k)
+		err = startBuiltins(ctx, admin, p.certs)
 	}
 	if err == nil && slow.Stop() {
 		err = use(ctx, admin)
@@ -113,20 +152,6 @@ func withProtobuf(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	return config
-}
-
-func adminConfig(k *keys, host string, port int) (*rest.Config, error) {
-	pair, err := k.issueClient("berth-admin", user.SystemPrivilegedGroup)
-	if err != nil {
-		return nil, err
-	}
-	address := url.URL{Scheme: "https", Host: net.JoinHostPort(host, strconv.Itoa(port))}
-	return kube.Tune(&rest.Config{
-		Host:            address.String(),
-		TLSClientConfig: rest.TLSClientConfig{CAData: k.caPEM, CertData: pair.cert, KeyData: pair.key},
-		// A proxy from the environment cannot reach this machine's own listener.
-		Proxy: kube.NoProxy,
-	}), nil
 }
 
 func awaitAPIServer(ctx context.Context, config *rest.Config) error {

@@ -9,11 +9,19 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
+
+// walSegment is how much disk etcd's write-ahead log takes at a time. It is a quarter of etcd's own, so that a small reserve covers it.
+const walSegment = 16 * mib
+
+func init() { wal.SegmentSizeBytes = walSegment }
 
 // usableSocket matches paths that fit a socket address on every system and need no escaping in a URL.
 var usableSocket = regexp.MustCompile(`^[\w/.-]{1,100}$`)
@@ -24,9 +32,18 @@ type store struct {
 	endpoint url.URL
 	// socketFolder is set when the socket had to be put outside the data directory.
 	socketFolder string
+	// limit is the most that the database may take, in bytes.
+	limit int64
+	// broken ends, with the cause, when etcd meets a fault that it cannot go on from.
+	broken     context.Context
+	markBroken context.CancelCauseFunc
 }
 
 func startStore(ctx context.Context, folder string, log io.Writer) (*store, error) {
+	limit, err := storeLimit()
+	if err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
@@ -34,10 +51,10 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 	if err := os.Chmod(folder, 0o700); err != nil {
 		return nil, err
 	}
-	s := &store{}
+	s := &store{limit: limit}
+	s.broken, s.markBroken = context.WithCancelCause(context.Background())
 	socket := filepath.Join(folder, "socket")
 	if !usableSocket.MatchString(socket) {
-		var err error
 		if s.socketFolder, err = os.MkdirTemp("/tmp", "berth-"); err != nil {
 			return nil, err
 		}
@@ -45,7 +62,8 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 	}
 	s.endpoint = url.URL{Scheme: "unix", Path: socket}
 
-	if err := createWhole(folder, func() error { return s.start(ctx, folder, log) }); err != nil {
+	start := func() error { return s.start(ctx, folder, log) }
+	if err := createWhole(folder, func() error { return s.unlessBroken(start) }); err != nil {
 		s.stop()
 		return nil, fmt.Errorf("start etcd in %s: %w", folder, err)
 	}
@@ -69,7 +87,7 @@ func createWhole(folder string, start func() error) error {
 }
 
 func (s *store) start(ctx context.Context, folder string, log io.Writer) (err error) {
-	// etcd reports a damaged database by panicking.
+	// A damaged database can make etcd panic.
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
@@ -81,12 +99,16 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	config.AdvertiseClientUrls = config.ListenClientUrls
 	config.ListenPeerUrls = nil
 	config.EnableGRPCGateway = false
-	config.QuotaBackendBytes = 8 << 30
+	config.QuotaBackendBytes = s.limit
+	// These are kept in memory for followers, and there are none.
+	config.SnapshotCatchUpEntries = 100
+	// upkeep removes old ones sooner.
+	config.MaxWalFiles = 0
 	// A lone member waits out one election before it serves.
 	config.TickMs, config.ElectionMs = 50, 250
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(
 		zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.AddSync(log), zap.WarnLevel),
-		zap.WithFatalHook(zapcore.WriteThenPanic),
+		zap.WithFatalHook(s), zap.WithPanicHook(s),
 	).Named("etcd"))
 
 	if s.etcd, err = embed.StartEtcd(config); err != nil {
@@ -102,11 +124,50 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	}
 }
 
+// OnWrite takes the place of the exit or panic with which etcd answers a failed write.
+// The goroutine that met the fault must not go on, since it would take the write for done.
+func (s *store) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
+	cause := errors.New(entry.Message)
+	for _, field := range fields {
+		if err, isError := field.Interface.(error); isError {
+			cause = fmt.Errorf("%w: %w", cause, err)
+		}
+	}
+	s.markBroken(cause)
+	select {}
+}
+
+// unlessBroken gives up on work if etcd breaks, because all that depends on etcd then hangs.
+func (s *store) unlessBroken(work func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	select {
+	case err := <-done:
+		return err
+	case <-s.broken.Done():
+		return fmt.Errorf("the store failed: %w", context.Cause(s.broken))
+	}
+}
+
+// isAlarmed reports whether etcd refuses all writes, as it does from when its database reaches the limit until it is told to stop.
+func (s *store) isAlarmed() bool {
+	return slices.ContainsFunc(s.etcd.Server.Alarms(), func(alarm *pb.AlarmMember) bool { return alarm.Alarm == pb.AlarmType_NOSPACE })
+}
+
+// sizes returns how large the database is, and how much of that holds objects and their history.
+func (s *store) sizes() (size, used int64) {
+	backend := s.etcd.Server.Backend()
+	return backend.Size(), backend.SizeInUse()
+}
+
 func (s *store) stop() {
-	if s.etcd != nil {
-		// Close alone would wait for clients to hang up.
-		s.etcd.Server.Stop()
-		s.etcd.Close()
+	if s.broken.Err() == nil && s.etcd != nil {
+		_ = s.unlessBroken(func() error {
+			// Close alone would wait for clients to hang up.
+			s.etcd.Server.Stop()
+			s.etcd.Close()
+			return nil
+		})
 	}
 	if s.socketFolder != "" {
 		_ = os.RemoveAll(s.socketFolder)

@@ -2,8 +2,6 @@ package controlplane
 
 import (
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/tls"
@@ -12,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -34,10 +31,11 @@ const (
 
 const (
 	encryptionKeySize = 32
-	leafValidity      = 365 * 24 * time.Hour
-	// clockSlack lets a client whose clock is behind accept a new certificate.
-	clockSlack = time.Hour
+	authorityName     = "berth"
 )
+
+// noEnd is RFC 5280's date for a certificate that does not expire.
+var noEnd = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
 
 // keys are a data directory's lasting secrets.
 type keys struct {
@@ -97,11 +95,7 @@ func createKeys(folder string) error {
 	if err != nil {
 		return err
 	}
-	caCert, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "berth", NotBefore: time.Now().Add(-clockSlack)}, caKey)
-	if err != nil {
-		return err
-	}
-	ca, err := encodeKeyPair(caCert, caKey)
+	ca, err := newAuthority(caKey, nil)
 	if err != nil {
 		return err
 	}
@@ -126,6 +120,41 @@ func createKeys(folder string) error {
 	return errors.Join(syncFolder(folder), syncFolder(filepath.Dir(folder)))
 }
 
+// newAuthority gives the certificate no end. Members and kubeconfigs hold copies that berth cannot reach,
+// so an end would lock them out, and a renewal under the same key would make nothing safer.
+func newAuthority(key crypto.Signer, keyID []byte) (keyPair, error) {
+	return selfSign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: authorityName}, SubjectKeyId: keyID,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}, key)
+}
+
+// extendAuthority signs one of berth's that has an end again, without. Certificates under either are valid under both.
+func (k *keys) extendAuthority() error {
+	old := k.ca.Leaf
+	if old.NotAfter.Equal(noEnd) || old.Subject.CommonName != authorityName || old.CheckSignatureFrom(old) != nil {
+		return nil
+	}
+	ca, err := newAuthority(k.ca.PrivateKey.(crypto.Signer), old.SubjectKeyId)
+	if err != nil {
+		return err
+	}
+	if err := writePrivate(k.folder, map[string][]byte{caCertFile: ca.cert}); err != nil {
+		return err
+	}
+	return k.read()
+}
+
+// selfSign makes a certificate that is valid whatever the clock says.
+func selfSign(template *x509.Certificate, key crypto.Signer) (keyPair, error) {
+	template.NotBefore, template.NotAfter = time.Unix(0, 0), noEnd
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return keyPair{}, err
+	}
+	return encodeKeyPair(&x509.Certificate{Raw: der}, key)
+}
+
 func writePrivate(folder string, files map[string][]byte) error {
 	for name, content := range files {
 		if err := renameio.WriteFile(filepath.Join(folder, name), content, 0o600, renameio.WithTempDir(folder)); err != nil {
@@ -141,43 +170,6 @@ func syncFolder(path string) error {
 		return err
 	}
 	return errors.Join(folder.Sync(), folder.Close())
-}
-
-func (k *keys) issueServer(hosts ...string) (keyPair, error) {
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "berth"},
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
-	for _, host := range hosts {
-		if ip := net.ParseIP(host); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else {
-			template.DNSNames = append(template.DNSNames, host)
-		}
-	}
-	return k.issue(template)
-}
-
-func (k *keys) issueClient(user string, groups ...string) (keyPair, error) {
-	return k.issue(&x509.Certificate{
-		Subject:     pkix.Name{CommonName: user, Organization: groups},
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	})
-}
-
-func (k *keys) issue(template *x509.Certificate) (keyPair, error) {
-	template.NotBefore = time.Now().Add(-clockSlack)
-	template.NotAfter = time.Now().Add(leafValidity)
-	template.KeyUsage = x509.KeyUsageDigitalSignature
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return keyPair{}, err
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, k.ca.Leaf, key.Public(), k.ca.PrivateKey)
-	if err != nil {
-		return keyPair{}, err
-	}
-	return encodeKeyPair(&x509.Certificate{Raw: der}, key)
 }
 
 func encodeKeyPair(cert *x509.Certificate, key crypto.Signer) (pair keyPair, err error) {

@@ -7,15 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 )
-
-// format changes when an older berth could misread the directory.
-const format = 1
 
 // Dir is the path of a data directory.
 type Dir string
@@ -35,6 +31,15 @@ func Default() (Dir, error) {
 // Kubeconfig is the file with the administrator's credentials.
 func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
 
+// DraftKubeconfig is where those wait until every API is served.
+func (d Dir) DraftKubeconfig() string { return d.join("kubeconfig.new") }
+
+// PublishKubeconfig tells whoever waits for the file that berth is ready.
+func (d Dir) PublishKubeconfig() error { return os.Rename(d.DraftKubeconfig(), d.Kubeconfig()) }
+
+// Reserve is the file that holds disk space back for the store.
+func (d Dir) Reserve() string { return filepath.Join(d.Store(), "reserve") }
+
 // Keys is the folder with the certificate authority and the key that encrypts Secrets.
 func (d Dir) Keys() string { return d.join("pki") }
 
@@ -49,6 +54,10 @@ func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
 // Acquire creates the directory if need be, and keeps other processes out of it
 // until release is called or this one ends.
 func (d Dir) Acquire() (release func(), err error) {
+	// A newer berth's directory does not even get a lock file.
+	if err := d.CheckVersion(); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, d.unwritable(err)
 	}
@@ -66,12 +75,17 @@ func (d Dir) Acquire() (release func(), err error) {
 	}
 	return func() {
 		_ = os.Remove(d.Kubeconfig())
+		_ = os.Remove(d.DraftKubeconfig())
 		_ = lock.Unlock()
 	}, nil
 }
 
 func (d Dir) prepare() error {
-	if err := d.checkFormat(); err != nil {
+	// A newer berth may have had the lock until now.
+	if err := d.CheckVersion(); err != nil {
+		return err
+	}
+	if err := d.initialise(); err != nil {
 		return err
 	}
 	// The kubeconfig's presence means ready, so one that a kill left must go.
@@ -84,37 +98,20 @@ func (d Dir) prepare() error {
 	return nil
 }
 
-func (d Dir) checkFormat() error {
-	path := d.join("format")
-	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return d.initialise(path)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot read the data directory's format version: %w", err)
-	}
-	switch found, err := strconv.Atoi(strings.TrimSpace(string(content))); {
-	case err != nil || found < 1:
-		return fmt.Errorf("%s holds no format version: restore it from a copy, or choose another --data-dir", path)
-	case found > format:
-		return fmt.Errorf("data directory %s has format %d, and this berth reads format %d: use a newer berth", d, found, format)
-	}
-	return nil
+// Full is the error for a disk that has no room left.
+func (d Dir) Full() error {
+	return fmt.Errorf("the disk that holds %s ran out of space: free 200 MiB or more there, and start berth again; no acknowledged write is lost", d)
 }
 
-func (d Dir) initialise(formatFile string) error {
-	for _, path := range []string{d.Kubeconfig(), d.Keys(), d.Store()} {
-		if _, err := os.Lstat(path); err == nil {
-			return fmt.Errorf("%s is not a berth data directory, and berth would overwrite its %s: choose another --data-dir", d, filepath.Base(path))
-		}
-	}
-	if err := renameio.WriteFile(formatFile, fmt.Appendln(nil, format), 0o600, renameio.WithTempDir(string(d))); err != nil {
-		return d.unwritable(err)
-	}
-	return nil
+// IsNoSpace goes by the text, since etcd does not always wrap its causes.
+func IsNoSpace(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), syscall.ENOSPC.Error()) || strings.Contains(err.Error(), syscall.EDQUOT.Error()))
 }
 
 func (d Dir) unwritable(err error) error {
+	if IsNoSpace(err) {
+		return d.Full()
+	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

@@ -18,6 +18,9 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
+// signerBackdating is how long before its issue Kubernetes' signer lets a certificate begin.
+const signerBackdating = 5 * time.Minute
+
 // errPending is what Certify says while the hub has not decided.
 var errPending = errors.New("waiting for the hub")
 
@@ -66,7 +69,13 @@ func (c *Credentials) pending() error {
 func (c *Credentials) renewalTime() time.Time {
 	leaf := c.leaf()
 	life := leaf.NotAfter.Sub(leaf.NotBefore)
-	return leaf.NotAfter.Add(-life/5 - rand.N(life/20+1))
+	due := leaf.NotAfter.Add(-life/5 - rand.N(life/20+1))
+	// A very short certificate is mostly backdating, and would be due as soon as it is issued, over and over.
+	issued := leaf.NotBefore.Add(signerBackdating)
+	if earliest := issued.Add(leaf.NotAfter.Sub(issued) / 3); due.Before(earliest) && earliest.Before(leaf.NotAfter) {
+		return earliest
+	}
+	return due
 }
 
 // renew waits until a new certificate is due, and stores it. That ends the session.

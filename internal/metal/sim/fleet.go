@@ -54,7 +54,10 @@ func (f Fleet) Serve(ctx context.Context) ([]Served, error) {
 	protocol := metalv1.Protocol{Name: "Redfish", Scheme: "http"}
 	var config *tls.Config
 	if !f.PlainHTTP {
-		chain, key, err := certutil.GenerateSelfSignedCertKey(loopback, nil, []string{"localhost"})
+		chain, key, err := certutil.GenerateSelfSignedCertKeyWithOptions(certutil.SelfSignedCertKeyOptions{
+			// Its key ends with the process, and its clients could not learn of another.
+			Host: loopback, AlternateDNS: []string{"localhost"}, MaxAge: 100 * 365 * 24 * time.Hour,
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -1,0 +1,125 @@
+package integration
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/test/harness"
+)
+
+func largeMap(name string, version int) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name, Labels: map[string]string{"large": "true"}},
+		Data:       map[string]string{"text": fmt.Sprint(version, strings.Repeat("x", 1_000_000))},
+	}
+}
+
+// takesUnder checks the length of the files that match a pattern in etcd's folder.
+func takesUnder(dir, pattern string, mebibytes int64) error {
+	paths, err := filepath.Glob(filepath.Join(dir, "etcd", "member", pattern))
+	var total int64
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			total += info.Size()
+		}
+	}
+	if total == 0 || total > mebibytes<<20 {
+		return fmt.Errorf("%s takes %d MiB, not up to %d", pattern, total>>20, mebibytes)
+	}
+	return err
+}
+
+func TestTheStoreStaysWithinItsLimit(t *testing.T) {
+	t.Parallel()
+	ctx, dir := t.Context(), t.TempDir()
+	up := func(limit string) *harness.Hub {
+		return harness.MustUpThrough(t, []string{"env", "BERTH_STORE_LIMIT=" + limit}, dir, "--controllers=none")
+	}
+	hub := up("64Mi")
+
+	t.Log("twice the limit is written to one object")
+	harness.Must(t, hub.Client.Create(ctx, largeMap("churned", 0)))
+	for version := range 128 {
+		harness.Eventually(t, func() error { return hub.Client.Update(ctx, largeMap("churned", version)) })
+	}
+	harness.Eventually(t, func() error { return takesUnder(dir, "wal/*.wal", 40) })
+
+	t.Log("objects that stay are refused in the end, and the error says why")
+	stored := 0
+	for ; stored < 45; stored++ {
+		harness.Eventually(t, func() error { return hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)) })
+	}
+	var refusal error
+	for refusal == nil && stored < 70 {
+		if refusal = hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)); refusal == nil {
+			stored++
+		}
+	}
+	harness.Must(t, contains(fmt.Sprint(refusal), "near its limit of 64 MiB", "delete objects", "BERTH_STORE_LIMIT"))
+
+	t.Log("under a lower limit etcd raises its alarm, and berth still serves what is stored")
+	hub.Stop(syscall.SIGKILL)
+	hub = up("32Mi")
+	harness.Must(t, hub.AwaitOutput("near its limit of 32 MiB"))
+	kept := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
+	harness.Must(t, hub.Client.List(ctx, kept, client.HasLabels{"large"}))
+	harness.Must(t, equal("objects", len(kept.Items), stored+1))
+	harness.Eventually(t, func() error {
+		return contains(fmt.Sprint(hub.Client.Update(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"a": "b"}}})), "space exceeded")
+	})
+
+	t.Log("after deleting, the file shrinks and the alarm clears")
+	harness.Must(t, hub.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(metav1.NamespaceDefault), client.HasLabels{"large"}))
+	harness.Eventually(t, func() error { return hub.Client.Create(ctx, largeMap("after", 0)) })
+	harness.Must(t, hub.AwaitOutput("has room again"), takesUnder(dir, "snap/db", 48))
+}
+
+func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
+	t.Parallel()
+	describe := func(dir string) (all []string) {
+		harness.Must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+			if err == nil {
+				all = append(all, fmt.Sprint(path, info.Size(), info.Mode(), info.ModTime()))
+			}
+			return err
+		}))
+		return all
+	}
+	hub := harness.MustUp(t, t.TempDir(), "--controllers=none")
+	harness.Must(t, hub.Await("it can be replaced", func() bool {
+		_, missing := os.Stat(filepath.Join(hub.Dir, "replace.sock"))
+		return missing == nil
+	}), os.WriteFile(filepath.Join(hub.Dir, "format"), []byte("2\n"), 0o600))
+	refuse := func(args ...string) {
+		runBerth(t, harness.UpArgs(hub.Dir, args...)...).refused(t, "has format 2", "use a newer berth")
+	}
+
+	t.Log("the one that runs there is not stopped")
+	refuse("--replace")
+	harness.Must(t, hub.Client.List(t.Context(), &corev1.NamespaceList{}), equal("it has ended", hub.Ended(), false))
+
+	hub.Stop(syscall.SIGKILL)
+	harness.Must(t, os.Remove(filepath.Join(hub.Dir, "lock")))
+	before := describe(hub.Dir)
+	refuse()
+	refuse("--replace")
+	harness.Must(t, equal("the files", describe(hub.Dir), before))
+}
+
+func TestUpRefusesABadSetting(t *testing.T) {
+	for setting, fix := range map[string]string{"BERTH_STORE_LIMIT=8": "from 32Mi", "BERTH_STORE_LIMIT=lots": "from 32Mi", "BERTH_CERTIFICATE_LIFE=1y": "such as 720h"} {
+		cmd := harness.Command(t.TempDir(), harness.Berth(), harness.UpArgs(t.TempDir())...)
+		cmd.Env = append(cmd.Env, setting)
+		name, _, _ := strings.Cut(setting, "=")
+		runCommand(t, cmd).refused(t, name, fix)
+	}
+}
