@@ -14,6 +14,8 @@ const (
 	LeftByAnnotation = "berth.dev/left-by"
 	// WorkAnnotationPrefix begins the annotations by which works know their objects on a member.
 	WorkAnnotationPrefix = "work.berth.dev/"
+	// RestoredAnnotation on a ManagedCluster has the UID of the HubRestore that holds it.
+	RestoredAnnotation = "berth.dev/restored"
 	// DefaultSetLabel is on the ManagedClusterSets that berth makes by itself.
 	DefaultSetLabel = "berth.dev/default-set"
 )

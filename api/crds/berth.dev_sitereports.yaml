@@ -28,7 +28,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: SiteReport is what a member's agent tells the hub of that site's
-          DNS. It has the cluster's name, in the cluster's namespace.
+          DNS, and after a restore of its works. It has the cluster's name, in the
+          cluster's namespace.
         properties:
           apiVersion:
             type: string
@@ -39,6 +40,75 @@ spec:
           spec:
             description: SiteReportSpec is written only when it changes.
             properties:
+              comparison:
+                description: Comparison is there while the cluster is held after a
+                  restore of the hub.
+                properties:
+                  of:
+                    description: Of is a digest of the restore and of the works that
+                      were compared.
+                    type: string
+                  works:
+                    description: Works has only those that differ.
+                    items:
+                      description: WorkDifference is what delivering one work would
+                        do to the member.
+                      properties:
+                        changed:
+                          description: Changed are on the member in another form than
+                            in the work.
+                          properties:
+                            count:
+                              description: Count includes those that are not named.
+                              format: int32
+                              type: integer
+                            names:
+                              description: Names has the first 20.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        extra:
+                          description: Extra came to the member with the work, which
+                            no longer wants them.
+                          properties:
+                            count:
+                              description: Count includes those that are not named.
+                              format: int32
+                              type: integer
+                            names:
+                              description: Names has the first 20.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        missing:
+                          description: Missing are in the work, and not on the member.
+                          properties:
+                            count:
+                              description: Count includes those that are not named.
+                              format: int32
+                              type: integer
+                            names:
+                              description: Names has the first 20.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        name:
+                          description: Name is the work's.
+                          type: string
+                        unknown:
+                          description: Unknown is true if the member has the work
+                            and the hub does not.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
+                    type: array
+                required:
+                - of
+                type: object
               drained:
                 description: Drained is true once the agent has told the site's zones
                   of a drain.

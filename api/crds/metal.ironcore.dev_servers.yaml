@@ -415,6 +415,25 @@ spec:
                   - id
                   type: object
                 type: array
+              restored:
+                description: RestoredStatus is there while the server is held, after
+                  the hub was restored from a snapshot.
+                properties:
+                  lastResetTime:
+                    description: When the host last started, if its BMC tells.
+                    format: date-time
+                    type: string
+                  powerState:
+                    description: The power state in the snapshot. It is empty for
+                      a server that the snapshot does not have.
+                    type: string
+                  savedAt:
+                    description: When the snapshot was taken.
+                    format: date-time
+                    type: string
+                required:
+                - savedAt
+                type: object
               serialNumber:
                 description: The maker's serial number.
                 type: string

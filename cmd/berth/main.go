@@ -9,4 +9,4 @@ import (
 	"berth.dev/berth/internal/controlplane"
 )
 
-func main() { os.Exit(cli.Main(controlplane.Run)) }
+func main() { os.Exit(cli.Main(controlplane.Run, controlplane.Fill)) }

@@ -126,7 +126,10 @@ func Select(names []string) (Selection, error) {
 // Report says where every object stands, in one namespace or in all. What is left
 // for a controller that is not among the running ones waits, and is not Pending.
 func Report(ctx context.Context, reader client.Reader, namespace string, running Selection) (report.Report, error) {
-	var tables report.Report
+	tables, err := restoreReport(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
 	for _, a := range all {
 		found, err := a.report(ctx, reader, namespace)
 		if meta.IsNoMatchError(err) {

@@ -26,6 +26,7 @@ var purposes = map[string]string{
 	"ClusterProfile":                 "it mirrors the ManagedCluster of its name",
 	"ClusterWorkloadResourceMapping": "it tells ServiceBindings where the containers of a kind are",
 	"DNSEndpoint":                    "it has records for external-dns, or mirrors a Gslb's answers",
+	"HubRestore":                     "it records that the hub came from a snapshot; berth snapshot diff shows what is still held",
 	"ManagedClusterSet":              "it is a default set, which no namespace has bound",
 	"ManagedClusterSetBinding":       "Placements in its namespace may use the set of its name",
 	"PlacementDecision":              "it lists clusters that its Placement has chosen",

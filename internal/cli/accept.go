@@ -11,7 +11,9 @@ import (
 	"berth.dev/berth/internal/fleet"
 	"berth.dev/berth/internal/fleet/drain"
 	"berth.dev/berth/internal/fleet/enrol"
+	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/restore"
 )
 
 func acceptCommand() *cobra.Command {
@@ -51,7 +53,7 @@ func awaitCluster(ctx context.Context, hub client.Reader, name string, timeout t
 			return err
 		}
 		outcome := fleet.Standing(cluster)
-		if outcome.State == kube.StateReady || outcome.Reason == drain.ReasonDrained {
+		if outcome.State == kube.StateReady || outcome.Reason == drain.ReasonDrained || outcome == restore.Held && protocol.IsAvailable(cluster) {
 			return nil
 		}
 		if progress.waiting(outcome.Message); time.Since(start) > timeout || outcome.State == kube.StateFailed || outcome.Reason == fleet.ReasonNotIssued {

@@ -113,6 +113,11 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 	if err := credentials.Save(ctx, member.client); err != nil {
 		return err
 	}
+	if held, err := j.HoldIfLost(ctx, hub.client, member.client, credentials); err != nil {
+		return err
+	} else if held {
+		fmt.Fprintf(out, "%s has works from before the hub was restored, and keeps them until you confirm: see berth snapshot diff.\n", j.Name)
+	}
 	cluster, err := j.Invite(ctx, hub.client, &credentials)
 	if err != nil {
 		return err

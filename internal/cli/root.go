@@ -19,6 +19,7 @@ import (
 
 	"berth.dev/berth/internal/datadir"
 	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/snapshot"
 	"berth.dev/berth/internal/version"
 )
 
@@ -29,11 +30,14 @@ const (
 )
 
 // ControlPlane is controlplane.Run, passed in so that this package need not link it.
-type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, log io.Writer,
+type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, out, log io.Writer,
 	use func(context.Context, *rest.Config) error) error
 
+// FillStore is controlplane.Fill, for the same reason.
+type FillStore func(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error
+
 // Main runs the process's command line, and returns its exit status.
-func Main(controlPlane ControlPlane) int {
+func Main(controlPlane ControlPlane, fill FillStore) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// What a command leaves for after its return, such as answering DNS, has no limit.
@@ -49,7 +53,7 @@ func Main(controlPlane ControlPlane) int {
 		}
 	})
 	logTo(io.Discard, false)
-	root := New(controlPlane)
+	root := New(controlPlane, fill)
 	if err := root.ExecuteContext(ctx); errors.Is(err, errDestructive) {
 		return 2
 	} else if err != nil {
@@ -60,7 +64,7 @@ func Main(controlPlane ControlPlane) int {
 }
 
 // New returns the root command.
-func New(controlPlane ControlPlane) *cobra.Command {
+func New(controlPlane ControlPlane, fill FillStore) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Servers, cluster placement, global load balancing, MySQL and RabbitMQ for your own sites",
@@ -75,7 +79,8 @@ func New(controlPlane ControlPlane) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), planCommand(), statusCommand(), explainCommand(),
-		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), promoteCommand(), drainCommand(), undrainCommand(), demoCommand(), simCommand(), versionCommand())
+		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), promoteCommand(), drainCommand(), undrainCommand(),
+		snapshotCommand(controlPlane, fill), demoCommand(), simCommand(), versionCommand())
 	return root
 }
 

@@ -105,7 +105,7 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	}
 	u.ready = tellWhile(u.out, "starting the API server, and applying the manifests")
 	defer u.ready()
-	return controlPlane(ctx, u.dir, listener, append([]string{u.listen.Host()}, u.address.Names...), log, u.serve)
+	return controlPlane(ctx, u.dir, listener, append([]string{u.listen.Host()}, u.address.Names...), u.out, log, u.serve)
 }
 
 // serve applies the manifests before the controllers start, so that they decide with all of them in view.

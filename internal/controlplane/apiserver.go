@@ -17,6 +17,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
+	"berth.dev/berth/internal/snapshot"
 	"berth.dev/berth/internal/version"
 )
 
@@ -65,6 +66,7 @@ func (p *plane) newAPIServer(ctx context.Context, listener net.Listener) (func(c
 	// The aggregator is first in the chain, so it answers /version.
 	generic := config.Aggregator.GenericConfig
 	generic.EffectiveVersion = builtVersion{generic.EffectiveVersion}
+	generic.LongRunningFunc = orSnapshot(generic.LongRunningFunc)
 
 	custom := &config.ApiExtensions.GenericConfig.Config
 	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
@@ -87,6 +89,7 @@ func (p *plane) newAPIServer(ctx context.Context, listener net.Listener) (func(c
 	if err != nil {
 		return nil, err
 	}
+	chain.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandle(snapshot.Route, snapshots{p.certs.dir, p.store})
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return nil, err

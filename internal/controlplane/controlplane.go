@@ -47,7 +47,8 @@ type plane struct {
 // Run serves the API on the listener, and calls use once every kind is served, with credentials
 // that have every right and are for this process alone. It stops when use returns. Clients
 // reach the listener at the hosts. The first is the administrator's, or loopback if it stands for all addresses.
-func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, log io.Writer,
+// What the administrator must see at once, such as a full disk, goes to out.
+func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, out, log io.Writer,
 	use func(context.Context, *rest.Config) error,
 ) (err error) {
 	defer func() {
@@ -91,7 +92,7 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 		var chores sync.WaitGroup
 		defer chores.Wait()
 		defer stop()
-		care := newUpkeep(p.room, os.Stdout)
+		care := newUpkeep(p.room, out)
 		if p.store.isAlarmed() {
 			// The API server cannot start without writing.
 			care.step(ctx)

@@ -81,13 +81,18 @@ func seriesOf(release string) *semver.Version {
 	return semver.MajorMinor(parsed.Major(), parsed.Minor())
 }
 
+func isLaterSeries(release, than string) bool {
+	later, earlier := seriesOf(release), seriesOf(than)
+	return later != nil && earlier != nil && earlier.LessThan(later)
+}
+
 func (d Dir) checkRelease(ours string) error {
 	content, err := os.ReadFile(d.join(releaseFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot read which berth last used the data directory: %w", err)
 	}
 	last := strings.TrimSpace(string(content))
-	if theirs, own := seriesOf(last), seriesOf(ours); theirs != nil && own != nil && own.LessThan(theirs) {
+	if isLaterSeries(last, ours) {
 		return fmt.Errorf("data directory %s was last used by berth %s, and this is %s: use a newer berth, or restore a snapshot from before the upgrade into another --data-dir", d, last, ours)
 	}
 	return nil

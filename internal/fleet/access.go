@@ -39,7 +39,7 @@ func setupAccess(mgr manager.Manager, h hub) error {
 	return builder.ControllerManagedBy(mgr).Named("clusteraccess").For(&clusterv1.ManagedCluster{}).WithOptions(kube.Workers[reconcile.Request](8)).
 		Watches(&corev1.Namespace{}, &handler.EnqueueRequestForObject{}).
 		Watches(&workv1.ManifestWork{}, handler.EnqueueRequestsFromMapFunc(h.leftClusterOf)).
-		WatchesRawSource(h.clusterOfLabel(&coordinationv1.Lease{})).
+		WatchesRawSource(h.clusterOfLabel(&coordinationv1.Lease{})).WatchesRawSource(h.restore.Changes(h.everyCluster())).
 		WatchesRawSource(h.clusterOfLabel(&rbacv1.Role{})).WatchesRawSource(h.clusterOfLabel(&rbacv1.RoleBinding{})).
 		WatchesRawSource(h.clusterOfLabel(&rbacv1.ClusterRole{})).WatchesRawSource(h.clusterOfLabel(&rbacv1.ClusterRoleBinding{})).
 		Complete(access{h})
@@ -47,7 +47,10 @@ func setupAccess(mgr manager.Manager, h hub) error {
 
 func (a access) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, a.client, "", request.Name)
-	if cluster != nil && cluster.DeletionTimestamp == nil {
+	if cluster != nil {
+		err = a.followRestore(ctx, cluster)
+	}
+	if cluster != nil && cluster.DeletionTimestamp == nil && err == nil {
 		if err = a.inherit(ctx, cluster); err == nil {
 			err = a.seeOff(ctx, cluster)
 		}

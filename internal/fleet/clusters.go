@@ -13,7 +13,6 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -38,14 +37,9 @@ func setupClusters(mgr manager.Manager, h hub) error {
 	if err := mgr.Add(manager.RunnableFunc(c.witness)); err != nil {
 		return err
 	}
-	everyCluster := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
-		for _, name := range clusterNames(ctx, h.client) {
-			requests = append(requests, named(name))
-		}
-		return requests
-	})
 	return builder.ControllerManagedBy(mgr).For(&clusterv1.ManagedCluster{}).WithOptions(kube.Workers[reconcile.Request](8)).
-		Watches(&clusterv1beta2.ManagedClusterSet{}, everyCluster, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&clusterv1beta2.ManagedClusterSet{}, h.everyCluster(), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(h.restore.Changes(h.everyCluster())).
 		WatchesRawSource(h.clusterOfLabel(&coordinationv1.Lease{})).
 		WatchesRawSource(h.clusterOfLabel(&certificatesv1.CertificateSigningRequest{})).
 		Complete(c)
@@ -110,7 +104,12 @@ func (c *clusters) checkLease(ctx context.Context, cluster *clusterv1.ManagedClu
 		conditions.Remove(clusterv1.ManagedClusterConditionAvailable)
 	}
 	available, wasAccepted := availability(cluster), meta.FindStatusCondition(cluster.Status.Conditions, clusterv1.ManagedClusterConditionHubAccepted) != nil
-	if !wasAccepted || available == nil || available.Status == metav1.ConditionUnknown || api.IsInventoryOnly(cluster) {
+	record, err := c.restore.Cached(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// Agents may need a while to find a hub that was restored, and their work must not move meanwhile.
+	if !wasAccepted || available == nil || available.Status == metav1.ConditionUnknown || api.IsInventoryOnly(cluster) || record.HoldsAll() {
 		c.monitor.Forget(cluster.Name)
 		conditions.Remove(api.ConditionHubIsolated)
 		return 0, nil

@@ -16,6 +16,7 @@ import (
 
 	"berth.dev/berth/internal/fleet/workset"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/restore"
 )
 
 // hub is what the controllers read and write through.
@@ -25,6 +26,7 @@ type hub struct {
 	live client.Reader
 	// labelled has the leases, roles and certificate requests that are a member's, and none of a cluster's many others.
 	labelled cache.Cache
+	restore  restore.Follower
 }
 
 // Setup adds the controllers to the manager.
@@ -34,6 +36,9 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 		return err
 	}
 	h := hub{client: mgr.GetClient(), live: mgr.GetAPIReader()}
+	if h.restore, err = restore.Follow(mgr); err != nil {
+		return err
+	}
 	h.labelled, err = cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: kube.Scheme, Mapper: mgr.GetRESTMapper(),
 		DefaultLabelSelector: selector, DefaultTransform: cache.TransformStripManagedFields(),
@@ -54,6 +59,15 @@ func (h hub) clusterOfLabel(kind client.Object) source.Source {
 	return source.Kind(h.labelled, kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
 		return []reconcile.Request{named(object.GetLabels()[clusterv1.ClusterNameLabelKey])}
 	}))
+}
+
+func (h hub) everyCluster() handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
+		for _, name := range clusterNames(ctx, h.client) {
+			requests = append(requests, named(name))
+		}
+		return requests
+	})
 }
 
 // clusterNames is for event handlers. Reading the cache fails only when the controller stops.

@@ -14,6 +14,7 @@ package fleet
 // +kubebuilder:rbac:groups=work.open-cluster-management.io,resources=manifestworks/status;manifestworkreplicasets/status,verbs=update;patch
 // +kubebuilder:rbac:groups=multicluster.x-k8s.io,resources=clusterprofiles,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=multicluster.x-k8s.io,resources=clusterprofiles/status,verbs=update
+// +kubebuilder:rbac:groups=berth.dev,resources=hubrestores,verbs=get;list;watch
 // +kubebuilder:rbac:groups=berth.dev,resources=sitereports,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch;create
 // +kubebuilder:rbac:groups="",resources=serviceaccounts,resourceNames=berth-join,verbs=delete

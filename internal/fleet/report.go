@@ -20,6 +20,7 @@ import (
 	"berth.dev/berth/internal/fleet/workset"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/restore"
 )
 
 // Report lists the clusters, and the work sets and works of one namespace or of all.
@@ -118,6 +119,8 @@ func Standing(cluster *clusterv1.ManagedCluster) kube.Outcome {
 		return kube.Outcome{State: kube.StatePending, Reason: accepted.Reason, Message: accepted.Message}
 	case issued != nil:
 		return kube.Waiting(issued.Reason, "%s", issued.Message)
+	case protocol.IsHeld(cluster):
+		return restore.Held
 	case available == nil && protocol.HasOwnAgent(cluster):
 		return kube.Waiting("NoAgent", "its agent has not reported: see the agent's log, and run berth join again if its token has run out")
 	case available == nil:

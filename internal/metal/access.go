@@ -20,6 +20,8 @@ const (
 	reasonAskingBMC     = "AskingBMC"
 )
 
+var askingBMC = kube.Waiting(reasonAskingBMC, "its BMC has yet to answer")
+
 // hindrance is an error that is a reason for an object's status, and no cause for a retry.
 type hindrance struct{ kube.Outcome }
 

@@ -17,6 +17,7 @@ import (
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal/assign"
+	"berth.dev/berth/internal/restore"
 )
 
 const claimFinalizer = "metal.ironcore.dev/serverclaim"
@@ -24,8 +25,9 @@ const claimFinalizer = "metal.ironcore.dev/serverclaim"
 // binder carries out assign.Plan. Exclusivity rests on its guarded writes alone;
 // what it remembers only saves work.
 type binder struct {
-	client client.Client
-	live   client.Reader
+	client  client.Client
+	live    client.Reader
+	restore restore.Follower
 	// tell announces that a claim's reason for waiting has changed.
 	tell func(context.Context, *metalv1.ServerClaim)
 
@@ -46,8 +48,8 @@ type waitReason struct {
 	outcome    kube.Outcome
 }
 
-func newBinder(c client.Client, live client.Reader, tell func(context.Context, *metalv1.ServerClaim)) *binder {
-	return &binder{client: c, live: live, tell: tell, planned: make(chan struct{})}
+func newBinder(c client.Client, live client.Reader, restored restore.Follower, tell func(context.Context, *metalv1.ServerClaim)) *binder {
+	return &binder{client: c, live: live, restore: restored, tell: tell, planned: make(chan struct{})}
 }
 
 // Reconcile runs one round.
@@ -97,7 +99,9 @@ func (b *binder) observe(ctx context.Context) (inventory, error) {
 			all.servers[name] = server
 		}
 	}
-	return all, nil
+	record, err := b.restore.Cached(ctx)
+	all.markHeld(record)
+	return all, err
 }
 
 // doubtfulServer names a server of which the claim shows that the cache may be behind.

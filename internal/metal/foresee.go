@@ -42,7 +42,10 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 				return nil, err
 			}
 		}
-		facts.Server = server.DeepCopy()
+		// A hold only puts off what an edit brings about.
+		if facts.Server = server.DeepCopy(); server.Status.Restored != nil {
+			lifecycle.EndHold(facts.Server, facts.Claim)
+		}
 		lifecycle.NoteUse(facts.Server, facts.Claim)
 		if step := lifecycle.Next(facts); step.Action == lifecycle.ShutDown && server.Status.PowerState == string(metalv1.PowerOn) {
 			changes.Add("Server", server, future.PowersOff, []string{server.Name}, "is shut down: %s", step.Outcome.Message).Destructive = true

@@ -24,6 +24,8 @@ const (
 	// repeatAfter is how long a BMC may go on reporting the old power state before it is asked again.
 	repeatAfter = 15 * time.Second
 
+	powerUnknown = "Unknown"
+
 	conditionPoweringOn = "PoweringOn"
 	conditionSettings   = "SettingsApplied"
 )
@@ -55,7 +57,7 @@ type host struct {
 func (r *serverReconciler) reach(ctx context.Context, server *metalv1.Server) (*host, error) {
 	if hasBMC(server) {
 		// This also keeps claims away from a server that could not be started.
-		server.Status.PowerState = "Unknown"
+		server.Status.PowerState = powerUnknown
 	}
 	access, err := accessToServer(ctx, r.client, server)
 	if err == nil {
@@ -79,7 +81,7 @@ func (r *serverReconciler) reach(ctx context.Context, server *metalv1.Server) (*
 		return nil, bmcFailure(ctx, err)
 	}
 	status := *h.inventory.DeepCopy()
-	status.State, status.Conditions, status.Erase = server.Status.State, server.Status.Conditions, server.Status.Erase
+	status.State, status.Conditions, status.Erase, status.Restored = server.Status.State, server.Status.Conditions, server.Status.Erase, server.Status.Restored
 	status.PowerState, status.IndicatorLED = h.system.PowerState, h.system.IndicatorLED
 	server.Status = status
 	return h, nil

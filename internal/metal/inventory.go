@@ -2,6 +2,8 @@ package metal
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,6 +38,8 @@ func readInventory(ctx context.Context, reader client.Reader) (all inventory, er
 	all.rules, err = readRules(ctx, reader)
 	return all, err
 }
+
+func (i inventory) serverList() []*metalv1.Server { return slices.Collect(maps.Values(i.servers)) }
 
 // gated returns the servers with the taints that rules call for, so that no claim can be quicker than a rule.
 func (i inventory) gated() map[string]*metalv1.Server {

@@ -23,6 +23,7 @@ import (
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal/boot"
+	"berth.dev/berth/internal/restore"
 )
 
 // DefaultShutdownGrace is how long a host has to shut down before it is forced off.
@@ -57,9 +58,13 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			return err
 		}
 	}
+	restored, err := restore.Follow(mgr)
+	if err != nil {
+		return err
+	}
 	c := mgr.GetClient()
 	told := make(chan event.GenericEvent, 1024)
-	binder := newBinder(c, mgr.GetAPIReader(), func(ctx context.Context, claim *metalv1.ServerClaim) {
+	binder := newBinder(c, mgr.GetAPIReader(), restored, func(ctx context.Context, claim *metalv1.ServerClaim) {
 		select {
 		case told <- event.GenericEvent{Object: claim}:
 		case <-ctx.Done():
@@ -76,6 +81,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		return kube.EnqueueIndexed(c, &metalv1.ServerList{}, index, func(o client.Object) client.ObjectKey { return client.ObjectKey{Name: value(o)} })
 	}
 	reserved := servers(claimedByIndex, func(claim client.Object) string { return client.ObjectKeyFromObject(claim).String() })
+	everyServer := servers(everyIndex, func(client.Object) string { return "" })
 	twins := servers(uuidIndex, func(server client.Object) string { return strings.ToLower(server.(*metalv1.Server).Spec.SystemUUID) })
 	driven := predicate.NewPredicateFuncs(func(server client.Object) bool { return hasBMC(server.(*metalv1.Server)) })
 	oneRound := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
@@ -89,6 +95,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		mgr.Add(h), mgr.Add(h.events),
 		controller(1).Named("serverbinder").
 			Watches(&metalv1.Server{}, oneRound).Watches(&metalv1.ServerClaim{}, oneRound).Watches(&metalv1.ServerReadinessRule{}, oneRound).
+			WatchesRawSource(restored.Changes(oneRound)).
 			Complete(binder),
 		controller(hardwareWriters).For(&metalv1.ServerClaim{}).
 			Watches(&metalv1.Server{}, handler.EnqueueRequestsFromMapFunc(claimOfServer)).
@@ -101,8 +108,9 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			Watches(&metalv1.Server{}, twins, builder.WithPredicates(predicate.And(predicate.GenerationChangedPredicate{}, driven))).
 			Watches(&metalv1.BMC{}, byName(&metalv1.ServerList{}, bmcIndex)).
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.ServerList{}, secretIndex)).
-			Watches(&metalv1.ServerReadinessRule{}, servers(everyIndex, func(client.Object) string { return "" }), edited).
-			Complete(&serverReconciler{hardware: h, shutdownGrace: options.ShutdownGrace, boot: options.Boot}),
+			Watches(&metalv1.ServerReadinessRule{}, everyServer, edited).
+			WatchesRawSource(restored.Changes(everyServer)).
+			Complete(&serverReconciler{hardware: h, restore: restored, shutdownGrace: options.ShutdownGrace, boot: options.Boot}),
 		controller(bmcWorkers).For(&metalv1.BMC{}).
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.BMCList{}, secretIndex)).
 			Watches(&metalv1.Endpoint{}, byName(&metalv1.BMCList{}, endpointIndex), edited).

@@ -10,3 +10,4 @@ package metal
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=serverbootconfigurations,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=bmcs/status;servers/status;serverclaims/status;serverbootconfigurations/status;serverreadinessrules/status,verbs=update
 // +kubebuilder:rbac:groups=metal.ironcore.dev,resources=endpoints/finalizers;serverclaims/finalizers,verbs=update
+// +kubebuilder:rbac:groups=berth.dev,resources=hubrestores,verbs=get;list;watch

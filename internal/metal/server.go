@@ -17,6 +17,7 @@ import (
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal/boot"
 	"berth.dev/berth/internal/metal/lifecycle"
+	"berth.dev/berth/internal/restore"
 )
 
 // yieldToBinder is how long a server's status waits for a reservation that is on its way, which brings it back sooner.
@@ -26,6 +27,7 @@ const yieldToBinder = 10 * time.Second
 type serverReconciler struct {
 	*hardware
 
+	restore       restore.Follower
 	shutdownGrace time.Duration
 	// boot is nil if another program is the provider.
 	boot *boot.Service
@@ -58,7 +60,7 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 	// The status is built in a copy, because a write to the spec brings back the stored one.
 	facts := lifecycle.Facts{Server: server.DeepCopy(), ShutdownGrace: r.shutdownGrace, OwnProvider: r.boot != nil}
 	var host *host
-	if !api.IsInventoryOnly(server) && (!server.IsParked() || server.Status.State != metalv1.ServerParked) {
+	if !api.IsInventoryOnly(server) && !isAtRest(server) {
 		host, err = r.reach(ctx, facts.Server)
 		if cause, hindered := errors.AsType[hindrance](err); hindered {
 			facts.Unreachable = &cause.Outcome
@@ -69,8 +71,19 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 	if err := r.gather(ctx, &facts); err != nil {
 		return 0, err
 	}
-	if operated, err := r.operate(ctx, server, host, facts); operated || err != nil {
-		return powerPoll, err
+	if err := r.followRestore(ctx, facts, host); err != nil {
+		return 0, err
+	} else if facts.Server.Status.Restored != nil {
+		if isAsked(server) {
+			again = heldPoll
+		}
+		return again, r.record(ctx, server, facts, lifecycle.Next(facts))
+	}
+	// What the end of a hold has changed in the status is stored before any operation.
+	if server.Status.Restored == nil {
+		if operated, err := r.operate(ctx, server, host, facts); operated || err != nil {
+			return powerPoll, err
+		}
 	}
 	lifecycle.NoteUse(facts.Server, facts.Claim)
 	facts.SeenOff = host != nil && host.seenOff
@@ -92,11 +105,10 @@ func (r *serverReconciler) markReserved(ctx context.Context, server *metalv1.Ser
 		return kube.UpdateStatus(ctx, r.client, server, func() {
 			lifecycle.NoteUse(server, nil)
 			server.Status.State = metalv1.ServerReserved
-			outcome := kube.Waiting(reasonAskingBMC, "its BMC has yet to answer")
-			serverConditions(server).Record(outcome)
+			serverConditions(server).Record(askingBMC)
 			// A host that was known to be running can only have been reserved by hand, to adopt it as it is.
 			if server.Status.PowerState != string(metalv1.PowerOn) {
-				serverConditions(server).Set(lifecycle.ConditionUnchecked, true, outcome.Reason, "it has not been seen off since it was reserved")
+				serverConditions(server).Set(lifecycle.ConditionUnchecked, true, askingBMC.Reason, "it has not been seen off since it was reserved")
 			}
 		})
 	})

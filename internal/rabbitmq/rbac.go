@@ -22,6 +22,7 @@ package rabbitmq
 // +kubebuilder:rbac:groups=rabbitmq.com,resources=exchanges;queues;bindings,verbs=create
 // +kubebuilder:rbac:groups=rabbitmq.com,resources=permissions;topicpermissions,verbs=delete
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=update
+// +kubebuilder:rbac:groups=berth.dev,resources=hubrestores,verbs=get;list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create
 //
 // These are only for granting to brokers before 4.1, whose peer discovery needs them.

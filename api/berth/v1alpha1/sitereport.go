@@ -16,12 +16,12 @@ var GroupVersion = schema.GroupVersion{Group: "berth.dev", Version: "v1alpha1"}
 
 // AddToScheme registers this API's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &SiteReport{}, &SiteReportList{})
+	scheme.AddKnownTypes(GroupVersion, &SiteReport{}, &SiteReportList{}, &HubRestore{}, &HubRestoreList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }
 
-// SiteReport is what a member's agent tells the hub of that site's DNS. It has the cluster's name, in the cluster's namespace.
+// SiteReport is what a member's agent tells the hub of that site's DNS, and after a restore of its works. It has the cluster's name, in the cluster's namespace.
 // +kubebuilder:object:root=true
 // +kubebuilder:printcolumn:name="Geo tag",type=string,JSONPath=`.spec.geoTag`
 // +kubebuilder:printcolumn:name="Drained",type=boolean,JSONPath=`.spec.drained`
@@ -41,6 +41,8 @@ type SiteReportSpec struct {
 	Drained bool `json:"drained"`
 	// Hosts has, for each host of the site, what every site offers and what this one answers.
 	Hosts []k8gbv1.Answer `json:"hosts,omitempty"`
+	// Comparison is there while the cluster is held after a restore of the hub.
+	Comparison *Comparison `json:"comparison,omitempty"`
 }
 
 // SiteReportList is a list of SiteReports.

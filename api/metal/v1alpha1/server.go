@@ -199,8 +199,19 @@ type ServerStatus struct {
 	// The network ports.
 	NetworkInterfaces []NetworkInterface `json:"networkInterfaces,omitempty"`
 	Erase             *EraseStatus       `json:"erase,omitempty"`
+	Restored          *RestoredStatus    `json:"restored,omitempty"`
 	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied, and any that other programs add.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// RestoredStatus is there while the server is held, after the hub was restored from a snapshot.
+type RestoredStatus struct {
+	// When the snapshot was taken.
+	SavedAt metav1.MicroTime `json:"savedAt"`
+	// The power state in the snapshot. It is empty for a server that the snapshot does not have.
+	PowerState string `json:"powerState,omitempty"`
+	// When the host last started, if its BMC tells.
+	LastResetTime *metav1.MicroTime `json:"lastResetTime,omitempty"`
 }

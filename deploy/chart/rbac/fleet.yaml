@@ -32,6 +32,14 @@ rules:
 - apiGroups:
   - berth.dev
   resources:
+  - hubrestores
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - berth.dev
+  resources:
   - sitereports
   verbs:
   - create

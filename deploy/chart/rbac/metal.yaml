@@ -5,6 +5,14 @@ metadata:
   name: metal
 rules:
 - apiGroups:
+  - berth.dev
+  resources:
+  - hubrestores
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - metal.ironcore.dev
   resources:
   - bmcs

@@ -79,6 +79,14 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - berth.dev
+  resources:
+  - hubrestores
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - discovery.k8s.io
   resources:
   - endpointslices

@@ -61,13 +61,21 @@ type session struct {
 	leaseDue, reportDue, siteDue chan struct{}
 	leasePeriod                  atomic.Int64
 	isAway                       atomic.Bool
+	hold
 }
 
 func (a *agent) connect(credentials Credentials) (*session, error) {
 	dialer := connrotation.NewDialer((&net.Dialer{Timeout: requestTimeout}).DialContext)
 	s := &session{agent: a, credentials: credentials, hangUp: dialer.CloseAll, leaseDue: make(chan struct{}, 1), reportDue: make(chan struct{}, 1), siteDue: make(chan struct{}, 1)}
+	s.outdated = make(chan struct{}, 1)
 	config := credentials.Config()
-	config.Dial = dialer.DialContext
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		connection, err := dialer.DialContext(ctx, network, address)
+		if err == nil {
+			s.connections.Add(1)
+		}
+		return connection, err
+	}
 	connection, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -96,12 +104,19 @@ func (s *session) run(ctx context.Context) error {
 	if err := s.renewLease(ctx, requestTimeout); err != nil {
 		return err
 	}
+	if err := s.readHold(ctx); err != nil {
+		return err
+	}
 	// Until the cluster has been read, too often is better than too seldom.
 	s.leasePeriod.Store(int64(time.Second))
 	s.dropToken(ctx)
-	s.say("Connected to %s as %s.", s.credentials.Server, s.credentials.Cluster)
+	if s.heldBy == "" {
+		s.say("Connected to %s as %s.", s.credentials.Server, s.credentials.Cluster)
+	} else {
+		s.say("Connected to %s as %s. That hub was restored from a snapshot, so what differs here stays until berth snapshot confirm.", s.credentials.Server, s.credentials.Cluster)
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, part := range []func(context.Context) error{s.cached.Start, s.keepLease, s.keepReporting, s.keepSite, s.renew, s.followCredentials, s.deliver} {
+	for _, part := range []func(context.Context) error{s.cached.Start, s.keepLease, s.keepReporting, s.keepSite, s.renew, s.followCredentials, s.followHold, s.deliver} {
 		group.Go(func() error { return part(ctx) })
 	}
 	return group.Wait()
@@ -115,6 +130,10 @@ func (s *session) deliver(ctx context.Context) error {
 		Cluster: s.credentials.Cluster, Agent: s.credentials.Agent, HubHash: s.credentials.HubHash,
 		Hub: s.hub, Works: s.cached, Member: s.member, MemberConfig: s.config,
 		EvictAfter: s.EvictAfter, DataLeft: func() { wake(s.reportDue) },
+		HeldBy: s.heldBy, CheckHold: s.checkHold, Compared: func(comparison *berthv1.Comparison) {
+			s.comparison.Store(comparison)
+			wake(s.siteDue)
+		},
 	})
 }
 

@@ -22,6 +22,7 @@ import (
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	legacyv1 "berth.dev/berth/api/k8gblegacy/v1beta1"
 	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
+	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/kube"
 )
 
@@ -117,11 +118,17 @@ func (t *site) sync(ctx context.Context) error {
 	if err := cmp.Or(err, t.watchKinds(ctx)); err != nil || cluster == nil {
 		return err
 	}
-	now := berthv1.SiteReportSpec{Drained: meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) != nil}
+	now := berthv1.SiteReportSpec{Drained: meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) != nil, Comparison: t.comparison.Load()}
+	wanted := now.Drained
 	err = t.each(ctx, func(object runtime.Object) error {
 		switch object := object.(type) {
 		case *k8gbv1.ZoneDelegation:
-			return t.markZone(ctx, object.DeepCopy(), now.Drained)
+			if !protocol.IsHeld(cluster) {
+				return t.markZone(ctx, object.DeepCopy(), wanted)
+			} else if (object.Annotations[api.DrainAnnotation] == api.DrainByHub) != wanted {
+				// A drain may have begun or ended since the snapshot.
+				now.Drained = !wanted
+			}
 		case *k8gbv1.Gslb:
 			addHosts(&now, object.Status.Serving, object.Status.ServiceHealth)
 		case *legacyv1.Gslb:

@@ -55,6 +55,7 @@ func (s *session) keepReporting(ctx context.Context) error {
 	}
 	changed := func(cluster any) {
 		period := int64(protocol.LeasePeriod(cluster.(*clusterv1.ManagedCluster)))
+		s.noticeHold(cluster.(*clusterv1.ManagedCluster))
 		wake(s.siteDue)
 		// A revoked agent learns of that from its next renewal.
 		if wake(s.reportDue); s.leasePeriod.Swap(period) != period || !cluster.(*clusterv1.ManagedCluster).Spec.HubAcceptsClient {

@@ -36,13 +36,12 @@ type application struct {
 
 // apply returns the object as it then is. With an error, it returns what there was, if anything.
 func (d *delivery) apply(ctx context.Context, objects dynamic.ResourceInterface, work *workv1.ManifestWork, it *item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	content, err := it.object.MarshalJSON()
+	own, err := d.markerFor(work, it)
 	if err != nil {
 		return live, err
 	}
-	a := &application{item: it, objects: objects, key: d.markerKey(work.Name), live: live}
+	a := &application{item: it, objects: objects, key: d.markerKey(work.Name), marker: own, live: live}
 	a.previous, a.rivals = markersOn(live, a.key)
-	a.marker = marker{work.Name, workv1.DefaultFieldManager + "-" + digestOf([]byte(a.key)), digestOf(content), isOrphaned(work, it.ResourceIdentifier), executorOf(work)}
 	var applied *unstructured.Unstructured
 	switch it.strategy() {
 	case workv1.UpdateStrategyTypeReadOnly:

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/kube"
 )
 
@@ -38,6 +39,11 @@ type Options struct {
 	EvictAfter time.Duration
 	// DataLeft is called when there may be something new for LeftBehind to list.
 	DataLeft func()
+	// HeldBy is the UID of the hub's restore while that holds the cluster. Compared then gets how the cluster differs.
+	HeldBy   string
+	Compared func(*berthv1.Comparison)
+	// CheckHold fails unless HeldBy still holds for the hub that the works came from.
+	CheckHold func(context.Context) error
 }
 
 type delivery struct {
@@ -52,11 +58,13 @@ type delivery struct {
 	memories sync.Map
 	// inherited has, by work, the []string of records that Open Cluster Management's agent has left.
 	inherited sync.Map
+	// comparisonDue wakes keepComparing.
+	comparisonDue chan struct{}
 }
 
 // Run returns when the context ends.
 func Run(ctx context.Context, options Options) (err error) {
-	d := &delivery{Options: options, mapper: options.Member.RESTMapper(), queue: newQueue(), reports: newQueue()}
+	d := &delivery{Options: options, mapper: options.Member.RESTMapper(), queue: newQueue(), reports: newQueue(), comparisonDue: make(chan struct{}, 1)}
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer d.queue.ShutDown()
@@ -75,6 +83,10 @@ func Run(ctx context.Context, options Options) (err error) {
 		if name, err := toolscache.DeletionHandlingObjectToName(work); err == nil {
 			d.queue.Add(name.Name)
 		}
+		select {
+		case d.comparisonDue <- struct{}{}:
+		default:
+		}
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: enqueue, DeleteFunc: enqueue, UpdateFunc: func(_, work any) { enqueue(work) }})
 	var records workv1.AppliedManifestWorkList
@@ -90,6 +102,9 @@ func Run(ctx context.Context, options Options) (err error) {
 	for range workers {
 		running.Go(func() { serve(ctx, d.queue, d.sync) })
 		running.Go(func() { serve(ctx, d.reports, d.publish) })
+	}
+	if d.HeldBy != "" {
+		d.keepComparing(ctx)
 	}
 	<-ctx.Done()
 	return nil
@@ -119,6 +134,9 @@ func (d *delivery) sync(ctx context.Context, name string) (again time.Duration, 
 	work, err := kube.Find[workv1.ManifestWork](ctx, d.Works, d.Cluster, name)
 	if err != nil {
 		return 0, err
+	}
+	if held, err := d.holdBack(ctx, name, work); held || err != nil {
+		return comparisonPeriod, err
 	}
 	if err := d.inherit(ctx, name, work != nil); err != nil {
 		return 0, err

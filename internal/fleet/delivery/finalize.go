@@ -50,6 +50,10 @@ func (d *delivery) evict(ctx context.Context, name string) (again time.Duration,
 	if work, err := kube.Find[workv1.ManifestWork](ctx, d.Hub, d.Cluster, name); work != nil || err != nil {
 		return 0, err
 	}
+	// The answer may have come from a hub that was restored since this pass began.
+	if err := d.CheckHold(ctx); err != nil {
+		return 0, err
+	}
 	if record.Status.EvictionStartTime == nil {
 		slog.Info("A work is gone from the hub; its objects will be removed", "work", name, "after", d.EvictAfter)
 		record.Status.EvictionStartTime = new(metav1.Now())

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
@@ -30,6 +31,12 @@ func digestOf(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(
 
 func (d *delivery) markerKey(work string) string {
 	return api.WorkAnnotationPrefix + digestOf([]byte(d.recordName(work)))
+}
+
+func (d *delivery) markerFor(work *workv1.ManifestWork, it *item) (marker, error) {
+	content, err := it.object.MarshalJSON()
+	manager := workv1.DefaultFieldManager + "-" + digestOf([]byte(d.markerKey(work.Name)))
+	return marker{work.Name, manager, digestOf(content), isOrphaned(work, it.ResourceIdentifier), executorOf(work)}, err
 }
 
 func (m marker) String() string {

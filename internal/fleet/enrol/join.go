@@ -36,6 +36,9 @@ type Joining struct {
 	Labels                        map[string]string
 	// Lease is zero to leave the period as it is.
 	Lease, TokenLife time.Duration
+
+	// heldBy is the UID of a restore that has lost the cluster.
+	heldBy string
 }
 
 // Prepare returns the member's credentials, with no token yet, and changes nothing. It fails if the member or the name is another's.
@@ -125,6 +128,9 @@ func (j Joining) record(ctx context.Context, hub client.Client, agent string) (c
 			}
 			kube.MergeLabels(cluster, j.Labels)
 			metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AgentAnnotation, agent)
+			if j.heldBy != "" {
+				cluster.Annotations[api.RestoredAnnotation] = j.heldBy
+			}
 			cluster.Spec.LeaseDurationSeconds = cmp.Or(int32(j.Lease.Seconds()), cluster.Spec.LeaseDurationSeconds)
 			return nil
 		})

@@ -49,6 +49,11 @@ func HasOwnAgent(cluster metav1.Object) bool {
 	return strings.HasPrefix(cluster.GetAnnotations()[api.AgentAnnotation], ownAgentPrefix)
 }
 
+// IsHeld reports whether the cluster must keep what it has, because the hub came from a snapshot.
+func IsHeld(cluster metav1.Object) bool {
+	return cluster.GetAnnotations()[api.RestoredAnnotation] != ""
+}
+
 // IsAvailable reports whether the cluster's agent is heard from, and finds its API server healthy.
 func IsAvailable(cluster *clusterv1.ManagedCluster) bool {
 	return meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)

@@ -61,11 +61,15 @@ func AccessOf(cluster *clusterv1.ManagedCluster) Access {
 		subjects = []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: Identity{name, agent}.User()}}
 	}
 	inNamespace := []rbacv1.PolicyRule{
-		rule(workv1.GroupName, "manifestworks", "", "get", "list", "watch", "update", "patch"),
-		rule(workv1.GroupName, "manifestworks/status", "", "update", "patch"),
 		rule("coordination.k8s.io", "leases", LeaseName, "get", "update", "patch"),
 		rule("berth.dev", "sitereports", name, "create", "patch"),
 		rule("", "serviceaccounts", JoinAccount, "delete"),
+	}
+	// Open Cluster Management's agent knows no hold, but leaves everything as it is while it may not read its works.
+	if HasOwnAgent(cluster) || !IsHeld(cluster) {
+		inNamespace = append(inNamespace,
+			rule(workv1.GroupName, "manifestworks", "", "get", "list", "watch", "update", "patch"),
+			rule(workv1.GroupName, "manifestworks/status", "", "update", "patch"))
 	}
 	everywhere := append(RequestRules(name),
 		rule(clusterv1.GroupName, "managedclusters", name, "get", "list", "watch"),

@@ -26,13 +26,14 @@ const (
 	Cordoned   Obstacle = "cordoned"
 	Tainted    Obstacle = "tainted"
 	Kept       Obstacle = "kept for other namespaces"
+	Restored   Obstacle = "held after a restore"
 	Parked     Obstacle = "parked"
 	Ignored    Obstacle = "ignored"
 	Running    Obstacle = "powered on"
 	NotReady   Obstacle = "not ready"
 )
 
-var obstacles = []Obstacle{Reserved, Released, Unerased, Tainted, Cordoned, Kept, Parked, Ignored, Running, NotReady, Deleting}
+var obstacles = []Obstacle{Reserved, Released, Unerased, Tainted, Cordoned, Kept, Restored, Parked, Ignored, Running, NotReady, Deleting}
 
 // obstacle looks at everything but the server's labels.
 func obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
@@ -55,6 +56,8 @@ func obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
 		return Cordoned
 	case untolerated(claim, server) != nil:
 		return Tainted
+	case server.Status.Restored != nil:
+		return Restored
 	case isAvailable(server):
 		return NoObstacle
 	case server.Status.PowerState == string(metalv1.PowerOn):

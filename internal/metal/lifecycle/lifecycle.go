@@ -85,6 +85,8 @@ func Next(f Facts) Step {
 	server := f.Server
 	state, ref := server.Status.State, server.Spec.ServerClaimRef
 	switch {
+	case server.Status.Restored != nil:
+		return f.held()
 	case server.IsParked() && state == metalv1.ServerParked:
 		return parked()
 	case IsErasing(server) && f.Unreachable != nil:

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/stmcginnis/gofish"
@@ -21,6 +22,7 @@ type System struct {
 	UUID                       string
 	Manufacturer, SerialNumber string
 	PowerState                 string
+	LastResetTime              string
 	IndicatorLED               string
 	LocationIndicatorActive    *bool
 	Boot                       Boot
@@ -30,6 +32,12 @@ type System struct {
 		Reset action `json:"#ComputerSystem.Reset"`
 	}
 	ETag string `json:"@odata.etag"`
+}
+
+// LastReset is when the host last started. A BMC that does not know leaves that out, or gives zeros or 1970.
+func (s *System) LastReset() (at time.Time, known bool) {
+	at, err := time.Parse(time.RFC3339, s.LastResetTime)
+	return at, err == nil && at.Year() > 2000
 }
 
 // Boot is a system's boot settings, or a change to them.

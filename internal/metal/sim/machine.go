@@ -43,7 +43,7 @@ func (b *BMC) boot(m *Machine) {
 	if m.bootEnabled != "Disabled" && m.BootOverride != "None" {
 		source = m.BootOverride
 	}
-	m.History = append(m.History, "boot "+source+" "+m.bootMode)
+	m.History, m.booted = append(m.History, "boot "+source+" "+m.bootMode), time.Now()
 	if m.bootEnabled == "Once" {
 		m.bootEnabled, m.BootOverride = "Disabled", "None"
 	}

@@ -83,6 +83,8 @@ type Machine struct {
 
 	bootMode, bootEnabled string
 	version               int
+	// booted is zero until its first boot.
+	booted time.Time
 	// next is the power state that it reaches at the given time.
 	next string
 	at   time.Time

@@ -1,12 +1,14 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const (
@@ -21,6 +23,9 @@ const (
 type object map[string]any
 
 var enabled = object{"State": "Enabled", "Health": "OK"}
+
+// manufactured is the last boot of a machine that has had none here.
+var manufactured = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func link(uri string) object { return object{"@odata.id": uri} }
 
@@ -161,7 +166,8 @@ func (b *BMC) systemTree(uri string, m *Machine) []object {
 		"Links":      object{"ManagedBy": []object{link(managerURI)}},
 		"SystemType": "Physical", "Manufacturer": b.options.Vendor, "Model": "Simulated server", "SKU": "SIM-1", "BiosVersion": "1.0",
 		"PowerState": m.Power, "IndicatorLED": m.LED, "Status": enabled, "Boot": boot, "MemorySummary": object{"TotalSystemMemoryGiB": 64},
-		"Processors": link(uri + "/Processors"), "Storage": link(uri + "/Storage"), "EthernetInterfaces": link(uri + "/EthernetInterfaces"),
+		"LastResetTime": cmp.Or(m.booted, manufactured).UTC().Format(time.RFC3339Nano),
+		"Processors":    link(uri + "/Processors"), "Storage": link(uri + "/Storage"), "EthernetInterfaces": link(uri + "/EthernetInterfaces"),
 		"Actions": object{"#ComputerSystem.Reset": object{"target": uri + "/Actions/ComputerSystem.Reset", "ResetType@Redfish.AllowableValues": resetTypes}},
 	}
 	if !b.has(NoUUID) {

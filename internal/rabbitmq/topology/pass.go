@@ -13,6 +13,7 @@ import (
 
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/rabbitmq/management"
+	"berth.dev/berth/internal/restore"
 )
 
 // pass is one reconcile of one broker.
@@ -84,6 +85,13 @@ func (p *pass) run(ctx context.Context) (again time.Duration, _ error) {
 		return 0, err
 	}
 	p.turnAwayStrangers(ctx)
+	if record, err := p.restore.Cached(ctx); err != nil {
+		return 0, err
+	} else if record.HoldsAll() && p.target.obstacle.Reason == "" {
+		// The broker may have newer passwords, and queues that were made again after a deletion.
+		p.target.obstacle, p.failures = restore.Held, 0
+		p.soon.Store(true)
+	}
 	if p.target.obstacle.Reason == "" && len(p.items) > 0 {
 		p.connect(ctx)
 	}

@@ -22,6 +22,7 @@ import (
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/rabbitmq/management"
+	"berth.dev/berth/internal/restore"
 )
 
 const (
@@ -41,6 +42,7 @@ type reconciler struct {
 	live    client.Reader
 	secrets *kube.Secrets
 	events  *kube.Events
+	restore restore.Follower
 	reads   kube.Reads[reference, client.ObjectKey]
 	// brokers has a *broker for each reference that has objects.
 	brokers sync.Map
@@ -59,8 +61,12 @@ type broker struct {
 
 // Setup adds the controllers to the manager.
 func Setup(ctx context.Context, mgr manager.Manager) error {
+	restored, err := restore.Follow(mgr)
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(),
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), restore: restored,
 		secrets: kube.NewSecrets(mgr.GetCache(), mgr.GetAPIReader()), events: kube.NewEvents(mgr.GetClient(), "topology"),
 	}
 	controller := builder.TypedControllerManagedBy[reference](mgr).Named("topology").WithOptions(kube.Workers[reference](workers)).

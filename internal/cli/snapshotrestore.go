@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/restore"
+	"berth.dev/berth/internal/snapshot"
+)
+
+func restoreCommand(controlPlane ControlPlane, fill FillStore) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a data directory from a snapshot",
+		Long: `Check a snapshot, and make a data directory of it for berth up. - reads standard input.
+
+A snapshot is older than the world. So the hub binds no server, changes no power and has nothing
+overwritten or removed on a member until you have seen berth snapshot diff, and confirmed it.`,
+		Args: oneFile,
+	}
+	dataDir := cmd.Flags().String("data-dir", "", "restore to `DIR` (default $XDG_DATA_HOME/berth, or ~/.local/share/berth)")
+	replace := cmd.Flags().Bool("replace", false, "move a hub that is in the directory to a folder in it")
+	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir, err := dataDirOf(*dataDir)
+		if err != nil {
+			return err
+		}
+		from, err := readSnapshot(args[0], cmd.InOrStdin())
+		if err != nil {
+			return fmt.Errorf("nothing was restored from %s: %w", args[0], err)
+		}
+		kept, err := dir.Restore(from.Files, *replace, func(draft datadir.Dir) error {
+			log, err := logToFiles(cmd, draft, false)
+			if err == nil {
+				err = fill(cmd.Context(), draft, from, log)
+			}
+			if err == nil {
+				err = inPrivate(cmd.Context(), controlPlane, draft, log, func(ctx context.Context, config *rest.Config) error { return proveAndHold(ctx, config, from) })
+			}
+			if logTo(io.Discard, false); err != nil {
+				return fmt.Errorf("nothing was restored from %s: %w", args[0], err)
+			}
+			return nil
+		})
+		if kept != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "The hub that was there is now in %s.\n", kept)
+		}
+		if err != nil {
+			return err
+		}
+		return printRestored(cmd.OutOrStdout(), from, dir, (&connection{dataDir: *dataDir}).asFlags())
+	}
+	return cmd
+}
+
+func readSnapshot(path string, from io.Reader) (*snapshot.Snapshot, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, withoutPath(err)
+		}
+		defer file.Close()
+		from = file
+	}
+	read, err := snapshot.Read(from)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	return read, datadir.CheckLasting(read.Files)
+}
+
+// proveAndHold first reads all that is encrypted, which fails unless the snapshot's key fits.
+func proveAndHold(ctx context.Context, config *rest.Config, from *snapshot.Snapshot) error {
+	hub, err := kube.NewClient(config)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(hub.List(ctx, &corev1.SecretList{}), hub.List(ctx, &metalv1.BMCSecretList{})); err != nil {
+		return fmt.Errorf("its Secrets cannot be read: %w", err)
+	}
+	return areas.Hold(ctx, hub, from.SavedAt)
+}
+
+func printRestored(w io.Writer, from *snapshot.Snapshot, dir datadir.Dir, flags string) error {
+	address, err := dir.Address()
+	fmt.Fprintf(w, "Restored %s, as they were at %s, to %s.\n", report.Count(from.Objects, "object"), from.SavedAt.UTC().Format(restore.TimeLayout), dir)
+	if address.Listen != "" {
+		fmt.Fprintf(w, "It will listen at %s, as before. Members that cannot reach it by the address that they know must run berth join again.\n", address.Listen)
+	}
+	fmt.Fprintf(w, "See that the old hub is stopped for good. This one holds its servers and members until you confirm:\n  berth up%[1]s\n  berth snapshot diff%[1]s\n", flags)
+	return err
+}

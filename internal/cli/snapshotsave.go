@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/snapshot"
+)
+
+func saveCommand(controlPlane ControlPlane) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "save FILE",
+		Short: "Write all of the hub to a file, whether it runs or not",
+		Long: `Write every object of the hub, as it is at one moment, with the keys that its Secrets and
+its members need. Whoever has the file is the hub's administrator, so keep it as you would a password.
+An earlier snapshot at FILE is replaced once the new one is whole. - writes to standard output.`,
+		Args: oneFile,
+	}
+	connection := addClusterFlags(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		path := args[0]
+		if err := checkTarget(path); err != nil {
+			return err
+		}
+		saved, err := fetchSnapshot(cmd, connection, controlPlane)
+		if err != nil {
+			return err
+		} else if path == "-" {
+			_, err := cmd.OutOrStdout().Write(saved.Bytes())
+			return err
+		}
+		if err := renameio.WriteFile(path, saved.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600)); err != nil {
+			return fmt.Errorf("cannot write %s, which is as it was: %w", path, withoutPath(err))
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). It has the hub's keys: keep it secret, and on another machine.\n", report.Count(saved.Objects, "object"), path, len(saved.Bytes())>>10)
+		return nil
+	}
+	return cmd
+}
+
+func withoutPath(err error) error {
+	if pathErr, is := errors.AsType[*fs.PathError](err); is {
+		return pathErr.Err
+	}
+	return err
+}
+
+// checkTarget keeps a slip from replacing another file.
+func checkTarget(path string) error {
+	if path == "-" {
+		if term.IsTerminal(int(os.Stdout.Fd())) {
+			return errors.New("a snapshot is not for a terminal: give a FILE, or a pipe")
+		}
+		return nil
+	}
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("cannot write %s: %w; make its folder first", path, withoutPath(err))
+		}
+		return nil
+	case err != nil:
+		return fmt.Errorf("cannot write %s: %w", path, withoutPath(err))
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is no plain file: give the name of one, or - for a pipe", path)
+	case info.Size() == 0:
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("cannot replace %s: %w", path, withoutPath(err))
+	}
+	defer file.Close()
+	if _, err := snapshot.FormatOf(bufio.NewReader(file)); err != nil {
+		return fmt.Errorf("%s exists, and is no snapshot: remove it, or choose another name", path)
+	}
+	return nil
+}
+
+// fetchSnapshot starts a hub that is stopped for as long as it takes.
+func fetchSnapshot(cmd *cobra.Command, c *connection, controlPlane ControlPlane) (saved *snapshot.Snapshot, err error) {
+	server, err := c.connect()
+	if err == nil {
+		return download(cmd.Context(), server.config)
+	}
+	dir, noDir := dataDirOf(c.dataDir)
+	if named := c.kubeconfig != "" || c.dataDir == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != ""; named || noDir != nil {
+		return nil, err
+	} else if !dir.HasState() {
+		return nil, fmt.Errorf("%s has no hub: name its directory with --data-dir, or a running one with --kubeconfig", dir)
+	}
+	release, err := dir.Acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	log, err := logToFiles(cmd, dir, false)
+	if err != nil {
+		return nil, err
+	}
+	err = inPrivate(cmd.Context(), controlPlane, dir, log, func(ctx context.Context, config *rest.Config) (err error) {
+		saved, err = download(ctx, config)
+		return err
+	})
+	return saved, err
+}
+
+func download(ctx context.Context, config *rest.Config) (*snapshot.Snapshot, error) {
+	connection, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(config.Host, "/")+snapshot.Route, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := connection.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusOK:
+	case http.StatusNotFound:
+		return nil, fmt.Errorf("the API server at %s is not that of berth up: back up a Kubernetes cluster by its own means", config.Host)
+	case http.StatusForbidden:
+		return nil, errors.New("a snapshot has the hub's keys, so only the kubeconfig in the data directory of berth up may save one")
+	default:
+		cause, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))
+		return nil, fmt.Errorf("the hub cannot make a snapshot: %s", cause)
+	}
+	saved, err := snapshot.Read(response.Body)
+	if err != nil {
+		return nil, fmt.Errorf("what the hub sent was not saved: %w", err)
+	}
+	return saved, nil
+}

@@ -1,0 +1,158 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"berth.dev/berth/internal/version"
+)
+
+// looseFiles are the state that is in no folder.
+var looseFiles = []string{addressFile, releaseFile, formatFile}
+
+// state is all that a hub consists of. The format comes last, since it makes the folder a data directory.
+func (d Dir) state() []string {
+	return []string{d.Store(), d.Keys(), d.join(addressFile), d.join(releaseFile), d.join(formatFile)}
+}
+
+// HasState reports whether a hub has ever been started in the directory.
+func (d Dir) HasState() bool {
+	return slices.ContainsFunc([]string{d.Store(), d.Keys()}, func(path string) bool {
+		_, err := os.Lstat(path)
+		return !errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+// Lasting returns the state but for the store, by its paths in the directory.
+func (d Dir) Lasting() (map[string][]byte, error) {
+	keys, err := os.ReadDir(d.Keys())
+	if err != nil {
+		return nil, err
+	}
+	names, files := slices.Clone(looseFiles), map[string][]byte{}
+	for _, key := range keys {
+		// The others are halfway through being written.
+		if !strings.HasPrefix(key.Name(), ".") && !key.IsDir() {
+			names = append(names, path.Join(filepath.Base(d.Keys()), key.Name()))
+		}
+	}
+	for _, name := range names {
+		if content, err := os.ReadFile(d.join(name)); err == nil {
+			files[name] = content
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// CheckLasting refuses files that this berth's Lasting cannot have returned.
+func CheckLasting(files map[string][]byte) error { return checkLasting(files, version.Get().Berth) }
+
+func checkLasting(files map[string][]byte, ours string) error {
+	switch found, err := strconv.Atoi(strings.TrimSpace(string(files[formatFile]))); {
+	case err != nil:
+		return errors.New("it lacks the format of its data directory: use another copy")
+	case found > format:
+		return fmt.Errorf("its data directory has format %d, and this berth reads format %d: use a newer berth", found, format)
+	}
+	if last := strings.TrimSpace(string(files[releaseFile])); isLaterSeries(last, ours) {
+		return fmt.Errorf("it was saved by berth %s, and this is %s: use a newer berth", last, ours)
+	}
+	for name := range files {
+		if !slices.Contains(looseFiles, name) && (path.Dir(name) != Dir("").Keys() || !fs.ValidPath(name)) {
+			return fmt.Errorf("it has a file %q, which no data directory has: use another copy", name)
+		}
+	}
+	return nil
+}
+
+// Restore writes the files to a draft, lets fill complete that, and only then moves it into place.
+// With replace, a hub that is there already is moved to the folder that is returned.
+func (d Dir) Restore(files map[string][]byte, replace bool, fill func(draft Dir) error) (kept string, _ error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return "", d.unwritable(err)
+	}
+	lock := flock.New(d.join("lock"), flock.SetPermissions(0o600))
+	if locked, err := lock.TryLock(); err != nil {
+		return "", d.unwritable(err)
+	} else if !locked {
+		return "", fmt.Errorf("data directory %s is in use: stop the berth that runs there, or choose another --data-dir", d)
+	}
+	defer lock.Close()
+	if d.HasState() && !replace {
+		return "", fmt.Errorf("%s has a hub already: choose another --data-dir, or give --replace, which keeps that hub in a folder beside the new one", d)
+	}
+	// The draft is inside, since the directory may be a file system of its own.
+	draft := Dir(d.join("restoring"))
+	defer os.RemoveAll(string(draft))
+	if err := draft.begin(files); err != nil {
+		return "", d.unwritable(err)
+	}
+	if err := fill(draft); err != nil {
+		return "", err
+	}
+	if d.HasState() {
+		kept = d.join("replaced-" + time.Now().UTC().Format("20060102-150405"))
+		if err := os.Mkdir(kept, 0o700); err != nil {
+			return "", d.unwritable(err)
+		}
+	}
+	return kept, d.exchange(draft, Dir(kept))
+}
+
+func (d Dir) begin(files map[string][]byte) error {
+	if err := errors.Join(os.RemoveAll(string(d)), os.MkdirAll(d.Keys(), 0o700), os.MkdirAll(d.Logs(), 0o700)); err != nil {
+		return err
+	}
+	for name, content := range files {
+		if err := renameio.WriteFile(d.join(name), content, 0o600, renameio.WithTempDir(string(d))); err != nil {
+			return err
+		}
+	}
+	return flush(d.Keys())
+}
+
+// exchange takes the format away first and brings it back last, so that after a kill berth up refuses a mixture of two hubs.
+func (d Dir) exchange(draft, kept Dir) error {
+	move := func(from, to string) error {
+		if err := os.Rename(from, to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return d.unwritable(err)
+		}
+		return errors.Join(flush(filepath.Dir(to)), flush(filepath.Dir(from)))
+	}
+	if kept == "" {
+		// What is there is no hub, and goes with the draft.
+		kept = Dir(draft.Logs())
+	}
+	for i, path := range slices.Backward(d.state()) {
+		if err := move(path, kept.state()[i]); err != nil {
+			return err
+		}
+	}
+	for i, path := range draft.state() {
+		if err := move(path, d.state()[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func flush(folder string) error {
+	opened, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	return errors.Join(opened.Sync(), opened.Close())
+}

@@ -1,0 +1,243 @@
+package integration
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"berth.dev/berth/api"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/restore"
+	"berth.dev/berth/test/harness"
+)
+
+const held = "Ready=False/Restored"
+
+// awaitDiff returns the code of a diff with just these entries, each of which is the start of "NAME: THEN" or "NAME unseen".
+func (f *fixture) awaitDiff(want ...string) (code string) {
+	f.Helper()
+	f.eventually(func() error {
+		var diff restore.Diff
+		f.must(json.Unmarshal([]byte(f.berth("snapshot", "diff", "-o=json", "--timeout=0").succeeded(f)), &diff))
+		var got []string
+		for _, difference := range diff.Differences {
+			got = append(got, difference.Name+": "+difference.Then)
+		}
+		for _, unseen := range diff.Unseen {
+			got = append(got, unseen.Name+" unseen")
+		}
+		for i := range got {
+			if got[i] = strings.TrimPrefix(got[i], f.id+"-"); i < len(want) && strings.HasPrefix(got[i], f.expand(want[i])) {
+				got[i] = want[i]
+			}
+		}
+		code = diff.Code
+		return equal("the diff", got, want)
+	})
+	return code
+}
+
+// run gives a claim that server, and plays the boot provider.
+func (f *fixture) run(claim, server string) {
+	f.Helper()
+	f.claim(claim, "serverRef: {name: $ID-"+server+"}")
+	f.awaitClaimReason(claim, "Ready=False/WaitingForBootConfiguration")
+	boot := find[metalv1.ServerBootConfiguration](f, claim)
+	f.must(kube.UpdateStatus(f.Context(), f.hub.Client, boot, func() { boot.Status.State = metalv1.BootReady }))
+	f.awaitClaimReason(claim, "Ready=True/Bound")
+}
+
+func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
+	t.Parallel()
+	const switchedOn, released, handedOut, away, free = "0-system-0", "1-system-0", "2-system-0", "3-system-0", "4-system-0"
+	f := setUp(t, ownHub(t, "--controllers=metal"))
+	bmcs := f.simulate(5, sim.Options{})
+	histories := func() (all []string) {
+		for _, bmc := range bmcs {
+			all = append(all, history(bmc))
+		}
+		return all
+	}
+	setPower := func(claim string, power metalv1.Power) {
+		edit(f, claim, func(c *metalv1.ServerClaim) { c.Spec.Power = power })
+	}
+	f.run("night", switchedOn)
+	f.run("old", released)
+	f.run("far", away)
+	setPower("night", metalv1.PowerOff)
+	f.awaitClaimReason("night", "Ready=True/Bound")
+	f.awaitServerReason(handedOut, "Ready=True/Available")
+	f.awaitServerReason(free, "Ready=True/Available")
+	path := f.save()
+
+	setPower("night", metalv1.PowerOn)
+	setPower("far", metalv1.PowerOff)
+	f.run("lost", handedOut)
+	remove[metalv1.ServerClaim](f, "old")
+	f.awaitServer(released, metalv1.ServerAvailable)
+	f.awaitClaimReason("night", "Ready=True/Bound")
+	f.awaitClaimReason("far", "Ready=True/Bound")
+	before := histories()
+	f.hub.Stop(syscall.SIGKILL)
+	bmcs[3].SetFault(sim.ServerError)
+	f.restoreFrom(path, "--controllers=metal")
+
+	f.server("record", "")
+	f.claim("new", "serverRef: {name: $ID-"+free+"}")
+	f.claim("plain", "serverRef: {name: $ID-record}")
+	f.awaitWaiting("new", "ServerNotFree", "held after a restore")
+	f.awaitWaiting("plain", "ServerNotFree", "held after a restore")
+	const stillRuns, gets, getsRecord, unseen = handedOut + ": it is left as it is: it was found running", "new: it gets $ID-" + free, "plain: it gets $ID-record", away + " unseen"
+	outdated := f.awaitDiff(switchedOn+": it is shut down", released+": it is powered on", stillRuns, gets, getsRecord, unseen)
+	f.awaitClaimReason("night", held)
+	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "it is On, and was Off in the snapshot; the claim "+f.id+"/night wants it Off", "DESTRUCTIVE: it is shut down", "berth snapshot confirm "+outdated),
+		contains(f.berth("status").succeeded(t), "held until you have seen berth snapshot diff"))
+
+	// The hold outlasts a kill, and a person brings the hub up to date.
+	f.hub.Stop(syscall.SIGKILL)
+	*f.hub = *harness.MustUp(t, f.hub.Dir, "--controllers=metal")
+	setPower("night", metalv1.PowerOn)
+	code := f.awaitDiff(switchedOn+": it is left as it is", released+": it is powered on", stillRuns, gets, getsRecord, unseen)
+	f.berth("snapshot", "confirm", outdated).refused(t, "nothing is confirmed")
+	f.berth("snapshot", "confirm").refused(t, "give the CODE")
+	f.must(equal("what the BMCs were asked", histories(), before))
+
+	f.must(contains(f.berth("snapshot", "confirm", code).succeeded(t), "Still held: "+f.id+"-"+away))
+	f.awaitBound("new", free)
+	f.awaitBound("plain", "record")
+	f.awaitClaimReason("old", "Ready=True/Bound")
+	f.awaitClaimReason("night", "Ready=True/Bound")
+	f.awaitServerReason(handedOut, "Ready=False/FoundRunning")
+	bmcs[3].SetFault(sim.NoFault)
+	f.awaitServerReason(away, held)
+	code = f.awaitDiff(away + ": it is powered on")
+	before[1] += ", " + booted
+	f.must(equal("what the BMCs were asked", histories(), before))
+
+	f.berth("snapshot", "confirm", code).succeeded(t)
+	f.awaitClaimReason("far", "Ready=True/Bound")
+	f.must(equal("the last BMC", history(bmcs[3]), before[3]+", "+booted), contains(f.berth("snapshot", "diff").succeeded(t), "nothing is held"))
+}
+
+func (f *fixture) acceptedMember(name string) (*member, courier) {
+	f.Helper()
+	m := f.member(name, "--lease=1s")
+	m.create(&corev1.Namespace{ObjectMeta: protocol.Metadata(m.name, "", f.id)})
+	m.startAgent("--evict-after=0s")
+	f.berth("accept", m.name, "--timeout=1m").succeeded(f)
+	return m, courier{f.in(m.name), m.fixture}
+}
+
+func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, ownHub(t, "--controllers=fleet"))
+	m, c := f.acceptedMember("a")
+	m.apply(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID}, spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}}`)
+	deliver := func(work string, manifests ...string) {
+		c.send(work, "", manifests...)
+		c.await(work, workApplied)
+	}
+	deliver("same", mapManifest("same", "v: one"))
+	deliver("edited", mapManifest("edited", "v: one"))
+	deliver("ended", mapManifest("ended", "v: one"))
+	path := f.save()
+
+	deliver("edited", mapManifest("edited", "v: two"), mapManifest("added", "v: two"))
+	deliver("lost", mapManifest("lost", "v: two"))
+	deliver("mended", mapManifest("mended", "v: two"))
+	c.withdraw("ended")
+	drained := func(want string) {
+		m.Helper()
+		await(m.fixture, "$ID", func(z *k8gbv1.ZoneDelegation) error { return equal("drain", z.Annotations[api.DrainAnnotation], want) })
+	}
+	f.kubectl("annotate", "managedcluster", m.name, api.DrainAnnotation+"=force")
+	drained(api.DrainByHub)
+	// The agent runs on, and finds the new hub where the old one was.
+	f.restoreFrom(path, "--controllers=fleet")
+
+	const traffic, pruned, overwritten, created, evicted = "a: it gets traffic again", "edited: they are removed", "edited: they are overwritten", "ended: they are created", "lost: they are removed after"
+	f.awaitDiff(traffic, pruned, overwritten, created, evicted, "mended: they are removed after")
+	c.await("edited", "Applied=Unknown/Restored")
+	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "configmaps "+f.id+"/added"), contains(f.berth("explain", "managedcluster/"+m.name).succeeded(t), "berth snapshot diff"))
+	deliver("mended", mapManifest("mended", "v: two"))
+	m.agent.Stop(syscall.SIGKILL)
+	m.startAgent("--evict-after=0s")
+	edit(m.fixture, "same", func(c *corev1.ConfigMap) { c.Data["v"] = "drift" })
+	m.awaitData("same", map[string]string{"v": "one"})
+	code := f.awaitDiff(traffic, pruned, overwritten, created, evicted)
+	m.awaitData("edited", map[string]string{"v": "two"})
+	drained(api.DrainByHub)
+	f.must(equal("before the confirmation", m.configMaps(), []string{"added", "edited", "lost", "mended", "same"}))
+
+	f.berth("snapshot", "confirm", code).succeeded(t)
+	f.eventually(func() error { return equal("after it", m.configMaps(), []string{"edited", "ended", "mended", "same"}) })
+	m.awaitData("edited", map[string]string{"v": "one"})
+	c.await("edited", workApplied)
+	drained("")
+}
+
+func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
+	t.Parallel()
+	const controllers = "--controllers=fleet,rabbitmq"
+	f := setUp(t, ownHub(t, controllers))
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-ocm, annotations: {%s: other}}, spec: {hubAcceptsClient: true}}`, api.AgentAnnotation)
+	mayReadWorks := func(want string) error {
+		return equal("its agent may read works", f.command(harness.Kubectl(), "", "auth", "can-i", "list", "manifestworks", "-n", f.id+"-ocm",
+			"--as", protocol.Identity{Cluster: f.id + "-ocm", Agent: "other"}.User()).stdout, want+"\n")
+	}
+	f.eventually(func() error { return mayReadWorks("yes") })
+	var calls atomic.Int32
+	broker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		calls.Add(1)
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer broker.Close()
+	f.apply(`{apiVersion: v1, kind: Secret, metadata: {name: mq}, stringData: {uri: %q, username: u, password: p}}
+---
+{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: q}, spec: {name: q, rabbitmqClusterReference: {connectionSecret: {name: mq}}}}`, broker.URL)
+	awaitQueue := func(reason string) {
+		f.Helper()
+		await(f, "q", func(q *rabbitmqv1.Queue) error { return hasCondition(q, q.Status.Conditions, "Declared=False/"+reason) })
+	}
+	awaitQueue("LoginRefused")
+	path := f.save()
+	m, c := f.acceptedMember("late")
+	c.send("w", "", mapManifest("kept", "v: one"))
+	c.await("w", workApplied)
+
+	// With no controller running, it is the restore itself that has taken the rights away.
+	address := "--listen=" + strings.TrimPrefix(f.hub.Config.Host, "https://")
+	f.restoreFrom(path, "--controllers=none", address)
+	f.must(mayReadWorks("no"))
+	f.hub.Stop(syscall.SIGKILL)
+	before := calls.Load()
+	*f.hub = *harness.MustUp(t, f.hub.Dir, controllers, address)
+	awaitQueue("Restored")
+	code := f.awaitDiff("ocm unseen")
+	f.must(equal("calls to the broker", calls.Load(), before))
+	f.berth("snapshot", "confirm", code).succeeded(t)
+	awaitQueue("LoginRefused")
+	f.must(mayReadWorks("no"))
+
+	// This member joined after the snapshot, and comes back after the confirmation.
+	f.must(contains(m.join(f).succeeded(t), "keeps them until you confirm"))
+	f.berth("accept", m.name, "--timeout=1m").succeeded(t)
+	code = f.awaitDiff("w: they are removed after", "ocm unseen")
+	f.must(equal("its objects", m.configMaps(), []string{"kept"}))
+	f.berth("snapshot", "confirm", code, "--include-unseen").succeeded(t)
+	f.eventually(func() error { return mayReadWorks("yes") })
+	awaitGone[corev1.ConfigMap](m.fixture, "kept")
+	await(f, m.name, func(c *clusterv1.ManagedCluster) error { return equal("held", protocol.IsHeld(c), false) })
+}
