@@ -24,6 +24,7 @@ const firstSystem = "0-system-0"
 
 // metalFixture runs a controller of its own, with a short shutdown deadline.
 func metalFixture(t *testing.T, args ...string) (*fixture, *harness.Process) {
+	t.Parallel()
 	f := setUp(t, bareHub)
 	// Servers that berth made are not among those that the test did.
 	t.Cleanup(func() { f.must(f.hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })

@@ -21,6 +21,7 @@ import (
 const withIgnition = "ignitionSecretRef: {name: ignition}"
 
 func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
+	t.Parallel()
 	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
 	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: data}, type: metal.ironcore.dev/user-data, stringData: {user-data: "#cloud-config"}}`)
 	b.awaitServerReason(firstSystem, "Ready=True/Available")
@@ -65,6 +66,7 @@ func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
 }
 
 func TestBootThatStallsSaysSoAndLosesItsToken(t *testing.T) {
+	t.Parallel()
 	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{}, "--boot-token-lifetime=1s")
 	b.claimImage(b.push("1", "kernel", "initramfs", "uki"), withIgnition)
 	b.awaitMessage("Ready=False/BootStalled", "it is on", "check DHCP")
@@ -84,6 +86,7 @@ func TestBootThatStallsSaysSoAndLosesItsToken(t *testing.T) {
 }
 
 func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
+	t.Parallel()
 	var private atomic.Bool
 	registry := harness.NewRegistry(t, func(w http.ResponseWriter, r *http.Request) bool {
 		if _, password, _ := r.BasicAuth(); private.Load() && password != "hunter2" {
@@ -148,6 +151,7 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 }
 
 func TestBootOnceNeverRunsTheInstallerTwice(t *testing.T) {
+	t.Parallel()
 	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
 	b.claimImage(b.push("1", "kernel", "initramfs"), "boot: {policy: Once}")
 	cycle := func(want string) {
@@ -189,6 +193,7 @@ func TestBootOnceNeverRunsTheInstallerTwice(t *testing.T) {
 }
 
 func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
+	t.Parallel()
 	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
 	b.claimImage(b.push("1", "iso"), "boot: {method: VirtualMedia, policy: Once}")
 	b.awaitMessage("Ready=True/Bound")
@@ -205,6 +210,7 @@ func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
 }
 
 func TestBootFromVirtualMedia(t *testing.T) {
+	t.Parallel()
 	for _, quirks := range [][]sim.Quirk{nil, {sim.ManagerMedia, sim.Tasks}} {
 		t.Run(fmt.Sprint(quirks), func(t *testing.T) {
 			b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{Quirks: quirks})

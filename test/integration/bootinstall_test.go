@@ -10,6 +10,7 @@ import (
 )
 
 func TestBootIsServedByAnyReplicaWithAnInstallsPermissions(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
 	kubeconfig, err := f.hub.AsInstalled("metal")
 	f.must(err)

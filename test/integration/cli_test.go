@@ -135,6 +135,7 @@ func (f *fixture) status() (summary report.Summary) {
 }
 
 func TestStatusTellsWaitingFromPending(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, bareHub)
 	f.claim("web", "serverRef: {name: missing}")
 	outcomeIs := func(want kube.Outcome) error {
@@ -178,6 +179,7 @@ func TestShellCompletion(t *testing.T) {
 }
 
 func TestRunHandsOverLeadership(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, bareHub)
 	args := []string{"--controllers=metal", "--leader-elect", "-n", f.id}
 	first := f.hub.Run(t, args...)
@@ -192,6 +194,7 @@ func TestRunHandsOverLeadership(t *testing.T) {
 }
 
 func TestRunNamesAMissingCRD(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
 	const name = "serverclaims.metal.ironcore.dev"
 	remove[apiextensionsv1.CustomResourceDefinition](f, name)

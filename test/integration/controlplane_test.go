@@ -77,6 +77,7 @@ func TestDataDirectoryIsPrivate(t *testing.T) {
 }
 
 func TestEtcdHasNoTCPPort(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("this reads /proc")
 	}
@@ -105,6 +106,7 @@ func TestEtcdHasNoTCPPort(t *testing.T) {
 }
 
 func TestBuiltInControllersKnowOurKindsAtOnce(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t))
 	f.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: claims}, spec: {hard: {count/serverclaims.metal.ironcore.dev: "1"}}}`)
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "owner"}}

@@ -15,10 +15,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/areas"
@@ -78,6 +80,13 @@ func (l lagging) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// forgetful lets several sets of controllers run in this process. A real registry would refuse all but the first.
+type forgetful struct{ metrics.RegistererGatherer }
+
+func (forgetful) Register(prometheus.Collector) error { return nil }
+
+func init() { metrics.Registry = forgetful{metrics.Registry} }
+
 // keepKilling runs one short-lived metal controller after another.
 func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
 	for ctx.Err() == nil {
@@ -91,7 +100,9 @@ func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
 			return
 		}
 		if controllers, err := areas.New(life, config, areas.Options{Controllers: areas.Selection{"metal"}, Web: listener}); err == nil {
-			_ = controllers.Run(life)
+			if err := controllers.Run(life); life.Err() == nil {
+				f.Error("the controllers stopped by themselves:", err)
+			}
 		}
 		kill()
 		_ = listener.Close()
@@ -99,6 +110,7 @@ func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
 }
 
 func TestNoServerOrClaimIsEverDoubleBooked(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f := setUp(t, bareHub)

@@ -41,6 +41,7 @@ func setUp(t *testing.T, start func() (*harness.Hub, error)) *fixture {
 	t.Helper()
 	hub, err := start()
 	harness.Must(t, err)
+	t.Cleanup(func() { giveBack(hub) })
 	f := &fixture{T: t, hub: hub, id: fmt.Sprintf("t%03d", fixtures.Add(1))}
 	f.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.id}})
 	t.Cleanup(f.tearDown)

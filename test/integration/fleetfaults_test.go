@@ -60,6 +60,7 @@ func (m *member) credentials() agent.Credentials {
 }
 
 func TestLifeOfAMember(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, fleetHub)
 	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSet, metadata: {name: $ID}, spec: {managedNamespaces: [{name: $ID}]}}`)
 	m := f.member("a", "--label", "cluster.open-cluster-management.io/clusterset="+f.id)
@@ -237,6 +238,7 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 }
 
 func TestHubServesFurtherNames(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none", "--tls-san=hub.example.com"))
 	ask := func(name string) outcome {
 		return f.command(harness.Kubectl(), "", "get", "namespaces", "--tls-server-name", name)

@@ -305,6 +305,7 @@ func writeGeoFile(t *testing.T, path string, places map[string][2]string) {
 }
 
 func TestGeoIP(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "geoip.mmdb")
 	f := withZone(t, ownHub(t, "--controllers=gslb", "--geoip-file", path, "--geoip-field=datacenter,country.iso_code"))
 	const all = "10.1.0.1 10.2.0.1 10.3.0.1"

@@ -66,6 +66,7 @@ spec:
 }
 
 func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
 	rule := func(name string) string { return harness.RuleYAML(name+".z.test", "web") }
 	refersTo := func(name string) string {

@@ -215,6 +215,7 @@ func standIn(t *testing.T, records *atomic.Pointer[string]) string {
 }
 
 func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
+	t.Parallel()
 	const always = "gslb-ns-us-z.test. A 127.0.0.1; lb.test. CNAME real.test.; real.test. A 192.0.2.1;"
 	var records atomic.Pointer[string]
 	records.Store(new(always + "localtargets-web.z.test. A 192.0.2.2"))

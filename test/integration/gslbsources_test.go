@@ -34,6 +34,7 @@ func TestGslbOfALoadBalancerService(t *testing.T) {
 }
 
 func TestGatewayRoutesAreWatchedOnceTheirCRDsExist(t *testing.T) {
+	t.Parallel()
 	f := withZone(t, ownHub(t, "--controllers=gslb"))
 	routes := map[string]string{"HTTPRoute": "v1", "GRPCRoute": "v1", "TLSRoute": "v1alpha3", "TCPRoute": "v1alpha2", "UDPRoute": "v1alpha2"}
 	for kind, version := range routes {

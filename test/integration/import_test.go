@@ -37,6 +37,7 @@ type move struct {
 }
 
 func TestImport(t *testing.T) {
+	t.Parallel()
 	target := harness.MustUp(t, t.TempDir())
 	for name, part := range map[string]func(move){
 		"in any order":                      importInAnyOrder,

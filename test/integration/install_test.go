@@ -43,6 +43,7 @@ func TestInstallDryRunNeedsNoCluster(t *testing.T) {
 }
 
 func TestEachControllerWorksWithItsOwnPermissions(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none", "-f", quickstart()))
 	f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b},
   spec: {service: {apiVersion: v1, kind: Secret, name: s}, workload: {apiVersion: apps/v1, kind: Deployment, name: d}}}`)
@@ -60,6 +61,7 @@ func TestEachControllerWorksWithItsOwnPermissions(t *testing.T) {
 }
 
 func TestInstallUpgradeAndUninstall(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
 	berth := &fixture{T: t, hub: f.hub, id: "other"}
 	install := func(args ...string) outcome { return f.berth(append([]string{"install", "--timeout=0"}, args...)...) }

@@ -110,6 +110,7 @@ func (f *fixture) finalizers() []string {
 }
 
 func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
+	t.Parallel()
 	f := withZone(t, ownHub(t, "--controllers=none"))
 	kubeconfig, err := f.hub.AsInstalled("all")
 	f.must(err)

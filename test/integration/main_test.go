@@ -1,14 +1,20 @@
 // Package integration tests the built berth binary through its command line and its API.
+//
+// Tests run in parallel, but for those that claim any server of a shared hub, that take all the processors,
+// or in which berth has only seconds for something, such as renewing a lease or stopping.
 package integration
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -16,17 +22,20 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// Tests share hubs, each started when first needed. The bare one has no controllers, for tests that start their own.
+// Tests share hubs, each started when first needed.
 // The fleet has its own, since it taints the clusters that the scheduler's tests make.
 var (
 	fullHub = sync.OnceValues(func() (*harness.Hub, error) {
 		return installedHub("full", slices.DeleteFunc(areas.All(), func(name string) bool { return name == "fleet" })...)
 	})
 	fleetHub = sync.OnceValues(func() (*harness.Hub, error) { return installedHub("fleet", "fleet", "placement") })
-	bareHub  = sync.OnceValues(func() (*harness.Hub, error) { return sharedHub("bare") })
 
 	scratch string
 	started sync.Map
+
+	// bareHubs counts those that bareHub has started. Each is either spare or lent.
+	bareHubs    atomic.Int32
+	spare, lent sync.Map
 
 	refusal = regexp.MustCompile(`.*system:serviceaccount:berth-system.*`)
 )
@@ -37,6 +46,28 @@ func sharedHub(name string) (*harness.Hub, error) {
 		started.Store(name, hub)
 	}
 	return hub, err
+}
+
+// bareHub lends a hub with no controllers to a test that starts its own. No other test has it meanwhile.
+func bareHub() (hub *harness.Hub, err error) {
+	for candidate := range spare.Range {
+		if _, isTaken := spare.LoadAndDelete(candidate); isTaken {
+			hub = candidate.(*harness.Hub)
+			break
+		}
+	}
+	if hub == nil {
+		hub, err = sharedHub(fmt.Sprint("bare", bareHubs.Add(1)))
+	}
+	lent.Store(hub, true)
+	return hub, err
+}
+
+// giveBack does nothing for a hub that was not lent.
+func giveBack(hub *harness.Hub) {
+	if _, wasLent := lent.LoadAndDelete(hub); wasLent {
+		spare.Store(hub, true)
+	}
 }
 
 // installedHub runs the controllers under the permissions that an install gives them.
@@ -58,7 +89,11 @@ func installedHub(name string, controllers ...string) (*harness.Hub, error) {
 }
 
 func TestMain(m *testing.M) {
-	var err error
+	// Tests wait for about half of their time. The flag -parallel still has the last word.
+	err := flag.Set("test.parallel", fmt.Sprint(min(2*runtime.GOMAXPROCS(0), 8)))
+	if err != nil {
+		panic(err)
+	}
 	if scratch, err = os.MkdirTemp("", "berth-test-"); err != nil {
 		fmt.Println(err)
 		os.Exit(1)

@@ -154,6 +154,7 @@ func TestAnothersDecisionIsLeftAlone(t *testing.T) {
 }
 
 func TestRestartWritesNoDecision(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, bareHub)
 	first := f.hub.Run(t, "--controllers=placement")
 	f.boundSet("main", "")

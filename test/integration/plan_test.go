@@ -128,6 +128,7 @@ func drawEdit(t *rapid.T, claims *int) (key, document string) {
 
 // Each run goes on from the hub that the one before has left, so that the states grow rich.
 func TestPlanThenApplyGivesWhatWasForetold(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "--dns-zone=test:z.test"))
 	f.applyAll(bindingOfGlobal, placementYAML(""))
 	f.mustApply(harness.BackendYAML("web", true))

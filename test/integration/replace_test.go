@@ -38,6 +38,7 @@ func TestReplacingBerthUpDropsNoQuery(t *testing.T) {
 }
 
 func TestAReplicaIsReadyOnlyWithItsAnswersAndLingers(t *testing.T) {
+	t.Parallel()
 	f := withZone(t, bareHub)
 	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: "192.0.2.1"}.YAML())
 	replica := f.hub.Run(t, "--controllers=gslb", "--geo-tag=eu", "--dns-peer=us="+harness.FreeDNSAddress(t), "--dns-linger=1h")

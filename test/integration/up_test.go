@@ -29,6 +29,7 @@ func squeeze(table string) string { return spaces.ReplaceAllString(table, " ") }
 func quickstart() string { return filepath.Join(harness.Root(), "examples", "quickstart") }
 
 func TestQuickstartSettlesAndRepeats(t *testing.T) {
+	t.Parallel()
 	// The path is too long for a socket, and needs quoting in a shell.
 	dir := filepath.Join(t.TempDir(), "a data directory", strings.Repeat("deep", 30))
 	var tables []string
@@ -50,6 +51,7 @@ func TestQuickstartSettlesAndRepeats(t *testing.T) {
 }
 
 func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
+	t.Parallel()
 	hub := harness.MustUp(t, t.TempDir(), "-f", quickstart())
 	harness.Must(t, hub.AwaitOutput("+short"))
 	line := regexp.MustCompile(`dig @(\S+) -p (\d+) \+short (\S+)\n$`).FindStringSubmatch(hub.Stdout.String())
@@ -60,6 +62,7 @@ func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
 }
 
 func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
+	t.Parallel()
 	path := writeFile(t, "placement.yaml", placementYAML("tolerations: [{key: a, operator: Exists, value: b}]"))
 	dir := t.TempDir()
 	result := runBerth(t, harness.UpArgs(dir, "-f", path, "--once")...)
@@ -67,6 +70,7 @@ func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
 }
 
 func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
+	t.Parallel()
 	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal,binding")...).succeeded(t)
 	harness.Must(t, contains(squeeze(output), "controllers metal, binding",
 		"shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
@@ -112,6 +116,7 @@ func readTree(t *testing.T, dir string) (all []byte) {
 }
 
 func TestKillsDuringTheFirstStartDoNoHarm(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	logHas := func(text string) func() bool {
 		return func() bool {

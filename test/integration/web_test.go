@@ -13,6 +13,7 @@ import (
 )
 
 func TestPageIsGuardedAndMetricsCoverEveryArea(t *testing.T) {
+	t.Parallel()
 	f := setUp(t, ownHub(t, "-f", quickstart(), "--web-host=berth.example.com"))
 	address, token, _ := strings.Cut(f.hub.Page(t), "#token=")
 	ask := func(method, path, host, token string) (int, string) {
