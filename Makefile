@@ -3,6 +3,9 @@ GOLANGCI_LINT = go tool -modfile=hack/tools/go.mod golangci-lint
 RUN ?= .
 # SKIP leaves tests out of make e2e.
 SKIP ?=
+# For make soak. The seed 0 stands for a new one.
+SEED ?= 0
+KILLS ?= 100
 
 .PHONY: build image dist test e2e cluster lint generate verify bench
 
@@ -15,8 +18,25 @@ image: ## Build bin/berth-image.tar, or with PUSH=REGISTRY/berth:TAG push it; AR
 dist: ## Build a release in dist; takes VERSION=v1.2.3, PLATFORMS=linux/amd64,darwin/arm64 and REPOSITORY=REGISTRY/berth
 	go run ./hack/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -repository '$(REPOSITORY)'
 
-test: ## Unit, property and integration tests; needs only Go
-	go test -p 1 -shuffle=on -timeout 25m -run '$(value RUN)' ./...
+test: ## Unit, property and integration tests, and a short soak; needs only Go
+	@# make lint vets. Doing some of that here would go through all of Kubernetes once more.
+	go test -vet=off -p 1 -shuffle=on -timeout 25m -run '$(value RUN)' ./...
+
+# Nothing that imports controlplane is built this way. Leaving out inlining and debug information saves compile time.
+RACE = -race -gcflags='all=-l -dwarf=false'
+# The packages that have both goroutines and unit tests. The soak runs the others.
+CONCURRENT = $(addprefix ./internal/,fleet/liveness gslb/authority gslb/peers gslb/probe metal/boot/image metal/boot/layers metal/redfish mysql/archive)
+
+.PHONY: soak race race-build
+soak: ## A long soak; takes SEED=number and KILLS=number
+	go test -vet=off -count 1 -v -timeout 0 -run '$(value RUN)' ./test/soak -soak.seed $(SEED) -soak.kills $(KILLS) -soak.cycles 30 -soak.idle 6m
+
+race-build:
+	go build $(RACE) -o bin/berth-race ./test/soak/controllers
+
+race: race-build ## The concurrent packages' tests, and a soak of the controllers and the agent, under the race detector; needs a C compiler
+	go test -vet=off $(RACE) $(CONCURRENT)
+	go test -vet=off -count 1 -v -run '^TestSoak$$' ./test/soak -soak.race '$(CURDIR)/bin/berth-race'
 
 e2e: ## Tests that use outside programs, which it installs; needs root, Debian and micromamba
 	hack/e2e '$(value RUN)' -test.skip '$(value SKIP)'
@@ -41,5 +61,6 @@ verify: ## Fail if make generate or go mod tidy would change a file
 
 bench: ## The figures in docs/benchmarks.md; run it on an idle machine
 	go test -p 1 -timeout 60m -run '^$$' -bench '$(value RUN)' -benchtime 1x ./test/bench $(BENCHFLAGS)
+	go test -timeout 60m -run '^$$' -bench '$(value RUN)' -benchtime 1x ./test/soak
 	@# These need pods.
 	if go test -tags e2e -list '$(value RUN)' ./test/e2e | grep -q ^Benchmark; then hack/e2e '^$$' -test.bench '$(value RUN)' -test.benchtime 1x; fi

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -87,18 +86,6 @@ func inParallel(b *testing.B, count int, do func(i int) error) {
 	harness.Must(b, group.Wait())
 }
 
-func cpuTime(p *harness.Process) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Cmd.Process.Pid))
-	for _, thread := range threads {
-		var running time.Duration
-		if content, err := os.ReadFile(thread); err == nil {
-			_, _ = fmt.Sscan(string(content), &running)
-		}
-		total += running
-	}
-	return total
-}
-
 func peakMemoryMiB(b *testing.B, p *harness.Process) (size float64) {
 	b.Helper()
 	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Cmd.Process.Pid))
@@ -113,8 +100,8 @@ func peakMemoryMiB(b *testing.B, p *harness.Process) (size float64) {
 func awaitIdle(b *testing.B, p *harness.Process) {
 	b.Helper()
 	for start := time.Now(); time.Since(start) < patience; {
-		before := cpuTime(p)
-		if time.Sleep(time.Second); cpuTime(p)-before < 30*time.Millisecond {
+		before := p.CPUTime()
+		if time.Sleep(time.Second); p.CPUTime()-before < 30*time.Millisecond {
 			return
 		}
 	}

@@ -92,9 +92,9 @@ func (s *dnsServer) measure(b *testing.B) {
 		queries.WriteString(hostName(i) + " A\n")
 	}
 	host, port, _ := net.SplitHostPort(s.address)
-	file, before := writeTo(b, b.TempDir(), "queries", queries.String()), cpuTime(s.process)
+	file, before := writeTo(b, b.TempDir(), "queries", queries.String()), s.process.CPUTime()
 	output := harness.MustRun(b, "dnsperf", "-s", host, "-p", port, "-d", file, "-l", "2")
-	used, result := cpuTime(s.process)-before, perfResult.FindStringSubmatch(output)
+	used, result := s.process.CPUTime()-before, perfResult.FindStringSubmatch(output)
 	if result == nil {
 		b.Fatalf("%s gave other answers than NOERROR:\n%s", s.name, output)
 	}

@@ -155,10 +155,10 @@ func (f *fleet) decide(start func() *harness.Process) {
 	satisfied := follow(f.B, f.hub, &clusterv1beta1.PlacementList{}, f.size, func(p *clusterv1beta1.Placement) bool {
 		return p.Status.NumberOfSelectedClusters == perPlacement && meta.IsStatusConditionTrue(p.Status.Conditions, clusterv1beta1.PlacementConditionSatisfied)
 	})
-	decided, hubCPU := f.followDecisions(0), cpuTime(f.hub.Process)
+	decided, hubCPU := f.followDecisions(0), f.hub.Process.CPUTime()
 	timed(f.B, "decide-s", func() { f.controller = start() }, satisfied, decided)
-	f.ReportMetric((cpuTime(f.hub.Process) - hubCPU).Seconds(), "decide-hub-cpu-s")
-	f.ReportMetric(cpuTime(f.controller).Seconds(), "decide-cpu-s")
+	f.ReportMetric((f.hub.Process.CPUTime() - hubCPU).Seconds(), "decide-hub-cpu-s")
+	f.ReportMetric(f.controller.CPUTime().Seconds(), "decide-cpu-s")
 	uses, busiest := map[string]int{}, 0
 	for _, decision := range f.decisions(0) {
 		for _, cluster := range decision.Status.Decisions {
@@ -185,7 +185,7 @@ func (f *fleet) taint(count int) {
 }
 
 func (f *fleet) updateStatuses(count int) {
-	before, cpu := f.decisions(f.tainted), cpuTime(f.controller)
+	before, cpu := f.decisions(f.tainted), f.controller.CPUTime()
 	for i := range count {
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"capacity":{"cpu":"99"},"allocatable":{"cpu":"%d"}}}`, i+1))
 		harness.Must(f, f.hub.Client.Status().Patch(f.Context(), clusterNumbered(f.size-1-i), patch))
@@ -193,7 +193,7 @@ func (f *fleet) updateStatuses(count int) {
 		time.Sleep(100 * time.Millisecond)
 	}
 	after := f.decisions(f.tainted)
-	f.ReportMetric((cpuTime(f.controller) - cpu).Seconds(), "status-cpu-s")
+	f.ReportMetric((f.controller.CPUTime() - cpu).Seconds(), "status-cpu-s")
 	for i := range after {
 		if !slices.Equal(after[i].Status.Decisions, before[i].Status.Decisions) {
 			f.Fatal("a status update changed", after[i].Name)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -56,7 +57,12 @@ func UpArgs(dir string, args ...string) []string {
 // Up starts berth in the data directory, and returns when it is ready.
 func Up(dir string, args ...string) (*Hub, error) { return upThrough(nil, dir, args) }
 
+// starting has a turn for each processor. A start takes all of one, and more at once would only make each of them late.
+var starting = make(chan struct{}, runtime.GOMAXPROCS(0))
+
 func upThrough(wrapper []string, dir string, args []string) (*Hub, error) {
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	line := slices.Concat(wrapper, []string{Berth()}, UpArgs(dir, args...))
 	process, err := Start(Command(dir, line[0], line[1:]...))
 	if err != nil {

@@ -155,3 +155,16 @@ func (p *Process) Page(t testing.TB) string {
 	Must(t, p.Await("it named its page", func() bool { return pageLine.MatchString(p.Stdout.String()) }))
 	return pageLine.FindStringSubmatch(p.Stdout.String())[1]
 }
+
+// CPUTime is how long the process has run so far. It needs Linux.
+func (p *Process) CPUTime() (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Cmd.Process.Pid))
+	for _, thread := range threads {
+		var running time.Duration
+		if content, err := os.ReadFile(thread); err == nil {
+			_, _ = fmt.Sscan(string(content), &running)
+		}
+		total += running
+	}
+	return total
+}

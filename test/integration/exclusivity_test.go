@@ -24,6 +24,7 @@ import (
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/test/harness"
 )
 
 // unreliable is a controller's connection. Its watches lag, its writes are held up, and after some writes it is dead.
@@ -203,34 +204,20 @@ func checkExclusive(t *testing.T, events []watch.Event) {
 		return number
 	}
 	slices.SortFunc(events, func(a, b watch.Event) int { return cmp.Compare(version(a), version(b)) })
-	holders, claims, reservations := map[string]types.UID{}, map[types.UID]*metalv1.ServerClaim{}, 0
+	bookings := harness.NewBookings()
 	for _, event := range events {
+		var err error
 		switch object := event.Object.(type) {
 		case *metalv1.ServerClaim:
-			if claims[object.UID] = object; event.Type == watch.Deleted {
-				delete(claims, object.UID)
-			} else if ref := object.Status.ClaimedServerRef; ref != nil && object.DeletionTimestamp == nil && holders[ref.Name] != object.UID {
-				t.Fatalf("at %d, claim %s is Bound to %s, which is not reserved for it", version(event), object.Name, ref.Name)
-			}
+			err = bookings.NoteClaim(object, event.Type == watch.Deleted)
 		case *metalv1.Server:
-			before, now := holders[object.Name], cmp.Or(object.Spec.ServerClaimRef, &metalv1.ClaimReference{}).UID
-			if now == before {
-				continue
-			}
-			if lost := claims[before]; lost != nil && lost.DeletionTimestamp == nil && (lost.Spec.ServerRef == nil || lost.Spec.ServerRef.Name == object.Name) {
-				t.Fatalf("at %d, %s was taken from claim %s", version(event), object.Name, lost.Name)
-			}
-			for other, holder := range holders {
-				if now != "" && holder == now {
-					t.Fatalf("at %d, claim %s has both %s and %s", version(event), object.Spec.ServerClaimRef.Name, other, object.Name)
-				}
-			}
-			if holders[object.Name] = now; now != "" {
-				reservations++
-			}
+			err = bookings.NoteServer(object)
+		}
+		if err != nil {
+			t.Fatalf("at %d, %v", version(event), err)
 		}
 	}
-	if reservations == 0 {
+	if bookings.Reservations == 0 {
 		t.Error("the watch showed no reservation, so nothing was checked")
 	}
 }

@@ -1,0 +1,210 @@
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/miekg/dns"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	perconav1 "berth.dev/berth/api/percona/v1"
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/test/harness"
+)
+
+// settle mends the BMCs, and waits until every area has done just what the ledger asks for.
+func (w *world) settle() {
+	w.Helper()
+	w.mendBMCs()
+	checks := []func() error{w.checkDeletions, w.checkClaims, w.checkDecisions, w.checkDelivery, w.checkAnswers, w.checkPods, w.checkMounts, w.checkStatus}
+	for deadline := time.Now().Add(patience); ; time.Sleep(300 * time.Millisecond) {
+		w.checkAlive()
+		w.must(w.history.check(w.Context()))
+		var err error
+		if !slices.ContainsFunc(checks, func(check func() error) bool { err = check(); return err != nil }) {
+			break
+		} else if time.Now().After(deadline) {
+			w.Fatal("it does not settle: ", err)
+		}
+	}
+	w.must(w.history.check(w.Context()), w.checkLedger(), w.checkPasswords())
+}
+
+func equal[T any](what string, got, want T) error {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.SortSlices(strings.Compare)); diff != "" {
+		return fmt.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+	return nil
+}
+
+func (w *world) checkDeletions() error {
+	for _, k := range kinds {
+		for name, stored := range w.stored(k) {
+			if stored.GetDeletionTimestamp() != nil {
+				return fmt.Errorf("%s still waits for %v", name, stored.GetFinalizers())
+			}
+		}
+	}
+	return nil
+}
+
+// checkClaims wants servers and claims in pairs, no claim waiting beside a free server, and each machine's power as its claim says.
+func (w *world) checkClaims() error {
+	bmcs, all := w.bmcs(), list[metalv1.ServerClaimList](w, w.hub).Items
+	holders, powers, wantedPowers := map[string]string{}, map[string]string{}, map[string]string{}
+	for name, bmc := range bmcs {
+		powers[name], wantedPowers[name] = w.machine(bmc).Power, string(metalv1.PowerOff)
+	}
+	for _, server := range list[metalv1.ServerList](w, w.hub).Items {
+		if ref := server.Spec.ServerClaimRef; ref != nil {
+			holders[server.Name] = fmt.Sprint(ref.Name, " ", ref.UID)
+			continue
+		}
+		for _, claim := range all {
+			if claim.Status.Phase != metalv1.ClaimBound && !server.Spec.Unclaimable && (claim.Spec.ServerSelector == nil || bmcs[server.Name] != "") {
+				return fmt.Errorf("%s is free and %s waits: %v, %v", server.Name, claim.Name, server.Status.Conditions, claim.Status.Conditions)
+			}
+		}
+	}
+	bound := map[string]string{}
+	for _, claim := range all {
+		if ref := claim.Status.ClaimedServerRef; ref != nil {
+			if bound[ref.Name] += fmt.Sprint(claim.Name, " ", claim.UID); bmcs[ref.Name] != "" {
+				wantedPowers[ref.Name] = string(claim.Spec.Power)
+			}
+		}
+	}
+	return errors.Join(equal("the servers' claims", holders, bound), equal("the machines' power", powers, wantedPowers))
+}
+
+func (w *world) checkDecisions() error {
+	got, want := map[string][]string{}, map[string][]string{"member": {memberName}}
+	for _, placement := range w.ledger.live(placements) {
+		names := []string{memberName}
+		for i := range steadyClusters {
+			names = append(names, fmt.Sprint("steady-", i))
+		}
+		for _, cluster := range w.ledger.live(clusters) {
+			if cluster.colour() != placement.colour() {
+				names = append(names, cluster.String())
+			}
+		}
+		want[placement.String()] = names
+	}
+	for _, decision := range list[clusterv1beta1.PlacementDecisionList](w, w.hub).Items {
+		placement := decision.Labels[clusterv1beta1.PlacementLabel]
+		for _, cluster := range decision.Status.Decisions {
+			got[placement] = append(got[placement], cluster.ClusterName)
+		}
+	}
+	return equal("decisions", got, want)
+}
+
+func (w *world) checkDelivery() error {
+	got, want := map[string]string{}, map[string]string{}
+	for _, work := range w.ledger.live(works, workSets) {
+		for _, name := range work.configMaps() {
+			want[name] = fmt.Sprint(work.stamp)
+		}
+	}
+	for _, delivered := range list[corev1.ConfigMapList](w, w.member, client.InNamespace(home)).Items {
+		got[delivered.Name] = delivered.Data["stamp"]
+	}
+	return equal("the member's ConfigMaps", got, want)
+}
+
+func (w *world) checkAnswers() error {
+	got, want := map[string]string{}, map[string]string{}
+	for index, stamp := range w.ledger[gslbs].stamps {
+		gslb := version{object{gslbs, index}, stamp}
+		got[gslb.host()], want[gslb.host()] = harness.Lookup(w.dnsAddress, gslb.host(), dns.TypeA), "NXDOMAIN"
+		if stamp != absent && slices.ContainsFunc(w.ledger.live(endpoints), func(e version) bool { return e.backend() == gslb.backend() && e.isReady() }) {
+			want[gslb.host()] = gslb.address()
+		}
+	}
+	return equal("DNS answers", got, want)
+}
+
+// checkPods wants a StatefulSet for each database and broker, and no other.
+func (w *world) checkPods() error {
+	var got []string
+	want := []string{"database-mysql", "broker-server"}
+	for k, suffix := range map[*kind]string{databases: "-mysql", brokers: "-server"} {
+		for _, owner := range w.ledger.live(k) {
+			want = append(want, owner.String()+suffix)
+		}
+	}
+	for _, set := range list[appsv1.StatefulSetList](w, w.hub).Items {
+		got = append(got, set.Name)
+	}
+	return equal("StatefulSets", got, want)
+}
+
+func (w *world) checkMounts() error {
+	got, want := map[string][]string{}, map[string][]string{}
+	for _, binding := range w.ledger.live(bindings) {
+		if app := binding.workload(); w.ledger[deployments].stamps[app.index] != absent {
+			want[app.String()] = append(want[app.String()], "/bindings/"+binding.String(), binding.secret())
+		}
+	}
+	for _, app := range list[appsv1.DeploymentList](w, w.hub).Items {
+		for _, mount := range app.Spec.Template.Spec.Containers[0].VolumeMounts {
+			got[app.Name] = append(got[app.Name], mount.MountPath)
+		}
+		for _, volume := range app.Spec.Template.Spec.Volumes {
+			got[app.Name] = append(got[app.Name], volume.Projected.Sources[0].Secret.Name)
+		}
+	}
+	return equal("mounts and their Secrets", got, want)
+}
+
+// checkStatus wants berth status to have every object as Ready, or as Waiting for a reason.
+func (w *world) checkStatus() error {
+	tables, err := areas.Report(w.Context(), w.hub.Client, "", areas.All())
+	w.must(err)
+	for ref, row := range tables.Rows() {
+		if row.State == kube.StatePending || row.State == kube.StateFailed {
+			return fmt.Errorf("%s is %s (%s): %s", ref, row.State, row.Reason, row.Message)
+		}
+	}
+	return nil
+}
+
+// checkPasswords fails if a database or broker has another password than when it was last seen.
+func (w *world) checkPasswords() (err error) {
+	w.Helper()
+	now := map[string]string{}
+	read := func(owner client.Object, binding *corev1.LocalObjectReference) {
+		var secret corev1.Secret
+		if binding == nil {
+			w.Fatal(owner.GetName(), " has no binding")
+		}
+		w.must(w.hub.Client.Get(w.Context(), client.ObjectKey{Namespace: home, Name: binding.Name}, &secret))
+		now[fmt.Sprint(owner.GetName(), " ", owner.GetUID())] = string(secret.Data["password"])
+	}
+	for _, database := range list[perconav1.PerconaServerMySQLList](w, w.hub).Items {
+		read(&database, database.Status.Binding)
+	}
+	for _, broker := range list[rabbitmqv1.RabbitmqClusterList](w, w.hub).Items {
+		read(&broker, broker.Status.Binding)
+	}
+	for owner, password := range now {
+		if before, wasSeen := w.passwords[owner]; password == "" || wasSeen && password != before {
+			err = errors.Join(err, fmt.Errorf("%s has lost its password", owner))
+		}
+	}
+	maps.Copy(w.passwords, now)
+	return err
+}

@@ -1,0 +1,191 @@
+// Package soak keeps every area of one berth busy, kills it at random, and checks that nothing is lost, shared or leaked.
+// Its hub has no nodes, so databases and brokers get their objects and Secrets, but no pods.
+package soak
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/test/harness"
+)
+
+var (
+	seed  = flag.Uint64("soak.seed", 1, "decides the writes, the faults and the kills; 0 takes a new one")
+	kills = flag.Int("soak.kills", 6, "how many rounds of writes end in a kill")
+	raced = flag.String("soak.race", "", "the `path` of ./controllers built with -race, to run the controllers, the agent and the BMCs")
+)
+
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	for *seed == 0 {
+		*seed = rand.Uint64()
+	}
+	// This is not left to t.Log, which a timeout would lose.
+	fmt.Printf("The soak's seed is %d. To repeat it: make soak SEED=%[1]d KILLS=%d\n", *seed, *kills)
+	w, victims := worldToSoak(t)
+	random := rand.New(rand.NewPCG(*seed, 0))
+	w.populate(0)
+	for round := range *kills {
+		if round%len(victims) == 0 {
+			random.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
+		}
+		victim := victims[round%len(victims)]
+		t.Logf("round %d kills the %s", round+1, victim)
+		w.churnAndKill(random, victim)
+		w.restart(random, victim)
+		w.must(w.checkLedger(), w.history.check(t.Context()))
+		// Otherwise the next kill meets a berth that is still catching up. One that waits for its lease would meet no work.
+		if random.IntN(3) == 0 || round == *kills-1 || *raced != "" {
+			w.settle()
+		}
+	}
+	acknowledged := 0
+	for _, page := range w.ledger {
+		acknowledged += page.acknowledged
+	}
+	t.Logf("checked %d acknowledged writes and %d revisions, with %d reservations and %d rewritten pages",
+		acknowledged, w.history.read, w.history.bookings.Reservations, w.history.pageWrites)
+	if w.history.bookings.Reservations == 0 || w.history.pageWrites == 0 {
+		t.Fatal("the history had nothing to check")
+	}
+	w.sabotage()
+}
+
+// worldToSoak also lists whom to kill, each as often as it should be.
+func worldToSoak(t *testing.T) (_ *world, victims []string) {
+	if *raced == "" {
+		return newWorld(t), []string{hub, hub, hub, hub, hub, agent}
+	}
+	built, err := buildinfo.ReadFile(*raced)
+	if harness.Must(t, err); !slices.Contains(built.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Fatal(*raced, " was built without -race")
+	}
+	return newWorld(t, *raced), []string{hub, controllers, agent}
+}
+
+// eachKind runs a writer for each kind at once.
+func eachKind(write func(*kind) error) error {
+	var writers sync.WaitGroup
+	errs := make([]error, len(kinds))
+	for i, k := range kinds {
+		writers.Go(func() { errs[i] = write(k) })
+	}
+	writers.Wait()
+	return errors.Join(errs...)
+}
+
+// populate writes every name of every kind, from the index first on, and lets that settle.
+func (w *world) populate(first int) {
+	w.Helper()
+	w.must(eachKind(func(k *kind) (err error) {
+		for i := range k.count {
+			err = errors.Join(err, w.write(version{object{k, first + i}, 1 + i}))
+		}
+		return err
+	}))
+	w.settle()
+}
+
+// churnAndKill kills the victim in the middle of random writes, and while a BMC may be at fault.
+func (w *world) churnAndKill(random *rand.Rand, victim string) {
+	w.Helper()
+	w.mendBMCs()
+	w.setFault(w.bmcs()[fmt.Sprintf("sim-%d-system-0", random.IntN(bmcCount))], []sim.Fault{sim.NoFault, sim.Hang, sim.ServerError, sim.IgnoreShutdown}[random.IntN(4)])
+
+	churning, stop := context.WithCancel(w.Context())
+	defer stop()
+	var hubIsDoomed atomic.Bool
+	round, failed := random.Uint64(), make(chan error, 1)
+	go func() {
+		failed <- eachKind(func(k *kind) error {
+			err := w.churn(churning, k, rand.New(rand.NewPCG(round, uint64(slices.Index(kinds, k)))))
+			if hubIsDoomed.Load() {
+				return nil
+			}
+			return err
+		})
+	}()
+	time.Sleep(between(random, time.Second, 5*time.Second))
+	hubIsDoomed.Store(victim == hub)
+	w.kill(victim)
+	stop()
+	w.must(<-failed)
+}
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)))
+}
+
+func (w *world) churn(ctx context.Context, k *kind, random *rand.Rand) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(between(random, 0, 3*time.Second/time.Duration(k.count))):
+		}
+		next := version{object{k, random.IntN(k.count)}, 1 + random.IntN(1<<30)}
+		if random.IntN(3) == 0 && !k.isKept {
+			next.stamp = absent
+		}
+		if err := w.write(next); err != nil {
+			return err
+		}
+	}
+}
+
+// restart sometimes kills the victim again while it starts.
+func (w *world) restart(random *rand.Rand, victim string) {
+	w.Helper()
+	if random.IntN(3) == 0 {
+		w.start(victim)
+		time.Sleep(between(random, 0, 4*time.Second))
+		w.kill(victim)
+	}
+	w.start(victim)
+	w.awaitStart(victim)
+}
+
+// sabotage breaks each invariant through the API, and fails unless its check notices.
+func (w *world) sabotage() {
+	w.Helper()
+	ctx := w.Context()
+	notices := func(fault string, err error) {
+		w.Helper()
+		if !strings.Contains(fmt.Sprint(err), fault) {
+			w.Errorf("a check has missed that %q, and says: %v", fault, err)
+		}
+	}
+	w.must(w.write(version{object{gslbs, 0}, 1}))
+	_, err := w.send(version{object{gslbs, 0}, absent})
+	w.must(err)
+	notices("an acknowledged write is gone", w.checkLedger())
+
+	w.must(w.hub.Client.DeleteAllOf(ctx, &clusterv1beta1.PlacementDecision{}, client.InNamespace(home)))
+	notices("are missing from the decisions of member", w.history.check(ctx))
+
+	w.must(w.write(version{object{claims, claims.count}, 1}))
+	intruder := &metalv1.ServerClaim{}
+	harness.Eventually(w, func() error {
+		w.must(w.hub.Client.Get(ctx, client.ObjectKey{Namespace: home, Name: object{claims, claims.count}.String()}, intruder))
+		intruder.Status.Phase, intruder.Status.ClaimedServerRef = metalv1.ClaimBound, &corev1.LocalObjectReference{Name: object{servers, 0}.String()}
+		return w.hub.Client.Status().Update(ctx, intruder)
+	})
+	notices("is not reserved for it", w.history.check(ctx))
+}

@@ -1,0 +1,229 @@
+package soak
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/test/harness"
+)
+
+// The processes that can be killed.
+const (
+	hub         = "hub"
+	agent       = "agent"
+	controllers = "controllers"
+)
+
+const (
+	memberName = "paris"
+	bmcCount   = 4
+	// patience allows for clients that have backed off for a minute, after many kills.
+	patience = 3 * time.Minute
+)
+
+// world is a hub with a member, its agent, simulated BMCs and a registry to boot them from.
+type world struct {
+	testing.TB
+
+	// lines has each process's command line, and running its present life.
+	lines   map[string][]string
+	running map[string]*harness.Process
+	// hub and member are only connections, which outlast any kill.
+	hub, member *harness.Hub
+	dnsAddress  string
+	image       string
+
+	ledger    ledger
+	history   *history
+	passwords map[string]string
+}
+
+// newWorld runs the controllers in the hub. If a command is given, that runs them apart, and the agent and BMCs too.
+func newWorld(t testing.TB, apart ...string) *world {
+	t.Helper()
+	w := &world{TB: t, running: map[string]*harness.Process{}, dnsAddress: harness.FreeDNSAddress(t), ledger: newLedger(), passwords: map[string]string{}}
+	registry := harness.NewRegistry(t, nil)
+	w.image = registry.Host + "/os/small:1"
+	harness.PushBootImage(t, w.image, map[string]harness.Layers{"amd64": {"iso": "a disc"}})
+
+	dir, berth := t.TempDir(), []string{harness.Berth()}
+	up := slices.Concat(berth, harness.UpArgs(dir, "--listen", harness.FreeDNSAddress(t)))
+	serving := []string{
+		"--dns-listen", w.dnsAddress, "--dns-zone=test:z.test", "--shutdown-grace=1s",
+		"--boot-listen", harness.FreeDNSAddress(t), "--boot-registry", registry.Host + "/os", "--boot-cache-dir", t.TempDir(),
+	}
+	w.lines = map[string][]string{hub: append(up, serving...)}
+	if len(apart) > 0 {
+		berth = apart
+		w.lines[hub] = append(up, "--controllers=none")
+		w.lines[controllers] = slices.Concat(berth, []string{"run", "--kubeconfig", filepath.Join(dir, "kubeconfig"), "--leader-elect"}, harness.FreePorts, serving)
+	}
+	w.hub = &harness.Hub{Dir: dir}
+	w.start(hub)
+	w.member = harness.MustUp(t, t.TempDir(), "--controllers=none")
+	w.awaitStart(hub)
+	var err error
+	w.hub, err = harness.Connect(dir)
+	w.must(err)
+	w.history = newHistory(followStore(t, dir))
+	if len(apart) > 0 {
+		w.start(controllers)
+	}
+
+	w.lines[agent] = slices.Concat(berth, []string{"agent", "--kubeconfig", w.member.Kubeconfig()})
+	w.berth("join", "--kubeconfig", w.member.Kubeconfig(), "--hub", w.hub.Kubeconfig(), "--name", memberName, "--lease=10s", "--label", "member=true")
+	w.start(agent)
+	w.berth("accept", memberName, "--kubeconfig", w.hub.Kubeconfig(), "--timeout=1m")
+
+	const bmcs = "BMCs"
+	w.lines[bmcs] = slices.Concat(berth, []string{"sim", "bmc", "--http", fmt.Sprint("--count=", bmcCount), "--power-delay=100ms"})
+	simulator := w.start(bmcs)
+	w.must(simulator.Await("it served", func() bool {
+		return strings.Contains(simulator.Stderr.String(), "Serving") && strings.Count(simulator.Stdout.String(), "kind: BMC\n") == bmcCount
+	}))
+	w.hub.MustApply(t, simulator.Stdout.String(), scenery)
+	return w
+}
+
+func (w *world) must(errs ...error) {
+	w.Helper()
+	harness.Must(w, errs...)
+}
+
+// berth runs a command to its end.
+func (w *world) berth(args ...string) {
+	w.Helper()
+	if p := harness.MustStart(w, harness.Berth(), args...); p.Wait() != 0 {
+		w.Fatalf("berth %s: %s", args[0], &p.Stderr)
+	}
+}
+
+// alarm matches what the race detector writes, and a panic, also one that a controller has recovered from.
+var alarm = regexp.MustCompile(`(?s)(WARNING: DATA RACE|Observed a panic|panic: |fatal error: ).*`)
+
+// start begins another life of a process. The test fails if that raises an alarm.
+func (w *world) start(name string) *harness.Process {
+	w.Helper()
+	var p *harness.Process
+	// This comes after the process's end, and before that of the hub's folder.
+	w.Cleanup(func() {
+		if p == nil {
+			return
+		}
+		if found := alarm.FindString(p.Stderr.String()); found != "" {
+			w.Errorf("%s: %.8000s", name, found)
+		} else if w.Failed() && p == w.running[name] {
+			w.Logf("%s wrote:\n%s\n%s", name, tail(p.Stdout.String()), tail(p.Stderr.String()))
+		}
+		if name == hub && p == w.running[hub] {
+			w.checkHubLogs()
+		}
+	})
+	p = harness.MustStart(w, w.lines[name][0], w.lines[name][1:]...)
+	w.running[name] = p
+	return p
+}
+
+func tail(text string) string { return text[max(0, len(text)-2000):] }
+
+func (w *world) checkHubLogs() {
+	logs, _ := filepath.Glob(filepath.Join(w.hub.Dir, "logs", "*.log"))
+	for _, path := range logs {
+		content, err := os.ReadFile(path)
+		if found := alarm.Find(content); found != nil || err != nil {
+			w.Errorf("the hub's %s: %.8000s%v", filepath.Base(path), found, err)
+		}
+	}
+}
+
+func (w *world) awaitStart(name string) {
+	w.Helper()
+	w.must(w.running[name].AwaitOutput(map[string]string{hub: "berth is up", controllers: "berth is running", agent: "Connected"}[name]))
+}
+
+func (w *world) kill(name string) {
+	w.Helper()
+	w.checkAlive()
+	w.running[name].Stop(syscall.SIGKILL)
+}
+
+func (w *world) checkAlive() {
+	w.Helper()
+	for name, p := range w.running {
+		if p.Ended() {
+			w.Fatalf("%s ended by itself, with status %d", name, p.Wait())
+		}
+	}
+}
+
+// list reads a kind from the hub or the member.
+func list[L any, P interface {
+	*L
+	client.ObjectList
+}](w *world, from *harness.Hub, options ...client.ListOption) P {
+	w.Helper()
+	objects := P(new(L))
+	w.must(from.Client.List(w.Context(), objects, options...))
+	return objects
+}
+
+// bmcs has the simulator's address by the name of each BMC's Server.
+func (w *world) bmcs() map[string]string {
+	addresses := map[string]string{}
+	for _, bmc := range list[metalv1.BMCList](w, w.hub).Items {
+		addresses[bmc.Name+"-system-0"] = fmt.Sprintf("http://127.0.0.1:%d/sim", bmc.Spec.Protocol.Port)
+	}
+	return addresses
+}
+
+func (w *world) setFault(bmc string, fault sim.Fault) {
+	w.Helper()
+	_, err := ask(http.DefaultClient, http.MethodPut, bmc+"/fault", string(fault))
+	w.must(err)
+}
+
+func (w *world) mendBMCs() {
+	w.Helper()
+	for _, bmc := range w.bmcs() {
+		w.setFault(bmc, sim.NoFault)
+	}
+}
+
+func (w *world) machine(bmc string) sim.Machine {
+	w.Helper()
+	var state sim.State
+	answer, err := ask(http.DefaultClient, http.MethodGet, bmc, "")
+	w.must(err, json.Unmarshal(answer, &state))
+	return state.Machines[0]
+}
+
+func ask(c *http.Client, method, address, body string) ([]byte, error) {
+	request, err := http.NewRequest(method, address, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return nil, errors.New(address + " answers " + response.Status)
+	}
+	return io.ReadAll(response.Body)
+}
