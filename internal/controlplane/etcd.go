@@ -21,6 +21,9 @@ import (
 // walSegment is how much disk etcd's write-ahead log takes at a time. It is a quarter of etcd's own, so that a small reserve covers it.
 const walSegment = 16 * mib
 
+// overshoot is for writes that are under way, and free pages that nothing fits, so that berth's refusal comes before etcd's alarm.
+const overshoot = 16 * mib
+
 func init() { wal.SegmentSizeBytes = walSegment }
 
 // usableSocket matches paths that fit a socket address on every system and need no escaping in a URL.
@@ -99,7 +102,7 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	config.AdvertiseClientUrls = config.ListenClientUrls
 	config.ListenPeerUrls = nil
 	config.EnableGRPCGateway = false
-	config.QuotaBackendBytes = s.limit
+	config.QuotaBackendBytes = s.limit + overshoot
 	// These are kept in memory for followers, and there are none.
 	config.SnapshotCatchUpEntries = 100
 	// upkeep removes old ones sooner.

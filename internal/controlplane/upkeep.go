@@ -120,7 +120,7 @@ func (u *upkeep) compact(ctx context.Context) (hasCompacted bool, _ error) {
 func (u *upkeep) defragment(isUrgent bool) error {
 	size, used := u.store.sizes()
 	worthwhile := max(waste, 2*used)
-	if u.room.measure().onDisk < 0 || u.store.isAlarmed() {
+	if u.room.measure().onDisk < 0 || size > u.store.limit || u.store.isAlarmed() {
 		worthwhile = max(waste/4, used/8)
 	}
 	// A second reader is a snapshot that is being saved, for which everything would wait.
@@ -143,7 +143,7 @@ func (u *upkeep) defragment(isUrgent bool) error {
 }
 
 func (u *upkeep) disarm(ctx context.Context) error {
-	if size, _ := u.store.sizes(); !u.store.isAlarmed() || size > u.store.limit-2*mib {
+	if size, _ := u.store.sizes(); !u.store.isAlarmed() || size > u.store.limit {
 		return nil
 	}
 	for _, alarm := range u.store.etcd.Server.Alarms() {

@@ -55,7 +55,7 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 
 	t.Log("objects that stay are refused in the end, and the error says why")
 	stored := 0
-	for ; stored < 45; stored++ {
+	for ; stored < 48; stored++ {
 		harness.Eventually(t, func() error { return hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)) })
 	}
 	var refusal error

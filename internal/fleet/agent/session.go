@@ -39,6 +39,7 @@ var hubKinds = func() meta.RESTMapper {
 		{Group: clusterv1.GroupName, Version: "v1", Kind: "ManagedCluster"}:              meta.RESTScopeRoot,
 		{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding"}:             meta.RESTScopeRoot,
 		{Group: workv1.GroupName, Version: "v1", Kind: "ManifestWork"}:                   meta.RESTScopeNamespace,
+		{Group: workv1.GroupName, Version: "v1", Kind: "ManifestWorkList"}:               meta.RESTScopeNamespace,
 		{Group: coordinationv1.GroupName, Version: "v1", Kind: "Lease"}:                  meta.RESTScopeNamespace,
 		berthv1.GroupVersion.WithKind("SiteReport"):                                      meta.RESTScopeNamespace,
 		{Version: "v1", Kind: "ServiceAccount"}:                                          meta.RESTScopeNamespace,
