@@ -72,12 +72,16 @@ type reconciler struct {
 }
 
 // Setup adds the controller to the manager.
-func Setup(_ context.Context, mgr manager.Manager) error {
+func Setup(ctx context.Context, mgr manager.Manager) error {
 	live, err := kube.NewClient(mgr.GetConfig())
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), live: live, secrets: kube.NewSecrets(mgr.GetCache(), live), settled: lru.New(1 << 16), exposed: lru.New(1 << 16)}
+	secrets, err := kube.NewSecrets(ctx, mgr.GetCache(), live)
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: mgr.GetClient(), live: live, secrets: secrets, settled: lru.New(1 << 16), exposed: lru.New(1 << 16)}
 	if r.watches, err = newWatches(mgr.GetConfig(), mgr.GetRESTMapper()); err != nil {
 		return err
 	}

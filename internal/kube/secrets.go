@@ -5,7 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -16,7 +18,23 @@ type Secrets struct {
 }
 
 // NewSecrets takes a manager's cache, and a reader of the API server.
-func NewSecrets(cache, live client.Reader) *Secrets { return &Secrets{cache, live, lru.New(1 << 14)} }
+func NewSecrets(ctx context.Context, cached cache.Cache, live client.Reader) (*Secrets, error) {
+	s := &Secrets{cached, live, lru.New(1 << 14)}
+	informer, err := cached.GetInformer(ctx, secretMetadata())
+	if err != nil {
+		return nil, err
+	}
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(secret any) {
+		if name, err := toolscache.DeletionHandlingObjectToName(secret); err == nil {
+			s.held.Remove(name.AsNamespacedName())
+		}
+	}})
+	return s, err
+}
+
+func secretMetadata() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+}
 
 // Find returns nil only if the API server has no such Secret. The result must not be edited.
 func (s *Secrets) Find(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
@@ -24,8 +42,7 @@ func (s *Secrets) Find(ctx context.Context, key client.ObjectKey) (*corev1.Secre
 		return nil, nil
 	}
 	if held, found := s.held.Get(key); found {
-		secret, known := held.(*corev1.Secret), &metav1.PartialObjectMetadata{}
-		known.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
+		secret, known := held.(*corev1.Secret), secretMetadata()
 		if s.cache.Get(ctx, key, known) == nil && known.ResourceVersion == secret.ResourceVersion {
 			return secret, nil
 		}

@@ -43,7 +43,11 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 	controller := func(name string, workers int) *builder.Builder {
 		return builder.ControllerManagedBy(mgr).Named(name).WithOptions(kube.Workers[reconcile.Request](workers))
 	}
-	events, lines, held := kube.NewEvents(live, "mysql"), newLines(mgr.GetCache(), live), kube.NewSecrets(mgr.GetCache(), live)
+	held, err := kube.NewSecrets(ctx, mgr.GetCache(), live)
+	if err != nil {
+		return err
+	}
+	events, lines := kube.NewEvents(live, "mysql"), newLines(mgr.GetCache(), live)
 	// The members' workers spend their time waiting for pods, a second for each that is silent.
 	const keepers, tenders = 8, 128
 	return errors.Join(

@@ -31,7 +31,8 @@ func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
 				changes, fault := s.changes(t.Context())
 				w.must(fault)
 				for _, c := range changes {
-					if strings.HasPrefix(c.key, "/registry/leases/") {
+					// The second is the API server's own lease on its address.
+					if strings.HasPrefix(c.key, "/registry/leases/") || strings.HasPrefix(c.key, "/registry/peerserverleases/") {
 						leases++
 					} else if strings.HasPrefix(c.key, "/registry/") {
 						err = errors.Join(err, fmt.Errorf("%s was written at revision %d", c.key, c.revision))

@@ -16,6 +16,9 @@ import (
 	"testing"
 
 	"github.com/google/pprof/profile"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/test/harness"
 )
@@ -56,6 +59,7 @@ func TestNothingLeaks(t *testing.T) {
 			return err
 		}))
 		w.settle()
+		w.removeWhatStays(100 * (1 + cycle))
 	}
 	var summary []string
 	harness.Eventually(t, func() (err error) {
@@ -74,6 +78,19 @@ func TestNothingLeaks(t *testing.T) {
 	t.Log(strings.Join(summary, "\n"))
 }
 
+// removeWhatStays deletes what berth rightly leaves behind, and has in its caches: a cluster's namespace, and a database's Secrets.
+func (w *world) removeWhatStays(first int) {
+	w.Helper()
+	for i := range clusters.count {
+		w.must(client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: object{clusters, first + i}.String()}})))
+	}
+	for _, secret := range list[corev1.SecretList](w, w.hub, client.InNamespace(home)).Items {
+		if strings.HasPrefix(secret.Name, databases.prefix+"-") {
+			w.must(client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), &secret)))
+		}
+	}
+}
+
 // usage is what a process holds. The number of connections goes up and down, so their buffers are not among the bytes.
 type usage struct{ goroutines, connections, bytes amounts }
 
@@ -83,8 +100,11 @@ type amounts map[string]int64
 var (
 	profilesLine = regexp.MustCompile(`profiles at (\S+)`)
 	// These match a goroutine that serves a connection, and memory that belongs to one, to a goroutine or to profiling.
+	// A histogram gains a bucket for each new range of durations, up to a limit.
 	ofConnection = regexp.MustCompile(`net/http\.\(\*(persistConn|conn|connReader)\)|http2`)
-	overhead     = regexp.MustCompile(`crypto/tls\.|net/http\.\(\*Transport\)|net/http\.\(\*conn\)\.serve|http2|runtime\.(malg|allocm)|runtime/pprof\.`)
+	overhead     = regexp.MustCompile(`crypto/tls\.|net/http\.\(\*Transport\)|net/http\.\(\*conn\)\.serve|http2|runtime\.(malg|allocm)|runtime/pprof\.|prometheus\.addToBucket`)
+	// capped matches the entries of caches that drop their oldest at a fixed count, and not when an object goes.
+	capped = regexp.MustCompile(`utils/lru\.|kube\.\(\*Applier\)\.(Apply|Remove)\n|binding\.inputsOf|mysql\.\(\*lines\)\.to`)
 )
 
 func (w *world) usages() map[string]usage {
@@ -103,7 +123,7 @@ func (w *world) usages() map[string]usage {
 			// It takes two collections to empty a sync.Pool.
 			read("/debug/pprof/heap?gc=1")
 			u.bytes = w.amountsIn(read("/debug/pprof/heap?gc=1"))
-			maps.DeleteFunc(u.bytes, func(stack string, _ int64) bool { return overhead.MatchString(stack) })
+			maps.DeleteFunc(u.bytes, func(stack string, _ int64) bool { return overhead.MatchString(stack) || capped.MatchString(stack) })
 		}
 		u.goroutines = w.amountsIn(read("/debug/pprof/goroutine"))
 		for stack, count := range u.goroutines {

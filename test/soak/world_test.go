@@ -71,7 +71,6 @@ func newWorld(t testing.TB, apart ...string) *world {
 	if len(apart) > 0 {
 		berth = apart
 		w.lines[hub] = append(up, "--controllers=none")
-		w.lines[controllers] = slices.Concat(berth, []string{"run", "--kubeconfig", filepath.Join(dir, "kubeconfig"), "--leader-elect"}, harness.FreePorts, serving)
 	}
 	w.hub = &harness.Hub{Dir: dir}
 	w.start(hub)
@@ -82,6 +81,9 @@ func newWorld(t testing.TB, apart ...string) *world {
 	w.must(err)
 	w.history = newHistory(followStore(t, dir))
 	if len(apart) > 0 {
+		installed, err := w.hub.AsInstalled("all")
+		w.must(err)
+		w.lines[controllers] = slices.Concat(berth, []string{"run", "--kubeconfig", installed, "--leader-elect", "-n", "berth-system"}, harness.FreePorts, serving)
 		w.start(controllers)
 	}
 
@@ -109,7 +111,7 @@ func (w *world) must(errs ...error) {
 func (w *world) berth(args ...string) {
 	w.Helper()
 	if p := harness.MustStart(w, harness.Berth(), args...); p.Wait() != 0 {
-		w.Fatalf("berth %s: %s", args[0], &p.Stderr)
+		w.Fatalf("berth %s: %s%s", args[0], &p.Stdout, &p.Stderr)
 	}
 }
 

@@ -65,9 +65,13 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
+	secrets, err := kube.NewSecrets(ctx, mgr.GetCache(), mgr.GetAPIReader())
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), restore: restored,
-		secrets: kube.NewSecrets(mgr.GetCache(), mgr.GetAPIReader()), events: kube.NewEvents(mgr.GetClient(), "topology"),
+		secrets: secrets, events: kube.NewEvents(mgr.GetClient(), "topology"),
 	}
 	controller := builder.TypedControllerManagedBy[reference](mgr).Named("topology").WithOptions(kube.Workers[reference](workers)).
 		WatchesMetadata(&corev1.Secret{}, enqueue(func(secret client.Object) []reference { return r.reads.Readers(client.ObjectKeyFromObject(secret)) })).
