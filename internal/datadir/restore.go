@@ -18,6 +18,8 @@ import (
 	"berth.dev/berth/internal/version"
 )
 
+const draftFolder = "berth-restore-draft"
+
 // looseFiles are the state that is in no folder.
 var looseFiles = []string{addressFile, releaseFile, formatFile}
 
@@ -27,11 +29,12 @@ func (d Dir) state() []string {
 }
 
 // HasState reports whether a hub has ever been started in the directory.
-func (d Dir) HasState() bool {
-	return slices.ContainsFunc([]string{d.Store(), d.Keys()}, func(path string) bool {
-		_, err := os.Lstat(path)
-		return !errors.Is(err, fs.ErrNotExist)
-	})
+func (d Dir) HasState() bool { return exists(d.Store()) || exists(d.Keys()) }
+
+// exists takes what cannot be seen to be there.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Lasting returns the state but for the store, by its paths in the directory.
@@ -81,6 +84,11 @@ func checkLasting(files map[string][]byte, ours string) error {
 // Restore writes the files to a draft, lets fill complete that, and only then moves it into place.
 // With replace, a hub that is there already is moved to the folder that is returned.
 func (d Dir) Restore(files map[string][]byte, replace bool, fill func(draft Dir) error) (kept string, _ error) {
+	// The draft is inside, since the directory may be a file system of its own.
+	draft := Dir(d.join(draftFolder))
+	if err := d.checkOurs(draft); err != nil {
+		return "", err
+	}
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return "", d.unwritable(err)
 	}
@@ -94,8 +102,6 @@ func (d Dir) Restore(files map[string][]byte, replace bool, fill func(draft Dir)
 	if d.HasState() && !replace {
 		return "", fmt.Errorf("%s has a hub already: choose another --data-dir, or give --replace, which keeps that hub in a folder beside the new one", d)
 	}
-	// The draft is inside, since the directory may be a file system of its own.
-	draft := Dir(d.join("restoring"))
 	defer os.RemoveAll(string(draft))
 	if err := draft.begin(files); err != nil {
 		return "", d.unwritable(err)
@@ -110,6 +116,15 @@ func (d Dir) Restore(files map[string][]byte, replace bool, fill func(draft Dir)
 		}
 	}
 	return kept, d.exchange(draft, Dir(kept))
+}
+
+// checkOurs refuses a folder in which someone else's files have the names of berth's. A hub of any format is only moved aside.
+func (d Dir) checkOurs(draft Dir) error {
+	// A restore that was killed leaves its draft, and may leave no format.
+	if exists(string(draft)) || exists(d.join(formatFile)) && d.HasState() {
+		return nil
+	}
+	return d.checkFormat()
 }
 
 func (d Dir) begin(files map[string][]byte) error {

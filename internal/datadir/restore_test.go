@@ -47,8 +47,36 @@ func TestRestoreNeverLosesAHub(t *testing.T) {
 	if err != nil || keyIn(d) != "second" || address.Listen != "" || keyIn(Dir(kept)) != "first" {
 		t.Errorf("with replace: key %q, address %q, kept key %q: %v", keyIn(d), address.Listen, keyIn(Dir(kept)), err)
 	}
-	if _, err := os.Stat(d.join("restoring")); err == nil {
+	if _, err := os.Stat(d.join(draftFolder)); err == nil {
 		t.Error("the draft was left")
+	}
+}
+
+func TestSomeoneElsesFilesAreLeftAlone(t *testing.T) {
+	for _, name := range []string{"kubeconfig", "format", "release", "release/notes", "address.json", "pki/mine", "etcd/mine"} {
+		d := Dir(t.TempDir())
+		if err := errors.Join(os.MkdirAll(filepath.Dir(d.join(name)), 0o700), os.WriteFile(d.join(name), []byte("mine"), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		_, restored := d.Restore(hubFiles("key"), true, makeStore)
+		_, acquired := d.Acquire()
+		entries, _ := os.ReadDir(string(d))
+		if content, _ := os.ReadFile(d.join(name)); restored == nil || acquired == nil || string(content) != "mine" || len(entries) != 1 {
+			t.Errorf("%s holds %q among %d entries, after the errors %v and %v", name, content, len(entries), restored, acquired)
+		}
+	}
+}
+
+func TestARestoreThatWasKilledCanBeRunAgain(t *testing.T) {
+	d := Dir(t.TempDir())
+	if err := errors.Join(Dir(d.join(draftFolder)).begin(hubFiles("draft")), makeStore(d)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := d.Acquire(); err == nil {
+		t.Error("half a hub is opened")
+	}
+	if _, err := d.Restore(hubFiles("key"), true, makeStore); err != nil || keyIn(d) != "key" {
+		t.Errorf("key %q: %v", keyIn(d), err)
 	}
 }
 

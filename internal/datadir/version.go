@@ -57,7 +57,7 @@ func (d Dir) checkFormat() error {
 }
 
 func (d Dir) checkUnused() error {
-	for _, path := range []string{d.Kubeconfig(), d.DraftKubeconfig(), d.Keys(), d.Store()} {
+	for _, path := range []string{d.Kubeconfig(), d.DraftKubeconfig(), d.Keys(), d.Store(), d.join(addressFile), d.join(releaseFile)} {
 		if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("%s is not a berth data directory, and berth would overwrite its %s: choose another --data-dir", d, filepath.Base(path))
 		}
