@@ -18,6 +18,7 @@ import (
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/metal/redfish"
 	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/restore"
 )
 
 const (
@@ -33,6 +34,7 @@ const (
 type bmcReconciler struct {
 	*hardware
 
+	restore restore.Follower
 	// created holds, by UUID, the names of Servers that the cache may not show yet.
 	created  map[string]string
 	creating sync.Mutex
@@ -118,6 +120,15 @@ func (r *bmcReconciler) sync(ctx context.Context, bmc, seen *metalv1.BMC) (none 
 func (r *bmcReconciler) restartIfAsked(ctx context.Context, bmc, seen *metalv1.BMC, restart func() error) error {
 	operation := metalv1.OperationOf(bmc)
 	if operation == "" {
+		if reset := meta.FindStatusCondition(seen.Status.Conditions, conditionReset); reset != nil && reset.Reason == restore.Held.Reason {
+			bmcConditions(seen).Remove(conditionReset)
+		}
+		return nil
+	}
+	if record, err := r.restore.Cached(ctx); err != nil {
+		return err
+	} else if record.HoldsAll() {
+		bmcConditions(seen).Set(conditionReset, false, restore.Held.Reason, restore.Held.Message)
 		return nil
 	}
 	if err := r.consumeOperation(ctx, bmc); err != nil {

@@ -45,7 +45,7 @@ const (
 	secretIndex    = "secret"
 	endpointIndex  = "endpoint"
 	macIndex       = "mac"
-	everyIndex     = "every" // has every Server under the empty value
+	everyIndex     = "every" // has every Server, or BMC, under the empty value
 )
 
 // Setup adds the controllers to the manager.
@@ -114,7 +114,8 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		controller(bmcWorkers).For(&metalv1.BMC{}).
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.BMCList{}, secretIndex)).
 			Watches(&metalv1.Endpoint{}, byName(&metalv1.BMCList{}, endpointIndex), edited).
-			Complete(reconcile.AsReconciler(c, &bmcReconciler{hardware: h, created: map[string]string{}})),
+			WatchesRawSource(restored.Changes(kube.EnqueueIndexed(c, &metalv1.BMCList{}, everyIndex, func(client.Object) client.ObjectKey { return client.ObjectKey{} }))).
+			Complete(reconcile.AsReconciler(c, &bmcReconciler{hardware: h, restore: restored, created: map[string]string{}})),
 		controller(1).For(&metalv1.Endpoint{}).
 			Watches(&metalv1.BMC{}, &handler.EnqueueRequestForObject{}, edited).
 			Watches(&metalv1.Endpoint{}, kube.EnqueueIndexed(c, &metalv1.EndpointList{}, macIndex, func(o client.Object) client.ObjectKey {
@@ -128,6 +129,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 func addIndexes(ctx context.Context, mgr manager.Manager) error {
 	return errors.Join(
 		index(ctx, mgr, everyIndex, func(*metalv1.Server) (string, bool) { return "", true }),
+		index(ctx, mgr, everyIndex, func(*metalv1.BMC) (string, bool) { return "", true }),
 		index(ctx, mgr, uuidIndex, func(s *metalv1.Server) (string, bool) { return strings.ToLower(s.Spec.SystemUUID), true }),
 		index(ctx, mgr, claimedByIndex, func(s *metalv1.Server) (string, bool) {
 			if ref := s.Spec.ServerClaimRef; ref != nil {
