@@ -9,4 +9,6 @@ import (
 	"berth.dev/berth/internal/controlplane"
 )
 
-func main() { os.Exit(cli.Main(controlplane.Run, controlplane.Fill)) }
+func main() {
+	os.Exit(cli.Main(controlplane.Run, cli.Store{Fill: controlplane.Fill, Take: controlplane.Take}))
+}

@@ -33,11 +33,14 @@ const (
 type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, out, log io.Writer,
 	use func(context.Context, *rest.Config) error) error
 
-// FillStore is controlplane.Fill, for the same reason.
-type FillStore func(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error
+// Store has the functions of controlplane that work on a stopped hub, for the same reason.
+type Store struct {
+	Fill func(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error
+	Take func(ctx context.Context, dir datadir.Dir, log io.Writer) ([]byte, error)
+}
 
 // Main runs the process's command line, and returns its exit status.
-func Main(controlPlane ControlPlane, fill FillStore) int {
+func Main(controlPlane ControlPlane, store Store) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// What a command leaves for after its return, such as answering DNS, has no limit.
@@ -53,7 +56,7 @@ func Main(controlPlane ControlPlane, fill FillStore) int {
 		}
 	})
 	logTo(io.Discard, false)
-	root := New(controlPlane, fill)
+	root := New(controlPlane, store)
 	if err := root.ExecuteContext(ctx); errors.Is(err, errDestructive) {
 		return 2
 	} else if err != nil {
@@ -64,7 +67,7 @@ func Main(controlPlane ControlPlane, fill FillStore) int {
 }
 
 // New returns the root command.
-func New(controlPlane ControlPlane, fill FillStore) *cobra.Command {
+func New(controlPlane ControlPlane, store Store) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Servers, cluster placement, global load balancing, MySQL and RabbitMQ for your own sites",
@@ -80,7 +83,7 @@ func New(controlPlane ControlPlane, fill FillStore) *cobra.Command {
 	})
 	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), planCommand(), statusCommand(), explainCommand(),
 		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), promoteCommand(), drainCommand(), undrainCommand(),
-		snapshotCommand(controlPlane, fill), demoCommand(), simCommand(), versionCommand())
+		snapshotCommand(controlPlane, store), demoCommand(), simCommand(), versionCommand())
 	return root
 }
 

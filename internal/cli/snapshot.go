@@ -1,18 +1,12 @@
 package cli
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-
-	"berth.dev/berth/internal/datadir"
 )
 
-func snapshotCommand(controlPlane ControlPlane, fill FillStore) *cobra.Command {
+func snapshotCommand(controlPlane ControlPlane, store Store) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot",
 		Short: "Back up and restore the hub of berth up",
@@ -23,7 +17,7 @@ func snapshotCommand(controlPlane ControlPlane, fill FillStore) *cobra.Command {
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(saveCommand(controlPlane), restoreCommand(controlPlane, fill), diffCommand(), confirmCommand())
+	cmd.AddCommand(saveCommand(store), restoreCommand(controlPlane, store), diffCommand(), confirmCommand())
 	return cmd
 }
 
@@ -32,14 +26,4 @@ func oneFile(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("give one FILE, or - for a pipe; see %s --help", cmd.CommandPath())
 	}
 	return nil
-}
-
-// inPrivate serves a directory's API with no controllers, on a port that no member knows.
-func inPrivate(ctx context.Context, controlPlane ControlPlane, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	return controlPlane(ctx, dir, listener, []string{"127.0.0.1"}, io.Discard, log, use)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -20,7 +21,7 @@ import (
 	"berth.dev/berth/internal/snapshot"
 )
 
-func restoreCommand(controlPlane ControlPlane, fill FillStore) *cobra.Command {
+func restoreCommand(controlPlane ControlPlane, store Store) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a data directory from a snapshot",
@@ -46,7 +47,7 @@ overwritten or removed on a member until you have seen berth snapshot diff, and 
 		kept, err := dir.Restore(from.Files, *replace, func(draft datadir.Dir) error {
 			log, err := logToFiles(cmd, draft, false)
 			if err == nil {
-				err = fill(cmd.Context(), draft, from, log)
+				err = store.Fill(cmd.Context(), draft, from, log)
 			}
 			if err == nil {
 				err = inPrivate(cmd.Context(), controlPlane, draft, log, func(ctx context.Context, config *rest.Config) error { return proveAndHold(ctx, config, from) })
@@ -81,6 +82,16 @@ func readSnapshot(path string, from io.Reader) (*snapshot.Snapshot, error) {
 		return nil, withoutPath(err)
 	}
 	return read, datadir.CheckLasting(read.Files)
+}
+
+// inPrivate serves a directory's API with no controllers, on a port that no member knows.
+func inPrivate(ctx context.Context, controlPlane ControlPlane, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	return controlPlane(ctx, dir, listener, []string{"127.0.0.1"}, io.Discard, log, use)
 }
 
 // proveAndHold first reads all that is encrypted, which fails unless the snapshot's key fits.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ import (
 	"berth.dev/berth/internal/snapshot"
 )
 
-func saveCommand(controlPlane ControlPlane) *cobra.Command {
+func saveCommand(store Store) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "save FILE",
 		Short: "Write all of the hub to a file, whether it runs or not",
@@ -38,7 +39,7 @@ An earlier snapshot at FILE is replaced once the new one is whole. - writes to s
 		if err := checkTarget(path); err != nil {
 			return err
 		}
-		saved, err := fetchSnapshot(cmd, connection, controlPlane)
+		saved, err := fetchSnapshot(cmd, connection, store)
 		if err != nil {
 			return err
 		} else if path == "-" {
@@ -93,8 +94,8 @@ func checkTarget(path string) error {
 	return nil
 }
 
-// fetchSnapshot starts a hub that is stopped for as long as it takes.
-func fetchSnapshot(cmd *cobra.Command, c *connection, controlPlane ControlPlane) (saved *snapshot.Snapshot, err error) {
+// fetchSnapshot reads the store itself if the hub is stopped.
+func fetchSnapshot(cmd *cobra.Command, c *connection, store Store) (*snapshot.Snapshot, error) {
 	server, err := c.connect()
 	if err == nil {
 		return download(cmd.Context(), server.config)
@@ -114,11 +115,11 @@ func fetchSnapshot(cmd *cobra.Command, c *connection, controlPlane ControlPlane)
 	if err != nil {
 		return nil, err
 	}
-	err = inPrivate(cmd.Context(), controlPlane, dir, log, func(ctx context.Context, config *rest.Config) (err error) {
-		saved, err = download(ctx, config)
-		return err
-	})
-	return saved, err
+	content, err := store.Take(cmd.Context(), dir, log)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Read(bytes.NewReader(content))
 }
 
 func download(ctx context.Context, config *rest.Config) (*snapshot.Snapshot, error) {

@@ -3,6 +3,8 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -24,6 +26,23 @@ const firstKey, pastLastKey = "/registry/", "/registry0"
 type snapshots struct {
 	dir   datadir.Dir
 	store *store
+}
+
+// Take makes a snapshot of a hub that is stopped. It starts no API server, which would upgrade the hub to this berth.
+func Take(ctx context.Context, dir datadir.Dir, log io.Writer) (content []byte, _ error) {
+	if missing(dir.Store()) {
+		return nil, fmt.Errorf("%s is missing, so the hub has no objects to save", dir.Store())
+	}
+	s, err := startStore(ctx, dir.Store(), log)
+	if err != nil {
+		return nil, err
+	}
+	defer s.stop()
+	err = s.unlessBroken(func() (err error) {
+		content, err = snapshots{dir, s}.take(ctx)
+		return err
+	})
+	return content, err
 }
 
 // orSnapshot spares a large snapshot the API server's limit of a minute.
@@ -56,6 +75,10 @@ func (s snapshots) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s snapshots) take(ctx context.Context) ([]byte, error) {
 	const page = 200
 	about := snapshot.About{SavedAt: time.Now().UTC(), Berth: version.Get().Berth, Revision: s.store.etcd.Server.KV().Rev()}
+	// Without its keys, a snapshot would replace the last good one and be of no use.
+	if _, err := loadKeys(s.dir); err != nil {
+		return nil, err
+	}
 	files, err := s.dir.Lasting()
 	if err != nil {
 		return nil, err

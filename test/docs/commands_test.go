@@ -38,7 +38,7 @@ type commandLine struct {
 }
 
 func newCommandLine() commandLine {
-	root := cli.New(nil)
+	root := cli.New(nil, cli.Store{})
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultVersionFlag()
@@ -156,7 +156,7 @@ func TestWrongCommandsAreFound(t *testing.T) {
 
 func TestEveryCommandIsListed(t *testing.T) {
 	code := readPages(t)["docs/commands.md"].code
-	for _, cmd := range cli.New(nil).Commands() {
+	for _, cmd := range cli.New(nil, cli.Store{}).Commands() {
 		if !cmd.Hidden && !slices.ContainsFunc(code, func(span string) bool { return strings.HasPrefix(span+" ", cmd.CommandPath()+" ") }) {
 			t.Errorf("docs/commands.md does not have `%s`", cmd.CommandPath())
 		}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/snapshot"
 	"berth.dev/berth/test/harness"
 )
 
@@ -127,8 +128,21 @@ func TestSnapshotCommandsLoseNothing(t *testing.T) {
 	_, err = os.Stat(absent)
 	f.must(equal("a directory was made", err == nil, false))
 
+	key := filepath.Join(dir, "pki", "ca.key")
+	f.must(os.Rename(key, key+".away"))
+	runBerth(t, "snapshot", "save", path, "--data-dir", dir).refused(t, "cannot use the keys")
+	f.must(os.Rename(key+".away", key))
+
 	// The stopped hub is still whole, so its snapshot has the later write. That goes through a pipe.
-	piped := runBerth(t, "snapshot", "save", "-", "--data-dir", dir).succeeded(t)
+	saveStopped := func() (content string, revision int64) {
+		content = runBerth(t, "snapshot", "save", "-", "--data-dir", dir).succeeded(t)
+		read, err := snapshot.Read(strings.NewReader(content))
+		f.must(err)
+		return content, read.Revision
+	}
+	piped, revision := saveStopped()
+	_, next := saveStopped()
+	f.must(equal("the revision after a save, which must not upgrade the hub", next, revision))
 	restore := harness.Command(t.TempDir(), harness.Berth(), "snapshot", "restore", "-", "--data-dir", dir, "--replace")
 	restore.Stdin = strings.NewReader(piped)
 	f.must(contains(runCommand(t, restore).succeeded(t), "The hub that was there is now in "+dir))

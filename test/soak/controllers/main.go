@@ -20,5 +20,5 @@ func main() {
 	}
 	fmt.Fprintf(os.Stderr, "profiles at http://%s\n", listener.Addr())
 	go func() { log.Fatal(http.Serve(listener, nil)) }()
-	os.Exit(cli.Main(nil, nil))
+	os.Exit(cli.Main(nil, cli.Store{}))
 }
