@@ -70,8 +70,11 @@ func (it *item) explainCause(cause metav1.StatusCause) error {
 	message := strings.TrimPrefix(noise.ReplaceAllString(cause.Message, ""), "Invalid value: ")
 	if message == "Required value" {
 		message = "it is missing: add it"
+	} else if cause.Type == metav1.CauseTypeTooLong {
+		message += ": shorten it, or split it"
 	}
-	return it.FieldErrorf(strings.TrimPrefix(cause.Field, "<nil>"), "%s", strings.Replace(message, cause.Field+" in body ", "it ", 1))
+	// Those two stand for the whole object.
+	return it.FieldErrorf(strings.TrimPrefix(strings.TrimPrefix(cause.Field, "<nil>"), "[]"), "%s", strings.Replace(message, cause.Field+" in body ", "it ", 1))
 }
 
 func causesOf(err error) []metav1.StatusCause {

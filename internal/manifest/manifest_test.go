@@ -119,6 +119,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 		{second("name: b", "name: !hunter2"), "f, document 2, line 12: metadata.name: YAML reads a value that starts with ! as a tag"},
 		{second("name: b", "name: b\n  name: c"), "f, document 2, line 13: metadata.name: it is given twice, first at line 12"},
 		{second("name: b", "name: b\n  labels: {gpu: true}"), "f, document 2 (ConfigMap b), line 13: metadata.labels.gpu: it must be text"},
+		{second("name: b", "name: b\nspec:\n  to:\n  - matchLabels:\n      rack:"), "line 16: spec.to[0].matchLabels.rack: it has no value, and the selector would match more"},
 		{second("apiVersion", "apiversion"), `line 9: apiversion: unknown field "apiversion": did you mean apiVersion?`},
 		{second("metadata", "metdata"), `line 11: metdata: unknown field "metdata": did you mean metadata?`},
 		{second("  name", "name"), `line 12: name: unknown field "name": did you mean metadata.name?`},

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -197,7 +198,7 @@ func (r *reader) unpack(at Document, node *yaml.Node, value any, list *unstructu
 			return
 		}
 		inheritKind(at.Unstructured, list)
-		if err := at.checkIdentity(); err != nil {
+		if err := cmp.Or(at.checkIdentity(), at.checkSelectors()); err != nil {
 			r.fail(err)
 		} else if r.documents = append(r.documents, at); len(r.documents) > maxObjects {
 			r.stop(at, errTooManyObjects)

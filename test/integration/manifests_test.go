@@ -85,6 +85,7 @@ func TestAMistakeIsToldWithItsPlaceAndTheNearMiss(t *testing.T) {
 		"a new kind's field":  {widget("}, sise: 1"), `line 3: sise: unknown field "sise": did you mean size?`},
 		"a new kind's labels": {widget(", lables: {a: b}}"), "did you mean labels?"},
 		"a new kind's name":   {strings.Replace(widget("}"), "Widget", "Widgit", 1), "did you mean Widget in"},
+		"a large ConfigMap":   {"{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {a: " + strings.Repeat("x", 2<<20) + "}}", "line 3: Too long: may not be more than 1048576 bytes: shorten it"},
 		"a large object":      {claim("image: os", "image: "+strings.Repeat("x", 2<<20)), "line 3: it is 2048 KiB as JSON"},
 	} {
 		t.Run(name, func(t *testing.T) {
