@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"berth.dev/berth/internal/areas"
 	"berth.dev/berth/internal/report"
@@ -32,7 +34,11 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		read := func(ctx context.Context) (report.Report, error) {
-			return areas.Report(ctx, server.client, connection.overrides.Context.Namespace, areas.All())
+			tables, err := areas.Report(ctx, server.client, connection.overrides.Context.Namespace, areas.All())
+			if apierrors.IsForbidden(err) {
+				err = fmt.Errorf("%w\nberth status must list all of berth's kinds, also those that are in no namespace: ask for those rights, or use kubectl get", err)
+			}
+			return tables, err
 		}
 		if *watch {
 			return watchStatus(cmd, output, read)

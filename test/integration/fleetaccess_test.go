@@ -206,6 +206,7 @@ func TestUsersNeedBindJoinAcceptAndExecuteAs(t *testing.T) {
 		return f.command(harness.Kubectl(), stdin, append(args, "--kubeconfig", kubeconfig)...)
 	}
 	as("", "get", "secrets", "-A").refused(t, `User "`+f.id+`" cannot list`)
+	f.command(harness.Berth(), "", "status", "--kubeconfig", kubeconfig).refused(t, "ask for those rights, or use kubectl get")
 	f.berth("kubeconfig", "root", "--group=system:masters").refused(t, "begin with system:")
 	granted := 0
 	grant := func(rule string) {
