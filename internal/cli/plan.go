@@ -13,6 +13,7 @@ import (
 	"berth.dev/berth/internal/future"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/restore"
 )
 
 // errDestructive ends the process with status 2, and has been told already.
@@ -74,6 +75,11 @@ destructive, 1 for an error, and else 0.`,
 		changes, err := areas.Foresee(cmd.Context(), b.server.client, edits)
 		if err != nil {
 			return err
+		}
+		if record, err := restore.FindIfAllowed(cmd.Context(), b.server.client); err != nil {
+			return err
+		} else if record.HoldsAll() {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The hub is held after a restore, so servers, members and brokers change only once you confirm: see berth snapshot diff.")
 		}
 		p := plan{slices.ContainsFunc(changes, func(c future.Change) bool { return c.Destructive }), append([]apply.Result{}, results...), changes}
 		if err := output.print(cmd, p); err != nil || !p.Destructive {

@@ -109,7 +109,7 @@ func (c *clusters) checkLease(ctx context.Context, cluster *clusterv1.ManagedClu
 		return 0, err
 	}
 	// Agents may need a while to find a hub that was restored, and their work must not move meanwhile.
-	if !wasAccepted || available == nil || available.Status == metav1.ConditionUnknown || api.IsInventoryOnly(cluster) || record.HoldsAll() {
+	if !wasAccepted || available == nil || available.Status == metav1.ConditionUnknown || api.IsInventoryOnly(cluster) || record.HoldsCluster(cluster.Name) {
 		c.monitor.Forget(cluster.Name)
 		conditions.Remove(api.ConditionHubIsolated)
 		return 0, nil

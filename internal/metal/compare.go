@@ -81,6 +81,8 @@ func whyUnseen(server *metalv1.Server) *restore.Unseen {
 	return unseen
 }
 
+const seeWhose = "see that it has not gone to another"
+
 // compareServer takes the server as it is held, and the facts and the step that follow the hold.
 func compareServer(server *metalv1.Server, after lifecycle.Facts, step lifecycle.Step, diff *restore.Diff) {
 	ref := report.RefTo("Server", server)
@@ -89,9 +91,9 @@ func compareServer(server *metalv1.Server, after lifecycle.Facts, step lifecycle
 	case then != "":
 		diff.Add(ref, destructive, found, then)
 	case differs && after.Claim != nil:
-		diff.Add(ref, false, found, "it is left as it is, and taken to be that claim's: see that it has not gone to another")
+		diff.Add(ref, false, found, "it is left as it is, and taken to be that claim's: "+seeWhose)
 	case differs:
-		diff.Add(ref, false, found, "it is left as it is: "+step.Outcome.Message)
+		diff.Add(ref, false, found, "nothing is done: "+step.Outcome.Message)
 	}
 	if operation := metalv1.OperationOf(server); operation != "" {
 		diff.Add(ref, true, fmt.Sprintf("the operation %s waits, and may have been carried out already", operation), "it is carried out, unless you remove the annotation "+metalv1.OperationAnnotation)
@@ -136,8 +138,10 @@ func consequence(after lifecycle.Facts, step lifecycle.Step) (then string, destr
 		return "it is shut down", true
 	case erases:
 		return "its drives are erased", true
+	case step.Action == lifecycle.PowerOn && after.Claim.BootsFromDisk():
+		return "it is powered on, and starts from its disk: " + seeWhose, false
 	case step.Action == lifecycle.PowerOn:
-		return "it is powered on", false
+		return "it is powered on, and boots that claim's image, which may write to its drives: " + seeWhose, true
 	case step.State == metalv1.ServerError && after.Server.Status.State != metalv1.ServerError:
 		return step.Outcome.Message, false
 	}

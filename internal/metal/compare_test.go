@@ -44,9 +44,9 @@ func TestCompareSaysWhatFollowsAHold(t *testing.T) {
 	}{
 		"as it was":                 {[]edit{claimed, power("On", "On")}, ""},
 		"free, and a claim waits":   {[]edit{power("Off", "Off")}, "false it gets one"},
-		"handed out since":          {[]edit{power("Off", "On")}, "false it is left as it is: it was found running"},
+		"handed out since":          {[]edit{power("Off", "On")}, "false nothing is done: it was found running"},
 		"perhaps another's now":     {[]edit{claimed, power("On", "On"), started}, "false it is left as it is, and taken to be that claim's"},
-		"released since":            {[]edit{claimed, power("On", "Off")}, "false it is powered on"},
+		"released since":            {[]edit{claimed, power("On", "Off")}, "true it is powered on, and boots that claim's image"},
 		"being released":            {[]edit{claimed, deleted, power("On", "On")}, "true it is shut down"},
 		"to be erased":              {[]edit{claimed, deleted, power("On", "On"), erases(false, lifecycle.ReasonInUse)}, "true it is shut down, and its drives are erased"},
 		"to be erased, and started": {[]edit{claimed, deleted, power("On", "On"), erases(false, lifecycle.ReasonInUse), started}, "false it may have had a claim"},
@@ -57,6 +57,9 @@ func TestCompareSaysWhatFollowsAHold(t *testing.T) {
 		"switched on since": {[]edit{claimed, power("Off", "On"), func(_ *metalv1.Server, c *metalv1.ServerClaim) {
 			c.Spec.Power = metalv1.PowerOff
 		}}, "true it is shut down"},
+		"installed, and off since": {[]edit{claimed, power("On", "Off"), func(_ *metalv1.Server, c *metalv1.ServerClaim) {
+			c.Spec.Boot, c.Annotations = &metalv1.BootSpec{Policy: metalv1.BootOnce}, map[string]string{metalv1.InstalledAnnotation: "true"}
+		}}, "false it is powered on, and starts from its disk"},
 		"installed since": {[]edit{claimed, power("On", "On"), func(_ *metalv1.Server, c *metalv1.ServerClaim) {
 			c.Spec.Boot = &metalv1.BootSpec{Policy: metalv1.BootOnce}
 		}}, "true its next start runs the installer"},

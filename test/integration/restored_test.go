@@ -99,9 +99,10 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	f.claim("plain", "serverRef: {name: $ID-record}")
 	f.awaitWaiting("new", "ServerNotFree", "held after a restore")
 	f.awaitWaiting("plain", "ServerNotFree", "held after a restore")
-	const stillRuns, gets, getsRecord, unseen = handedOut + ": it is left as it is: it was found running", "new: it gets $ID-" + free, "plain: it gets $ID-record", away + " unseen"
+	const stillRuns, gets, getsRecord, unseen = handedOut + ": nothing is done: it was found running", "new: it gets $ID-" + free, "plain: it gets $ID-record", away + " unseen"
 	outdated := f.awaitDiff(switchedOn+": it is shut down", released+": it is powered on", stillRuns, gets, getsRecord, unseen)
 	f.awaitClaimReason("night", held)
+	f.must(contains(f.command(harness.Berth(), savedClaim, "plan", "-f", "-").stderr, "The hub is held after a restore"))
 	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "it is On, and was Off in the snapshot; the claim "+f.id+"/night wants it Off", "DESTRUCTIVE: it is shut down", "berth snapshot confirm "+outdated),
 		contains(f.berth("status").succeeded(t), "held until you have seen berth snapshot diff"))
 
@@ -179,7 +180,19 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	m.startAgent("--evict-after=0s")
 	edit(m.fixture, "same", func(c *corev1.ConfigMap) { c.Data["v"] = "drift" })
 	m.awaitData("same", map[string]string{"v": "one"})
-	code := f.awaitDiff(traffic, pruned, overwritten, created, evicted)
+	// silent makes a cluster that was available, and whose agent never renews its lease.
+	silent := func(name string, leaseSeconds int32) {
+		f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-%s}, spec: {hubAcceptsClient: true, leaseDurationSeconds: %d}}`, name, leaseSeconds)
+		f.awaitCluster(f.id+"-"+name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
+		f.must(kube.Retry(func() error {
+			cluster := find[clusterv1.ManagedCluster](f, f.id+"-"+name)
+			return kube.UpdateStatus(f.Context(), f.hub.Client, cluster, func() {
+				kube.ConditionsOf(cluster, &cluster.Status.Conditions).Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
+			})
+		}))
+	}
+	silent("away", 1)
+	code := f.awaitDiff(traffic, pruned, overwritten, created, evicted, "away unseen")
 	m.awaitData("edited", map[string]string{"v": "two"})
 	drained(api.DrainByHub)
 	f.must(equal("before the confirmation", m.configMaps(), []string{"added", "edited", "lost", "mended", "same"}))
@@ -189,6 +202,14 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	m.awaitData("edited", map[string]string{"v": "one"})
 	c.await("edited", workApplied)
 	drained("")
+
+	// The one that is not held begins its silence later, and has longer.
+	const dead = "ManagedClusterConditionAvailable=Unknown/ManagedClusterLeaseUpdateStopped"
+	silent("lost", 2)
+	f.awaitCluster(f.id+"-lost", dead)
+	f.awaitCluster(f.id+"-away", "ManagedClusterConditionAvailable=True/ManagedClusterAvailable")
+	f.berth("snapshot", "confirm", f.awaitDiff("away unseen"), "--include-unseen").succeeded(t)
+	f.awaitCluster(f.id+"-away", dead)
 }
 
 func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
