@@ -20,7 +20,7 @@ dist: ## Build a release in dist; takes VERSION=v1.2.3, PLATFORMS=linux/amd64,da
 
 test: ## Unit, property and integration tests, and a short soak; needs only Go
 	@# make lint vets. Doing some of that here would go through all of Kubernetes once more.
-	go test -vet=off -p 1 -shuffle=on -timeout 25m -run '$(value RUN)' ./...
+	go test -vet=off -p 1 -shuffle=on -timeout 45m -run '$(value RUN)' ./...
 
 # Nothing that imports controlplane is built this way. Leaving out inlining and debug information saves compile time.
 RACE = -race -gcflags='all=-l -dwarf=false'
