@@ -73,7 +73,7 @@ func TestFormsOfTheSameObjects(t *testing.T) {
 // TestValuesAreKubectls holds berth to the parser of kubectl, so that a file means the same to both.
 func TestValuesAreKubectls(t *testing.T) {
 	texts := []string{}
-	for _, value := range strings.Fields(`yes No ON off y N true False TRUE tRUE ~ null Null "yes" 'on' 0644 0o17 0x1F 0b11 08 1_000 +1 -0 1.0 1.10 1e3 1E-2 .5 1. 1,000
+	for value := range strings.FieldsSeq(`yes No ON off y N true False TRUE tRUE ~ null Null "yes" 'on' 0644 0o17 0x1F 0b11 08 1_000 +1 -0 1.0 1.10 1e3 1E-2 .5 1. 1,000
 		12:30 00:1A:2B 2026-01-31 2026-01-31T12:00:00Z 1.2.3 9223372036854775807 9223372036854775808 1e30 = << 500m -.5 0.0`) {
 		texts = append(texts, object("a")+"value: "+value)
 	}

@@ -174,9 +174,9 @@ func BenchmarkAgents(b *testing.B) {
 	}
 
 	const idle = 2 * time.Minute
-	before := hub.Process.CPUTime()
+	before := hub.CPUTime()
 	time.Sleep(idle)
-	b.ReportMetric(float64(hub.Process.CPUTime()-before)/float64(idle), "idle-cores")
+	b.ReportMetric(float64(hub.CPUTime()-before)/float64(idle), "idle-cores")
 	b.ReportMetric(peakMemoryMiB(b, hub.Process), "hub-MiB")
 	harness.Must(b, follow(b, hub, &clusterv1.ManagedClusterList{}, clusters, protocol.IsAvailable)(), follow(b, hub, &clusterv1beta1.PlacementList{}, 1, allChosen)())
 	b.ReportMetric(0, "ns/op")

@@ -155,9 +155,9 @@ func (f *fleet) decide(start func() *harness.Process) {
 	satisfied := follow(f.B, f.hub, &clusterv1beta1.PlacementList{}, f.size, func(p *clusterv1beta1.Placement) bool {
 		return p.Status.NumberOfSelectedClusters == perPlacement && meta.IsStatusConditionTrue(p.Status.Conditions, clusterv1beta1.PlacementConditionSatisfied)
 	})
-	decided, hubCPU := f.followDecisions(0), f.hub.Process.CPUTime()
+	decided, hubCPU := f.followDecisions(0), f.hub.CPUTime()
 	timed(f.B, "decide-s", func() { f.controller = start() }, satisfied, decided)
-	f.ReportMetric((f.hub.Process.CPUTime() - hubCPU).Seconds(), "decide-hub-cpu-s")
+	f.ReportMetric((f.hub.CPUTime() - hubCPU).Seconds(), "decide-hub-cpu-s")
 	f.ReportMetric(f.controller.CPUTime().Seconds(), "decide-cpu-s")
 	uses, busiest := map[string]int{}, 0
 	for _, decision := range f.decisions(0) {

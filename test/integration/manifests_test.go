@@ -71,7 +71,7 @@ func TestAMistakeIsToldWithItsPlaceAndTheNearMiss(t *testing.T) {
 		"a group and a kind":  {strings.Replace(claim("ironcore", "ironcor"), "Claim", "Claims", 1), "did you mean ServerClaim in metal.ironcore.dev/v1alpha1?\n"},
 		"no group":            {deployment("apps/v1", "v1"), "did you mean Deployment in apps/v1?"},
 		"a stranger's kind":   {"{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: x}}", "needs its CustomResourceDefinition"},
-		"a namespace":         {claim("name: x", "name: x\n  namespace: defualt"), "line 7: metadata.namespace: namespace defualt does not exist: add a Namespace document for it, or did you mean default?"},
+		"a namespace":         {claim("name: x", "name: x\n  namespace: defautl"), "line 7: metadata.namespace: namespace defautl does not exist: add a Namespace document for it, or did you mean default?"},
 		"a namespace's form":  {claim("name: x", "name: x\n  namespace: Shop"), `line 7: metadata.namespace: "Shop" cannot be a namespace`},
 		"a repeated entry":    {savedDeployment + "        - {name: x}", "line 12: spec.template.spec.containers: duplicate entries for key"},
 		"a name":              {claim("name: x", "name: X_1"), `line 6: metadata.name: "X_1": a lowercase RFC 1123 subdomain`},
