@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -35,8 +36,8 @@ func statusCommand() *cobra.Command {
 		}
 		read := func(ctx context.Context) (report.Report, error) {
 			tables, err := areas.Report(ctx, server.client, connection.overrides.Context.Namespace, areas.All())
-			if apierrors.IsForbidden(err) {
-				err = fmt.Errorf("%w\nberth status must list all of berth's kinds, also those that are in no namespace: ask for those rights, or use kubectl get", err)
+			if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
+				err = fmt.Errorf("%w; berth status must list all of berth's kinds: ask for those rights, or use kubectl get", refusal)
 			}
 			return tables, err
 		}

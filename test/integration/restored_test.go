@@ -182,7 +182,8 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	m.awaitData("same", map[string]string{"v": "one"})
 	// silent makes a cluster that was available, and whose agent never renews its lease.
 	silent := func(name string, leaseSeconds int32) {
-		f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-%s}, spec: {hubAcceptsClient: true, leaseDurationSeconds: %d}}`, name, leaseSeconds)
+		f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-%s, annotations: {%s: other}},
+  spec: {hubAcceptsClient: true, leaseDurationSeconds: %d}}`, name, api.AgentAnnotation, leaseSeconds)
 		f.awaitCluster(f.id+"-"+name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
 		f.must(kube.Retry(func() error {
 			cluster := find[clusterv1.ManagedCluster](f, f.id+"-"+name)
