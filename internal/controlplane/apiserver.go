@@ -78,8 +78,11 @@ func (p *plane) newAPIServer(ctx context.Context, listener net.Listener) (func(c
 	authentication.Authenticator = union.New(p.inside.authenticator(authentication.APIAudiences), warnOfExpiry(authentication.Authenticator))
 	for _, server := range []*genericserver.Config{&generic.Config, config.KubeAPIs.ControlPlane.Generic, custom} {
 		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.room))
+		server.RESTOptionsGetter = calmCaches{server.RESTOptionsGetter}
 		dropLoopbackCheck(server)
 	}
+	kinds := &config.ApiExtensions.ExtraConfig
+	kinds.CRDRESTOptionsGetter = calmCaches{kinds.CRDRESTOptionsGetter}
 
 	completedConfig, err := config.Complete()
 	if err != nil {
