@@ -107,8 +107,8 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	config.SnapshotCatchUpEntries = 100
 	// upkeep removes old ones sooner.
 	config.MaxWalFiles = 0
-	// A lone member waits out one election before it serves.
-	config.TickMs, config.ElectionMs = 50, 250
+	// A lone member waits out one election before it serves. Shorter ticks would cost an idle hub more.
+	config.TickMs, config.ElectionMs = 100, 500
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(
 		zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.AddSync(log), zap.WarnLevel),
 		zap.WithFatalHook(s), zap.WithPanicHook(s),

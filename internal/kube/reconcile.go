@@ -26,6 +26,7 @@ func Workers[Request comparable](count int) controller.TypedOptions[Request] {
 	return controller.TypedOptions[Request]{
 		MaxConcurrentReconciles: count,
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[Request](50*time.Millisecond, 10*time.Second),
+		NewQueue:                newQueue[Request],
 		ReconciliationTimeout:   5 * time.Minute,
 		// Tests run several managers in one process.
 		SkipNameValidation: new(true),

@@ -91,7 +91,8 @@ func BenchmarkIdle(b *testing.B) {
 	const period = 2 * time.Minute
 	w := newWorld(b)
 	w.populate(0)
-	time.Sleep(10 * time.Second)
+	// Go is still giving back the memory of the start until after the first of those collections.
+	time.Sleep(period + 30*time.Second)
 	processes := map[string]*harness.Process{hub: w.running[hub], agent: w.running[agent], "member": w.member.Process}
 	before := map[string]time.Duration{}
 	for name, p := range processes {
