@@ -27,9 +27,35 @@ const (
 	DrainAnnotation = "berth.dev/drain"
 	DrainByForce    = "force"
 	DrainByHub      = "hub"
-	// DrainTaint is on a cluster from when its traffic has left.
+	// DrainTaint is on a cluster while it is drained, so that Placements choose others.
 	DrainTaint = "berth.dev/drain"
 )
+
+// Annotations that people put on a ManifestWorkReplicaSet.
+const (
+	// MoveOrderAnnotation is StartFirst, which is the default, or StopFirst. The set passes the latter on to its works.
+	MoveOrderAnnotation = "berth.dev/move-order"
+	StartFirst          = "start-first"
+	StopFirst           = "stop-first"
+	// ResumeAnnotation ends the present halt, once for each new value.
+	ResumeAnnotation = "berth.dev/resume"
+	// ConfirmRemovalAnnotation removes the works that are kept on deselected clusters, once for each new value.
+	ConfirmRemovalAnnotation = "berth.dev/confirm-removal"
+)
+
+// Annotations by which the hub, the agent and a site's DNS carry out a move.
+const (
+	// RemovalAnnotation on a set's work says what its removal waits for, and RemovalSinceAnnotation since when.
+	RemovalAnnotation      = "berth.dev/removal"
+	RemovalSinceAnnotation = "berth.dev/removal-since"
+	// ReportRequestedAnnotation on a ManagedCluster has the time at which the hub last asked for a SiteReport.
+	ReportRequestedAnnotation = "berth.dev/report-requested"
+	// LeavingHostsAnnotation on a Gslb lists the hosts for which this site is answered only if no other is healthy.
+	LeavingHostsAnnotation = "berth.dev/leaving-hosts"
+)
+
+// ConditionRemovalPending is on a ManifestWorkReplicaSet, and True, while a deselected cluster still has its work.
+const ConditionRemovalPending = "RemovalPending"
 
 // Conditions that berth adds to a ManagedCluster.
 const (
@@ -41,6 +67,8 @@ const (
 	ConditionDrained = "Drained"
 	// ConditionTrafficWithdrawn is present while the site is to be out of DNS, and True from when it is.
 	ConditionTrafficWithdrawn = "TrafficWithdrawn"
+	// ConditionSiteReported is set by an agent that can move traffic, and is False while it cannot write its SiteReport.
+	ConditionSiteReported = "SiteReported"
 	// ConditionLeft is present, and True, from berth leave until the cluster joins again. Its message names the agent that left.
 	ConditionLeft = "Left"
 	// ConditionHubIsolated is present, and True, while a silent cluster is spared because all are silent.

@@ -118,8 +118,9 @@ spec:
                   site has a Gslb.
                 type: string
               hosts:
-                description: Hosts has, for each host of the site, what every site
-                  offers and what this one answers.
+                description: |-
+                  Hosts has, for each host of the site, what every site offers and what this one answers.
+                  A report that would be too large leaves out the addresses and the explanations.
                 items:
                   description: Answer is what this site answers for one host, and
                     why.
@@ -145,7 +146,7 @@ spec:
                             type: string
                           health:
                             description: Healthy, Unhealthy, NotFound, NoAddress,
-                              ProbeFailed, Drained, Unreachable or Unknown.
+                              ProbeFailed, Drained, Leaving, Unreachable or Unknown.
                             type: string
                           heldUntil:
                             description: When the failback delay ends, while the site
@@ -177,6 +178,33 @@ spec:
                   required:
                   - host
                   - why
+                  type: object
+                type: array
+              incomplete:
+                description: Incomplete says why hosts are missing, if they are. No
+                  drain or move goes by such a report.
+                type: string
+              requestedAt:
+                description: RequestedAt repeats the cluster's annotation berth.dev/report-requested,
+                  and so shows that the report is no older.
+                type: string
+              works:
+                description: Works lists those that hosts of the site depend on.
+                items:
+                  description: WorkHosts is a ManifestWork with the hosts whose Gslb,
+                    route, Service or pods it brings.
+                  properties:
+                    hosts:
+                      description: Hosts are in order.
+                      items:
+                        type: string
+                      type: array
+                    name:
+                      description: Name is the work's.
+                      type: string
+                  required:
+                  - hosts
+                  - name
                   type: object
                 type: array
             required:

@@ -176,7 +176,7 @@ spec:
                             type: string
                           health:
                             description: Healthy, Unhealthy, NotFound, NoAddress,
-                              ProbeFailed, Drained, Unreachable or Unknown.
+                              ProbeFailed, Drained, Leaving, Unreachable or Unknown.
                             type: string
                           heldUntil:
                             description: When the failback delay ends, while the site

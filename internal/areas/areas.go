@@ -49,7 +49,13 @@ var all = []area{
 	{Metal, []string{metalv1.GroupVersion.Group}, func(ctx context.Context, mgr manager.Manager, c *Controllers) error {
 		return metal.Setup(ctx, mgr, c.Metal)
 	}, metal.Report, nil},
-	{"fleet", []string{clusterv1.GroupName, workv1.GroupName, multiclusterv1.GroupVersion.Group, berthv1.GroupVersion.Group}, plain(fleet.Setup), fleet.Report, fleet.View},
+	{
+		"fleet", []string{clusterv1.GroupName, workv1.GroupName, multiclusterv1.GroupVersion.Group, berthv1.GroupVersion.Group},
+		func(ctx context.Context, mgr manager.Manager, _ *Controllers) error {
+			return fleet.Setup(ctx, mgr, placement.Choose)
+		},
+		fleet.Report, fleet.View,
+	},
 	{"placement", []string{clusterv1.GroupName}, plain(placement.Setup), placement.Report, placement.View},
 	{
 		GSLB, []string{k8gbv1.GroupVersion.Group, legacyv1.GroupVersion.Group, ohmyglbv1.GroupVersion.Group, externaldnsv1.GroupVersion.Group},

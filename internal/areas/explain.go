@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/fleet"
+	"berth.dev/berth/internal/fleet/workset"
 	"berth.dev/berth/internal/gslb"
 	"berth.dev/berth/internal/gslb/source"
 	"berth.dev/berth/internal/kube"
@@ -50,6 +51,10 @@ func (x *Explainer) detailOf(kind schema.GroupKind) func(context.Context, client
 		return mysql.Explainer(x.Config)
 	case "Placement":
 		return placement.Explain
+	case "ManifestWorkReplicaSet":
+		return func(ctx context.Context, reader client.Reader, key client.ObjectKey) (report.Printer, error) {
+			return workset.Explain(ctx, reader, placement.Choose, key)
+		}
 	case "ServerClaim":
 		return metal.Explain
 	case "RabbitmqCluster":

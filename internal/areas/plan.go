@@ -21,7 +21,11 @@ import (
 
 // seers are in the order in which one's writes reach the next.
 var seers = []func(context.Context, *future.World) (future.Changes, error){
-	metal.Foresee, fleet.ForeseeClusters, placement.Foresee, workset.Foresee, gslb.Foresee, mysql.Foresee, rabbitmq.Foresee,
+	metal.Foresee, foreseeClusters, placement.Foresee, workset.Foresee, gslb.Foresee, mysql.Foresee, rabbitmq.Foresee,
+}
+
+func foreseeClusters(ctx context.Context, world *future.World) (future.Changes, error) {
+	return fleet.ForeseeClusters(ctx, world, placement.Choose)
 }
 
 // Foresee says what the controllers would do about the edited objects.

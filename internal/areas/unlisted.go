@@ -30,6 +30,7 @@ var purposes = map[string]string{
 	"ManagedClusterSet":              "it is a default set, which no namespace has bound",
 	"ManagedClusterSetBinding":       "Placements in its namespace may use the set of its name",
 	"PlacementDecision":              "it lists clusters that its Placement has chosen",
+	"RolloutRecord":                  "it has the last good template and the halts of the ManifestWorkReplicaSet of its name",
 	"ServerBootConfiguration":        "it has the image that its claim's server boots",
 	"SiteReport":                     "it is what its cluster's agent tells of that site's DNS",
 }

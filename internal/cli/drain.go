@@ -19,19 +19,20 @@ import (
 	"berth.dev/berth/internal/fleet/drain"
 	"berth.dev/berth/internal/fleet/enrol"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/placement"
 	"berth.dev/berth/internal/report"
 )
 
 func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain SITE",
-		Short: "Evacuate a site, traffic first",
-		Long: `Take a cluster of the fleet out of DNS, wait out the TTL, bring its work up elsewhere,
+		Short: "Move a site's work and traffic to other sites",
+		Long: `Bring a cluster's work up elsewhere, take the cluster out of DNS, wait out the TTL,
 and only then remove that work there. The hub carries this out, so it goes on if
 you interrupt the command. Run it again to see how far it is.`,
 	}
 	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
-	force := cmd.Flags().Bool("force", false, "go on even if that takes a host's last healthy site, or deletes data")
+	force := cmd.Flags().Bool("force", false, "go on even if a host is left with no site, a set with no copy, or data is deleted")
 	wait := cmd.Flags().Bool("wait", true, "wait until it is drained")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -62,14 +63,15 @@ you interrupt the command. Run it again to see how far it is.`,
 }
 
 func beginDrain(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster, force bool, out io.Writer) error {
-	facts, err := fleet.DrainFacts(ctx, hub, cluster)
+	facts, err := fleet.DrainFacts(ctx, hub, placement.Choose, cluster)
 	if err != nil {
 		return err
 	}
 	value := api.DrainByForce
 	if !force {
-		if value = "true"; len(facts.Objections()) > 0 {
-			return fmt.Errorf("%s is not drained: %s; --force goes on even so", cluster.Name, strings.Join(facts.Objections(), "; "))
+		value = "true"
+		if objections := facts.Objections(time.Now()); len(objections) > 0 {
+			return fmt.Errorf("%s is not drained: %s; --force goes on even so", cluster.Name, strings.Join(objections, "; "))
 		}
 	}
 	for _, work := range facts.Moving {

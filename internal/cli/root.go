@@ -83,7 +83,7 @@ func New(controlPlane ControlPlane, store Store) *cobra.Command {
 	})
 	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), planCommand(), statusCommand(), explainCommand(),
 		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), promoteCommand(), drainCommand(), undrainCommand(),
-		snapshotCommand(controlPlane, store), demoCommand(), simCommand(), versionCommand())
+		rolloutCommand(), snapshotCommand(controlPlane, store), demoCommand(), simCommand(), versionCommand())
 	return root
 }
 

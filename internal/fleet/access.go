@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -27,7 +26,6 @@ import (
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
 )
 
 const reasonAcceptFailed = "AcceptFailed"
@@ -106,7 +104,7 @@ func (a access) ensureNamespace(ctx context.Context, name string) error {
 		return err
 	} else if namespace != nil {
 		// The agent's rights go with the namespace, so it can no longer let go of its works.
-		_, err := a.deleteWorks(ctx, name, false)
+		_, _, err := a.deleteWorks(ctx, name, false)
 		return cmp.Or(err, errors.New("its namespace is being deleted, and is made again when it is gone"))
 	}
 	return client.IgnoreAlreadyExists(a.client.Create(ctx, &corev1.Namespace{ObjectMeta: protocol.Metadata(name, "", name)}))
@@ -202,42 +200,4 @@ func (a access) revoke(ctx context.Context, cluster *clusterv1.ManagedCluster) e
 		}
 	}
 	return nil
-}
-
-// finalize lets a live agent remove its works first. Those of one that is out of reach are given up.
-func (a access) finalize(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
-	if !slices.ContainsFunc(cluster.Finalizers, isClusterFinalizer) {
-		return a.revoke(ctx, cluster)
-	}
-	isReached := cluster.Spec.HubAcceptsClient && protocol.IsAvailable(cluster) && !api.IsInventoryOnly(cluster)
-	works, err := a.deleteWorks(ctx, cluster.Name, isReached)
-	if err != nil {
-		return err
-	}
-	if !isReached || works == 0 {
-		if err := a.revoke(ctx, cluster); err != nil {
-			return err
-		}
-	}
-	if works > 0 {
-		return kube.UpdateStatus(ctx, a.client, cluster, func() {
-			kube.ConditionsOf(cluster, &cluster.Status.Conditions).Set(clusterv1.ManagedClusterConditionDeleting, false,
-				clusterv1.ConditionDeletingReasonResourceRemaining, "waiting for the removal of "+report.Count(works, "work"))
-		})
-	}
-	return client.IgnoreNotFound(kube.Patch(ctx, a.client, cluster, func() { cluster.Finalizers = slices.DeleteFunc(cluster.Finalizers, isClusterFinalizer) }))
-}
-
-// deleteWorks returns how many there were.
-func (a access) deleteWorks(ctx context.Context, cluster string, awaitAgent bool) (int, error) {
-	var works workv1.ManifestWorkList
-	err := a.live.List(ctx, &works, client.InNamespace(cluster))
-	for _, work := range kube.Pointers(works.Items) {
-		if work.DeletionTimestamp == nil {
-			err = cmp.Or(err, client.IgnoreNotFound(a.client.Delete(ctx, work)))
-		} else if !awaitAgent {
-			err = cmp.Or(err, client.IgnoreNotFound(kube.Patch(ctx, a.client, work, func() { controllerutil.RemoveFinalizer(work, workv1.ManifestWorkFinalizer) })))
-		}
-	}
-	return len(works.Items), err
 }

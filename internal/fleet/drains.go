@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -16,127 +15,127 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"berth.dev/berth/api"
-	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/fleet/drain"
 	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/fleet/traffic"
 	"berth.dev/berth/internal/fleet/workset"
+	"berth.dev/berth/internal/future"
 	"berth.dev/berth/internal/kube"
 )
 
 // A drain depends on every site's report and on many sets, and is rare, so it is polled.
-const drainPoll, drainedPoll = 250 * time.Millisecond, 5 * time.Second
+const drainPoll, refusedPoll, drainedPoll = 250 * time.Millisecond, time.Second, 5 * time.Second
 
-type drains struct{ client client.Client }
+type drains struct {
+	client    client.Client
+	scheduler workset.Scheduler
+}
 
-func setupDrains(mgr manager.Manager) error {
+func setupDrains(mgr manager.Manager, scheduler workset.Scheduler) error {
 	return builder.ControllerManagedBy(mgr).Named("drain").For(&clusterv1.ManagedCluster{}).WithOptions(kube.Workers[reconcile.Request](2)).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), drains{mgr.GetClient()}))
+		Complete(reconcile.AsReconciler(mgr.GetClient(), drains{mgr.GetClient(), scheduler}))
 }
 
 func (d drains) Reconcile(ctx context.Context, cluster *clusterv1.ManagedCluster) (reconcile.Result, error) {
 	var step drain.Step
 	var again time.Duration
-	asked, _ := drain.IsAsked(cluster)
-	if asked {
-		facts, err := DrainFacts(ctx, d.client, cluster)
+	if asked, _ := drain.IsAsked(cluster); asked {
+		facts, err := DrainFacts(ctx, d.client, d.scheduler, cluster)
 		if err != nil {
 			return kube.Result(0, err)
 		}
-		if step, again = facts.Next(time.Now()), drainPoll; step.State == kube.StateReady {
-			again = drainedPoll
-		}
+		step = facts.Next(time.Now())
+		again = pollFor(step)
 	}
-	err := kube.Patch(ctx, d.client, cluster, func() { setDrainTaint(cluster, step.Evict) })
-	if err != nil {
+	if err := kube.Patch(ctx, d.client, cluster, func() { drain.SetTaint(cluster, step.Evict) }); err != nil {
 		return kube.Result(0, client.IgnoreNotFound(err))
 	}
-	return kube.Result(again, kube.UpdateStatus(ctx, d.client, cluster, func() {
-		conditions := kube.ConditionsOf(cluster, &cluster.Status.Conditions)
-		if asked {
-			conditions.Set(api.ConditionDrained, step.State == kube.StateReady, step.Reason, step.Message)
-		} else {
-			conditions.Remove(api.ConditionDrained)
-		}
-		if step.Withdraw {
-			conditions.Set(api.ConditionTrafficWithdrawn, step.Withdrawn, "Draining", "the agent keeps the site out of DNS while this condition is there")
-		} else {
-			conditions.Remove(api.ConditionTrafficWithdrawn)
-		}
-	}))
+	err := kube.UpdateStatus(ctx, d.client, cluster, func() { step.SetConditions(cluster) })
+	if err == nil && step.RequestReport {
+		err = workset.RequestReport(ctx, d.client, cluster.Name)
+	}
+	return kube.Result(again, err)
 }
 
-func setDrainTaint(cluster *clusterv1.ManagedCluster, wanted bool) {
-	if !wanted {
-		cluster.Spec.Taints = slices.DeleteFunc(cluster.Spec.Taints, func(taint clusterv1.Taint) bool { return taint.Key == api.DrainTaint })
-	} else if !drain.IsEvicting(cluster) {
-		cluster.Spec.Taints = append(cluster.Spec.Taints, clusterv1.Taint{Key: api.DrainTaint, Effect: clusterv1.TaintEffectNoSelect, TimeAdded: metav1.Now()})
+func pollFor(step drain.Step) time.Duration {
+	switch step.Reason {
+	case drain.ReasonDrained:
+		return drainedPoll
+	case drain.ReasonRefused:
+		return refusedPoll
 	}
+	return drainPoll
 }
 
 // DrainFacts reads what draining a cluster depends on.
-func DrainFacts(ctx context.Context, reader client.Reader, cluster *clusterv1.ManagedCluster) (f drain.Facts, err error) {
+func DrainFacts(ctx context.Context, reader client.Reader, scheduler workset.Scheduler, cluster *clusterv1.ManagedCluster,
+) (f drain.Facts, err error) {
 	f.Cluster = cluster
-	if f.Reports, err = siteReports(ctx, reader, cluster.Name); err != nil {
+	if f.Sites, err = workset.ReadSites(ctx, reader); err != nil {
 		return f, err
 	}
-	var clusters clusterv1.ManagedClusterList
-	if err := reader.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
-		return f, err
-	}
-	f.Others = slices.DeleteFunc(kube.Pointers(clusters.Items), func(other *clusterv1.ManagedCluster) bool {
-		asked, _ := drain.IsAsked(other)
-		return !asked || other.Name == cluster.Name
-	})
+	site := traffic.Site{Cluster: cluster, Report: f.Sites[cluster.Name].Report}
+	f.Sites[cluster.Name] = site
 	var works workv1.ManifestWorkList
 	if err := reader.List(ctx, &works, client.InNamespace(cluster.Name), client.UnsafeDisableDeepCopy); err != nil {
 		return f, err
 	}
+	lastSiteOf := f.LastSiteOf()
 	for _, work := range kube.Pointers(works.Items) {
-		key, placementName := workset.SetOf(work), work.Labels[workv1alpha1.ManifestWorkReplicaSetPlacementNameLabelKey]
-		if key.Name == "" || placementName == "" {
+		set, placement, err := moverOf(ctx, reader, work)
+		if err != nil {
+			return f, err
+		} else if set == nil || placement == nil || slices.ContainsFunc(placement.Spec.Tolerations, toleratesDrain) {
 			f.Staying++
 			continue
 		}
-		set, err := kube.Find[workv1alpha1.ManifestWorkReplicaSet](ctx, reader, key.Namespace, key.Name)
-		if err != nil {
-			return f, err
+		moving := drain.Work{
+			ManifestWork: work, Set: decide.SetOf(work).String(), DeletesData: protocol.DeletesData(set),
+			Wait: kube.ConditionsOf(set, &set.Status.Conditions).Outcome().Message,
 		}
-		placement, err := kube.Find[clusterv1beta1.Placement](ctx, reader, key.Namespace, placementName)
-		if err != nil {
-			return f, err
+		if !drain.IsEvicting(cluster) && len(site.HostsOf(work.Name).Intersection(lastSiteOf)) > 0 {
+			if moving.HasSpare, err = hasSpare(ctx, reader, scheduler, cluster, placement); err != nil {
+				return f, err
+			}
 		}
-		if set == nil || placement == nil || slices.ContainsFunc(placement.Spec.Tolerations, toleratesDrain) {
-			f.Staying++
-		} else {
-			f.Moving = append(f.Moving, drain.Work{
-				ManifestWork: work, Set: key.String(), Wait: kube.ConditionsOf(set, &set.Status.Conditions).Outcome().Message, DeletesData: protocol.DeletesData(set),
-			})
-		}
+		f.Moving = append(f.Moving, moving)
 	}
 	return f, nil
 }
 
-func toleratesDrain(t clusterv1beta1.Toleration) bool {
-	return t.TolerationSeconds == nil && kube.Tolerates(&t, &clusterv1.Taint{Key: api.DrainTaint, Effect: clusterv1.TaintEffectNoSelect})
+// moverOf returns nil for what does not exist.
+func moverOf(ctx context.Context, reader client.Reader, work *workv1.ManifestWork,
+) (*workv1alpha1.ManifestWorkReplicaSet, *clusterv1beta1.Placement, error) {
+	key := decide.SetOf(work)
+	if key.Name == "" || decide.PlacementOf(work) == "" {
+		return nil, nil, nil
+	}
+	set, err := kube.Find[workv1alpha1.ManifestWorkReplicaSet](ctx, reader, key.Namespace, key.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	placement, err := kube.Find[clusterv1beta1.Placement](ctx, reader, key.Namespace, decide.PlacementOf(work))
+	return set, placement, err
 }
 
-// siteReports returns those of the clusters that are available, and of the named one in any case.
-func siteReports(ctx context.Context, reader client.Reader, always string) (map[string]*berthv1.SiteReportSpec, error) {
-	var reports berthv1.SiteReportList
-	var clusters clusterv1.ManagedClusterList
-	for _, list := range []client.ObjectList{&reports, &clusters} {
-		if err := reader.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
+// hasSpare reports whether the Placement would choose a further cluster if this one had the drain's taint.
+func hasSpare(ctx context.Context, reader client.Reader, scheduler workset.Scheduler, cluster *clusterv1.ManagedCluster,
+	placement *clusterv1beta1.Placement,
+) (bool, error) {
+	before, err := scheduler(ctx, reader, placement)
+	if err != nil {
+		return false, err
 	}
-	counts, byCluster := map[string]bool{}, map[string]*berthv1.SiteReportSpec{}
-	for _, cluster := range kube.Pointers(clusters.Items) {
-		counts[cluster.Name] = cluster.Name == always || protocol.IsAvailable(cluster)
+	world, tainted := future.NewWorld(reader, nil), cluster.DeepCopy()
+	drain.SetTaint(tainted, true)
+	if err := world.Put(tainted); err != nil {
+		return false, err
 	}
-	for _, report := range kube.Pointers(reports.Items) {
-		if report.Name == report.Namespace && counts[report.Name] {
-			byCluster[report.Name] = &report.Spec
-		}
-	}
-	return byCluster, nil
+	after, err := scheduler(ctx, world, placement)
+	return !before.IsSuperset(after), err
+}
+
+func toleratesDrain(t clusterv1beta1.Toleration) bool {
+	return t.TolerationSeconds == nil && kube.Tolerates(&t, &clusterv1.Taint{Key: api.DrainTaint, Effect: clusterv1.TaintEffectNoSelect})
 }

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"berth.dev/berth/internal/fleet/workset"
+	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/kube"
 )
 
@@ -28,7 +28,7 @@ func setupExpiry(mgr manager.Manager) error {
 func expiryOf(work *workv1.ManifestWork) time.Time {
 	option, complete := work.Spec.DeleteOption, kube.ConditionsOf(work, &work.Status.Conditions).Current(workv1.WorkComplete)
 	if option == nil || option.TTLSecondsAfterFinished == nil || complete == nil || complete.Status != metav1.ConditionTrue ||
-		work.DeletionTimestamp != nil || workset.SetOf(work).Name != "" {
+		work.DeletionTimestamp != nil || decide.SetOf(work).Name != "" {
 		return time.Time{}
 	}
 	return complete.LastTransitionTime.Add(time.Duration(min(*option.TTLSecondsAfterFinished, 1<<32)) * time.Second)

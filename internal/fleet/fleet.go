@@ -30,7 +30,7 @@ type hub struct {
 }
 
 // Setup adds the controllers to the manager.
-func Setup(ctx context.Context, mgr manager.Manager) error {
+func Setup(ctx context.Context, mgr manager.Manager, scheduler workset.Scheduler) error {
 	selector, err := labels.Parse(clusterv1.ClusterNameLabelKey)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 		return err
 	}
 	return errors.Join(mgr.Add(h.labelled), setupClusters(mgr, h), setupAccess(mgr, h), setupRequests(mgr, h),
-		setupDefaultSets(mgr), setupProfiles(mgr), setupExpiry(mgr), setupDrains(mgr), workset.Setup(ctx, mgr))
+		setupDefaultSets(mgr), setupProfiles(mgr), setupExpiry(mgr), setupDrains(mgr, scheduler), workset.Setup(ctx, mgr, scheduler))
 }
 
 func named(name string) reconcile.Request {

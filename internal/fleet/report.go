@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/fleet/workset"
 	"berth.dev/berth/internal/kube"
@@ -60,7 +62,7 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 	workTable := report.Table{Title: "Works", Kind: "ManifestWork", Facts: []string{"objects"}}
 	for _, work := range kube.Pointers(works.Items) {
 		// A set speaks for its works, until it has withdrawn them.
-		if workset.SetOf(work).Name == "" || work.DeletionTimestamp != nil || namespace != "" {
+		if decide.SetOf(work).Name == "" || work.DeletionTimestamp != nil || namespace != "" {
 			workTable.Add(work, workStanding(work), strconv.Itoa(len(work.Spec.Workload.Manifests))).WaitsFor("ManagedCluster", "", work.Namespace)
 		}
 	}
@@ -72,7 +74,7 @@ func WorksOf(ctx context.Context, reader client.Reader, set report.Ref) (refs []
 	var works workv1.ManifestWorkList
 	err := reader.List(ctx, &works)
 	for _, work := range kube.Pointers(works.Items) {
-		if workset.SetOf(work) == (client.ObjectKey{Namespace: set.Namespace, Name: set.Name}) && workStanding(work).State != kube.StateReady {
+		if decide.SetOf(work) == (client.ObjectKey{Namespace: set.Namespace, Name: set.Name}) && workStanding(work).State != kube.StateReady {
 			refs = append(refs, report.RefTo("ManifestWork", work))
 		}
 	}
@@ -81,10 +83,17 @@ func WorksOf(ctx context.Context, reader client.Reader, set report.Ref) (refs []
 
 // View adds the clusters' geo tags, and the traffic of their hosts as the first of them by name reports it.
 func View(ctx context.Context, reader client.Reader, view *report.View) error {
-	reports, err := siteReports(ctx, reader, "")
-	for _, cluster := range slices.Sorted(maps.Keys(reports)) {
-		view.GeoTags[cluster] = reports[cluster].GeoTag
-		for _, answer := range reports[cluster].Hosts {
+	sites, err := workset.ReadSites(ctx, reader)
+	for _, cluster := range slices.Sorted(maps.Keys(sites)) {
+		site := sites[cluster]
+		if site.Report == nil || !protocol.IsAvailable(site.Cluster) {
+			continue
+		}
+		view.GeoTags[cluster] = site.Report.GeoTag
+		if site.Fault() != "" {
+			continue
+		}
+		for _, answer := range site.Report.Hosts {
 			view.Hosts = append(view.Hosts, report.TrafficOf(report.Ref{Kind: "ManagedCluster", Name: cluster}, answer))
 		}
 	}
@@ -101,7 +110,8 @@ func Standing(cluster *clusterv1.ManagedCluster) kube.Outcome {
 	available, accepted, issued, isolated := availability(cluster), find(clusterv1.ManagedClusterConditionHubAccepted), find(api.ConditionCertificateIssued), find(api.ConditionHubIsolated)
 	switch {
 	case cluster.DeletionTimestamp != nil:
-		return kube.Waiting("Deleting", "its works are being removed")
+		waiting := cmp.Or(find(clusterv1.ManagedClusterConditionDeleting), &metav1.Condition{Message: "its works are being removed"})
+		return kube.Waiting("Deleting", "%s", waiting.Message)
 	case api.IsInventoryOnly(cluster) != (available != nil && available.Reason == reasonInventoryOnly), !equality.Semantic.DeepEqual(cluster, marked):
 		return kube.Unseen
 	case find(api.ConditionDrained) != nil:

@@ -18,6 +18,7 @@ const (
 	Delivers  Action = "Delivers"
 	Updates   Action = "Updates"
 	Removes   Action = "Removes"
+	Keeps     Action = "Keeps"
 	Prunes    Action = "Prunes"
 	Binds     Action = "Binds"
 	Waits     Action = "Waits"

@@ -15,7 +15,8 @@ func TrafficOf(from Ref, answer k8gbv1.Answer) Traffic {
 		if site.Weight > 0 {
 			share.Share = float64(site.Weight)
 		} else if site.Answered {
-			share.Share = float64(len(site.Addresses))
+			// A large site's report leaves the addresses out.
+			share.Share = float64(max(1, len(site.Addresses)))
 		}
 		t.Sites, total = append(t.Sites, share), total+share.Share
 	}

@@ -16,7 +16,7 @@ var GroupVersion = schema.GroupVersion{Group: "berth.dev", Version: "v1alpha1"}
 
 // AddToScheme registers this API's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &SiteReport{}, &SiteReportList{}, &HubRestore{}, &HubRestoreList{})
+	scheme.AddKnownTypes(GroupVersion, &SiteReport{}, &SiteReportList{}, &HubRestore{}, &HubRestoreList{}, &RolloutRecord{}, &RolloutRecordList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }
@@ -39,10 +39,25 @@ type SiteReportSpec struct {
 	GeoTag string `json:"geoTag,omitempty"`
 	// Drained is true once the agent has told the site's zones of a drain.
 	Drained bool `json:"drained"`
+	// RequestedAt repeats the cluster's annotation berth.dev/report-requested, and so shows that the report is no older.
+	RequestedAt string `json:"requestedAt,omitempty"`
+	// Incomplete says why hosts are missing, if they are. No drain or move goes by such a report.
+	Incomplete string `json:"incomplete,omitempty"`
 	// Hosts has, for each host of the site, what every site offers and what this one answers.
+	// A report that would be too large leaves out the addresses and the explanations.
 	Hosts []k8gbv1.Answer `json:"hosts,omitempty"`
+	// Works lists those that hosts of the site depend on.
+	Works []WorkHosts `json:"works,omitempty"`
 	// Comparison is there while the cluster is held after a restore of the hub.
 	Comparison *Comparison `json:"comparison,omitempty"`
+}
+
+// WorkHosts is a ManifestWork with the hosts whose Gslb, route, Service or pods it brings.
+type WorkHosts struct {
+	// Name is the work's.
+	Name string `json:"name"`
+	// Hosts are in order.
+	Hosts []string `json:"hosts"`
 }
 
 // SiteReportList is a list of SiteReports.

@@ -19,6 +19,8 @@ const (
 	Unreachable Health = "Unreachable"
 	// Drained is a site that is healthy, and is being evacuated.
 	Drained Health = "Drained"
+	// Leaving is a site that is healthy, and that the host's application is moving away from.
+	Leaving Health = "Leaving"
 	// Unknown is a site that has yet to answer its first poll.
 	Unknown Health = "Unknown"
 )
@@ -108,7 +110,7 @@ type Answer struct {
 type Site struct {
 	// The site's geo tag.
 	GeoTag string `json:"geoTag"`
-	// Healthy, Unhealthy, NotFound, NoAddress, ProbeFailed, Drained, Unreachable or Unknown.
+	// Healthy, Unhealthy, NotFound, NoAddress, ProbeFailed, Drained, Leaving, Unreachable or Unknown.
 	Health Health `json:"health"`
 	// The site's addresses, as last known.
 	Addresses []string `json:"addresses,omitempty"`

@@ -40,6 +40,16 @@ rules:
 - apiGroups:
   - berth.dev
   resources:
+  - rolloutrecords
+  verbs:
+  - create
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - berth.dev
+  resources:
   - sitereports
   verbs:
   - create
@@ -74,6 +84,17 @@ rules:
 - apiGroups:
   - cluster.open-cluster-management.io
   resources:
+  - addonplacementscores
+  - managedclustersetbindings
+  - placementdecisions
+  - placements
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - cluster.open-cluster-management.io
+  resources:
   - managedclusters
   verbs:
   - get
@@ -88,16 +109,6 @@ rules:
   verbs:
   - patch
   - update
-- apiGroups:
-  - cluster.open-cluster-management.io
-  resources:
-  - managedclustersetbindings
-  - placementdecisions
-  - placements
-  verbs:
-  - get
-  - list
-  - watch
 - apiGroups:
   - cluster.open-cluster-management.io
   resources:

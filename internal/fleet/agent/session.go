@@ -62,6 +62,8 @@ type session struct {
 	leaseDue, reportDue, siteDue chan struct{}
 	leasePeriod                  atomic.Int64
 	isAway                       atomic.Bool
+	// siteFault says why the SiteReport cannot be written. It is empty if it can, and nil before that is known.
+	siteFault atomic.Pointer[string]
 	hold
 }
 

@@ -4,60 +4,62 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
-	legacyv1 "berth.dev/berth/api/k8gblegacy/v1beta1"
-	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
 	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/fleet/sitereport"
 	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/report"
 )
 
 const (
 	// kindsPeriod is how soon the agent notices that the member has got the kinds of gslb.
 	kindsPeriod = 30 * time.Second
 	sitePause   = 100 * time.Millisecond
+	// missedReports is how often in a row a report must fail before the hub is told that the one it has is stale.
+	missedReports = 3
 )
 
-// site passes a drain on to the member's gslb controller, and that controller's answers back to the hub.
+// site passes drains and moves on to the member's gslb controller, and that controller's answers back to the hub.
 type site struct {
 	*session
 
-	gslb    cache.Cache
-	watched map[client.Object]bool
+	reader *siteReader
 	// told is what the hub was last sent.
 	told *berthv1.SiteReportSpec
 }
 
 func (s *session) keepSite(ctx context.Context) error {
-	gslb, err := cache.New(s.config, cache.Options{Scheme: kube.Scheme, Mapper: s.member.RESTMapper(), DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true})
-	if err != nil {
+	reader, err := s.newSiteReader(ctx)
+	if reader == nil {
 		return err
 	}
-	// It fails only if it is started twice.
-	go func() { _ = gslb.Start(ctx) }()
-	if !gslb.WaitForCacheSync(ctx) || !s.cached.WaitForCacheSync(ctx) {
-		return nil
-	}
-	t := &site{session: s, gslb: gslb, watched: map[client.Object]bool{&k8gbv1.ZoneDelegation{}: false, &k8gbv1.Gslb{}: false, &legacyv1.Gslb{}: false, &ohmyglbv1.Gslb{}: false}}
+	t, misses := &site{session: s, reader: reader}, 0
 	for pause(ctx, sitePause) {
 		next := kindsPeriod
-		if err := t.sync(ctx); err != nil {
-			if next = retryPause; !kube.IsStale(err) && ctx.Err() == nil && !s.isAway.Load() {
+		if err := t.sync(ctx); err == nil {
+			misses = 0
+			s.setSiteFault("")
+		} else {
+			next, misses = retryPause, misses+1
+			if misses >= missedReports && ctx.Err() == nil && !s.isAway.Load() {
 				s.say("Its DNS cannot be reported: %v", err)
+				s.setSiteFault(fmt.Sprint("its agent cannot write it: ", err))
 			}
 		}
 		select {
@@ -69,118 +71,127 @@ func (s *session) keepSite(ctx context.Context) error {
 	return nil
 }
 
-func (t *site) watchKinds(ctx context.Context) error {
-	changed := func(any) { wake(t.siteDue) }
-	for kind, isWatched := range t.watched {
-		if isWatched {
-			continue
-		}
-		informer, err := t.gslb.GetInformer(ctx, kind)
-		if meta.IsNoMatchError(err) {
-			continue
-		} else if err == nil {
-			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }})
-		}
-		if t.watched[kind] = err == nil; err != nil {
-			return err
-		}
+func (s *session) setSiteFault(fault string) {
+	if old := s.siteFault.Swap(&fault); old == nil || *old != fault {
+		wake(s.reportDue)
 	}
-	return nil
 }
 
-// each calls visit for the member's objects of the kinds that it has.
-func (t *site) each(ctx context.Context, visit func(runtime.Object) error) error {
-	for kind, isWatched := range t.watched {
-		if !isWatched {
-			continue
-		}
-		name, err := t.member.GroupVersionKindFor(kind)
-		if err != nil {
-			return err
-		}
-		list, err := kube.Scheme.New(name.GroupVersion().WithKind(name.Kind + "List"))
-		if err == nil {
-			err = t.gslb.List(ctx, list.(client.ObjectList), client.UnsafeDisableDeepCopy)
-		}
-		if err != nil {
-			return err
-		} else if err := meta.EachListItem(list, visit); err != nil {
-			return err
-		}
+// describeSite leaves the condition as it is until the session has tried to report.
+func (s *session) describeSite(conditions kube.Conditions) {
+	switch fault := s.siteFault.Load(); {
+	case fault == nil:
+	case *fault == "":
+		conditions.Set(api.ConditionSiteReported, true, "Reported", "its SiteReport is current")
+	default:
+		conditions.Set(api.ConditionSiteReported, false, "ReportFailed", *fault)
 	}
-	return nil
 }
 
 func (t *site) sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
+	// The request is read first, so that all else is at least as new.
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, t.cached, "", t.credentials.Cluster)
-	if err := cmp.Or(err, t.watchKinds(ctx)); err != nil || cluster == nil {
+	if cluster == nil {
+		return cmp.Or(err, kube.ErrStale)
+	}
+	seen, err := t.reader.read(ctx)
+	if err != nil {
 		return err
 	}
-	now := berthv1.SiteReportSpec{Drained: meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) != nil, Comparison: t.comparison.Load()}
-	wanted := now.Drained
-	err = t.each(ctx, func(object runtime.Object) error {
-		switch object := object.(type) {
-		case *k8gbv1.ZoneDelegation:
-			if !protocol.IsHeld(cluster) {
-				return t.markZone(ctx, object.DeepCopy(), wanted)
-			} else if (object.Annotations[api.DrainAnnotation] == api.DrainByHub) != wanted {
-				// A drain may have begun or ended since the snapshot.
-				now.Drained = !wanted
-			}
-		case *k8gbv1.Gslb:
-			addHosts(&now, object.Status.Serving, object.Status.ServiceHealth)
-		case *legacyv1.Gslb:
-			addHosts(&now, object.Status.Serving, object.Status.ServiceHealth)
-		case *ohmyglbv1.Gslb:
-			addHosts(&now, object.Status.Serving, nil)
+	isDrained := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) != nil
+	spec := berthv1.SiteReportSpec{
+		Drained: isDrained, RequestedAt: cluster.Annotations[api.ReportRequestedAnnotation], Incomplete: seen.gap(), Comparison: t.comparison.Load(),
+	}
+	if !protocol.IsHeld(cluster) {
+		if err := t.mark(ctx, seen, isDrained); err != nil {
+			return err
 		}
-		return nil
-	})
-	slices.SortFunc(now.Hosts, func(a, b k8gbv1.Answer) int { return cmp.Compare(a.Host, b.Host) })
-	now.Hosts = slices.CompactFunc(now.Hosts, func(a, b k8gbv1.Answer) bool { return a.Host == b.Host })
+	} else if slices.ContainsFunc(seen.zones, func(zone *k8gbv1.ZoneDelegation) bool { return isDrainedByHub(zone) != isDrained }) {
+		// A drain may have begun or ended since the snapshot.
+		spec.Drained = !isDrained
+	}
+	sitereport.Fill(&spec, seen.gslbs, seen.works, seen.selectors)
 	if t.told != nil {
 		// A drain goes by the tag also when the last Gslb has left.
-		now.GeoTag = cmp.Or(now.GeoTag, t.told.GeoTag)
+		spec.GeoTag = cmp.Or(spec.GeoTag, t.told.GeoTag)
 	}
-	if err != nil || equality.Semantic.DeepEqual(t.told, &now) {
+	spec = sitereport.Fit(spec)
+	if equality.Semantic.DeepEqual(t.told, &spec) {
+		return nil
+	}
+	return t.tell(ctx, cluster, spec)
+}
+
+// gap names the Gslbs of which nothing current is known. Without a zone that berth serves, none has a status to wait for.
+func (s *siteState) gap() string {
+	if !slices.ContainsFunc(s.zones, func(zone *k8gbv1.ZoneDelegation) bool { return len(zone.Status.Conditions) > 0 }) {
+		return ""
+	}
+	var names []string
+	for _, g := range s.gslbs {
+		if g.IsUnknown() {
+			names = append(names, report.Name(g.GetNamespace(), g.GetName()))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "its gslb controller has not written the status of the Gslb " + report.Some(names)
+}
+
+func isDrainedByHub(zone *k8gbv1.ZoneDelegation) bool {
+	return zone.Annotations[api.DrainAnnotation] == api.DrainByHub
+}
+
+// mark takes the site out of its zones for a drain, and out of the hosts whose works have been replaced.
+func (t *site) mark(ctx context.Context, seen *siteState, isDrained bool) (failure error) {
+	for _, zone := range seen.zones {
+		if isDrained {
+			failure = cmp.Or(failure, t.annotate(ctx, zone, api.DrainAnnotation, api.DrainByHub))
+		} else if isDrainedByHub(zone) {
+			failure = cmp.Or(failure, t.annotate(ctx, zone, api.DrainAnnotation, ""))
+		}
+	}
+	for _, g := range seen.gslbs {
+		leaving := sets.New[string]()
+		for _, work := range seen.replaced {
+			leaving.Insert(seen.works[work].HostsOf(g, seen.selectors)...)
+		}
+		failure = cmp.Or(failure, t.annotate(ctx, g.Object.(client.Object), api.LeavingHostsAnnotation, strings.Join(sets.List(leaving), ",")))
+	}
+	return failure
+}
+
+// annotate takes an object of the cache. With no value it removes the annotation.
+func (t *site) annotate(ctx context.Context, cached client.Object, key, value string) error {
+	if cached.GetAnnotations()[key] == value {
+		return nil
+	}
+	object := cached.DeepCopyObject().(client.Object)
+	annotations := kube.Merged(object.GetAnnotations(), map[string]string{key: value})
+	if value == "" {
+		delete(annotations, key)
+	}
+	object.SetAnnotations(annotations)
+	return client.IgnoreNotFound(t.member.Patch(ctx, object, client.MergeFrom(cached)))
+}
+
+// tell does not apply the report, since an older hub would then refuse the fields that it does not know.
+func (t *site) tell(ctx context.Context, cluster *clusterv1.ManagedCluster, spec berthv1.SiteReportSpec) error {
+	stored := &berthv1.SiteReport{Spec: spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: cluster.Name, Name: cluster.Name,
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: clusterv1.GroupVersion.String(), Kind: "ManagedCluster", Name: cluster.Name, UID: cluster.UID}},
+	}}
+	specJSON, err := json.Marshal(spec)
+	if err != nil {
 		return err
 	}
-	return t.tell(ctx, cluster, now)
-}
-
-func (t *site) markZone(ctx context.Context, zone *k8gbv1.ZoneDelegation, drained bool) error {
-	return client.IgnoreNotFound(kube.Patch(ctx, t.member, zone, func() {
-		if drained {
-			metav1.SetMetaDataAnnotation(&zone.ObjectMeta, api.DrainAnnotation, api.DrainByHub)
-		} else if zone.Annotations[api.DrainAnnotation] == api.DrainByHub {
-			delete(zone.Annotations, api.DrainAnnotation)
-		}
-	}))
-}
-
-func addHosts(report *berthv1.SiteReportSpec, status k8gbv1.Serving, health map[string]k8gbv1.Health) {
-	report.GeoTag, report.Hosts = cmp.Or(report.GeoTag, status.GeoTag), append(report.Hosts, status.Answers...)
-	if len(status.Conditions) > 0 {
-		return
-	}
-	// k8gb serves this one. It knows no drain, which must so be seen to wait.
-	for host, state := range health {
-		report.Hosts = append(report.Hosts, k8gbv1.Answer{Host: host, Why: "k8gb serves it", Sites: []k8gbv1.Site{{GeoTag: status.GeoTag, Health: state, Answered: state == k8gbv1.Healthy}}})
-	}
-}
-
-func (t *site) tell(ctx context.Context, cluster *clusterv1.ManagedCluster, spec berthv1.SiteReportSpec) error {
-	report := &berthv1.SiteReport{
-		TypeMeta: metav1.TypeMeta{APIVersion: berthv1.GroupVersion.String(), Kind: "SiteReport"}, Spec: spec,
-		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Name, Name: cluster.Name, OwnerReferences: []metav1.OwnerReference{
-			{APIVersion: clusterv1.GroupVersion.String(), Kind: "ManagedCluster", Name: cluster.Name, UID: cluster.UID},
-		}},
-	}
-	content, err := json.Marshal(report)
-	if err == nil {
-		err = t.hub.Patch(ctx, &berthv1.SiteReport{ObjectMeta: report.ObjectMeta}, client.RawPatch(types.ApplyPatchType, content), client.ForceOwnership)
+	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, specJSON)
+	err = t.hub.Patch(ctx, &berthv1.SiteReport{ObjectMeta: stored.ObjectMeta}, client.RawPatch(types.JSONPatchType, patch))
+	if apierrors.IsNotFound(err) {
+		err = t.hub.Create(ctx, stored.DeepCopy())
 	}
 	if err == nil {
 		t.told = &spec

@@ -89,6 +89,7 @@ func (r *reporter) report(ctx context.Context, cluster *clusterv1.ManagedCluster
 	err := kube.UpdateStatus(ctx, r.hub, cluster, func() {
 		conditions := kube.ConditionsOf(cluster, &cluster.Status.Conditions)
 		conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", "its agent has connected, and is berth "+version.Get().Berth)
+		r.describeSite(conditions)
 		if err := r.server.RESTClient().Get().AbsPath("/livez").Do(ctx).Error(); err != nil {
 			if r.misses++; r.misses >= missedChecks {
 				conditions.Set(clusterv1.ManagedClusterConditionAvailable, false, "ManagedClusterKubeAPIServerUnavailable", "its agent is heard, but finds its API server down")

@@ -9,37 +9,34 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
-	berthv1 "berth.dev/berth/api/berth/v1alpha1"
-	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/fleet/traffic"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
 )
 
-// The reasons of the condition Drained, in their order.
+// The reasons of the condition Drained. ReasonMoving comes twice: while copies start elsewhere, and while those here are removed.
 const (
 	ReasonRefused     = "DrainRefused"
+	ReasonMoving      = "MovingWork"
 	ReasonWithdrawing = "WithdrawingTraffic"
 	ReasonCaches      = "WaitingForCaches"
-	ReasonMoving      = "MovingWork"
 	ReasonDrained     = "Drained"
 )
 
-// margin allows for a time that is stored in whole seconds, for replicas that lag their leader, and for requests under way.
-const margin = 3 * time.Second
+// peerDelay is how long the site's DNS may take to see a replacement that the hub knows to be ready.
+const peerDelay = 15 * time.Second
 
 // Facts are what the hub knows of one site.
 type Facts struct {
 	Cluster *clusterv1.ManagedCluster
-	// Reports has the site's own, and those of the others that are available, by cluster.
-	Reports map[string]*berthv1.SiteReportSpec
-	// Others are the further clusters that are asked to drain.
-	Others []*clusterv1.ManagedCluster
+	// Sites has every cluster, this one too.
+	Sites traffic.Sites
 	// Moving has the works that will leave the site, and Staying counts the others.
 	Moving  []Work
 	Staying int
@@ -53,44 +50,75 @@ type Work struct {
 	// Wait is what its set says.
 	Wait        string
 	DeletesData bool
+	// HasSpare is set, before the taint, if the work's Placement would then choose a further cluster.
+	HasSpare bool
 }
 
 // Step is where the drain stands.
 type Step struct {
 	kube.Outcome
 
-	// Withdraw tells the agent to take the site out of DNS, and Withdrawn says that it is out.
-	Withdraw, Withdrawn bool
 	// Evict tells Placements to choose other clusters.
 	Evict bool
+	// Withdraw tells the agent to take the site out of DNS, and Withdrawn says that it is out.
+	Withdraw, Withdrawn bool
+	// RequestReport asks the agent for a fresh report.
+	RequestReport bool
 }
 
-// IsAsked reports whether the cluster is to be drained, and whether by force.
-func IsAsked(cluster metav1.Object) (asked, forced bool) {
-	value := cluster.GetAnnotations()[api.DrainAnnotation]
-	return value == "true" || value == api.DrainByForce, value == api.DrainByForce
+func (f Facts) site() traffic.Site { return f.Sites[f.Cluster.Name] }
+
+func (f Facts) hasLiveAgent() bool {
+	return protocol.IsAvailable(f.Cluster) && !api.IsInventoryOnly(f.Cluster)
 }
 
-// IsEvicting reports whether the drain has come to moving work.
-func IsEvicting(cluster *clusterv1.ManagedCluster) bool {
-	return slices.ContainsFunc(cluster.Spec.Taints, func(taint clusterv1.Taint) bool { return taint.Key == api.DrainTaint })
+// reportFault says why nothing can be decided on the report of a site that is up.
+func (f Facts) reportFault() string {
+	switch {
+	case !f.hasLiveAgent():
+		return ""
+	case !f.site().CanMove():
+		return "its agent gives no current report of its DNS, so its traffic cannot be moved first: run berth join with this version of berth"
+	}
+	return f.site().Fault()
 }
 
 // Objections lists the harm that draining the site would do.
-func (f Facts) Objections() (all []string) {
-	own := f.Reports[f.Cluster.Name]
-	if own == nil && !api.IsInventoryOnly(f.Cluster) && protocol.IsAvailable(f.Cluster) {
-		all = append(all, "its agent reports nothing of its DNS, so its traffic cannot be moved first")
+func (f Facts) Objections(now time.Time) (all []string) {
+	if fault := f.reportFault(); fault != "" {
+		all = append(all, fault)
 	}
-	if hosts := f.lastSiteOf(); len(hosts) > 0 {
-		all = append(all, "it is the last healthy site of "+report.Some(hosts))
+	stranded := f.LastSiteOf()
+	for _, work := range f.Moving {
+		if f.isOnItsWay(work, now) {
+			stranded = stranded.Difference(f.site().HostsOf(work.Name))
+		}
+	}
+	if len(stranded) > 0 {
+		all = append(all, "it is the last healthy site of "+report.Some(sets.List(stranded))+", and no set is bringing that up elsewhere")
 	}
 	for _, work := range f.Moving {
-		if names := DataOf(work.ManifestWork, work.DeletesData); len(names) > 0 && work.DeletesData && work.DeletionTimestamp == nil {
+		names := DataOf(work.ManifestWork, work.DeletesData)
+		if len(names) > 0 && work.DeletesData && work.DeletionTimestamp == nil {
 			all = append(all, fmt.Sprintf("the set %s has %s, and would delete %s", work.Set, api.DeleteDataAnnotation, report.Some(names)))
 		}
 	}
 	return all
+}
+
+// isOnItsWay reports whether the work's hosts can be expected to turn healthy at another site.
+func (f Facts) isOnItsWay(work Work, now time.Time) bool {
+	switch phase, since := protocol.PhaseOf(work); {
+	case work.DeletionTimestamp != nil:
+		return true
+	case phase == "":
+		// Once the taint is there, the set is about to say how it stands.
+		return work.HasSpare || IsEvicting(f.Cluster)
+	case protocol.IsReplaced(work):
+		return protocol.StopsFirst(work) || now.Sub(since) < peerDelay
+	default:
+		return phase == protocol.AwaitingReplacement
+	}
 }
 
 // DataOf names a work's objects that are data. If it deletes data, its namespaces count too.
@@ -104,121 +132,153 @@ func DataOf(work *workv1.ManifestWork, deletesData bool) (names []string) {
 	return names
 }
 
-func reasonOf(cluster *clusterv1.ManagedCluster) string {
-	return cmp.Or(meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionDrained), &metav1.Condition{}).Reason
-}
-
-// MayRemoveWork reports whether traffic has left the cluster, and nothing holds its drain.
-func MayRemoveWork(cluster *clusterv1.ManagedCluster) bool {
-	return reasonOf(cluster) == ReasonMoving || reasonOf(cluster) == ReasonDrained
-}
-
-// isLeaving reports whether another site's drain comes before this one's. The one that has begun does, and of two that hold each other, the first by name.
-func (f Facts) isLeaving(geoTag string) bool {
+// drainsFirst reports whether another site's drain comes before this one's.
+// The one that has begun does, and of two that hold each other, the first by name.
+func (f Facts) drainsFirst(geoTag string) bool {
 	hasBegun := func(cluster *clusterv1.ManagedCluster) bool {
-		return reasonOf(cluster) != "" && reasonOf(cluster) != ReasonRefused
+		reason := Recorded(cluster).Reason
+		return reason != "" && reason != ReasonRefused
 	}
-	return slices.ContainsFunc(f.Others, func(other *clusterv1.ManagedCluster) bool {
-		yields := !hasBegun(other) && (hasBegun(f.Cluster) || reasonOf(other) == ReasonRefused && other.Name > f.Cluster.Name)
-		return f.Reports[other.Name] != nil && strings.EqualFold(f.Reports[other.Name].GeoTag, geoTag) && !yields
-	})
+	for _, other := range f.Sites {
+		if asked, _ := IsAsked(other.Cluster); !asked || !other.HasTag(geoTag) || !protocol.IsAvailable(other.Cluster) {
+			continue
+		}
+		isRefused := Recorded(other.Cluster).Reason == ReasonRefused
+		yields := !hasBegun(other.Cluster) && (hasBegun(f.Cluster) || isRefused && other.Cluster.Name > f.Cluster.Name)
+		if !yields {
+			return true
+		}
+	}
+	return false
 }
 
-func (f Facts) lastSiteOf() (hosts []string) {
-	own := f.Reports[f.Cluster.Name]
-	if own == nil || !protocol.IsAvailable(f.Cluster) {
+// LastSiteOf returns the hosts that would have no address without the site.
+func (f Facts) LastSiteOf() sets.Set[string] {
+	if !protocol.IsAvailable(f.Cluster) || f.reportFault() != "" {
 		return nil
 	}
-	for _, host := range own.Hosts {
-		serves, isReplaced := false, false
-		for _, site := range host.Sites {
-			isOwn := strings.EqualFold(site.GeoTag, own.GeoTag)
-			serves = serves || isOwn && (site.Health == k8gbv1.Healthy || site.Health == k8gbv1.Drained)
-			isReplaced = isReplaced || !isOwn && site.Health == k8gbv1.Healthy && !f.isLeaving(site.GeoTag)
-		}
-		if serves && !isReplaced {
-			hosts = append(hosts, host.Host)
-		}
-	}
-	return hosts
-}
-
-// advertised lists the hosts for which some site still answers with this one's addresses, and returns the longest TTL of its hosts.
-func (f Facts) advertised() (hosts []string, ttl time.Duration) {
-	own := f.Reports[f.Cluster.Name]
-	if own == nil || own.GeoTag == "" {
-		return nil, 0
-	}
-	for cluster, other := range f.Reports {
-		for _, host := range other.Hosts {
-			at := slices.IndexFunc(host.Sites, func(site k8gbv1.Site) bool { return strings.EqualFold(site.GeoTag, own.GeoTag) })
-			if at < 0 {
-				continue
-			}
-			// The last word of a site that is away would never change.
-			if ttl = max(ttl, time.Duration(host.TTL)*time.Second); host.Sites[at].Answered && (cluster != f.Cluster.Name || protocol.IsAvailable(f.Cluster)) {
-				hosts = append(hosts, host.Host+" at "+cluster)
-			}
-		}
-	}
-	slices.Sort(hosts)
-	return hosts, ttl
+	return f.site().LastSiteOf(f.site().Hosts(), f.drainsFirst)
 }
 
 // Next goes on from what the cluster's conditions and taints record, so that any restart resumes it.
 func (f Facts) Next(now time.Time) Step {
+	current := Recorded(f.Cluster)
+	_, forced := IsAsked(f.Cluster)
+	fault := f.reportFault()
+	if fault != "" && !forced && current.Withdraw {
+		// Giving the traffic back would be a decision too.
+		if current.Reason != ReasonDrained {
+			current.Outcome = kube.Waiting(ReasonWithdrawing, "%s", fault)
+		}
+		return current
+	}
 	step := f.step(now)
 	// Taking the taint back would send work to and fro.
-	step.Evict = step.Evict || IsEvicting(f.Cluster)
-	return step
+	step.Evict = step.Reason != ReasonRefused || current.Evict
+	if !f.hasLiveAgent() || fault != "" || !step.isBeyond(current) || f.site().IsFresh(now) {
+		return step
+	}
+	if current.Reason == "" || current.Reason == ReasonRefused {
+		current.Reason = ReasonMoving
+	}
+	current.Outcome = kube.Waiting(current.Reason, "the hub has asked its agent for a current report of its DNS")
+	current.RequestReport = !f.site().IsRequested(now)
+	return current
+}
+
+func (s Step) isBeyond(other Step) bool {
+	return s.Evict && !other.Evict || s.Withdraw && !other.Withdraw || s.Withdrawn && !other.Withdrawn ||
+		s.mayRemoveWork() && !other.mayRemoveWork()
 }
 
 func (f Facts) step(now time.Time) Step {
 	_, forced := IsAsked(f.Cluster)
-	if objections := f.Objections(); len(objections) > 0 && !forced {
+	if objections := f.Objections(now); len(objections) > 0 && !forced {
 		// If the other site has failed meanwhile, this one gets its traffic back.
-		return Step{Outcome: kube.Waiting(ReasonRefused, "%s; it goes on by itself once that is mended, or with berth drain --force, and berth undrain ends it", strings.Join(objections, "; "))}
+		return Step{Outcome: kube.Waiting(ReasonRefused,
+			"%s; it goes on by itself once that is mended, or with berth drain --force, and berth undrain ends it", strings.Join(objections, "; "))}
 	}
-	hosts, ttl := f.advertised()
-	switch own, isAway := f.Reports[f.Cluster.Name], !protocol.IsAvailable(f.Cluster); {
-	case own != nil && !own.Drained && !isAway:
-		return Step{Outcome: kube.Waiting(ReasonWithdrawing, "its agent is taking it out of DNS"), Withdraw: true}
-	case len(hosts) > 0 && !isAway:
-		return Step{Outcome: kube.Waiting(ReasonWithdrawing, "its addresses are still answered for %s", report.Some(hosts)), Withdraw: true}
-	case len(hosts) > 0 && !forced:
-		return Step{Withdraw: true, Outcome: kube.Waiting(ReasonWithdrawing,
-			"its agent is away, and it still serves %s: bring the agent back, annotate its ZoneDelegations with %s=true, or use --force", report.Some(hosts), api.DrainAnnotation)}
-	case ttl == 0:
-		return f.moving()
+	if starting := f.starting(forced, now); len(starting) > 0 {
+		return Step{Outcome: awaiting(starting)}
+	}
+	answers := f.Sites.AnswersWith(f.Cluster.Name, nil)
+	if wait := f.stillInDNS(answers, forced); wait != "" {
+		return Step{Outcome: kube.Waiting(ReasonWithdrawing, "%s", wait), Withdraw: true}
 	}
 	since := now
-	if withdrawn := meta.FindStatusCondition(f.Cluster.Status.Conditions, api.ConditionTrafficWithdrawn); withdrawn != nil && withdrawn.Status == metav1.ConditionTrue {
-		since = withdrawn.LastTransitionTime.Time
+	if Recorded(f.Cluster).Withdrawn {
+		since = meta.FindStatusCondition(f.Cluster.Status.Conditions, api.ConditionTrafficWithdrawn).LastTransitionTime.Time
 	}
-	if now.Before(since.Add(ttl + margin)) {
-		return Step{Outcome: kube.Waiting(ReasonCaches, "it is out of DNS, and resolvers may keep its addresses for %s", ttl), Withdraw: true, Withdrawn: true}
+	outcome := f.removing()
+	if answers.TTL > 0 && now.Before(since.Add(answers.TTL+traffic.Margin)) {
+		outcome = kube.Waiting(ReasonCaches, "it is out of DNS, and resolvers may keep its addresses for %s", answers.TTL)
 	}
-	return f.moving()
+	return Step{Outcome: outcome, Withdraw: true, Withdrawn: true}
 }
 
-func (f Facts) moving() Step {
-	step := Step{Outcome: kube.Ready(ReasonDrained, "its traffic and its work have moved"), Withdraw: true, Withdrawn: true, Evict: true}
-	if f.Staying > 0 {
-		step.Message += fmt.Sprintf(", but for %s that no Placement moves", report.Count(f.Staying, "work"))
+// starting returns the works whose new copies must be ready before the site leaves DNS.
+func (f Facts) starting(forced bool, now time.Time) (works []Work) {
+	last := f.LastSiteOf()
+	// With force, or once the traffic has left, only a host that would have no address counts.
+	isUrgent := forced || Recorded(f.Cluster).Withdraw || !protocol.IsAvailable(f.Cluster)
+	for _, work := range f.Moving {
+		hosts := f.site().HostsOf(work.Name)
+		phase, _ := protocol.PhaseOf(work)
+		lacksCopy := work.DeletionTimestamp == nil && (phase == "" || phase == protocol.AwaitingReplacement)
+		if len(hosts.Intersection(last)) > 0 && f.isOnItsWay(work, now) || len(hosts) > 0 && lacksCopy && !isUrgent {
+			works = append(works, work)
+		}
 	}
-	var held, leaving []string
-	var why string
-	for _, work := range slices.SortedFunc(slices.Values(f.Moving), func(a, b Work) int { return strings.Compare(a.Set, b.Set) }) {
-		if work.DeletionTimestamp == nil {
-			held, why = append(held, work.Set), cmp.Or(why, work.Set+": "+work.Wait)
-		} else if protocol.IsAvailable(f.Cluster) {
+	return works
+}
+
+func awaiting(works []Work) kube.Outcome {
+	slices.SortFunc(works, func(a, b Work) int { return cmp.Compare(a.Set, b.Set) })
+	var names []string
+	for _, work := range works {
+		names = append(names, work.Set)
+	}
+	return kube.Waiting(ReasonMoving, "%s must first be ready elsewhere; %s: %s", report.Some(names), works[0].Set, works[0].Wait)
+}
+
+// stillInDNS is empty once no site answers with this one's addresses.
+func (f Facts) stillInDNS(answers traffic.Answers, forced bool) string {
+	own, isAway := f.site().Report, !protocol.IsAvailable(f.Cluster)
+	switch {
+	case own != nil && !own.Drained && !isAway && f.site().Fault() == "":
+		return "its agent is taking it out of DNS"
+	case len(answers.Remaining) > 0 && !isAway:
+		return "its addresses are still answered for " + report.Some(answers.Remaining)
+	case forced:
+		return ""
+	case len(answers.Remaining) > 0:
+		return fmt.Sprintf("its agent is away, and it still serves %s: bring the agent back, annotate its ZoneDelegations with %s=true, or use --force",
+			report.Some(answers.Remaining), api.DrainAnnotation)
+	}
+	return answers.Fault
+}
+
+func (f Facts) removing() kube.Outcome {
+	isAway := !protocol.IsAvailable(f.Cluster)
+	var needed []Work
+	var leaving []string
+	for _, work := range f.Moving {
+		if work.DeletionTimestamp == nil && !protocol.IsReplaced(work) {
+			needed = append(needed, work)
+		} else if !isAway {
 			leaving = append(leaving, work.Set)
 		}
 	}
-	if len(held) > 0 {
-		step.Outcome = kube.Waiting(ReasonMoving, "%s must first be ready elsewhere; %s", report.Some(held), why)
-	} else if len(leaving) > 0 {
-		step.Outcome = kube.Waiting(ReasonMoving, "its agent is removing %s", report.Some(leaving))
+	if len(needed) > 0 {
+		return awaiting(needed)
 	}
-	return step
+	if len(leaving) > 0 {
+		slices.Sort(leaving)
+		return kube.Waiting(ReasonMoving, "its agent is removing %s", report.Some(leaving))
+	}
+	outcome := kube.Ready(ReasonDrained, "its traffic and its work have moved")
+	if f.Staying > 0 {
+		outcome.Message += fmt.Sprintf(", but for %s that no Placement moves", report.Count(f.Staying, "work"))
+	}
+	return outcome
 }

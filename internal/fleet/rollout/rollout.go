@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"berth.dev/berth/internal/report"
 )
 
 // State is how far one cluster is with the present template.
@@ -32,6 +30,10 @@ type Cluster struct {
 	Impediment string
 	// Ailing is for one that waits, and is not ready with an older template. It goes first, since it has nothing to lose.
 	Ailing bool
+	// Excused is for one whose failure does not count against the budget.
+	Excused bool
+	// Deselected is for one that got the template and is no longer chosen. Only its failure counts.
+	Deselected bool
 }
 
 // Step is what to do now, and how things stand.
@@ -39,55 +41,90 @@ type Step struct {
 	Start []string
 	// Again is when time alone will change the step, if ever.
 	Again time.Time
-	// Halted says why no further cluster starts.
-	Halted string
-	// Failures and Unfinished name clusters with their causes. The rollout is over when the second is empty.
-	Failures, Unfinished []string
+	// Halts are the stages whose failures keep further clusters from starting.
+	Halts []Halt
+	// Clusters has the chosen ones in the order of the rollout, with the soak and the deadline applied to their states.
+	Clusters []Cluster
+}
+
+// Halt is a stage in which more clusters have failed than may.
+type Halt struct {
+	Failed []Cluster
+	// Size is the number of clusters that a percentage is taken of.
+	Size int
 }
 
 // stage is clusters that share a limit and a failure budget. Each begins when the one before is over.
 type stage struct {
-	title         string
-	clusters      []Cluster
-	limit, budget int
+	clusters    []Cluster
+	limit, size int
 }
 
 // Next takes the clusters in any order.
 func (p Pace) Next(clusters []Cluster, now time.Time) (step Step) {
-	clusters = slices.SortedFunc(slices.Values(clusters), func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
+	var judged []Cluster
+	for _, cluster := range clusters {
+		cluster.State, cluster.Impediment = p.judge(cluster, now, &step.Again)
+		if !cluster.Deselected || cluster.State == Failed {
+			judged = append(judged, cluster)
+		}
+	}
+	slices.SortFunc(judged, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
 	open := true
-	for _, s := range p.stages(clusters) {
+	for _, s := range p.stages(judged) {
 		var ailing, waiting []string
-		var busy, failed int
+		var failed []Cluster
+		busy := 0
 		for _, cluster := range s.clusters {
-			switch state, why := p.judge(cluster, now, &step.Again); state {
-			case Waiting:
-				if cluster.Ailing {
-					ailing = append(ailing, cluster.Name)
-				} else {
-					waiting = append(waiting, cluster.Name)
-				}
-			case UnderWay:
+			switch {
+			case cluster.State == Waiting && cluster.Ailing:
+				ailing = append(ailing, cluster.Name)
+			case cluster.State == Waiting:
+				waiting = append(waiting, cluster.Name)
+			case cluster.State == UnderWay:
 				busy++
-				step.Unfinished = append(step.Unfinished, cluster.Name+" ("+why+")")
-			case Failed:
-				failed++
-				step.Failures = append(step.Failures, cluster.Name+" ("+why+")")
+			case cluster.State == Failed && !cluster.Excused:
+				failed = append(failed, cluster)
+			}
+			if !cluster.Deselected {
+				step.Clusters = append(step.Clusters, cluster)
 			}
 		}
-		if waiting = append(ailing, waiting...); failed > s.budget && step.Halted == "" {
-			step.Halted = fmt.Sprintf("%s failed%s, and %d may", report.Count(failed, "cluster"), s.title, s.budget)
+		if len(failed) > 0 && len(failed) > p.Budget(failed[0], s.size) {
+			step.Halts = append(step.Halts, Halt{failed, s.size})
 		}
+		waiting = append(ailing, waiting...)
 		if open {
 			step.Start = append(step.Start, waiting[:max(0, min(len(waiting), s.limit-busy))]...)
 		}
-		step.Unfinished = append(step.Unfinished, waiting...)
 		open = open && busy+len(waiting) == 0
 	}
-	if step.Halted != "" {
+	if len(step.Halts) > 0 {
 		step.Start = nil
 	}
 	return step
+}
+
+// Budget is how many may fail in the stage of that size to which the cluster belongs.
+func (p Pace) Budget(cluster Cluster, size int) int {
+	switch {
+	case p.atOnce:
+		return size
+	case p.isMandatory(cluster):
+		return 0
+	}
+	return p.maxFailures.of(size)
+}
+
+// Stage says where in the rollout the cluster is, as the end of a sentence. It is empty if groups do not matter there.
+func (p Pace) Stage(cluster Cluster) string {
+	switch {
+	case p.isMandatory(cluster):
+		return fmt.Sprint(" in the mandatory group ", cluster.Group)
+	case p.perGroup:
+		return fmt.Sprint(" in group ", cluster.Group)
+	}
+	return ""
 }
 
 // judge applies the soak and the deadline.
@@ -110,24 +147,31 @@ func (p Pace) judge(cluster Cluster, now time.Time, again *time.Time) (State, st
 
 func (p Pace) stages(clusters []Cluster) []stage {
 	if p.atOnce {
-		return []stage{{"", clusters, len(clusters), len(clusters)}}
+		return []stage{{clusters, len(clusters), len(clusters)}}
 	}
-	groups := map[int][]Cluster{}
+	// Another group may have taken the index of a deselected cluster's, so the name counts too.
+	type key struct {
+		index int
+		name  string
+	}
+	groups := map[key][]Cluster{}
 	for _, cluster := range clusters {
-		groups[cluster.Group] = append(groups[cluster.Group], cluster)
+		k := key{cluster.Group, cluster.GroupName}
+		groups[k] = append(groups[k], cluster)
 	}
+	byIndex := func(a, b key) int { return cmp.Or(cmp.Compare(a.index, b.index), cmp.Compare(a.name, b.name)) }
 	var first, rest []stage
-	for _, index := range slices.Sorted(maps.Keys(groups)) {
-		switch group := groups[index]; {
+	for _, k := range slices.SortedFunc(maps.Keys(groups), byIndex) {
+		switch group := groups[k]; {
 		case p.isMandatory(group[0]):
-			first = append(first, stage{fmt.Sprint(" in the mandatory group ", index), group, len(group), 0})
+			first = append(first, stage{group, len(group), len(group)})
 		case p.perGroup:
-			rest = append(rest, stage{fmt.Sprint(" in group ", index), group, len(group), p.maxFailures.of(len(group))})
+			rest = append(rest, stage{group, len(group), len(group)})
 		}
 	}
 	if !p.perGroup {
 		others := slices.DeleteFunc(slices.Clone(clusters), p.isMandatory)
-		rest = []stage{{"", others, max(1, p.concurrency.of(len(clusters))), p.maxFailures.of(len(clusters))}}
+		rest = []stage{{others, max(1, p.concurrency.of(len(clusters))), len(clusters)}}
 	}
 	return append(first, rest...)
 }

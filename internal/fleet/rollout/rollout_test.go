@@ -63,7 +63,7 @@ func TestNext(t *testing.T) {
 	} {
 		pace, err := paceOf(fmt.Sprintf(c.form, c.settings))
 		step := pace.Next(fleetOf(c.states), now)
-		if err != nil || strings.Join(step.Start, "") != c.start || (step.Halted != "") != c.halted || max(0, step.Again.Sub(now)) != c.again {
+		if err != nil || strings.Join(step.Start, "") != c.start || (len(step.Halts) > 0) != c.halted || max(0, step.Again.Sub(now)) != c.again {
 			t.Errorf("%s: %+v, %v", c.name, step, err)
 		}
 	}

@@ -64,6 +64,9 @@ func Parse(spec *workv1.ManifestWorkSpec, deletesData bool) (*Template, error) {
 	return t, nil
 }
 
+// Digest tells the template from others.
+func (t *Template) Digest() string { return fmt.Sprintf("%.10x", t.digest) }
+
 // Stamp is the template as it is for one cluster.
 type Stamp struct {
 	template *Template

@@ -11,26 +11,15 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/fleet/rollout"
 	"berth.dev/berth/internal/kube"
 )
 
-// choice is what one Placement has decided.
-type choice struct {
-	placement *clusterv1beta1.Placement
-	clusters  []rollout.Cluster
-	// doubt says why the clusters may not be all. Nothing is then started or taken away.
-	doubt string
-}
-
-const (
-	doubtMissing   = "does not exist"
-	doubtUndecided = "is deciding"
-)
-
-func readChoice(ctx context.Context, reader client.Reader, namespace, name string) (c choice, err error) {
-	if c.placement, err = kube.Find[clusterv1beta1.Placement](ctx, reader, namespace, name); c.placement == nil || c.placement.DeletionTimestamp != nil {
-		return choice{doubt: doubtMissing}, err
+func readChoice(ctx context.Context, reader client.Reader, namespace, name string) (c decide.Choice, err error) {
+	c.Placement, err = kube.Find[clusterv1beta1.Placement](ctx, reader, namespace, name)
+	if c.Placement == nil || c.Placement.DeletionTimestamp != nil {
+		return decide.Choice{Doubt: decide.Missing}, err
 	}
 	var decisions clusterv1beta1.PlacementDecisionList
 	err = reader.List(ctx, &decisions, client.InNamespace(namespace), client.MatchingLabels{clusterv1beta1.PlacementLabel: name}, client.UnsafeDisableDeepCopy)
@@ -39,29 +28,29 @@ func readChoice(ctx context.Context, reader client.Reader, namespace, name strin
 	}
 	chosen, written := map[string]rollout.Cluster{}, false
 	for _, decision := range kube.Pointers(decisions.Items) {
-		if owner := metav1.GetControllerOfNoCopy(decision); owner != nil && owner.UID != c.placement.UID {
+		if owner := metav1.GetControllerOfNoCopy(decision); owner != nil && owner.UID != c.Placement.UID {
 			continue
 		}
 		written = written || decision.Status.Decisions != nil
 		index, _ := strconv.Atoi(decision.Labels[clusterv1beta1.DecisionGroupIndexLabel])
 		for _, cluster := range decision.Status.Decisions {
 			if _, twice := chosen[cluster.ClusterName]; twice {
-				c.doubt = doubtUndecided
+				c.Doubt = decide.Deciding
 			}
 			chosen[cluster.ClusterName] = rollout.Cluster{Name: cluster.ClusterName, Group: index, GroupName: decision.Labels[clusterv1beta1.DecisionGroupNameLabel]}
 		}
 	}
-	c.clusters = slices.Collect(maps.Values(chosen))
-	status := c.placement.Status
+	c.Clusters = slices.Collect(maps.Values(chosen))
+	status := c.Placement.Status
 	switch {
 	case !written:
-		c.doubt = doubtUndecided
-	case c.placement.Annotations[clusterv1beta1.PlacementDisableAnnotation] == "true":
+		c.Doubt = decide.Deciding
+	case c.Placement.Annotations[clusterv1beta1.PlacementDisableAnnotation] == "true":
 		// Another scheduler need not keep the status.
 	case len(chosen) == 0 && meta.IsStatusConditionTrue(status.Conditions, clusterv1beta1.PlacementConditionMisconfigured):
-		c.doubt = "is misconfigured"
-	case len(chosen) != int(status.NumberOfSelectedClusters) || !isCurrent(c.placement):
-		c.doubt = doubtUndecided
+		c.Doubt = decide.Misconfigured
+	case len(chosen) != int(status.NumberOfSelectedClusters) || !isCurrent(c.Placement):
+		c.Doubt = decide.Deciding
 	}
 	return c, nil
 }

@@ -3,7 +3,6 @@ package workset
 import (
 	"context"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,14 +10,13 @@ import (
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/fleet/drain"
 	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/future"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
 )
-
-const setKind = "ManifestWorkReplicaSet"
 
 // Foresee says what each set's rollout would do by its end, and what edited works would drop. It comes after the Placements.
 func Foresee(ctx context.Context, world *future.World) (changes future.Changes, _ error) {
@@ -34,7 +32,8 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 	}
 	bySet := map[client.ObjectKey][]*workv1.ManifestWork{}
 	for _, work := range kube.Pointers(works.Items) {
-		if bySet[SetOf(work)] = append(bySet[SetOf(work)], work); !world.Has(work) {
+		bySet[decide.SetOf(work)] = append(bySet[decide.SetOf(work)], work)
+		if !world.Has(work) {
 			continue
 		}
 		if old, err := kube.Find[workv1.ManifestWork](ctx, world.Now, work.Namespace, work.Name); err != nil {
@@ -44,75 +43,114 @@ func Foresee(ctx context.Context, world *future.World) (changes future.Changes, 
 		}
 	}
 	for _, set := range kube.Pointers(all.Items) {
-		p := &pass{reader: world, set: set, recent: &recentWrites{}, now: time.Now()}
-		if p.adopt(bySet[client.ObjectKeyFromObject(set)]); set.DeletionTimestamp == nil {
-			first := len(changes)
-			if err := p.foresee(ctx, &changes); err != nil {
-				return nil, err
-			}
-			for i := first; i < len(changes); i++ {
-				changes[i].Uncertain = p.isUncertain(world, changes[i])
-			}
+		if set.DeletionTimestamp != nil {
+			continue
+		}
+		snapshot, err := readStored(ctx, world, set, bySet[client.ObjectKeyFromObject(set)])
+		if err != nil {
+			return nil, err
+		}
+		next, first := decide.Next(snapshot), len(changes)
+		if err := noteDeliveries(&changes, set, next); err != nil {
+			return nil, err
+		}
+		noteRemovals(&changes, snapshot, next)
+		for i := first; i < len(changes); i++ {
+			changes[i].Uncertain = isUncertain(world, set, changes[i])
 		}
 	}
 	return changes, nil
 }
 
-func (p *pass) foresee(ctx context.Context, changes *future.Changes) error {
-	if err := p.planAll(ctx); err != nil {
-		return err
-	}
-	var delivered, updated, removed []string
-	pruned, data := sets.New[string](), sets.New[string]()
-	for cluster, t := range p.targets {
-		switch work := p.works[cluster]; {
-		case t.spec == nil || p.mistake != nil:
-		case work == nil:
-			delivered = append(delivered, cluster)
-		case work.Annotations[digestAnnotation] != t.digest:
-			spec, err := t.spec()
+func noteDeliveries(changes *future.Changes, set *workSet, next decide.Plan) error {
+	var delivered, updated []string
+	pruned := sets.New[string]()
+	for _, t := range next.Targets {
+		switch {
+		case t.Due == nil:
+		case t.Work == nil:
+			delivered = append(delivered, t.Name)
+		default:
+			spec, err := t.Due.Spec()
 			if err != nil {
 				return err
 			}
-			updated, pruned = append(updated, cluster), pruned.Union(objectsOf(work.Spec).Difference(objectsOf(spec)))
+			updated, pruned = append(updated, t.Name), pruned.Union(objectsOf(t.Work.Spec).Difference(objectsOf(spec)))
 		}
 	}
-	for cluster, work := range p.works {
-		if work.DeletionTimestamp == nil && p.isDeselected(work) {
-			removed, data = append(removed, cluster), data.Insert(drain.DataOf(work, protocol.DeletesData(p.set))...)
+	if next.Mistake != nil {
+		changes.Add(setKind, set, future.Fails, nil, "delivers nothing: %v", next.Mistake)
+	}
+	if len(delivered) > 0 {
+		change := changes.Add(setKind, set, future.Delivers, delivered, "is delivered to %s", report.Some(delivered))
+		if next.Halted != "" {
+			change.Message += ", with its last good template, since its rollout is halted"
 		}
 	}
-	if p.mistake != nil {
-		changes.Add(setKind, p.set, future.Fails, nil, "delivers nothing: %v", p.mistake)
+	if len(updated) > 0 {
+		changes.Add(setKind, set, future.Updates, updated, "is updated on %s", report.Some(updated))
 	}
-	if slices.Sort(delivered); len(delivered) > 0 {
-		changes.Add(setKind, p.set, future.Delivers, delivered, "is delivered to %s", report.Some(delivered))
-	}
-	if slices.Sort(updated); len(updated) > 0 {
-		changes.Add(setKind, p.set, future.Updates, updated, "is updated on %s", report.Some(updated))
-	}
-	if slices.Sort(removed); len(removed) > 0 {
-		change := changes.Add(setKind, p.set, future.Removes, removed, "is removed from %s", report.Some(removed))
-		if change.Destructive = true; len(data) > 0 {
-			change.Message += map[bool]string{true: ", and deletes ", false: ", and leaves "}[protocol.DeletesData(p.set)] + report.Some(sets.List(data))
-		}
-	}
-	notePruned(changes, setKind, p.set, pruned)
+	notePruned(changes, setKind, set, pruned)
 	return nil
 }
 
+// noteRemovals leaves out a removal that is under way, or held, whatever is applied.
+func noteRemovals(changes *future.Changes, snapshot *decide.Snapshot, next decide.Plan) {
+	set := snapshot.Set
+	var removed, kept []string
+	var whyKept string
+	data := sets.New[string]()
+	for _, r := range next.Removals {
+		before, _ := protocol.PhaseOf(r.Work)
+		switch {
+		case r.Work.DeletionTimestamp != nil:
+		case r.Phase == before && !r.Goes:
+		case r.Phase == protocol.Kept && !r.Goes && !isForced(snapshot, r):
+			kept, whyKept = append(kept, r.Cluster), r.Why
+		default:
+			removed = append(removed, r.Cluster)
+			data.Insert(drain.DataOf(r.Work, protocol.DeletesData(set))...)
+		}
+	}
+	if len(kept) > 0 {
+		changes.Add(setKind, set, future.Keeps, kept, "stays on %s, which is no longer chosen: %s", report.Some(kept), whyKept)
+	}
+	if len(removed) == 0 {
+		return
+	}
+	change := changes.Add(setKind, set, future.Removes, removed, "is removed from %s", report.Some(removed))
+	change.Destructive = true
+	if len(data) > 0 && protocol.DeletesData(set) {
+		change.Message += ", and deletes " + report.Some(sets.List(data))
+	} else if len(data) > 0 {
+		change.Message += ", and leaves " + report.Some(sets.List(data))
+	}
+}
+
+// isForced is for a last copy, which a forced drain removes once the site is out of DNS.
+func isForced(snapshot *decide.Snapshot, r *decide.Removal) bool {
+	_, forced := drain.IsAsked(snapshot.Clusters[r.Cluster])
+	return forced && r.Reason == decide.ReasonLastCopy
+}
+
 // isUncertain is true after a Placement that is, and for a removal that a drain may hold.
-func (p *pass) isUncertain(world *future.World, change future.Change) bool {
-	return slices.ContainsFunc(p.set.Spec.PlacementRefs, func(ref workv1alpha1.LocalPlacementReference) bool {
-		return world.Doubts.Has(report.Ref{Kind: "Placement", Namespace: p.set.Namespace, Name: ref.Name})
+func isUncertain(world *future.World, set *workSet, change future.Change) bool {
+	return slices.ContainsFunc(set.Spec.PlacementRefs, func(ref workv1alpha1.LocalPlacementReference) bool {
+		return world.Doubts.Has(report.Ref{Kind: "Placement", Namespace: set.Namespace, Name: ref.Name})
 	}) || change.Action == future.Removes && slices.ContainsFunc(change.Targets, func(cluster string) bool {
 		return world.Doubts.Has(report.Ref{Kind: "ManagedCluster", Name: cluster})
 	})
 }
 
 func notePruned(changes *future.Changes, kind string, owner metav1.Object, objects sets.Set[string]) {
-	if names := sets.List(objects); len(names) > 0 {
-		changes.Add(kind, owner, future.Prunes, names, "drops %s%s", report.Some(names), map[bool]string{true: ", and may delete data"}[protocol.DeletesData(owner)]).Destructive = true
+	names := sets.List(objects)
+	if len(names) == 0 {
+		return
+	}
+	change := changes.Add(kind, owner, future.Prunes, names, "drops %s", report.Some(names))
+	change.Destructive = true
+	if protocol.DeletesData(owner) {
+		change.Message += ", and may delete data"
 	}
 }
 

@@ -6,20 +6,27 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/fleet/decide"
+	"berth.dev/berth/internal/fleet/rollout"
 	"berth.dev/berth/internal/kube"
 )
 
-// cacheLagLimit is how long a new work that the cache lacks is taken to exist.
+// cacheLagLimit is how long a new object that the cache lacks is taken to exist.
 const cacheLagLimit = 10 * time.Second
 
-// recentWrites is what is kept of a set between passes. Its works keep a lagging cache from making a cluster look as if it had not started.
-type recentWrites struct {
-	mu    sync.Mutex
-	works map[types.UID]*workv1.ManifestWork
-	at    time.Time
+// memory is what is kept of a set between passes. Its writes are laid over the cache, which would otherwise
+// show a cluster as not started, a deleted copy as ready, or a halt as not recorded.
+type memory struct {
+	mu      sync.Mutex
+	works   map[types.UID]*workv1.ManifestWork
+	deleted map[types.UID]metav1.Time
+	record  *berthv1.RolloutRecord
+	at      time.Time
 	// turns has when each cluster's work last turned ready or unready, by the hub's clock.
 	turns map[string]turn
 }
@@ -30,46 +37,74 @@ type turn struct {
 	at      time.Time
 }
 
+func newMemory() *memory {
+	return &memory{works: map[types.UID]*workv1.ManifestWork{}, deleted: map[types.UID]metav1.Time{}}
+}
+
 // since goes by the member's clock only for a turn that this process has not seen.
-func (r *recentWrites) since(work *workv1.ManifestWork, isReady bool, reported, now time.Time) time.Time {
-	if r.turns == nil {
-		r.turns = map[string]turn{}
-	}
-	last, known := r.turns[work.Namespace]
-	if start := work.Annotations[startAnnotation]; !known || last.start != start || last.isReady != isReady {
-		if last = (turn{start, isReady, now}); !known && reported.Before(now) {
-			last.at = reported
+func (m *memory) since(works []*workv1.ManifestWork, now time.Time) map[string]time.Time {
+	since, turns := make(map[string]time.Time, len(works)), make(map[string]turn, len(works))
+	for _, work := range works {
+		progress := decide.ProgressOf(work)
+		present := turn{work.Annotations[decide.StartAnnotation], progress.State == rollout.Ready, now}
+		switch last, known := m.turns[work.Namespace]; {
+		case known && last.start == present.start && last.isReady == present.isReady:
+			present.at = last.at
+		case !known && progress.Since.Before(now):
+			present.at = progress.Since
 		}
-		r.turns[work.Namespace] = last
+		since[work.Namespace], turns[work.Namespace] = present.at, present
 	}
-	return last.at
+	m.turns = turns
+	return since
 }
 
-func (r *recentWrites) remember(work *workv1.ManifestWork) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.works == nil {
-		r.works = map[types.UID]*workv1.ManifestWork{}
-	}
-	r.works[work.UID], r.at = work, time.Now()
+func (m *memory) remember(work *workv1.ManifestWork) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.works[work.UID], m.at = work, time.Now()
 }
 
-func (r *recentWrites) over(cached []*workv1.ManifestWork) []*workv1.ManifestWork {
-	if time.Since(r.at) > cacheLagLimit {
-		clear(r.works)
-	}
-	cached = slices.DeleteFunc(cached, func(work *workv1.ManifestWork) bool {
-		if written := r.works[work.UID]; written != nil && kube.Older(work, written.ResourceVersion) {
-			return true
+func (m *memory) rememberDeletion(work *workv1.ManifestWork) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.works, work.UID)
+	m.deleted[work.UID] = metav1.Now()
+}
+
+func (m *memory) rememberRecord(record *berthv1.RolloutRecord) {
+	m.record, m.at = record, time.Now()
+}
+
+func (m *memory) newestWorks(cached []*workv1.ManifestWork) []*workv1.ManifestWork {
+	listed, deleted := map[types.UID]bool{}, map[types.UID]metav1.Time{}
+	for i, work := range cached {
+		listed[work.UID] = true
+		if written := m.works[work.UID]; written != nil && kube.Older(work, written.ResourceVersion) {
+			cached[i] = written
+		} else {
+			delete(m.works, work.UID)
 		}
-		delete(r.works, work.UID)
-		return false
+		if at, wasDeleted := m.deleted[work.UID]; wasDeleted && cached[i].DeletionTimestamp == nil {
+			cached[i] = cached[i].DeepCopy()
+			cached[i].DeletionTimestamp, deleted[work.UID] = &at, at
+		}
+	}
+	m.deleted = deleted
+	// Only a work that was just created can be missing because the cache lags.
+	maps.DeleteFunc(m.works, func(uid types.UID, work *workv1.ManifestWork) bool {
+		return !listed[uid] && time.Since(m.at) > cacheLagLimit
 	})
-	return slices.AppendSeq(cached, maps.Values(r.works))
+	unlisted := slices.DeleteFunc(slices.Collect(maps.Values(m.works)), func(work *workv1.ManifestWork) bool { return listed[work.UID] })
+	return append(cached, unlisted...)
 }
 
-func (r *recentWrites) forget(work *workv1.ManifestWork) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.works, work.UID)
+func (m *memory) newestRecord(cached *berthv1.RolloutRecord) *berthv1.RolloutRecord {
+	switch {
+	case m.record == nil:
+	case cached == nil && time.Since(m.at) <= cacheLagLimit, cached != nil && kube.Older(cached, m.record.ResourceVersion):
+		return m.record
+	}
+	m.record = nil
+	return cached
 }

@@ -119,12 +119,22 @@ func (n *name) localSite() steer.Site {
 			site = other
 		}
 	}
-	return n.unlessDrained(site)
+	site = n.unlessDrained(site)
+	stays := func(g *gslb) bool { return g.offers[n.text].Health == k8gbv1.Healthy && !g.LeavingHosts.Has(n.text) }
+	if site.Health == k8gbv1.Healthy && !slices.ContainsFunc(n.holders, stays) {
+		site.Health = k8gbv1.Leaving
+	}
+	return site
 }
 
-// unlessDrained withholds a healthy offer in a zone that is drained. The name may be nil.
+// unlessDrained withholds the offer in a zone that is drained. The name may be nil.
 func (n *name) unlessDrained(site steer.Site) steer.Site {
-	if n != nil && n.zone != nil && n.zone.drained && site.Health == k8gbv1.Healthy {
+	if n == nil || n.zone == nil || !n.zone.drained {
+		return site
+	}
+	// A Gslb that fails open answers with any address that it knows, also of a site that has since been switched off.
+	site.Addresses = nil
+	if site.Health == k8gbv1.Healthy {
 		site.Health, site.Fault = k8gbv1.Drained, "this site is drained"
 	}
 	return site

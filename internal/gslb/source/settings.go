@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"berth.dev/berth/api"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/gslb/probe"
 	"berth.dev/berth/internal/gslb/steer"
@@ -25,6 +28,8 @@ type Settings struct {
 	Policy steer.Policy
 	// Probe is nil if there is none.
 	Probe *probe.Spec
+	// LeavingHosts are those whose application is moving away from this site.
+	LeavingHosts sets.Set[string]
 
 	// exposed has the addresses or names of the annotations, which hold even if they turn out to be none.
 	exposed    []string
@@ -58,6 +63,7 @@ func settingsOf(g Gslb) (s Settings, problems []kube.Outcome) {
 		read(k8gbv1.SecondariesAnnotation, s.readSecondaries)
 		read(k8gbv1.FailbackDelayAnnotation, s.readFailbackDelay)
 	}
+	s.LeavingHosts = sets.New(SplitList(g.GetAnnotations()[api.LeavingHostsAnnotation])...)
 	read(k8gbv1.FailOpenAnnotation, s.readFailOpen)
 	read(k8gbv1.ProbeAnnotation, s.readProbe)
 	if addressesOK, namesOK := read(k8gbv1.ExposedIPsAnnotation, s.readAddresses), read(k8gbv1.ExposedHostnamesAnnotation, s.readHostnames); !addressesOK || !namesOK {

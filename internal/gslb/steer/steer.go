@@ -91,6 +91,8 @@ func Decide(policy Policy, sites []Site) Decision {
 	for i, site := range sites {
 		if d.Verdicts[i] = (Verdict{Site: site, Why: site.Fault}); site.isHealthy() {
 			healthy = append(healthy, &d.Verdicts[i])
+		} else if site.Health == k8gbv1.Leaving {
+			d.Verdicts[i].Why = "the application is moving away from it"
 		}
 	}
 	// matters tells whether a site would displace those that are answered.
@@ -121,6 +123,12 @@ func Decide(policy Policy, sites []Site) Decision {
 
 func withNoneHealthy(policy Policy, verdicts []Verdict) string {
 	why := "no address, because no site is healthy"
+	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Health == k8gbv1.Leaving }) {
+		for i, verdict := range verdicts {
+			verdicts[i].Answered = verdict.Health == k8gbv1.Leaving
+		}
+		return "the addresses of the sites that the application is leaving, because no other is healthy"
+	}
 	for i, verdict := range verdicts {
 		if policy.FailOpen && len(verdict.Addresses) > 0 && verdict.Health != k8gbv1.Drained {
 			verdicts[i].Answered, why = true, "every known address, because no site is healthy and the Gslb fails open"

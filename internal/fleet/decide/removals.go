@@ -1,0 +1,228 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"berth.dev/berth/api"
+	"berth.dev/berth/internal/fleet/drain"
+	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/fleet/rollout"
+	"berth.dev/berth/internal/report"
+)
+
+// schedulerPoll covers a choice that the scheduler drops again before it has written it.
+const schedulerPoll = 5 * time.Second
+
+// Removal is a work on a cluster that is not chosen.
+type Removal struct {
+	Cluster string
+	Work    *workv1.ManifestWork
+	// Goes is set if the work is being deleted. Otherwise it stays for now, in that phase.
+	Goes  bool
+	Phase protocol.Phase
+	// Reason and Why say what it waits for.
+	Reason, Why string
+}
+
+// The reasons of the condition RemovalPending, beside the phases of a move.
+const (
+	ReasonLastCopy    = "LastCopy"
+	ReasonUndecided   = "PlacementUndecided"
+	ReasonClusterAway = "ClusterAway"
+	ReasonRemoving    = "Removing"
+	reasonInvalidSpec = "InvalidSpec"
+	// ReasonAgentCannotMove is for a work with a Gslb under an agent that is not berth's, or is an older one.
+	ReasonAgentCannotMove = "AgentCannotMoveTraffic"
+)
+
+func (r *Removal) remove() {
+	r.Goes, r.Reason, r.Why = true, ReasonRemoving, "its agent has yet to remove it"
+}
+
+// wait leaves the phase as it is.
+func (r *Removal) wait(reason, format string, args ...any) {
+	r.Reason, r.Why = reason, fmt.Sprintf(format, args...)
+}
+
+func (r *Removal) keep(reason, format string, args ...any) {
+	r.Phase = protocol.Kept
+	r.wait(reason, format, args...)
+}
+
+func (r *Removal) enter(phase protocol.Phase, format string, args ...any) {
+	r.Phase = phase
+	r.wait(string(phase), format, args...)
+}
+
+func (p *planner) findRemovals() {
+	for _, cluster := range slices.Sorted(maps.Keys(p.works)) {
+		if p.target(cluster) == nil {
+			phase, _ := protocol.PhaseOf(p.works[cluster])
+			p.Removals = append(p.Removals, &Removal{Cluster: cluster, Work: p.works[cluster], Phase: phase})
+		}
+	}
+}
+
+func (p *planner) isDeciding() bool {
+	return slices.ContainsFunc(p.Choices, func(c Choice) bool { return c.Doubt == Deciding })
+}
+
+// followConfirmation ties a confirmation to the works that are kept at that moment, so that it never covers a later mistake.
+func (p *planner) followConfirmation() {
+	isNew := !p.isDeciding() && p.isNewRequest(api.ConfirmRemovalAnnotation, &p.record.LastConfirmation)
+	var confirmed []types.UID
+	for _, r := range p.Removals {
+		if isNew || p.isConfirmed(r) {
+			confirmed = append(confirmed, r.Work.UID)
+		}
+	}
+	p.record.ConfirmedWorks = confirmed
+}
+
+func (p *planner) isConfirmed(r *Removal) bool {
+	return slices.Contains(p.record.ConfirmedWorks, r.Work.UID)
+}
+
+// mayBeRunning takes a person's word for a cluster that is away.
+func (p *planner) mayBeRunning(r *Removal) bool { return p.isHeard(r.Cluster) || !p.isConfirmed(r) }
+
+func (p *planner) planRemovals(awaitsStop bool) {
+	var moving []*Removal
+	for _, r := range p.Removals {
+		if !p.settle(r) {
+			moving = append(moving, r)
+		}
+	}
+	needed, why := p.stillNeeded(awaitsStop, len(moving))
+	slices.SortStableFunc(moving, func(a, b *Removal) int { return cmp.Compare(p.worth(b), p.worth(a)) })
+	for i, r := range moving {
+		switch {
+		case i >= needed:
+			p.retire(r)
+		case p.Mistake != nil:
+			r.keep(reasonInvalidSpec, "no new copy can start")
+		default:
+			r.enter(protocol.AwaitingReplacement, "%s", why)
+		}
+	}
+	for _, r := range p.Removals {
+		if r.Goes {
+			p.withdraw(r.Work)
+		} else {
+			p.remark(r.Work, PlacementOf(r.Work), r.Phase)
+		}
+	}
+}
+
+// settle decides the removals that are no move to another cluster, and reports whether this is one of them.
+func (p *planner) settle(r *Removal) bool {
+	cluster := p.Clusters[r.Cluster]
+	if cluster == nil || r.Work.DeletionTimestamp != nil || p.isConfirmed(r) {
+		r.remove()
+		return true
+	}
+	asked, forced := drain.IsAsked(cluster)
+	// A taint that is about to go says nothing about what the Placement wants.
+	isReturning := !asked && drain.IsEvicting(cluster) ||
+		p.isHeard(r.Cluster) && cluster.DeletionTimestamp == nil && cluster.Annotations[api.AutomaticTaintAnnotation] != ""
+	nowhere := p.whyNowhere(r.Work)
+	switch {
+	case p.isDeciding():
+		r.wait(ReasonUndecided, "%s", p.doubt)
+	case p.doubt != "":
+		r.keep(ReasonUndecided, "%s", p.doubt)
+	case isReturning || p.Upcoming.Has(r.Cluster):
+		r.wait(ReasonUndecided, "a Placement may be about to choose it again")
+		p.wakeAt(p.Now.Add(schedulerPoll))
+	case p.orderMistake() != nil:
+		r.keep(reasonInvalidSpec, "the order of a move is not known")
+	case p.wantsNone(r.Work), p.hasNeverRun(r):
+		r.remove()
+	case nowhere != "" && forced && drain.MayRemoveWork(cluster):
+		r.remove()
+	case nowhere != "":
+		r.keep(ReasonLastCopy, "%s", nowhere)
+	default:
+		return false
+	}
+	return true
+}
+
+// sharesOf returns the work's own, or all if the set no longer refers to that, since any may have taken its place.
+func (p *planner) sharesOf(work *workv1.ManifestWork) []*share {
+	if own := p.shareOf(PlacementOf(work)); own != nil {
+		return []*share{own}
+	}
+	return p.shares
+}
+
+// wantsNone reports whether numberOfClusters asks for the work to go with no replacement.
+func (p *planner) wantsNone(work *workv1.ManifestWork) bool {
+	shares := p.sharesOf(work)
+	return len(p.Targets) == 0 && len(shares) > 0 && !slices.ContainsFunc(shares, func(s *share) bool { return !s.wantsNone() })
+}
+
+// whyNowhere is empty if the work has a cluster to go to. A Placement that finds none is more often a typo than a wish.
+func (p *planner) whyNowhere(work *workv1.ManifestWork) string {
+	for _, s := range p.sharesOf(work) {
+		if len(s.Clusters) == 0 && !s.wantsNone() {
+			return "the Placement " + s.name + " chooses no cluster"
+		}
+	}
+	if len(p.Targets) == 0 {
+		return "no cluster is chosen"
+	}
+	return ""
+}
+
+// hasNeverRun is true where there is no agent to have started it. A drain moves such a work as it would any other.
+func (p *planner) hasNeverRun(r *Removal) bool {
+	cluster := p.Clusters[r.Cluster]
+	return len(r.Work.Status.Conditions) == 0 && api.IsInventoryOnly(cluster) && !drain.IsEvicting(cluster)
+}
+
+// stillNeeded says how many of the old copies must stay, and why: all until a chosen cluster is ready, and then one
+// for each new copy that is not.
+func (p *planner) stillNeeded(awaitsStop bool, old int) (count int, why string) {
+	var unready, starting []string
+	for _, t := range p.Targets {
+		// One that is soaking has yet to count as ready.
+		isUp := isReady(t.Work) && (!t.IsUpdated() || t.State == rollout.Ready)
+		// The status of one that is away, or about to be updated, only says what once was.
+		if isUp && t.isOpen && !t.isWritten && p.isHeard(t.Name) {
+			continue
+		}
+		unready = append(unready, t.Name)
+		if !isUp && (t.Work == nil || t.Work.DeletionTimestamp != nil || t.Work.Annotations[wasReadyAnnotation] == "") {
+			starting = append(starting, t.Name)
+		}
+	}
+	switch {
+	case awaitsStop:
+		return 0, ""
+	case len(unready) == len(p.Targets):
+		return old, "it stays until the set is ready on " + report.Some(unready)
+	}
+	return len(starting), "it stays until the set is ready on " + report.Some(starting)
+}
+
+// worth orders the old copies by which is best to keep.
+func (p *planner) worth(r *Removal) (points int) {
+	if p.isHeard(r.Cluster) {
+		points += 4
+	}
+	if isReady(r.Work) {
+		points += 2
+	}
+	if !protocol.IsReplaced(r.Work) {
+		points++
+	}
+	return points
+}

@@ -1,0 +1,132 @@
+// Package removal plans what is deleted on a member when a work goes, or drops objects. It does no I/O.
+//
+// A removal may take many passes, and the agent may be killed at any point. So nothing that a later pass needs is
+// kept in memory: an object that is left on purpose is put on record before its work lets go of it.
+package removal
+
+import (
+	"slices"
+
+	workv1 "open-cluster-management.io/api/work/v1"
+)
+
+// Kubernetes refuses to delete most of these, and the agent lives in the last.
+var lastingNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease", "berth-agent"}
+
+// Object is one that the work is to give up, as it is now.
+type Object struct {
+	workv1.AppliedManifestResourceMeta
+
+	// Unread is set if nothing is known of it.
+	Unread           bool
+	Exists, Deleting bool
+	// Marked is set while it has the work's marker, and Shared while it has another work's.
+	Marked, Shared bool
+	// WantedBy names another work that lists it, or something in it, and has yet to apply that.
+	WantedBy string
+	// Orphaned is set if a rule of the work keeps it, and Controlled if a controller owns it.
+	Orphaned, Controlled bool
+	// Left is set if it was kept for its data before.
+	Left bool
+	// HoldsData is set if deleting it would destroy data that the work may not delete.
+	HoldsData bool
+	// HoldsOrphans and HoldsOthers are for a namespace or a CRD. The first is set if an object in it is on record as
+	// orphaned and exists, and the second if one is listed by a work, and is not part of this removal.
+	HoldsOrphans, HoldsOthers bool
+}
+
+// IsNamespace reports whether the object is one.
+func IsNamespace(id workv1.ResourceIdentifier) bool {
+	return id.Group == "" && id.Resource == "namespaces"
+}
+
+// IsContainer reports whether other objects live in this one: it is a namespace or a CRD.
+func IsContainer(id workv1.ResourceIdentifier) bool {
+	return IsNamespace(id) || id.Group == "apiextensions.k8s.io" && id.Resource == "customresourcedefinitions"
+}
+
+// Contains reports whether deleting the container would delete the object.
+func Contains(container, object workv1.ResourceIdentifier) bool {
+	if IsNamespace(container) {
+		return object.Namespace == container.Name
+	}
+	return IsContainer(container) && container.Name == object.Resource+"."+object.Group
+}
+
+// Action is what is done to one object.
+type Action string
+
+// The actions.
+const (
+	// Delete is for an object that nothing keeps.
+	Delete Action = "Delete"
+	// Release takes the work's marker off.
+	Release Action = "Release"
+	// Leave reports the object as kept for its data, and then releases it.
+	Leave Action = "Leave"
+	// Wait keeps the marker until the other work has taken the object over, or has dropped it too.
+	Wait Action = "Wait"
+)
+
+// Step is one action. Each is safe whether or not the others succeed.
+type Step struct {
+	Action Action
+	Object Object
+}
+
+// Plan is one pass of a removal.
+type Plan struct {
+	// Orphans must be on record before any step is taken, and before any object is dropped from the work's own record.
+	Orphans []workv1.AppliedManifestResourceMeta
+	Steps   []Step
+	// Remaining are those that a later pass must look at, in the order in which they were given.
+	Remaining []workv1.AppliedManifestResourceMeta
+}
+
+// MayDelete reports whether only what the object holds can still keep it. For others the Holds fields are not read.
+func (o Object) MayDelete() bool {
+	isLasting := IsNamespace(o.ResourceIdentifier) && slices.Contains(lastingNamespaces, o.Name)
+	return o.Exists && o.Marked && !o.Deleting && !o.Shared && !o.Orphaned && !o.Controlled && !isLasting
+}
+
+// isDone reports whether the work has no more to do with it.
+func (o Object) isDone() bool { return !o.Unread && (!o.Exists || !o.Marked) }
+
+// isOrphan reports whether it stays with no work to speak for it. That includes one which no work has made.
+func (o Object) isOrphan() bool {
+	return o.Exists && !o.Deleting && !IsNamespace(o.ResourceIdentifier) && (o.Orphaned || !o.Shared && !o.Left && (o.Controlled || !o.Marked))
+}
+
+// Next takes the objects in the order in which they were applied. The last goes first, and namespaces and CRDs
+// go only once the work is done with all others.
+func Next(objects []Object) (plan Plan) {
+	hasContents := false
+	for _, o := range objects {
+		if o.isOrphan() {
+			plan.Orphans = append(plan.Orphans, o.AppliedManifestResourceMeta)
+		}
+		if !o.isDone() {
+			plan.Remaining = append(plan.Remaining, o.AppliedManifestResourceMeta)
+			hasContents = hasContents || !IsContainer(o.ResourceIdentifier)
+		}
+	}
+	for _, o := range slices.Backward(objects) {
+		if o.isDone() || o.Unread || o.Deleting || hasContents && IsContainer(o.ResourceIdentifier) {
+			continue
+		}
+		holdsOrphans := o.HoldsOrphans || slices.ContainsFunc(plan.Orphans, func(orphan workv1.AppliedManifestResourceMeta) bool {
+			return Contains(o.ResourceIdentifier, orphan.ResourceIdentifier)
+		})
+		action := Delete
+		switch {
+		case !o.MayDelete() || holdsOrphans:
+			action = Release
+		case o.HoldsData || o.HoldsOthers:
+			action = Leave
+		case o.WantedBy != "":
+			action = Wait
+		}
+		plan.Steps = append(plan.Steps, Step{action, o})
+	}
+	return plan
+}
