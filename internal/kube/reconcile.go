@@ -2,19 +2,17 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// staleRetry is the pause after a write that lost a race, for the cache to catch up.
-const staleRetry = 20 * time.Millisecond
+// longestRetry is where backing off ends.
+const longestRetry = 10 * time.Second
 
 // Writers is how many writes a controller in a rush has under way. etcd commits
 // concurrent writes together, and client-go keeps 25 idle connections.
@@ -25,7 +23,7 @@ const Writers = 24
 func Workers[Request comparable](count int) controller.TypedOptions[Request] {
 	return controller.TypedOptions[Request]{
 		MaxConcurrentReconciles: count,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[Request](50*time.Millisecond, 10*time.Second),
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[Request](50*time.Millisecond, longestRetry),
 		NewQueue:                newQueue[Request],
 		ReconciliationTimeout:   5 * time.Minute,
 		// Tests run several managers in one process.
@@ -33,34 +31,19 @@ func Workers[Request comparable](count int) controller.TypedOptions[Request] {
 	}
 }
 
-// IsStale reports whether a write failed only because it was based on an old read.
-func IsStale(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, ErrStale)
-}
-
-// ErrStale is for a caller that finds by itself that its read is old.
-var ErrStale = errors.New("it has changed meanwhile")
-
-// StaleIfGone counts a write to an object that has just been deleted as a lost race.
-func StaleIfGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return ErrStale
-	}
-	return err
-}
-
-// Result turns the end of a reconcile into what controller-runtime does next. A
-// lost race is retried without being logged, and a stop is no failure.
+// Result turns the end of a reconcile into what controller-runtime does next. A lost race is retried, and
+// is logged only if it lasts, by the queue that Workers gives. A stop is no failure.
 func Result(again time.Duration, err error) (reconcile.Result, error) {
 	switch {
+	case err == nil:
+		return reconcile.Result{RequeueAfter: again}, nil
 	case IsStale(err):
-		return reconcile.Result{RequeueAfter: staleRetry}, nil
-	case errors.Is(err, context.Canceled):
+		race := &lostRace{cause: err, again: again}
+		return reconcile.Result{RequeueAfter: race.pause()}, nil
+	case IsOnly(err, isStaleOrCanceled):
 		return reconcile.Result{}, nil
-	case err != nil:
-		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: again}, nil
+	return reconcile.Result{}, err
 }
 
 // UpdateStatus lets edit change the object's status, and writes it only if that
@@ -80,6 +63,10 @@ func UpdateStatus(ctx context.Context, c client.Client, object client.Object, ed
 func Patch(ctx context.Context, c client.Client, object client.Object, edit func()) error {
 	before := object.DeepCopyObject().(client.Object)
 	edit()
+	return patchFrom(ctx, c, before, object)
+}
+
+func patchFrom(ctx context.Context, c client.Client, before, object client.Object) error {
 	if equality.Semantic.DeepEqual(before, object) {
 		return nil
 	}
@@ -105,10 +92,7 @@ func Reconciler[T client.Object](c client.Client, conditions func(T) Conditions,
 				conditions(object).Record(Retrying(syncErr))
 			}
 		})
-		if syncErr != nil {
-			return Result(0, syncErr)
-		}
-		return Result(0, saveErr)
+		return Result(0, Worse(syncErr, saveErr))
 	}))
 }
 

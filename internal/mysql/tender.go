@@ -66,8 +66,9 @@ func (t *tender) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		plan, err = p.tend(ctx)
 	}
 	// The keeper reports a record that is another's, and makes a key that is missing.
-	if err != nil && !errors.Is(err, kube.ErrNotOwned) && !apierrors.IsNotFound(err) {
-		return kube.Result(0, err)
+	isLeftToKeeper := func(err error) bool { return errors.Is(err, kube.ErrNotOwned) || apierrors.IsNotFound(err) }
+	if err != nil && !kube.IsOnly(err, isLeftToKeeper) {
+		return kube.Result(watchPeriod, err)
 	}
 	again := watchPeriod
 	if len(p.answers) == 0 {

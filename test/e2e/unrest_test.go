@@ -37,8 +37,8 @@ const restWindow = 11 * time.Second
 // activity has counters by what they count, such as "reconciles by placement".
 type activity map[string]float64
 
-// allowances are what may happen in a restWindow, by the first word of a counter. A lost race that is retried
-// for ever makes some 500 reconciles in one. A slow machine only lowers the counts.
+// allowances are what may happen in a restWindow, by the first word of a counter. A controller that comes back
+// every 20 ms makes some 500 reconciles in one. A slow machine only lowers the counts.
 var allowances = map[string]float64{"reconciles": 55, "requests": 110, "writes": 0, "processor-seconds": restWindow.Seconds() / 2}
 
 var (
@@ -129,6 +129,7 @@ func TestUnrestIsNoticed(t *testing.T) {
 	for name, do := range map[string]func(context.Context) (reconcile.Result, error){
 		"calm":  func(context.Context) (reconcile.Result, error) { return reconcile.Result{}, nil },
 		"wild":  func(context.Context) (reconcile.Result, error) { panic("on purpose") },
+		"busy":  func(context.Context) (reconcile.Result, error) { return kube.Result(20*time.Millisecond, nil) },
 		"stale": func(context.Context) (reconcile.Result, error) { return kube.Result(0, kube.ErrStale) },
 		"slow": func(ctx context.Context) (reconcile.Result, error) {
 			return kube.Result(3*time.Second, hub.Client.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "a"}}))
@@ -143,6 +144,8 @@ func TestUnrestIsNoticed(t *testing.T) {
 	<-mgr.Elected()
 	harness.Eventually(t, func() error {
 		found := fmt.Sprint(unrest(t, hub, server.URL))
-		return errors.Join(contains(found, " panics", "reconciles by stale", "writes of secrets"), equal("calm is blamed", strings.Contains(found, "calm"), false))
+		return errors.Join(contains(found, " panics", "reconciles by busy", "writes of secrets"),
+			equal("calm is blamed", strings.Contains(found, "calm"), false),
+			equal("stale, which backs off, is blamed", strings.Contains(found, "stale"), false))
 	})
 }

@@ -1,0 +1,27 @@
+package integration
+
+import (
+	"errors"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"berth.dev/berth/internal/kube"
+)
+
+func TestAnEditThatFailsSendsNothing(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, bareHub)
+	f.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {state: whole}}")
+	// What the edit itself does not find must not be taken for the object having gone.
+	for _, failure := range []error{errors.New("broken"), apierrors.NewNotFound(corev1.Resource("secrets"), "other")} {
+		settings := find[corev1.ConfigMap](f, "settings")
+		err := kube.Edit(t.Context(), f.hub.Client, settings, func() error {
+			settings.Data["state"] = "half edited"
+			return failure
+		})
+		f.must(equal("is the edit's error", errors.Is(err, failure), true))
+		f.must(equal("state", find[corev1.ConfigMap](f, "settings").Data["state"], "whole"))
+	}
+}
