@@ -63,4 +63,4 @@ bench: ## The figures in docs/benchmarks.md; run it on an idle machine
 	go test -p 1 -timeout 60m -run '^$$' -bench '$(value RUN)' -benchtime 1x ./test/bench $(BENCHFLAGS)
 	go test -timeout 60m -run '^$$' -bench '$(value RUN)' -benchtime 1x ./test/soak
 	@# These need pods.
-	if go test -tags e2e -list '$(value RUN)' ./test/e2e | grep -q ^Benchmark; then hack/e2e '^$$' -test.bench '$(value RUN)' -test.benchtime 1x; fi
+	if go test -tags e2e -list "$$(hack/e2e-names '$(value RUN)')" ./test/e2e | grep -q ^Benchmark; then hack/e2e '^$$' -test.bench '$(value RUN)' -test.benchtime 1x; fi
