@@ -54,9 +54,11 @@ func TestAFailureIsNotHiddenByWhatIsJoinedToIt(t *testing.T) {
 	}
 }
 
-// runController runs a controller for two minutes of simulated time. sync is told how often its key has been tried before.
-// It returns the pauses between each key's tries, and the log.
-func runController(t *testing.T, keys []string, sync func(key string, tries int) (reconcile.Result, error)) (map[string][]time.Duration, string) {
+// syncFunc is told how often its key has been tried before.
+type syncFunc func(key string, tries int) (reconcile.Result, error)
+
+// runController runs a controller for two minutes of simulated time. It returns the pauses between each key's tries, and the log.
+func runController(t *testing.T, keys []string, sync syncFunc) (map[string][]time.Duration, string) {
 	t.Helper()
 	var log bytes.Buffer
 	defer slog.SetDefault(slog.Default())
