@@ -35,7 +35,7 @@ type archiving struct {
 	*survey
 
 	key client.ObjectKey
-	// line is nil if the cluster has no members to ask.
+	// line is nil if the cluster has no members to ask, or no key for that.
 	line *member.Client
 	// backups and restores are oldest first. The restores are the whole namespace's, since any may read these backups.
 	backups  []*perconav1.PerconaServerMySQLBackup
@@ -101,11 +101,9 @@ func (p *archiving) read(ctx context.Context) (err error) {
 	if p.workload, err = readWorkload(ctx, p.cached, p.Cluster); err != nil || len(p.pods) == 0 {
 		return err
 	}
+	p.line, err = p.lines.to(ctx, p.Cluster)
 	// A key that is missing is the keeper's to make.
-	if line, err := p.lines.to(ctx, p.Cluster); err == nil {
-		p.line = line
-	}
-	return nil
+	return client.IgnoreNotFound(err)
 }
 
 // states asks the members once in a pass, and returns those that answer.
@@ -122,10 +120,10 @@ func (p *archiving) states(ctx context.Context) map[int]*member.State {
 	return states
 }
 
-// addressOf is empty for a pod that cannot be called.
+// addressOf is empty for a pod that is gone, or has yet to start.
 func (p *archiving) addressOf(pod string) string {
 	for _, candidate := range p.pods {
-		if candidate.Name == pod && p.line != nil {
+		if candidate.Name == pod {
 			return candidate.Status.PodIP
 		}
 	}

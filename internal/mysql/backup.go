@@ -123,7 +123,7 @@ func (b backingUp) finish(_ context.Context, state *member.TaskState) error {
 	return nil
 }
 
-func (b backingUp) abandon(ctx context.Context) {
+func (b backingUp) eraseLost(ctx context.Context) {
 	if obstacle, err := b.erase(ctx, b.backup); obstacle.Reason != "" || err != nil {
 		log.FromContext(ctx).Error(cmp.Or(err, errors.New(obstacle.Message)), "What a lost attempt wrote may stay in the store", "destination", b.backup.Status.Destination)
 	}

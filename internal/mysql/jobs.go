@@ -10,11 +10,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/mysql/member"
@@ -29,6 +31,8 @@ const (
 	silencePatience = time.Minute
 	taskTimeout     = 10 * time.Second
 	defaultRetries  = 3
+
+	reasonMemberLost = "MemberLost"
 )
 
 // job is a backup or a restore.
@@ -48,6 +52,13 @@ func (j job) isActive() bool {
 func (j job) hasEnded() bool { return (j.status.State != "" && !j.isActive()) || j.isCopy() }
 
 func (j job) attempt() string { return fmt.Sprintf("%s-%d", j.GetUID(), j.status.Attempts) }
+
+// hasLostAttempt reports whether the last thing that happened to the job is that its attempt was given up.
+func (j job) hasLostAttempt() bool {
+	ready := meta.FindStatusCondition(j.status.Conditions, api.ConditionReady)
+	isGivenUp := j.status.State == perconav1.JobFailed || (j.status.State == perconav1.JobStarting && j.status.Pod == "")
+	return isGivenUp && ready != nil && ready.Reason == reasonMemberLost
+}
 
 func (j job) conditions() kube.Conditions { return kube.ConditionsOf(j, &j.status.Conditions) }
 
@@ -82,9 +93,10 @@ type work interface {
 	plan(context.Context) (task member.Task, pod string, obstacle kube.Outcome, err error)
 	// resume reports whether the job is past its task, and has been dealt with.
 	resume(context.Context) (bool, error)
-	// finish follows a task that succeeded, and abandon one that is lost.
+	// finish follows a task that succeeded.
 	finish(context.Context, *member.TaskState) error
-	abandon(context.Context)
+	// eraseLost removes what a lost attempt wrote. The status must be as it is stored, since nothing may follow that attempt again.
+	eraseLost(context.Context)
 }
 
 // runJobs lets the job that is under way go on, or else the first that can start. Restores come before backups.
@@ -148,13 +160,18 @@ func (p *archiving) workOf(j job) work {
 }
 
 // advance takes one step. An attempt is stored in one pass, and sent to its member only in the next.
+// Likewise its loss is stored first, and only then is it erased: a step may be lost to a kill or a conflict.
 func (p *archiving) advance(ctx context.Context, j job, holder client.Object) (err error) {
 	if j.isActive() {
 		if err := kube.Patch(ctx, p.live, j.Object, func() { controllerutil.AddFinalizer(j, finalizerTask); j.markAsRun() }); err != nil {
 			return kube.StaleIfGone(err)
 		}
 	}
-	saveErr := kube.UpdateStatus(ctx, p.live, j.Object, func() { err = p.step(ctx, j, p.workOf(j), holder) })
+	w := p.workOf(j)
+	if j.hasLostAttempt() {
+		w.eraseLost(ctx)
+	}
+	saveErr := kube.UpdateStatus(ctx, p.live, j.Object, func() { err = p.step(ctx, j, w, holder) })
 	if saveErr == nil && j.hasEnded() && j.status.State != perconav1.JobSucceeded {
 		outcome := j.standing()
 		p.events.Add(kube.Event{Regarding: j.Object, Type: corev1.EventTypeWarning, Reason: outcome.Reason, Action: "Run", Note: outcome.Message})
@@ -224,7 +241,10 @@ func (p *archiving) hold(j job, obstacle kube.Outcome) {
 
 func (p *archiving) follow(ctx context.Context, j job, w work, task member.Task) error {
 	state, err := &member.TaskState{}, error(nil)
-	if address := p.addressOf(j.status.Pod); address != "" {
+	switch address := p.addressOf(j.status.Pod); {
+	case address != "" && p.line == nil:
+		err = fmt.Errorf("the Secret %s is missing", p.KeyName())
+	case address != "":
 		brief, cancel := context.WithTimeout(ctx, taskTimeout)
 		defer cancel()
 		state, err = p.line.Task(brief, address, task)
@@ -239,8 +259,7 @@ func (p *archiving) follow(ctx context.Context, j job, w work, task member.Task)
 	p.silent.Delete(j.GetUID())
 	switch {
 	case err != nil || state.ID == "":
-		w.abandon(ctx)
-		p.retry(j, &member.Failure{Reason: "MemberLost", Message: j.status.Pod + " stopped before it was done"})
+		p.retry(j, &member.Failure{Reason: reasonMemberLost, Message: j.status.Pod + " stopped before it was done"})
 	case state.Failure != nil:
 		p.retry(j, state.Failure)
 	case state.Done:
@@ -285,6 +304,9 @@ func (p *archiving) release(ctx context.Context, j job) error {
 				_ = p.line.Cancel(brief, p.pod(ordinal).Status.PodIP, string(j.GetUID()))
 			}
 		}
+	}
+	if j.hasLostAttempt() && controllerutil.ContainsFinalizer(j, finalizerTask) {
+		p.workOf(j).eraseLost(ctx)
 	}
 	return client.IgnoreNotFound(kube.Patch(ctx, p.live, j.Object, func() { controllerutil.RemoveFinalizer(j, finalizerTask); j.markAsRun() }))
 }

@@ -17,7 +17,10 @@ import (
 	"berth.dev/berth/internal/mysql/member"
 )
 
-const reasonBackupRunning = "BackupRunning"
+const (
+	reasonBackupRunning = "BackupRunning"
+	progressReady       = "ready to replace the data"
+)
 
 var intoStandby = kube.Invalid(reasonStandby, "a standby has only its source's data: promote it first, or restore into another cluster")
 
@@ -160,14 +163,15 @@ func (r restoring) holder(ctx context.Context) (pod string, obstacle kube.Outcom
 	return r.PodName(slices.MinFunc(able, func(x, y int) int { return slices.Compare(rank(states[x]), rank(states[y])) })), obstacle
 }
 
-func (restoring) abandon(context.Context) {}
+func (restoring) eraseLost(context.Context) {}
 
 // finish leaves it to resume, which also finds data that a member prepared before it restarted.
 func (r restoring) finish(ctx context.Context, _ *member.TaskState) error {
 	r.answers = nil
 	done, err := r.resume(ctx)
 	if ordinal, _ := r.Ordinal("", r.restore.Status.Pod); !done && err == nil && r.states(ctx)[ordinal] != nil {
-		r.retry(restoreJob(r.restore), &member.Failure{Reason: "MemberLost", Message: r.restore.Status.Pod + " has lost the data that it prepared"})
+		lost := &member.Failure{Reason: reasonMemberLost, Message: r.restore.Status.Pod + " has lost the data that it prepared"}
+		r.retry(restoreJob(r.restore), lost)
 	}
 	return err
 }
@@ -215,9 +219,13 @@ func (r restoring) resume(ctx context.Context) (done bool, _ error) {
 		return false, nil
 	case len(states) < term.Members || holder >= term.Members:
 		wait("waiting for all members", "the data is ready, and the cluster is untouched until all members answer: "+standing)
+	case j.status.Progress != progressReady:
+		// This is stored before the record is, since no later pass comes here again.
+		wait(progressReady, "the data is ready, and is about to replace the cluster's")
+		r.noteEvents(ctx, holder)
+		r.comeBackIn(0)
 	default:
 		wait("replacing the data", "the data is ready, and replaces the cluster's")
-		r.noteEvents(ctx, holder)
 		record.noteRestore(r.restore)
 		return true, record.store(ctx, r.live, r.Cluster, term.Restoring(decide.Restoration{ID: id, Ordinal: holder}))
 	}

@@ -1,0 +1,243 @@
+package integration
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/kube"
+	control "berth.dev/berth/internal/mysql/member"
+	"berth.dev/berth/internal/mysql/objects"
+	"berth.dev/berth/test/harness"
+)
+
+// scriptedMember stands in for berth-instance, which cannot be made to answer at the very moment of a conflict.
+type scriptedMember struct {
+	*fixture
+
+	// isKeyUnreadable makes berth's reads of the control key fail. keyReads counts those that did.
+	isKeyUnreadable atomic.Bool
+	keyReads        atomic.Int32
+
+	mu     sync.Mutex
+	state  control.State
+	onTask func(control.Task) control.TaskState
+	erased []string
+}
+
+// setUpScriptedMember runs the MySQL controllers for a cluster db, whose one member is the stand-in.
+func setUpScriptedMember(t *testing.T, backupFields string) *scriptedMember {
+	m := &scriptedMember{fixture: setUp(t, bareHub), state: control.State{Running: true, Seeded: true, Readable: true}}
+	args := append([]string{"run", "--kubeconfig", m.proxyHub(), "--controllers=mysql"}, harness.FreePorts...)
+	harness.MustStart(t, harness.Berth(), args...)
+	m.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+backupFields+"}", "unsafeFlags: {backupNonReadyCluster: true}"))
+	cluster := objects.Cluster{PerconaServerMySQL: find[perconav1.PerconaServerMySQL](m.fixture, "db")}
+	secret := await(m.fixture, cluster.KeyName(), func(*corev1.Secret) error { return nil })
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.id, Name: cluster.PodName(0), Labels: cluster.Selector(objects.MySQL)},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "mysql", Image: "i"}}},
+	}
+	m.create(pod)
+	pod.Status.PodIP = m.serve(control.Key(secret.Data[control.KeyFile]))
+	m.must(m.hub.Client.Status().Update(t.Context(), pod))
+	return m
+}
+
+// proxyHub returns a kubeconfig that leads to the hub through isKeyUnreadable.
+func (m *scriptedMember) proxyHub() string {
+	target, urlErr := url.Parse(m.hub.Config.Host)
+	transport, err := rest.TransportFor(m.hub.Config)
+	m.must(urlErr, err)
+	proxy := &httputil.ReverseProxy{Transport: transport, FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if m.isKeyUnreadable.Load() && strings.HasSuffix(r.URL.Path, "/secrets/db-mysql-control") {
+			m.keyReads.Add(1)
+			http.Error(w, "the store is away", http.StatusInternalServerError)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	m.Cleanup(server.Close)
+	return writeFile(m.T, "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: hub,
+  contexts: [{name: hub, context: {cluster: hub}}], clusters: [{name: hub, cluster: {server: %q}}]}`, server.URL))
+}
+
+// serve returns its address. The control port is fixed, so it takes a loopback address on which that is free.
+func (m *scriptedMember) serve(key control.Key) string {
+	config, err := key.TLS()
+	m.must(err)
+	for last := 1; last < 255; last++ {
+		address := fmt.Sprint("127.64.51.", last)
+		listener, err := net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(control.ControlPort)))
+		if err != nil {
+			continue
+		}
+		server := &http.Server{Handler: m, ReadHeaderTimeout: time.Minute}
+		go func() { _ = server.Serve(tls.NewListener(listener, config)) }()
+		m.Cleanup(func() { _ = server.Close() })
+		return address
+	}
+	m.Skip("it needs loopback addresses beside 127.0.0.1")
+	return ""
+}
+
+func (m *scriptedMember) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var err error
+	switch r.URL.Path {
+	case control.TaskPath:
+		var task control.Task
+		err = json.NewDecoder(r.Body).Decode(&task)
+		_ = json.NewEncoder(w).Encode(m.onTask(task))
+	case control.ErasePath:
+		var erasure control.Erasure
+		err = json.NewDecoder(r.Body).Decode(&erasure)
+		m.erased = append(m.erased, erasure.ID)
+		fmt.Fprint(w, "{}")
+	default:
+		_ = json.NewEncoder(w).Encode(m.state)
+	}
+	if err != nil {
+		m.Error(err)
+	}
+}
+
+func (m *scriptedMember) script(onTask func(control.Task) control.TaskState) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.onTask = onTask
+}
+
+func (m *scriptedMember) erasures() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.erased)
+}
+
+// touch changes an object, so that a write which follows from an earlier read conflicts.
+func (m *scriptedMember) touch(object client.Object, name string) {
+	object.SetNamespace(m.id)
+	object.SetName(name)
+	err := kube.Edit(m.background(), m.hub.Client, object, func() error {
+		object.SetAnnotations(kube.Merged(object.GetAnnotations(), map[string]string{"touched": object.GetResourceVersion()}))
+		return nil
+	})
+	if err != nil {
+		m.Error(err)
+	}
+}
+
+func (m *scriptedMember) awaitBackup(state perconav1.JobState) *perconav1.PerconaServerMySQLBackup {
+	m.Helper()
+	return await(m.fixture, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
+		return equal("state ("+b.Status.StateDescription+")", b.Status.State, state)
+	})
+}
+
+func stored(task control.Task) control.TaskState {
+	return control.TaskState{ID: task.ID, Done: true, Taken: &control.Taken{At: time.Now(), Size: 1, Checksum: "sum"}}
+}
+
+func TestABackupThatWasErasedDoesNotSucceed(t *testing.T) {
+	t.Parallel()
+	m := setUpScriptedMember(t, "")
+	calls := 0
+	m.script(func(task control.Task) control.TaskState {
+		calls++
+		switch calls {
+		case 1:
+			// The first attempt is lost, and that is stored.
+			return control.TaskState{}
+		case 2:
+			// The second seems lost too, but that is not stored, and then it is heard of again.
+			m.touch(&perconav1.PerconaServerMySQLBackup{}, "b")
+			return control.TaskState{}
+		}
+		return stored(task)
+	})
+	m.apply("%s", backupYAML(""))
+	backup := m.awaitBackup(perconav1.JobSucceeded)
+	m.must(equal("the attempt that succeeded", backup.Status.ID, string(backup.UID)+"-2"))
+	m.must(equal("erased", m.erasures(), []string{string(backup.UID) + "-1"}))
+}
+
+func TestTheLastAttemptOfABackupIsErasedOnceItHasFailed(t *testing.T) {
+	t.Parallel()
+	m := setUpScriptedMember(t, ", backoffLimit: 0")
+	calls := 0
+	m.script(func(control.Task) control.TaskState {
+		calls++
+		if calls == 1 {
+			m.touch(&perconav1.PerconaServerMySQLBackup{}, "b")
+		}
+		return control.TaskState{}
+	})
+	m.apply("%s", backupYAML(""))
+	backup := await(m.fixture, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
+		return errors.Join(hasCondition(b, b.Status.Conditions, "Ready=False/MemberLost"),
+			equal("state", b.Status.State, perconav1.JobFailed), equal("finalizers", b.Finalizers, nil))
+	})
+	m.must(equal("erased", m.erasures(), []string{backup.Status.ID}))
+}
+
+func TestABackupOutlastsAKeyThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	m := setUpScriptedMember(t, "")
+	m.script(func(task control.Task) control.TaskState {
+		return control.TaskState{ID: task.ID, Progress: "uploading"}
+	})
+	m.apply("%s", backupYAML(""))
+	m.awaitBackup(perconav1.JobRunning)
+
+	m.isKeyUnreadable.Store(true)
+	// berth reads the key anew when its Secret has changed. So many failures take seconds, and the backup is looked at in each.
+	m.touch(&corev1.Secret{}, "db-mysql-control")
+	m.eventually(func() error { return equal("20 reads have failed", m.keyReads.Load() >= 20, true) })
+	m.must(equal("state", find[perconav1.PerconaServerMySQLBackup](m.fixture, "b").Status.State, perconav1.JobRunning))
+	m.isKeyUnreadable.Store(false)
+
+	m.script(stored)
+	m.must(equal("attempts", m.awaitBackup(perconav1.JobSucceeded).Status.Attempts, 1), equal("erased", m.erasures(), nil))
+}
+
+func TestARestoreTellsOfDisabledEventsDespiteAConflict(t *testing.T) {
+	t.Parallel()
+	m := setUpScriptedMember(t, "")
+	calls := 0
+	m.script(func(task control.Task) control.TaskState {
+		calls++
+		if task.Restore != nil {
+			m.state.Staged = task.Restore.Restore
+		}
+		if calls == 1 {
+			m.touch(&perconav1.PerconaServerMySQLRestore{}, "r")
+		}
+		return control.TaskState{ID: task.ID, Done: true, DisabledEvents: "shop.nightly"}
+	})
+	m.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r},
+  spec: {clusterName: db, backupSource: {destination: 's3://b/x', storage: {type: s3, s3: {bucket: b}}}}}`)
+	restore := await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
+		return equal("progress ("+r.Status.StateDescription+")", r.Status.Progress, "replacing the data")
+	})
+	m.must(hasCondition(restore, restore.Status.Conditions, "EventsDisabled=True/ReplicaSideDisabled", "shop.nightly"))
+}
