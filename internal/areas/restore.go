@@ -54,6 +54,8 @@ func restoreReport(ctx context.Context, reader client.Reader) (report.Report, er
 		return nil, err
 	}
 	table := report.Table{Title: "Restore", Kind: "HubRestore", Facts: []string{"saved"}}
-	table.Add(record, kube.Waiting(restore.Held.Reason, "servers, clusters and brokers are held until you have seen berth snapshot diff, and confirmed"), record.Spec.SavedAt.UTC().Format(restore.TimeLayout))
+	held := kube.Waiting(restore.Held.Reason,
+		"servers, clusters, brokers and DNS delegations are held until you have seen berth snapshot diff, and confirmed")
+	table.Add(record, held, record.Spec.SavedAt.UTC().Format(restore.TimeLayout))
 	return report.Report{table}, nil
 }

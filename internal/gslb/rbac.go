@@ -15,4 +15,5 @@ package gslb
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways;httproutes;grpcroutes;tlsroutes;tcproutes;udproutes,verbs=list;watch
 // +kubebuilder:rbac:groups=networking.istio.io,resources=gateways;virtualservices,verbs=list;watch
+// +kubebuilder:rbac:groups=berth.dev,resources=hubrestores,verbs=get
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create

@@ -34,7 +34,7 @@ func (w *writer) stayOut(ctx context.Context, zone *k8gbv1.ZoneDelegation, resul
 	if kube.IsStale(err) {
 		return 0, err
 	} else if err != nil {
-		obstacle = kube.Waiting(reasonWithdrawalFailed, "%v", err)
+		obstacle = parentNotWritten(reasonWithdrawalFailed, err)
 	}
 	err = kube.UpdateStatus(ctx, w.client, zone, func() {
 		if again = zoneRecheck; obstacle.Reason != "" {
@@ -89,6 +89,9 @@ func (w *writer) withdraw(ctx context.Context, result *engine.ZoneResult) error 
 	})
 	if isRepeated || result.RepeatOf != "" || result.Zone.Check(o.GeoTag) != nil {
 		return nil
+	}
+	if err := w.checkMayWriteParent(ctx); err != nil {
+		return err
 	}
 	if o.externalDNS {
 		if result.ParentFault != "" {

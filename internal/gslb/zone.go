@@ -47,7 +47,8 @@ func (w *writer) syncZone(ctx context.Context, name string) (again time.Duration
 		if err == nil {
 			return 0, client.IgnoreNotFound(kube.Patch(ctx, w.client, zone, func() { controllerutil.RemoveFinalizer(zone, zoneFinalizer) }))
 		}
-		outcome = kube.Waiting(reasonWithdrawalFailed, "%v; to delete it anyway, set doFinalize to false, and remove any annotation %s", err, k8gbv1.WithdrawAnnotation)
+		outcome = parentNotWritten(reasonWithdrawalFailed, err)
+		outcome.Message += "; to delete it anyway, set doFinalize to false, and remove any annotation " + k8gbv1.WithdrawAnnotation
 	case isWithdrawing(zone):
 		return w.stayOut(ctx, zone, result)
 	default:
@@ -59,7 +60,7 @@ func (w *writer) syncZone(ctx context.Context, name string) (again time.Duration
 			return 0, kube.StaleIfGone(err)
 		}
 		if outcome, err = w.delegate(ctx, result); err != nil {
-			outcome = kube.Waiting("RegistrationFailed", "%v", err)
+			outcome = parentNotWritten("RegistrationFailed", err)
 		}
 	}
 	if kube.IsStale(err) {
@@ -98,6 +99,9 @@ func (w *writer) delegate(ctx context.Context, result *engine.ZoneResult) (kube.
 	}
 	if (o.updater != nil || o.externalDNS) && !w.isReachable(result.Addresses) {
 		return kube.Waiting("NoAddress", "this site's DNS server has no address that others can reach: give it with --dns-address"), nil
+	}
+	if err := w.checkMayWriteParent(ctx); err != nil {
+		return kube.Outcome{}, err
 	}
 	if o.externalDNS {
 		if err := w.writeDelegation(ctx, result, result.Addresses); err != nil {

@@ -13,6 +13,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - berth.dev
+  resources:
+  - hubrestores
+  verbs:
+  - get
+- apiGroups:
   - discovery.k8s.io
   resources:
   - endpointslices
