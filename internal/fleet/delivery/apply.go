@@ -10,14 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/fleet/applying"
 	"berth.dev/berth/internal/fleet/ignore"
 )
 
@@ -25,48 +24,79 @@ import (
 type application struct {
 	*item
 
+	work    *workv1.ManifestWork
 	objects dynamic.ResourceInterface
 	key     string
 	marker  marker
+	// managers are the field managers that the work uses for the object, or did last.
+	managers applying.Managers
 	// live is nil if the object does not exist, and previous if the work has not applied it.
 	live     *unstructured.Unstructured
 	previous *marker
 	rivals   map[string]marker
 }
 
-// apply returns the object as it then is. With an error, it returns what there was, if anything.
-func (d *delivery) apply(ctx context.Context, objects dynamic.ResourceInterface, work *workv1.ManifestWork, it *item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (d *delivery) newApplication(
+	objects dynamic.ResourceInterface, work *workv1.ManifestWork, it *item, live *unstructured.Unstructured,
+) (*application, error) {
 	own, err := d.markerFor(work, it)
 	if err != nil {
-		return live, err
+		return nil, err
 	}
-	a := &application{item: it, objects: objects, key: d.markerKey(work.Name), marker: own, live: live}
+	a := &application{item: it, work: work, objects: objects, key: d.markerKey(work.Name), marker: own, live: live}
 	a.previous, a.rivals = markersOn(live, a.key)
-	var applied *unstructured.Unstructured
-	switch it.strategy() {
+	if it.strategy() == workv1.UpdateStrategyTypeServerSideApply {
+		a.marker.Manager = cmp.Or(a.serverSideConfig().FieldManager, workv1.DefaultFieldManager)
+		if repeats := applying.RepeatsIn(it.object); len(repeats) > 0 {
+			return nil, fmt.Errorf("%w: %s is there more than once, which ServerSideApply refuses: keep one, or use the strategy Update",
+				errMistake, repeats[0])
+		}
+	}
+	a.managers = applying.Managers{a.marker.Manager}
+	if a.previous != nil {
+		a.managers = append(a.managers, a.previous.Manager)
+	}
+	return a, nil
+}
+
+// apply returns the object as it then is. With an error, it returns what there was, if anything.
+func (a *application) apply(ctx context.Context) (applied *unstructured.Unstructured, err error) {
+	switch a.strategy() {
 	case workv1.UpdateStrategyTypeReadOnly:
-		return live, nil
+		return a.live, nil
 	case workv1.UpdateStrategyTypeCreateOnly:
 		applied, err = a.createOnly(ctx)
 	case workv1.UpdateStrategyTypeServerSideApply:
-		applied, err = a.serverSide(ctx, cmp.Or(it.config.UpdateStrategy.ServerSideApply, &workv1.ServerSideApplyConfig{}))
+		applied, err = a.serverSide(ctx, a.serverSideConfig())
 	case workv1.UpdateStrategyTypeUpdate, "":
 		applied, err = a.update(ctx)
 	default:
-		return live, fmt.Errorf("%w: this agent is older than the strategy %s: run berth join again with a newer image", errMistake, it.strategy())
+		err = fmt.Errorf("%w: this agent is older than the strategy %s: run berth join again with a newer image", errMistake, a.strategy())
 	}
 	if err == nil {
 		applied, err = a.tidy(ctx, applied)
 	}
 	if err != nil {
-		return live, err
+		return a.live, err
 	}
 	return applied, nil
+}
+
+func (a *application) serverSideConfig() *workv1.ServerSideApplyConfig {
+	return cmp.Or(a.config.UpdateStrategy.ServerSideApply, &workv1.ServerSideApplyConfig{})
+}
+
+// changesObjects reports whether the strategy brings an edit to an object that exists.
+func (a *application) changesObjects() bool {
+	return slices.Contains([]workv1.UpdateStrategyType{"", workv1.UpdateStrategyTypeUpdate, workv1.UpdateStrategyTypeServerSideApply},
+		a.strategy())
 }
 
 func (a *application) isUnchanged() bool {
 	return a.previous != nil && a.previous.Digest == a.marker.Digest
 }
+
+func (a *application) isEdited() bool { return a.previous != nil && !a.isUnchanged() }
 
 func (a *application) wanted() *unstructured.Unstructured {
 	wanted := a.object.DeepCopy()
@@ -81,25 +111,20 @@ func (a *application) wanted() *unstructured.Unstructured {
 			_ = unstructured.SetNestedField(wanted.Object, base64.StdEncoding.EncodeToString([]byte(value)), "data", key)
 		}
 	}
+	applying.DropPlaceholders(wanted, a.live, a.managers)
+	if applying.Expires(wanted) && a.changesObjects() && !a.isEndOnRecord() {
+		applying.PostponeExpiry(wanted, a.live)
+	}
 	return wanted
 }
 
-func (a *application) send(ctx context.Context, object *unstructured.Unstructured, manager string, force bool) (*unstructured.Unstructured, error) {
-	content, err := object.MarshalJSON()
-	if err != nil {
-		return nil, err
+// reclaim lets the next apply remove what the work had to write without server-side apply.
+func (a *application) reclaim(ctx context.Context) error {
+	if a.previous == nil {
+		return nil
 	}
-	applied, err := a.objects.Patch(ctx, a.Name, types.ApplyPatchType, content, metav1.PatchOptions{FieldManager: manager, Force: &force})
-	if apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
-		return nil, fieldConflict(err.Error())
-	}
-	return applied, err
+	return a.editLive(ctx, func(live *unstructured.Unstructured) { applying.RepeatsIn(a.object).Reclaim(live, a.previous.Manager) })
 }
-
-// fieldConflict is no lost race, though the API gives both the same status.
-type fieldConflict string
-
-func (c fieldConflict) Error() string { return string(c) }
 
 func (a *application) createOnly(ctx context.Context) (*unstructured.Unstructured, error) {
 	switch {
@@ -115,35 +140,34 @@ func (a *application) createOnly(ctx context.Context) (*unstructured.Unstructure
 }
 
 func (a *application) update(ctx context.Context) (*unstructured.Unstructured, error) {
+	if err := a.reclaim(ctx); err != nil {
+		return nil, err
+	}
 	if len(a.rivals) > 0 && a.isUnchanged() {
 		// Of two works that want one field, the later edit wins. Otherwise they would take turns for ever.
-		applied, err := a.send(ctx, a.wanted(), a.marker.Manager, false)
+		applied, err := a.send(ctx, a.wanted(), false)
 		if _, isConflict := errors.AsType[fieldConflict](err); !isConflict {
 			return applied, err
 		}
 		for _, key := range slices.Sorted(maps.Keys(a.rivals)) {
-			if rival := a.rivals[key]; strings.Contains(err.Error(), `"`+rival.Manager+`"`) {
+			rival := a.rivals[key]
+			isNamed := func(manager string) bool { return strings.Contains(err.Error(), `"`+manager+`"`) }
+			if isNamed(rival.Manager) || isNamed(applying.PatchManager(rival.Manager)) {
 				return nil, fmt.Errorf("the work %s wants it otherwise: %w", rival.Work, err)
 			}
 		}
 	}
-	applied, err := a.send(ctx, a.wanted(), a.marker.Manager, true)
-	if err != nil || len(a.rivals) > 0 || a.Group != "" || a.Resource != "configmaps" {
+	applied, err := a.send(ctx, a.wanted(), true)
+	if err != nil || len(a.rivals) > 0 || !applying.HasKeys(applied) {
 		return applied, err
 	}
-	// A further key is a further file or variable in the pods.
-	return edit(ctx, a.objects, applied, func(object *unstructured.Unstructured) {
-		for _, field := range []string{"data", "binaryData"} {
-			if wanted, given := a.object.Object[field].(map[string]any); given {
-				stored, _ := object.Object[field].(map[string]any)
-				maps.DeleteFunc(stored, func(key string, _ any) bool { return wanted[key] == nil })
-			}
-		}
-	})
+	return edit(ctx, a.objects, applied, func(object *unstructured.Unstructured) { applying.DropFurtherKeys(a.object, object) })
 }
 
 func (a *application) serverSide(ctx context.Context, config *workv1.ServerSideApplyConfig) (*unstructured.Unstructured, error) {
-	a.marker.Manager = cmp.Or(config.FieldManager, workv1.DefaultFieldManager)
+	if err := a.reclaim(ctx); err != nil {
+		return nil, err
+	}
 	wanted := a.wanted()
 	for _, key := range slices.Sorted(maps.Keys(a.rivals)) {
 		if rival := a.rivals[key]; rival.Manager == a.marker.Manager {
@@ -168,14 +192,12 @@ func (a *application) serverSide(ctx context.Context, config *workv1.ServerSideA
 		wanted.SetResourceVersion(a.live.GetResourceVersion())
 		if a.previous != nil && a.previous.Manager != a.marker.Manager {
 			// The work must not conflict with its earlier self.
-			handed, err := edit(ctx, a.objects, a.live, a.handOver)
-			if err != nil {
+			if err := a.editLive(ctx, a.handOver); err != nil {
 				return nil, err
 			}
-			wanted.SetResourceVersion(handed.GetResourceVersion())
 		}
 	}
-	return a.send(ctx, wanted, a.marker.Manager, config.Force)
+	return a.send(ctx, wanted, config.Force)
 }
 
 // handOver gives the fields of the work's last manager to its present one, or lets go of them if that has some already.

@@ -3,6 +3,8 @@ package delivery
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -19,12 +21,16 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
+// replacementPoll is how soon a work looks again at an object that it has deleted to make again.
+const replacementPoll = time.Second
+
 // memory is what is known of one work between passes. Only the worker that has the work uses it, but for report.
 type memory struct {
 	uid        types.UID
 	generation int64
 	record     *workv1.AppliedManifestWork
 	results    map[int]*result
+	repairs    map[identity]*repairs
 	report     atomic.Pointer[workv1.ManifestWorkStatus]
 }
 
@@ -36,8 +42,12 @@ type result struct {
 	version string
 	// unread is set if it is not known whether it does.
 	unread bool
-	// finished is set for a completed object that has since been cleared away.
-	finished   bool
+	// cleared is set for an object that has done what its manifest asks, and has since been cleared away.
+	cleared bool
+	// ran is the digest of the spec with which a Job or Pod has finished.
+	ran string
+	// unrecorded is set while the hub does not have that digest.
+	unrecorded bool
 	err        error
 	conditions []metav1.Condition
 	feedback   []workv1.FeedbackValue
@@ -47,7 +57,7 @@ func (d *delivery) memoryOf(work *workv1.ManifestWork) *memory {
 	if known, found := d.memories.Load(work.Name); found && known.(*memory).uid == work.UID {
 		return known.(*memory)
 	}
-	m := &memory{uid: work.UID}
+	m := &memory{uid: work.UID, repairs: map[identity]*repairs{}}
 	m.report.Store(work.Status.DeepCopy())
 	d.memories.Store(work.Name, m)
 	return m
@@ -57,6 +67,7 @@ func (d *delivery) deliver(ctx context.Context, work *workv1.ManifestWork) (agai
 	m, items := d.memoryOf(work), d.itemsOf(work)
 	if m.generation != work.Generation {
 		m.generation, m.results = work.Generation, map[int]*result{}
+		m.forgetDropped(items)
 	}
 	var followed, written []entry
 	for _, it := range items {
@@ -80,25 +91,61 @@ func (d *delivery) deliver(ctx context.Context, work *workv1.ManifestWork) (agai
 		return 0, err
 	}
 	d.watches.follow(work.Name, append(followed, ownRecord))
-	var failure error
 	previous := m.report.Load()
 	for _, it := range items {
-		if r := m.results[it.ordinal]; r == nil || r.err != nil || !d.watches.isCurrent(it.entry, r.version) {
-			m.results[it.ordinal] = d.process(ctx, objects, work, it, isComplete(previous, it.ResourceIdentifier))
+		r := m.results[it.ordinal]
+		if r == nil || r.err != nil || r.unrecorded || !d.watches.isCurrent(it.entry, r.version) {
+			m.results[it.ordinal] = d.process(ctx, objects, work, m, it)
 		}
-		failure = cmp.Or(failure, m.results[it.ordinal].err)
 	}
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
+	again, isApplied, failure := m.outcome(items)
 	var pruneErr error
-	if failure == nil {
+	if isApplied {
 		// What an update drops stays until what replaces it is there.
-		again, pruneErr = d.prune(ctx, work, m, written)
+		var pruneAgain time.Duration
+		pruneAgain, pruneErr = d.prune(ctx, work, m, written)
+		again = sooner(again, pruneAgain)
 	}
 	m.report.Store(statusOf(work, previous, m.results, pruneErr))
 	d.reports.Add(work.Name)
 	return again, cmp.Or(failure, pruneErr)
+}
+
+func (m *memory) forgetDropped(items []*item) {
+	kept := map[identity]bool{}
+	for _, it := range items {
+		kept[it.ResourceIdentifier] = true
+	}
+	maps.DeleteFunc(m.repairs, func(id identity, _ *repairs) bool { return !kept[id] })
+}
+
+// outcome says how soon the work needs another pass, whether every manifest has been applied, and what has failed first.
+func (m *memory) outcome(items []*item) (again time.Duration, isApplied bool, failure error) {
+	isApplied = true
+	for _, it := range items {
+		err := m.results[it.ordinal].err
+		fight, isFight := errors.AsType[fightError](err)
+		switch {
+		case isFight:
+			again = sooner(again, fight.Next(time.Now()))
+		case errors.Is(err, errReplacing):
+			again, isApplied = sooner(again, replacementPoll), false
+		case err != nil:
+			failure, isApplied = cmp.Or(failure, err), false
+		}
+	}
+	return again, isApplied, failure
+}
+
+// sooner takes zero for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
 }
 
 func get(ctx context.Context, objects dynamic.ResourceInterface, name string) (*unstructured.Unstructured, error) {
@@ -109,25 +156,38 @@ func get(ctx context.Context, objects dynamic.ResourceInterface, name string) (*
 	return object, err
 }
 
-func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *workv1.ManifestWork, it *item, wasComplete bool) *result {
-	r := &result{item: it, err: it.fault}
+func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *workv1.ManifestWork, m *memory, it *item) *result {
+	previous := m.report.Load()
+	r := &result{item: it, err: it.fault, ran: finishedSpec(previous, it.ResourceIdentifier)}
 	if r.err != nil {
 		return r
 	}
 	var live *unstructured.Unstructured
-	objects := clientFor(as, it.entry)
+	objects, isCurrent := clientFor(as, it.entry), false
 	r.err = retry.OnError(retry.DefaultRetry, kube.IsStale, func() (err error) {
 		live, err = get(ctx, objects, it.Name)
-		if r.unread, r.finished = err != nil, err == nil && live == nil && wasComplete; r.unread || r.finished {
+		r.unread, r.cleared = err != nil, err == nil && live == nil && isDone(previous, it)
+		if r.unread || r.cleared {
 			return err
 		}
-		live, err = d.apply(ctx, objects, work, it, live)
+		a, err := d.newApplication(objects, work, it, live)
+		if err != nil {
+			return err
+		}
+		live, err = d.applyOrWait(ctx, m, a)
+		isCurrent = err == nil || a.isUnchanged()
 		return err
 	})
 	if live != nil {
 		var synced metav1.Condition
 		r.feedback, synced = judge.Feedback(live, it.config.FeedbackRules)
 		r.version, r.conditions = live.GetResourceVersion(), append(judge.Conditions(ctx, live, it.config.ConditionRules), synced)
+	}
+	r.ran = r.specThatRan(previous, live, isCurrent)
+	r.unrecorded = r.ran != "" && r.ran != finishedSpec(&work.Status, it.ResourceIdentifier)
+	if !isCurrent && r.specDigest() != "" {
+		// How an earlier spec has ended says nothing of this one.
+		r.conditions = nil
 	}
 	return r
 }

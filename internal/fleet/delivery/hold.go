@@ -94,7 +94,7 @@ func (d *delivery) compareItem(ctx context.Context, work *workv1.ManifestWork, i
 	}
 	wanted, err := d.markerFor(work, it)
 	switch own, _ := markersOn(live, d.markerKey(work.Name)); {
-	case live == nil && isComplete(&work.Status, it.ResourceIdentifier):
+	case live == nil && isDone(&work.Status, it):
 	case live == nil:
 		difference.Missing.Add(describe(it.ResourceIdentifier))
 	case own == nil && it.strategy() == workv1.UpdateStrategyTypeCreateOnly:

@@ -49,10 +49,6 @@ func manifestStatus(status *workv1.ManifestWorkStatus, id identity) workv1.Manif
 	return workv1.ManifestCondition{}
 }
 
-func isComplete(status *workv1.ManifestWorkStatus, id identity) bool {
-	return meta.IsStatusConditionTrue(manifestStatus(status, id).Conditions, workv1.ManifestComplete)
-}
-
 // stamped gives conditions the work's generation. A new generation is a transition, since soaks and deadlines count from those.
 func stamped(work *workv1.ManifestWork, previous, conditions []metav1.Condition) (list []metav1.Condition) {
 	for _, c := range conditions {
@@ -78,16 +74,14 @@ func (r *result) status(work *workv1.ManifestWork, previous workv1.ManifestCondi
 	status := workv1.ManifestCondition{ResourceMeta: workv1.ManifestResourceMeta{
 		Ordinal: int32(r.ordinal), Group: r.Group, Version: r.Version, Kind: r.object.GetKind(), Resource: r.Resource, Namespace: r.Namespace, Name: r.Name,
 	}}
-	if r.finished {
-		status.StatusFeedbacks, status.Conditions = previous.StatusFeedbacks, stamped(work, previous.Conditions, previous.Conditions)
-		return status
-	}
 	applied := conditionOf(workv1.ManifestApplied, yes, workv1.AppliedManifestComplete, "it is applied")
 	if r.err != nil {
 		applied = conditionOf(workv1.ManifestApplied, no, workv1.AppliedManifestFailed, r.err.Error())
 	}
 	available := conditionOf(workv1.ManifestAvailable, yes, "ResourceAvailable", "it exists")
 	switch {
+	case r.cleared:
+		available.Message = "it has finished, and has been cleared away"
 	case r.fault != nil:
 		available = conditionOf(workv1.ManifestAvailable, unknown, "IncompleteResourceMeta", "it names no object that the cluster could have")
 	case r.unread:
@@ -96,17 +90,63 @@ func (r *result) status(work *workv1.ManifestWork, previous workv1.ManifestCondi
 		available = conditionOf(workv1.ManifestAvailable, no, "ResourceNotAvailable", "it does not exist")
 	}
 	conditions := append([]metav1.Condition{applied, available}, r.conditions...)
-	if complete := meta.FindStatusCondition(previous.Conditions, workv1.ManifestComplete); complete != nil && complete.Status == yes && r.version == "" {
-		// Forgetting this over a failed read would run a finished Job again.
-		conditions = append(conditions, *complete)
+	status.StatusFeedbacks.Values = r.feedback
+	isRemembered := r.ran == r.specDigest() || r.ran == ""
+	// The failure of an earlier spec is not reported any more, so going back to that spec must run it again.
+	if r.ran != "" && (isRemembered || !meta.IsStatusConditionTrue(previous.Conditions, workv1.WorkDegraded)) {
+		conditions = append(conditions, conditionOf(conditionFinished, yes, "Finished", finishedPrefix+r.ran))
+	}
+	// Forgetting the end of an object over a failed read would run it again.
+	wasDone := r.ran != "" || meta.IsStatusConditionTrue(previous.Conditions, workv1.ManifestComplete)
+	if r.version == "" && isRemembered && wasDone {
+		status.StatusFeedbacks = previous.StatusFeedbacks
+		conditions = r.withLastSeen(conditions, previous.Conditions)
 	}
 	for _, rule := range r.config.ConditionRules {
 		if rule.Condition == workv1.ManifestComplete && meta.FindStatusCondition(conditions, rule.Condition) == nil {
 			conditions = append(conditions, conditionOf(rule.Condition, no, workv1.ConditionRuleEvaluated, available.Message))
 		}
 	}
-	status.StatusFeedbacks.Values, status.Conditions = r.feedback, stamped(work, previous.Conditions, conditions)
+	status.Conditions = stamped(work, previous.Conditions, conditions)
 	return status
+}
+
+// withLastSeen adds the conditions that a finished object had when it could last be read.
+func (r *result) withLastSeen(conditions, previous []metav1.Condition) []metav1.Condition {
+	hasRule := slices.ContainsFunc(r.config.ConditionRules, func(rule workv1.ConditionRule) bool {
+		return rule.Condition == workv1.ManifestComplete
+	})
+	if hasRule && !meta.IsStatusConditionTrue(previous, workv1.ManifestComplete) {
+		// The rule is new, or an edit of the spec was undone before it ran.
+		conditions = append(conditions, conditionOf(workv1.ManifestComplete, yes, workv1.ConditionRuleEvaluated, "it has finished"))
+	}
+	for _, c := range previous {
+		if c.Type != conditionFinished && meta.FindStatusCondition(conditions, c.Type) == nil {
+			conditions = append(conditions, c)
+		}
+	}
+	return conditions
+}
+
+// severity is how much the reason why a manifest is not applied counts against a rollout.
+type severity int
+
+const (
+	harmless severity = iota
+	// mayPass counts once it has lasted.
+	mayPass
+	hopeless
+)
+
+func severityOf(err error) severity {
+	_, isFight := errors.AsType[fightError](err)
+	switch {
+	case err == nil || isFight || errors.Is(err, errReplacing):
+		return harmless
+	case errors.Is(err, errMistake) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+		return hopeless
+	}
+	return mayPass
 }
 
 // tally has, for one type of condition, the objects with each status and why.
@@ -128,12 +168,12 @@ func (t tally) worst(order ...metav1.ConditionStatus) (metav1.ConditionStatus, s
 func statusOf(work *workv1.ManifestWork, previous *workv1.ManifestWorkStatus, results map[int]*result, pruneErr error) *workv1.ManifestWorkStatus {
 	status, tallies := &workv1.ManifestWorkStatus{}, map[string]tally{}
 	var ruled []string
-	isHopeless := false
+	gravest := harmless
 	for ordinal := range len(results) {
 		r := results[ordinal]
 		manifest := r.status(work, manifestStatus(previous, r.ResourceIdentifier))
 		status.ResourceStatus.Manifests = append(status.ResourceStatus.Manifests, manifest)
-		isHopeless = isHopeless || errors.Is(r.err, errMistake) || apierrors.IsInvalid(r.err) || apierrors.IsBadRequest(r.err)
+		gravest = max(gravest, severityOf(r.err))
 		for _, c := range manifest.Conditions {
 			t := tallies[c.Type]
 			if t.by == nil {
@@ -146,7 +186,7 @@ func statusOf(work *workv1.ManifestWork, previous *workv1.ManifestWorkStatus, re
 			tallies[c.Type] = t
 		}
 	}
-	conditions := summarize(work, previous, tallies, isHopeless, pruneErr)
+	conditions := summarize(work, previous, tallies, gravest, pruneErr)
 	for _, conditionType := range ruled {
 		if i := slices.IndexFunc(conditions, func(c metav1.Condition) bool { return c.Type == conditionType }); i >= 0 {
 			conditions[i].Reason = reasonAggregated
@@ -160,7 +200,9 @@ func statusOf(work *workv1.ManifestWork, previous *workv1.ManifestWorkStatus, re
 }
 
 // summarize returns the four conditions that every work has.
-func summarize(work *workv1.ManifestWork, previous *workv1.ManifestWorkStatus, tallies map[string]tally, isHopeless bool, pruneErr error) []metav1.Condition {
+func summarize(
+	work *workv1.ManifestWork, previous *workv1.ManifestWorkStatus, tallies map[string]tally, gravest severity, pruneErr error,
+) []metav1.Condition {
 	type reasons = map[metav1.ConditionStatus]string
 	applied, whyNotApplied := tallies[workv1.WorkApplied].worst(no, yes)
 	available, whyMissing := tallies[workv1.WorkAvailable].worst(no, unknown, yes)
@@ -170,7 +212,8 @@ func summarize(work *workv1.ManifestWork, previous *workv1.ManifestWorkStatus, t
 		progressing, whyNotReady = yes, cmp.Or(whyNotApplied, whyMissing, whyFailed)
 	}
 	before := kube.ConditionsOf(work, &previous.Conditions).Current(workv1.WorkApplied)
-	if applied == no && (isHopeless || before != nil && before.Status == no && time.Since(before.LastTransitionTime.Time) > patience) {
+	hasLasted := before != nil && before.Status == no && time.Since(before.LastTransitionTime.Time) > patience
+	if gravest == hopeless || gravest == mayPass && hasLasted {
 		degraded, whyFailed = yes, whyNotApplied
 	}
 	done := report.Count(len(work.Spec.Workload.Manifests), "object") + " applied"

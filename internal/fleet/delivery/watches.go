@@ -17,7 +17,7 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
-// repairPause keeps a fight with another controller from taking a whole core.
+// repairPause gathers a burst of changes into one pass.
 const repairPause = 100 * time.Millisecond
 
 // collection is one kind in one namespace.

@@ -117,10 +117,8 @@ func holds(ctx context.Context, object *unstructured.Unstructured, rule workv1.C
 	case rule.Type == workv1.CelConditionExpressionsType && len(rule.CelExpressions) == 0:
 		return false, errors.New("a rule of the type CEL needs celExpressions")
 	case rule.Type == workv1.CelConditionExpressionsType:
-	case rule.Condition == workv1.ManifestComplete && kind == jobKind:
-		return currentCondition(object, "Complete").Status == metav1.ConditionTrue || currentCondition(object, "Failed").Status == metav1.ConditionTrue, nil
-	case rule.Condition == workv1.ManifestComplete && kind == podKind:
-		return phaseOf(object) == "Succeeded" || phaseOf(object) == "Failed", nil
+	case rule.Condition == workv1.ManifestComplete && (kind == jobKind || kind == podKind):
+		return HasEnded(object), nil
 	default:
 		return false, errors.New("only Complete, of a Job or Pod, is well known: write a rule of the type CEL")
 	}

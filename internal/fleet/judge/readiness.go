@@ -137,6 +137,22 @@ func daemonSet(d *appsv1.DaemonSet) readiness {
 	return readiness{}
 }
 
+// IsCompleteJob reports whether the object is a Job that has succeeded.
+func IsCompleteJob(object *unstructured.Unstructured) bool {
+	return object.GroupVersionKind().GroupKind() == jobKind && currentCondition(object, "Complete").Status == metav1.ConditionTrue
+}
+
+// HasEnded reports whether the object is a Job or Pod that has succeeded or failed.
+func HasEnded(object *unstructured.Unstructured) bool {
+	switch object.GroupVersionKind().GroupKind() {
+	case jobKind:
+		return IsCompleteJob(object) || currentCondition(object, "Failed").Status == metav1.ConditionTrue
+	case podKind:
+		return phaseOf(object) == "Succeeded" || phaseOf(object) == "Failed"
+	}
+	return false
+}
+
 func phaseOf(object *unstructured.Unstructured) string {
 	phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
 	return phase
