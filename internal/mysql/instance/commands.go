@@ -13,7 +13,8 @@ import (
 // commandTimeout bounds all but a clone, which takes as long as the data needs.
 const commandTimeout = 3 * time.Minute
 
-// accept starts a command. done is closed when it has ended.
+// accept starts a command. done is closed when it has ended. A fence whose stamp cannot be stored is both started and
+// answered with an error: writes must end, but berth must not count on what a restart would forget.
 func (i *instance) accept(ctx context.Context, c member.Command) (done <-chan struct{}, _ error) {
 	isFence := c.Verb == member.Fence || c.Verb == member.Exclude
 	i.mu.Lock()
@@ -21,15 +22,18 @@ func (i *instance) accept(ctx context.Context, c member.Command) (done <-chan st
 	switch {
 	case c.Ordinal != i.Ordinal:
 		return nil, fmt.Errorf("the command is for member %d", c.Ordinal)
-	case c.Before(i.volume.record().Stamp):
+	case c.Before(i.volume.record().Stamp) || c.Before(i.fencedAt):
 		return nil, errors.New("the member has had a later command")
 	case i.busy != "" && (c.Verb != member.Fence || i.busy == member.Fence):
 		return nil, fmt.Errorf("the member is busy with %s", i.busy)
 	case i.stopping && !isFence:
 		return nil, errors.New("the member is stopping")
 	}
-	if err := i.volume.update(func(r *record) { r.Stamp = c.Stamp }); err != nil {
-		return nil, err
+	storeErr := i.volume.update(func(r *record) { r.Stamp = c.Stamp })
+	if isFence {
+		i.fencedAt = c.Stamp
+	} else if storeErr != nil {
+		return nil, storeErr
 	}
 	if i.busy = c.Verb; c.Verb == member.Clone {
 		i.source = c.Source
@@ -42,10 +46,16 @@ func (i *instance) accept(ctx context.Context, c member.Command) (done <-chan st
 		} else {
 			i.turn <- struct{}{}
 		}
-		i.conclude(c.Verb, i.carryOut(ctx, c))
+		i.conclude(c.Verb, errors.Join(storeErr, i.carryOut(ctx, c)))
 		<-i.turn
 	}()
-	return ended, nil
+	return ended, storeErr
+}
+
+func (i *instance) isOvertaken(c member.Command) bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return c.Before(i.volume.record().Stamp) || c.Before(i.fencedAt)
 }
 
 func (i *instance) conclude(verb member.Verb, err error) {
@@ -80,7 +90,7 @@ func (i *instance) carryOut(ctx context.Context, c member.Command) error {
 	}
 	v := i.observe(ctx)
 	switch {
-	case c.Before(v.Stamp):
+	case i.isOvertaken(c):
 		// A fence has overtaken it.
 		return nil
 	case c.Verb == member.Archive:

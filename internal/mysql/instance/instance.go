@@ -49,6 +49,8 @@ type instance struct {
 	mu sync.Mutex
 	// run is lost when mysqld ends.
 	run
+	// fencedAt is the stamp of the latest fence, even if that could not be stored.
+	fencedAt member.Stamp
 	busy     member.Verb
 	fault    string
 	stopping bool

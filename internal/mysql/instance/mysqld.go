@@ -112,6 +112,7 @@ func (m *mysqld) run(ctx context.Context, onUp func()) (cameUp bool, err error) 
 			return false, err
 		}
 	}
+	m.volume.adjustBallast()
 	if err := os.WriteFile(initFilePath, []byte(initFile(m.password, m.controlKey(), m.options.Group, seeded)), 0o600); err != nil {
 		return false, err
 	}

@@ -128,7 +128,7 @@ func failureOf(ctx context.Context, err error) *member.Failure {
 	} else if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if isFull(err) {
 		err = errFull
 	}
 	if failure, isExplained := errors.AsType[*member.Failure](err); isExplained {

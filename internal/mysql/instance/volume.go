@@ -117,14 +117,29 @@ func (v *volume) update(change func(*record)) error {
 	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(v.own("member.json"), content, 0o660, renameio.WithTempDir(v.own(""))); err != nil {
-		return err
-	}
-	if err := syncPath(v.own("")); err != nil {
+	if err := v.writeRecord(content); err != nil {
 		return err
 	}
 	v.stored = next
 	return nil
+}
+
+// writeRecord also works on a full volume, whose member must still be fenced and replaced.
+func (v *volume) writeRecord(content []byte) error {
+	path := v.own("member.json")
+	replace := func() error { return renameio.WriteFile(path, content, 0o660, renameio.WithTempDir(v.own(""))) }
+	err := replace()
+	if isFull(err) {
+		v.dropBallast()
+		err = replace()
+	}
+	if isFull(err) && overwriteJSON(path, content) == nil {
+		err = nil
+	}
+	if err != nil {
+		return err
+	}
+	return syncPath(v.own(""))
 }
 
 // dispose has the data erased before mysqld next starts.
