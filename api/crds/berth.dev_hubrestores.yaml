@@ -47,8 +47,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               confirmed:
-                description: Confirmed is false while every server, cluster and broker
-                  is held.
+                description: Confirmed is false while every server, cluster, broker
+                  and DNS delegation is held.
                 type: boolean
               savedAt:
                 description: SavedAt is when the snapshot was taken.

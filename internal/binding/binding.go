@@ -104,7 +104,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 			})
 			return nil
 		})).
-		Complete(r)
+		Complete(kube.BackOff(r))
 }
 
 // pass is one reconcile.

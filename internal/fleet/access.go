@@ -40,7 +40,7 @@ func setupAccess(mgr manager.Manager, h hub) error {
 		WatchesRawSource(h.clusterOfLabel(&coordinationv1.Lease{})).WatchesRawSource(h.restore.Changes(h.everyCluster())).
 		WatchesRawSource(h.clusterOfLabel(&rbacv1.Role{})).WatchesRawSource(h.clusterOfLabel(&rbacv1.RoleBinding{})).
 		WatchesRawSource(h.clusterOfLabel(&rbacv1.ClusterRole{})).WatchesRawSource(h.clusterOfLabel(&rbacv1.ClusterRoleBinding{})).
-		Complete(access{h})
+		Complete(kube.BackOff(access{h}))
 }
 
 func (a access) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

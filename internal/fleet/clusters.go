@@ -42,7 +42,7 @@ func setupClusters(mgr manager.Manager, h hub) error {
 		WatchesRawSource(h.restore.Changes(h.everyCluster())).
 		WatchesRawSource(h.clusterOfLabel(&coordinationv1.Lease{})).
 		WatchesRawSource(h.clusterOfLabel(&certificatesv1.CertificateSigningRequest{})).
-		Complete(c)
+		Complete(kube.BackOff(c))
 }
 
 // witness tells the monitor for how long the API server has been there to take renewals.

@@ -34,7 +34,7 @@ type drains struct {
 
 func setupDrains(mgr manager.Manager, scheduler workset.Scheduler) error {
 	return builder.ControllerManagedBy(mgr).Named("drain").For(&clusterv1.ManagedCluster{}).WithOptions(kube.Workers[reconcile.Request](2)).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), drains{mgr.GetClient(), scheduler}))
+		Complete(kube.BackOff(reconcile.AsReconciler(mgr.GetClient(), drains{mgr.GetClient(), scheduler})))
 }
 
 func (d drains) Reconcile(ctx context.Context, cluster *clusterv1.ManagedCluster) (reconcile.Result, error) {

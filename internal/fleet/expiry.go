@@ -22,7 +22,7 @@ type expiry struct{ client client.Client }
 func setupExpiry(mgr manager.Manager) error {
 	expires := predicate.NewPredicateFuncs(func(work client.Object) bool { return !expiryOf(work.(*workv1.ManifestWork)).IsZero() })
 	return builder.ControllerManagedBy(mgr).Named("workexpiry").For(&workv1.ManifestWork{}, builder.WithPredicates(expires)).
-		WithOptions(kube.Workers[reconcile.Request](2)).Complete(reconcile.AsReconciler(mgr.GetClient(), expiry{mgr.GetClient()}))
+		WithOptions(kube.Workers[reconcile.Request](2)).Complete(kube.BackOff(reconcile.AsReconciler(mgr.GetClient(), expiry{mgr.GetClient()})))
 }
 
 func expiryOf(work *workv1.ManifestWork) time.Time {

@@ -38,9 +38,9 @@ func setupProfiles(mgr manager.Manager) error {
 		Watches(&clusterv1beta2.ManagedClusterSetBinding{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, binding client.Object) []reconcile.Request {
 			return pairs([]string{binding.GetNamespace()}, clusterNames(ctx, p.client))
 		}), onSpec).
-		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+		Complete(kube.BackOff(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			return kube.Result(0, p.sync(ctx, request.Namespace, request.Name))
-		}))
+		})))
 }
 
 func pairs(namespaces, names []string) (requests []reconcile.Request) {

@@ -31,9 +31,9 @@ type certificateRequest = certificatesv1.CertificateSigningRequest
 func setupRequests(mgr manager.Manager, h hub) error {
 	return builder.ControllerManagedBy(mgr).Named("clusterrequests").For(&clusterv1.ManagedCluster{}).WithOptions(kube.Workers[reconcile.Request](4)).
 		WatchesRawSource(h.clusterOfLabel(&certificateRequest{})).
-		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+		Complete(kube.BackOff(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			return kube.Result(0, h.decideRequests(ctx, request.Name))
-		}))
+		})))
 }
 
 // requestsOf gives objects that are shared with the cache.

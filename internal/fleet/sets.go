@@ -37,7 +37,7 @@ func setupDefaultSets(mgr manager.Manager) error {
 			}
 			return nil
 		})).
-		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+		Complete(kube.BackOff(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			selector, isDefault := defaultSets[request.Name]
 			if set, err := kube.Find[clusterv1beta2.ManagedClusterSet](ctx, c, "", request.Name); set != nil || err != nil || !isDefault {
 				return kube.Result(0, err)
@@ -46,7 +46,7 @@ func setupDefaultSets(mgr manager.Manager) error {
 				ObjectMeta: metav1.ObjectMeta{Name: request.Name, Labels: map[string]string{api.DefaultSetLabel: "true"}},
 				Spec:       clusterv1beta2.ManagedClusterSetSpec{ClusterSelector: *selector.DeepCopy()},
 			}))
-		}))
+		})))
 }
 
 func isMember(cluster *clusterv1.ManagedCluster, set *clusterv1beta2.ManagedClusterSet) bool {

@@ -127,7 +127,7 @@ func (s *Site) Lead(mgr manager.Manager) error {
 	w := &writer{Site: s, client: s.cluster.GetClient(), events: kube.NewEvents(mgr.GetClient(), "gslb")}
 	// In a rush, more writers would only take the processor from the DNS server.
 	options := kube.Workers[source.Key](kube.Writers / 2)
-	options.Reconciler = w
+	options.Reconciler = kube.BackOff(w)
 	c, err := controller.NewTyped("gslb", mgr, options)
 	if err != nil {
 		return err

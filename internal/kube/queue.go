@@ -16,5 +16,5 @@ func newQueue[Request comparable](controller string, limiter workqueue.TypedRate
 	// Tests run several managers in one process.
 	metrics.Registry.Unregister(depth)
 	_ = metrics.Registry.Register(depth)
-	return &backoffQueue[Request]{PriorityQueue: queue, controller: controller, losing: map[Request]*losses{}}
+	return queue
 }

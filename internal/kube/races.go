@@ -1,17 +1,16 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 	staleRetry = 20 * time.Millisecond
 	// A key that has lost lastingLosses times in a row, and for lastingTime, waits for something other than a cache.
 	lastingLosses, lastingTime = 8, 10 * time.Second
-	lastingLogPeriod           = time.Minute
+	lastingReportPeriod        = time.Minute
 )
 
 // ErrStale is for a caller that finds by itself that its read is old.
@@ -56,94 +55,49 @@ func StaleIfGone(err error) error {
 	return err
 }
 
-// lostRace is how one reconcile ended.
-type lostRace struct {
-	cause error
-	// again is when the reconcile would have come back anyway, if at all.
-	again time.Duration
+// BackOff wraps every reconciler. It retries a lost race soon and quietly, and ever later while its key goes on losing.
+// A loss that lasts is passed on as an error now and then, so that it is logged and counted.
+func BackOff[Request comparable](inner reconcile.TypedReconciler[Request]) reconcile.TypedReconciler[Request] {
+	return &backOff[Request]{inner: inner, losing: map[Request]losses{}}
 }
 
-// lostRaces takes the latest from Result, which knows no key, to the queue, which is told no cause. Returning the error
-// would have controller-runtime log and count each as a failure, and all else that it passes on is the pause.
-// So the nanoseconds by which a pause exceeds staleRetry are the race's place here.
-var lostRaces struct {
-	count  atomic.Uint64
-	latest [4096]atomic.Pointer[lostRace]
-}
+type backOff[Request comparable] struct {
+	inner reconcile.TypedReconciler[Request]
 
-// pause returns the one from which lostRaceOf gets the race back.
-func (r *lostRace) pause() time.Duration {
-	place := lostRaces.count.Add(1) % uint64(len(lostRaces.latest))
-	lostRaces.latest[place].Store(r)
-	return staleRetry + 1 + time.Duration(place)
-}
-
-// lostRaceOf returns nil for any other pause.
-func lostRaceOf(pause time.Duration) *lostRace {
-	place := pause - staleRetry - 1
-	if place < 0 || place >= time.Duration(len(lostRaces.latest)) {
-		return nil
-	}
-	return lostRaces.latest[place].Swap(nil)
-}
-
-// backoffQueue slows down a key that loses one race after another, and logs why if that lasts.
-type backoffQueue[Request comparable] struct {
-	priorityqueue.PriorityQueue[Request]
-
-	controller string
-	mu         sync.Mutex
-	losing     map[Request]*losses
+	mu     sync.Mutex
+	losing map[Request]losses
 }
 
 // losses are the races that one key has lost in a row.
 type losses struct {
-	count int
-	pause time.Duration
-	logAt time.Time
-	// includeCurrent says that the reconcile which is ending is one of them.
-	includeCurrent bool
+	count    int
+	pause    time.Duration
+	reportAt time.Time
 }
 
-// AddWithOpts is what a controller calls with the pause in a reconcile's result.
-func (q *backoffQueue[Request]) AddWithOpts(options priorityqueue.AddOpts, keys ...Request) {
-	if race := lostRaceOf(options.After); race != nil && len(keys) == 1 {
-		options.After = q.backOff(keys[0], race)
+func (b *backOff[Request]) Reconcile(ctx context.Context, key Request) (reconcile.Result, error) {
+	result, err := b.inner.Reconcile(ctx, key)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !IsStale(err) {
+		delete(b.losing, key)
+		return result, err
 	}
-	q.PriorityQueue.AddWithOpts(options, keys...)
-}
-
-func (q *backoffQueue[Request]) backOff(key Request, race *lostRace) time.Duration {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	lost := q.losing[key]
-	if lost == nil {
-		lost = &losses{logAt: time.Now().Add(lastingTime)}
-		q.losing[key] = lost
+	lost, known := b.losing[key]
+	if !known {
+		lost.reportAt = time.Now().Add(lastingTime)
 	}
 	lost.count++
-	lost.includeCurrent = true
 	lost.pause = min(max(2*lost.pause, staleRetry), longestRetry)
-	if lost.count >= lastingLosses && time.Now().After(lost.logAt) {
-		lost.logAt = time.Now().Add(lastingLogPeriod)
-		slog.Error("A write keeps failing: something else keeps changing the object, or has taken its name",
-			"controller", q.controller, "request", key, "error", race.cause, "tries", lost.count)
+	isDue := lost.count >= lastingLosses && time.Now().After(lost.reportAt)
+	if isDue {
+		lost.reportAt = time.Now().Add(lastingReportPeriod)
 	}
-	if race.again > 0 {
-		// A controller that polls, as for a failover, must not do so less often.
-		return min(lost.pause, race.again)
+	b.losing[key] = lost
+	if isDue {
+		return reconcile.Result{}, fmt.Errorf("%d writes in a row have failed, so something else keeps changing the object, or has taken its name: %w",
+			lost.count, err)
 	}
-	return lost.pause
-}
-
-// Done is what a controller calls last, however the reconcile ended.
-func (q *backoffQueue[Request]) Done(key Request) {
-	q.mu.Lock()
-	if lost := q.losing[key]; lost != nil && lost.includeCurrent {
-		lost.includeCurrent = false
-	} else {
-		delete(q.losing, key)
-	}
-	q.mu.Unlock()
-	q.PriorityQueue.Done(key)
+	// A controller that polls, as for a failover, must not do so less often.
+	return reconcile.Result{RequeueAfter: min(lost.pause, cmp.Or(result.RequeueAfter, longestRetry))}, nil
 }

@@ -2,16 +2,18 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
@@ -41,7 +43,7 @@ func TestAFailureIsNotHiddenByWhatIsJoinedToIt(t *testing.T) {
 		{errors.Join(context.Canceled, errBroken), true},
 		{fmt.Errorf("sync: %w", errors.Join(errExists, errors.Join(ErrStale, errBroken))), true},
 	} {
-		if _, err := Result(0, StaleIfGone(c.err)); (err != nil) != c.isFailure {
+		if _, err := Result(0, StaleIfGone(c.err)); (err != nil && !IsStale(err)) != c.isFailure {
 			t.Errorf("%q ends a reconcile with %v", c.err, err)
 		}
 		if c.isFailure && IsStale(c.err) {
@@ -61,20 +63,21 @@ type syncFunc func(key string, tries int) (reconcile.Result, error)
 func runController(t *testing.T, keys []string, sync syncFunc) (map[string][]time.Duration, string) {
 	t.Helper()
 	var log bytes.Buffer
-	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
 	pauses := map[string][]time.Duration{}
 	synctest.Test(t, func(t *testing.T) {
 		last, tries := map[string]time.Time{}, map[string]int{}
 		options := Workers[string](1)
-		options.Reconciler = reconcile.TypedFunc[string](func(_ context.Context, key string) (reconcile.Result, error) {
+		options.LogConstructor = func(key *string) logr.Logger {
+			return logr.FromSlogHandler(slog.NewTextHandler(&log, nil)).WithValues("key", *cmp.Or(key, new("")))
+		}
+		options.Reconciler = BackOff(reconcile.TypedFunc[string](func(_ context.Context, key string) (reconcile.Result, error) {
 			if tries[key] > 0 {
 				pauses[key] = append(pauses[key], time.Since(last[key]))
 			}
 			last[key] = time.Now()
 			tries[key]++
 			return sync(key, tries[key]-1)
-		})
+		}))
 		c, err := controller.NewTypedUnmanaged("racer", options)
 		if err != nil {
 			t.Fatal(err)
@@ -117,12 +120,8 @@ func TestALastingRaceBacksOffAndIsLogged(t *testing.T) {
 			t.Fatalf("a single lost race was tried again after %v", pause)
 		}
 	}
-	for line, want := range map[string]int{
-		`controller=racer request=stuck error="works \"web\" already exists"`: 2,
-		`controller=racer request=polled error="Operation cannot`:             2,
-		"unlucky": 0,
-	} {
-		if got := strings.Count(log, line); got != want {
+	for line, want := range map[string]int{`key=stuck .*writes in a row.*already exists`: 2, `key=polled .*Operation cannot`: 2, "unlucky": 0} {
+		if got := len(regexp.MustCompile(line).FindAllString(log, -1)); got != want {
 			t.Errorf("the log has %s %d times, want %d:\n%s", line, got, want, log)
 		}
 	}

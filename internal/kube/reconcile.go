@@ -31,15 +31,14 @@ func Workers[Request comparable](count int) controller.TypedOptions[Request] {
 	}
 }
 
-// Result turns the end of a reconcile into what controller-runtime does next. A lost race is retried, and
-// is logged only if it lasts, by the queue that Workers gives. A stop is no failure.
+// Result turns the end of a reconcile into what controller-runtime does next. A lost race is
+// left to BackOff, and a stop is no failure.
 func Result(again time.Duration, err error) (reconcile.Result, error) {
 	switch {
 	case err == nil:
 		return reconcile.Result{RequeueAfter: again}, nil
 	case IsStale(err):
-		race := &lostRace{cause: err, again: again}
-		return reconcile.Result{RequeueAfter: race.pause()}, nil
+		return reconcile.Result{RequeueAfter: again}, err
 	case IsOnly(err, isStaleOrCanceled):
 		return reconcile.Result{}, nil
 	}

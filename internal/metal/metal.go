@@ -96,12 +96,12 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		controller(1).Named("serverbinder").
 			Watches(&metalv1.Server{}, oneRound).Watches(&metalv1.ServerClaim{}, oneRound).Watches(&metalv1.ServerReadinessRule{}, oneRound).
 			WatchesRawSource(restored.Changes(oneRound)).
-			Complete(binder),
+			Complete(kube.BackOff(binder)),
 		controller(hardwareWriters).For(&metalv1.ServerClaim{}).
 			Watches(&metalv1.Server{}, handler.EnqueueRequestsFromMapFunc(claimOfServer)).
 			Watches(&metalv1.ServerBootConfiguration{}, &handler.EnqueueRequestForObject{}).
 			WatchesRawSource(source.Channel(told, &handler.EnqueueRequestForObject{})).
-			Complete(reconcile.AsReconciler(c, &claimReconciler{client: c, binder: binder, ownProvider: options.Boot != nil})),
+			Complete(kube.BackOff(reconcile.AsReconciler(c, &claimReconciler{client: c, binder: binder, ownProvider: options.Boot != nil}))),
 		controller(bmcWorkers).For(&metalv1.Server{}).
 			Watches(&metalv1.ServerClaim{}, reserved, builder.WithPredicates(predicate.Or(isEdited, bootMoved))).
 			Watches(&metalv1.ServerBootConfiguration{}, reserved).
@@ -110,19 +110,19 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.ServerList{}, secretIndex)).
 			Watches(&metalv1.ServerReadinessRule{}, everyServer, edited).
 			WatchesRawSource(restored.Changes(everyServer)).
-			Complete(&serverReconciler{hardware: h, restore: restored, shutdownGrace: options.ShutdownGrace, boot: options.Boot}),
+			Complete(kube.BackOff(&serverReconciler{hardware: h, restore: restored, shutdownGrace: options.ShutdownGrace, boot: options.Boot})),
 		controller(bmcWorkers).For(&metalv1.BMC{}).
 			Watches(&metalv1.BMCSecret{}, byName(&metalv1.BMCList{}, secretIndex)).
 			Watches(&metalv1.Endpoint{}, byName(&metalv1.BMCList{}, endpointIndex), edited).
 			WatchesRawSource(restored.Changes(kube.EnqueueIndexed(c, &metalv1.BMCList{}, everyIndex, func(client.Object) client.ObjectKey { return client.ObjectKey{} }))).
-			Complete(reconcile.AsReconciler(c, &bmcReconciler{hardware: h, restore: restored, created: map[string]string{}})),
+			Complete(kube.BackOff(reconcile.AsReconciler(c, &bmcReconciler{hardware: h, restore: restored, created: map[string]string{}}))),
 		controller(1).For(&metalv1.Endpoint{}).
 			Watches(&metalv1.BMC{}, &handler.EnqueueRequestForObject{}, edited).
 			Watches(&metalv1.Endpoint{}, kube.EnqueueIndexed(c, &metalv1.EndpointList{}, macIndex, func(o client.Object) client.ObjectKey {
 				return client.ObjectKey{Name: plainMAC(o.(*metalv1.Endpoint).Spec.MACAddress)}
 			}), edited).
-			Complete(kube.Reconciler(c, endpointConditions, endpointReconciler{c, options.MACPrefixes}.sync)),
-		controller(1).For(&metalv1.ServerReadinessRule{}).Complete(kube.Reconciler(c, ruleConditions, syncRule)),
+			Complete(kube.BackOff(kube.Reconciler(c, endpointConditions, endpointReconciler{c, options.MACPrefixes}.sync))),
+		controller(1).For(&metalv1.ServerReadinessRule{}).Complete(kube.BackOff(kube.Reconciler(c, ruleConditions, syncRule))),
 	)
 }
 

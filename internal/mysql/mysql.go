@@ -56,17 +56,17 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 			Watches(&corev1.PersistentVolumeClaim{}, children).Watches(&appsv1.StatefulSet{}, children, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 			Watches(&corev1.ConfigMap{}, children).WatchesMetadata(&corev1.Service{}, children).
 			WatchesMetadata(&policyv1.PodDisruptionBudget{}, children, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-			Complete(&keeper{client: live, applier: kube.NewApplier(live), lines: lines, instanceImage: instanceImage}),
+			Complete(kube.BackOff(&keeper{client: live, applier: kube.NewApplier(live), lines: lines, instanceImage: instanceImage})),
 		controller("mysql-members", tenders).For(&perconav1.PerconaServerMySQL{}).
 			Watches(&corev1.Pod{}, children).Watches(&appsv1.StatefulSet{}, children).Watches(&corev1.ConfigMap{}, children).WatchesMetadata(&corev1.Service{}, children).
-			Complete(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), secrets: held, lines: lines, events: events, missed: lru.New(1 << 12)}),
+			Complete(kube.BackOff(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), secrets: held, lines: lines, events: events, missed: lru.New(1 << 12)})),
 		controller("mysql-accounts", keepers).For(&perconav1.PerconaServerMySQL{}, edits).WatchesMetadata(&corev1.Secret{}, secrets).
 			Watches(&corev1.Pod{}, children, builder.WithPredicates(predicate.LabelChangedPredicate{})).
-			Complete(&accountant{client: live, applier: kube.NewApplier(live), lines: lines}),
+			Complete(kube.BackOff(&accountant{client: live, applier: kube.NewApplier(live), lines: lines})),
 		controller("mysql-backups", tenders).For(&perconav1.PerconaServerMySQL{}, edits).
 			Watches(&perconav1.PerconaServerMySQLBackup{}, jobs, jobEdits).Watches(&perconav1.PerconaServerMySQLRestore{}, jobs, jobEdits).
-			Complete(&archivist{cached: mgr.GetClient(), live: live, secrets: held, lines: lines, events: events}),
-		controller("mysql-versions", tenders).For(&perconav1.PerconaServerMySQL{}, edits).Complete(&versioner{client: live}),
+			Complete(kube.BackOff(&archivist{cached: mgr.GetClient(), live: live, secrets: held, lines: lines, events: events})),
+		controller("mysql-versions", tenders).For(&perconav1.PerconaServerMySQL{}, edits).Complete(kube.BackOff(&versioner{client: live})),
 	)
 }
 

@@ -71,7 +71,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 			q.Add(task{placementTask, key})
 		})).
 		Watches(&clusterv1beta1.PlacementDecision{}, s.decisionHandler()).
-		Complete(reconcile.TypedFunc[task](s.run))
+		Complete(kube.BackOff(reconcile.TypedFunc[task](s.run)))
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func setupBindings(ctx context.Context, mgr manager.Manager) error {
 	}
 	return builder.ControllerManagedBy(mgr).For(&clusterv1beta2.ManagedClusterSetBinding{}).WithOptions(kube.Workers[reconcile.Request](2)).
 		Watches(&clusterv1beta2.ManagedClusterSet{}, kube.EnqueueIndexed(c, &clusterv1beta2.ManagedClusterSetBindingList{}, setIndex, client.ObjectKeyFromObject)).
-		Complete(reconcile.AsReconciler(c, bindingReconciler{c}))
+		Complete(kube.BackOff(reconcile.AsReconciler(c, bindingReconciler{c})))
 }
 
 func (r bindingReconciler) Reconcile(ctx context.Context, binding *clusterv1beta2.ManagedClusterSetBinding) (reconcile.Result, error) {

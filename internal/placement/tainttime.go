@@ -24,7 +24,7 @@ func setupTaintTimes(mgr manager.Manager) error {
 	})
 	return builder.ControllerManagedBy(mgr).Named("tainttime").For(&clusterv1.ManagedCluster{}, builder.WithPredicates(untimed)).
 		WithOptions(kube.Workers[reconcile.Request](2)).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), taintTimer{mgr.GetClient()}))
+		Complete(kube.BackOff(reconcile.AsReconciler(mgr.GetClient(), taintTimer{mgr.GetClient()})))
 }
 
 func (t taintTimer) Reconcile(ctx context.Context, cluster *clusterv1.ManagedCluster) (reconcile.Result, error) {

@@ -76,7 +76,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	} {
 		controller.WatchesMetadata(kind, handler.EnqueueRequestsFromMapFunc(clusterOf))
 	}
-	return errors.Join(controller.Complete(r), topology.Setup(ctx, mgr))
+	return errors.Join(controller.Complete(kube.BackOff(r)), topology.Setup(ctx, mgr))
 }
 
 func clusterOf(_ context.Context, child client.Object) []reconcile.Request {

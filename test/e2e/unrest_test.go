@@ -136,7 +136,7 @@ func TestUnrestIsNoticed(t *testing.T) {
 		},
 	} {
 		harness.Must(t, builder.ControllerManagedBy(mgr).Named(name).For(&corev1.ConfigMap{}).WithOptions(kube.Workers[reconcile.Request](1)).
-			Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) { return do(ctx) })))
+			Complete(kube.BackOff(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) { return do(ctx) }))))
 	}
 	go func() { _ = mgr.Start(t.Context()) }()
 	server := httptest.NewServer(promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}))

@@ -27,7 +27,7 @@ type HubRestore struct {
 type HubRestoreSpec struct {
 	// SavedAt is when the snapshot was taken.
 	SavedAt metav1.MicroTime `json:"savedAt"`
-	// Confirmed is false while every server, cluster and broker is held.
+	// Confirmed is false while every server, cluster, broker and DNS delegation is held.
 	Confirmed bool `json:"confirmed"`
 	// Servers stay held although it is confirmed, because their BMCs had not been heard.
 	// +listType=set

@@ -25,6 +25,8 @@ import (
 const (
 	workers     = 8
 	passTimeout = 2 * time.Minute
+	// lastingTries take about 25 s.
+	lastingTries = 10
 )
 
 // Options join one member to one hub.
@@ -120,8 +122,13 @@ func serve(ctx context.Context, queue workqueue.TypedRateLimitingInterface[strin
 		again, err := step(limited, name)
 		if cancel(); err == nil {
 			queue.Forget(name)
-		} else if queue.AddRateLimited(name); !kube.IsStale(err) && ctx.Err() == nil && queue.NumRequeues(name) == 3 {
-			slog.Error("A work is being retried", "work", name, "error", err)
+		} else {
+			queue.AddRateLimited(name)
+			// A lost race is worth a line only once it has lasted.
+			tries := queue.NumRequeues(name)
+			if ctx.Err() == nil && (tries == lastingTries || tries == 3 && !kube.IsStale(err)) {
+				slog.Error("A work is being retried", "work", name, "error", err)
+			}
 		}
 		if again > 0 {
 			queue.AddAfter(name, again)

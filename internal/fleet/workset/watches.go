@@ -72,7 +72,7 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 		Watches(&clusterv1.ManagedCluster{}, soon(r.movingSets)).
 		Watches(&berthv1.SiteReport{}, soon(r.movingSets)).
 		Watches(&corev1.Namespace{}, everySet).
-		Complete(r)
+		Complete(kube.BackOff(r))
 }
 
 func affectsEverySet(e event.UpdateEvent) bool {

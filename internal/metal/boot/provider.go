@@ -40,7 +40,7 @@ func (s *Service) Lead(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).WithOptions(kube.Workers[reconcile.Request](providerWorkers)).
 		For(&metalv1.ServerBootConfiguration{}).
 		Watches(&metalv1.ServerClaim{}, &handler.EnqueueRequestForObject{}, edited).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), provider{s, mgr.GetClient()}))
+		Complete(kube.BackOff(reconcile.AsReconciler(mgr.GetClient(), provider{s, mgr.GetClient()})))
 }
 
 // provider marks a boot configuration Ready only when all that the boot needs is at hand.

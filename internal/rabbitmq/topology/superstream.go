@@ -27,7 +27,7 @@ type superStreams struct{ client client.Client }
 func setupSuperStreams(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).For(&rabbitmqv1alpha1.SuperStream{}).WithOptions(kube.Workers[reconcile.Request](4)).
 		Owns(&rabbitmqv1.Exchange{}).Owns(&rabbitmqv1.Queue{}).Owns(&rabbitmqv1.Binding{}).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), superStreams{mgr.GetClient()}))
+		Complete(kube.BackOff(reconcile.AsReconciler(mgr.GetClient(), superStreams{mgr.GetClient()})))
 }
 
 // Reconcile implements reconcile.ObjectReconciler.

@@ -93,7 +93,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	if err := mgr.Add(r.events); err != nil {
 		return err
 	}
-	if err := controller.Complete(r); err != nil {
+	if err := controller.Complete(kube.BackOff(r)); err != nil {
 		return err
 	}
 	return setupSuperStreams(mgr)
