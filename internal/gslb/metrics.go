@@ -12,6 +12,7 @@ import (
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/gslb/engine"
 	"berth.dev/berth/internal/gslb/source"
+	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/version"
 )
 
@@ -54,7 +55,7 @@ func newCollector(site *Site) *collector {
 
 func (c *collector) count(key source.Key, err error) {
 	loops, errors := c.loops.WithLabelValues(key.Namespace, key.Name), c.errors.WithLabelValues(key.Namespace, key.Name)
-	if err != nil {
+	if err != nil && !kube.IsStale(err) {
 		errors.Inc()
 	} else {
 		loops.Inc()

@@ -192,8 +192,9 @@ func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
 	f.kubectl("annotate", "manifestworkreplicaset", "s", api.DeleteDataAnnotation+"=true")
 	f.awaitCluster("$ID-a", "Drained=False/DrainRefused", "would delete PersistentVolumeClaim")
 	f.reportOn("b", true)
-	f.awaitWorkSet("Ready=True/Complete")
+	f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "-a (the drain of the cluster is refused)")
 	f.must(equal("works", f.holding("ConfigMap"), []string{"a", "b"}), contains(f.berth("drain", f.id+"-a", "--force").succeeded(t), "is drained"), equal("works", f.holding("ConfigMap"), []string{"b"}),
 		contains(f.berth("undrain", f.id+"-a").succeeded(t), "is back"))
 	f.awaitTaints("$ID-a")
+	f.awaitWorkSet("Ready=True/Complete")
 }

@@ -178,23 +178,38 @@ func (t *site) annotate(ctx context.Context, cached client.Object, key, value st
 	return client.IgnoreNotFound(t.member.Patch(ctx, object, client.MergeFrom(cached)))
 }
 
-// tell does not apply the report, since an older hub would then refuse the fields that it does not know.
+// tell replaces the report. It does not apply it, since an older hub would then refuse the fields that it does not know.
 func (t *site) tell(ctx context.Context, cluster *clusterv1.ManagedCluster, spec berthv1.SiteReportSpec) error {
-	stored := &berthv1.SiteReport{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace: cluster.Name, Name: cluster.Name,
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: clusterv1.GroupVersion.String(), Kind: "ManagedCluster", Name: cluster.Name, UID: cluster.UID}},
-	}}
-	specJSON, err := json.Marshal(spec)
+	content, err := json.Marshal(spec)
 	if err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, specJSON)
-	err = t.hub.Patch(ctx, &berthv1.SiteReport{ObjectMeta: stored.ObjectMeta}, client.RawPatch(types.JSONPatchType, patch))
+	replace := func() error {
+		stored := &berthv1.SiteReport{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Name, Name: cluster.Name}}
+		return t.hub.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, content)))
+	}
+	err = replace()
 	if apierrors.IsNotFound(err) {
-		err = t.hub.Create(ctx, stored.DeepCopy())
+		if err = t.createReport(ctx, cluster); err == nil {
+			err = replace()
+		}
 	}
 	if err == nil {
 		t.told = &spec
 	}
 	return err
+}
+
+// createReport applies an empty one, since a right that is limited to one name allows no other way to create it.
+func (t *site) createReport(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
+	owner := metav1.OwnerReference{APIVersion: clusterv1.GroupVersion.String(), Kind: "ManagedCluster", Name: cluster.Name, UID: cluster.UID}
+	empty := &berthv1.SiteReport{
+		TypeMeta:   metav1.TypeMeta{APIVersion: berthv1.GroupVersion.String(), Kind: "SiteReport"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Name, Name: cluster.Name, OwnerReferences: []metav1.OwnerReference{owner}},
+	}
+	content, err := json.Marshal(empty)
+	if err != nil {
+		return err
+	}
+	return t.hub.Patch(ctx, empty, client.RawPatch(types.ApplyPatchType, content), client.ForceOwnership)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
@@ -41,7 +42,7 @@ type share struct {
 	Choice
 
 	name string
-	// pace is nil if the Placement is missing, or the strategy has a mistake.
+	// pace is nil if the strategy has a mistake.
 	pace    *rollout.Pace
 	targets []*Target
 	step    rollout.Step
@@ -69,10 +70,11 @@ func (p *planner) findTargets() {
 }
 
 func (p *planner) paceOf(ref workv1alpha1.LocalPlacementReference, choice Choice) *rollout.Pace {
-	if choice.Placement == nil {
-		return nil
+	var grouping *clusterv1beta1.GroupStrategy
+	if choice.Placement != nil {
+		grouping = &choice.Placement.Spec.DecisionStrategy.GroupStrategy
 	}
-	pace, err := rollout.PaceOf(ref.RolloutStrategy, choice.Placement.Spec.DecisionStrategy.GroupStrategy)
+	pace, err := rollout.PaceOf(ref.RolloutStrategy, grouping)
 	if err != nil {
 		p.Mistake = cmp.Or(p.Mistake, fmt.Errorf("the rollout strategy for %s: %w", ref.Name, err))
 		return nil

@@ -29,7 +29,7 @@ type Plan struct {
 	// Targets are the chosen clusters, and Removals the others that still have a work. Both are in order of name.
 	Targets  []*Target
 	Removals []*Removal
-	// Mistake is a fault in the set, which stops deliveries.
+	// Mistake is a fault in the set, which stops deliveries and moves.
 	Mistake error
 	// Halted says why the template reaches no further cluster.
 	Halted string

@@ -103,13 +103,10 @@ func (p *planner) planRemovals(awaitsStop bool) {
 	needed, why := p.stillNeeded(awaitsStop, len(moving))
 	slices.SortStableFunc(moving, func(a, b *Removal) int { return cmp.Compare(p.worth(b), p.worth(a)) })
 	for i, r := range moving {
-		switch {
-		case i >= needed:
-			p.retire(r)
-		case p.Mistake != nil:
-			r.keep(reasonInvalidSpec, "no new copy can start")
-		default:
+		if i < needed {
 			r.enter(protocol.AwaitingReplacement, "%s", why)
+		} else {
+			p.retire(r)
 		}
 	}
 	for _, r := range p.Removals {
@@ -141,10 +138,10 @@ func (p *planner) settle(r *Removal) bool {
 	case isReturning || p.Upcoming.Has(r.Cluster):
 		r.wait(ReasonUndecided, "a Placement may be about to choose it again")
 		p.wakeAt(p.Now.Add(schedulerPoll))
-	case p.orderMistake() != nil:
-		r.keep(reasonInvalidSpec, "the order of a move is not known")
 	case p.wantsNone(r.Work), p.hasNeverRun(r):
 		r.remove()
+	case p.Mistake != nil:
+		r.keep(reasonInvalidSpec, "nothing moves while the set has a mistake")
 	case nowhere != "" && forced && drain.MayRemoveWork(cluster):
 		r.remove()
 	case nowhere != "":

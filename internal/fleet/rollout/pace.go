@@ -37,8 +37,12 @@ func shareOf(field string, value intstr.IntOrString) (share, error) {
 	return share(value), nil
 }
 
-// PaceOf takes the strategy with the grouping of the Placement that it is for.
-func PaceOf(strategy clusterv1alpha1.RolloutStrategy, grouping clusterv1beta1.GroupStrategy) (p Pace, err error) {
+// PaceOf takes the strategy with the grouping of the Placement that it is for, or nil if that Placement is missing.
+func PaceOf(strategy clusterv1alpha1.RolloutStrategy, grouping *clusterv1beta1.GroupStrategy) (p Pace, err error) {
+	var groupSize intstr.IntOrString
+	if grouping != nil {
+		groupSize = grouping.ClustersPerDecisionGroup
+	}
 	var config clusterv1alpha1.RolloutConfig
 	var concurrency intstr.IntOrString
 	if strategy.Progressive != nil && strategy.Type != clusterv1alpha1.Progressive || strategy.ProgressivePerGroup != nil && strategy.Type != clusterv1alpha1.ProgressivePerGroup {
@@ -58,7 +62,7 @@ func PaceOf(strategy clusterv1alpha1.RolloutStrategy, grouping clusterv1beta1.Gr
 			config.ProgressDeadline = strategy.All.ProgressDeadline
 		}
 	}
-	if p.concurrency, err = shareOf("maxConcurrency", cmp.Or(concurrency, grouping.ClustersPerDecisionGroup, intstr.FromString("100%"))); err != nil {
+	if p.concurrency, err = shareOf("maxConcurrency", cmp.Or(concurrency, groupSize, intstr.FromString("100%"))); err != nil {
 		return p, err
 	}
 	if p.maxFailures, err = shareOf("maxFailures", config.MaxFailures); err != nil {
@@ -68,6 +72,9 @@ func PaceOf(strategy clusterv1alpha1.RolloutStrategy, grouping clusterv1beta1.Gr
 		if p.deadline, err = time.ParseDuration(config.ProgressDeadline); err != nil {
 			return p, fmt.Errorf("progressDeadline is %q: give a time such as 10m, or None", config.ProgressDeadline)
 		}
+	}
+	if grouping == nil {
+		return p, nil
 	}
 	for _, wanted := range p.mandatory {
 		// A misspelt canary group would send the template to everyone.

@@ -1,0 +1,281 @@
+package model
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1alpha1 "open-cluster-management.io/api/cluster/v1alpha1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	workv1 "open-cluster-management.io/api/work/v1"
+	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
+	"pgregory.net/rapid"
+
+	"berth.dev/berth/api"
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/fleet/decide"
+	"berth.dev/berth/internal/fleet/drain"
+	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/fleet/rollout"
+	"berth.dev/berth/internal/fleet/traffic"
+	"berth.dev/berth/internal/kube"
+)
+
+var names = []string{"a", "b", "c", "d"}
+
+// world is a hub with one set, its Placement, and the members.
+type world struct {
+	*rapid.T
+
+	random  *rand.Rand
+	now     time.Time
+	mayKill bool
+	lastID  int
+	writes  int
+	seen    sets.Set[string]
+
+	set       *workv1alpha1.ManifestWorkReplicaSet
+	record    *berthv1.RolloutRecordSpec
+	outcome   kube.Outcome
+	placement *clusterv1beta1.Placement
+	// selector has the clusters that match, and decided those that the scheduler last wrote.
+	selector, decided sets.Set[string]
+	isDecided         bool
+	members           []*member
+
+	// The rest is what the invariants go by. No plan reads it.
+	version             int
+	bad                 map[int]bool
+	isHalted, isResumed bool
+	// confirmed has the works whose removal a person has asked for.
+	confirmed        sets.Set[types.UID]
+	lastConfirmation string
+}
+
+func newWorld(t *rapid.T, stopsFirst bool, seen sets.Set[string]) *world {
+	w := &world{
+		T: t, random: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "schedule"), 0)), now: time.Unix(1e9, 0), seen: seen,
+		set:       &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{}}},
+		placement: &clusterv1beta1.Placement{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
+		bad:       map[int]bool{}, confirmed: sets.New[types.UID](),
+	}
+	if stopsFirst {
+		w.set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
+	}
+	w.set.Spec.PlacementRefs = []workv1alpha1.LocalPlacementReference{{Name: w.placement.Name, RolloutStrategy: clusterv1alpha1.RolloutStrategy{
+		Type: clusterv1alpha1.Progressive, Progressive: &clusterv1alpha1.RolloutProgressive{MaxConcurrency: intstr.FromInt32(1)},
+	}}}
+	for _, name := range names {
+		w.members = append(w.members, newMember(w, name))
+	}
+	w.editTemplate(false)
+	w.editPlacement(sets.New(names[:rapid.IntRange(1, len(names)).Draw(t, "sites")]...), w.anyCount())
+	return w
+}
+
+func (w *world) nextID() int {
+	w.lastID++
+	return w.lastID
+}
+
+func (w *world) anyMember() *member {
+	return w.members[rapid.IntRange(0, len(names)-1).Draw(w.T, "member")]
+}
+
+func (w *world) anyCount() *int32 {
+	if count := rapid.Int32Range(0, 2).Draw(w.T, "count"); count > 0 {
+		return &count
+	}
+	return nil
+}
+
+func (w *world) editPlacement(selector sets.Set[string], count *int32) {
+	w.selector, w.placement.Spec.NumberOfClusters, w.isDecided = selector, count, false
+}
+
+func (w *world) editTemplate(isBad bool) {
+	w.version++
+	w.bad[w.version], w.isHalted, w.isResumed = isBad, false, false
+	w.set.Spec.ManifestWorkTemplate = templateOf(w.version, rapid.SliceOfDistinct(rapid.SampledFrom(optionalObjects), rapid.ID).Draw(w.T, "objects"))
+}
+
+// write reports whether the process lives to make its next write.
+func (w *world) write() bool {
+	if w.mayKill && w.random.IntN(6) == 0 {
+		return false
+	}
+	w.writes++
+	return true
+}
+
+// choose prefers the clusters that the Placement has, as Steady does. It takes the name of one more that is tainted.
+func (w *world) choose(tainted string) sets.Set[string] {
+	var kept, others []string
+	for _, m := range w.members {
+		switch name := m.cluster.Name; {
+		case !w.selector.Has(name) || len(m.cluster.Spec.Taints) > 0 || name == tainted:
+		case w.decided.Has(name):
+			kept = append(kept, name)
+		default:
+			others = append(others, name)
+		}
+	}
+	all := append(kept, others...)
+	if count := w.placement.Spec.NumberOfClusters; count != nil {
+		all = all[:min(len(all), int(*count))]
+	}
+	return sets.New(all...)
+}
+
+func (w *world) schedule() {
+	if chosen := w.choose(""); (!w.isDecided || !chosen.Equal(w.decided)) && w.write() {
+		w.decided, w.isDecided = chosen, true
+	}
+}
+
+func (w *world) sites() traffic.Sites {
+	sites := traffic.Sites{}
+	for _, m := range w.members {
+		sites[m.cluster.Name] = traffic.Site{Cluster: m.cluster, Report: m.report}
+	}
+	return sites
+}
+
+func (w *world) hasPlacement() bool { return w.set.Spec.PlacementRefs[0].Name == w.placement.Name }
+
+func (w *world) snapshot() *decide.Snapshot {
+	s := &decide.Snapshot{
+		Set: w.set, Record: w.record, Choices: []decide.Choice{{Doubt: decide.Missing}},
+		Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New(names...), Sites: w.sites(), Now: w.now,
+	}
+	if w.hasPlacement() {
+		s.Choices[0], s.Upcoming = decide.Choice{Placement: w.placement}, w.choose("")
+		for _, name := range sets.List(w.decided) {
+			s.Choices[0].Clusters = append(s.Choices[0].Clusters, rollout.Cluster{Name: name})
+		}
+		if !w.isDecided {
+			s.Choices[0].Doubt = decide.Deciding
+		}
+	}
+	for _, m := range w.members {
+		s.Clusters[m.cluster.Name] = m.cluster
+		if m.work != nil {
+			s.Works = append(s.Works, m.work)
+		}
+	}
+	return s
+}
+
+func (w *world) member(name string) *member { return w.members[slices.Index(names, name)] }
+
+func (w *world) syncSet() {
+	snapshot := w.snapshot()
+	plan := decide.Next(snapshot)
+	if plan.Record != nil {
+		if !w.write() {
+			return
+		}
+		w.record = plan.Record
+	}
+	w.noteWhatTheHubKnows(snapshot)
+	w.outcome = plan.Outcome(w.set)
+	w.seen.Insert(w.outcome.Reason)
+	for _, r := range plan.Removals {
+		w.seen.Insert(r.Reason)
+	}
+	w.random.Shuffle(len(plan.Writes), func(i, j int) { plan.Writes[i], plan.Writes[j] = plan.Writes[j], plan.Writes[i] })
+	for _, write := range plan.Writes {
+		m := w.member(write.New.Namespace)
+		if !w.write() {
+			return
+		}
+		w.checkDelivery(m, write.New)
+		m.store(write.New)
+		if write.Deletes && !w.write() {
+			return
+		} else if write.Deletes {
+			w.checkWithdrawal(m)
+			m.work.DeletionTimestamp = new(metav1.NewTime(w.now))
+		}
+	}
+	for _, name := range plan.ReportRequests {
+		w.member(name).requestReport()
+	}
+}
+
+// store does what the API server would.
+func (m *member) store(work *workv1.ManifestWork) {
+	if m.work == nil {
+		work.UID, work.Generation = types.UID(fmt.Sprint(m.nextID())), 1
+	} else if !equality.Semantic.DeepEqual(m.work.Spec, work.Spec) {
+		work.Generation++
+	}
+	m.work = work
+}
+
+func (m *member) requestReport() {
+	if m.write() {
+		m.cluster.Annotations[api.ReportRequestedAnnotation] = m.now.Format(time.RFC3339Nano)
+	}
+}
+
+// followLease and followAvailability are two writes, as they are on a real hub.
+func (m *member) followLease() {
+	if protocol.IsAvailable(m.cluster) != m.isLinked && m.write() {
+		conditions := kube.ConditionsOf(m.cluster, &m.cluster.Status.Conditions)
+		conditions.Set(clusterv1.ManagedClusterConditionAvailable, m.isLinked, "Lease", "")
+	}
+}
+
+func (m *member) followAvailability() {
+	const key = clusterv1.ManagedClusterTaintUnreachable
+	isTainted := m.cluster.Annotations[api.AutomaticTaintAnnotation] != ""
+	switch {
+	case isTainted != protocol.IsAvailable(m.cluster) || !m.write():
+	case isTainted:
+		delete(m.cluster.Annotations, api.AutomaticTaintAnnotation)
+		m.cluster.Spec.Taints = slices.DeleteFunc(m.cluster.Spec.Taints, func(taint clusterv1.Taint) bool { return taint.Key == key })
+	default:
+		m.cluster.Annotations[api.AutomaticTaintAnnotation] = key
+		m.cluster.Spec.Taints = append(m.cluster.Spec.Taints, clusterv1.Taint{Key: key})
+	}
+}
+
+func (m *member) syncDrain() {
+	var step drain.Step
+	if asked, _ := drain.IsAsked(m.cluster); asked {
+		facts := drain.Facts{Cluster: m.cluster, Sites: m.sites()}
+		if m.work != nil {
+			facts.Moving = []drain.Work{{ManifestWork: m.work, Set: "web", HasSpare: !m.choose("").IsSuperset(m.choose(m.cluster.Name))}}
+		}
+		step = facts.Next(m.now)
+		m.seen.Insert(step.Reason)
+	}
+	before := drain.Recorded(m.cluster)
+	if step.Evict != before.Evict {
+		if !m.write() {
+			return
+		}
+		drain.SetTaint(m.cluster, step.Evict)
+	}
+	if step.Reason != before.Reason || step.Withdraw != before.Withdraw || step.Withdrawn != before.Withdrawn {
+		if !m.write() {
+			return
+		}
+		step.SetConditions(m.cluster)
+		if step.Withdrawn && !before.Withdrawn {
+			meta.FindStatusCondition(m.cluster.Status.Conditions, api.ConditionTrafficWithdrawn).LastTransitionTime = metav1.NewTime(m.now)
+		}
+	}
+	if step.RequestReport {
+		m.requestReport()
+	}
+}
