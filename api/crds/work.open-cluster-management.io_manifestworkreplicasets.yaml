@@ -528,7 +528,8 @@ spec:
             description: How far the rollout is.
             properties:
               conditions:
-                description: Ready, PlacementVerified, PlacementRolledOut and ManifestworkApplied.
+                description: Ready, RemovalPending, PlacementVerified, PlacementRolledOut
+                  and ManifestworkApplied.
                 items:
                   properties:
                     lastTransitionTime:

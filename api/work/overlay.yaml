@@ -205,7 +205,7 @@ MandatoryDecisionGroup:
 ManifestWorkReplicaSetStatus:
   description: How far the rollout is.
   fields:
-    conditions: Ready, PlacementVerified, PlacementRolledOut and ManifestworkApplied.
+    conditions: Ready, RemovalPending, PlacementVerified, PlacementRolledOut and ManifestworkApplied.
     placementSummary: The counts for each Placement.
 PlacementSummary:
   description: The counts for one Placement.

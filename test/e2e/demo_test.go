@@ -122,17 +122,38 @@ stub-zone:
 	harness.Must(t, interrupted.AwaitOutput("resolvers may keep"))
 	interrupted.Stop(syscall.SIGINT)
 	harness.Must(t, contains(interrupted.Stdout.String(), "The drain goes on"),
-		contains(berth("drain", "frankfurt"), "must first be ready elsewhere; shop/invoices", "frankfurt is drained"))
+		contains(berth("drain", "frankfurt"), "frankfurt is drained"))
 	awaitStatus("shop/one-site virginia", "shop/invoices 1/1 Ready")
-	harness.Eventually(t, func() error {
-		_, err := get("http://127.0.0.2:" + webPort)
-		return contains(fmt.Sprint(err), "connection refused")
-	})
+	awaitClosed := func(address string) {
+		t.Helper()
+		harness.Eventually(t, func() error {
+			_, err := get("http://" + address + ":" + webPort)
+			return contains(fmt.Sprint(err), "connection refused")
+		})
+	}
+	awaitClosed("127.0.0.2")
 	// This outlasts two TTLs, in which the resolver also asks the site that has lost its Gslb.
 	v.awaitServed(t, "storefront:2 in virginia", 600)
 	harness.Must(t, equal("the drained site's own answer", harness.Lookup("127.0.0.2:"+dnsPort, demo.Host, dns.TypeA), "SERVFAIL"))
 	berth("undrain", "frankfurt")
 	v.awaitServed(t, "storefront:2 in frankfurt", 1)
+
+	t.Log("an application on one site is moved by an edit, and back by a drain, under the same client")
+	place := func(spec string) {
+		berth("apply", "-f", write(t, config, "placement.yaml",
+			"{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: everywhere, namespace: shop}, spec: {"+spec+"}}"))
+	}
+	only := func(address string) string {
+		return "predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {address: " + address + "}}}}]"
+	}
+	place(only("127.0.0.2"))
+	awaitClosed("127.0.0.3")
+	place(only("127.0.0.3"))
+	awaitClosed("127.0.0.2")
+	place("numberOfClusters: 1")
+	harness.Must(t, contains(berth("drain", "virginia"), "virginia is drained"))
+	awaitClosed("127.0.0.3")
+	v.awaitServed(t, "storefront:2 in frankfurt", 300)
 	leave()
 	visiting.Wait()
 	t.Log("requests:", v.served)

@@ -217,7 +217,14 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	b.awaitData("app", texts{"at": b.name})
 	f.must(equal("what the member has while cut off", a.configMaps(), []string{"app"}))
 
+	// With no nodes the database never turns ready, so each old copy stays until its removal is confirmed.
+	confirmRemoval := func(m *member) {
+		f.awaitWorkSet("RemovalPending=True/AwaitingReplacement", "keeps its work on "+m.name)
+		f.berth("rollout", "confirm-removal", "s", "-n", f.id).succeeded(t)
+	}
 	a.link.Heal()
+	f.awaitTaints(a.name)
+	confirmRemoval(a)
 	f.awaitHolding("Namespace", "b")
 	f.awaitTaints(a.name)
 	f.awaitCluster(a.name, "DataLeft=True/WorkRemoved", "perconaservermysqls.ps.percona.com "+f.id+"/db", "and 1 more")
@@ -227,6 +234,7 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	// The work comes back to its data, and b's copy goes because the set now says so.
 	f.kubectl("annotate", "manifestworkreplicaset", "s", api.DeleteDataAnnotation+"=true")
 	f.kubectl("patch", "managedcluster", b.name, "--type=merge", `-p={"spec":{"taints":[{"key":"retired","effect":"NoSelect"}]}}`)
+	confirmRemoval(b)
 	f.awaitHolding("Namespace", "a")
 	await(f, a.name, func(c *clusterv1.ManagedCluster) error {
 		return equal("DataLeft", meta.FindStatusCondition(c.Status.Conditions, api.ConditionDataLeft), nil)

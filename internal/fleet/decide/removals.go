@@ -190,14 +190,11 @@ func (p *planner) hasNeverRun(r *Removal) bool {
 func (p *planner) stillNeeded(awaitsStop bool, old int) (count int, why string) {
 	var unready, starting []string
 	for _, t := range p.Targets {
-		// One that is soaking has yet to count as ready.
-		isUp := isReady(t.Work) && (!t.IsUpdated() || t.State == rollout.Ready)
-		// The status of one that is away, or about to be updated, only says what once was.
-		if isUp && t.isOpen && !t.isWritten && p.isHeard(t.Name) {
+		if p.canReplace(t) {
 			continue
 		}
 		unready = append(unready, t.Name)
-		if !isUp && (t.Work == nil || t.Work.DeletionTimestamp != nil || t.Work.Annotations[wasReadyAnnotation] == "") {
+		if !t.isUp() && (t.Work == nil || t.Work.DeletionTimestamp != nil || t.Work.Annotations[wasReadyAnnotation] == "") {
 			starting = append(starting, t.Name)
 		}
 	}
@@ -208,6 +205,14 @@ func (p *planner) stillNeeded(awaitsStop bool, old int) (count int, why string) 
 		return old, "it stays until the set is ready on " + report.Some(unready)
 	}
 	return len(starting), "it stays until the set is ready on " + report.Some(starting)
+}
+
+// isUp does not count a copy that is still soaking.
+func (t *Target) isUp() bool { return isReady(t.Work) && (!t.IsUpdated() || t.State == rollout.Ready) }
+
+// canReplace leaves out a cluster that is away or is about to be updated, since its status only says what once was.
+func (p *planner) canReplace(t *Target) bool {
+	return t.isUp() && t.isOpen && !t.isWritten && p.isHeard(t.Name)
 }
 
 // worth orders the old copies by which is best to keep.

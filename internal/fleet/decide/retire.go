@@ -1,7 +1,9 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -65,9 +67,21 @@ func (p *planner) moveTraffic(r *Removal, site traffic.Site) {
 	}
 	answers := p.Sites.AnswersWith(r.Cluster, hosts)
 	phase, since := protocol.PhaseOf(r.Work)
+	if !protocol.IsReplaced(r.Work) {
+		since = p.Now
+	}
+	if replaced := p.replacedSince(); replaced.After(since) {
+		// Until then the site may have been answered as the last resort, between two reports.
+		since = replaced
+	}
 	end := since.Add(answers.TTL + traffic.Margin)
 	// A drain has waited out the TTL of every host.
 	mustWait := answers.TTL > 0 && !drain.MayRemoveWork(site.Cluster)
+	isWaiting := mustWait && phase == protocol.WaitingForCaches
+	if isWaiting {
+		// The report must show that the site is still out when the wait is over.
+		since = end
+	}
 	switch {
 	case site.Fault() != "":
 		r.enter(protocol.WithdrawingTraffic, "%s", site.Fault())
@@ -77,25 +91,39 @@ func (p *planner) moveTraffic(r *Removal, site traffic.Site) {
 		r.enter(protocol.WithdrawingTraffic, "its DNS sees no other healthy site for %s", report.Some(sets.List(last)))
 	case len(answers.Remaining) > 0:
 		r.enter(protocol.WithdrawingTraffic, "its addresses are still answered for %s", report.Some(answers.Remaining))
-	case mustWait && phase == protocol.WaitingForCaches && p.Now.Before(end):
+	case isWaiting && p.Now.Before(end):
 		r.enter(protocol.WaitingForCaches, "it is out of DNS, and resolvers may keep its addresses for %s", answers.TTL)
 		p.wakeAt(end)
-	case !site.IsFresh(p.Now):
-		p.requestReport(r, site)
-	case mustWait && phase != protocol.WaitingForCaches:
+	case !site.IsFresh(since, p.Now):
+		p.requestReport(r, site, since)
+	case mustWait && !isWaiting:
 		r.enter(protocol.WaitingForCaches, "it is out of DNS, and resolvers may keep its addresses for %s", answers.TTL)
 	default:
 		r.remove()
 	}
 }
 
-func (p *planner) requestReport(r *Removal, site traffic.Site) {
+// replacedSince returns since when some chosen cluster has been ready without a break.
+func (p *planner) replacedSince() (earliest time.Time) {
+	for _, t := range p.Targets {
+		if !p.canReplace(t) {
+			continue
+		}
+		since := cmp.Or(p.Since[t.Name], ProgressOf(t.Work).Since)
+		if earliest.IsZero() || since.Before(earliest) {
+			earliest = since
+		}
+	}
+	return earliest
+}
+
+func (p *planner) requestReport(r *Removal, site traffic.Site, since time.Time) {
 	phase := protocol.WithdrawingTraffic
 	if r.Phase == protocol.WaitingForCaches {
 		phase = r.Phase
 	}
 	r.enter(phase, "the hub has asked its agent for a current report of its DNS")
-	if !site.IsRequested(p.Now) {
+	if !site.IsRequested(since, p.Now) {
 		p.ReportRequests = append(p.ReportRequests, r.Cluster)
 	}
 	p.wakeAt(p.Now.Add(traffic.ReportLife))

@@ -175,15 +175,26 @@ func (f Facts) Next(now time.Time) Step {
 	step := f.step(now)
 	// Taking the taint back would send work to and fro.
 	step.Evict = step.Reason != ReasonRefused || current.Evict
-	if !f.hasLiveAgent() || fault != "" || !step.isBeyond(current) || f.site().IsFresh(now) {
+	since := f.lastStep(now)
+	if !f.hasLiveAgent() || fault != "" || !step.isBeyond(current) || f.site().IsFresh(since, now) {
 		return step
 	}
 	if current.Reason == "" || current.Reason == ReasonRefused {
 		current.Reason = ReasonMoving
 	}
 	current.Outcome = kube.Waiting(current.Reason, "the hub has asked its agent for a current report of its DNS")
-	current.RequestReport = !f.site().IsRequested(now)
+	current.RequestReport = !f.site().IsRequested(since, now)
 	return current
+}
+
+// lastStep returns when the drain began, or last took the site out of DNS. An earlier request is about another state.
+func (f Facts) lastStep(now time.Time) time.Time {
+	for _, conditionType := range []string{api.ConditionTrafficWithdrawn, api.ConditionDrained} {
+		if condition := meta.FindStatusCondition(f.Cluster.Status.Conditions, conditionType); condition != nil {
+			return condition.LastTransitionTime.Time
+		}
+	}
+	return now
 }
 
 func (s Step) isBeyond(other Step) bool {

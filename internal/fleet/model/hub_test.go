@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -271,8 +270,11 @@ func (m *member) syncDrain() {
 			return
 		}
 		step.SetConditions(m.cluster)
-		if step.Withdrawn && !before.Withdrawn {
-			meta.FindStatusCondition(m.cluster.Status.Conditions, api.ConditionTrafficWithdrawn).LastTransitionTime = metav1.NewTime(m.now)
+		for i, condition := range m.cluster.Status.Conditions {
+			// One that has just changed has the time of the real clock.
+			if condition.LastTransitionTime.After(m.now) {
+				m.cluster.Status.Conditions[i].LastTransitionTime = metav1.NewTime(m.now)
+			}
 		}
 	}
 	if step.RequestReport {

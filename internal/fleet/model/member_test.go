@@ -190,8 +190,10 @@ func (m *member) reportOn(work *workv1.ManifestWork) {
 	conditions.Set(workv1.WorkApplied, true, "Model", "")
 	conditions.Set(workv1.WorkProgressing, work == m.work && m.running() != versionOf(work), "Model", "")
 	conditions.Set(workv1.WorkDegraded, m.bad[versionOf(work)], "Model", "")
-	for i := range status.Conditions {
-		status.Conditions[i].LastTransitionTime = metav1.Time{}
+	for i, condition := range status.Conditions {
+		if len(work.Status.Conditions) == 0 || work.Status.Conditions[i].Status != condition.Status {
+			status.Conditions[i].LastTransitionTime = metav1.NewTime(m.now)
+		}
 	}
 	if !equality.Semantic.DeepEqual(status, &work.Status) && m.write() {
 		work.Status = *status

@@ -53,19 +53,20 @@ func (s Site) Fault() string {
 	return ""
 }
 
-// IsFresh reports whether the report answers a recent request. Silence proves nothing: the agent may have stopped.
-func (s Site) IsFresh(now time.Time) bool {
-	return s.Report != nil && isRecent(s.Report.RequestedAt, now)
+// IsFresh reports whether the report answers a recent request, made since the given time.
+// Silence proves nothing, since the agent may have stopped.
+func (s Site) IsFresh(since, now time.Time) bool {
+	return s.Report != nil && isRecent(s.Report.RequestedAt, since, now)
 }
 
-// IsRequested reports whether the hub has asked so recently that the answer will be fresh.
-func (s Site) IsRequested(now time.Time) bool {
-	return isRecent(s.Cluster.Annotations[api.ReportRequestedAnnotation], now)
+// IsRequested reports whether the hub has already made such a request.
+func (s Site) IsRequested(since, now time.Time) bool {
+	return isRecent(s.Cluster.Annotations[api.ReportRequestedAnnotation], since, now)
 }
 
-func isRecent(request string, now time.Time) bool {
+func isRecent(request string, since, now time.Time) bool {
 	at, err := time.Parse(time.RFC3339Nano, request)
-	return err == nil && now.Sub(at).Abs() < ReportLife
+	return err == nil && !at.Before(since) && now.Sub(at).Abs() < ReportLife
 }
 
 // Hosts returns all that the site has.

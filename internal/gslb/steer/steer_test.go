@@ -14,11 +14,11 @@ import (
 	"berth.dev/berth/internal/property"
 )
 
-// sitesOf takes tags, each healthy unless it ends in - for unhealthy or ? for unknown.
+// sitesOf takes tags, each healthy unless it ends in - for unhealthy, ? for unknown or > for leaving.
 func sitesOf(text string) (sites []Site) {
 	for i, word := range strings.Fields(text) {
 		site := Site{Tag: word, Health: k8gbv1.Healthy, Addresses: []netip.Addr{netip.AddrFrom4([4]byte{192, 0, 2, byte(i)})}}
-		if health, marked := map[byte]k8gbv1.Health{'-': k8gbv1.Unhealthy, '?': k8gbv1.Unknown}[word[len(word)-1]]; marked {
+		if health, marked := map[byte]k8gbv1.Health{'-': k8gbv1.Unhealthy, '?': k8gbv1.Unknown, '>': k8gbv1.Leaving}[word[len(word)-1]]; marked {
 			site.Tag, site.Health = word[:len(word)-1], health
 		}
 		sites = append(sites, site)
@@ -53,6 +53,11 @@ func TestDecide(t *testing.T) {
 	}{
 		{roundRobin, "eu us- za", "eu za"},
 		{roundRobin, "eu- us-", ""},
+		{roundRobin, "eu> us", "us"},
+		{roundRobin, "eu> us-", "eu"},
+		{failover, "eu> us", "us"},
+		{weighted, "eu> za", "za"},
+		{open, "eu- us> za-", "us"},
 		{roundRobin, "eu us?", "eu"},
 		{roundRobin, "eu- us?", "pending"},
 		{Policy{Strategy: k8gbv1.GeoIP}, "eu us za-", "eu us"},

@@ -1,0 +1,174 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
+	workv1 "open-cluster-management.io/api/work/v1"
+	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
+
+	"berth.dev/berth/api"
+	"berth.dev/berth/internal/fleet/workset"
+	"berth.dev/berth/internal/future"
+)
+
+// only is a Placement's spec for the clusters with those values of the label name.
+func only(names ...string) string {
+	const spec = "predicates: [{requiredClusterSelector: {labelSelector: {matchExpressions: [{key: name, operator: In, values: [%s]}]}}}]"
+	return fmt.Sprintf(spec, strings.Join(names, ", "))
+}
+
+// runningOn has a set that is ready on the first of the clusters, which alone is chosen.
+func runningOn(t *testing.T, clusters ...string) *fixture {
+	t.Helper()
+	f := rolloutFixture(t, "", clusters...)
+	f.place(only(clusters[0]))
+	f.awaitDecided("p", clusters[0])
+	f.workSet("", mapManifest("m", ""))
+	f.awaitHolding("ConfigMap", clusters[0])
+	f.reportOn(clusters[0], true)
+	f.awaitWorkSet("Ready=True/Complete")
+	return f
+}
+
+// setFinalizers stands in for an agent, which keeps a deleted work until its objects are gone.
+func (f *fixture) setFinalizers(cluster string, finalizers ...string) {
+	f.Helper()
+	work := f.worksOfSet()[cluster]
+	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = finalizers })
+}
+
+// explainSet returns the reason for each cluster, without $ID-.
+func (f *fixture) explainSet() texts {
+	f.Helper()
+	var explained workset.Explanation
+	f.must(json.Unmarshal([]byte(f.berth("explain", "manifestworkreplicaset/s", "-n", f.id, "-o=json").succeeded(f)), &explained))
+	reasons := texts{}
+	for _, verdict := range explained.Clusters {
+		reasons[strings.TrimPrefix(verdict.Cluster, f.id+"-")] = verdict.Reason
+	}
+	return reasons
+}
+
+func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
+	f := runningOn(t, "a", "b")
+	f.setFinalizers("a", workv1.ManifestWorkFinalizer)
+	p := f.plan(placementYAML(only("b")))
+	f.must(equal("foretold", [][]string{p.targets(future.Delivers), p.targets(future.Removes)}, [][]string{{f.id + "-b"}, {f.id + "-a"}}))
+	f.place(only("b"))
+	f.awaitHolding("ConfigMap", "a", "b")
+	f.reportOn("b", false)
+	f.awaitWorkSet("Ready=False/ClustersFailed", "keeps its work on "+f.id+"-a")
+	f.must(equal("deleted", f.worksOfSet()["a"].DeletionTimestamp, nil), equal("explain", f.explainSet(), texts{"a": "AwaitingReplacement", "b": "Failed"}))
+
+	f.reportOn("b", true)
+	set := f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.id+"-a")
+	f.must(hasCondition(set, set.Status.Conditions, "PlacementRolledOut=False/Progressing"))
+	f.setFinalizers("a")
+	f.awaitWorkSet("Ready=True/Complete")
+}
+
+func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
+	f := runningOn(t, "a")
+	uid, command := f.worksOfSet()["a"].UID, "berth rollout confirm-removal s -n "+f.id
+	refer := func(name string) {
+		edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.PlacementRefs[0].Name = name })
+	}
+	p := f.plan(placementYAML(only("typo")))
+	f.must(equal("foretold", [][]string{p.targets(future.Keeps), p.targets(future.Removes)}, [][]string{{f.id + "-a"}, nil}))
+	for _, c := range []struct {
+		slip, mend func()
+		reason     string
+	}{
+		{func() { f.place(only("typo")) }, func() { f.place(only("a")) }, "LastCopy"},
+		{func() { refer("typo") }, func() { refer("p") }, "PlacementUndecided"},
+		{func() { remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main") }, func() { f.bind("main") }, "LastCopy"},
+	} {
+		c.slip()
+		f.awaitWorkSet("RemovalPending=True/"+c.reason, f.id+"-a", command)
+		f.must(contains(f.berth("status", "-n", f.id).succeeded(t), command))
+		c.mend()
+		f.awaitWorkSet("Ready=True/Complete")
+		f.must(equal("the work", f.worksOfSet()["a"].UID, uid))
+	}
+	confirm := func() string { return f.berth(strings.Fields(command)[1:]...).succeeded(t) }
+	f.must(contains(confirm(), "nothing was changed"))
+	f.berth("rollout", "confirm-removal", "typo", "-n", f.id).refused(t, "there is no ManifestWorkReplicaSet typo")
+
+	t.Log("a confirmation covers no later mistake")
+	for range 2 {
+		f.place(only("typo"))
+		f.awaitWorkSet("RemovalPending=True/LastCopy")
+		f.must(contains(confirm(), "is being removed"))
+		f.awaitHolding("ConfigMap")
+		f.place(only("a"))
+		f.awaitHolding("ConfigMap", "a")
+		f.reportOn("a", true)
+	}
+	f.place("numberOfClusters: 0")
+	f.awaitHolding("ConfigMap")
+}
+
+func TestHaltOutlastsItsCanary(t *testing.T) {
+	const one = "type: Progressive, progressive: {maxConcurrency: 1}"
+	f := rolloutFixture(t, "numberOfClusters: 2", "a", "b")
+	f.workSet("", mapManifest("m", `v: good, at: "${berth.cluster.name}"`))
+	f.awaitHolding("good", "a", "b")
+	f.reportOn("a", true)
+	f.reportOn("b", true)
+	f.awaitWorkSet("Ready=True/Complete")
+	f.workSet(one, mapManifest("m", "v: bad"))
+	f.awaitHolding("bad", "a")
+	f.reportOn("a", false)
+	f.awaitWorkSet("Stalled=True/RolloutHalted", "berth rollout resume s -n "+f.id)
+
+	f.cluster("c", plainRecord)
+	f.berth("drain", f.id+"-a", "--wait=false").succeeded(t)
+	f.awaitHolding(`"at":"`+f.id+`-c","v":"good"`, "c")
+	f.reportOn("c", true)
+	f.awaitHolding("bad")
+	remove[clusterv1.ManagedCluster](f, "$ID-a")
+	awaitGone[clusterv1.ManagedCluster](f, "$ID-a")
+	// The status then shows that the hub has looked again.
+	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
+	f.awaitWorkSet("Stalled=True/RolloutHalted", f.id+"-a (so the test says)")
+	f.must(equal("good", f.holding("good"), []string{"b", "c"}), equal("explain", f.explainSet(), texts{"b": "Waiting", "c": "Waiting"}))
+
+	t.Log("a resumed rollout can halt again")
+	f.must(contains(f.berth("rollout", "resume", "s", "-n", f.id).succeeded(t), "is resumed"))
+	f.awaitHolding("bad", "b")
+	f.reportOn("b", false)
+	f.awaitWorkSet("Stalled=True/RolloutHalted", f.id+"-b")
+	f.must(equal("good", f.holding("good"), []string{"c"}))
+	f.reportOn("b", true)
+	f.awaitHolding("bad", "b", "c")
+}
+
+func TestStopFirstNeverHasTwoCopies(t *testing.T) {
+	f := runningOn(t, "a", "b")
+	f.setFinalizers("a", workv1.ManifestWorkFinalizer)
+	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
+	f.awaitWorkSet("Stalled=True/InvalidSpec", `"stopfirst": give start-first or stop-first`)
+	f.place(only("b"))
+	f.awaitWorkSet("RemovalPending=True/InvalidSpec")
+	f.kubectl("annotate", "--overwrite", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"="+api.StopFirst)
+	f.awaitWorkSet("Ready=False/Progressing", "the old copy has to stop first", "being removed from "+f.id+"-a")
+	f.must(equal("works", f.holding("ConfigMap"), []string{"a"}))
+	f.setFinalizers("a")
+	f.awaitHolding("ConfigMap", "b")
+}
+
+func TestSetReportsAWorkThatHasItsName(t *testing.T) {
+	f := runningOn(t, "a")
+	work := f.worksOfSet()["a"]
+	there := f.in(work.Namespace)
+	edit(there, work.Name, func(w *workv1.ManifestWork) { w.Labels, w.Annotations = nil, nil })
+	hint := "berth.dev/work-set=" + f.id + ".s"
+	f.awaitWorkSet("Ready=False/Error", work.Name+" exists and is not this set's", hint)
+	there.kubectl("annotate", "manifestwork", work.Name, hint)
+	f.awaitHolding("ConfigMap", "a")
+}
