@@ -45,7 +45,7 @@ const (
 
 // Annotations by which the hub, the agent and a site's DNS carry out a move.
 const (
-	// RemovalAnnotation on a set's work says what its removal waits for, and RemovalSinceAnnotation since when.
+	// RemovalAnnotation on a set's work says what its removal waits for, and RemovalSinceAnnotation when that last changed.
 	RemovalAnnotation      = "berth.dev/removal"
 	RemovalSinceAnnotation = "berth.dev/removal-since"
 	// ReportRequestedAnnotation on a ManagedCluster has the time at which the hub last asked for a SiteReport.

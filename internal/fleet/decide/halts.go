@@ -130,7 +130,7 @@ func (p *planner) pace() (halts []berthv1.Halt) {
 }
 
 // deselectedFrom returns the clusters that left the Placement after they got a template which has yet to prove itself.
-// Their failures count, or else a canary that fails as it is drained would clear the way.
+// Their failures count, or else a canary that is drained as it fails would clear the way.
 func (p *planner) deselectedFrom(s *share) (clusters []rollout.Cluster) {
 	if p.isProven() {
 		return nil
@@ -143,10 +143,9 @@ func (p *planner) deselectedFrom(s *share) (clusters []rollout.Cluster) {
 		cluster := rollout.Cluster{Name: r.Cluster, Deselected: true}
 		cluster.Group, cluster.GroupName = groupOf(r.Work)
 		p.follow(&cluster, r.Work)
-		if cluster.State == rollout.UnderWay && !protocol.IsAvailable(p.Clusters[r.Cluster]) {
-			// The template may be what took it down.
-			cluster.State, cluster.Impediment = rollout.Failed, "it was lost before it was ready"
-		}
+		// If it is lost, the template may be what took it down. A typo that leaves nowhere to go cuts nothing short.
+		isMoving := p.doubt == "" && p.whyNowhere(r.Work) == "" && !p.wantsNone(r.Work) && !p.hasNeverRun(r)
+		cluster.CutShort = isMoving || !protocol.IsAvailable(p.Clusters[r.Cluster])
 		clusters = append(clusters, cluster)
 	}
 	return clusters

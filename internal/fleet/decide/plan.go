@@ -66,6 +66,8 @@ type planner struct {
 	record             *berthv1.RolloutRecordSpec
 	// works has the one that counts for each cluster.
 	works map[string]*workv1.ManifestWork
+	// replacedSince is since when some chosen cluster has been ready without a break.
+	replacedSince time.Time
 }
 
 // Next plans one pass.
@@ -86,8 +88,8 @@ func Next(s *Snapshot) Plan {
 	p.followHalts()
 	p.rememberGoodTemplate()
 	p.planRemovals(p.planDeliveries())
-	// A kept work needs a record, against which the first confirmation is seen to be new.
-	isFirst := s.Record == nil && slices.ContainsFunc(p.Removals, func(r *Removal) bool { return !r.Goes })
+	// A set that may need a person needs a record, against which their first request is seen to be new.
+	isFirst := s.Record == nil && (p.Halted != "" || slices.ContainsFunc(p.Removals, func(r *Removal) bool { return !r.Goes }))
 	if isFirst || !equality.Semantic.DeepEqual(p.record, cmp.Or(s.Record, &berthv1.RolloutRecordSpec{})) {
 		p.Plan.Record = p.record
 	}

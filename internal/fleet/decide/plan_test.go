@@ -19,6 +19,8 @@ import (
 	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/fleet/drain"
+	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/fleet/rollout"
 	"berth.dev/berth/internal/fleet/traffic"
 	"berth.dev/berth/internal/kube"
@@ -287,7 +289,7 @@ func TestACanaryThatIsLostBeforeItIsReadyHalts(t *testing.T) {
 	h.expect("^a")
 	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, false)
 	h.choose("b")
-	h.expect("", "RolloutHalted", "lost before it was ready")
+	h.expect("", "RolloutHalted", "left the rollout before it was through")
 	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, true)
 	h.choose("ab")
 	h.report("a", rollout.Ready)
@@ -302,4 +304,70 @@ func TestAFailureAfterTheRolloutGoesWithItsCluster(t *testing.T) {
 	h.choose("b")
 	h.expect("-a")
 	h.expect("", "Complete")
+}
+
+func TestACanaryThatIsDeselectedBeforeItIsThroughHalts(t *testing.T) {
+	for _, state := range []rollout.State{rollout.UnderWay, rollout.Ready} {
+		h := newHub(t, "ab")
+		h.edit("kind: Secret", "type: Progressive, progressive: {maxConcurrency: 1, minSuccessTime: 1h}")
+		h.expect("^a")
+		h.report("a", state)
+		h.choose("bc")
+		h.expect("+c", "RolloutHalted")
+		h.report("a", rollout.Ready)
+		h.Now = h.Now.Add(time.Hour)
+		h.expect("^c")
+	}
+}
+
+func TestEachPlacementKeepsItsOwnOldCopy(t *testing.T) {
+	h := newHub(t, "a")
+	h.choose("a", "b")
+	h.expect("+b")
+	h.report("b", rollout.Ready)
+	h.choose("c", "d")
+	h.expect("+c +d")
+	h.report("c", rollout.Ready)
+	h.report("d", rollout.Failed)
+	h.expect("-a", "b (it stays until the set is ready on d)")
+}
+
+func TestStopFirstStopsNothingWhileOneCopyCannotStop(t *testing.T) {
+	h := newHub(t, "ab")
+	h.Set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
+	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, false)
+	h.choose("cd")
+	h.expect("")
+	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, true)
+	h.expect("-a -b")
+}
+
+func TestADrainWaitsForACopyThatMustStopFirstAndIsAway(t *testing.T) {
+	h := newHub(t, "ab")
+	h.Set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
+	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, false)
+	h.Clusters["a"].Annotations[api.DrainAnnotation] = "true"
+	drain.SetTaint(h.Clusters["a"], true)
+	h.choose("b")
+	h.expect("")
+	if slices.ContainsFunc(h.Works, func(work *workv1.ManifestWork) bool { return protocol.IsReplaced(work) }) {
+		t.Error("it is marked as replaced")
+	}
+}
+
+func TestTheFirstResumeCountsWhenNothingElseIsOnRecord(t *testing.T) {
+	h := newHub(t, "")
+	h.edit(`kind: "${berth.cluster.labels.kind}"`, oneByOne)
+	h.Clusters["b"].Labels = map[string]string{"kind": "Secret"}
+	h.choose("ab")
+	h.expect("", "RolloutHalted", "has no label")
+	h.Set.Annotations[api.ResumeAnnotation] = "now"
+	h.expect("+b")
+}
+
+func TestAnOlderAgentKeepsAnyWorkAtASiteThatHasHosts(t *testing.T) {
+	h := newHub(t, "ab")
+	h.Sites["a"] = traffic.Site{Cluster: h.Clusters["a"], Report: &berthv1.SiteReportSpec{Hosts: []k8gbv1.Answer{{Host: "www"}}}}
+	h.choose("b")
+	h.expect("", "its agent cannot take it out of DNS")
 }

@@ -38,7 +38,7 @@ const (
 	ReasonClusterAway = "ClusterAway"
 	ReasonRemoving    = "Removing"
 	reasonInvalidSpec = "InvalidSpec"
-	// ReasonAgentCannotMove is for a work with a Gslb under an agent that is not berth's, or is an older one.
+	// ReasonAgentCannotMove is for a work that may serve a host, under an agent that is not berth's, or is an older one.
 	ReasonAgentCannotMove = "AgentCannotMoveTraffic"
 )
 
@@ -94,20 +94,22 @@ func (p *planner) isConfirmed(r *Removal) bool {
 func (p *planner) mayBeRunning(r *Removal) bool { return p.isHeard(r.Cluster) || !p.isConfirmed(r) }
 
 func (p *planner) planRemovals(awaitsStop bool) {
+	if len(p.Removals) == 0 {
+		return
+	}
 	var moving []*Removal
 	for _, r := range p.Removals {
 		if !p.settle(r) {
 			moving = append(moving, r)
 		}
 	}
-	needed, why := p.stillNeeded(awaitsStop, len(moving))
-	slices.SortStableFunc(moving, func(a, b *Removal) int { return cmp.Compare(p.worth(b), p.worth(a)) })
-	for i, r := range moving {
-		if i < needed {
-			r.enter(protocol.AwaitingReplacement, "%s", why)
-		} else {
-			p.retire(r)
-		}
+	// A copy that stops first must not do so while another, which cannot stop, would still hold up the new one.
+	if !awaitsStop || slices.ContainsFunc(p.Removals, p.cannotStop) {
+		moving = p.keepNeeded(moving)
+	}
+	p.findReplacedSince()
+	for _, r := range moving {
+		p.retire(r)
 	}
 	for _, r := range p.Removals {
 		if r.Goes {
@@ -185,11 +187,55 @@ func (p *planner) hasNeverRun(r *Removal) bool {
 	return len(r.Work.Status.Conditions) == 0 && api.IsInventoryOnly(cluster) && !drain.IsEvicting(cluster)
 }
 
-// stillNeeded says how many of the old copies must stay, and why: all until a chosen cluster is ready, and then one
-// for each new copy that is not.
-func (p *planner) stillNeeded(awaitsStop bool, old int) (count int, why string) {
+func (p *planner) cannotStop(r *Removal) bool {
+	if r.Goes || !p.mayBeRunning(r) {
+		return p.mayBeRunning(r) && !p.isHeard(r.Cluster)
+	}
+	isSettled := r.Reason != ""
+	return isSettled || !p.isHeard(r.Cluster) || p.cannotMoveTraffic(r) || p.Sites[r.Cluster].Fault() != ""
+}
+
+// keepNeeded keeps the old copies that have no replacement yet, and returns the others.
+// It counts for each Placement, since those often stand for regions, and then for the whole set.
+func (p *planner) keepNeeded(old []*Removal) (replaced []*Removal) {
+	slices.SortStableFunc(old, func(a, b *Removal) int { return cmp.Compare(p.worth(b), p.worth(a)) })
+	kept := 0
+	keep := func(r *Removal, awaited []string) {
+		kept++
+		r.enter(protocol.AwaitingReplacement, "it stays until the set is ready on %s", report.Some(awaited))
+		if protocol.StopsFirst(p.Set) && !p.isHeard(r.Cluster) {
+			r.keep(ReasonClusterAway, whyAway)
+		}
+	}
+	for _, s := range p.shares {
+		var targets []*Target
+		for _, cluster := range s.Clusters {
+			targets = append(targets, p.target(cluster.Name))
+		}
+		own := slices.DeleteFunc(slices.Clone(old), func(r *Removal) bool { return PlacementOf(r.Work) != s.name || r.Reason != "" })
+		needed, awaited := p.stillNeeded(targets, len(own))
+		for _, r := range own[:needed] {
+			keep(r, awaited)
+		}
+	}
+	needed, awaited := p.stillNeeded(p.Targets, len(old))
+	for _, r := range old {
+		switch {
+		case r.Reason != "":
+		case kept < needed:
+			keep(r, awaited)
+		default:
+			replaced = append(replaced, r)
+		}
+	}
+	return replaced
+}
+
+// stillNeeded says how many of the old copies must stay, and for which clusters: all until one of the targets is
+// ready, and then one for each new copy that is not.
+func (p *planner) stillNeeded(targets []*Target, old int) (count int, awaited []string) {
 	var unready, starting []string
-	for _, t := range p.Targets {
+	for _, t := range targets {
 		if p.canReplace(t) {
 			continue
 		}
@@ -198,21 +244,19 @@ func (p *planner) stillNeeded(awaitsStop bool, old int) (count int, why string) 
 			starting = append(starting, t.Name)
 		}
 	}
-	switch {
-	case awaitsStop:
-		return 0, ""
-	case len(unready) == len(p.Targets):
-		return old, "it stays until the set is ready on " + report.Some(unready)
+	if len(targets) > 0 && len(unready) == len(targets) {
+		return old, slices.Sorted(slices.Values(unready))
 	}
-	return len(starting), "it stays until the set is ready on " + report.Some(starting)
+	return min(old, len(starting)), slices.Sorted(slices.Values(starting))
 }
 
 // isUp does not count a copy that is still soaking.
 func (t *Target) isUp() bool { return isReady(t.Work) && (!t.IsUpdated() || t.State == rollout.Ready) }
 
 // canReplace leaves out a cluster that is away or is about to be updated, since its status only says what once was.
+// It also leaves out one that is chosen again, and has yet to get its traffic back.
 func (p *planner) canReplace(t *Target) bool {
-	return t.isUp() && t.isOpen && !t.isWritten && p.isHeard(t.Name)
+	return t.isUp() && t.isOpen && !t.isWritten && p.isHeard(t.Name) && !protocol.IsReplaced(t.Work)
 }
 
 // worth orders the old copies by which is best to keep.

@@ -17,6 +17,8 @@ import (
 	"berth.dev/berth/internal/report"
 )
 
+const whyAway = "the cluster is away, and keeps it until it is back"
+
 // retire takes a copy that is no longer needed out of DNS, waits out the TTL, and then removes it.
 func (p *planner) retire(r *Removal) {
 	cluster := p.Clusters[r.Cluster]
@@ -24,8 +26,8 @@ func (p *planner) retire(r *Removal) {
 	_, forced := drain.IsAsked(cluster)
 	if !p.isHeard(r.Cluster) {
 		// A deletion cannot be taken back, and the cluster may be chosen again when it returns.
-		r.keep(ReasonClusterAway, "the cluster is away, and keeps it until it is back")
-		if isDrained {
+		r.keep(ReasonClusterAway, whyAway)
+		if isDrained && !protocol.StopsFirst(p.Set) {
 			// This tells the drain that it need not wait.
 			r.Phase = protocol.WithdrawingTraffic
 		}
@@ -42,13 +44,19 @@ func (p *planner) retire(r *Removal) {
 		r.enter(protocol.WithdrawingTraffic, "the drain has yet to take the site out of DNS, and to wait out the TTL")
 	case isDrained && forced && drain.MayRemoveWork(cluster), api.IsInventoryOnly(cluster):
 		r.remove()
-	case site.Cluster != nil && site.CanMove():
+	case site.CanMove():
 		p.moveTraffic(r, site)
-	case hasGslb(r.Work):
+	case p.cannotMoveTraffic(r):
 		r.keep(ReasonAgentCannotMove, "its agent cannot take it out of DNS first: run berth join there with this version of berth")
 	default:
 		r.remove()
 	}
+}
+
+// cannotMoveTraffic is for an agent that does not say which hosts depend on a work, so that any of its site's may.
+func (p *planner) cannotMoveTraffic(r *Removal) bool {
+	site := p.Sites[r.Cluster]
+	return !site.CanMove() && !api.IsInventoryOnly(site.Cluster) && (len(site.Hosts()) > 0 || hasGslb(r.Work))
 }
 
 func hasGslb(work *workv1.ManifestWork) bool {
@@ -70,9 +78,9 @@ func (p *planner) moveTraffic(r *Removal, site traffic.Site) {
 	if !protocol.IsReplaced(r.Work) {
 		since = p.Now
 	}
-	if replaced := p.replacedSince(); replaced.After(since) {
+	if p.replacedSince.After(since) {
 		// Until then the site may have been answered as the last resort, between two reports.
-		since = replaced
+		since = p.replacedSince
 	}
 	end := since.Add(answers.TTL + traffic.Margin)
 	// A drain has waited out the TTL of every host.
@@ -103,18 +111,19 @@ func (p *planner) moveTraffic(r *Removal, site traffic.Site) {
 	}
 }
 
-// replacedSince returns since when some chosen cluster has been ready without a break.
-func (p *planner) replacedSince() (earliest time.Time) {
+func (p *planner) findReplacedSince() {
 	for _, t := range p.Targets {
 		if !p.canReplace(t) {
 			continue
 		}
 		since := cmp.Or(p.Since[t.Name], ProgressOf(t.Work).Since)
-		if earliest.IsZero() || since.Before(earliest) {
-			earliest = since
+		if _, chosenAgain := protocol.PhaseOf(t.Work); chosenAgain.After(since) {
+			since = chosenAgain
+		}
+		if p.replacedSince.IsZero() || since.Before(p.replacedSince) {
+			p.replacedSince = since
 		}
 	}
-	return earliest
 }
 
 func (p *planner) requestReport(r *Removal, site traffic.Site, since time.Time) {

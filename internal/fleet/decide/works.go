@@ -124,12 +124,10 @@ func (p *planner) setPhase(work *workv1.ManifestWork, phase protocol.Phase) {
 	if old, _ := protocol.PhaseOf(work); old == phase {
 		return
 	}
+	work.Annotations[api.RemovalAnnotation] = string(phase)
 	if phase == "" {
 		delete(work.Annotations, api.RemovalAnnotation)
-		delete(work.Annotations, api.RemovalSinceAnnotation)
-		return
 	}
-	work.Annotations[api.RemovalAnnotation] = string(phase)
 	work.Annotations[api.RemovalSinceAnnotation] = p.Now.UTC().Format(time.RFC3339Nano)
 }
 

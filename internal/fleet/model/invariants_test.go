@@ -25,17 +25,21 @@ func (w *world) noteWhatTheHubKnows(s *decide.Snapshot) {
 		} else if isNew {
 			w.confirmed.Insert(work.UID)
 		}
-		hasFailed := meta.IsStatusConditionTrue(work.Status.Conditions, workv1.WorkDegraded) &&
-			work.Status.Conditions[0].ObservedGeneration == work.Generation && work.DeletionTimestamp == nil
-		if hasFailed && versionOf(work) == w.version && w.bad[w.version] && !w.isResumed {
-			w.isHalted = true
-		}
+		hasSaidSo := meta.IsStatusConditionTrue(work.Status.Conditions, workv1.WorkDegraded) &&
+			work.Status.Conditions[0].ObservedGeneration == work.Generation
+		w.isHalted = w.isHalted || hasSaidSo && w.isFailing(work)
 	}
+}
+
+// isFailing reports whether the work has the present template, which is bad, and nobody has excused that.
+func (w *world) isFailing(work *workv1.ManifestWork) bool {
+	return work != nil && work.DeletionTimestamp == nil && versionOf(work) == w.version && w.bad[w.version] && !w.isResumed
 }
 
 func (w *world) checkDelivery(m *member, work *workv1.ManifestWork) {
 	isNew := m.work == nil || versionOf(m.work) != versionOf(work)
-	if isNew && w.isHalted && versionOf(work) == w.version {
+	isCanary := func(other *member) bool { return other != m && w.isFailing(other.work) }
+	if isNew && versionOf(work) == w.version && (w.isHalted || slices.ContainsFunc(w.members, isCanary)) {
 		w.Fatalf("the halted template has reached %s", m.cluster.Name)
 	}
 	if isNew && w.isHalted {
@@ -61,6 +65,7 @@ func (w *world) checkWithdrawal(m *member) {
 		w.seen.Insert("asked removal")
 		return
 	}
+	w.isHalted = w.isHalted || w.isFailing(m.work)
 	replaces := func(other *member) bool { return other != m && other.serves() && other.work.DeletionTimestamp == nil }
 	switch name := m.cluster.Name; {
 	case !protocol.IsAvailable(m.cluster):

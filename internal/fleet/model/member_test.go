@@ -189,7 +189,8 @@ func (m *member) reportOn(work *workv1.ManifestWork) {
 	conditions := kube.ConditionsOf(work, &status.Conditions)
 	conditions.Set(workv1.WorkApplied, true, "Model", "")
 	conditions.Set(workv1.WorkProgressing, work == m.work && m.running() != versionOf(work), "Model", "")
-	conditions.Set(workv1.WorkDegraded, m.bad[versionOf(work)], "Model", "")
+	// Every other bad version only never turns ready, as with pods that crash.
+	conditions.Set(workv1.WorkDegraded, m.bad[versionOf(work)] && versionOf(work)%2 == 0, "Model", "")
 	for i, condition := range status.Conditions {
 		if len(work.Status.Conditions) == 0 || work.Status.Conditions[i].Status != condition.Status {
 			status.Conditions[i].LastTransitionTime = metav1.NewTime(m.now)

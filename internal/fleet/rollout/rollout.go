@@ -34,6 +34,8 @@ type Cluster struct {
 	Excused bool
 	// Deselected is for one that got the template and is no longer chosen. Only its failure counts.
 	Deselected bool
+	// CutShort is for a deselected one that fails unless it is through, since the rollout would go on without its result.
+	CutShort bool
 }
 
 // Step is what to do now, and how things stand.
@@ -65,6 +67,9 @@ func (p Pace) Next(clusters []Cluster, now time.Time) (step Step) {
 	var judged []Cluster
 	for _, cluster := range clusters {
 		cluster.State, cluster.Impediment = p.judge(cluster, now, &step.Again)
+		if cluster.CutShort && cluster.State == UnderWay {
+			cluster.State, cluster.Impediment = Failed, "it left the rollout before it was through: "+cluster.Impediment
+		}
 		if !cluster.Deselected || cluster.State == Failed {
 			judged = append(judged, cluster)
 		}

@@ -3,7 +3,6 @@ package traffic
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -129,9 +128,11 @@ type Answers struct {
 
 // AnswersWith finds who answers with the named site's addresses, for the hosts or, if those are nil, for any.
 func (all Sites) AnswersWith(name string, hosts sets.Set[string]) (found Answers) {
-	own := all[name]
-	for _, cluster := range slices.Sorted(maps.Keys(all)) {
-		site := all[cluster]
+	if hosts != nil && len(hosts) == 0 {
+		return found
+	}
+	own, names := all[name], sets.List(hosts)
+	for cluster, site := range all {
 		// The last word of a site that is away would never change.
 		isAway := !protocol.IsAvailable(site.Cluster)
 		if site.Report == nil || isAway && cluster != name {
@@ -139,11 +140,11 @@ func (all Sites) AnswersWith(name string, hosts sets.Set[string]) (found Answers
 		}
 		fault := site.Fault()
 		if fault != "" && cluster != name && own.hasPeer(site, hosts) {
-			found.Fault = fault
+			found.Fault = max(found.Fault, fault)
 		}
-		for _, answer := range site.Report.Hosts {
+		for _, answer := range site.answersFor(names) {
 			at := slices.IndexFunc(answer.Sites, func(offer k8gbv1.Site) bool { return own.HasTag(offer.GeoTag) })
-			if at < 0 || hosts != nil && !hosts.Has(answer.Host) {
+			if at < 0 {
 				continue
 			}
 			found.TTL = max(found.TTL, time.Duration(answer.TTL)*time.Second)
@@ -154,6 +155,20 @@ func (all Sites) AnswersWith(name string, hosts sets.Set[string]) (found Answers
 	}
 	slices.Sort(found.Remaining)
 	return found
+}
+
+// answersFor returns all if no host is named. Agents report the hosts in order.
+func (s Site) answersFor(hosts []string) (answers []k8gbv1.Answer) {
+	if len(hosts) == 0 {
+		return s.Report.Hosts
+	}
+	byHost := func(answer k8gbv1.Answer, host string) int { return strings.Compare(answer.Host, host) }
+	for _, host := range hosts {
+		if at, found := slices.BinarySearchFunc(s.Report.Hosts, host, byHost); found {
+			answers = append(answers, s.Report.Hosts[at])
+		}
+	}
+	return answers
 }
 
 // hasPeer reports whether the other site takes part in one of the hosts. One whose tag is not known may.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
@@ -99,18 +100,19 @@ func (r *reconciler) setsOf(ctx context.Context, namespace, placement string) (k
 }
 
 // movingSets returns those with a work that waits for its removal. Any site may be the one that still answers for it.
-func (r *reconciler) movingSets(ctx context.Context, _ client.Object) (keys []client.ObjectKey) {
+func (r *reconciler) movingSets(ctx context.Context, _ client.Object) []client.ObjectKey {
 	var list workv1.ManifestWorkList
 	_ = r.client.List(ctx, &list, client.MatchingFields{removalIndex: isPending}, client.UnsafeDisableDeepCopy)
+	keys := sets.New[client.ObjectKey]()
 	for _, work := range kube.Pointers(list.Items) {
-		keys = append(keys, decide.SetOf(work))
+		keys.Insert(decide.SetOf(work))
 	}
-	return keys
+	return keys.UnsortedList()
 }
 
-func soon(sets func(context.Context, client.Object) []client.ObjectKey) handler.EventHandler {
+func soon(setsOf func(context.Context, client.Object) []client.ObjectKey) handler.EventHandler {
 	add := func(ctx context.Context, object client.Object, q queue) {
-		for _, key := range sets(ctx, object) {
+		for _, key := range setsOf(ctx, object) {
 			if key.Name != "" {
 				q.AddAfter(reconcile.Request{NamespacedName: key}, gathering)
 			}
