@@ -35,10 +35,10 @@ func runningOn(t *testing.T, clusters ...string) *fixture {
 	return f
 }
 
-// setFinalizers stands in for an agent, which keeps a deleted work until its objects are gone.
-func (f *fixture) setFinalizers(cluster string, finalizers ...string) {
+// setFinalizers stands in for the agent of the cluster a, which keeps a deleted work until its objects are gone.
+func (f *fixture) setFinalizers(finalizers ...string) {
 	f.Helper()
-	work := f.worksOfSet()[cluster]
+	work := f.worksOfSet()["a"]
 	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = finalizers })
 }
 
@@ -56,7 +56,7 @@ func (f *fixture) explainSet() texts {
 
 func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f := runningOn(t, "a", "b")
-	f.setFinalizers("a", workv1.ManifestWorkFinalizer)
+	f.setFinalizers(workv1.ManifestWorkFinalizer)
 	p := f.plan(placementYAML(only("b")))
 	f.must(equal("foretold", [][]string{p.targets(future.Delivers), p.targets(future.Removes)}, [][]string{{f.id + "-b"}, {f.id + "-a"}}))
 	f.place(only("b"))
@@ -68,7 +68,7 @@ func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f.reportOn("b", true)
 	set := f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.id+"-a")
 	f.must(hasCondition(set, set.Status.Conditions, "PlacementRolledOut=False/Progressing"))
-	f.setFinalizers("a")
+	f.setFinalizers()
 	f.awaitWorkSet("Ready=True/Complete")
 }
 
@@ -150,7 +150,7 @@ func TestHaltOutlastsItsCanary(t *testing.T) {
 
 func TestStopFirstNeverHasTwoCopies(t *testing.T) {
 	f := runningOn(t, "a", "b")
-	f.setFinalizers("a", workv1.ManifestWorkFinalizer)
+	f.setFinalizers(workv1.ManifestWorkFinalizer)
 	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
 	f.awaitWorkSet("Stalled=True/InvalidSpec", `"stopfirst": give start-first or stop-first`)
 	f.place(only("b"))
@@ -158,7 +158,7 @@ func TestStopFirstNeverHasTwoCopies(t *testing.T) {
 	f.kubectl("annotate", "--overwrite", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"="+api.StopFirst)
 	f.awaitWorkSet("Ready=False/Progressing", "the old copy has to stop first", "being removed from "+f.id+"-a")
 	f.must(equal("works", f.holding("ConfigMap"), []string{"a"}))
-	f.setFinalizers("a")
+	f.setFinalizers()
 	f.awaitHolding("ConfigMap", "b")
 }
 

@@ -127,7 +127,7 @@ func (w *world) choose(tainted string) sets.Set[string] {
 			others = append(others, name)
 		}
 	}
-	all := append(kept, others...)
+	all := slices.Concat(kept, others)
 	if count := w.placement.Spec.NumberOfClusters; count != nil {
 		all = all[:min(len(all), int(*count))]
 	}

@@ -167,9 +167,11 @@ func (m *member) deliver(work *workv1.ManifestWork) {
 		o := m.objects[name]
 		if o != nil && o.markers.Has(work.Name) && o.version >= versionOf(work) {
 			continue
-		} else if !m.write() {
+		}
+		if !m.write() {
 			return
-		} else if o == nil {
+		}
+		if o == nil {
 			o = &object{markers: sets.New[string]()}
 		}
 		o.markers.Insert(work.Name)

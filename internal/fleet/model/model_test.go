@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -134,7 +135,7 @@ func (w *world) mend() {
 	}
 }
 
-func (w *world) settle() {
+func (w *world) comeToRest() {
 	const patience, calm = 100, 15
 	for quiet, rounds := 0, 0; quiet < calm; rounds++ {
 		if rounds > patience {
@@ -149,6 +150,15 @@ func (w *world) settle() {
 		if w.writes != before {
 			quiet = 0
 		}
+	}
+}
+
+func (w *world) settle() {
+	w.comeToRest()
+	if strings.Contains(w.outcome.Message, "left the rollout before it was through") {
+		// The mending itself has removed a canary, and only a person can say that its template is good.
+		faults["resume"](w)
+		w.comeToRest()
 	}
 	if w.outcome.State != kube.StateReady {
 		w.Fatalf("the set has come to rest as %+v", w.outcome)

@@ -92,7 +92,7 @@ func (m *memory) newestWorks(cached []*workv1.ManifestWork) []*workv1.ManifestWo
 	}
 	m.deleted = deleted
 	// Only a work that was just created can be missing because the cache lags.
-	maps.DeleteFunc(m.works, func(uid types.UID, work *workv1.ManifestWork) bool {
+	maps.DeleteFunc(m.works, func(uid types.UID, _ *workv1.ManifestWork) bool {
 		return !listed[uid] && time.Since(m.at) > cacheLagLimit
 	})
 	unlisted := slices.DeleteFunc(slices.Collect(maps.Values(m.works)), func(work *workv1.ManifestWork) bool { return listed[work.UID] })
