@@ -6,6 +6,7 @@ SKIP ?=
 # For make soak. The seed 0 stands for a new one.
 SEED ?= 0
 KILLS ?= 100
+ROUNDS ?= 40
 
 .PHONY: build image dist test e2e cluster lint generate verify bench
 
@@ -28,8 +29,8 @@ RACE = -race -gcflags='all=-l -dwarf=false'
 CONCURRENT = $(addprefix ./internal/,fleet/liveness gslb/authority gslb/peers gslb/probe metal/boot/image metal/boot/layers metal/redfish mysql/archive)
 
 .PHONY: soak race race-build
-soak: ## A long soak; takes SEED=number and KILLS=number
-	go test -vet=off -count 1 -v -timeout 0 -run '$(value RUN)' ./test/soak -soak.seed $(SEED) -soak.kills $(KILLS) -soak.cycles 30 -soak.idle 6m
+soak: ## A long soak; takes SEED=number, KILLS=number and ROUNDS=number
+	go test -vet=off -count 1 -v -timeout 0 -run '$(value RUN)' ./test/soak -soak.seed $(SEED) -soak.kills $(KILLS) -soak.rounds $(ROUNDS) -soak.cycles 30 -soak.idle 6m
 
 race-build:
 	go build $(RACE) -o bin/berth-race ./test/soak/controllers

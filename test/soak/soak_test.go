@@ -32,15 +32,21 @@ var (
 	raced = flag.String("soak.race", "", "the `path` of ./controllers built with -race, to run the controllers, the agent and the BMCs")
 )
 
+// chosenSeed is the same for all tests of a run.
+var chosenSeed = sync.OnceValue(func() uint64 {
+	chosen := *seed
+	for chosen == 0 {
+		chosen = rand.Uint64()
+	}
+	return chosen
+})
+
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	for *seed == 0 {
-		*seed = rand.Uint64()
-	}
 	// This is not left to t.Log, which a timeout would lose.
-	fmt.Printf("The soak's seed is %d. To repeat it: make soak SEED=%[1]d KILLS=%d\n", *seed, *kills)
+	fmt.Printf("The soak's seed is %d. To repeat it: make soak SEED=%[1]d KILLS=%d\n", chosenSeed(), *kills)
 	w, victims := worldToSoak(t)
-	random := rand.New(rand.NewPCG(*seed, 0))
+	random := rand.New(rand.NewPCG(chosenSeed(), 0))
 	w.populate(0)
 	for round := range *kills {
 		if round%len(victims) == 0 {

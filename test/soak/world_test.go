@@ -6,12 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -38,11 +34,8 @@ const (
 
 // world is a hub with a member, its agent, simulated BMCs and a registry to boot them from.
 type world struct {
-	testing.TB
+	*processes
 
-	// lines has each process's command line, and running its present life.
-	lines   map[string][]string
-	running map[string]*harness.Process
 	// hub and member are only connections, which outlast any kill.
 	hub, member *harness.Hub
 	dnsAddress  string
@@ -56,23 +49,22 @@ type world struct {
 // newWorld runs the controllers in the hub. If a command is given, that runs them apart, and the agent and BMCs too.
 func newWorld(t testing.TB, apart ...string) *world {
 	t.Helper()
-	w := &world{TB: t, running: map[string]*harness.Process{}, dnsAddress: harness.FreeDNSAddress(t), ledger: newLedger(), passwords: map[string]string{}}
+	w := &world{processes: newProcesses(t), dnsAddress: harness.FreeDNSAddress(t), ledger: newLedger(), passwords: map[string]string{}}
 	registry := harness.NewRegistry(t, nil)
 	w.image = registry.Host + "/os/small:1"
 	harness.PushBootImage(t, w.image, map[string]harness.Layers{"amd64": {"iso": "a disc"}})
 
-	dir, berth := t.TempDir(), []string{harness.Berth()}
+	dir, berth := w.hubDir, []string{harness.Berth()}
 	up := slices.Concat(berth, harness.UpArgs(dir, "--listen", harness.FreeDNSAddress(t)))
 	serving := []string{
 		"--dns-listen", w.dnsAddress, "--dns-zone=test:z.test", "--shutdown-grace=1s",
 		"--boot-listen", harness.FreeDNSAddress(t), "--boot-registry", registry.Host + "/os", "--boot-cache-dir", t.TempDir(),
 	}
-	w.lines = map[string][]string{hub: append(up, serving...)}
+	w.lines[hub] = append(up, serving...)
 	if len(apart) > 0 {
 		berth = apart
 		w.lines[hub] = append(up, "--controllers=none")
 	}
-	w.hub = &harness.Hub{Dir: dir}
 	w.start(hub)
 	w.member = harness.MustUp(t, t.TempDir(), "--controllers=none")
 	w.awaitStart(hub)
@@ -100,77 +92,6 @@ func newWorld(t testing.TB, apart ...string) *world {
 	}))
 	w.hub.MustApply(t, simulator.Stdout.String(), scenery)
 	return w
-}
-
-func (w *world) must(errs ...error) {
-	w.Helper()
-	harness.Must(w, errs...)
-}
-
-// berth runs a command to its end.
-func (w *world) berth(args ...string) {
-	w.Helper()
-	if p := harness.MustStart(w, harness.Berth(), args...); p.Wait() != 0 {
-		w.Fatalf("berth %s: %s%s", args[0], &p.Stdout, &p.Stderr)
-	}
-}
-
-// alarm matches what the race detector writes, and a panic, also one that a controller has recovered from.
-var alarm = regexp.MustCompile(`(?s)(WARNING: DATA RACE|Observed a panic|panic: |fatal error: ).*`)
-
-// start begins another life of a process. The test fails if that raises an alarm.
-func (w *world) start(name string) *harness.Process {
-	w.Helper()
-	var p *harness.Process
-	// This comes after the process's end, and before that of the hub's folder.
-	w.Cleanup(func() {
-		if p == nil {
-			return
-		}
-		if found := alarm.FindString(p.Stderr.String()); found != "" {
-			w.Errorf("%s: %.8000s", name, found)
-		} else if w.Failed() && p == w.running[name] {
-			w.Logf("%s wrote:\n%s\n%s", name, tail(p.Stdout.String()), tail(p.Stderr.String()))
-		}
-		if name == hub && p == w.running[hub] {
-			w.checkHubLogs()
-		}
-	})
-	p = harness.MustStart(w, w.lines[name][0], w.lines[name][1:]...)
-	w.running[name] = p
-	return p
-}
-
-func tail(text string) string { return text[max(0, len(text)-2000):] }
-
-func (w *world) checkHubLogs() {
-	logs, _ := filepath.Glob(filepath.Join(w.hub.Dir, "logs", "*.log"))
-	for _, path := range logs {
-		content, err := os.ReadFile(path)
-		if found := alarm.Find(content); found != nil || err != nil {
-			w.Errorf("the hub's %s: %.8000s%v", filepath.Base(path), found, err)
-		}
-	}
-}
-
-func (w *world) awaitStart(name string) {
-	w.Helper()
-	w.must(w.running[name].AwaitOutput(map[string]string{hub: "berth is up", controllers: "berth is running", agent: "Connected"}[name]))
-}
-
-func (w *world) kill(name string) {
-	w.Helper()
-	w.checkAlive()
-	w.running[name].Stop(syscall.SIGKILL)
-}
-
-func (w *world) checkAlive() {
-	w.Helper()
-	for name, p := range w.running {
-		if p.Ended() {
-			w.Fatalf("%s ended by itself, with status %d", name, p.Wait())
-		}
-	}
 }
 
 // list reads a kind from the hub or the member.
