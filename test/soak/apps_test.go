@@ -22,7 +22,8 @@ const (
 	slowName  = "slow"
 	keptName  = "kept"
 	guestName = "guest"
-	keptData  = "key: value"
+	// keptData is empty, since the API server drops an empty map, and two works that both give one still agree.
+	keptData = ""
 )
 
 // keeper is what keeps objects in an application's namespace when its work goes, or drops that.
