@@ -69,7 +69,8 @@ The confirmation covers only those that are kept now.`,
 		annotation: api.ConfirmRemovalAnnotation, noWait: "keeps no work on a cluster that is not chosen",
 		done: "is being removed from the clusters that are no longer chosen",
 		wait: func(conditions []metav1.Condition) string {
-			if pending := meta.FindStatusCondition(conditions, api.ConditionRemovalPending); pending != nil && pending.Reason != decide.ReasonRemoving {
+			pending := meta.FindStatusCondition(conditions, api.ConditionRemovalPending)
+			if pending != nil && pending.Reason != decide.ReasonRemoving {
 				return pending.Message
 			}
 			return ""
@@ -121,7 +122,8 @@ func (r rolloutRequest) send(ctx context.Context, hub client.Client, key client.
 		return "the hub's fleet controller has yet to act on it", nil
 	})
 	if err != nil {
-		return fmt.Errorf("%w\nThe request stays. To take it back: kubectl annotate manifestworkreplicaset %s -n %s %s-", err, key.Name, key.Namespace, r.annotation)
+		return fmt.Errorf("%w\nThe request stays. To take it back: kubectl annotate manifestworkreplicaset %s -n %s %s-",
+			err, key.Name, key.Namespace, r.annotation)
 	}
 	fmt.Fprintln(out, report.Plain(fmt.Sprintf("%s %s. berth status shows how far that is.", key, r.done)))
 	return nil

@@ -51,7 +51,8 @@ func (a access) finalize(ctx context.Context, cluster *clusterv1.ManagedCluster)
 	return client.IgnoreNotFound(err)
 }
 
-// deleteWorks returns how many there were. While an agent is there, it leaves to each set the work that it has to move, and names those sets.
+// deleteWorks returns how many there were.
+// While an agent is there, it leaves to each set the work that it has to move, and names those sets.
 func (a access) deleteWorks(ctx context.Context, cluster string, hasAgent bool) (count int, moving []string, _ error) {
 	var works workv1.ManifestWorkList
 	failure := a.live.List(ctx, &works, client.InNamespace(cluster))

@@ -95,8 +95,8 @@ func (b *backOff[Request]) Reconcile(ctx context.Context, key Request) (reconcil
 	}
 	b.losing[key] = lost
 	if isDue {
-		return reconcile.Result{}, fmt.Errorf("%d writes in a row have failed, so something else keeps changing the object, or has taken its name: %w",
-			lost.count, err)
+		return reconcile.Result{}, fmt.Errorf(
+			"%d writes in a row have failed, so something else keeps changing the object, or has taken its name: %w", lost.count, err)
 	}
 	// A controller that polls, as for a failover, must not do so less often.
 	return reconcile.Result{RequeueAfter: min(lost.pause, cmp.Or(result.RequeueAfter, longestRetry))}, nil

@@ -59,7 +59,10 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 			Complete(kube.BackOff(&keeper{client: live, applier: kube.NewApplier(live), lines: lines, instanceImage: instanceImage})),
 		controller("mysql-members", tenders).For(&perconav1.PerconaServerMySQL{}).
 			Watches(&corev1.Pod{}, children).Watches(&appsv1.StatefulSet{}, children).Watches(&corev1.ConfigMap{}, children).WatchesMetadata(&corev1.Service{}, children).
-			Complete(kube.BackOff(&tender{cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()), secrets: held, lines: lines, events: events, missed: lru.New(1 << 12)})),
+			Complete(kube.BackOff(&tender{
+				cached: mgr.GetClient(), live: live, applier: kube.NewApplier(mgr.GetClient()),
+				secrets: held, lines: lines, events: events, missed: lru.New(1 << 12),
+			})),
 		controller("mysql-accounts", keepers).For(&perconav1.PerconaServerMySQL{}, edits).WatchesMetadata(&corev1.Secret{}, secrets).
 			Watches(&corev1.Pod{}, children, builder.WithPredicates(predicate.LabelChangedPredicate{})).
 			Complete(kube.BackOff(&accountant{client: live, applier: kube.NewApplier(live), lines: lines})),

@@ -51,7 +51,7 @@ func (f *fleet) resumeIfCanaryWasLost(a *app) {
 		return
 	}
 	for _, name := range siteNames {
-		if strings.Contains(halt.Message, name+" (it was lost before it was ready)") && !a.hasVersion(name) {
+		if strings.Contains(halt.Message, name+" (it left the rollout before it was through") && !a.hasVersion(name) {
 			f.must(f.command("rollout", "resume", a.name, "-n", a.name))
 			return
 		}

@@ -102,7 +102,10 @@ func (t *site) sync(ctx context.Context) error {
 	}
 	isDrained := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) != nil
 	spec := berthv1.SiteReportSpec{
-		Drained: isDrained, RequestedAt: cluster.Annotations[api.ReportRequestedAnnotation], Incomplete: seen.gap(), Comparison: t.comparison.Load(),
+		Drained:     isDrained,
+		RequestedAt: cluster.Annotations[api.ReportRequestedAnnotation],
+		Incomplete:  seen.gap(),
+		Comparison:  t.comparison.Load(),
 	}
 	if !protocol.IsHeld(cluster) {
 		if err := t.mark(ctx, seen, isDrained); err != nil {
@@ -184,9 +187,10 @@ func (t *site) tell(ctx context.Context, cluster *clusterv1.ManagedCluster, spec
 	if err != nil {
 		return err
 	}
+	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, content)
 	replace := func() error {
 		stored := &berthv1.SiteReport{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Name, Name: cluster.Name}}
-		return t.hub.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, content)))
+		return t.hub.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, patch))
 	}
 	err = replace()
 	if apierrors.IsNotFound(err) {

@@ -54,7 +54,8 @@ var (
 // newSiteReader returns nil with no error if the context has ended.
 func (s *session) newSiteReader(ctx context.Context) (*siteReader, error) {
 	objects, err := cache.New(s.config, cache.Options{
-		Scheme: kube.Scheme, Mapper: s.member.RESTMapper(), DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true,
+		Scheme: kube.Scheme, Mapper: s.member.RESTMapper(),
+		DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true,
 	})
 	if err != nil {
 		return nil, err
@@ -69,12 +70,13 @@ func (s *session) newSiteReader(ctx context.Context) (*siteReader, error) {
 		return nil, err
 	}
 	changed := func(any) { wake(s.siteDue) }
-	_, err = works.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(before, after any) {
+	updated := func(before, after any) {
 		old, work := before.(*workv1.ManifestWork), after.(*workv1.ManifestWork)
 		if old.Generation != work.Generation || protocol.IsReplaced(old) != protocol.IsReplaced(work) {
 			changed(work)
 		}
-	}})
+	}
+	_, err = works.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: updated})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +93,7 @@ func (r *siteReader) each(ctx context.Context, kind client.Object, visit func(ru
 			return err
 		}
 		changed := func(any) { wake(r.siteDue) }
-		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }}
+		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(any, any) { changed(nil) }}
 		if _, err := informer.AddEventHandler(handler); err != nil {
 			return err
 		}

@@ -107,7 +107,8 @@ func summarize(targets []*Target) (s summary) {
 			s.Updated++
 		}
 		counters := map[string]*int{
-			workv1.WorkApplied: &s.Applied, workv1.WorkAvailable: &s.Available, workv1.WorkProgressing: &s.Progressing, workv1.WorkDegraded: &s.Degraded,
+			workv1.WorkApplied: &s.Applied, workv1.WorkAvailable: &s.Available,
+			workv1.WorkProgressing: &s.Progressing, workv1.WorkDegraded: &s.Degraded,
 		}
 		for _, condition := range t.Work.Status.Conditions {
 			counter := counters[condition.Type]
@@ -176,5 +177,6 @@ func describeAsUpstream(conditions kube.Conditions, outcome kube.Outcome, total 
 		cmp.Or(doubt, report.Count(total.DesiredTotal, "cluster")+" chosen"))
 	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionManifestworkApplied, applied == workv1alpha1.ReasonAsExpected, applied,
 		fmt.Sprintf("applied on %d of %d", total.Applied, total.DesiredTotal))
-	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionPlacementRolledOut, outcome.State == kube.StateReady, rolledOut, outcome.Message)
+	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionPlacementRolledOut, outcome.State == kube.StateReady, rolledOut,
+		outcome.Message)
 }

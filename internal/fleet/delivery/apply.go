@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
@@ -149,6 +150,9 @@ func (a *application) update(ctx context.Context) (*unstructured.Unstructured, e
 		if _, isConflict := errors.AsType[fieldConflict](err); !isConflict {
 			return applied, err
 		}
+		if a.changesNothing(ctx) {
+			return a.live, nil
+		}
 		for _, key := range slices.Sorted(maps.Keys(a.rivals)) {
 			rival := a.rivals[key]
 			isNamed := func(manager string) bool { return strings.Contains(err.Error(), `"`+manager+`"`) }
@@ -162,6 +166,17 @@ func (a *application) update(ctx context.Context) (*unstructured.Unstructured, e
 		return applied, err
 	}
 	return edit(ctx, a.objects, applied, func(object *unstructured.Unstructured) { applying.DropFurtherKeys(a.object, object) })
+}
+
+// changesNothing tells a disagreement from a value that the server drops or rewrites, such as {} or 1000m.
+// It reports those as conflicts too, even between two works that give the same.
+func (a *application) changesNothing(ctx context.Context) bool {
+	preview, err := a.write(ctx, a.wanted(), metav1.PatchOptions{FieldManager: a.marker.Manager, Force: new(true), DryRun: dryRun})
+	if err != nil {
+		return false
+	}
+	preview.SetManagedFields(a.live.GetManagedFields())
+	return equality.Semantic.DeepEqual(preview, a.live)
 }
 
 func (a *application) serverSide(ctx context.Context, config *workv1.ServerSideApplyConfig) (*unstructured.Unstructured, error) {

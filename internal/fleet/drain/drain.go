@@ -263,7 +263,8 @@ func (f Facts) stillInDNS(answers traffic.Answers, forced bool) string {
 	case forced:
 		return ""
 	case len(answers.Remaining) > 0:
-		return fmt.Sprintf("its agent is away, and it still serves %s: bring the agent back, annotate its ZoneDelegations with %s=true, or use --force",
+		return fmt.Sprintf("its agent is away, and it still serves %s: "+
+			"bring the agent back, annotate its ZoneDelegations with %s=true, or use --force",
 			report.Some(answers.Remaining), api.DrainAnnotation)
 	}
 	return answers.Fault

@@ -67,7 +67,8 @@ func (s Step) SetConditions(cluster *clusterv1.ManagedCluster) {
 		conditions.Remove(api.ConditionDrained)
 	}
 	if s.Withdraw {
-		conditions.Set(api.ConditionTrafficWithdrawn, s.Withdrawn, "Draining", "the agent keeps the site out of DNS while this condition is there")
+		conditions.Set(api.ConditionTrafficWithdrawn, s.Withdrawn, "Draining",
+			"the agent keeps the site out of DNS while this condition is there")
 	} else {
 		conditions.Remove(api.ConditionTrafficWithdrawn)
 	}

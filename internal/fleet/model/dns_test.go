@@ -52,7 +52,9 @@ func (m *member) syncSite() {
 		return
 	}
 	m.isDrained, m.isLeaving = drain.Recorded(m.cluster).Withdraw, m.work != nil && protocol.IsReplaced(m.work)
-	report := &berthv1.SiteReportSpec{GeoTag: m.cluster.Name, Drained: m.isDrained, RequestedAt: m.cluster.Annotations[api.ReportRequestedAnnotation]}
+	report := &berthv1.SiteReportSpec{
+		GeoTag: m.cluster.Name, Drained: m.isDrained, RequestedAt: m.cluster.Annotations[api.ReportRequestedAnnotation],
+	}
 	if m.health() != k8gbv1.NotFound {
 		answer := k8gbv1.Answer{Host: host, TTL: int64(ttl.Seconds())}
 		for _, site := range m.members {

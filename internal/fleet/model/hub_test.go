@@ -62,16 +62,18 @@ type world struct {
 func newWorld(t *rapid.T, stopsFirst bool, seen sets.Set[string]) *world {
 	w := &world{
 		T: t, random: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "schedule"), 0)), now: time.Unix(1e9, 0), seen: seen,
-		set:       &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{}}},
+		set:       &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
 		placement: &clusterv1beta1.Placement{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
 		bad:       map[int]bool{}, confirmed: sets.New[types.UID](),
 	}
+	w.set.Annotations = map[string]string{}
 	if stopsFirst {
 		w.set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
 	}
-	w.set.Spec.PlacementRefs = []workv1alpha1.LocalPlacementReference{{Name: w.placement.Name, RolloutStrategy: clusterv1alpha1.RolloutStrategy{
+	oneByOne := clusterv1alpha1.RolloutStrategy{
 		Type: clusterv1alpha1.Progressive, Progressive: &clusterv1alpha1.RolloutProgressive{MaxConcurrency: intstr.FromInt32(1)},
-	}}}
+	}
+	w.set.Spec.PlacementRefs = []workv1alpha1.LocalPlacementReference{{Name: w.placement.Name, RolloutStrategy: oneByOne}}
 	for _, name := range names {
 		w.members = append(w.members, newMember(w, name))
 	}
@@ -103,7 +105,8 @@ func (w *world) editPlacement(selector sets.Set[string], count *int32) {
 func (w *world) editTemplate(isBad bool) {
 	w.version++
 	w.bad[w.version], w.isHalted, w.isResumed = isBad, false, false
-	w.set.Spec.ManifestWorkTemplate = templateOf(w.version, rapid.SliceOfDistinct(rapid.SampledFrom(optionalObjects), rapid.ID).Draw(w.T, "objects"))
+	objects := rapid.SliceOfDistinct(rapid.SampledFrom(optionalObjects), rapid.ID).Draw(w.T, "objects")
+	w.set.Spec.ManifestWorkTemplate = templateOf(w.version, objects)
 }
 
 // write reports whether the process lives to make its next write.

@@ -100,7 +100,8 @@ type member struct {
 }
 
 func newMember(w *world, name string) *member {
-	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{api.AgentAnnotation: "berth-" + name}}}
+	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	cluster.Annotations = map[string]string{api.AgentAnnotation: "berth-" + name}
 	cluster.Spec.HubAcceptsClient = true
 	cluster.Status.Conditions = []metav1.Condition{
 		{Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionTrue},
@@ -111,7 +112,8 @@ func newMember(w *world, name string) *member {
 
 func (m *member) toggleOtherWork() {
 	if m.other == nil {
-		m.other = &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: templateOf(0, []id{shared, foreign}[:1+m.random.IntN(2)])}
+		objects := []id{shared, foreign}[:1+m.random.IntN(2)]
+		m.other = &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: templateOf(0, objects)}
 	} else {
 		m.other.DeletionTimestamp = new(metav1.NewTime(m.now))
 	}

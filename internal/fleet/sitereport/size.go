@@ -21,7 +21,8 @@ func Fit(spec berthv1.SiteReportSpec) berthv1.SiteReportSpec {
 	for i, answer := range spec.Hosts {
 		hosts[i] = k8gbv1.Answer{Host: answer.Host, TTL: answer.TTL}
 		for _, site := range answer.Sites {
-			hosts[i].Sites = append(hosts[i].Sites, k8gbv1.Site{GeoTag: site.GeoTag, Health: site.Health, Answered: site.Answered, Weight: site.Weight})
+			brief := k8gbv1.Site{GeoTag: site.GeoTag, Health: site.Health, Answered: site.Answered, Weight: site.Weight}
+			hosts[i].Sites = append(hosts[i].Sites, brief)
 		}
 	}
 	spec.Hosts = hosts

@@ -25,7 +25,9 @@ type Scheduler func(context.Context, client.Reader, *clusterv1beta1.Placement) (
 // readSnapshot takes the set's works, and its record or nil. What it returns is shared with the cache.
 func readSnapshot(ctx context.Context, reader client.Reader, set *workSet, works []*workv1.ManifestWork, record *berthv1.RolloutRecord,
 ) (*decide.Snapshot, error) {
-	s := &decide.Snapshot{Set: set, Works: works, Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New[string](), Now: time.Now()}
+	s := &decide.Snapshot{
+		Set: set, Works: works, Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New[string](), Now: time.Now(),
+	}
 	// An earlier set of the same name may have left its record.
 	if record != nil && !slices.ContainsFunc(record.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != set.UID }) {
 		s.Record = &record.Spec
