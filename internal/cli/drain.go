@@ -45,10 +45,12 @@ you interrupt the command. Run it again to see how far it is.`,
 		if err != nil {
 			return err
 		}
-		if asked, _ := drain.IsAsked(cluster); !asked || *force {
+		if asked, forced := drain.IsAsked(cluster); !asked || *force {
 			if err := beginDrain(ctx, hub.client, cluster, *force, out); err != nil {
 				return err
 			}
+		} else if forced {
+			fmt.Fprintf(out, "This drain was begun with --force, which holds until berth undrain %s.\n", cluster.Name)
 		}
 		if !*wait {
 			fmt.Fprintf(out, "%s is being drained. berth status shows how far that is.\n", cluster.Name)
@@ -133,6 +135,7 @@ func undrainCommand() *cobra.Command {
 			if !drain.IsEvicting(cluster) && kube.ConditionsOf(cluster, &cluster.Status.Conditions).Current(api.ConditionDrained) == nil &&
 				meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s is back. It is answered for each host once that is healthy there.\n", cluster.Name)
+				fmt.Fprintln(cmd.OutOrStdout(), "A Placement with numberOfClusters keeps the clusters that it has chosen meanwhile, so its sets go on moving.")
 				return nil
 			}
 			progress.waiting("the hub's fleet controller has yet to lift the drain")

@@ -26,7 +26,7 @@ func addNameArg(cmd *cobra.Command, kind string) *string {
 
 func oneName(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 || args[0] == "" {
-		return fmt.Errorf("give one name, as in berth %s", cmd.Use)
+		return fmt.Errorf("give one name, as in %s %s", cmd.Parent().CommandPath(), cmd.Use)
 	}
 	return nil
 }

@@ -35,7 +35,9 @@ func rolloutCommand() *cobra.Command {
 		Use:   "rollout",
 		Short: "Let a ManifestWorkReplicaSet go on where it waits for a person",
 		Args:  noArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		// A mistyped subcommand is the error, and not the flags that it would have had.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE:               func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(resumeCommand(), confirmRemovalCommand())
 	return cmd
@@ -125,6 +127,6 @@ func (r rolloutRequest) send(ctx context.Context, hub client.Client, key client.
 		return fmt.Errorf("%w\nThe request stays. To take it back: kubectl annotate manifestworkreplicaset %s -n %s %s-",
 			err, key.Name, key.Namespace, r.annotation)
 	}
-	fmt.Fprintln(out, report.Plain(fmt.Sprintf("%s %s. berth status shows how far that is.", key, r.done)))
+	fmt.Fprintln(out, report.Plain(fmt.Sprintf("%s %s. berth status shows its progress.", key, r.done)))
 	return nil
 }

@@ -114,6 +114,8 @@ func Standing(cluster *clusterv1.ManagedCluster) kube.Outcome {
 		return kube.Waiting("Deleting", "%s", waiting.Message)
 	case api.IsInventoryOnly(cluster) != (available != nil && available.Reason == reasonInventoryOnly), !equality.Semantic.DeepEqual(cluster, marked):
 		return kube.Unseen
+	case !slices.Contains([]string{"", "false", "true", api.DrainByForce}, cluster.Annotations[api.DrainAnnotation]):
+		return kube.Invalid("InvalidAnnotation", `it is not drained: the annotation %s takes "true" or %s`, api.DrainAnnotation, api.DrainByForce)
 	case find(api.ConditionDrained) != nil:
 		return kube.Waiting(find(api.ConditionDrained).Reason, "%s", find(api.ConditionDrained).Message)
 	case api.IsInventoryOnly(cluster):

@@ -102,3 +102,21 @@ func TestWorkThatStopsFirstOutlastsItsPods(t *testing.T) {
 	edit(c.there, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
 	awaitGone[workv1.ManifestWork](c.works, c.name("w"))
 }
+
+func TestRenamedDeploymentStaysUntilItsSuccessorIsReady(t *testing.T) {
+	c := deliveryFixture(t)
+	c.send("w", "", webManifest("Deployment", "one", 1), mapManifest("settings", ""))
+	c.await("w", workApplied)
+	c.send("w", "", strings.Replace(webManifest("Deployment", "one", 1), "name: web", "name: wbe", 1))
+	c.await("w", workApplied, "/web stays, since its replacement is not ready")
+	c.there.must(equal("the old one stays", find[appsv1.Deployment](c.there, "web") != nil, true))
+	c.there.must(equal("its ConfigMaps", c.there.configMaps(), []string{"settings"}))
+
+	successor := find[appsv1.Deployment](c.there, "wbe")
+	successor.Status = appsv1.DeploymentStatus{
+		ObservedGeneration: successor.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1,
+	}
+	c.there.must(c.there.hub.Client.Status().Update(t.Context(), successor))
+	awaitGone[appsv1.Deployment](c.there, "web")
+	awaitGone[corev1.ConfigMap](c.there, "settings")
+}

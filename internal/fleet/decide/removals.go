@@ -146,6 +146,8 @@ func (p *planner) settle(r *Removal) bool {
 		r.keep(reasonInvalidSpec, "nothing moves while the set has a mistake")
 	case nowhere != "" && forced && drain.MayRemoveWork(cluster):
 		r.remove()
+	case nowhere != "" && !p.isHeard(r.Cluster):
+		r.keep(ReasonClusterAway, whyAway)
 	case nowhere != "":
 		r.keep(ReasonLastCopy, "%s", nowhere)
 	default:

@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +11,7 @@ import (
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/fleet/protocol"
 	"berth.dev/berth/internal/fleet/rollout"
 	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/report"
@@ -73,12 +75,14 @@ func (p Plan) rolloutOutcome() kube.Outcome {
 // describeRemovals puts first those that stay, since they may need a person.
 func (p Plan) describeRemovals(set *workSet) (reason, message string) {
 	var staying, going []string
+	mayNeedPerson := false
 	for _, r := range p.Removals {
 		if r.Goes {
 			going = append(going, r.Cluster)
 		} else {
 			reason = cmp.Or(reason, r.Reason)
 			staying = append(staying, r.Cluster+" ("+r.Why+")")
+			mayNeedPerson = mayNeedPerson || r.Phase != "" && r.Phase != protocol.WaitingForCaches
 		}
 	}
 	var parts []string
@@ -86,7 +90,12 @@ func (p Plan) describeRemovals(set *workSet) (reason, message string) {
 		parts = append(parts, "it is being removed from "+report.Some(going))
 	}
 	if len(staying) > 0 {
-		parts = append(parts, "it keeps its work on "+report.Some(staying), "to remove that now: "+command("confirm-removal", set))
+		parts = append(parts, "it keeps its work on "+report.Some(staying))
+	}
+	if mayNeedPerson && slices.ContainsFunc(p.Targets, func(t *Target) bool { return isReady(t.Work) }) {
+		parts = append(parts, "to remove that without waiting: "+command("confirm-removal", set))
+	} else if mayNeedPerson {
+		parts = append(parts, "no other copy is ready, so the application stops if you remove that with "+command("confirm-removal", set))
 	}
 	return cmp.Or(reason, ReasonRemoving), strings.Join(parts, "; ")
 }

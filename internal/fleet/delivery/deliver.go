@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -111,6 +110,10 @@ func (d *delivery) deliver(ctx context.Context, work *workv1.ManifestWork) (agai
 	}
 	m.report.Store(statusOf(work, previous, m.results, pruneErr))
 	d.reports.Add(work.Name)
+	if errors.Is(pruneErr, errNotReplaced) {
+		// The watch of the new object brings the work back.
+		pruneErr = nil
+	}
 	return again, cmp.Or(failure, pruneErr)
 }
 
@@ -190,27 +193,4 @@ func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *work
 		r.conditions = nil
 	}
 	return r
-}
-
-// prune removes what the work no longer has, once the hub has confirmed that.
-func (d *delivery) prune(ctx context.Context, cached *workv1.ManifestWork, m *memory, written []entry) (again time.Duration, err error) {
-	dropped := slices.DeleteFunc(slices.Clone(m.record.Status.AppliedResources), func(e entry) bool { return contains(written, e) })
-	if len(dropped) == 0 {
-		return 0, nil
-	}
-	work, err := kube.Find[workv1.ManifestWork](ctx, d.Hub, d.Cluster, cached.Name)
-	if err != nil {
-		return 0, err
-	} else if work == nil || work.UID != cached.UID || work.Generation != cached.Generation {
-		return 0, kube.ErrStale
-	}
-	remaining, err := d.remove(ctx, work.Name, work, dropped)
-	if saveErr := d.relist(ctx, m.record, slices.Concat(written, remaining)); saveErr != nil {
-		m.record = nil
-		return 0, saveErr
-	}
-	if len(remaining) > 0 {
-		again = removalPoll
-	}
-	return again, err
 }

@@ -249,7 +249,12 @@ func awaiting(works []Work) kube.Outcome {
 	for _, work := range works {
 		names = append(names, work.Set)
 	}
-	return kube.Waiting(ReasonMoving, "%s must first be ready elsewhere; %s: %s", report.Some(names), works[0].Set, works[0].Wait)
+	outcome := kube.Waiting(ReasonMoving, "%s must first be ready elsewhere", report.Some(names))
+	// Until the set has seen the taint, what it says is about this site.
+	if phase, _ := protocol.PhaseOf(works[0]); phase != "" {
+		outcome.Message += "; " + works[0].Set + ": " + works[0].Wait
+	}
+	return outcome
 }
 
 // stillInDNS is empty once no site answers with this one's addresses.

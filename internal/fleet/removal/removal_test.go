@@ -69,3 +69,22 @@ func TestNext(t *testing.T) {
 		}
 	}
 }
+
+func TestMayReplace(t *testing.T) {
+	idOf := func(text string) workv1.ResourceIdentifier {
+		resource, group, _ := strings.Cut(text, ".")
+		return workv1.ResourceIdentifier{Group: group, Resource: resource}
+	}
+	for pair, want := range map[string]bool{
+		"deployments.apps deployments.apps":  true,
+		"statefulsets.apps deployments.apps": true,
+		"gslbs.k8gb.io gslbs.k8gb.io":        true,
+		"deployments.apps configmaps":        false,
+		"jobs.batch jobs.batch":              false,
+	} {
+		present, dropped, _ := strings.Cut(pair, " ")
+		if got := MayReplace(idOf(present), idOf(dropped)); got != want {
+			t.Errorf("%s: %t", pair, got)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/fleet/removal"
+	"berth.dev/berth/internal/kube"
+)
+
+var errNotReplaced = errors.New("its replacement is not ready")
+
+// prune removes what the work no longer has, once the hub has confirmed that.
+func (d *delivery) prune(ctx context.Context, cached *workv1.ManifestWork, m *memory, written []entry) (again time.Duration, err error) {
+	dropped := slices.DeleteFunc(slices.Clone(m.record.Status.AppliedResources), func(e entry) bool { return contains(written, e) })
+	if len(dropped) == 0 {
+		return 0, nil
+	}
+	if !protocol.StopsFirst(cached) {
+		if err := m.checkReplaced(dropped); err != nil {
+			return 0, err
+		}
+	}
+	work, err := kube.Find[workv1.ManifestWork](ctx, d.Hub, d.Cluster, cached.Name)
+	if err != nil {
+		return 0, err
+	} else if work == nil || work.UID != cached.UID || work.Generation != cached.Generation {
+		return 0, kube.ErrStale
+	}
+	remaining, err := d.remove(ctx, work.Name, work, dropped)
+	if saveErr := d.relist(ctx, m.record, slices.Concat(written, remaining)); saveErr != nil {
+		m.record = nil
+		return 0, saveErr
+	}
+	if len(remaining) > 0 {
+		again = removalPoll
+	}
+	return again, err
+}
+
+// checkReplaced fails while a dropped object may still be the one that serves.
+func (m *memory) checkReplaced(dropped []entry) error {
+	for ordinal := range len(m.results) {
+		r := m.results[ordinal]
+		progressing := meta.FindStatusCondition(r.conditions, workv1.WorkProgressing)
+		if (progressing == nil || progressing.Status == no) && !meta.IsStatusConditionTrue(r.conditions, workv1.WorkDegraded) {
+			continue
+		}
+		for _, old := range dropped {
+			if removal.MayReplace(r.ResourceIdentifier, old.ResourceIdentifier) {
+				return fmt.Errorf("%s stays, since %w: %s", describe(old.ResourceIdentifier), errNotReplaced, r.title())
+			}
+		}
+	}
+	return nil
+}
