@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 
@@ -124,6 +125,11 @@ func (p *planner) planRemovals(awaitsStop bool) {
 func (p *planner) settle(r *Removal) bool {
 	cluster := p.Clusters[r.Cluster]
 	if cluster == nil || r.Work.DeletionTimestamp != nil || p.isConfirmed(r) {
+		r.remove()
+		return true
+	}
+	if meta.IsStatusConditionTrue(cluster.Status.Conditions, api.ConditionLeft) && !protocol.StopsFirst(p.Set) {
+		// The member has let go of its objects, so this deletes nothing there.
 		r.remove()
 		return true
 	}
