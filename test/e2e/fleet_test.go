@@ -48,7 +48,11 @@ func rollOut(member space, hub *harness.Hub, joinArgs ...string) {
 	member.must(equal("available replicas", find[appsv1.Deployment](member, "web").Status.AvailableReplicas, 1))
 	send("image: 'localhost/absent:1'", "has timed out progressing")
 
-	onHub("kubectl", "delete", "managedcluster", name, "--timeout", podPatience.String())
+	onHub("kubectl", "delete", "managedcluster", name, "--wait=false")
+	member.eventually(func() error { return contains(onHub(harness.Berth(), "status", "-n", "default"), "confirm-removal") })
+	member.must(equal("the last copy stays", find[appsv1.Deployment](member, "web") != nil, true))
+	onHub(harness.Berth(), "rollout", "confirm-removal", "web", "-n", "default")
+	member.eventually(func() error { return equal("clusters", onHub("kubectl", "get", "managedclusters", "-o", "name"), "") })
 	onHub("kubectl", "delete", "-n", "default", "manifestworkreplicaset/web", "placement/p", "managedclustersetbinding/default")
 	member.must(equal("the Deployment", find[appsv1.Deployment](member, "web"), nil))
 	member.checkPermissions()
