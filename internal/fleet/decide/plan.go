@@ -3,9 +3,12 @@ package decide
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/api/equality"
 	workv1 "open-cluster-management.io/api/work/v1"
 
@@ -15,6 +18,9 @@ import (
 	"berth.dev/berth/internal/fleet/stamp"
 	"berth.dev/berth/internal/kube"
 )
+
+// maxTypos is how many characters of an annotation's key may be wrong for it to be recognised as a typo.
+const maxTypos = 3
 
 // Plan is what to do now for one set, and how that set stands.
 type Plan struct {
@@ -102,6 +108,12 @@ func (p *planner) readTemplates() {
 }
 
 func (p *planner) orderMistake() error {
+	// A misspelt key must not fall back to the order in which the work runs twice.
+	for _, key := range slices.Sorted(maps.Keys(p.Set.Annotations)) {
+		if key != api.MoveOrderAnnotation && levenshtein.ComputeDistance(strings.ToLower(key), api.MoveOrderAnnotation) <= maxTypos {
+			return fmt.Errorf("the annotation %s is unknown: did you mean %s?", key, api.MoveOrderAnnotation)
+		}
+	}
 	order := p.Set.Annotations[api.MoveOrderAnnotation]
 	if order == "" || order == api.StartFirst || order == api.StopFirst {
 		return nil

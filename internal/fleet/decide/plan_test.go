@@ -371,3 +371,19 @@ func TestAnOlderAgentKeepsAnyWorkAtASiteThatHasHosts(t *testing.T) {
 	h.choose("b")
 	h.expect("", "its agent cannot take it out of DNS")
 }
+
+func TestAMisspeltMoveOrderStartsNothing(t *testing.T) {
+	for _, c := range []struct{ key, value, writes, says string }{
+		{"berth.dev/move-order", "stop-frist", "", "give start-first or stop-first"},
+		{"berth.dev/moveOrder", "stop-first", "", "did you mean berth.dev/move-order?"},
+		{"berth.io/move-order", "stop-first", "", "did you mean berth.dev/move-order?"},
+		{"example.com/move-order", "stop-first", "+b", "it stays until the set is ready on b"},
+	} {
+		t.Run(c.key, func(t *testing.T) {
+			h := newHub(t, "a")
+			h.Set.Annotations[c.key] = c.value
+			h.choose("b")
+			h.expect(c.writes, c.says)
+		})
+	}
+}
