@@ -9,11 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
-	clusterv1alpha1 "open-cluster-management.io/api/cluster/v1alpha1"
-	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 	"pgregory.net/rapid"
@@ -23,14 +20,13 @@ import (
 	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/fleet/drain"
 	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/fleet/rollout"
 	"berth.dev/berth/internal/fleet/traffic"
 	"berth.dev/berth/internal/kube"
 )
 
 var names = []string{"a", "b", "c", "d"}
 
-// world is a hub with one set, its Placement, and the members.
+// world is a hub with one set, its Placements, and the members.
 type world struct {
 	*rapid.T
 
@@ -41,14 +37,11 @@ type world struct {
 	writes  int
 	seen    sets.Set[string]
 
-	set       *workv1alpha1.ManifestWorkReplicaSet
-	record    *berthv1.RolloutRecordSpec
-	outcome   kube.Outcome
-	placement *clusterv1beta1.Placement
-	// selector has the clusters that match, and decided those that the scheduler last wrote.
-	selector, decided sets.Set[string]
-	isDecided         bool
-	members           []*member
+	set        *workv1alpha1.ManifestWorkReplicaSet
+	record     *berthv1.RolloutRecordSpec
+	outcome    kube.Outcome
+	placements []*placement
+	members    []*member
 
 	// The rest is what the invariants go by. No plan reads it.
 	version             int
@@ -59,26 +52,20 @@ type world struct {
 	lastConfirmation string
 }
 
-func newWorld(t *rapid.T, stopsFirst bool, seen sets.Set[string]) *world {
+func newWorld(t *rapid.T, regions int, stopsFirst bool, seen sets.Set[string]) *world {
 	w := &world{
 		T: t, random: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "schedule"), 0)), now: time.Unix(1e9, 0), seen: seen,
-		set:       &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
-		placement: &clusterv1beta1.Placement{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
-		bad:       map[int]bool{}, confirmed: sets.New[types.UID](),
+		set: &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
+		bad: map[int]bool{}, confirmed: sets.New[types.UID](),
 	}
 	w.set.Annotations = map[string]string{}
 	if stopsFirst {
 		w.set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
 	}
-	oneByOne := clusterv1alpha1.RolloutStrategy{
-		Type: clusterv1alpha1.Progressive, Progressive: &clusterv1alpha1.RolloutProgressive{MaxConcurrency: intstr.FromInt32(1)},
-	}
-	w.set.Spec.PlacementRefs = []workv1alpha1.LocalPlacementReference{{Name: w.placement.Name, RolloutStrategy: oneByOne}}
-	for _, name := range names {
-		w.members = append(w.members, newMember(w, name))
+	for region := range slices.Chunk(names, len(names)/regions) {
+		w.addPlacement(region)
 	}
 	w.editTemplate(false)
-	w.editPlacement(sets.New(names[:rapid.IntRange(1, len(names)).Draw(t, "sites")]...), w.anyCount())
 	return w
 }
 
@@ -89,17 +76,6 @@ func (w *world) nextID() int {
 
 func (w *world) anyMember() *member {
 	return w.members[rapid.IntRange(0, len(names)-1).Draw(w.T, "member")]
-}
-
-func (w *world) anyCount() *int32 {
-	if count := rapid.Int32Range(0, 2).Draw(w.T, "count"); count > 0 {
-		return &count
-	}
-	return nil
-}
-
-func (w *world) editPlacement(selector sets.Set[string], count *int32) {
-	w.selector, w.placement.Spec.NumberOfClusters, w.isDecided = selector, count, false
 }
 
 func (w *world) editTemplate(isBad bool) {
@@ -118,31 +94,6 @@ func (w *world) write() bool {
 	return true
 }
 
-// choose prefers the clusters that the Placement has, as Steady does. It takes the name of one more that is tainted.
-func (w *world) choose(tainted string) sets.Set[string] {
-	var kept, others []string
-	for _, m := range w.members {
-		switch name := m.cluster.Name; {
-		case !w.selector.Has(name) || len(m.cluster.Spec.Taints) > 0 || name == tainted:
-		case w.decided.Has(name):
-			kept = append(kept, name)
-		default:
-			others = append(others, name)
-		}
-	}
-	all := slices.Concat(kept, others)
-	if count := w.placement.Spec.NumberOfClusters; count != nil {
-		all = all[:min(len(all), int(*count))]
-	}
-	return sets.New(all...)
-}
-
-func (w *world) schedule() {
-	if chosen := w.choose(""); (!w.isDecided || !chosen.Equal(w.decided)) && w.write() {
-		w.decided, w.isDecided = chosen, true
-	}
-}
-
 func (w *world) sites() traffic.Sites {
 	sites := traffic.Sites{}
 	for _, m := range w.members {
@@ -151,20 +102,15 @@ func (w *world) sites() traffic.Sites {
 	return sites
 }
 
-func (w *world) hasPlacement() bool { return w.set.Spec.PlacementRefs[0].Name == w.placement.Name }
-
 func (w *world) snapshot() *decide.Snapshot {
 	s := &decide.Snapshot{
-		Set: w.set, Record: w.record, Choices: []decide.Choice{{Doubt: decide.Missing}},
-		Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New(names...), Sites: w.sites(), Now: w.now,
+		Set: w.set, Record: w.record, Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New(names...),
+		Sites: w.sites(), Upcoming: sets.New[string](), Now: w.now,
 	}
-	if w.hasPlacement() {
-		s.Choices[0], s.Upcoming = decide.Choice{Placement: w.placement}, w.choose("")
-		for _, name := range sets.List(w.decided) {
-			s.Choices[0].Clusters = append(s.Choices[0].Clusters, rollout.Cluster{Name: name})
-		}
-		if !w.isDecided {
-			s.Choices[0].Doubt = decide.Deciding
+	for _, p := range w.placements {
+		s.Choices = append(s.Choices, p.choice())
+		if p.isReferenced() {
+			s.Upcoming = s.Upcoming.Union(p.choose(""))
 		}
 	}
 	for _, m := range w.members {
@@ -256,7 +202,8 @@ func (m *member) syncDrain() {
 	if asked, _ := drain.IsAsked(m.cluster); asked {
 		facts := drain.Facts{Cluster: m.cluster, Sites: m.sites()}
 		if m.work != nil {
-			facts.Moving = []drain.Work{{ManifestWork: m.work, Set: "web", HasSpare: !m.choose("").IsSuperset(m.choose(m.cluster.Name))}}
+			hasSpare := !m.placement.choose("").IsSuperset(m.placement.choose(m.cluster.Name))
+			facts.Moving = []drain.Work{{ManifestWork: m.work, Set: "web", HasSpare: hasSpare}}
 		}
 		step = facts.Next(m.now)
 		m.seen.Insert(step.Reason)

@@ -15,7 +15,8 @@ import (
 // noteWhatTheHubKnows takes a failure as a halt, and a confirmation as being about the works that are not chosen then.
 func (w *world) noteWhatTheHubKnows(s *decide.Snapshot) {
 	confirmation := w.set.Annotations[api.ConfirmRemovalAnnotation]
-	isNew := confirmation != w.lastConfirmation && s.Choices[0].Doubt != decide.Deciding
+	isDeciding := slices.ContainsFunc(s.Choices, func(choice decide.Choice) bool { return choice.Doubt == decide.Deciding })
+	isNew := confirmation != w.lastConfirmation && !isDeciding
 	if isNew {
 		w.lastConfirmation = confirmation
 	}
@@ -38,7 +39,10 @@ func (w *world) isFailing(work *workv1.ManifestWork) bool {
 
 func (w *world) checkDelivery(m *member, work *workv1.ManifestWork) {
 	isNew := m.work == nil || versionOf(m.work) != versionOf(work)
-	isCanary := func(other *member) bool { return other != m && w.isFailing(other.work) }
+	// Each Placement has a canary of its own.
+	isCanary := func(other *member) bool {
+		return other != m && other.placement == m.placement && w.isFailing(other.work)
+	}
 	if isNew && versionOf(work) == w.version && (w.isHalted || slices.ContainsFunc(w.members, isCanary)) {
 		w.Fatalf("the halted template has reached %s", m.cluster.Name)
 	}
@@ -52,7 +56,7 @@ func (w *world) checkDelivery(m *member, work *workv1.ManifestWork) {
 		return
 	}
 	for _, other := range w.members {
-		if other.work != nil && !w.decided.Has(other.cluster.Name) && !w.confirmed.Has(other.work.UID) {
+		if other.work != nil && !other.isDecided() && !w.confirmed.Has(other.work.UID) {
 			w.Fatalf("it starts on %s before it has stopped on %s", m.cluster.Name, other.cluster.Name)
 		}
 	}
@@ -60,20 +64,22 @@ func (w *world) checkDelivery(m *member, work *workv1.ManifestWork) {
 
 // checkWithdrawal is at the hub's deletion of a work, since that cannot be taken back.
 func (w *world) checkWithdrawal(m *member) {
-	count := w.placement.Spec.NumberOfClusters
-	if w.confirmed.Has(m.work.UID) || w.hasPlacement() && count != nil && *count == 0 {
+	p := m.placement
+	if w.confirmed.Has(m.work.UID) || p.wantsNone() {
 		w.seen.Insert("asked removal")
 		return
 	}
 	w.isHalted = w.isHalted || w.isFailing(m.work)
-	replaces := func(other *member) bool { return other != m && other.serves() && other.work.DeletionTimestamp == nil }
+	replaces := func(other *member) bool {
+		return other != m && other.placement == p && other.serves() && other.work.DeletionTimestamp == nil
+	}
 	switch name := m.cluster.Name; {
 	case !protocol.IsAvailable(m.cluster):
 		w.Fatalf("%s loses its work while it is away", name)
-	case w.hasPlacement() && w.choose("").Has(name):
+	case p.isReferenced() && p.choose("").Has(name):
 		w.Fatalf("%s loses its work, although the Placement chooses it again", name)
 	case !m.serves():
-	case protocol.StopsFirst(w.set) && w.hasPlacement() && len(w.decided) > 0:
+	case protocol.StopsFirst(w.set) && p.isReferenced() && len(p.decided) > 0:
 	case !slices.ContainsFunc(w.members, replaces):
 		w.Fatalf("the last ready copy goes from %s", name)
 	case w.now.Sub(m.lastAnswered) < ttl:

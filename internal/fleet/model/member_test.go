@@ -84,8 +84,10 @@ type object struct {
 type member struct {
 	*world
 
-	cluster *clusterv1.ManagedCluster
-	report  *berthv1.SiteReportSpec
+	// placement is the only one that can choose it.
+	placement *placement
+	cluster   *clusterv1.ManagedCluster
+	report    *berthv1.SiteReportSpec
 	// work is the set's, and other one of someone else's.
 	work, other *workv1.ManifestWork
 	isLinked    bool
@@ -99,7 +101,7 @@ type member struct {
 	lastAnswered         time.Time
 }
 
-func newMember(w *world, name string) *member {
+func newMember(w *world, p *placement, name string) *member {
 	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	cluster.Annotations = map[string]string{api.AgentAnnotation: "berth-" + name}
 	cluster.Spec.HubAcceptsClient = true
@@ -107,7 +109,10 @@ func newMember(w *world, name string) *member {
 		{Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionTrue},
 		{Type: api.ConditionSiteReported, Status: metav1.ConditionTrue},
 	}
-	return &member{world: w, cluster: cluster, isLinked: true, objects: map[id]*object{}, records: map[string][]id{}, orphans: sets.New[id]()}
+	return &member{
+		world: w, placement: p, cluster: cluster, isLinked: true,
+		objects: map[id]*object{}, records: map[string][]id{}, orphans: sets.New[id](),
+	}
 }
 
 func (m *member) toggleOtherWork() {

@@ -2,7 +2,7 @@
 // It stands in for all that does I/O: the API server, the scheduler, the agents and DNS.
 //
 // These must hold after every write:
-//   - A set that had a ready copy has one, unless its removal was asked for.
+//   - A set that had a ready copy has one, and so does each of its Placements, unless its removal was asked for.
 //   - A halted template reaches no further cluster.
 //   - Nothing is deleted that another work or a rule keeps.
 //   - A member that is away, or about to be chosen again, keeps its work.
@@ -32,14 +32,12 @@ import (
 var faults = map[string]func(*world){
 	"cut a link":  func(w *world) { w.anyMember().isLinked = false },
 	"heal a link": func(w *world) { w.anyMember().isLinked = true },
-	"move": func(w *world) {
-		w.editPlacement(sets.New(rapid.SliceOfN(rapid.SampledFrom(names), 1, 3).Draw(w.T, "clusters")...), w.anyCount())
-	},
-	"choose none": func(w *world) { w.editPlacement(w.selector, new(int32(0))) },
+	"move":        func(w *world) { w.anyPlacement().move() },
+	"choose none": func(w *world) { w.anyPlacement().chooseNone() },
 	// A deleted binding looks the same to the set.
-	"mistype the selector":  func(w *world) { w.editPlacement(nil, w.placement.Spec.NumberOfClusters) },
-	"mistype the reference": func(w *world) { w.set.Spec.PlacementRefs[0].Name = "wbe" },
-	"mend the reference":    func(w *world) { w.set.Spec.PlacementRefs[0].Name = w.placement.Name },
+	"mistype the selector":  func(w *world) { w.anyPlacement().mistypeSelector() },
+	"mistype the reference": func(w *world) { w.anyPlacement().mistypeReference() },
+	"mend the reference":    func(w *world) { w.anyPlacement().mendReference() },
 	"edit":                  func(w *world) { w.editTemplate(false) },
 	"edit badly":            func(w *world) { w.editTemplate(true) },
 	"recover": func(w *world) {
@@ -59,20 +57,25 @@ var faults = map[string]func(*world){
 
 // Each mix of few faults reaches its own corners far more often than the mix of all does.
 var mixes = []struct {
-	name       string
-	faults     []string
+	name   string
+	faults []string
+	// regions is the number of Placements, which share the clusters out among them.
+	regions    int
 	stopsFirst bool
 	// reaches are the states that some run must come to, or else the mix would prove nothing.
 	reaches []string
 }{
-	{"links", []string{"cut a link", "heal a link", "heal a link"}, false, []string{"ClusterAway", "PlacementUndecided"}},
-	{"moves", []string{"move"}, false, []string{"AwaitingReplacement", "WaitingForCaches", "Removing"}},
-	{"typos", []string{"mistype the selector", "mistype the reference", "mend the reference"}, false, []string{"LastCopy"}},
-	{"halts", []string{"edit badly", "cut a link", "drain"}, false, []string{"RolloutHalted", "last good template"}},
-	{"objects", []string{"edit", "add or delete another work"}, false, []string{"Delete", "Release", "Leave", "Wait"}},
-	{"drains", []string{"drain", "undrain", "move", "wait"}, false, []string{"DrainRefused", "Drained"}},
-	{"all", slices.Sorted(maps.Keys(faults)), false, []string{"asked removal"}},
-	{"all, stopping first", slices.Sorted(maps.Keys(faults)), true, []string{"Removing"}},
+	{"links", []string{"cut a link", "heal a link", "heal a link"}, 1, false, []string{"ClusterAway", "PlacementUndecided"}},
+	{"moves", []string{"move"}, 1, false, []string{"AwaitingReplacement", "WaitingForCaches", "Removing"}},
+	{"typos", []string{"mistype the selector", "mistype the reference", "mend the reference"}, 1, false, []string{"LastCopy"}},
+	{"halts", []string{"edit badly", "cut a link", "drain"}, 1, false, []string{"RolloutHalted", "last good template"}},
+	{"objects", []string{"edit", "add or delete another work"}, 1, false, []string{"Delete", "Release", "Leave", "Wait"}},
+	{"drains", []string{"drain", "undrain", "move", "wait"}, 1, false, []string{"DrainRefused", "Drained"}},
+	{"all", slices.Sorted(maps.Keys(faults)), 1, false, []string{"asked removal"}},
+	{"all, stopping first", slices.Sorted(maps.Keys(faults)), 1, true, []string{"Removing"}},
+	{"moves in two regions", []string{"move", "cut a link", "heal a link"}, 2, false, []string{"AwaitingReplacement", "Removing"}},
+	{"all in two regions", slices.Sorted(maps.Keys(faults)), 2, false, []string{"LastCopy", "RolloutHalted", "asked removal"}},
+	{"all in two regions, stopping first", slices.Sorted(maps.Keys(faults)), 2, true, []string{"Removing"}},
 }
 
 func TestDeliveryUnderFaults(t *testing.T) {
@@ -80,7 +83,7 @@ func TestDeliveryUnderFaults(t *testing.T) {
 		t.Run(mix.name, func(t *testing.T) {
 			seen := sets.New[string]()
 			property.Check(t, 150, func(t *rapid.T) {
-				w := newWorld(t, mix.stopsFirst, seen)
+				w := newWorld(t, mix.regions, mix.stopsFirst, seen)
 				w.settle()
 				for range rapid.IntRange(1, 10).Draw(t, "faults") {
 					faults[rapid.SampledFrom(mix.faults).Draw(t, "fault")](w)
@@ -113,7 +116,10 @@ func (w *world) run(rounds int) {
 }
 
 func (w *world) parts() []func() {
-	parts := []func(){w.schedule, w.syncSet}
+	parts := []func(){w.syncSet}
+	for _, p := range w.placements {
+		parts = append(parts, p.schedule)
+	}
 	for _, m := range w.members {
 		parts = append(parts, m.followLease, m.followAvailability, m.syncDrain, m.syncWorks, m.syncSite, m.runPods)
 	}
@@ -128,8 +134,10 @@ func (w *world) mend() {
 			delete(m.cluster.Annotations, api.DrainAnnotation)
 		}
 	}
-	w.set.Spec.PlacementRefs[0].Name = w.placement.Name
-	w.editPlacement(sets.New(names...), new(int32(2)))
+	for _, p := range w.placements {
+		p.mendReference()
+		p.edit(sets.New(p.region...), new(int32(len(p.region)/2)))
+	}
 	if w.bad[w.version] || w.isResumed || w.record != nil && len(w.record.Halts) > 0 {
 		w.editTemplate(false)
 	}
@@ -164,8 +172,8 @@ func (w *world) settle() {
 		w.Fatalf("the set has come to rest as %+v", w.outcome)
 	}
 	for _, m := range w.members {
-		if got, want := m.running() == w.version, w.decided.Has(m.cluster.Name); got != want || (m.work != nil) != want {
-			w.Fatalf("%s runs version %d of %d, and the Placement has %v", m.cluster.Name, m.running(), w.version, sets.List(w.decided))
+		if got, want := m.running() == w.version, m.isDecided(); got != want || (m.work != nil) != want {
+			w.Fatalf("%s runs version %d of %d, and is chosen: %v", m.cluster.Name, m.running(), w.version, want)
 		}
 		if asked, _ := drain.IsAsked(m.cluster); asked && drain.Recorded(m.cluster).Reason != drain.ReasonDrained {
 			w.Fatalf("the drain of %s has come to rest as %+v", m.cluster.Name, drain.Recorded(m.cluster))
