@@ -135,7 +135,8 @@ func undrainCommand() *cobra.Command {
 			if !drain.IsEvicting(cluster) && kube.ConditionsOf(cluster, &cluster.Status.Conditions).Current(api.ConditionDrained) == nil &&
 				meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s is back. It is answered for each host once that is healthy there.\n", cluster.Name)
-				fmt.Fprintln(cmd.OutOrStdout(), "A Placement with numberOfClusters keeps the clusters that it has chosen meanwhile, so its sets go on moving.")
+				fmt.Fprintln(cmd.OutOrStdout(),
+					"A Placement with numberOfClusters keeps the clusters that it has chosen meanwhile, so its sets go on moving.")
 				return nil
 			}
 			progress.waiting("the hub's fleet controller has yet to lift the drain")

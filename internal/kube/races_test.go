@@ -120,7 +120,8 @@ func TestALastingRaceBacksOffAndIsLogged(t *testing.T) {
 			t.Fatalf("a single lost race was tried again after %v", pause)
 		}
 	}
-	for line, want := range map[string]int{`key=stuck .*writes in a row.*already exists`: 2, `key=polled .*Operation cannot`: 2, "unlucky": 0} {
+	counts := map[string]int{`key=stuck .*writes in a row.*already exists`: 2, `key=polled .*Operation cannot`: 2, "unlucky": 0}
+	for line, want := range counts {
 		if got := len(regexp.MustCompile(line).FindAllString(log, -1)); got != want {
 			t.Errorf("the log has %s %d times, want %d:\n%s", line, got, want, log)
 		}

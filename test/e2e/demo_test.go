@@ -140,8 +140,8 @@ stub-zone:
 
 	t.Log("an application on one site is moved by an edit, and back by a drain, under the same client")
 	place := func(spec string) {
-		berth("apply", "-f", write(t, config, "placement.yaml",
-			"{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: everywhere, namespace: shop}, spec: {"+spec+"}}"))
+		berth("apply", "-f", write(t, config, "placement.yaml", `{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement,
+  metadata: {name: everywhere, namespace: shop}, spec: {`+spec+"}}"))
 	}
 	only := func(address string) string {
 		return "predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {address: " + address + "}}}}]"

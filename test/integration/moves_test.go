@@ -63,7 +63,8 @@ func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.reportOn("b", false)
 	f.awaitWorkSet("Ready=False/ClustersFailed", "keeps its work on "+f.id+"-a")
-	f.must(equal("deleted", f.worksOfSet()["a"].DeletionTimestamp, nil), equal("explain", f.explainSet(), texts{"a": "AwaitingReplacement", "b": "Failed"}))
+	f.must(equal("deleted", f.worksOfSet()["a"].DeletionTimestamp, nil),
+		equal("explain", f.explainSet(), texts{"a": "AwaitingReplacement", "b": "Failed"}))
 
 	f.reportOn("b", true)
 	set := f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.id+"-a")

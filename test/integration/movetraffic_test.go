@@ -41,7 +41,8 @@ func twoSites(t *testing.T) (f *fixture, eu, us *fleetSite) {
 	for _, s := range []*fleetSite{eu, us} {
 		s.member = f.member(s.tag, "--label", "name="+s.tag, "--label", "address="+s.address)
 		s.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $ID}}")
-		s.hub.Run(t, "--controllers=gslb", "--dns-zone=test:z.test", "--geo-tag", s.tag, "--dns-listen", s.dns, "--dns-peer=eu="+eu.dns, "--dns-peer=us="+us.dns)
+		s.hub.Run(t, "--controllers=gslb", "--dns-zone=test:z.test", "--geo-tag", s.tag, "--dns-listen", s.dns,
+			"--dns-peer=eu="+eu.dns, "--dns-peer=us="+us.dns)
 		s.startAgent()
 		f.berth("accept", s.name).succeeded(t)
 	}
@@ -54,7 +55,8 @@ func (f *fixture) application() {
 	f.workSet("", "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $ID}, spec: {clusterIP: None}}",
 		fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb,
   metadata: {name: web, namespace: $ID, annotations: {k8gb.io/exposed-ip-addresses: "${berth.cluster.labels.address}"}},
-  spec: {strategy: {type: roundRobin, dnsTtlSeconds: %.0f}, ingress: {rules: [%s]}}}`, movingTTL.Seconds(), harness.RuleYAML(movingHost, "web")))
+  spec: {strategy: {type: roundRobin, dnsTtlSeconds: %.0f}, ingress: {rules: [%s]}}}`,
+			movingTTL.Seconds(), harness.RuleYAML(movingHost, "web")))
 }
 
 func (s *fleetSite) setReady(ready bool) {
@@ -187,7 +189,8 @@ func largeGslbs() (documents []string) {
 			rules = append(rules, harness.RuleYAML(fmt.Sprintf("h%d-%d.z.test", g, h), "web"))
 		}
 		documents = append(documents, fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb,
-  metadata: {name: large-%d, annotations: {k8gb.io/exposed-ip-addresses: %q}}, spec: {strategy: {type: roundRobin}, ingress: {rules: [%s]}}}`,
+  metadata: {name: large-%d, annotations: {k8gb.io/exposed-ip-addresses: %q}},
+  spec: {strategy: {type: roundRobin}, ingress: {rules: [%s]}}}`,
 			g, strings.Join(addresses, ","), strings.Join(rules, ", ")))
 	}
 	return documents
@@ -214,7 +217,8 @@ func TestDrainGoesOnlyByACurrentReport(t *testing.T) {
 	t.Log("the other site fails while no report can be written")
 	f.apply(refuseReports)
 	f.eventually(func() error {
-		return contains(fmt.Sprint(tryEdit(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) { r.Labels = texts{"at": fmt.Sprint(time.Now().Unix())} })), "store is full")
+		err := tryEdit(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) { r.Labels = texts{"at": fmt.Sprint(time.Now().Unix())} })
+		return contains(fmt.Sprint(err), "store is full")
 	})
 	us.setReady(false)
 	f.kubectl("annotate", "managedcluster", eu.name, api.DrainAnnotation+"=true")

@@ -58,7 +58,8 @@ func TestNamespaceOutlastsARemovalOfSeveralPasses(t *testing.T) {
 			c := deliveryFixture(t)
 			removal(c)
 			namespace := find[corev1.Namespace](c.there, "$ID")
-			c.there.must(equal("it stays", namespace != nil && namespace.DeletionTimestamp == nil, true), equal("objects", c.there.configMaps(), []string{"kept"}))
+			c.there.must(equal("it stays", namespace != nil && namespace.DeletionTimestamp == nil, true),
+				equal("objects", c.there.configMaps(), []string{"kept"}))
 		})
 	}
 }

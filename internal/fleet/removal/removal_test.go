@@ -24,7 +24,9 @@ func objectOf(text string) Object {
 	case "ns", "default":
 		o.ResourceIdentifier = workv1.ResourceIdentifier{Resource: "namespaces", Name: name}
 	case "crd":
-		o.ResourceIdentifier = workv1.ResourceIdentifier{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions", Name: "widgets.example.com"}
+		o.ResourceIdentifier = workv1.ResourceIdentifier{
+			Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions", Name: "widgets.example.com",
+		}
 	case "widget":
 		o.ResourceIdentifier = workv1.ResourceIdentifier{Group: "example.com", Resource: "widgets", Name: name}
 	default:

@@ -22,7 +22,9 @@ func paceOf(text string) (Pace, error) {
 	if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &strategy); err != nil {
 		return Pace{}, err
 	}
-	return PaceOf(strategy, &clusterv1beta1.GroupStrategy{ClustersPerDecisionGroup: intstr.FromInt32(3), DecisionGroups: []clusterv1beta1.DecisionGroup{{GroupName: "g1"}}})
+	return PaceOf(strategy, &clusterv1beta1.GroupStrategy{
+		ClustersPerDecisionGroup: intstr.FromInt32(3), DecisionGroups: []clusterv1beta1.DecisionGroup{{GroupName: "g1"}},
+	})
 }
 
 // fleetOf takes a letter for each cluster's state, with spaces between groups. They are named a, b and so on, and changed a minute ago.

@@ -53,7 +53,9 @@ func TestGslbWithAnOutdatedStatusIsUnknown(t *testing.T) {
 		"current":       {Gslb{Object: &metav1.ObjectMeta{Generation: 1}, Status: &k8gbv1.Serving{Conditions: ready}}, false},
 		"edited":        {Gslb{Object: &metav1.ObjectMeta{Generation: 2}, Status: &k8gbv1.Serving{Conditions: ready}}, true},
 		"never written": {Gslb{Object: &metav1.ObjectMeta{}, Status: &k8gbv1.Serving{}}, true},
-		"k8gb's":        {Gslb{Object: &metav1.ObjectMeta{}, Status: &k8gbv1.Serving{}, Health: map[string]k8gbv1.Health{"www": k8gbv1.Healthy}}, false},
+		"k8gb's": {
+			Gslb{Object: &metav1.ObjectMeta{}, Status: &k8gbv1.Serving{}, Health: map[string]k8gbv1.Health{"www": k8gbv1.Healthy}}, false,
+		},
 	} {
 		if got := c.gslb.IsUnknown(); got != c.want {
 			t.Errorf("%s: unknown is %t", name, got)
