@@ -85,7 +85,12 @@ func TestInstallAndTheHelmChartAgree(t *testing.T) {
 		}
 		return objects
 	}
-	for _, args := range [][]string{{"-n", "berth-system"}, {"-n", "other", "--values", values}} {
+	cases := [][]string{{"-n", "berth-system"}, {"-n", "other", "--values", values}}
+	for _, controller := range []string{"metal", "fleet", "placement", "gslb", "mysql", "rabbitmq", "binding"} {
+		alone := write(t, t.TempDir(), "values.yaml", "controllers: ["+controller+"]")
+		cases = append(cases, []string{"-n", "berth-system", "--values", alone})
+	}
+	for _, args := range cases {
 		harness.Must(t, equal("objects", read(append([]string{"helm", "template", "--no-hooks", "berth", inRoot("deploy/chart")}, args...)...), read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)))
 	}
 }

@@ -2,7 +2,10 @@
 {{- $groups := list }}
 {{- range $controller := .Values.controllers }}
 {{- range (printf "rbac/%s.yaml" $controller | $.Files.Get | fromYaml).rules }}
+{{- /* A group that a controller only reads is another controller's to install. */}}
+{{- if without .verbs "get" "list" "watch" }}
 {{- $groups = concat $groups .apiGroups }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
