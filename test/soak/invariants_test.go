@@ -117,9 +117,10 @@ func (f *fleet) noteConfigMap(s *site, configMap *corev1.ConfigMap, isGone bool)
 		s.stopping[a.name] = delayed
 	default:
 		delete(s.stopping, a.name)
-		if a.keeper == orphaningRule {
+		switch a.keeper {
+		case orphaningRule:
 			f.seen[removedBesideOrphan]++
-		} else if a.keeper == sharingWork {
+		case sharingWork:
 			f.seen[removedBesideShared]++
 		}
 	}

@@ -88,21 +88,22 @@ func leaving(t *testing.T) *hub {
 	return h
 }
 
-func (h *hub) answerRequestOf(name string, at time.Time) {
-	h.Sites[name].Report.RequestedAt = at.Format(time.RFC3339)
+// answerRequest has the old site repeat a request of that time.
+func (h *hub) answerRequest(at time.Time) {
+	h.Sites["a"].Report.RequestedAt = at.Format(time.RFC3339)
 }
 
 func TestAReportFromBeforeTheStepIsNotCurrent(t *testing.T) {
 	h := leaving(t)
-	h.answerRequestOf("a", h.Now.Add(-time.Second))
+	h.answerRequest(h.Now.Add(-time.Second))
 	h.expect("", "has asked its agent")
-	h.answerRequestOf("a", h.Now)
+	h.answerRequest(h.Now)
 	h.expect("", "may keep its addresses")
 }
 
 func TestAPeersStaleReportHoldsAMove(t *testing.T) {
 	h := leaving(t)
-	h.answerRequestOf("a", h.Now)
+	h.answerRequest(h.Now)
 	h.setCondition("b", api.ConditionSiteReported, false)
 	h.expect("", "the report on the DNS of b is stale")
 	h.setCondition("b", api.ConditionSiteReported, true)
@@ -112,13 +113,13 @@ func TestAPeersStaleReportHoldsAMove(t *testing.T) {
 // The old site is answered while the new copy is down, which may fall between two passes.
 func TestTheTTLStartsAgainWhenTheNewCopyHasBeenDown(t *testing.T) {
 	h := leaving(t)
-	h.answerRequestOf("a", h.Now)
+	h.answerRequest(h.Now)
 	h.expect("", "may keep its addresses")
 	h.Now = h.Now.Add(time.Minute)
 	h.report("b", rollout.Ready)
-	h.answerRequestOf("a", h.Now)
+	h.answerRequest(h.Now)
 	h.expect("", "may keep its addresses")
 	h.Now = h.Now.Add(time.Minute)
-	h.answerRequestOf("a", h.Now)
+	h.answerRequest(h.Now)
 	h.expect("-a")
 }
