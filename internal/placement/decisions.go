@@ -26,7 +26,7 @@ const (
 	placementIndex = "placement"
 	// leadAnnotation, on a Placement's first decision, stores its schedule.Lead.
 	leadAnnotation = "berth.dev/balance-lead"
-	// cacheLagLimit ends the wait for a write that the watch will never show, because it was undone while the watch was down.
+	// cacheLagLimit is when the API server is asked about a write. The watch never shows one that was undone while it was down.
 	cacheLagLimit = 30 * time.Second
 )
 
@@ -93,10 +93,13 @@ type unseenWrites struct {
 	newest  *clusterv1beta1.PlacementDecision
 	deleted []types.UID
 	at      time.Time
+	// names has every decision that was written or deleted.
+	names []string
 }
 
 // wait returns how much longer to wait at most. The events that end the wait also bring the task back.
-func (u *unseenWrites) wait(newestSeen string, cached []*clusterv1beta1.PlacementDecision) time.Duration {
+func (r *record) wait(namespace, newestSeen string, cached []*clusterv1beta1.PlacementDecision) time.Duration {
+	u := r.unseen
 	behind := u.newest != nil && (newestSeen == "" || kube.Newer(u.newest, newestSeen)) ||
 		slices.ContainsFunc(cached, func(d *clusterv1beta1.PlacementDecision) bool {
 			return d.DeletionTimestamp == nil && slices.Contains(u.deleted, d.UID)
@@ -104,8 +107,18 @@ func (u *unseenWrites) wait(newestSeen string, cached []*clusterv1beta1.Placemen
 	if left := cacheLagLimit - time.Since(u.at); behind && left > 0 {
 		return left
 	}
-	*u = unseenWrites{}
-	return 0
+	r.unseen = unseenWrites{}
+	if !behind {
+		return 0
+	}
+	for _, name := range u.names {
+		r.unconfirmed.Add(decisionNamed(namespace, name))
+	}
+	return time.Millisecond
+}
+
+func decisionNamed(namespace, name string) *clusterv1beta1.PlacementDecision {
+	return &clusterv1beta1.PlacementDecision{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 }
 
 // publisher writes one Placement's decisions.
@@ -137,16 +150,16 @@ func (p publisher) apply(ctx context.Context, stored []pages.Page) error {
 	writes, deletes := pages.Order(p.placement.Name, stored, p.record.published)
 	for _, page := range writes {
 		if err := p.write(ctx, page); err != nil {
-			return fmt.Errorf("%s: %w", page.Name, err)
+			return p.failed(page.Name, err)
 		}
 	}
 	for _, name := range deletes {
 		decision := p.decisions[name]
 		if err := p.client.Delete(ctx, decision, client.Preconditions{UID: &decision.UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			return p.failed(name, err)
 		}
 		p.record.unseen.deleted = append(p.record.unseen.deleted, decision.UID)
-		p.wrote(nil)
+		p.wrote(name, nil)
 		p.event(decision, "DecisionDelete", "DecisionDeleted", "decision "+name+" was deleted")
 	}
 	return nil
@@ -166,7 +179,7 @@ func (p publisher) write(ctx context.Context, page pages.Page) error {
 	if err := p.client.Status().Update(ctx, decision); err != nil || decision.ResourceVersion == version {
 		return kube.StaleIfGone(err)
 	}
-	p.wrote(decision)
+	p.wrote(decision.Name, decision)
 	p.announce(decision, pages.Page{Clusters: before}, page)
 	return nil
 }
@@ -182,7 +195,7 @@ func labelsOf(placement *clusterv1beta1.Placement, page pages.Page) map[string]s
 // writeMetadata returns a copy of the page's decision, which it creates or mends as needed.
 func (p publisher) writeMetadata(ctx context.Context, page pages.Page) (*clusterv1beta1.PlacementDecision, error) {
 	old := p.decisions[page.Name]
-	decision := &clusterv1beta1.PlacementDecision{ObjectMeta: metav1.ObjectMeta{Namespace: p.placement.Namespace, Name: page.Name}}
+	decision := decisionNamed(p.placement.Namespace, page.Name)
 	if old != nil {
 		decision = old.DeepCopy()
 	}
@@ -203,7 +216,7 @@ func (p publisher) writeMetadata(ctx context.Context, page pages.Page) (*cluster
 	if err := p.client.Update(ctx, decision); err != nil {
 		return nil, kube.StaleIfGone(err)
 	}
-	p.wrote(decision)
+	p.wrote(decision.Name, decision)
 	return decision, nil
 }
 
@@ -218,15 +231,23 @@ func (p publisher) create(ctx context.Context, decision *clusterv1beta1.Placemen
 	if err := p.client.Create(ctx, decision); err != nil {
 		return err
 	}
-	p.wrote(decision)
+	p.wrote(decision.Name, decision)
 	p.event(decision, "DecisionCreate", "DecisionCreated", "decision "+decision.Name+" was created")
 	return nil
 }
 
+func (p publisher) failed(name string, err error) error {
+	if kube.MayBeStored(err) {
+		p.record.unconfirmed.Add(decisionNamed(p.placement.Namespace, name))
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
 // wrote takes nil for a deletion.
-func (p publisher) wrote(decision *clusterv1beta1.PlacementDecision) {
+func (p publisher) wrote(name string, decision *clusterv1beta1.PlacementDecision) {
 	p.events.Yield()
 	p.record.unseen.at = time.Now()
+	p.record.unseen.names = append(p.record.unseen.names, name)
 	if decision != nil {
 		p.record.unseen.newest, p.decisions[decision.Name] = decision, decision
 	}

@@ -48,7 +48,7 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	s := newScheduler(mgr.GetClient())
+	s := newScheduler(mgr.GetClient(), mgr.GetAPIReader())
 	if err := mgr.Add(s.events); err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 // scheduler guards the model, which watch handlers and workers share. Nothing slow is done under its lock.
 type scheduler struct {
 	client client.Client
+	live   client.Reader
 	events *kube.Events
 
 	mu    sync.Mutex
@@ -32,8 +33,10 @@ type scheduler struct {
 	dispatch func(schedule.Changes)
 }
 
-func newScheduler(c client.Client) *scheduler {
-	s := &scheduler{client: c, events: kube.NewEvents(c, "placement"), model: schedule.NewModel(), records: map[schedule.Key]*record{}}
+func newScheduler(c client.Client, live client.Reader) *scheduler {
+	s := &scheduler{
+		client: c, live: live, events: kube.NewEvents(c, "placement"), model: schedule.NewModel(), records: map[schedule.Key]*record{},
+	}
 	s.model.Time = timeStage
 	return s
 }

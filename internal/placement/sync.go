@@ -30,6 +30,7 @@ type record struct {
 	// scoredAt is when scores were last written; pendingScore takes its place once published is.
 	scoredAt, pendingScore time.Time
 	unseen                 unseenWrites
+	unconfirmed            kube.Unconfirmed
 }
 
 func isScheduled(placement *clusterv1beta1.Placement) bool {
@@ -53,11 +54,14 @@ func (s *scheduler) syncPlacement(ctx context.Context, key schedule.Key) (again 
 		return 0, nil
 	}
 	r, newest := s.recordOf(key, placement)
+	if err := r.unconfirmed.Confirm(ctx, s.client, s.live); err != nil {
+		return 0, err
+	}
 	decisions, err := cachedDecisions(ctx, s.client, key)
 	if err != nil {
 		return 0, err
 	}
-	if wait := r.unseen.wait(newest, decisions); wait > 0 {
+	if wait := r.wait(key.Namespace, newest, decisions); wait > 0 {
 		return wait, nil
 	}
 	stored := storedOf(placement, decisions)

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +17,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
@@ -64,11 +60,8 @@ func setUpScriptedMember(t *testing.T, backupFields string) *scriptedMember {
 
 // proxyHub returns a kubeconfig that leads to the hub through isKeyUnreadable.
 func (m *scriptedMember) proxyHub() string {
-	target, urlErr := url.Parse(m.hub.Config.Host)
-	transport, err := rest.TransportFor(m.hub.Config)
-	m.must(urlErr, err)
-	proxy := &httputil.ReverseProxy{Transport: transport, FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	proxy := m.hubProxy()
+	return m.serveAsHub(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if m.isKeyUnreadable.Load() && strings.HasSuffix(r.URL.Path, "/secrets/db-mysql-control") {
 			m.keyReads.Add(1)
 			http.Error(w, "the store is away", http.StatusInternalServerError)
@@ -76,9 +69,6 @@ func (m *scriptedMember) proxyHub() string {
 		}
 		proxy.ServeHTTP(w, r)
 	}))
-	m.Cleanup(server.Close)
-	return writeFile(m.T, "kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: hub,
-  contexts: [{name: hub, context: {cluster: hub}}], clusters: [{name: hub, cluster: {server: %q}}]}`, server.URL))
 }
 
 // serve returns its address. The control port is fixed, so it takes a loopback address on which that is free.

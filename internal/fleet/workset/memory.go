@@ -27,6 +27,8 @@ type memory struct {
 	deleted map[types.UID]metav1.Time
 	record  *berthv1.RolloutRecord
 	at      time.Time
+	// unconfirmed has the works and the record whose writes have failed, and may have been stored.
+	unconfirmed kube.Unconfirmed
 	// turns has when each cluster's work last turned ready or unready, by the hub's clock.
 	turns map[string]turn
 }

@@ -73,6 +73,9 @@ func (w writer) sync(ctx context.Context) (again time.Duration, _ error) {
 }
 
 func (w writer) read(ctx context.Context) (*decide.Snapshot, *berthv1.RolloutRecord, error) {
+	if err := w.memory.unconfirmed.Confirm(ctx, w.client, w.live); err != nil {
+		return nil, nil, err
+	}
 	key := client.ObjectKeyFromObject(w.set)
 	var list workv1.ManifestWorkList
 	if err := w.client.List(ctx, &list, client.MatchingFields{setIndex: key.String()}, client.UnsafeDisableDeepCopy); err != nil {

@@ -54,6 +54,8 @@ func (w writer) saveRecord(ctx context.Context, stored *berthv1.RolloutRecord, s
 	}
 	if err == nil {
 		w.memory.rememberRecord(record)
+	} else if kube.MayBeStored(err) {
+		w.memory.unconfirmed.Add(record)
 	}
 	return err
 }
@@ -76,6 +78,9 @@ func (w writer) write(ctx context.Context, write decide.Write) (err error) {
 		}
 	} else if err == nil {
 		w.memory.remember(work)
+	}
+	if kube.MayBeStored(err) {
+		w.memory.unconfirmed.Add(work)
 	}
 	if write.Old != nil {
 		return kube.StaleIfGone(err)
