@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -14,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"berth.dev/berth/api"
 	"berth.dev/berth/internal/fleet/decide"
 	"berth.dev/berth/internal/fleet/drain"
 	"berth.dev/berth/internal/fleet/protocol"
@@ -86,7 +84,7 @@ func DrainFacts(ctx context.Context, reader client.Reader, scheduler workset.Sch
 		set, placement, err := moverOf(ctx, reader, work)
 		if err != nil {
 			return f, err
-		} else if set == nil || placement == nil || slices.ContainsFunc(placement.Spec.Tolerations, toleratesDrain) {
+		} else if set == nil || placement == nil || drain.IsToleratedBy(placement) {
 			f.Staying++
 			continue
 		}
@@ -134,8 +132,4 @@ func hasSpare(ctx context.Context, reader client.Reader, scheduler workset.Sched
 	}
 	after, err := scheduler(ctx, world, placement)
 	return !before.IsSuperset(after), err
-}
-
-func toleratesDrain(t clusterv1beta1.Toleration) bool {
-	return t.TolerationSeconds == nil && kube.Tolerates(&t, &clusterv1.Taint{Key: api.DrainTaint, Effect: clusterv1.TaintEffectNoSelect})
 }

@@ -70,6 +70,8 @@ type planner struct {
 	// template is nil if it has a mistake, and lastGood if there is none.
 	template, lastGood *stamp.Template
 	record             *berthv1.RolloutRecordSpec
+	// orderMistake is set if it is not known whether the set stops first.
+	orderMistake error
 	// works has the one that counts for each cluster.
 	works map[string]*workv1.ManifestWork
 	// replacedSince is since when some chosen cluster has been ready without a break.
@@ -78,7 +80,7 @@ type planner struct {
 
 // Next plans one pass.
 func Next(s *Snapshot) Plan {
-	p := &planner{Snapshot: s, works: map[string]*workv1.ManifestWork{}}
+	p := &planner{Snapshot: s, works: map[string]*workv1.ManifestWork{}, orderMistake: checkMoveOrder(s.Set.Annotations)}
 	if s.Set.DeletionTimestamp != nil {
 		for _, work := range s.Works {
 			p.withdraw(work)
@@ -104,17 +106,17 @@ func Next(s *Snapshot) Plan {
 
 func (p *planner) readTemplates() {
 	p.template, p.Mistake = stamp.Parse(&p.Set.Spec.ManifestWorkTemplate, protocol.DeletesData(p.Set))
-	p.Mistake = cmp.Or(p.Mistake, p.orderMistake())
+	p.Mistake = cmp.Or(p.Mistake, p.orderMistake)
 }
 
-func (p *planner) orderMistake() error {
+func checkMoveOrder(annotations map[string]string) error {
 	// A misspelt key must not fall back to the order in which the work runs twice.
-	for _, key := range slices.Sorted(maps.Keys(p.Set.Annotations)) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if key != api.MoveOrderAnnotation && levenshtein.ComputeDistance(strings.ToLower(key), api.MoveOrderAnnotation) <= maxTypos {
 			return fmt.Errorf("the annotation %s is unknown: did you mean %s?", key, api.MoveOrderAnnotation)
 		}
 	}
-	order := p.Set.Annotations[api.MoveOrderAnnotation]
+	order := annotations[api.MoveOrderAnnotation]
 	if order == "" || order == api.StartFirst || order == api.StopFirst {
 		return nil
 	}

@@ -183,12 +183,29 @@ func TestAPlacementThatFindsNothingKeepsItsCopies(t *testing.T) {
 }
 
 func TestAConfirmationThatCameWithTheSetAsksForNothing(t *testing.T) {
+	for _, firstDoubt := range []Doubt{"", Deciding, Missing} {
+		h := newHub(t, "a")
+		h.Record, h.Set.Annotations[api.ConfirmRemovalAnnotation] = nil, "old"
+		h.choose("")
+		h.Choices[0].Doubt = firstDoubt
+		h.expect("")
+		h.choose("")
+		h.expect("")
+		h.Set.Annotations[api.ConfirmRemovalAnnotation] = "new"
+		h.expect("-a")
+	}
+}
+
+func TestAForcedDrainLeavesTheLastCopyOfASetThatToleratesIt(t *testing.T) {
 	h := newHub(t, "a")
-	h.Record, h.Set.Annotations[api.ConfirmRemovalAnnotation] = nil, "old"
+	h.Clusters["a"].Annotations[api.DrainAnnotation] = api.DrainByForce
+	drain.SetTaint(h.Clusters["a"], true)
+	drain.Step{Outcome: kube.Waiting(drain.ReasonDrained, "it is drained"), Withdraw: true, Withdrawn: true}.SetConditions(h.Clusters["a"])
 	h.choose("")
-	h.expect("")
-	h.expect("")
-	h.Set.Annotations[api.ConfirmRemovalAnnotation] = "new"
+	placement := &h.Choices[0].Placement.Spec
+	placement.Tolerations = []clusterv1beta1.Toleration{{Key: api.DrainTaint, Operator: clusterv1beta1.TolerationOpExists}}
+	h.expect("", "it keeps its work on a (the Placement p chooses no cluster)")
+	placement.Tolerations = nil
 	h.expect("-a")
 }
 
@@ -249,77 +266,6 @@ func TestTrafficMovesOnlyOnAFreshAndWholeReport(t *testing.T) {
 	h.expect("-a")
 }
 
-// halted has failed on a, which has since been removed. b has the good template.
-func halted(t *testing.T) *hub {
-	h := newHub(t, "ab")
-	h.edit("kind: Bad", oneByOne)
-	h.expect("^a")
-	h.report("a", rollout.Failed)
-	h.choose("b")
-	h.expect("-a", "RolloutHalted")
-	return h
-}
-
-func TestWhatEndsAHalt(t *testing.T) {
-	for name, c := range map[string]struct {
-		edit func(*hub)
-		want string
-	}{
-		"a new template":  {func(h *hub) { h.edit("kind: Better", oneByOne) }, "^b"},
-		"a larger budget": {func(h *hub) { h.edit("kind: Bad", "type: Progressive, progressive: {maxFailures: 1}") }, "^b"},
-		"a resume":        {func(h *hub) { h.Set.Annotations[api.ResumeAnnotation] = "now" }, "^b"},
-		"not its canary's return, which gets the good template": {func(h *hub) { h.choose("ab") }, "+a"},
-		"nor a typo that is undone": {func(h *hub) {
-			h.edit(`kind: "${berth.typo}"`, oneByOne)
-			h.expect("", "InvalidSpec")
-			h.edit("kind: Bad", oneByOne)
-		}, ""},
-	} {
-		h := halted(t)
-		c.edit(h)
-		if got := h.pass(); got != c.want || (h.last.Halted == "") != (got == "^b") {
-			t.Errorf("%s: it writes %q, and says %q", name, got, h.last.Halted)
-		}
-	}
-}
-
-func TestACanaryThatIsLostBeforeItIsReadyHalts(t *testing.T) {
-	h := newHub(t, "ab")
-	h.edit("kind: Secret", oneByOne)
-	h.expect("^a")
-	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, false)
-	h.choose("b")
-	h.expect("", "RolloutHalted", "left the rollout before it was through")
-	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, true)
-	h.choose("ab")
-	h.report("a", rollout.Ready)
-	h.expect("^b")
-}
-
-func TestAFailureAfterTheRolloutGoesWithItsCluster(t *testing.T) {
-	h := newHub(t, "ab")
-	h.edit("kind: ConfigMap", oneByOne)
-	h.report("a", rollout.Failed)
-	h.expect("", "RolloutHalted")
-	h.choose("b")
-	h.expect("-a")
-	h.expect("", "Complete")
-}
-
-func TestACanaryThatIsDeselectedBeforeItIsThroughHalts(t *testing.T) {
-	for _, state := range []rollout.State{rollout.UnderWay, rollout.Ready} {
-		h := newHub(t, "ab")
-		h.edit("kind: Secret", "type: Progressive, progressive: {maxConcurrency: 1, minSuccessTime: 1h}")
-		h.expect("^a")
-		h.report("a", state)
-		h.choose("bc")
-		h.expect("+c", "RolloutHalted")
-		h.report("a", rollout.Ready)
-		h.Now = h.Now.Add(time.Hour)
-		h.expect("^c")
-	}
-}
-
 func TestEachPlacementKeepsItsOwnOldCopy(t *testing.T) {
 	h := newHub(t, "a")
 	h.choose("a", "b")
@@ -355,16 +301,6 @@ func TestADrainWaitsForACopyThatMustStopFirstAndIsAway(t *testing.T) {
 	}
 }
 
-func TestTheFirstResumeCountsWhenNothingElseIsOnRecord(t *testing.T) {
-	h := newHub(t, "")
-	h.edit(`kind: "${berth.cluster.labels.kind}"`, oneByOne)
-	h.Clusters["b"].Labels = map[string]string{"kind": "Secret"}
-	h.choose("ab")
-	h.expect("", "RolloutHalted", "has no label")
-	h.Set.Annotations[api.ResumeAnnotation] = "now"
-	h.expect("+b")
-}
-
 func TestAnOlderAgentKeepsAnyWorkAtASiteThatHasHosts(t *testing.T) {
 	h := newHub(t, "ab")
 	h.Sites["a"] = traffic.Site{Cluster: h.Clusters["a"], Report: &berthv1.SiteReportSpec{Hosts: []k8gbv1.Answer{{Host: "www"}}}}
@@ -386,4 +322,18 @@ func TestAMisspeltMoveOrderStartsNothing(t *testing.T) {
 			h.expect(c.writes, c.says)
 		})
 	}
+}
+
+func TestATypoInTheMoveOrderLetsNothingRunTwice(t *testing.T) {
+	h := newHub(t, "a")
+	h.Set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
+	h.expect("")
+	h.Set.Annotations[api.MoveOrderAnnotation] = "stop-frist"
+	h.expect("", "InvalidSpec")
+	if !protocol.StopsFirst(h.Works[0]) {
+		t.Error("the work's removal would no longer wait for its pods")
+	}
+	h.setCondition("a", api.ConditionLeft, true)
+	h.choose("b")
+	h.expect("", "InvalidSpec")
 }

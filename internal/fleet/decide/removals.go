@@ -77,7 +77,9 @@ func (p *planner) isDeciding() bool {
 
 // followConfirmation ties a confirmation to the works that are kept at that moment, so that it never covers a later mistake.
 func (p *planner) followConfirmation() {
-	isNew := !p.isDeciding() && p.isNewRequest(api.ConfirmRemovalAnnotation, &p.record.LastConfirmation)
+	// A value that came with the set is noted at once, or it would look new in the next pass.
+	mustWait := p.isDeciding() && p.Snapshot.Record != nil
+	isNew := !mustWait && p.isNewRequest(api.ConfirmRemovalAnnotation, &p.record.LastConfirmation)
 	var confirmed []types.UID
 	for _, r := range p.Removals {
 		if isNew || p.isConfirmed(r) {
@@ -128,7 +130,8 @@ func (p *planner) settle(r *Removal) bool {
 		r.remove()
 		return true
 	}
-	if meta.IsStatusConditionTrue(cluster.Status.Conditions, api.ConditionLeft) && !protocol.StopsFirst(p.Set) {
+	startsFirst := !protocol.StopsFirst(p.Set) && p.orderMistake == nil
+	if meta.IsStatusConditionTrue(cluster.Status.Conditions, api.ConditionLeft) && startsFirst {
 		// The member has let go of its objects, so this deletes nothing there.
 		r.remove()
 		return true
@@ -150,7 +153,7 @@ func (p *planner) settle(r *Removal) bool {
 		r.remove()
 	case p.Mistake != nil:
 		r.keep(reasonInvalidSpec, "nothing moves while the set has a mistake")
-	case nowhere != "" && forced && drain.MayRemoveWork(cluster):
+	case nowhere != "" && forced && drain.MayRemoveWork(cluster) && !p.toleratesDrain(r.Work):
 		r.remove()
 	case nowhere != "" && !p.isHeard(r.Cluster):
 		r.keep(ReasonClusterAway, whyAway)
@@ -174,6 +177,11 @@ func (p *planner) sharesOf(work *workv1.ManifestWork) []*share {
 func (p *planner) wantsNone(work *workv1.ManifestWork) bool {
 	shares := p.sharesOf(work)
 	return len(p.Targets) == 0 && len(shares) > 0 && !slices.ContainsFunc(shares, func(s *share) bool { return !s.wantsNone() })
+}
+
+// toleratesDrain reports whether something other than a drain must have deselected the work's cluster.
+func (p *planner) toleratesDrain(work *workv1.ManifestWork) bool {
+	return slices.ContainsFunc(p.sharesOf(work), func(s *share) bool { return s.Placement != nil && drain.IsToleratedBy(s.Placement) })
 }
 
 // whyNowhere is empty if the work has a cluster to go to. A Placement that finds none is more often a typo than a wish.

@@ -111,12 +111,13 @@ func (p *planner) mark(work *workv1.ManifestWork, placement string) {
 	}
 	work.Annotations = kube.Merged(work.Annotations, map[string]string{SetAnnotation: owner})
 	delete(work.Annotations, api.DeleteDataAnnotation)
-	delete(work.Annotations, api.MoveOrderAnnotation)
 	if protocol.DeletesData(p.Set) {
 		work.Annotations[api.DeleteDataAnnotation] = "true"
 	}
 	if protocol.StopsFirst(p.Set) {
 		work.Annotations[api.MoveOrderAnnotation] = api.StopFirst
+	} else if p.orderMistake == nil {
+		delete(work.Annotations, api.MoveOrderAnnotation)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/kube"
@@ -24,6 +25,14 @@ func IsEvicting(cluster *clusterv1.ManagedCluster) bool {
 }
 
 func isDrainTaint(taint clusterv1.Taint) bool { return taint.Key == api.DrainTaint }
+
+// IsToleratedBy reports whether the Placement goes on choosing a drained cluster.
+func IsToleratedBy(placement *clusterv1beta1.Placement) bool {
+	taint := &clusterv1.Taint{Key: api.DrainTaint, Effect: clusterv1.TaintEffectNoSelect}
+	return slices.ContainsFunc(placement.Spec.Tolerations, func(t clusterv1beta1.Toleration) bool {
+		return t.TolerationSeconds == nil && kube.Tolerates(&t, taint)
+	})
+}
 
 // MayRemoveWork reports whether traffic has left the cluster, and nothing holds its drain.
 func MayRemoveWork(cluster *clusterv1.ManagedCluster) bool { return Recorded(cluster).mayRemoveWork() }

@@ -74,6 +74,7 @@ var mixes = []struct {
 	{"all", slices.Sorted(maps.Keys(faults)), 1, false, []string{"asked removal"}},
 	{"all, stopping first", slices.Sorted(maps.Keys(faults)), 1, true, []string{"Removing"}},
 	{"moves in two regions", []string{"move", "cut a link", "heal a link"}, 2, false, []string{"AwaitingReplacement", "Removing"}},
+	{"halts in two regions", []string{"edit badly", "move", "mistype the reference"}, 2, false, []string{"RolloutHalted"}},
 	{"all in two regions", slices.Sorted(maps.Keys(faults)), 2, false, []string{"LastCopy", "RolloutHalted", "asked removal"}},
 	{"all in two regions, stopping first", slices.Sorted(maps.Keys(faults)), 2, true, []string{"Removing"}},
 }
