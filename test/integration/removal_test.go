@@ -121,3 +121,29 @@ func TestRenamedDeploymentStaysUntilItsSuccessorIsReady(t *testing.T) {
 	awaitGone[appsv1.Deployment](c.there, "web")
 	awaitGone[corev1.ConfigMap](c.there, "settings")
 }
+
+func TestRenamedWorkloadThatStopsFirstStartsAfterTheOldPodsHaveStopped(t *testing.T) {
+	c := deliveryFixture(t)
+	renamed := func(replicas int) string {
+		return strings.Replace(webManifest("Deployment", "one", replicas), "name: web", "name: next", 1)
+	}
+	c.send("w", "", webManifest("Deployment", "one", 1))
+	c.await("w", workApplied)
+	// The ConfigMap stands for a pod that takes its time to stop.
+	pod := ownedBy(slowManifest, "apps/v1", "Deployment", find[appsv1.Deployment](c.there, "web"))
+	c.there.apply("%s", strings.Replace(pod, "uid:", "blockOwnerDeletion: true, uid:", 1))
+	c.works.kubectl("annotate", "manifestwork", c.name("w"), api.MoveOrderAnnotation+"="+api.StopFirst)
+
+	t.Log("a successor that cannot be made stops nothing")
+	c.send("w", "", renamed(-1))
+	c.await("w", workRefused, "spec.replicas")
+	c.there.must(equal("the old one's deletion", find[appsv1.Deployment](c.there, "web").DeletionTimestamp, nil))
+
+	c.send("w", "", renamed(1))
+	await(c.there, "slow", func(m *corev1.ConfigMap) error { return equal("deleted", m.DeletionTimestamp != nil, true) })
+	c.there.must(equal("the new one", find[appsv1.Deployment](c.there, "next"), nil))
+	c.await("w", workRefused, "/web has to stop first")
+	edit(c.there, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
+	c.await("w", workApplied)
+	c.there.must(equal("the old one", find[appsv1.Deployment](c.there, "web"), nil))
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -90,22 +91,23 @@ func (d *delivery) deliver(ctx context.Context, work *workv1.ManifestWork) (agai
 		return 0, err
 	}
 	d.watches.follow(work.Name, append(followed, ownRecord))
+	dropped := slices.DeleteFunc(slices.Clone(m.record.Status.AppliedResources), func(e entry) bool { return contains(written, e) })
 	previous := m.report.Load()
 	for _, it := range items {
 		r := m.results[it.ordinal]
 		if r == nil || r.err != nil || r.unrecorded || !d.watches.isCurrent(it.entry, r.version) {
-			m.results[it.ordinal] = d.process(ctx, objects, work, m, it)
+			m.results[it.ordinal] = d.process(ctx, objects, work, m, it, dropped)
 		}
 	}
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
-	again, isApplied, failure := m.outcome(items)
+	again, mayPrune, failure := m.outcome(items)
 	var pruneErr error
-	if isApplied {
+	if mayPrune {
 		// What an update drops stays until what replaces it is there.
 		var pruneAgain time.Duration
-		pruneAgain, pruneErr = d.prune(ctx, work, m, written)
+		pruneAgain, pruneErr = d.prune(ctx, work, m, written, dropped)
 		again = sooner(again, pruneAgain)
 	}
 	m.report.Store(statusOf(work, previous, m.results, pruneErr))
@@ -125,22 +127,24 @@ func (m *memory) forgetDropped(items []*item) {
 	maps.DeleteFunc(m.repairs, func(id identity, _ *repairs) bool { return !kept[id] })
 }
 
-// outcome says how soon the work needs another pass, whether every manifest has been applied, and what has failed first.
-func (m *memory) outcome(items []*item) (again time.Duration, isApplied bool, failure error) {
-	isApplied = true
+// outcome says how soon the work needs another pass, whether dropped objects may be pruned, and what has failed first.
+func (m *memory) outcome(items []*item) (again time.Duration, mayPrune bool, failure error) {
+	mayPrune = true
 	for _, it := range items {
 		err := m.results[it.ordinal].err
 		fight, isFight := errors.AsType[fightError](err)
 		switch {
 		case isFight:
 			again = sooner(again, fight.Next(time.Now()))
+		case errors.Is(err, errNotStopped):
+			again = sooner(again, replacementPoll)
 		case errors.Is(err, errReplacing):
-			again, isApplied = sooner(again, replacementPoll), false
+			again, mayPrune = sooner(again, replacementPoll), false
 		case err != nil:
-			failure, isApplied = cmp.Or(failure, err), false
+			failure, mayPrune = cmp.Or(failure, err), false
 		}
 	}
-	return again, isApplied, failure
+	return again, mayPrune, failure
 }
 
 // sooner takes zero for never.
@@ -159,7 +163,8 @@ func get(ctx context.Context, objects dynamic.ResourceInterface, name string) (*
 	return object, err
 }
 
-func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *workv1.ManifestWork, m *memory, it *item) *result {
+func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *workv1.ManifestWork, m *memory, it *item, dropped []entry,
+) *result {
 	previous := m.report.Load()
 	r := &result{item: it, err: it.fault, ran: finishedSpec(previous, it.ResourceIdentifier)}
 	if r.err != nil {
@@ -175,6 +180,9 @@ func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *work
 		}
 		a, err := d.newApplication(objects, work, it, live)
 		if err != nil {
+			return err
+		}
+		if err := d.checkStopped(ctx, a, dropped); err != nil {
 			return err
 		}
 		live, err = d.applyOrWait(ctx, m, a)

@@ -15,11 +15,15 @@ import (
 	"berth.dev/berth/internal/kube"
 )
 
-var errNotReplaced = errors.New("its replacement is not ready")
+var (
+	errNotReplaced = errors.New("its replacement is not ready")
+	// errNotStopped is a wait for the pruning, which therefore must not wait for it.
+	errNotStopped = errors.New("has to stop first")
+)
 
 // prune removes what the work no longer has, once the hub has confirmed that.
-func (d *delivery) prune(ctx context.Context, cached *workv1.ManifestWork, m *memory, written []entry) (again time.Duration, err error) {
-	dropped := slices.DeleteFunc(slices.Clone(m.record.Status.AppliedResources), func(e entry) bool { return contains(written, e) })
+func (d *delivery) prune(ctx context.Context, cached *workv1.ManifestWork, m *memory, written, dropped []entry,
+) (again time.Duration, err error) {
 	if len(dropped) == 0 {
 		return 0, nil
 	}
@@ -58,6 +62,24 @@ func (m *memory) checkReplaced(dropped []entry) error {
 				return fmt.Errorf("%s stays, since %w: %s", describe(old.ResourceIdentifier), errNotReplaced, r.title())
 			}
 		}
+	}
+	return nil
+}
+
+// checkStopped fails while a work that stops first must not create the object. It tries the object before it lets the
+// pruning go on, so that a bad edit stops nothing.
+func (d *delivery) checkStopped(ctx context.Context, a *application, dropped []entry) error {
+	if a.live != nil || !protocol.StopsFirst(a.work) || a.strategy() == workv1.UpdateStrategyTypeReadOnly {
+		return nil
+	}
+	for _, old := range dropped {
+		if !removal.MayClash(a.ResourceIdentifier, old.ResourceIdentifier) {
+			continue
+		}
+		if err := d.checkReplacement(ctx, a); err != nil {
+			return err
+		}
+		return fmt.Errorf("%s %w", describe(old.ResourceIdentifier), errNotStopped)
 	}
 	return nil
 }

@@ -141,7 +141,7 @@ const (
 func severityOf(err error) severity {
 	_, isFight := errors.AsType[fightError](err)
 	switch {
-	case err == nil || isFight || errors.Is(err, errReplacing):
+	case err == nil || isFight || errors.Is(err, errReplacing) || errors.Is(err, errNotStopped):
 		return harmless
 	case errors.Is(err, errMistake) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 		return hopeless

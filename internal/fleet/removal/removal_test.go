@@ -72,21 +72,30 @@ func TestNext(t *testing.T) {
 	}
 }
 
-func TestMayReplace(t *testing.T) {
+func TestWhichOfARenamedPairWaits(t *testing.T) {
 	idOf := func(text string) workv1.ResourceIdentifier {
 		resource, group, _ := strings.Cut(text, ".")
 		return workv1.ResourceIdentifier{Group: group, Resource: resource}
 	}
-	for pair, want := range map[string]bool{
-		"deployments.apps deployments.apps":  true,
-		"statefulsets.apps deployments.apps": true,
-		"gslbs.k8gb.io gslbs.k8gb.io":        true,
-		"deployments.apps configmaps":        false,
-		"jobs.batch jobs.batch":              false,
+	for _, c := range []struct {
+		present, dropped     string
+		mayReplace, mayClash bool
+	}{
+		{"deployments.apps", "deployments.apps", true, true},
+		{"statefulsets.apps", "deployments.apps", true, true},
+		{"rollouts.argoproj.io", "rollouts.argoproj.io", true, true},
+		{"jobs.batch", "jobs.batch", false, true},
+		{"cronjobs.batch", "deployments.apps", false, true},
+		{"configmaps", "configmaps", true, false},
+		{"ingresses.networking.k8s.io", "ingresses.networking.k8s.io", true, false},
+		{"deployments.apps", "configmaps", false, false},
+		{"gslbs.k8gb.io", "gslbs.k8gb.io", false, false},
+		{"policies.rabbitmq.com", "policies.rabbitmq.com", false, false},
+		{"servicebindings.servicebinding.io", "servicebindings.servicebinding.io", false, false},
 	} {
-		present, dropped, _ := strings.Cut(pair, " ")
-		if got := MayReplace(idOf(present), idOf(dropped)); got != want {
-			t.Errorf("%s: %t", pair, got)
+		present, dropped := idOf(c.present), idOf(c.dropped)
+		if mayReplace, mayClash := MayReplace(present, dropped), MayClash(present, dropped); mayReplace != c.mayReplace || mayClash != c.mayClash {
+			t.Errorf("%s in place of %s: it may replace that is %t, and may clash is %t", c.present, c.dropped, mayReplace, mayClash)
 		}
 	}
 }
