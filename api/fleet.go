@@ -57,6 +57,9 @@ const (
 // ConditionRemovalPending is on a ManifestWorkReplicaSet, and True, while a deselected cluster still has its work.
 const ConditionRemovalPending = "RemovalPending"
 
+// ReasonRolloutHalted is that of a ManifestWorkReplicaSet's conditions Ready and Stalled during a halt.
+const ReasonRolloutHalted = "RolloutHalted"
+
 // Conditions that berth adds to a ManagedCluster.
 const (
 	// ConditionCertificateIssued is present, and False, while an approved certificate request gets no certificate.

@@ -12,10 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/kube"
 )
@@ -26,6 +29,7 @@ const watchLag = 200 * time.Millisecond
 var (
 	endpointKind = metalv1.GroupVersion.WithKind("Endpoint").GroupKind()
 	bmcKind      = metalv1.GroupVersion.WithKind("BMC").GroupKind()
+	workSetKind  = schema.GroupKind{Group: workv1alpha1.GroupName, Kind: "ManifestWorkReplicaSet"}
 
 	// turns reveals each kind after those that it chooses from, or would make anew. Other kinds come first.
 	turns = map[string]int{
@@ -68,9 +72,11 @@ func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, n
 	return nil
 }
 
-// revealer reads what a turn's objects depend on, once and only if they do. Both are names of BMCs.
+// revealer reads what a turn's objects depend on, and only if they do.
 type revealer struct {
+	// withServers and visible have names of BMCs.
 	withServers, visible func() (sets.Set[string], error)
+	findRecord           func(set client.Object) (*berthv1.RolloutRecord, error)
 }
 
 func newRevealer(ctx context.Context, c client.Client) revealer {
@@ -93,6 +99,9 @@ func newRevealer(ctx context.Context, c client.Client) revealer {
 			}
 			return names, err
 		}),
+		findRecord: func(set client.Object) (*berthv1.RolloutRecord, error) {
+			return kube.Find[berthv1.RolloutRecord](ctx, c, set.GetNamespace(), set.GetName())
+		},
 	}
 }
 
@@ -118,7 +127,8 @@ func (r revealer) decide(object *unstructured.Unstructured) (note string, _ erro
 	return note, nil
 }
 
-// whyHide keeps berth from discovering hosts anew, and handing out one that a claim has.
+// whyHide keeps berth from discovering hosts anew, and handing out one that a claim has. It also keeps a halted
+// rollout from going on.
 func (r revealer) whyHide(object *unstructured.Unstructured) (string, error) {
 	switch object.GroupVersionKind().GroupKind() {
 	case bmcKind:
@@ -133,6 +143,15 @@ func (r revealer) whyHide(object *unstructured.Unstructured) (string, error) {
 		}
 		if names, err := r.visible(); !names.Has(object.GetName()) {
 			return "if it is a BMC's, its hosts would pass for free until that BMC and its Servers are imported", err
+		}
+	case workSetKind:
+		var set workv1alpha1.ManifestWorkReplicaSet
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set); err != nil ||
+			kube.ConditionsOf(object, &set.Status.Conditions).Outcome().Reason != api.ReasonRolloutHalted {
+			return "", err
+		}
+		if record, err := r.findRecord(object); record == nil {
+			return "its halted rollout could go on until its RolloutRecord is imported", err
 		}
 	}
 	return "", nil

@@ -9,6 +9,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/api"
 )
 
 // Unconfirmed has the objects whose last write the cache may lack. A resourceVersion guards only the object that is
@@ -44,10 +46,10 @@ func (u *Unconfirmed) Confirm(ctx context.Context, cache, live client.Reader) er
 	return nil
 }
 
-// versionIn is empty for an object that does not exist.
+// versionIn is empty for an object that does not exist, or is being imported, which no cache shows.
 func versionIn(ctx context.Context, reader client.Reader, like client.Object) (string, error) {
 	object := like.DeepCopyObject().(client.Object)
-	if err := reader.Get(ctx, client.ObjectKeyFromObject(like), object); err != nil {
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(like), object); err != nil || api.IsImporting(object) {
 		return "", client.IgnoreNotFound(err)
 	}
 	return object.GetResourceVersion(), nil

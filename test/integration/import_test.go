@@ -256,3 +256,28 @@ func importLeavesWhatIsTheOldClusters(m move) {
 	notes := find[corev1.ConfigMap](m.fixture, "notes")
 	m.must(equal("owner", notes.OwnerReferences[0].UID, m.awaitBroker("PodsNotRun").UID), equal("marks", slices.Collect(maps.Keys(notes.Labels)), nil))
 }
+
+func TestHaltLastsOnAnotherHub(t *testing.T) {
+	from := rolloutFixture(t, "", "a", "b")
+	from.workSet("", mapManifest("m", "v: good"))
+	from.awaitHolding("good", "a", "b")
+	from.reportOn("a", true)
+	from.reportOn("b", true)
+	from.awaitWorkSet("Ready=True/Complete")
+	from.workSet("type: Progressive, progressive: {maxConcurrency: 1}", mapManifest("m", "v: bad"))
+	from.awaitHolding("bad", "a")
+	from.reportOn("a", false)
+	from.place(only("b"))
+	from.awaitHolding("bad")
+	from.awaitWorkSet("Stalled=True/RolloutHalted")
+
+	m := move{&fixture{T: t, hub: harness.MustUp(t, t.TempDir()), id: from.id}, from}
+	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.id}})
+	export := append(from.export(placementKinds+",manifestworkreplicasets"), from.in(from.id+"-b").export("manifestworks")...)
+	m.must(contains(m.bring(export), "until its RolloutRecord is imported"))
+	m.bring(from.export("rolloutrecords"))
+	// The status then shows that this hub has looked.
+	m.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
+	m.awaitWorkSet("Stalled=True/RolloutHalted", m.id+"-a (so the test says)")
+	m.must(equal("good", m.holding("good"), []string{"b"}))
+}

@@ -173,3 +173,14 @@ func TestSetReportsAWorkThatHasItsName(t *testing.T) {
 	there.kubectl("annotate", "manifestwork", work.Name, hint)
 	f.awaitHolding("ConfigMap", "a")
 }
+
+func TestWorkThatIsBeingImportedHoldsUpNoOtherCluster(t *testing.T) {
+	f := rolloutFixture(t, "", "a", "b")
+	f.workSet("", mapManifest("m", "v: first"))
+	f.awaitHolding("first", "a", "b")
+	work := f.worksOfSet()["a"]
+	f.in(work.Namespace).kubectl("label", "manifestwork", work.Name, api.ImportingLabel+"=started")
+	f.awaitWorkSet("Ready=False/Error", work.Name+" is being imported")
+	f.workSet("", mapManifest("m", "v: second"))
+	f.awaitHolding("second", "b")
+}

@@ -17,9 +17,6 @@ import (
 	"berth.dev/berth/internal/report"
 )
 
-// ReasonHalted is that of the conditions Ready and Stalled during a halt.
-const ReasonHalted = "RolloutHalted"
-
 type (
 	workSet = workv1alpha1.ManifestWorkReplicaSet
 	summary = workv1alpha1.ManifestWorkReplicaSetSummary
@@ -59,7 +56,7 @@ func (p Plan) rolloutOutcome() kube.Outcome {
 	case p.Mistake != nil:
 		return kube.Invalid(reasonInvalidSpec, "%v", p.Mistake)
 	case p.Halted != "":
-		return kube.Invalid(ReasonHalted, "%s", p.Halted)
+		return kube.Invalid(api.ReasonRolloutHalted, "%s", p.Halted)
 	case p.doubt != "":
 		return kube.Waiting(workv1alpha1.ReasonPlacementDecisionNotFound, "%s, so the works stay as they are", p.doubt)
 	case len(p.Targets) == 0:
