@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -9,6 +10,8 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
+	bindingv1 "berth.dev/berth/api/servicebinding/v1"
+	"berth.dev/berth/internal/kube"
 )
 
 const (
@@ -143,7 +146,33 @@ func TestRenamedWorkloadThatStopsFirstStartsAfterTheOldPodsHaveStopped(t *testin
 	await(c.there, "slow", func(m *corev1.ConfigMap) error { return equal("deleted", m.DeletionTimestamp != nil, true) })
 	c.there.must(equal("the new one", find[appsv1.Deployment](c.there, "next"), nil))
 	c.await("w", workRefused, "/web has to stop first")
+
+	t.Log("once the old one is gone, the new one starts even if the pruning cannot finish")
+	c.send("w", "", renamed(1), mapManifest("broken", "a: [b]"))
+	c.await("w", workRefused, "broken")
 	edit(c.there, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
-	c.await("w", workApplied)
+	await(c.there, "next", func(*appsv1.Deployment) error { return nil })
 	c.there.must(equal("the old one", find[appsv1.Deployment](c.there, "web"), nil))
+}
+
+// The member runs no controllers, so the test writes the new binding's status.
+func TestRenamedObjectGivesWayOnlyToASuccessorThatNeedsItsPlace(t *testing.T) {
+	c := deliveryFixture(t)
+	const binding = `{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: %s, namespace: $ID},
+  spec: {name: db, service: {apiVersion: v1, kind: Secret, name: db}, workload: {apiVersion: apps/v1, kind: Deployment, name: web}}}`
+	report := func(reason string) {
+		successor := find[bindingv1.ServiceBinding](c.there, "new")
+		c.there.must(kube.UpdateStatus(t.Context(), c.there.hub.Client, successor, func() {
+			kube.ConditionsOf(successor, &successor.Status.Conditions).Record(kube.Waiting(reason, "it has the reason %s", reason))
+		}))
+	}
+	c.send("w", "", fmt.Sprintf(binding, "old"))
+	c.await("w", workApplied)
+	c.send("w", "", fmt.Sprintf(binding, "new"))
+	c.await("w", workApplied)
+	report("ServiceNotFound")
+	c.await("w", workUnderWay, "ServiceNotFound")
+	c.there.must(equal("the old one stays", find[bindingv1.ServiceBinding](c.there, "old") != nil, true))
+	report("FolderTaken")
+	awaitGone[bindingv1.ServiceBinding](c.there, "old")
 }

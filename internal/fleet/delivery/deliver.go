@@ -48,9 +48,11 @@ type result struct {
 	ran string
 	// unrecorded is set while the hub does not have that digest.
 	unrecorded bool
-	err        error
-	conditions []metav1.Condition
-	feedback   []workv1.FeedbackValue
+	// awaitsRival is set if it cannot be ready until another object has gone.
+	awaitsRival bool
+	err         error
+	conditions  []metav1.Condition
+	feedback    []workv1.FeedbackValue
 }
 
 func (d *delivery) memoryOf(work *workv1.ManifestWork) *memory {
@@ -190,6 +192,7 @@ func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *work
 		return err
 	})
 	if live != nil {
+		r.awaitsRival = judge.AwaitsRival(live)
 		var synced metav1.Condition
 		r.feedback, synced = judge.Feedback(live, it.config.FeedbackRules)
 		r.version, r.conditions = live.GetResourceVersion(), append(judge.Conditions(ctx, live, it.config.ConditionRules), synced)

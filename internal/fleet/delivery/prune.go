@@ -54,7 +54,8 @@ func (m *memory) checkReplaced(dropped []entry) error {
 	for ordinal := range len(m.results) {
 		r := m.results[ordinal]
 		progressing := meta.FindStatusCondition(r.conditions, workv1.WorkProgressing)
-		if (progressing == nil || progressing.Status == no) && !meta.IsStatusConditionTrue(r.conditions, workv1.WorkDegraded) {
+		isReady := (progressing == nil || progressing.Status == no) && !meta.IsStatusConditionTrue(r.conditions, workv1.WorkDegraded)
+		if isReady || r.awaitsRival {
 			continue
 		}
 		for _, old := range dropped {
@@ -74,6 +75,13 @@ func (d *delivery) checkStopped(ctx context.Context, a *application, dropped []e
 	}
 	for _, old := range dropped {
 		if !removal.MayClash(a.ResourceIdentifier, old.ResourceIdentifier) {
+			continue
+		}
+		// The record may go on listing one that has gone, as when the hub is out of reach.
+		live, err := find(ctx, d.Member, &old)
+		if err != nil {
+			return err
+		} else if live == nil {
 			continue
 		}
 		if err := d.checkReplacement(ctx, a); err != nil {

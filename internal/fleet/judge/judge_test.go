@@ -55,6 +55,23 @@ func TestReadiness(t *testing.T) {
 	}
 }
 
+func TestAwaitsRival(t *testing.T) {
+	for _, c := range []struct {
+		kind, condition string
+		want            bool
+	}{
+		{"k8gb.io/v1beta1 Gslb", "type: Ready, reason: HostTaken", true},
+		{"k8gb.io/v1beta1 Gslb", "type: Ready, reason: HostTaken, observedGeneration: 1", false},
+		{"k8gb.io/v1beta1 Gslb", "type: Ready, reason: Unhealthy", false},
+		{"rabbitmq.com/v1beta1 Policy", "type: Declared, reason: Conflict", true},
+		{"example.com/v1 Widget", "type: Ready, reason: Conflict", false},
+	} {
+		if got := AwaitsRival(objectOf(t, c.kind, "status: {conditions: [{"+c.condition+"}]}")); got != c.want {
+			t.Errorf("%s with %s: %t", c.kind, c.condition, got)
+		}
+	}
+}
+
 func TestEveryOwnKindThatShowsReadinessIsJudged(t *testing.T) {
 	definitions, err := crds.All()
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 )
 
 // readiness is how far an object is. The zero value says that it is ready.
@@ -57,6 +58,22 @@ var ownKinds = map[string][]string{
 	"rabbitmq.com": {
 		"RabbitmqCluster", "Binding", "Exchange", "Federation", "OperatorPolicy", "Permission", "Policy", "Queue", "Shovel", "SuperStream", "TopicPermission", "User", "Vhost",
 	},
+}
+
+// IsOwnGroup reports whether berth's controllers serve the API group.
+func IsOwnGroup(group string) bool { return ownKinds[group] != nil }
+
+// rivalReasons are those with which berth's kinds wait for what only one object can have, such as a host or a folder.
+var rivalReasons = []string{
+	"HostTaken", "FolderTaken", "VariableTaken", "Conflict", "ServerNotFree", "DuplicateMACAddress", "DuplicateUUID",
+}
+
+// AwaitsRival reports whether the object cannot be ready until another of its kind has gone.
+func AwaitsRival(object *unstructured.Unstructured) bool {
+	// RabbitMQ's topology has its exact reason in a condition of its own.
+	return IsOwnGroup(object.GroupVersionKind().Group) &&
+		(slices.Contains(rivalReasons, currentCondition(object, api.ConditionReady).Reason) ||
+			slices.Contains(rivalReasons, currentCondition(object, rabbitmqv1.ConditionDeclared).Reason))
 }
 
 // readinessOf reports false for a kind that is ready by existing.
@@ -175,10 +192,11 @@ func currentCondition(object *unstructured.Unstructured, conditionType string) (
 	for _, entry := range list {
 		if fields, _ := entry.(map[string]any); fields["type"] == conditionType {
 			status, _ := fields["status"].(string)
+			reason, _ := fields["reason"].(string)
 			message, _ := fields["message"].(string)
 			found.Type = conditionType
 			if generation, _ := fields["observedGeneration"].(int64); generation == 0 || generation == object.GetGeneration() {
-				found.Status, found.Message = metav1.ConditionStatus(status), message
+				found.Status, found.Reason, found.Message = metav1.ConditionStatus(status), reason, message
 			}
 		}
 	}

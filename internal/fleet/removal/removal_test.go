@@ -84,14 +84,15 @@ func TestWhichOfARenamedPairWaits(t *testing.T) {
 		{"deployments.apps", "deployments.apps", true, true},
 		{"statefulsets.apps", "deployments.apps", true, true},
 		{"rollouts.argoproj.io", "rollouts.argoproj.io", true, true},
+		{"rollouts.argoproj.io", "deployments.apps", true, true},
+		{"deployments.apps", "rollouts.argoproj.io", false, true},
 		{"jobs.batch", "jobs.batch", false, true},
 		{"cronjobs.batch", "deployments.apps", false, true},
 		{"configmaps", "configmaps", true, false},
 		{"ingresses.networking.k8s.io", "ingresses.networking.k8s.io", true, false},
 		{"deployments.apps", "configmaps", false, false},
-		{"gslbs.k8gb.io", "gslbs.k8gb.io", false, false},
-		{"policies.rabbitmq.com", "policies.rabbitmq.com", false, false},
-		{"servicebindings.servicebinding.io", "servicebindings.servicebinding.io", false, false},
+		{"gslbs.k8gb.io", "gslbs.k8gb.io", true, false},
+		{"queues.rabbitmq.com", "deployments.apps", false, false},
 	} {
 		present, dropped := idOf(c.present), idOf(c.dropped)
 		if mayReplace, mayClash := MayReplace(present, dropped), MayClash(present, dropped); mayReplace != c.mayReplace || mayClash != c.mayClash {
