@@ -57,8 +57,8 @@ const (
 // ConditionRemovalPending is on a ManifestWorkReplicaSet, and True, while a deselected cluster still has its work.
 const ConditionRemovalPending = "RemovalPending"
 
-// ReasonRolloutHalted is that of a ManifestWorkReplicaSet's conditions Ready and Stalled during a halt.
-const ReasonRolloutHalted = "RolloutHalted"
+// ConditionHalted is on a ManifestWorkReplicaSet, and True, during a halt, whatever else its condition Ready has to say.
+const ConditionHalted = "Halted"
 
 // Conditions that berth adds to a ManagedCluster.
 const (

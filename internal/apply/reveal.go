@@ -147,10 +147,10 @@ func (r revealer) whyHide(object *unstructured.Unstructured) (string, error) {
 	case workSetKind:
 		var set workv1alpha1.ManifestWorkReplicaSet
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set); err != nil ||
-			kube.ConditionsOf(object, &set.Status.Conditions).Outcome().Reason != api.ReasonRolloutHalted {
+			!meta.IsStatusConditionTrue(set.Status.Conditions, api.ConditionHalted) {
 			return "", err
 		}
-		if record, err := r.findRecord(object); record == nil {
+		if record, err := r.findRecord(object); record == nil || api.IsImporting(record) {
 			return "its halted rollout could go on until its RolloutRecord is imported", err
 		}
 	}

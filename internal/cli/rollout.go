@@ -52,7 +52,7 @@ Those failures no longer count. Further ones can halt the rollout again.`,
 	}, rolloutRequest{
 		annotation: api.ResumeAnnotation, noWait: "is not halted", done: "is resumed",
 		wait: func(conditions []metav1.Condition) string {
-			if stalled := meta.FindStatusCondition(conditions, api.ConditionStalled); stalled != nil && stalled.Reason == api.ReasonRolloutHalted {
+			if stalled := meta.FindStatusCondition(conditions, api.ConditionStalled); stalled != nil && stalled.Reason == decide.ReasonHalted {
 				return stalled.Message
 			}
 			return ""

@@ -258,24 +258,31 @@ func importLeavesWhatIsTheOldClusters(m move) {
 }
 
 func TestHaltLastsOnAnotherHub(t *testing.T) {
+	const oneByOne = "type: Progressive, progressive: {maxConcurrency: 1}"
 	from := rolloutFixture(t, "", "a", "b")
 	from.workSet("", mapManifest("m", "v: good"))
 	from.awaitHolding("good", "a", "b")
 	from.reportOn("a", true)
 	from.reportOn("b", true)
 	from.awaitWorkSet("Ready=True/Complete")
-	from.workSet("type: Progressive, progressive: {maxConcurrency: 1}", mapManifest("m", "v: bad"))
+	from.workSet(oneByOne, mapManifest("m", "v: bad"))
 	from.awaitHolding("bad", "a")
 	from.reportOn("a", false)
 	from.place(only("b"))
 	from.awaitHolding("bad")
 	from.awaitWorkSet("Stalled=True/RolloutHalted")
+	// A typo takes the halt's place in the condition Ready.
+	from.workSet(oneByOne, mapManifest("m", `v: "${berth.typo}"`))
+	from.awaitWorkSet("Stalled=True/InvalidSpec")
 
 	m := move{&fixture{T: t, hub: harness.MustUp(t, t.TempDir()), id: from.id}, from}
 	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.id}})
 	export := append(from.export(placementKinds+",manifestworkreplicasets"), from.in(from.id+"-b").export("manifestworks")...)
 	m.must(contains(m.bring(export), "until its RolloutRecord is imported"))
-	m.bring(from.export("rolloutrecords"))
+	records := from.export("rolloutrecords")
+	m.apply(`{apiVersion: berth.dev/v1alpha1, kind: RolloutRecord, metadata: {name: s, labels: {%s: started}}, spec: {}}`, api.ImportingLabel)
+	m.must(contains(m.bring(export), "until its RolloutRecord is imported"))
+	m.bring(records)
 	// The status then shows that this hub has looked.
 	m.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
 	m.awaitWorkSet("Stalled=True/RolloutHalted", m.id+"-a (so the test says)")

@@ -144,7 +144,8 @@ func (p *planner) deselectedFrom(s *share) (clusters []rollout.Cluster) {
 		cluster.Group, cluster.GroupName = groupOf(r.Work)
 		p.follow(&cluster, r.Work)
 		// If it is lost, the template may be what took it down. A typo that leaves nowhere to go cuts nothing short.
-		isMoving := s.Doubt == "" && p.whyNowhere(r.Work) == "" && !p.wantsNone(r.Work) && !p.hasNeverRun(r)
+		goesOn := s.Doubt == "" && (len(s.Clusters) > 0 || s.wantsNone() && len(p.Targets) > 0)
+		isMoving := goesOn && !p.hasNeverRun(r)
 		cluster.CutShort = isMoving || !protocol.IsAvailable(p.Clusters[r.Cluster])
 		clusters = append(clusters, cluster)
 	}

@@ -104,3 +104,13 @@ func TestACanaryThatLeavesHaltsWhileALaterPlacementIsInDoubt(t *testing.T) {
 		}
 	}
 }
+
+func TestACanaryThatLeavesWithItsPlacementHalts(t *testing.T) {
+	h := newHub(t, "ab")
+	h.edit("kind: Bad", oneByOne)
+	h.expect("^a")
+	h.report("a", rollout.UnderWay)
+	h.choose("b", "")
+	h.Set.Spec.PlacementRefs[0].Name = "renamed"
+	h.expect("", "RolloutHalted")
+}

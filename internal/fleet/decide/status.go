@@ -17,6 +17,9 @@ import (
 	"berth.dev/berth/internal/report"
 )
 
+// ReasonHalted is that of the set's conditions during a halt.
+const ReasonHalted = "RolloutHalted"
+
 type (
 	workSet = workv1alpha1.ManifestWorkReplicaSet
 	summary = workv1alpha1.ManifestWorkReplicaSetSummary
@@ -56,7 +59,7 @@ func (p Plan) rolloutOutcome() kube.Outcome {
 	case p.Mistake != nil:
 		return kube.Invalid(reasonInvalidSpec, "%v", p.Mistake)
 	case p.Halted != "":
-		return kube.Invalid(api.ReasonRolloutHalted, "%s", p.Halted)
+		return kube.Invalid(ReasonHalted, "%s", p.Halted)
 	case p.doubt != "":
 		return kube.Waiting(workv1alpha1.ReasonPlacementDecisionNotFound, "%s, so the works stay as they are", p.doubt)
 	case len(p.Targets) == 0:
@@ -146,6 +149,11 @@ func (p Plan) Describe(set *workSet, writeErr error) {
 	conditions := kube.ConditionsOf(set, &status.Conditions)
 	conditions.Record(outcome)
 	describeAsUpstream(conditions, outcome, status.Summary, p.doubt)
+	if p.Halted != "" {
+		conditions.Set(api.ConditionHalted, true, ReasonHalted, p.Halted)
+	} else {
+		conditions.Remove(api.ConditionHalted)
+	}
 	if len(p.Removals) > 0 {
 		reason, message := p.describeRemovals(set)
 		conditions.Set(api.ConditionRemovalPending, true, reason, message)

@@ -39,8 +39,11 @@ type turn struct {
 	at      time.Time
 }
 
-func newMemory() *memory {
-	return &memory{works: map[types.UID]*workv1.ManifestWork{}, deleted: map[types.UID]metav1.Time{}}
+func newMemory(set types.NamespacedName) *memory {
+	m := &memory{works: map[types.UID]*workv1.ManifestWork{}, deleted: map[types.UID]metav1.Time{}}
+	// An imported set may reach the cache before its record does.
+	m.unconfirmed.Add(&berthv1.RolloutRecord{ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Name: set.Name}})
+	return m
 }
 
 // since goes by the member's clock only for a turn that this process has not seen.

@@ -39,7 +39,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.memories.Delete(request)
 		return kube.Result(0, err)
 	}
-	known, _ := r.memories.LoadOrStore(request, newMemory())
+	known, _ := r.memories.LoadOrStore(request, newMemory(request.NamespacedName))
 	return kube.Result(writer{r, set, known.(*memory)}.sync(ctx))
 }
 
