@@ -82,7 +82,11 @@ func (s space) serveToPods(rack harness.Rack) {
 	server.Start()
 	s.Cleanup(server.Close)
 	// The address cannot be edited, and the Servers must outlive their owner.
-	s.kubectl("delete", "bmc", rack.Object.Name, "--cascade=orphan")
+	// A deletion that orphans would miss them while the garbage collector has yet to list a kind that was just installed.
+	for _, name := range rack.Servers {
+		s.kubectl("patch", "server", name, "--type=merge", "-p", `{"metadata":{"ownerReferences":null}}`)
+	}
+	s.kubectl("delete", "bmc", rack.Object.Name)
 	bmc := rack.Object.DeepCopy()
 	bmc.Spec.Access.IP, bmc.Spec.Protocol = nodeAddress, metalv1.Protocol{Name: "Redfish", Scheme: "http", Port: int32(listener.Addr().(*net.TCPAddr).Port)}
 	s.must(s.Client.Create(s.Context(), bmc))

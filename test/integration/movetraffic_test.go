@@ -108,6 +108,8 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 	f.application()
 	eu.setReady(true)
 	f.awaitWorkSet("Ready=True/Complete")
+	// A new host exists at the other site only from that site's next poll.
+	harness.AwaitAnswer(t, us.dns, movingHost, dns.TypeA, "SERVFAIL")
 	stopWatching := watchClients(t, eu, us)
 	awaitMove := func(from, to *fleetSite) {
 		t.Helper()
