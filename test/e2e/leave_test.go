@@ -122,8 +122,12 @@ func (d database) uninstall(others ...space) *ledger {
 	primary := d.awaitWhole()
 	books, before := d.openLedger(false), runs()
 	d.berth("uninstall")
+	// A pod that has ended is listed until the kubelet has cleared it away.
+	cluster := inCluster(d.TB)
+	d.must(equal("berth's running pods", cluster.kubectl("get", "pods", "--field-selector=status.phase=Running", "-o", "name"), ""))
 	books.awaitWrite(time.Now(), "")
-	d.must(equal("berth's pods", inCluster(d.TB).runs(), nil), equal("pods", runs(), before))
+	d.eventually(func() error { return equal("berth's pods", cluster.runs(), nil) })
+	d.must(equal("pods", runs(), before))
 	// A change spares the wait for the kubelet's next look at the pods' files.
 	d.kubectl("annotate", "pods", "--all", "example.com/touched=true")
 	d.restart(primary)
