@@ -258,16 +258,7 @@ func importLeavesWhatIsTheOldClusters(m move) {
 }
 
 func TestHaltLastsOnAnotherHub(t *testing.T) {
-	const oneByOne = "type: Progressive, progressive: {maxConcurrency: 1}"
-	from := rolloutFixture(t, "", "a", "b")
-	from.workSet("", mapManifest("m", "v: good"))
-	from.awaitHolding("good", "a", "b")
-	from.reportOn("a", true)
-	from.reportOn("b", true)
-	from.awaitWorkSet("Ready=True/Complete")
-	from.workSet(oneByOne, mapManifest("m", "v: bad"))
-	from.awaitHolding("bad", "a")
-	from.reportOn("a", false)
+	from := haltedOnCanary(t, "")
 	from.place(only("b"))
 	from.awaitHolding("bad")
 	from.awaitWorkSet("Stalled=True/RolloutHalted")

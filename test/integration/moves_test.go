@@ -114,19 +114,26 @@ func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
 	f.awaitHolding("ConfigMap")
 }
 
-func TestHaltOutlastsItsCanary(t *testing.T) {
-	const one = "type: Progressive, progressive: {maxConcurrency: 1}"
-	f := rolloutFixture(t, "numberOfClusters: 2", "a", "b")
+const oneByOne = "type: Progressive, progressive: {maxConcurrency: 1}"
+
+// haltedOnCanary has a set whose bad template has failed on the cluster a. The cluster b still has the good one.
+func haltedOnCanary(t *testing.T, placement string) *fixture {
+	t.Helper()
+	f := rolloutFixture(t, placement, "a", "b")
 	f.workSet("", mapManifest("m", `v: good, at: "${berth.cluster.name}"`))
 	f.awaitHolding("good", "a", "b")
 	f.reportOn("a", true)
 	f.reportOn("b", true)
 	f.awaitWorkSet("Ready=True/Complete")
-	f.workSet(one, mapManifest("m", "v: bad"))
+	f.workSet(oneByOne, mapManifest("m", "v: bad"))
 	f.awaitHolding("bad", "a")
 	f.reportOn("a", false)
 	f.awaitWorkSet("Stalled=True/RolloutHalted", "berth rollout resume s -n "+f.id)
+	return f
+}
 
+func TestHaltOutlastsItsCanary(t *testing.T) {
+	f := haltedOnCanary(t, "numberOfClusters: 2")
 	f.cluster("c", plainRecord)
 	f.berth("drain", f.id+"-a", "--wait=false").succeeded(t)
 	f.awaitHolding(`"at":"`+f.id+`-c","v":"good"`, "c")

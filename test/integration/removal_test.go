@@ -92,14 +92,20 @@ func TestRenamedWorkWithATypoLosesNoObject(t *testing.T) {
 	c.there.must(equal("UID", c.there.awaitData("m", texts{"a": "c"}).UID, uid))
 }
 
-func TestWorkThatStopsFirstOutlastsItsPods(t *testing.T) {
-	c := deliveryFixture(t)
+// sendSlowToStop delivers the work w, which stops first, with the Deployment web.
+func (c courier) sendSlowToStop() {
+	c.works.Helper()
 	c.send("w", "", webManifest("Deployment", "one", 1))
 	c.await("w", workApplied)
 	// The ConfigMap stands for a pod that takes its time to stop.
 	pod := ownedBy(slowManifest, "apps/v1", "Deployment", find[appsv1.Deployment](c.there, "web"))
 	c.there.apply("%s", strings.Replace(pod, "uid:", "blockOwnerDeletion: true, uid:", 1))
 	c.works.kubectl("annotate", "manifestwork", c.name("w"), api.MoveOrderAnnotation+"="+api.StopFirst)
+}
+
+func TestWorkThatStopsFirstOutlastsItsPods(t *testing.T) {
+	c := deliveryFixture(t)
+	c.sendSlowToStop()
 	remove[workv1.ManifestWork](c.works, c.name("w"))
 	await(c.there, "slow", func(m *corev1.ConfigMap) error { return equal("deleted", m.DeletionTimestamp != nil, true) })
 	c.await("w", "Deleting=True/WorkDeleting", "deployments.apps")
@@ -130,12 +136,7 @@ func TestRenamedWorkloadThatStopsFirstStartsAfterTheOldPodsHaveStopped(t *testin
 	renamed := func(replicas int) string {
 		return strings.Replace(webManifest("Deployment", "one", replicas), "name: web", "name: next", 1)
 	}
-	c.send("w", "", webManifest("Deployment", "one", 1))
-	c.await("w", workApplied)
-	// The ConfigMap stands for a pod that takes its time to stop.
-	pod := ownedBy(slowManifest, "apps/v1", "Deployment", find[appsv1.Deployment](c.there, "web"))
-	c.there.apply("%s", strings.Replace(pod, "uid:", "blockOwnerDeletion: true, uid:", 1))
-	c.works.kubectl("annotate", "manifestwork", c.name("w"), api.MoveOrderAnnotation+"="+api.StopFirst)
+	c.sendSlowToStop()
 
 	t.Log("a successor that cannot be made stops nothing")
 	c.send("w", "", renamed(-1))

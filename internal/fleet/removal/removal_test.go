@@ -95,7 +95,8 @@ func TestWhichOfARenamedPairWaits(t *testing.T) {
 		{"queues.rabbitmq.com", "deployments.apps", false, false},
 	} {
 		present, dropped := idOf(c.present), idOf(c.dropped)
-		if mayReplace, mayClash := MayReplace(present, dropped), MayClash(present, dropped); mayReplace != c.mayReplace || mayClash != c.mayClash {
+		mayReplace, mayClash := MayReplace(present, dropped), MayClash(present, dropped)
+		if mayReplace != c.mayReplace || mayClash != c.mayClash {
 			t.Errorf("%s in place of %s: it may replace that is %t, and may clash is %t", c.present, c.dropped, mayReplace, mayClash)
 		}
 	}
