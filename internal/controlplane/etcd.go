@@ -21,8 +21,8 @@ import (
 // walSegment is how much disk etcd's write-ahead log takes at a time. It is a quarter of etcd's own, so that a small reserve covers it.
 const walSegment = 16 * mib
 
-// overshoot is for writes that are under way, and free pages that nothing fits, so that berth's refusal comes before etcd's alarm.
-const overshoot = 16 * mib
+// overshoot puts etcd's alarm well after berth's refusal. The sizes that berth goes by leave out the writes of the last 100 ms.
+const overshoot = 32 * mib
 
 func init() { wal.SegmentSizeBytes = walSegment }
 

@@ -121,7 +121,8 @@ func (u *upkeep) defragment(isUrgent bool) error {
 	size, used := u.store.sizes()
 	worthwhile := max(waste, 2*used)
 	if u.room.measure().onDisk < 0 || size > u.store.limit || u.store.isAlarmed() {
-		worthwhile = max(waste/4, used/8)
+		// A file that is past the limit while its objects are within theirs has more free than this, at any limit.
+		worthwhile = max(waste/8, used/8)
 	}
 	// A second reader is a snapshot that is being saved, for which everything would wait.
 	if !isUrgent && (size-used < worthwhile || u.store.etcd.Server.Backend().OpenReadTxN() > 1) {

@@ -44,27 +44,38 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 	up := func(limit string) *harness.Hub {
 		return harness.MustUpThrough(t, []string{"env", "BERTH_STORE_LIMIT=" + limit}, dir, "--controllers=none")
 	}
-	hub := up("64Mi")
+	hub := up("96Mi")
+	// berth may refuse a write until it has dropped history. etcd's alarm, which stops leases too, must never come.
+	write := func(attempt func() error) {
+		harness.Eventually(t, func() error {
+			err := attempt()
+			if strings.Contains(fmt.Sprint(err), "space exceeded") {
+				t.Fatalf("etcd raised its alarm before berth refused: %v", err)
+			}
+			return err
+		})
+	}
 
 	t.Log("twice the limit is written to one object")
 	harness.Must(t, hub.Client.Create(ctx, largeMap("churned", 0)))
-	for version := range 128 {
-		harness.Eventually(t, func() error { return hub.Client.Update(ctx, largeMap("churned", version)) })
+	for version := range 192 {
+		write(func() error { return hub.Client.Update(ctx, largeMap("churned", version)) })
 	}
 	harness.Eventually(t, func() error { return takesUnder(dir, "wal/*.wal", 40) })
 
 	t.Log("objects that stay are refused in the end, and the error says why")
 	stored := 0
-	for ; stored < 48; stored++ {
-		harness.Eventually(t, func() error { return hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)) })
+	for ; stored < 72; stored++ {
+		// An attempt that timed out may have been stored.
+		write(func() error { return client.IgnoreAlreadyExists(hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0))) })
 	}
 	var refusal error
-	for refusal == nil && stored < 70 {
+	for refusal == nil && stored < 105 {
 		if refusal = hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)); refusal == nil {
 			stored++
 		}
 	}
-	harness.Must(t, contains(fmt.Sprint(refusal), "near its limit of 64 MiB", "delete objects", "BERTH_STORE_LIMIT"))
+	harness.Must(t, contains(fmt.Sprint(refusal), "near its limit of 96 MiB", "delete objects", "BERTH_STORE_LIMIT"))
 
 	t.Log("under a lower limit etcd raises its alarm, and berth still serves what is stored")
 	hub.Stop(syscall.SIGKILL)
