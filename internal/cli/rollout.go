@@ -52,8 +52,8 @@ Those failures no longer count. Further ones can halt the rollout again.`,
 	}, rolloutRequest{
 		annotation: api.ResumeAnnotation, noWait: "is not halted", done: "is resumed",
 		wait: func(conditions []metav1.Condition) string {
-			if stalled := meta.FindStatusCondition(conditions, api.ConditionStalled); stalled != nil && stalled.Reason == decide.ReasonHalted {
-				return stalled.Message
+			if halted := meta.FindStatusCondition(conditions, api.ConditionHalted); halted != nil {
+				return halted.Message
 			}
 			return ""
 		},

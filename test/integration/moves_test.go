@@ -156,6 +156,15 @@ func TestHaltOutlastsItsCanary(t *testing.T) {
 	f.awaitHolding("bad", "b", "c")
 }
 
+func TestAHaltIsResumedWhileATypoStallsTheSet(t *testing.T) {
+	f := haltedOnCanary(t, "numberOfClusters: 2")
+	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
+	f.awaitWorkSet("Stalled=True/InvalidSpec")
+	f.must(contains(f.berth("rollout", "resume", "s", "-n", f.id).succeeded(t), "is resumed"))
+	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"-")
+	f.awaitHolding("bad", "a", "b")
+}
+
 func TestStopFirstNeverHasTwoCopies(t *testing.T) {
 	f := runningOn(t, "a", "b")
 	f.setFinalizers(workv1.ManifestWorkFinalizer)
