@@ -55,6 +55,8 @@ func (r *claimReconciler) sync(ctx context.Context, claim *metalv1.ServerClaim) 
 			return nil
 		}
 		return kube.UpdateStatus(ctx, r.client, claim, func() { r.setStatus(claim, nil, outcome) })
+	case isYetToBeReserved(server) && claim.Status.Phase != metalv1.ClaimBound:
+		return kube.UpdateStatus(ctx, r.client, claim, func() { r.setStatus(claim, nil, boundOutcome(claim, server)) })
 	case server.Status.State != metalv1.ServerReserved && server.Status.State != metalv1.ServerParked:
 		return nil
 	}
@@ -131,10 +133,14 @@ func claimConditions(claim *metalv1.ServerClaim) kube.Conditions {
 	return kube.ConditionsOf(claim, &claim.Status.Conditions)
 }
 
+// isYetToBeReserved takes a server that a claim holds. Its status can lag for as long as a request to its BMC hangs.
+func isYetToBeReserved(server *metalv1.Server) bool {
+	return !api.IsInventoryOnly(server) && server.Status.State == metalv1.ServerAvailable
+}
+
 // boundOutcome passes on what the server waits for.
 func boundOutcome(claim *metalv1.ServerClaim, server *metalv1.Server) kube.Outcome {
-	// The server's own controller may still hang in a look that began before the claim.
-	if !api.IsInventoryOnly(server) && server.Status.State == metalv1.ServerAvailable {
+	if isYetToBeReserved(server) {
 		return kube.Waiting(reasonAskingBMC, "server %s: its BMC has yet to answer", server.Name)
 	}
 	if ready := meta.FindStatusCondition(server.Status.Conditions, api.ConditionReady); ready != nil && ready.Status != metav1.ConditionTrue {

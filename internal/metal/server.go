@@ -54,7 +54,7 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 	if edited, err := r.syncMarks(ctx, server); edited || err != nil {
 		return 0, err
 	}
-	if server.Spec.ServerClaimRef != nil && server.Status.State == metalv1.ServerAvailable && !api.IsInventoryOnly(server) {
+	if server.Spec.ServerClaimRef != nil && isYetToBeReserved(server) {
 		return 0, r.markReserved(ctx, server)
 	}
 	// The status is built in a copy, because a write to the spec brings back the stored one.

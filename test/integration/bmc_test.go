@@ -271,19 +271,27 @@ func TestHangingBMCsHoldUpNoOther(t *testing.T) {
 }
 
 func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
-	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{})[0]
-	f.awaitServerReason(firstSystem, "Ready=True/Available")
-	// It is turned on while berth's next look at it is held up.
-	bmc.SetFault(sim.Hang)
-	f.claim("web", "")
-	f.awaitClaimReason("web", "Ready=False/AskingBMC")
-	bmc.PressPower(0)
-	bmc.SetFault(sim.NoFault)
-	f.awaitClaimReason("web", "Ready=False/FoundRunning")
-	f.operate(metalv1.OperationForceOff)
-	f.boot()
-	f.must(equal("history", history(bmc), "boot Hdd Legacy, ForceOff, "+booted))
+	t.Parallel()
+	for _, began := range []string{"after", "before"} {
+		t.Run("during a request that began "+began+" the claim", func(t *testing.T) {
+			f, _ := metalFixture(t)
+			bmc := f.simulate(1, sim.Options{})[0]
+			server := f.awaitServerReason(firstSystem, "Ready=True/Available")
+			bmc.SetFault(sim.Hang)
+			if began == "before" {
+				f.kubectl("label", "servers.metal.ironcore.dev", server.Name, "edited=true")
+				f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
+			}
+			f.claim("web", "")
+			f.awaitClaimReason("web", "Ready=False/AskingBMC")
+			bmc.PressPower(0)
+			bmc.SetFault(sim.NoFault)
+			f.awaitClaimReason("web", "Ready=False/FoundRunning")
+			f.operate(metalv1.OperationForceOff)
+			f.boot()
+			f.must(equal("history", history(bmc), "boot Hdd Legacy, ForceOff, "+booted))
+		})
+	}
 }
 
 func TestSecondServerForAMachineAndRestoredOnesAreLeftAlone(t *testing.T) {
