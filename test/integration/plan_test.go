@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -137,8 +138,10 @@ func TestPlanThenApplyGivesWhatWasForetold(t *testing.T) {
 		f.eventually(func() error {
 			tables, err := areas.Report(f.Context(), f.hub.Client, "", areas.All())
 			f.must(err)
-			decided, works := len(f.decided("p")[0]), len(f.worksOfSet())
-			return equal("pending objects, and works", []int{tables.Count(kube.StatePending), works}, []int{0, decided})
+			// The report reads one kind after another, so it can miss a decision that the set has yet to follow.
+			decided, works := f.decided("p")[0], slices.Sorted(maps.Keys(f.worksOfSet()))
+			return errors.Join(equal("pending objects", tables.Count(kube.StatePending), 0),
+				equal("clusters with a work", sets.New(works...), sets.New(decided...)))
 		})
 	}
 	f.awaitWorkSet("Ready=False/PlacementDecisionEmpty")

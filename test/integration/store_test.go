@@ -67,7 +67,9 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 	stored := 0
 	for ; stored < 72; stored++ {
 		// An attempt that timed out may have been stored.
-		write(func() error { return client.IgnoreAlreadyExists(hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0))) })
+		write(func() error {
+			return client.IgnoreAlreadyExists(hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)))
+		})
 	}
 	var refusal error
 	for refusal == nil && stored < 105 {
