@@ -27,8 +27,8 @@ type filter struct {
 	stale      bitset.BitSet
 	evaluating bool
 	abandoned  atomic.Bool
-	// overdraft is how far its evaluations have lately run over their allowance. Only the running one uses it.
-	overdraft time.Duration
+	// overdraft is how far its evaluations have lately run over costAllowance. Only the running one uses it.
+	overdraft int64
 }
 
 func (m *Model) joinFilter(p *placement) {
@@ -103,29 +103,36 @@ func (m *Model) Begin(e *Evaluation) {
 // slowLane makes all costly expressions share one core, however many there are.
 var slowLane sync.Mutex
 
-const slowEvaluation = 2 * time.Millisecond
+// costAllowance is the CEL cost of an evaluation of about 2 ms. Time itself is no measure: among
+// many costly expressions a cheap one waits for the processor, and would then queue behind them all.
+const costAllowance = 10_000
+
+func (f *filter) isCostly() bool { return f.overdraft > 10*costAllowance }
 
 // Run calls observe with the time that each cluster took. It stops early if its result is no longer wanted.
 func (e *Evaluation) Run(ctx context.Context, observe func(time.Duration)) {
 	for _, c := range e.clusters {
-		// There is some credit, because one pause of the process can make any evaluation look slow.
-		slow := e.filter.overdraft > 10*slowEvaluation
-		if slow {
-			slowLane.Lock()
-		}
-		start := time.Now()
-		passes := !e.filter.abandoned.Load() && e.filter.predicates.pass(ctx, c)
-		took := time.Since(start)
-		if slow {
-			slowLane.Unlock()
-		}
+		passes, took := e.filter.evaluate(ctx, c)
 		if ctx.Err() != nil || e.filter.abandoned.Load() {
 			return
 		}
 		e.passes = append(e.passes, passes)
-		e.filter.overdraft = min(max(e.filter.overdraft+took-slowEvaluation, 0), 20*slowEvaluation)
 		observe(took)
 	}
+}
+
+func (f *filter) evaluate(ctx context.Context, c *cluster) (passes bool, took time.Duration) {
+	if f.isCostly() {
+		slowLane.Lock()
+		defer slowLane.Unlock()
+	}
+	if f.abandoned.Load() {
+		return false, 0
+	}
+	start := time.Now()
+	passes, cost := f.predicates.evaluate(ctx, c)
+	f.overdraft = min(max(f.overdraft+cost-costAllowance, 0), 20*costAllowance)
+	return passes, time.Since(start)
 }
 
 // Finish takes in the verdicts. A filter whose evaluation was cut short is not evaluated again.

@@ -66,6 +66,24 @@ func TestCostlyCELRejectsOnlyThatCluster(t *testing.T) {
 	check(t, "why", strings.Contains(h.verdicts()["dear"].Why, "cost limit"), true)
 }
 
+// pausing holds up an evaluation as a busy machine would. CEL calls Done on its context before it begins.
+type pausing struct{ context.Context }
+
+func (p pausing) Done() <-chan struct{} {
+	time.Sleep(50 * time.Millisecond)
+	return p.Context.Done()
+}
+
+func TestOnlyCostlyCELSharesOneCore(t *testing.T) {
+	for expression, want := range map[string]bool{"true": false, costly: true} {
+		h := newHub(t, "a").place(celPredicate(expression))
+		evaluation := h.TakeChanges().Evaluations[0]
+		h.Begin(evaluation)
+		evaluation.Run(pausing{t.Context()}, func(time.Duration) {})
+		check(t, "costly: "+expression, evaluation.filter.isCostly(), want)
+	}
+}
+
 func TestCELCannotMakeHugeStrings(t *testing.T) {
 	long := `"` + strings.Repeat("a", 2000) + `"`
 	for _, expression := range []string{

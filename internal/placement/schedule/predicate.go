@@ -63,13 +63,17 @@ func (ps predicates) useCEL() bool {
 }
 
 func (ps predicates) pass(ctx context.Context, c *cluster) bool {
+	passes, _ := ps.evaluate(ctx, c)
+	return passes
+}
+
+// evaluate also returns the CEL cost of the expressions that it ran.
+func (ps predicates) evaluate(ctx context.Context, c *cluster) (passes bool, cost int64) {
 	budget := int64(celconfig.RuntimeCELCostBudget)
-	for _, p := range ps {
-		if p.matches(c) && p.testExpressions(ctx, c, &budget) == nil {
-			return true
-		}
-	}
-	return len(ps) == 0
+	passes = len(ps) == 0 || slices.ContainsFunc(ps, func(p predicate) bool {
+		return p.matches(c) && p.testExpressions(ctx, c, &budget) == nil
+	})
+	return passes, celconfig.RuntimeCELCostBudget - budget
 }
 
 func (p predicate) testExpressions(ctx context.Context, c *cluster, budget *int64) error {
