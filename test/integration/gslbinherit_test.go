@@ -3,6 +3,8 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -80,7 +82,7 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 	f.leftByK8gb("k8gb.absa.oss", "annotated", controlledBy("networking.k8s.io/v1", "Ingress", find[networkingv1.Ingress](f, "annotated")), "strategy: {type: failover, primaryGeoTag: eu}"+refersTo("annotated"), "192.0.2.1")
 	ingress, mirror := find[networkingv1.Ingress](f, "robin"), find[externaldnsv1.DNSEndpoint](f, "robin")
 
-	// A peer that runs k8gb is asked host by host, which for so many takes longer than berth waits.
+	// A peer that runs k8gb is asked host by host, which for so many takes seconds.
 	want := map[string]string{"robin": "192.0.2.1 192.0.2.2", "standby": "192.0.2.2", "annotated": "192.0.2.1", "localtargets-robin": "192.0.2.1"}
 	var rules, answers, offers []string
 	for i := range 250 {
@@ -99,13 +101,14 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 		"CLUSTER_GEO_TAG=eu", "EXT_GSLB_CLUSTERS_GEO_TAGS=us", "DNS_ZONES=test:z.test:30", "EXTDNS_ENABLED=true", "POD_NAMESPACE=berth-system",
 		"EDGE_DNS_SERVERS=" + standIn(t, &records), harness.Berth(), "run", "--kubeconfig", kubeconfig, "--controllers=gslb", "--dns-address=192.0.2.53",
 	}, harness.FreePorts...)...)
-	for name, want := range want {
+	// A round robin never waits for a peer, so its answer is taken first, before the peer can have been asked.
+	for _, name := range slices.AppendSeq([]string{"robin"}, maps.Keys(want)) {
 		var first string
 		f.eventually(func() error {
 			first = harness.Lookup(f.hub.Controllers.DNS(t), name+".z.test", dns.TypeA)
 			return equal("it still waits", first == "SERVFAIL", false)
 		})
-		f.must(equal("the first answer for "+name, first, want))
+		f.must(equal("the first answer for "+name, first, want[name]))
 	}
 
 	t.Log("berth goes on with k8gb's objects, and makes no twins")

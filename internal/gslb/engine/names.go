@@ -157,10 +157,10 @@ func (e *Engine) steer(n *name) *peers.Offer {
 		case site.Health == k8gbv1.Unreachable && len(site.Addresses) == 0:
 			sites[i].Addresses = before.Addresses
 		case site.Health != k8gbv1.Unknown:
-		case now.Before(impatient):
-			next = impatient
 		case len(n.inherited) > 0:
 			sites[i] = n.presume(policy, sites, site)
+		case now.Before(impatient):
+			next = impatient
 		case known && before.Health != k8gbv1.Unknown:
 			// Asking k8gb about thousands of hosts takes minutes.
 			sites[i].Health, sites[i].Addresses, sites[i].Fault = before.Health, before.Addresses, before.Fault
