@@ -155,7 +155,8 @@ func TestAnothersDecisionIsLeftAlone(t *testing.T) {
 
 func TestRestartWritesNoDecision(t *testing.T) {
 	t.Parallel()
-	f := setUp(t, bareHub)
+	// It counts the hub's cluster sets, and a fleet controller leaves two on a hub that is shared.
+	f := setUp(t, ownHub(t, "--controllers=none"))
 	first := f.hub.Run(t, "--controllers=placement")
 	f.boundSet("main", "")
 	f.clusters("c", 3)
