@@ -64,6 +64,8 @@ type item struct {
 
 	// newKind is set if the batch itself adds or changes the document's kind.
 	newKind *definedKind
+	// needsNewObjects is set for a Pod that names what the batch itself makes, such as its PriorityClass.
+	needsNewObjects bool
 	// storedVersion is the resource version that the check found, if the object exists.
 	storedVersion string
 	// tried is what the dry run has returned. It is nil if only a CRD of the batch allows the object.
@@ -136,6 +138,9 @@ func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
 		if err := it.awaitKind(ctx, c); err != nil {
 			return Result{}, err
 		}
+	}
+	if it.needsNewObjects {
+		it.awaitNeeds(ctx, c)
 	}
 	stored, err := it.send(ctx, c)
 	if err != nil {

@@ -3,11 +3,14 @@ package apply
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -73,6 +76,15 @@ func withClusterNamespaces(ctx context.Context, c client.Client, items []*item) 
 	return items
 }
 
+// awaitNeeds gives the server's admission, which reads caches, time to see what was just made for a Pod.
+// If the Pod is refused for good, its write says why.
+func (it *item) awaitNeeds(ctx context.Context, c client.Client) {
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
+		_, err := it.send(ctx, client.NewDryRunClient(c))
+		return !apierrors.IsForbidden(err), nil
+	})
+}
+
 func namespaceExists(ctx context.Context, c client.Client, name string) (bool, error) {
 	namespace, err := kube.Find[corev1.Namespace](ctx, c, "", name)
 	return namespace != nil, err
@@ -95,6 +107,7 @@ func (k *checker) standIn(ctx context.Context, it *item) *unstructured.Unstructu
 			}
 		}
 	}
+	it.needsNewObjects = len(early) > 0
 	if len(early) == 0 && !k.newNamespaces[it.GetNamespace()] {
 		return nil
 	}

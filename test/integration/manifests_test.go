@@ -2,10 +2,12 @@ package integration
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
@@ -104,6 +106,32 @@ func TestAFieldWithNoValueIsLeftOut(t *testing.T) {
 	text := strings.Replace(savedClaim, "spec:", "  labels:\n  creationTimestamp: null\nstatus:\nspec:\n  tolerations:\n  serverRef:", 1)
 	f.must(contains(f.berthApply(text).succeeded(t), "x created"), contains(f.berthApply(text).succeeded(t), "x unchanged"))
 	remove[metalv1.ServerClaim](f, "x")
+}
+
+// The API server looks for a PriorityClass in a cache. The proxy stands in for one that lags.
+func TestAPodWaitsUntilTheServerKnowsWhatItNeeds(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, bareHub)
+	proxy := f.hubProxy()
+	var refusals atomic.Int32
+	kubeconfig := f.serveAsHub(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/priorityclasses/") && !r.URL.Query().Has("dryRun") {
+			refusals.Store(2)
+		} else if strings.HasSuffix(r.URL.Path, "/pods/p") && refusals.Add(-1) >= 0 {
+			http.Error(w, "no PriorityClass with that name was found", http.StatusForbidden)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	f.command(harness.Berth(), `
+{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: a, priorityClassName: $ID, containers: [{name: c, image: i}]}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}}
+---
+{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $ID}, value: 7}`,
+		"apply", "-f", "-", "-n", f.id, "--kubeconfig", kubeconfig).succeeded(t)
+	f.must(equal("priority", *find[corev1.Pod](f, "p").Spec.Priority, 7))
+	remove[corev1.Pod](f, "p")
 }
 
 func TestWhatIsNeededMayComeLast(t *testing.T) {
