@@ -1,6 +1,7 @@
 package workset
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -81,6 +82,15 @@ func (m *memory) rememberRecord(record *berthv1.RolloutRecord) {
 	m.record, m.at = record, time.Now()
 }
 
+// recheckAfter shortens the time to the next pass while a write is remembered. Zero stands for no pass.
+// If the object went before a pass saw it in the cache, no event comes when it is forgotten.
+func (m *memory) recheckAfter(again time.Duration) time.Duration {
+	if len(m.works) == 0 && m.record == nil {
+		return again
+	}
+	return min(cmp.Or(again, cacheLagLimit), cacheLagLimit)
+}
+
 func (m *memory) newestWorks(cached []*workv1.ManifestWork) []*workv1.ManifestWork {
 	listed, deleted := map[types.UID]bool{}, map[types.UID]metav1.Time{}
 	for i, work := range cached {
@@ -98,7 +108,7 @@ func (m *memory) newestWorks(cached []*workv1.ManifestWork) []*workv1.ManifestWo
 	m.deleted = deleted
 	// Only a work that was just created can be missing because the cache lags.
 	maps.DeleteFunc(m.works, func(uid types.UID, _ *workv1.ManifestWork) bool {
-		return !listed[uid] && time.Since(m.at) > cacheLagLimit
+		return !listed[uid] && time.Since(m.at) >= cacheLagLimit
 	})
 	unlisted := slices.DeleteFunc(slices.Collect(maps.Values(m.works)), func(work *workv1.ManifestWork) bool { return listed[work.UID] })
 	return append(cached, unlisted...)
@@ -107,7 +117,7 @@ func (m *memory) newestWorks(cached []*workv1.ManifestWork) []*workv1.ManifestWo
 func (m *memory) newestRecord(cached *berthv1.RolloutRecord) *berthv1.RolloutRecord {
 	switch {
 	case m.record == nil:
-	case cached == nil && time.Since(m.at) <= cacheLagLimit, cached != nil && kube.Older(cached, m.record.ResourceVersion):
+	case cached == nil && time.Since(m.at) < cacheLagLimit, cached != nil && kube.Older(cached, m.record.ResourceVersion):
 		return m.record
 	}
 	m.record = nil

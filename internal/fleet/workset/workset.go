@@ -40,7 +40,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return kube.Result(0, err)
 	}
 	known, _ := r.memories.LoadOrStore(request, newMemory(request.NamespacedName))
-	return kube.Result(writer{r, set, known.(*memory)}.sync(ctx))
+	w := writer{r, set, known.(*memory)}
+	again, err := w.sync(ctx)
+	return kube.Result(w.memory.recheckAfter(again), err)
 }
 
 func (w writer) sync(ctx context.Context) (again time.Duration, _ error) {
