@@ -153,15 +153,16 @@ func (e *Engine) steer(n *name) *peers.Offer {
 	var next time.Time
 	for i, site := range sites {
 		before, known := verdictOf(n.settled, site.Tag)
+		inherited := n.inheritedFrom(policy, sites, site)
 		switch impatient := n.heldSince.Add(patience); {
 		case site.Health == k8gbv1.Unreachable && len(site.Addresses) == 0:
 			sites[i].Addresses = before.Addresses
 		case site.Health != k8gbv1.Unknown:
-		case len(n.inherited) > 0:
-			sites[i] = n.presume(policy, sites, site)
+		case len(inherited) > 0:
+			sites[i].Health, sites[i].Addresses, sites[i].Fault = k8gbv1.Healthy, inherited, ""
 		case now.Before(impatient):
 			next = impatient
-		case known && before.Health != k8gbv1.Unknown:
+		case known && before.Health != k8gbv1.Unknown && len(n.inherited) == 0:
 			// Asking k8gb about thousands of hosts takes minutes.
 			sites[i].Health, sites[i].Addresses, sites[i].Fault = before.Health, before.Addresses, before.Fault
 		default:
@@ -180,18 +181,19 @@ func (e *Engine) steer(n *name) *peers.Offer {
 	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, Doubts: steer.Doubts(policy, e.tag, n.settled)}
 }
 
-// presume stands in for a peer that has yet to be asked, so that the answer stays k8gb's, which does not say whose each address is.
-func (n *name) presume(policy steer.Policy, sites []steer.Site, peer steer.Site) steer.Site {
+// inheritedFrom returns the addresses in k8gb's last answer that are taken to be a peer's until it has been asked.
+// That answer does not say whose each address is.
+func (n *name) inheritedFrom(policy steer.Policy, sites []steer.Site, peer steer.Site) []netip.Addr {
 	unclaimed := slices.DeleteFunc(slices.Clone(n.inherited), func(address netip.Addr) bool {
 		return slices.ContainsFunc(sites, func(site steer.Site) bool { return slices.Contains(site.Addresses, address) })
 	})
 	primaryAnswered := len(unclaimed) == len(n.inherited) && len(policy.Ranking) > 0 &&
 		slices.ContainsFunc(sites, func(site steer.Site) bool { return site.Tag == policy.Ranking[0] && site.Health == k8gbv1.Unknown })
 	isPrimary := len(policy.Ranking) > 0 && peer.Tag == policy.Ranking[0]
-	if peer.Health = k8gbv1.Unreachable; len(unclaimed) > 0 && isPrimary == primaryAnswered {
-		peer.Health, peer.Addresses, peer.Fault = k8gbv1.Healthy, source.Sorted(unclaimed), ""
+	if isPrimary != primaryAnswered {
+		return nil
 	}
-	return peer
+	return source.Sorted(unclaimed)
 }
 
 // sitesBeside returns the local site and the peers, by tag.
