@@ -103,9 +103,17 @@ func (m *Model) Begin(e *Evaluation) {
 // slowLane makes all costly expressions share one core, however many there are.
 var slowLane sync.Mutex
 
-// costAllowance is the CEL cost of an evaluation of about 2 ms. Time itself is no measure: among
-// many costly expressions a cheap one waits for the processor, and would then queue behind them all.
-const costAllowance = 10_000
+const (
+	// costAllowance is the CEL cost of an evaluation of about 2 ms.
+	costAllowance = 10_000
+	timePerCost   = 2 * time.Millisecond / costAllowance
+)
+
+// charge goes by time too, since CEL prices some slow operations low. Time counts only so far, because a cheap
+// expression can wait for the processor among costly ones, and one such wait must not queue it behind them all.
+func charge(cost int64, took time.Duration) int64 {
+	return max(cost, min(int64(took/timePerCost), 3*costAllowance))
+}
 
 func (f *filter) isCostly() bool { return f.overdraft > 10*costAllowance }
 
@@ -131,8 +139,9 @@ func (f *filter) evaluate(ctx context.Context, c *cluster) (passes bool, took ti
 	}
 	start := time.Now()
 	passes, cost := f.predicates.evaluate(ctx, c)
-	f.overdraft = min(max(f.overdraft+cost-costAllowance, 0), 20*costAllowance)
-	return passes, time.Since(start)
+	took = time.Since(start)
+	f.overdraft = min(max(f.overdraft+charge(cost, took)-costAllowance, 0), 20*costAllowance)
+	return passes, took
 }
 
 // Finish takes in the verdicts. A filter whose evaluation was cut short is not evaluated again.

@@ -75,12 +75,19 @@ func (p pausing) Done() <-chan struct{} {
 }
 
 func TestOnlyCostlyCELSharesOneCore(t *testing.T) {
-	for expression, want := range map[string]bool{"true": false, costly: true} {
-		h := newHub(t, "a").place(celPredicate(expression))
+	for name, c := range map[string]struct {
+		expression, clusters string
+		want                 bool
+	}{
+		"cheap, and slow once":      {"true", "a", false},
+		"cheap, and slow each time": {"true", "a b c d e f", true},
+		"of a high cost":            {costly, "a", true},
+	} {
+		h := newHub(t, strings.Fields(c.clusters)...).place(celPredicate(c.expression))
 		evaluation := h.TakeChanges().Evaluations[0]
 		h.Begin(evaluation)
 		evaluation.Run(pausing{t.Context()}, func(time.Duration) {})
-		check(t, "costly: "+expression, evaluation.filter.isCostly(), want)
+		check(t, name, evaluation.filter.isCostly(), c.want)
 	}
 }
 
