@@ -79,6 +79,11 @@ func (r *room) measure() space {
 	size, used := r.store.sizes()
 	// Free pages in the database take objects, but not the log.
 	s := space{onDisk: free + reserved - reserveSize - lowWater - max(margin-(size-used), 0), inLimit: r.store.limit/8*7 - used}
+	leftBesideCopy := free + reserved - used - lowWater
+	if size > r.store.limit && s.inLimit >= 0 && leftBesideCopy < 0 {
+		// The objects fit, and only the disk keeps upkeep from copying them to a smaller file.
+		s.onDisk = min(s.onDisk, leftBesideCopy)
+	}
 	// etcd's alarm goes by the whole file, which grows when no run of free pages fits an object. upkeep then defragments it.
 	if size > r.store.limit || r.store.isAlarmed() {
 		s.inLimit = min(s.inLimit, -1)

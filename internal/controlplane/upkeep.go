@@ -121,7 +121,7 @@ func (u *upkeep) defragment(isUrgent bool) error {
 	size, used := u.store.sizes()
 	worthwhile := max(waste, 2*used)
 	if u.room.measure().onDisk < 0 || size > u.store.limit || u.store.isAlarmed() {
-		// A file that is past the limit while its objects are within theirs has more free than this, at any limit.
+		// A file that is past the limit has at least this much free, unless its objects are too large as well.
 		worthwhile = max(waste/8, used/8)
 	}
 	// A second reader is a snapshot that is being saved, for which everything would wait.

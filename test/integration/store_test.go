@@ -56,6 +56,16 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 		})
 	}
 
+	t.Log("an empty store has room for nearly seven eighths of the limit")
+	harness.Eventually(t, func() error {
+		_, line, _ := strings.Cut(scrape(t, hub.Process), "\nberth_store_room_bytes ")
+		var room float64
+		if _, err := fmt.Sscan(line, &room); err != nil || room < 76<<20 || room > 84<<20 {
+			return fmt.Errorf("the room is %.0f bytes, and not 76 to 84 MiB", room)
+		}
+		return nil
+	})
+
 	t.Log("twice the limit is written to one object")
 	harness.Must(t, hub.Client.Create(ctx, largeMap("churned", 0)))
 	for version := range 192 {
