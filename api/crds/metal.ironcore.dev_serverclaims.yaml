@@ -366,7 +366,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               phase:
-                description: Bound while the claim holds a server, otherwise Unbound.
+                description: Bound once the claim's server is Reserved for it, otherwise
+                  Unbound.
                 type: string
             type: object
         type: object

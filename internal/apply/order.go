@@ -92,6 +92,7 @@ func namespaceExists(ctx context.Context, c client.Client, name string) (bool, e
 
 // standIn returns a copy that the server can try before the batch is written, or nil if the object itself will do.
 // The server refuses even a dry run in a namespace that does not exist, or of a Pod that names what does not.
+// Such a Pod is marked as needing new objects.
 func (k *checker) standIn(ctx context.Context, it *item) *unstructured.Unstructured {
 	var early []string
 	for field, kind := range podNeeds {

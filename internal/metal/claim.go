@@ -133,7 +133,7 @@ func claimConditions(claim *metalv1.ServerClaim) kube.Conditions {
 	return kube.ConditionsOf(claim, &claim.Status.Conditions)
 }
 
-// isYetToBeReserved takes a server that a claim holds. Its status can lag for as long as a request to its BMC hangs.
+// isYetToBeReserved reports whether the status of a claimed server lags, as it does while a request to its BMC hangs.
 func isYetToBeReserved(server *metalv1.Server) bool {
 	return !api.IsInventoryOnly(server) && server.Status.State == metalv1.ServerAvailable
 }

@@ -96,7 +96,7 @@ const (
 
 // ServerClaimStatus says which server the claim holds, or why it waits.
 type ServerClaimStatus struct {
-	// Bound while the claim holds a server, otherwise Unbound.
+	// Bound once the claim's server is Reserved for it, otherwise Unbound.
 	Phase ClaimPhase `json:"phase,omitempty"`
 	// The server that the claim holds.
 	ClaimedServerRef *corev1.LocalObjectReference `json:"claimedServerRef,omitempty"`
