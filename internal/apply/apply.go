@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -140,7 +143,8 @@ func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
 		}
 	}
 	if it.needsNewObjects {
-		it.awaitNeeds(ctx, c)
+		// Admission looks for them in caches.
+		it.awaitDryRun(ctx, c, apierrors.IsForbidden)
 	}
 	stored, err := it.send(ctx, c)
 	if err != nil {
@@ -155,6 +159,14 @@ func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
 		result.Action = "unchanged"
 	}
 	return result, nil
+}
+
+// awaitDryRun gives the server time to catch up with earlier writes. If the object is refused for good, its write says why.
+func (it *item) awaitDryRun(ctx context.Context, c client.Client, isRefusal func(error) bool) {
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
+		_, err := it.send(ctx, client.NewDryRunClient(c))
+		return !isRefusal(err), nil
+	})
 }
 
 // String is the line that kubectl would print.

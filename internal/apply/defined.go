@@ -116,11 +116,8 @@ func (it *item) awaitKind(ctx context.Context, c client.Client) error {
 		return fmt.Errorf("its CustomResourceDefinition was applied, but the kind is not served: %w", err)
 	}
 	if it.newKind.former != nil {
-		// Nothing announces a changed schema. If the object is refused for good, its write says why.
-		_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
-			_, err := it.send(ctx, client.NewDryRunClient(c))
-			return !isAboutContent(err), nil
-		})
+		// Nothing announces a changed schema.
+		it.awaitDryRun(ctx, c, isAboutContent)
 	}
 	return nil
 }

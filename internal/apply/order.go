@@ -3,14 +3,11 @@ package apply
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -74,15 +71,6 @@ func withClusterNamespaces(ctx context.Context, c client.Client, items []*item) 
 		items = append(items, &item{Document: manifest.Document{Unstructured: namespace, Place: it.Place}})
 	}
 	return items
-}
-
-// awaitNeeds gives the server's admission, which reads caches, time to see what was just made for a Pod.
-// If the Pod is refused for good, its write says why.
-func (it *item) awaitNeeds(ctx context.Context, c client.Client) {
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
-		_, err := it.send(ctx, client.NewDryRunClient(c))
-		return !apierrors.IsForbidden(err), nil
-	})
 }
 
 func namespaceExists(ctx context.Context, c client.Client, name string) (bool, error) {

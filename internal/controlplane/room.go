@@ -74,12 +74,15 @@ type space struct{ onDisk, inLimit int64 }
 
 func (s space) left() int64 { return min(s.onDisk, s.inLimit) }
 
+// neededToDefragment is the disk space for a copy of the objects, with the log still able to grow.
+func neededToDefragment(used int64) int64 { return used + lowWater }
+
 func (r *room) measure() space {
 	free, reserved := r.ensure(lowWater)
 	size, used := r.store.sizes()
 	// Free pages in the database take objects, but not the log.
 	s := space{onDisk: free + reserved - reserveSize - lowWater - max(margin-(size-used), 0), inLimit: r.store.limit/8*7 - used}
-	leftBesideCopy := free + reserved - used - lowWater
+	leftBesideCopy := free + reserved - neededToDefragment(used)
 	if size > r.store.limit && s.inLimit >= 0 && leftBesideCopy < 0 {
 		// The objects fit, and only the disk keeps upkeep from copying them to a smaller file.
 		s.onDisk = min(s.onDisk, leftBesideCopy)

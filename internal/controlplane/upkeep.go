@@ -128,7 +128,7 @@ func (u *upkeep) defragment(isUrgent bool) error {
 	if !isUrgent && (size-used < worthwhile || u.store.etcd.Server.Backend().OpenReadTxN() > 1) {
 		return nil
 	}
-	needed := used + lowWater
+	needed := neededToDefragment(used)
 	if free, reserved := u.room.ensure(lowWater); free+reserved < needed {
 		return nil
 	}
