@@ -12,6 +12,7 @@ linters:
     - gocognit
     - gocritic
     - intrange
+    - lll
     - misspell
     - modernize
     - nolintlint
@@ -27,100 +28,140 @@ linters:
     errcheck:
       # A failed write to the terminal has nowhere to be reported.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    lll:
+      line-length: 140
+      tab-width: 1
+    # One rule for each border in docs/architecture.md. Each names what a folder may import of internal.
     depguard:
       rules:
-        only-the-command-links-the-control-plane:
+        runtime:
+          list-mode: lax
+          files: ["**/internal/runtime/**"]
+          allow:
+            - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "the runtime is below all else"}
+        instance:
+          list-mode: lax
+          files: ["**/internal/instance/**", "**/cmd/berth-instance/*"]
+          allow:
+            - berth.dev/berth/internal/instance/
+            - berth.dev/berth/internal/runtime/fsutil
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "what runs in pods stands alone"}
+            - {pkg: k8s.io/, desc: what runs in pods links no Kubernetes}
+            - {pkg: sigs.k8s.io/, desc: what runs in pods links no Kubernetes}
+        controlplane:
+          list-mode: lax
+          files: ["**/internal/controlplane/**"]
+          allow:
+            - berth.dev/berth/internal/controlplane/
+            - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "the control plane knows no controller"}
+        manifest:
+          list-mode: lax
+          files: ["**/internal/manifest/**"]
+          allow:
+            - berth.dev/berth/internal/manifest
+            - berth.dev/berth/internal/runtime/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "manifests are read and applied for any kind"}
+        install:
+          list-mode: lax
+          files: ["**/internal/install/**"]
+          allow:
+            - berth.dev/berth/internal/install
+            - berth.dev/berth/internal/manifest
+            - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "installing knows no controller"}
+        metal:
+          list-mode: lax
+          files: ["**/internal/controller/metal/**"]
+          allow:
+            - berth.dev/berth/internal/controller/metal
+            - berth.dev/berth/internal/runtime/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        placement:
+          list-mode: lax
+          files: ["**/internal/controller/placement/**"]
+          allow:
+            - berth.dev/berth/internal/controller/placement
+            - berth.dev/berth/internal/runtime/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        fleet:
+          list-mode: lax
+          files: ["**/internal/controller/fleet/**"]
+          allow:
+            - berth.dev/berth/internal/controller/fleet
+            - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/manifest
+            - berth.dev/berth/internal/version
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        gslb:
+          list-mode: lax
+          files: ["**/internal/controller/gslb/**"]
+          allow:
+            - berth.dev/berth/internal/controller/gslb
+            - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        mysql:
+          list-mode: lax
+          files: ["**/internal/controller/mysql/**"]
+          allow:
+            - berth.dev/berth/internal/controller/mysql
+            - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/instance/mysql/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        rabbitmq:
+          list-mode: lax
+          files: ["**/internal/controller/rabbitmq/**"]
+          allow:
+            - berth.dev/berth/internal/controller/rabbitmq
+            - berth.dev/berth/internal/runtime/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        binding:
+          list-mode: lax
+          files: ["**/internal/controller/binding/**"]
+          allow:
+            - berth.dev/berth/internal/controller/binding
+            - berth.dev/berth/internal/runtime/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
+        view:
+          list-mode: lax
+          files: ["**/internal/view/**"]
+          allow:
+            - berth.dev/berth/internal/view/
+            - berth.dev/berth/internal/controller
+            - berth.dev/berth/internal/runtime/
+          deny:
+            - {pkg: berth.dev/berth/internal/, desc: "the read side knows only the areas"}
+        cli:
+          files: ["**/internal/**", "!**/internal/cli/**"]
+          deny:
+            - {pkg: berth.dev/berth/internal/cli, desc: the commands are above all else}
+        api-server:
           files: ["!**/cmd/berth/*", "!**/internal/controlplane/*"]
           deny:
-            - pkg: berth.dev/berth/internal/controlplane
-              desc: every binary that imports it takes many seconds to link; start the built berth instead
-            - pkg: k8s.io/kubernetes/
-              desc: it belongs in internal/controlplane
-        shared-code-imports-no-area:
-          files:
-            - "**/internal/**"
-            - "!**/internal/areas/**"
-            - "!**/internal/cli/**"
-            - "!**/internal/metal/**"
-            - "!**/internal/placement/**"
-            - "!**/internal/fleet/**"
-            - "!**/internal/gslb/**"
-            - "!**/internal/mysql/**"
-            - "!**/internal/rabbitmq/**"
-            - "!**/internal/binding/**"
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: go through internal/areas}
-            - {pkg: berth.dev/berth/internal/placement, desc: go through internal/areas}
-            - {pkg: berth.dev/berth/internal/fleet, desc: go through internal/areas}
-            - {pkg: berth.dev/berth/internal/gslb, desc: go through internal/areas}
-            - {pkg: berth.dev/berth/internal/mysql, desc: go through internal/areas}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: go through internal/areas}
-            - {pkg: berth.dev/berth/internal/binding, desc: go through internal/areas}
-        metal-stands-alone:
-          files: ["**/internal/metal/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/placement, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/fleet, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/gslb, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/mysql, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/binding, desc: areas meet through API objects}
-        placement-stands-alone:
-          files: ["**/internal/placement/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/fleet, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/gslb, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/mysql, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/binding, desc: areas meet through API objects}
-        fleet-stands-alone:
-          files: ["**/internal/fleet/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/placement, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/gslb, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/mysql, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/binding, desc: areas meet through API objects}
-        gslb-stands-alone:
-          files: ["**/internal/gslb/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/placement, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/fleet, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/mysql, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/binding, desc: areas meet through API objects}
-        mysql-stands-alone:
-          files: ["**/internal/mysql/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/placement, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/fleet, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/gslb, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/binding, desc: areas meet through API objects}
-        rabbitmq-stands-alone:
-          files: ["**/internal/rabbitmq/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/placement, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/fleet, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/gslb, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/mysql, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/binding, desc: areas meet through API objects}
-        binding-stands-alone:
-          files: ["**/internal/binding/**"]
-          deny:
-            - {pkg: berth.dev/berth/internal/metal, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/placement, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/fleet, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/gslb, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/mysql, desc: areas meet through API objects}
-            - {pkg: berth.dev/berth/internal/rabbitmq, desc: areas meet through API objects}
+            - {pkg: berth.dev/berth/internal/controlplane$, desc: "it takes many seconds to link, so start the built berth instead"}
+            - {pkg: k8s.io/kubernetes/, desc: it belongs in internal/controlplane}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A marker for controller-gen cannot be wrapped.
+      - {linters: [lll], source: '^\s*// \+'}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

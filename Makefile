@@ -26,7 +26,8 @@ test: ## Unit, property and integration tests, and a short soak; needs only Go
 # Nothing that imports controlplane is built this way. Leaving out inlining and debug information saves compile time.
 RACE = -race -gcflags='all=-l -dwarf=false'
 # The packages that have both goroutines and unit tests. The soak runs the others.
-CONCURRENT = $(addprefix ./internal/,fleet/liveness gslb/authority gslb/peers gslb/probe metal/boot/image metal/boot/layers metal/redfish mysql/archive)
+CONCURRENT = $(addprefix ./internal/,controller/fleet/hub/liveness controller/gslb/dnsserver controller/gslb/peers controller/gslb/probe \
+	controller/metal/boot/image controller/metal/boot/layers controller/metal/redfish instance/mysql/archive runtime/reconcile)
 
 .PHONY: soak race race-build
 soak: ## A long soak; takes SEED=number, KILLS=number and ROUNDS=number
@@ -52,9 +53,9 @@ lint: ## golangci-lint and go vet, on tests too
 generate: ## Rewrite deep copies, CRDs, roles and docs/api from the types
 	go tool controller-gen object paths=./api/...
 	go run ./hack/apigen
-	for markers in internal/*/rbac.go; do \
+	for markers in internal/controller/*/rbac.go; do \
 		area=$$(basename $$(dirname $$markers)); \
-		go tool controller-gen rbac:roleName=$$area,fileName=$$area.yaml paths=./internal/$$area output:dir=deploy/chart/rbac || exit; \
+		go tool controller-gen rbac:roleName=$$area,fileName=$$area.yaml paths=./internal/controller/$$area output:dir=deploy/chart/rbac || exit; \
 	done
 
 verify: ## Fail if make generate or go mod tidy would change a file

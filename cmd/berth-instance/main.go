@@ -16,9 +16,9 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"berth.dev/berth/internal/mysql/instance"
-	"berth.dev/berth/internal/mysql/member"
-	"berth.dev/berth/internal/mysql/proxy"
+	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/instance/mysql/proxy"
+	"berth.dev/berth/internal/instance/mysql/supervisor"
 )
 
 var errUsage = errors.New("berth starts this in its pods, as berth-instance copy, check, mysqld or haproxy")
@@ -53,7 +53,7 @@ func run(ctx context.Context, args []string) error {
 	case "copy":
 		return copySelf()
 	case "check":
-		return instance.CheckImage()
+		return supervisor.CheckImage()
 	case "haproxy":
 		return proxy.Run(ctx, proxy.Options{Cluster: *cluster, Members: *members})
 	case "mysqld":
@@ -61,7 +61,7 @@ func run(ctx context.Context, args []string) error {
 		if err != nil {
 			return fmt.Errorf("--pod %q does not end in an ordinal", *pod)
 		}
-		return instance.Run(ctx, instance.Options{Cluster: *cluster, Host: *pod + "." + *members, Address: *address, Ordinal: ordinal, Group: *group})
+		return supervisor.Run(ctx, supervisor.Options{Cluster: *cluster, Host: *pod + "." + *members, Address: *address, Ordinal: ordinal, Group: *group})
 	}
 	return errUsage
 }

@@ -10,5 +10,5 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(controlplane.Run, cli.Store{Fill: controlplane.Fill, Take: controlplane.Take}))
+	os.Exit(cli.Main(controlplane.Run, cli.Store{Fill: controlplane.RestoreSnapshot, Take: controlplane.SaveSnapshot}))
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/fleet"
-	"berth.dev/berth/internal/fleet/drain"
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/restore"
+	"berth.dev/berth/internal/controller/fleet"
+	"berth.dev/berth/internal/controller/fleet/hub/drain"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/runtime/restorehold"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 func acceptCommand() *cobra.Command {
@@ -31,7 +31,7 @@ func acceptCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := enrol.Accept(cmd.Context(), hub.client, *name, *agent); err != nil {
+		if err := registration.Accept(cmd.Context(), hub.client, *name, *agent); err != nil {
 			return err
 		}
 		state := "accepted"
@@ -48,15 +48,15 @@ func acceptCommand() *cobra.Command {
 
 func awaitCluster(ctx context.Context, hub client.Reader, name string, timeout time.Duration, progress *progress) error {
 	for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		cluster, err := enrol.FindCluster(ctx, hub, name)
+		cluster, err := registration.FindCluster(ctx, hub, name)
 		if err != nil {
 			return err
 		}
-		outcome := fleet.Standing(cluster)
-		if outcome.State == kube.StateReady || outcome.Reason == drain.ReasonDrained || outcome == restore.Held && protocol.IsAvailable(cluster) {
+		outcome := fleet.ClusterOutcome(cluster)
+		if outcome.State == status.StateReady || outcome.Reason == drain.ReasonDrained || outcome == restorehold.Outcome && protocol.IsAvailable(cluster) {
 			return nil
 		}
-		if progress.waiting(outcome.Message); time.Since(start) > timeout || outcome.State == kube.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
+		if progress.waiting(outcome.Message); time.Since(start) > timeout || outcome.State == status.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
 			return fmt.Errorf("%s is accepted, but not yet available: %s", name, outcome.Message)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 // openAPIPort listens where members expect the hub, unless --listen names another port.

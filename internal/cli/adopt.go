@@ -8,12 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/adopt"
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/controller"
 	"berth.dev/berth/internal/install"
+	"berth.dev/berth/internal/install/adopt"
 	"berth.dev/berth/internal/manifest"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/view"
 )
 
 // adoption is the same for a dry run as for the run that follows it.
@@ -26,11 +27,11 @@ type adoption struct {
 
 func (a adoption) Print(w io.Writer) {
 	for _, step := range a.Steps {
-		fmt.Fprintln(w, report.Plain(step.String()))
+		fmt.Fprintln(w, humanize.Printable(step.String()))
 	}
 	applied{a.Items}.Print(w)
 	for _, warning := range a.Warnings {
-		fmt.Fprintln(w, "Warning:", report.Plain(warning))
+		fmt.Fprintln(w, "Warning:", humanize.Printable(warning))
 	}
 	if a.DryRun {
 		fmt.Fprintln(w, "This was a dry run. Nothing was changed.")
@@ -39,11 +40,11 @@ func (a adoption) Print(w io.Writer) {
 
 func (i *installation) takeOver(cmd *cobra.Command, cluster install.Cluster, plan install.Plan) error {
 	ctx := cmd.Context()
-	takeover, err := adopt.Survey(ctx, cluster, &plan, areas.Foresee)
+	takeover, err := adopt.Survey(ctx, cluster, &plan, view.Plan)
 	if err != nil {
 		return err
 	}
-	documents, shared, err := cluster.Check(ctx, plan, areas.ControllerOf)
+	documents, shared, err := cluster.Check(ctx, plan, controller.ControllerOf)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/agent"
 )
 
 func agentCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 type applied struct {
@@ -38,7 +38,7 @@ taken over.`,
 		if err != nil {
 			return err
 		}
-		defer tellWhile(cmd.ErrOrStderr(), "checking and applying "+report.Count(len(b.documents), "object"))()
+		defer tellWhile(cmd.ErrOrStderr(), "checking and applying "+humanize.Count(len(b.documents), "object"))()
 		results, err := apply.Run(cmd.Context(), b.server.config, b.documents, b.namespace)
 		if len(results) == 0 {
 			return err

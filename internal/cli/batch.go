@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/apply"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/manifest/apply"
 )
 
 // batchFlags are shared by apply and plan, so that a plan is of just what an apply would send.

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const contactTimeout = 10 * time.Second
@@ -84,7 +84,7 @@ func (c *connection) connect() (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := contact(kube.Tune(s.config)); err != nil {
+	if err := contact(kube.Configure(s.config)); err != nil {
 		return nil, err
 	}
 	s.client, err = kube.NewClient(s.config)

@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/demo"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/cli/demo"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/controller/metal/simulator"
+	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/view"
 )
 
 var demoGuide = template.Must(template.New("").Parse(`
@@ -83,11 +84,11 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	}
 	for start := time.Now(); ; time.Sleep(300 * time.Millisecond) {
 		progress.step("rolling out the shop")
-		tables, err := areas.Report(ctx, hub, "shop", areas.All())
+		tables, err := view.Report(ctx, hub, "shop", controller.All())
 		if err != nil {
 			return err
 		}
-		if tables.Count(kube.StateReady) == len(tables.Rows()) {
+		if tables.Count(status.StateReady) == len(tables.Rows()) {
 			break
 		} else if time.Since(start) > 2*time.Minute {
 			tables.Print(out)
@@ -101,7 +102,7 @@ func runDemo(ctx context.Context, out io.Writer) error {
 }
 
 func addServers(ctx context.Context, hub client.Client) error {
-	fleet := sim.Fleet{Count: 6, Options: sim.Options{Name: "rack", Systems: 1, Username: "admin", Password: "simulated", Vendor: "berth", PowerDelay: time.Second}}
+	fleet := simulator.Fleet{Count: 6, Options: simulator.Options{Name: "rack", Systems: 1, Username: "admin", Password: "simulated", Vendor: "berth", PowerDelay: time.Second}}
 	bmcs, err := fleet.Serve(ctx)
 	if err == nil {
 		err = hub.Create(ctx, fleet.Secret())

@@ -15,12 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/fleet"
-	"berth.dev/berth/internal/fleet/drain"
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/placement"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller/fleet"
+	"berth.dev/berth/internal/controller/fleet/hub/drain"
+	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/controller/placement"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 func drainCommand() *cobra.Command {
@@ -41,7 +41,7 @@ you interrupt the command. Run it again to see how far it is.`,
 		if err != nil {
 			return err
 		}
-		cluster, err := enrol.FindCluster(ctx, hub.client, *name)
+		cluster, err := registration.FindCluster(ctx, hub.client, *name)
 		if err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func beginDrain(ctx context.Context, hub client.Client, cluster *clusterv1.Manag
 	}
 	for _, work := range facts.Moving {
 		if names := drain.DataOf(work.ManifestWork, false); len(names) > 0 {
-			fmt.Fprintln(out, report.Plain(fmt.Sprintf("Data does not move: another cluster that gets %s starts without that of %s.", work.Set, report.Some(names))))
+			fmt.Fprintln(out, humanize.Printable(fmt.Sprintf("Data does not move: another cluster that gets %s starts without that of %s.", work.Set, humanize.List(names))))
 		}
 	}
 	return markDrain(ctx, hub, cluster, `"`+value+`"`)
@@ -90,7 +90,7 @@ func markDrain(ctx context.Context, hub client.Client, cluster *clusterv1.Manage
 
 func followDrain(ctx context.Context, hub client.Reader, name string, out io.Writer) error {
 	for progress := newProgress(out); ; time.Sleep(200 * time.Millisecond) {
-		cluster, err := enrol.FindCluster(ctx, hub, name)
+		cluster, err := registration.FindCluster(ctx, hub, name)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func undrainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		cluster, err := enrol.FindCluster(cmd.Context(), hub.client, *name)
+		cluster, err := registration.FindCluster(cmd.Context(), hub.client, *name)
 		if err != nil {
 			return err
 		} else if cluster.Annotations[api.DrainAnnotation] == "" && !drain.IsEvicting(cluster) {
@@ -132,7 +132,7 @@ func undrainCommand() *cobra.Command {
 		}
 		err = markDrain(cmd.Context(), hub.client, cluster, "null")
 		for progress := newProgress(cmd.OutOrStdout()); err == nil; time.Sleep(100 * time.Millisecond) {
-			if !drain.IsEvicting(cluster) && kube.ConditionsOf(cluster, &cluster.Status.Conditions).Current(api.ConditionDrained) == nil &&
+			if !drain.IsEvicting(cluster) && status.ConditionsOf(cluster, &cluster.Status.Conditions).Current(api.ConditionDrained) == nil &&
 				meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s is back. It is answered for each host once that is healthy there.\n", cluster.Name)
 				fmt.Fprintln(cmd.OutOrStdout(),
@@ -140,7 +140,7 @@ func undrainCommand() *cobra.Command {
 				return nil
 			}
 			progress.waiting("the hub's fleet controller has yet to lift the drain")
-			cluster, err = enrol.FindCluster(cmd.Context(), hub.client, *name)
+			cluster, err = registration.FindCluster(cmd.Context(), hub.client, *name)
 		}
 		return err
 	}

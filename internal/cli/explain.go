@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api/crds"
-	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/view"
 )
 
 func explainCommand() *cobra.Command {
@@ -52,7 +52,7 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 			return err
 		}
 		defer tellWhile(cmd.ErrOrStderr(), "reading the hub")()
-		explainer := areas.Explainer{Client: server.client, Config: server.config}
+		explainer := view.Explainer{Client: server.client, Config: server.config}
 		explanation, err := explainer.Explain(cmd.Context(), kinds, client.ObjectKey{Namespace: server.namespace, Name: name})
 		if apierrors.IsNotFound(err) {
 			return errMissing(resource+"/"+name, server.namespace)
@@ -74,7 +74,7 @@ func kindsOf(server *server, resource string) ([]schema.GroupVersionKind, error)
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(cached), cached, nil)
 	// An unknown name gets the same answer as another project's kind.
 	kinds, _ := mapper.KindsFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion(""))
-	kinds = slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return !slices.Contains(areas.KindsNamed(kind.Kind), kind) })
+	kinds = slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return !slices.Contains(view.KindsNamed(kind.Kind), kind) })
 	// Of the groups with a Gslb, today's has the shortest name, and a migrated Gslb is in two.
 	slices.SortStableFunc(kinds, func(a, b schema.GroupVersionKind) int { return len(a.Group) - len(b.Group) })
 	if len(kinds) == 0 {

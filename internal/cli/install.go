@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/gslb"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/controller/gslb"
 	"berth.dev/berth/internal/install"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/manifest/apply"
 	"berth.dev/berth/internal/version"
 )
 
@@ -49,12 +49,12 @@ controllers replace. Stop those operators first, but do not uninstall them.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&i.image, "image", "", "the `REF` of berth's image (default the one that is installed, or "+version.Image()+")")
-	flags.StringSliceVar(&i.controllers, "controllers", nil, "the controllers to run: all (the default), or a `LIST` of "+strings.Join(areas.All(), ", "))
+	flags.StringSliceVar(&i.controllers, "controllers", nil, "the controllers to run: all (the default), or a `LIST` of "+strings.Join(controller.All(), ", "))
 	flags.StringVar(&i.valuesFile, "values", "", "a `FILE` with settings of the Helm chart, such as replicas, env and volumes")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "print the manifests; with --kubeconfig or --context, also check them against that cluster; with --adopt, print the steps")
 	flags.BoolVar(&i.adopt, "adopt", false, "take over from the operators whose CRDs are in the cluster")
 	flags.DurationVar(&i.wait, "timeout", 5*time.Minute, "how long to wait for the pods; 0 does not wait")
-	completeWith(cmd, "controllers", append(areas.All(), "all")...)
+	completeWith(cmd, "controllers", append(controller.All(), "all")...)
 	i.connection, i.output = addConnectionFlags(cmd, "berth's `NAMESPACE` (default "+install.DefaultNamespace+")"), addOutputFlag(cmd)
 	return cmd
 }
@@ -88,7 +88,7 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 	if i.adopt {
 		return i.takeOver(cmd, cluster, plan)
 	}
-	documents, shared, err := cluster.Check(ctx, plan, areas.ControllerOf)
+	documents, shared, err := cluster.Check(ctx, plan, controller.ControllerOf)
 	if err != nil || i.dryRun {
 		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
 	}
@@ -106,7 +106,7 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 // applyInstall also puts the site back in its parent zone, after an uninstall that was cut short.
 func applyInstall(ctx context.Context, cluster install.Cluster, plan install.Plan, documents []manifest.Document) ([]apply.Result, error) {
 	results, err := cluster.Apply(ctx, plan, documents)
-	if err == nil && slices.Contains(plan.Values.Controllers, areas.GSLB) {
+	if err == nil && slices.Contains(plan.Values.Controllers, controller.GSLB) {
 		_, err = gslb.LiftWithdrawals(ctx, cluster.Client, gslb.WithdrawalByUninstall)
 	}
 	return results, err
@@ -148,7 +148,7 @@ func (i *installation) plan(cmd *cobra.Command, namespace string, values install
 	if i.controllers != nil {
 		values.Controllers = i.controllers
 	}
-	selection, err := areas.Select(values.Controllers)
+	selection, err := controller.Select(values.Controllers)
 	if err == nil && len(selection) == 0 {
 		err = errors.New("--controllers leaves nothing to install: berth uninstall removes berth")
 	}

@@ -16,11 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
 
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/fleet/protocol"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/controller/fleet/registration"
 	"berth.dev/berth/internal/install"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/internal/version"
 )
 
@@ -29,7 +30,7 @@ const shortestLife = 10 * time.Minute
 
 // join is one run of berth join.
 type join struct {
-	enrol.Joining
+	registration.Join
 
 	member   *connection
 	hub      connection
@@ -98,7 +99,7 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	deploys := noNodes == kube.Outcome{} && !j.noDeploy
+	deploys := noNodes == status.Outcome{} && !j.noDeploy
 	if err := j.locate(hub.config, deploys); err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	// The key is stored before the hub hears of it, so that a second try is the same agent.
-	if err := enrol.Furnish(ctx, member.client); err != nil {
+	if err := registration.PrepareMember(ctx, member.client); err != nil {
 		return err
 	}
 	if err := credentials.Save(ctx, member.client); err != nil {
@@ -141,11 +142,11 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (j *join) deploy(ctx context.Context, member *server) error {
-	running, err := enrol.DeployedImage(ctx, member.client)
+	running, err := registration.DeployedImage(ctx, member.client)
 	if j.image = cmp.Or(j.image, running, version.Image()); err != nil {
 		return err
 	}
-	return enrol.Deploy(ctx, member.config, j.image)
+	return registration.Deploy(ctx, member.config, j.image)
 }
 
 // locate settles how the member reaches the hub, and refuses what is sure to fail.

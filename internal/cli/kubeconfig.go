@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const longestLife = 365 * 24 * time.Hour
@@ -40,7 +40,7 @@ The certificate is not renewed: kubectl warns near its end, and you print anothe
 		if err != nil {
 			return fmt.Errorf("--server: %w", err)
 		}
-		if config.CertData, config.KeyData, err = enrol.IssueUser(cmd.Context(), hub.client, args[0], *groups, *life); err != nil {
+		if config.CertData, config.KeyData, err = registration.IssueUser(cmd.Context(), hub.client, args[0], *groups, *life); err != nil {
 			return err
 		}
 		content, err := kube.Kubeconfig(config, args[0])

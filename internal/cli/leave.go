@@ -14,9 +14,9 @@ import (
 
 	"berth.dev/berth/api"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 // leave is one run of berth leave.
@@ -62,7 +62,7 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 		if hub, err = l.hub.connect(); err != nil {
 			return fmt.Errorf("--hub: %w; without --hub, the cluster leaves even so", err)
 		}
-		if isHub, err := enrol.IsHubOf(ctx, hub.client, credentials); err != nil {
+		if isHub, err := registration.IsHubOf(ctx, hub.client, credentials); err != nil {
 			return err
 		} else if !isHub {
 			fmt.Fprintf(out, "The server of --hub has no cluster %s, and is left alone.\n", credentials.Cluster)
@@ -70,11 +70,11 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	done := tellWhile(out, "stopping the agent, and letting go of its objects")
-	credentials, kept, err := enrol.Detach(ctx, member.config, member.client)
+	credentials, kept, err := registration.Detach(ctx, member.config, member.client)
 	if done(); err != nil {
 		return fmt.Errorf("%w; nothing is lost, and berth leave goes on from here", err)
 	}
-	fmt.Fprintf(out, "%s has left %s, and keeps %s.\n", credentials.Cluster, credentials.Server, report.Count(kept, "object"))
+	fmt.Fprintf(out, "%s has left %s, and keeps %s.\n", credentials.Cluster, credentials.Server, humanize.Count(kept, "object"))
 	if err := tellHub(ctx, hub, credentials, out); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 func tellHub(ctx context.Context, hub *server, credentials agent.Credentials, out io.Writer) error {
 	name := credentials.Cluster
 	if hub != nil {
-		err := enrol.Expel(ctx, hub.client, name, time.Minute)
+		err := registration.Deregister(ctx, hub.client, name, time.Minute)
 		if err == nil {
 			fmt.Fprintln(out, "The hub has deleted its record and its works.")
 		}
@@ -102,7 +102,7 @@ func tellHub(ctx context.Context, hub *server, credentials agent.Credentials, ou
 	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
 		fmt.Fprintln(out, "The hub does not admit it, and so is not told. If that still has its record, run there:")
 	default:
-		fmt.Fprintf(out, "The hub is not told: %s\nIt finds out after five lease periods. Run there:\n  berth revoke %s\nand unless it is to join again:\n", report.Plain(err.Error()), name)
+		fmt.Fprintf(out, "The hub is not told: %s\nIt finds out after five lease periods. Run there:\n  berth revoke %s\nand unless it is to join again:\n", humanize.Printable(err.Error()), name)
 	}
 	fmt.Fprintf(out, "  kubectl delete managedcluster %s\n", name)
 	return nil

@@ -18,7 +18,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 // processLog is where every library logs. Their loggers can be set only once, so it is the target that changes.

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/report"
 )
 
 // format is the value of -o. The empty one is for people.

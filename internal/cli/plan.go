@@ -8,12 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/future"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
-	"berth.dev/berth/internal/restore"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/dryrun"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/runtime/restorehold"
+	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/view"
 )
 
 // errDestructive ends the process with status 2, and has been told already.
@@ -22,12 +23,12 @@ var errDestructive = errors.New("the plan is destructive")
 type plan struct {
 	Destructive bool           `json:"destructive"`
 	Items       []apply.Result `json:"items"`
-	Changes     future.Changes `json:"changes"`
+	Changes     dryrun.Changes `json:"changes"`
 }
 
 func (p plan) Print(w io.Writer) {
 	edited := slices.DeleteFunc(slices.Clone(p.Items), func(result apply.Result) bool { return result.Action == "unchanged" })
-	fmt.Fprintf(w, "Applying would change %d of %s.\n", len(edited), report.Count(len(p.Items), "object"))
+	fmt.Fprintf(w, "Applying would change %d of %s.\n", len(edited), humanize.Count(len(p.Items), "object"))
 	for _, result := range edited {
 		fmt.Fprintln(w, " ", result)
 	}
@@ -35,12 +36,12 @@ func (p plan) Print(w io.Writer) {
 		fmt.Fprintln(w, "\nThen:")
 	}
 	for _, change := range p.Changes {
-		line := report.Plain(fmt.Sprintf("%s: %s", change.Ref, change.Message))
+		line := humanize.Printable(fmt.Sprintf("%s: %s", change.Ref, change.Message))
 		if change.Uncertain {
 			line += " (uncertain)"
 		}
 		if change.Destructive {
-			fmt.Fprintln(w, report.Paint(w, kube.StateFailed, "! "+line))
+			fmt.Fprintln(w, report.Paint(w, status.StateFailed, "! "+line))
 		} else {
 			fmt.Fprintln(w, " ", line)
 		}
@@ -72,16 +73,16 @@ destructive, 1 for an error, and else 0.`,
 		if err != nil {
 			return err
 		}
-		changes, err := areas.Foresee(cmd.Context(), b.server.client, edits)
+		changes, err := view.Plan(cmd.Context(), b.server.client, edits)
 		if err != nil {
 			return err
 		}
-		if record, err := restore.FindIfAllowed(cmd.Context(), b.server.client); err != nil {
+		if record, err := restorehold.FindIfAllowed(cmd.Context(), b.server.client); err != nil {
 			return err
 		} else if record.HoldsAll() {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The hub is held after a restore, so servers, members and brokers change only once you confirm: see berth snapshot diff.")
 		}
-		p := plan{slices.ContainsFunc(changes, func(c future.Change) bool { return c.Destructive }), append([]apply.Result{}, results...), changes}
+		p := plan{slices.ContainsFunc(changes, func(c dryrun.Change) bool { return c.Destructive }), append([]apply.Result{}, results...), changes}
 		if err := output.print(cmd, p); err != nil || !p.Destructive {
 			return err
 		}

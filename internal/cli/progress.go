@@ -6,7 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/report"
 )
 
 // progress says what a long wait is for.
@@ -32,7 +33,7 @@ func (p *progress) step(state string) {
 func (p *progress) waiting(state string) {
 	if time.Since(p.told) > progressPeriod {
 		p.told, p.last = time.Now(), state
-		fmt.Fprintf(p.out, "  %4.0f s  %s\n", time.Since(p.started).Seconds(), report.Plain(state))
+		fmt.Fprintf(p.out, "  %4.0f s  %s\n", time.Since(p.started).Seconds(), humanize.Printable(state))
 	}
 }
 

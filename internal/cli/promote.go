@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/mysql"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller/mysql"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 func promoteCommand() *cobra.Command {
@@ -79,7 +79,7 @@ func promote(ctx context.Context, c client.Client, key client.ObjectKey, how per
 		if isDone {
 			fmt.Fprintf(out, "%s is promoted, and %s takes writes.\n", key.Name, latest.Status.Primary)
 			if following := meta.FindStatusCondition(latest.Status.Conditions, perconav1.ConditionFollowing); how == perconav1.PromoteByForce {
-				fmt.Fprintln(out, report.Plain("Following: "+following.Message))
+				fmt.Fprintln(out, humanize.Printable("Following: "+following.Message))
 			}
 			return nil
 		} else if time.Since(start) > timeout {

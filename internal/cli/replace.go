@@ -16,10 +16,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/gslb"
-	"berth.dev/berth/internal/gslb/authority"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 // succession lets one berth up take another's place with no gap in DNS. The new one connects to a socket in the data
@@ -52,7 +52,7 @@ func (u *up) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Flags) (rel
 		return nil, fmt.Errorf("the berth in %s is still starting, or cannot be replaced (%w): try again, or stop it first", dir, err)
 	}
 	_ = conn.SetReadDeadline(time.Now().Add(contactTimeout))
-	sockets, err := authority.ReceiveSockets(conn)
+	sockets, err := dnsserver.ReceiveSockets(conn)
 	if err != nil {
 		return nil, fmt.Errorf("the berth in %s does not hand over: %w; stop it first", dir, err)
 	}
@@ -72,11 +72,11 @@ func (u *up) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Flags) (rel
 
 // checkSuccessor finds what mistakes it can while the old berth still runs.
 func (u *up) checkSuccessor() error {
-	controllers, err := areas.Select(u.serving.controllers)
+	controllers, err := controller.Select(u.serving.controllers)
 	switch {
 	case u.once:
 		return errors.New("--replace with --once would leave nothing running: leave one of them out")
-	case err != nil || !slices.Contains(controllers, areas.GSLB):
+	case err != nil || !slices.Contains(controllers, controller.GSLB):
 		return err
 	}
 	return u.serving.dns.Check(os.LookupEnv)
@@ -116,7 +116,7 @@ func (s *succession) offer(ctx context.Context, dir datadir.Dir, dns *gslb.Optio
 
 // handOver outlasts a successor that fails to start, so that DNS goes on until another try.
 func handOver(listener *net.UnixListener, dns *gslb.Options, keepListening func() (isFirst bool)) {
-	var sockets *authority.Sockets
+	var sockets *dnsserver.Sockets
 	relieved := make(chan struct{})
 	defer close(relieved)
 	if dns != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/fleet/enrol"
+	"berth.dev/berth/internal/controller/fleet/registration"
 )
 
 func revokeCommand() *cobra.Command {
@@ -21,7 +21,7 @@ five lease periods Placements move its work. berth accept lets it in again.`,
 		if err != nil {
 			return err
 		}
-		if err := enrol.Revoke(cmd.Context(), hub.client, *name); err != nil {
+		if err := registration.Revoke(cmd.Context(), hub.client, *name); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is revoked.\n", *name)

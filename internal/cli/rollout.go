@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/fleet/decide"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // requestPatience is how long the hub may take to act on a request.
@@ -72,7 +72,7 @@ The confirmation covers only those that are kept now.`,
 		done: "is being removed from the clusters that are no longer chosen",
 		wait: func(conditions []metav1.Condition) string {
 			pending := meta.FindStatusCondition(conditions, api.ConditionRemovalPending)
-			if pending != nil && pending.Reason != decide.ReasonRemoving {
+			if pending != nil && pending.Reason != workplan.ReasonRemoving {
 				return pending.Message
 			}
 			return ""
@@ -127,6 +127,6 @@ func (r rolloutRequest) send(ctx context.Context, hub client.Client, key client.
 		return fmt.Errorf("%w\nThe request stays. To take it back: kubectl annotate manifestworkreplicaset %s -n %s %s-",
 			err, key.Name, key.Namespace, r.annotation)
 	}
-	fmt.Fprintln(out, report.Plain(fmt.Sprintf("%s %s. berth status shows its progress.", key, r.done)))
+	fmt.Fprintln(out, humanize.Printable(fmt.Sprintf("%s %s. berth status shows its progress.", key, r.done)))
 	return nil
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/report"
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/snapshot"
+	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/version"
 )
 
@@ -96,7 +96,7 @@ func printError(w io.Writer, err error) {
 		lines = append(lines[:maxErrorLines], fmt.Sprintf("and %d more", hidden), lines[len(lines)-1])
 	}
 	for i, line := range lines {
-		lines[i] = report.Plain(line)
+		lines[i] = humanize.Printable(line)
 	}
 	fmt.Fprintln(w, "berth:", strings.Join(lines, "\n"))
 }

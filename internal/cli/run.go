@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/manager"
 )
 
 func runCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func runCommand() *cobra.Command {
 		}
 		logTo(cmd.ErrOrStderr(), serving.verbose)
 		hushOnStop(ctx)
-		controllers, err := areas.New(ctx, server.config, options)
+		controllers, err := manager.New(ctx, server.config, options)
 		if err != nil {
 			return err
 		}

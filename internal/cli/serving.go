@@ -17,13 +17,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/gslb"
-	"berth.dev/berth/internal/listen"
-	"berth.dev/berth/internal/metal"
-	"berth.dev/berth/internal/metal/boot"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/metal"
+	"berth.dev/berth/internal/controller/metal/boot"
+	"berth.dev/berth/internal/manager"
+	"berth.dev/berth/internal/runtime/listen"
 	"berth.dev/berth/internal/version"
-	"berth.dev/berth/internal/web"
+	"berth.dev/berth/internal/view/web"
 )
 
 // tokenVariable fixes the token of the page, which is otherwise new at each start.
@@ -46,7 +47,7 @@ type serving struct {
 func addServingFlags(cmd *cobra.Command) *serving {
 	s := &serving{web: listen.Default("web-listen", 7480), flags: cmd.Flags()}
 	flags := s.flags
-	flags.StringSliceVar(&s.controllers, "controllers", []string{"all"}, "the controllers to run: all, none, or a `LIST` of "+strings.Join(areas.All(), ", "))
+	flags.StringSliceVar(&s.controllers, "controllers", []string{"all"}, "the controllers to run: all, none, or a `LIST` of "+strings.Join(controller.All(), ", "))
 	flags.Var(s.web, s.web.Flag, "the address for the page, metrics and health checks, unless $METRICS_ADDRESS has it")
 	flags.StringSliceVar(&s.webHosts, "web-host", nil, "a further host `NAME` under which the page may be opened (repeatable)")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "write the full log to standard error")
@@ -55,13 +56,13 @@ func addServingFlags(cmd *cobra.Command) *serving {
 	flags.StringVar(&s.instanceImage, "instance-image", version.Image(), "berth's own `IMAGE`, from which database pods copy berth-instance")
 	s.boot = boot.AddFlags(flags)
 	s.dns = gslb.AddFlags(flags)
-	completeWith(cmd, "controllers", append(areas.All(), "all", "none")...)
+	completeWith(cmd, "controllers", append(controller.All(), "all", "none")...)
 	return s
 }
 
 // open checks the flags and takes the ports, so that a mistake shows before anything slow starts.
-func (s *serving) open(ctx context.Context, dataDir string) (options areas.Options, err error) {
-	if options.Controllers, err = areas.Select(s.controllers); err != nil {
+func (s *serving) open(ctx context.Context, dataDir string) (options manager.Options, err error) {
+	if options.Controllers, err = controller.Select(s.controllers); err != nil {
 		return options, err
 	}
 	options.InstanceImage = s.instanceImage
@@ -75,7 +76,7 @@ func (s *serving) open(ctx context.Context, dataDir string) (options areas.Optio
 	}
 	if options.Boot, err = s.boot.Open(ctx, dataDir); err != nil {
 		return options, err
-	} else if options.Boot != nil && !slices.Contains(options.Controllers, areas.Metal) {
+	} else if options.Boot != nil && !slices.Contains(options.Controllers, controller.Metal) {
 		return options, errors.New("--boot-listen needs metal among --controllers")
 	}
 	if address := os.Getenv("METRICS_ADDRESS"); address != "" && !s.flags.Changed(s.web.Flag) {
@@ -84,7 +85,7 @@ func (s *serving) open(ctx context.Context, dataDir string) (options areas.Optio
 		}
 	}
 	options.Guard = web.Guard{Token: cmp.Or(os.Getenv(tokenVariable), rand.Text()), Hosts: append(s.webHosts, s.web.Host())}
-	if options.Web, err = s.web.TCP(ctx); err != nil || !slices.Contains(options.Controllers, areas.GSLB) {
+	if options.Web, err = s.web.TCP(ctx); err != nil || !slices.Contains(options.Controllers, controller.GSLB) {
 		return options, err
 	}
 	if options.DNS, err = s.dns.Open(os.LookupEnv); err == nil {
@@ -93,7 +94,7 @@ func (s *serving) open(ctx context.Context, dataDir string) (options areas.Optio
 	return options, err
 }
 
-func (s *serving) print(w io.Writer, options areas.Options) {
+func (s *serving) print(w io.Writer, options manager.Options) {
 	running := strings.Join(options.Controllers, ", ")
 	if running == "" {
 		running = "none"

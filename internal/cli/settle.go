@@ -9,9 +9,11 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/view"
 )
 
 const (
@@ -21,15 +23,15 @@ const (
 )
 
 // settle returns the report once nothing in it is Pending, or once what is has stopped getting fewer.
-func settle(ctx context.Context, reader client.Reader, running areas.Selection, progress io.Writer) (report.Report, error) {
+func settle(ctx context.Context, reader client.Reader, running controller.Selection, progress io.Writer) (report.Report, error) {
 	fewest, progressed, told := math.MaxInt, time.Now(), time.Now()
 	for {
 		start := time.Now()
-		tables, err := areas.Report(ctx, reader, "", running)
+		tables, err := view.Report(ctx, reader, "", running)
 		if err != nil {
 			return nil, err
 		}
-		pending := tables.Count(kube.StatePending)
+		pending := tables.Count(status.StatePending)
 		if pending < fewest {
 			fewest, progressed = pending, time.Now()
 		}
@@ -37,7 +39,7 @@ func settle(ctx context.Context, reader client.Reader, running areas.Selection, 
 			return tables, nil
 		}
 		if time.Since(told) > progressPeriod {
-			fmt.Fprintf(progress, "  working on %s\n", report.Count(pending, "object"))
+			fmt.Fprintf(progress, "  working on %s\n", humanize.Count(pending, "object"))
 			told = time.Now()
 		}
 		select {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/metal/sim"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller/metal/simulator"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 func simCommand() *cobra.Command {
@@ -26,7 +26,7 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
   berth apply -f bmcs.yaml   # in another terminal`,
 		Args: noArgs,
 	}
-	var fleet sim.Fleet
+	var fleet simulator.Fleet
 	flags := cmd.Flags()
 	flags.IntVar(&fleet.Count, "count", 1, "how many BMCs")
 	flags.IntVar(&fleet.Systems, "systems", 1, "how many machines each has")
@@ -38,23 +38,23 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 	flags.StringVar(&fleet.Vendor, "vendor", "berth", `the manufacturer; "Dell Inc.", HPE, Lenovo and Supermicro behave as theirs do`)
 	flags.BoolVar(&fleet.Running, "running", false, "start with the machines on")
 	flags.DurationVar(&fleet.PowerDelay, "power-delay", time.Second, "how long powering on and shutting down take")
-	qemu := &sim.QEMU{}
+	qemu := &simulator.QEMU{}
 	flags.StringVar(&qemu.Dir, "qemu", "", "run each machine in QEMU, with its disk and serial.log in a folder of `DIR`")
 	flags.StringVar(&qemu.Firmware, "qemu-uefi", "", "boot through the OVMF in `DIR`, such as /usr/share/OVMF, in place of a BIOS with iPXE")
 	flags.IntVar(&qemu.MemoryMiB, "qemu-memory", 512, "each machine's memory, in `MIB`")
 	flags.StringVar(&qemu.BootURL, "qemu-boot-url", "http://10.0.2.2:7481/ipxe", "the `URL` that DHCP hands out on QEMU's own network, where 10.0.2.2 is loopback")
 	flags.StringVar(&qemu.Tap, "qemu-tap", "", "put machine N on the tap device `PREFIX`N, in place of that network")
-	fault := flags.String("fault", string(sim.NoFault), fmt.Sprint("the fault to start with, one of ", sim.Faults))
-	quirks := flags.StringSlice("quirks", nil, fmt.Sprint("any of ", sim.Quirks))
+	fault := flags.String("fault", string(simulator.NoFault), fmt.Sprint("the fault to start with, one of ", simulator.Faults))
+	quirks := flags.StringSlice("quirks", nil, fmt.Sprint("any of ", simulator.Quirks))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, quirk := range *quirks {
-			if fleet.Quirks = append(fleet.Quirks, sim.Quirk(quirk)); !slices.Contains(sim.Quirks, sim.Quirk(quirk)) {
-				return fmt.Errorf("--quirks cannot hold %q: give any of %v", quirk, sim.Quirks)
+			if fleet.Quirks = append(fleet.Quirks, simulator.Quirk(quirk)); !slices.Contains(simulator.Quirks, simulator.Quirk(quirk)) {
+				return fmt.Errorf("--quirks cannot hold %q: give any of %v", quirk, simulator.Quirks)
 			}
 		}
-		if !slices.Contains(sim.Faults, sim.Fault(*fault)) {
-			return fmt.Errorf("--fault cannot be %q: give one of %v", *fault, sim.Faults)
+		if !slices.Contains(simulator.Faults, simulator.Fault(*fault)) {
+			return fmt.Errorf("--fault cannot be %q: give one of %v", *fault, simulator.Faults)
 		}
 		if fleet.Count < 1 || fleet.Count > 1<<16 || fleet.Systems < 1 {
 			return errors.New("--count and --systems must be at least 1, and there must be a port for each BMC")
@@ -76,13 +76,13 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 		}
 		objects := []client.Object{fleet.Secret()}
 		for _, bmc := range bmcs {
-			bmc.SetFault(sim.Fault(*fault))
+			bmc.SetFault(simulator.Fault(*fault))
 			objects = append(objects, bmc.Object)
 		}
 		if err := printManifests(cmd.OutOrStdout(), objects); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "Serving %s, the first at %s. Ctrl-C stops them.\n", report.Count(len(bmcs), "simulated BMC"), bmcs[0].URL)
+		fmt.Fprintf(cmd.ErrOrStderr(), "Serving %s, the first at %s. Ctrl-C stops them.\n", humanize.Count(len(bmcs), "simulated BMC"), bmcs[0].URL)
 		<-cmd.Context().Done()
 		qemu.Wait()
 		return nil

@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
-	"berth.dev/berth/internal/restore"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/restorehold"
+	"berth.dev/berth/internal/view"
 )
 
 // answerTime is how long BMCs and agents get to answer a hub that has just started or been edited.
@@ -35,7 +35,7 @@ what it will do about each once you confirm. Edit the hub until that is what you
 		if err != nil {
 			return err
 		}
-		_, diff, err := awaitDiff(cmd, hub.client, *timeout, func(*restore.Diff) bool { return false })
+		_, diff, err := awaitDiff(cmd, hub.client, *timeout, func(*restorehold.Diff) bool { return false })
 		if err != nil {
 			return err
 		}
@@ -49,11 +49,11 @@ what it will do about each once you confirm. Edit the hub until that is what you
 }
 
 // awaitDiff returns once all have answered, the time is up, or the diff is enough.
-func awaitDiff(cmd *cobra.Command, hub client.Reader, timeout time.Duration, isEnough func(*restore.Diff) bool) (*berthv1.HubRestore, *restore.Diff, error) {
+func awaitDiff(cmd *cobra.Command, hub client.Reader, timeout time.Duration, isEnough func(*restorehold.Diff) bool) (*berthv1.HubRestore, *restorehold.Diff, error) {
 	defer tellWhile(cmd.ErrOrStderr(), "waiting for BMCs and agents")()
 	for start := time.Now(); ; time.Sleep(250 * time.Millisecond) {
-		record, diff, err := areas.Compare(cmd.Context(), hub)
-		if err != nil || isEnough(diff) || time.Since(start) >= timeout || !slices.ContainsFunc(diff.Unseen, func(unseen restore.Unseen) bool { return unseen.Soon }) {
+		record, diff, err := view.Compare(cmd.Context(), hub)
+		if err != nil || isEnough(diff) || time.Since(start) >= timeout || !slices.ContainsFunc(diff.Unseen, func(unseen restorehold.Unseen) bool { return unseen.Soon }) {
 			return record, diff, err
 		}
 	}
@@ -80,7 +80,7 @@ printed. It is refused if anything has come to differ since.`,
 		if err != nil {
 			return err
 		}
-		record, diff, err := awaitDiff(cmd, hub.client, answerTime, func(diff *restore.Diff) bool { return diff.Code == args[0] })
+		record, diff, err := awaitDiff(cmd, hub.client, answerTime, func(diff *restorehold.Diff) bool { return diff.Code == args[0] })
 		switch {
 		case err != nil:
 			return err
@@ -100,7 +100,7 @@ printed. It is refused if anything has come to differ since.`,
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "Confirmed: berth goes on as shown.")
 		if held := slices.Concat(record.Spec.Servers, record.Spec.Clusters); len(held) > 0 {
-			fmt.Fprintf(cmd.OutOrStdout(), "Still held: %s. Run berth snapshot diff again when they can be compared.\n", report.Some(held))
+			fmt.Fprintf(cmd.OutOrStdout(), "Still held: %s. Run berth snapshot diff again when they can be compared.\n", humanize.List(held))
 		}
 		return nil
 	}

@@ -13,12 +13,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
-	"berth.dev/berth/internal/restore"
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/snapshot"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/restorehold"
 )
 
 func restoreCommand(controlPlane ControlPlane, store Store) *cobra.Command {
@@ -103,12 +103,12 @@ func proveAndHold(ctx context.Context, config *rest.Config, from *snapshot.Snaps
 	if err := errors.Join(hub.List(ctx, &corev1.SecretList{}), hub.List(ctx, &metalv1.BMCSecretList{})); err != nil {
 		return fmt.Errorf("its Secrets cannot be read: %w", err)
 	}
-	return areas.Hold(ctx, hub, from.SavedAt)
+	return controller.Hold(ctx, hub, from.SavedAt)
 }
 
 func printRestored(w io.Writer, from *snapshot.Snapshot, dir datadir.Dir, flags string) error {
 	address, err := dir.Address()
-	fmt.Fprintf(w, "Restored %s, as they were at %s, to %s.\n", report.Count(from.Objects, "object"), from.SavedAt.UTC().Format(restore.TimeLayout), dir)
+	fmt.Fprintf(w, "Restored %s, as they were at %s, to %s.\n", humanize.Count(from.Objects, "object"), from.SavedAt.UTC().Format(restorehold.TimeLayout), dir)
 	if address.Listen != "" {
 		fmt.Fprintf(w, "It will listen at %s, as before. Members that cannot reach it by the address that they know must run berth join again.\n", address.Listen)
 	}

@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"berth.dev/berth/internal/report"
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controlplane/snapshot"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 func saveCommand(store Store) *cobra.Command {
@@ -49,7 +49,7 @@ An earlier snapshot at FILE is replaced once the new one is whole. - writes to s
 		if err := renameio.WriteFile(path, saved.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600)); err != nil {
 			return fmt.Errorf("cannot write %s, which is as it was: %w", path, withoutPath(err))
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). It has the hub's keys: keep it secret, and on another machine.\n", report.Count(saved.Objects, "object"), path, len(saved.Bytes())>>10)
+		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). It has the hub's keys: keep it secret, and on another machine.\n", humanize.Count(saved.Objects, "object"), path, len(saved.Bytes())>>10)
 		return nil
 	}
 	return cmd

@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/view"
 )
 
 func statusCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		read := func(ctx context.Context) (report.Report, error) {
-			tables, err := areas.Report(ctx, server.client, connection.overrides.Context.Namespace, areas.All())
+			tables, err := view.Report(ctx, server.client, connection.overrides.Context.Namespace, controller.All())
 			if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
 				err = fmt.Errorf("%w; berth status must list all of berth's kinds: ask for those rights, or use kubectl get", refusal)
 			}

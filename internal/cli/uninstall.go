@@ -14,14 +14,14 @@ import (
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/finalizers"
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/gslb"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/mysql"
 	"berth.dev/berth/internal/install"
-	"berth.dev/berth/internal/mysql"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/install/finalizers"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 // uninstallation is one run of berth uninstall. Each step may be repeated, so another run finishes one that was interrupted.
@@ -122,7 +122,7 @@ func (u *uninstallation) checkInstalled(ctx context.Context, presence install.Pr
 	held, err := finalizers.Held(ctx, u.Client, u.kinds)
 	if len(held) > 0 {
 		fmt.Fprintf(u.out, "Its finalizers are on %s. If no berth up or berth run serves this cluster, --force removes them.\n"+
-			"To retire one that does, run berth withdraw, and stop it.\n", report.Count(len(held), "object"))
+			"To retire one that does, run berth withdraw, and stop it.\n", humanize.Count(len(held), "object"))
 	}
 	return false, err
 }
@@ -151,7 +151,7 @@ func (u *uninstallation) checkDatabases(ctx context.Context) error {
 	}
 	busy, err := mysql.Unfinished(ctx, u.Client)
 	if len(busy) > 0 {
-		return errors.New("without berth, this would never end: " + report.Some(busy) + "; wait for that, or give --force")
+		return errors.New("without berth, this would never end: " + humanize.List(busy) + "; wait for that, or give --force")
 	}
 	return err
 }
@@ -163,7 +163,7 @@ func (u *uninstallation) tellOfDelegations(ctx context.Context) error {
 	zones, err := gslb.Withdrawals(ctx, u.Client)
 	for _, zone := range zones {
 		if !zone.Done || zone.Unchecked {
-			fmt.Fprintln(u.out, report.Plain(zone.Zone+" may still be delegated to this site, and no berth runs to end that: remove its NS record and addresses from the parent zone."))
+			fmt.Fprintln(u.out, humanize.Printable(zone.Zone+" may still be delegated to this site, and no berth runs to end that: remove its NS record and addresses from the parent zone."))
 		}
 	}
 	return err
@@ -175,7 +175,7 @@ func (u *uninstallation) awaitPods(ctx context.Context) error {
 		if len(pods) == 0 {
 			return "", err
 		}
-		return "berth's pods are stopping: " + report.Some(pods), err
+		return "berth's pods are stopping: " + humanize.List(pods), err
 	})
 	if err != nil {
 		return err
@@ -187,18 +187,18 @@ func (u *uninstallation) handOverDatabases(ctx context.Context) error {
 	if !u.has(perconav1.GroupVersion.Group) {
 		return nil
 	}
-	notes, err := mysql.LeaveOrders(ctx, u.Client)
+	notes, err := mysql.WriteStandaloneConfigs(ctx, u.Client)
 	for _, note := range notes {
-		fmt.Fprintln(u.out, report.Plain(note))
+		fmt.Fprintln(u.out, humanize.Printable(note))
 	}
 	return err
 }
 
 // suspendMembers comes before the finalizers, which their agents would set again.
 func (u *uninstallation) suspendMembers(ctx context.Context) error {
-	clusters, err := enrol.SuspendAll(ctx, u.Client)
+	clusters, err := registration.SuspendAll(ctx, u.Client)
 	if len(clusters) > 0 {
-		fmt.Fprintf(u.out, "These members keep what they run, and wait for berth to return, or for berth leave: %s.\n", report.Some(clusters))
+		fmt.Fprintf(u.out, "These members keep what they run, and wait for berth to return, or for berth leave: %s.\n", humanize.List(clusters))
 	}
 	return err
 }
@@ -214,10 +214,10 @@ func (u *uninstallation) releaseObjects(ctx context.Context) error {
 			released[string(object.UID)] = true
 		}
 		// Only a look that finds none ends this, since a write may have been on its way.
-		return fmt.Sprintf("something keeps putting a finalizer on the %s %s", held[0].Kind, report.Name(held[0].Namespace, held[0].Name)), finalizers.Release(ctx, u.Client, held)
+		return fmt.Sprintf("something keeps putting a finalizer on the %s %s", held[0].Kind, humanize.Name(held[0].Namespace, held[0].Name)), finalizers.Release(ctx, u.Client, held)
 	})
 	if err == nil && len(released) > 0 {
-		fmt.Fprintf(u.out, "berth's finalizers are removed from %s.\n", report.Count(len(released), "object"))
+		fmt.Fprintf(u.out, "berth's finalizers are removed from %s.\n", humanize.Count(len(released), "object"))
 	}
 	return err
 }

@@ -16,15 +16,17 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/gslb"
+	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controlplane/datadir"
 	"berth.dev/berth/internal/install"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/listen"
+	"berth.dev/berth/internal/manager"
 	"berth.dev/berth/internal/manifest"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/listen"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // up is one run of berth up.
@@ -42,7 +44,7 @@ type up struct {
 	ready     func()
 	dir       datadir.Dir
 	documents []manifest.Document
-	options   areas.Options
+	options   manager.Options
 }
 
 func upCommand(controlPlane ControlPlane) *cobra.Command {
@@ -116,7 +118,7 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	if err := cmp.Or(err, policies.Wait()); err != nil {
 		return err
 	}
-	controllers, err := areas.New(ctx, config, u.options)
+	controllers, err := manager.New(ctx, config, u.options)
 	if err != nil {
 		return err
 	}
@@ -132,7 +134,7 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	u.serving.print(u.out, u.options)
 	fmt.Fprintf(u.out, "  data         %s\n", u.dir)
 	if len(results) > 0 {
-		fmt.Fprintf(u.out, "  applied      %s\n", report.Count(len(results), "object"))
+		fmt.Fprintf(u.out, "  applied      %s\n", humanize.Count(len(results), "object"))
 	}
 
 	ctx, stop := context.WithCancel(ctx)
@@ -184,7 +186,7 @@ func (u *up) printDig(ctx context.Context, reader client.Reader) {
 }
 
 func unsettled(tables report.Report) error {
-	failed, pending := tables.Count(kube.StateFailed), tables.Count(kube.StatePending)
+	failed, pending := tables.Count(status.StateFailed), tables.Count(status.StatePending)
 	if failed+pending == 0 {
 		return nil
 	}

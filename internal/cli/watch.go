@@ -10,8 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // watchStatus prints the tables, and then a line for each object whose row changes. For programs it prints the whole again.
@@ -29,7 +30,7 @@ func watchStatus(cmd *cobra.Command, output *format, read func(context.Context) 
 			return err
 		case err != nil:
 			if rows = shown; trouble != err.Error() {
-				fmt.Fprintln(cmd.ErrOrStderr(), now, "The status cannot be read, and is tried again:", report.Plain(err.Error()))
+				fmt.Fprintln(cmd.ErrOrStderr(), now, "The status cannot be read, and is tried again:", humanize.Printable(err.Error()))
 			}
 		case shown == nil || *output != "" && !reflect.DeepEqual(rows, shown):
 			if *output == "yaml" {
@@ -41,12 +42,12 @@ func watchStatus(cmd *cobra.Command, output *format, read func(context.Context) 
 		case *output == "":
 			for _, ref := range slices.SortedFunc(maps.Keys(rows), report.Ref.Compare) {
 				if row := rows[ref]; !reflect.DeepEqual(row, shown[ref]) {
-					fmt.Fprintf(out, "%s  %s  %s  %s\n", now, ref, report.Paint(out, row.State, string(row.State)), report.Plain(row.Message))
+					fmt.Fprintf(out, "%s  %s  %s  %s\n", now, ref, report.Paint(out, row.State, string(row.State)), humanize.Printable(row.Message))
 				}
 				delete(shown, ref)
 			}
 			for _, ref := range slices.SortedFunc(maps.Keys(shown), report.Ref.Compare) {
-				fmt.Fprintf(out, "%s  %s  %s\n", now, ref, report.Paint(out, kube.StatePending, "Gone"))
+				fmt.Fprintf(out, "%s  %s  %s\n", now, ref, report.Paint(out, status.StatePending, "Gone"))
 			}
 		}
 		shown, trouble = rows, fmt.Sprint(err)

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/gslb"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 func withdrawCommand() *cobra.Command {
@@ -36,7 +36,7 @@ addresses if they know it only from the parent. berth uninstall does this by its
 		if *undo {
 			count, err := gslb.LiftWithdrawals(ctx, site.client, gslb.WithdrawalByPerson)
 			if err == nil {
-				fmt.Fprintf(out, "This site returns to %s. berth status shows when the parent has it.\n", report.Count(count, "zone"))
+				fmt.Fprintf(out, "This site returns to %s. berth status shows when the parent has it.\n", humanize.Count(count, "zone"))
 			}
 			return err
 		}
@@ -69,9 +69,9 @@ func withdraw(ctx context.Context, site client.Client, by string, patience time.
 	})
 	for _, zone := range zones {
 		if zone.Unchecked {
-			fmt.Fprintln(out, report.Plain(zone.Zone+": "+zone.Message+"."))
+			fmt.Fprintln(out, humanize.Printable(zone.Zone+": "+zone.Message+"."))
 		} else if zone.Done {
-			fmt.Fprintln(out, report.Plain(zone.Zone+" is not delegated to this site any more."))
+			fmt.Fprintln(out, humanize.Printable(zone.Zone+" is not delegated to this site any more."))
 		}
 	}
 	return len(zones), err

@@ -17,7 +17,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/version"
 )
 

@@ -25,8 +25,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	certutil "k8s.io/client-go/util/cert"
 
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const (

@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 const (

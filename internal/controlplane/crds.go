@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"berth.dev/berth/api/crds"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
 // digestAnnotation spares a restart the cost of sending unchanged definitions.
@@ -97,7 +97,7 @@ func install(ctx context.Context, c crdclient.CustomResourceDefinitionInterface,
 		return nil
 	}
 	stored.Spec = definition.Spec
-	kube.MergeLabels(stored, definition.Labels)
+	objectmeta.MergeLabels(stored, definition.Labels)
 	metav1.SetMetaDataAnnotation(&stored.ObjectMeta, digestAnnotation, definition.Annotations[digestAnnotation])
 	if !established {
 		// If the last run ended halfway through establishing it, only an update makes the API server go on.

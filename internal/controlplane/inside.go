@@ -17,7 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/rest"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const insiderName = "system:berth"
@@ -36,7 +36,7 @@ func newInsider(address string) (*insider, error) {
 	}
 	const name = genericserver.LoopbackClientServerNameOverride
 	serving, err := selfSign(&x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}, key)
-	return &insider{serving: serving, config: kube.Tune(&rest.Config{
+	return &insider{serving: serving, config: kube.Configure(&rest.Config{
 		Host:            address,
 		BearerToken:     rand.Text(),
 		TLSClientConfig: rest.TLSClientConfig{CAData: serving.cert, ServerName: name},

@@ -18,7 +18,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 // The files that are made once and must last as long as the store.

@@ -12,7 +12,7 @@ import (
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"golang.org/x/sys/unix"
 
-	"berth.dev/berth/internal/datadir"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 // etcd cannot survive a write that fails, so berth sees to it that none does.

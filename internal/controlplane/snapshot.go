@@ -14,8 +14,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/version"
 )
 
@@ -28,8 +28,8 @@ type snapshots struct {
 	store *store
 }
 
-// Take makes a snapshot of a hub that is stopped. It starts no API server, which would upgrade the hub to this berth.
-func Take(ctx context.Context, dir datadir.Dir, log io.Writer) (content []byte, _ error) {
+// SaveSnapshot makes a snapshot of a hub that is stopped. It starts no API server, which would upgrade the hub to this berth.
+func SaveSnapshot(ctx context.Context, dir datadir.Dir, log io.Writer) (content []byte, _ error) {
 	if missing(dir.Store()) {
 		return nil, fmt.Errorf("%s is missing, so the hub has no objects to save", dir.Store())
 	}

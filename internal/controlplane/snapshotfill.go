@@ -12,8 +12,8 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 
-	"berth.dev/berth/internal/datadir"
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/snapshot"
 )
 
 const (
@@ -22,8 +22,8 @@ const (
 	eventLife = time.Hour
 )
 
-// Fill makes the store of a directory that has none.
-func Fill(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error {
+// RestoreSnapshot makes the store of a directory that has none.
+func RestoreSnapshot(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error {
 	empty, err := startStore(ctx, dir.Store(), log)
 	if err != nil {
 		return err

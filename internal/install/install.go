@@ -18,10 +18,10 @@ import (
 
 	"berth.dev/berth/api"
 	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // Cluster is where berth is, or is to be, installed.
@@ -98,7 +98,7 @@ func (c Cluster) Check(ctx context.Context, plan Plan, controllerOf func(group s
 			"berth would fight that operator over its objects, so nothing was changed.\n"+
 			"To take over from it, stop it and add --adopt. To run beside it, leave %s out of --controllers.\n"+
 			"Do not delete the CRDs to make way: that deletes every object of their kinds",
-			report.Some(foreign), strings.Join(slices.Compact(controllers), " and "))
+			humanize.List(foreign), strings.Join(slices.Compact(controllers), " and "))
 	}
 	return documents, shared, nil
 }
@@ -112,7 +112,7 @@ func notOurs(object *metav1.PartialObjectMetadata) error {
 	if object.Labels[managedByLabel] == "Helm" {
 		return errors.New("berth was installed with Helm: use helm upgrade or helm uninstall")
 	}
-	return fmt.Errorf("the %s %s was not made by berth install, so nothing was changed: delete it, or choose another namespace with -n", object.Kind, report.Name(object.Namespace, object.Name))
+	return fmt.Errorf("the %s %s was not made by berth install, so nothing was changed: delete it, or choose another namespace with -n", object.Kind, humanize.Name(object.Namespace, object.Name))
 }
 
 // Apply takes what Check returned, and removes the objects of an earlier install that are not among them.
@@ -189,7 +189,7 @@ func (c Cluster) Progress(ctx context.Context, namespace string) (waiting string
 		if container := pod.Spec.Containers[0]; pod.DeletionTimestamp != nil || container.Image != template.Image || !slices.Equal(container.Args, template.Args) {
 			continue
 		}
-		switch fault := kube.FaultOf(pod); fault.Reason {
+		switch fault := kube.PodOutcome(pod); fault.Reason {
 		case kube.ReasonImageNotPulled:
 			return "", fmt.Errorf("%s\nNo image is published. Push a release's to your registry, or your own with make image PUSH=REGISTRY/berth:TAG, and give it with --image", fault.Message)
 		case kube.ReasonCrashing:

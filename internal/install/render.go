@@ -19,9 +19,9 @@ import (
 
 	"berth.dev/berth/api/crds"
 	"berth.dev/berth/deploy"
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const (

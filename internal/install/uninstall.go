@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/apply"
-	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // Presence is how much of an install is in a namespace.

@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/humanize"
 )
 
 // Document is one object, and where it was read. Its kind may be one that berth has no type for.
@@ -62,7 +62,7 @@ func shorten(text string) string {
 	if len(text) > most {
 		text = strings.ToValidUTF8(text[:most], "") + "..."
 	}
-	return report.Plain(text)
+	return humanize.Printable(text)
 }
 
 // fault is a mistake within a document. Its path is empty if the text has no fields yet, and its line 0 if that is not known.
@@ -76,9 +76,9 @@ func lineError(line int, err error) *fault { return &fault{line: line, err: err}
 
 func (e *fault) Error() string {
 	if e.path == "" {
-		return report.Plain(e.err.Error())
+		return humanize.Printable(e.err.Error())
 	}
-	return shorten(e.path) + ": " + report.Plain(e.err.Error())
+	return shorten(e.path) + ": " + humanize.Printable(e.err.Error())
 }
 
 func (e *fault) Unwrap() error { return e.err }

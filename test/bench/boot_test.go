@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/test/harness"
 )
 
@@ -36,7 +36,7 @@ func BenchmarkBoot(b *testing.B) {
 	harness.PushBootImage(b, image, map[string]harness.Layers{"amd64": layers})
 
 	compare(b, []contender{berth("--controllers=metal", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host)}, func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
-		fleet := sim.Fleet{Options: sim.Options{Name: "sim", Username: "u", Password: "p", Systems: 1}, Count: machines, PlainHTTP: true}
+		fleet := simulator.Fleet{Options: simulator.Options{Name: "sim", Username: "u", Password: "p", Systems: 1}, Count: machines, PlainHTTP: true}
 		bmcs, err := fleet.Serve(b.Context())
 		harness.Must(b, err, hub.Client.Create(b.Context(), fleet.Secret()))
 		hub.MustApply(b, `{apiVersion: v1, kind: Secret, metadata: {name: ignition}, stringData: {ignition: '{"ignition":{"version":"3.4.0"}}'}}`)

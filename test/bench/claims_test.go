@@ -15,7 +15,7 @@ import (
 
 	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/test/harness"
 )
 
@@ -105,10 +105,10 @@ func checkPairs(b *testing.B, hub *harness.Hub) {
 // BenchmarkClaimsBesideHangingBMCs binds 900 claims among 1,000 BMCs, first with none hanging and then with the other 100.
 func BenchmarkClaimsBesideHangingBMCs(b *testing.B) {
 	const size, healthy = 1000, 900
-	for _, fault := range []sim.Fault{sim.NoFault, sim.Hang} {
+	for _, fault := range []simulator.Fault{simulator.NoFault, simulator.Hang} {
 		b.Run(string(fault), func(b *testing.B) {
 			hub := harness.MustUp(b, b.TempDir(), "--controllers=none")
-			fleet := sim.Fleet{Options: sim.Options{Name: "b", Username: "u", Password: "p", Systems: 1}, Count: size, PlainHTTP: true}
+			fleet := simulator.Fleet{Options: simulator.Options{Name: "b", Username: "u", Password: "p", Systems: 1}, Count: size, PlainHTTP: true}
 			bmcs, err := fleet.Serve(b.Context())
 			harness.Must(b, err, hub.Client.Create(b.Context(), fleet.Secret()))
 			inParallel(b, size, func(i int) error { return hub.Client.Create(b.Context(), bmcs[i].Object) })

@@ -22,9 +22,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -82,7 +83,7 @@ type simulatedAgent struct {
 
 func (a simulatedAgent) run(ctx context.Context) {
 	a.follow(ctx, &clusterv1.ManagedCluster{}, &clusterv1.ManagedClusterList{}, client.MatchingFields{"metadata.name": a.Cluster}, func(object client.Object) {
-		conditions := kube.ConditionsOf(object, &object.(*clusterv1.ManagedCluster).Status.Conditions)
+		conditions := status.ConditionsOf(object, &object.(*clusterv1.ManagedCluster).Status.Conditions)
 		conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", "")
 		conditions.Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
 	})
@@ -94,7 +95,7 @@ func (a simulatedAgent) run(ctx context.Context) {
 			a.received.Add(1)
 		}
 		for _, condition := range []string{workv1.WorkApplied, workv1.WorkAvailable, workv1.WorkProgressing, workv1.WorkDegraded} {
-			kube.ConditionsOf(work, &work.Status.Conditions).Set(condition, condition == workv1.WorkApplied || condition == workv1.WorkAvailable, "Simulated", "")
+			status.ConditionsOf(work, &work.Status.Conditions).Set(condition, condition == workv1.WorkApplied || condition == workv1.WorkAvailable, "Simulated", "")
 		}
 		work.Status.ResourceStatus.Manifests = []workv1.ManifestCondition{{ResourceMeta: workv1.ManifestResourceMeta{Kind: "ConfigMap"}, Conditions: work.Status.Conditions}}
 	})
@@ -157,7 +158,7 @@ func BenchmarkAgents(b *testing.B) {
 
 	for round, name := range []string{"first", "update"} {
 		isReady := func(set *workv1alpha1.ManifestWorkReplicaSet) bool {
-			ready := kube.ConditionsOf(set, &set.Status.Conditions).Current(api.ConditionReady)
+			ready := status.ConditionsOf(set, &set.Status.Conditions).Current(api.ConditionReady)
 			return int(set.Generation) == round+1 && ready != nil && ready.Status == metav1.ConditionTrue && set.Status.Summary.Applied == clusters
 		}
 		ready, start := follow(b, hub, &workv1alpha1.ManifestWorkReplicaSetList{}, 1, isReady), time.Now()

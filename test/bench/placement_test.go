@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -63,7 +63,7 @@ func BenchmarkPlacementWrites(b *testing.B) {
 			decision.Status.Decisions = append(decision.Status.Decisions, clusterv1beta1.ClusterDecision{ClusterName: clusterNumbered(j).Name})
 		}
 		p.Status.DecisionGroups = []clusterv1beta1.DecisionGroupStatus{{Decisions: []string{decision.Name}, ClustersCount: perPlacement}}
-		conditions := kube.ConditionsOf(p, &p.Status.Conditions)
+		conditions := status.ConditionsOf(p, &p.Status.Conditions)
 		conditions.Set(clusterv1beta1.PlacementConditionMisconfigured, false, "Succeedconfigured", "valid")
 		conditions.Set(clusterv1beta1.PlacementConditionSatisfied, true, "AllDecisionsScheduled", "all")
 		return errors.Join(c.Status().Update(ctx, decision), c.Status().Update(ctx, p))

@@ -22,7 +22,7 @@ import (
 	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -116,7 +116,7 @@ func TestAdoptServersAndPlacementsFromAHelmRelease(t *testing.T) {
 	s.eventually(func() error {
 		claim, placement := find[metalv1.ServerClaim](s, "web"), find[clusterv1beta1.Placement](s, "web")
 		errs := []error{
-			equal("the claim", kube.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), kube.Ready("Bound", "holds server %s", rack.Servers[0])),
+			equal("the claim", status.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), status.Ready("Bound", "holds server %s", rack.Servers[0])),
 			equal("the Placement is seen", meta.IsStatusConditionFalse(placement.Status.Conditions, clusterv1beta1.PlacementConditionMisconfigured), true),
 		}
 		for _, name := range rack.Servers {

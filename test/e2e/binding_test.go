@@ -17,7 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bindingv1 "berth.dev/berth/api/servicebinding/v1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 func (s space) awaitBound(names ...string) {
@@ -25,7 +26,7 @@ func (s space) awaitBound(names ...string) {
 	for _, name := range names {
 		s.eventually(func() error {
 			binding := find[bindingv1.ServiceBinding](s, name)
-			outcome := kube.ConditionsOf(binding, &binding.Status.Conditions).Outcome()
+			outcome := status.ConditionsOf(binding, &binding.Status.Conditions).Outcome()
 			return equal(name+": "+outcome.Message, outcome.Reason, "ServiceBound")
 		})
 	}
@@ -38,7 +39,7 @@ func (s space) settledPod(app, former string) (name string) {
 		var pods corev1.PodList
 		s.must(s.Client.List(s.Context(), &pods, client.InNamespace(s.namespace), client.MatchingLabels{"app": app}))
 		deployment := find[appsv1.Deployment](s, app)
-		if status := deployment.Status; len(pods.Items) != 1 || !kube.IsReady(&pods.Items[0]) || status.ObservedGeneration != deployment.Generation || status.UpdatedReplicas != 1 {
+		if status := deployment.Status; len(pods.Items) != 1 || !kube.IsPodReady(&pods.Items[0]) || status.ObservedGeneration != deployment.Generation || status.UpdatedReplicas != 1 {
 			return fmt.Errorf("%s has %d pods, and the status %+v", app, len(pods.Items), status)
 		}
 		name = pods.Items[0].Name

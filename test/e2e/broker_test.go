@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -45,7 +45,7 @@ func (s space) await(reason string, messageParts ...string) (mq *rabbitmqv1.Rabb
 	s.Helper()
 	s.eventually(func() error {
 		mq = find[rabbitmqv1.RabbitmqCluster](s, "mq")
-		outcome := kube.ConditionsOf(mq, &mq.Status.Conditions).Outcome()
+		outcome := status.ConditionsOf(mq, &mq.Status.Conditions).Outcome()
 		if outcome.Reason != reason {
 			return fmt.Errorf("the cluster is %v, want %s", outcome, reason)
 		}

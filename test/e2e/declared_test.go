@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // stub takes KIND/NAME of the RabbitMQ API.
@@ -60,7 +60,7 @@ func (s space) awaitReason(object, reason string, messageParts ...string) {
 			return err
 		}
 		s.must(runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &content))
-		conditions, ready := kube.ConditionsOf(stored, &content.Status.Conditions), "FailedCreateOrUpdate"
+		conditions, ready := status.ConditionsOf(stored, &content.Status.Conditions), "FailedCreateOrUpdate"
 		if reason == "Declared" || reason == "Ended" {
 			ready = "SuccessfulCreateOrUpdate"
 		}

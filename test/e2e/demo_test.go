@@ -17,7 +17,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"berth.dev/berth/internal/demo"
+	"berth.dev/berth/internal/cli/demo"
 	"berth.dev/berth/test/harness"
 )
 

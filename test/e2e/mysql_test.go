@@ -18,8 +18,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/mysql/member"
+	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // TestMySQLClusterScenarios names its steps after upstream's scenarios, which have gr- before them for a group.

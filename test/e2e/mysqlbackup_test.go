@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // declareLone takes more fields of mysql and of the spec.
@@ -54,10 +54,10 @@ func (d database) awaitEnd(read func() (client.Object, *perconav1.JobStatus), wa
 	d.Helper()
 	var got, message string
 	d.eventually(func() error {
-		object, status := read()
-		outcome := kube.ConditionsOf(object, &status.Conditions).Outcome()
-		got, message = string(status.State)+"/"+outcome.Reason, status.StateDescription
-		return equal(object.GetName()+" has ended: "+got+": "+message, status.Completed != nil, true)
+		object, apiStatus := read()
+		outcome := status.ConditionsOf(object, &apiStatus.Conditions).Outcome()
+		got, message = string(apiStatus.State)+"/"+outcome.Reason, apiStatus.StateDescription
+		return equal(object.GetName()+" has ended: "+got+": "+message, apiStatus.Completed != nil, true)
 	})
 	d.must(equal(message, got, want), contains(message, messageParts...))
 }

@@ -19,7 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
 
@@ -91,7 +91,7 @@ func TestMySQLConfigInPods(t *testing.T) {
 		registered := func(token string) {
 			d.Helper()
 			d.eventually(func() error {
-				if pod := d.pod("db-mysql-0"); !kube.IsReady(pod) || len(pod.Spec.Containers) < 3 {
+				if pod := d.pod("db-mysql-0"); !kube.IsPodReady(pod) || len(pod.Spec.Containers) < 3 {
 					return errors.New("the pod is not ready with its sidecar")
 				}
 				return contains(d.kubectl("logs", "db-mysql-0", "-c", "pmm-client"), "pmm.example.com "+token, "add mysql", "--username=monitor",

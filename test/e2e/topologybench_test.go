@@ -16,7 +16,7 @@ import (
 
 	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/rabbitmq/management"
+	"berth.dev/berth/internal/controller/rabbitmq/management"
 )
 
 const benchQueues = 1000

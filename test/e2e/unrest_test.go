@@ -27,7 +27,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
 

@@ -25,7 +25,7 @@ import (
 
 // buildNext puts another build of both programs on the node. It also renders another pod for brokers, as a release may.
 func buildNext(t *testing.T) (image, program string) {
-	dir, changed := t.TempDir(), inRoot("internal/rabbitmq/objects/pod.go")
+	dir, changed := t.TempDir(), inRoot("internal/controller/rabbitmq/specs/pod.go")
 	source, err := os.ReadFile(changed)
 	harness.Must(t, err, contains(string(source), "umask 077"))
 	overlay := write(t, dir, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, changed, write(t, dir, "pod.go", strings.Replace(string(source), "umask 077", "umask 0077", 1))))

@@ -22,9 +22,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -167,7 +167,7 @@ func allSeen(s space) error {
 	var faults []error
 	outcomes := map[string]int{}
 	for _, item := range summary.Items {
-		if outcomes[item.Kind+"/"+string(item.State)+"/"+item.Reason]++; item.State == kube.StatePending {
+		if outcomes[item.Kind+"/"+string(item.State)+"/"+item.Reason]++; item.State == status.StatePending {
 			faults = append(faults, fmt.Errorf("%s %s is Pending: %s", item.Kind, item.Name, item.Message))
 		}
 	}

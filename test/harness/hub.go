@@ -25,8 +25,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"berth.dev/berth/internal/kube"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 func init() {
@@ -84,7 +84,7 @@ func (h *Hub) connect() (err error) {
 		return err
 	}
 	h.Config.Proxy = kube.NoProxy
-	h.Client, err = client.NewWithWatch(kube.Tune(h.Config), client.Options{Scheme: kube.Scheme, FieldOwner: "test"})
+	h.Client, err = client.NewWithWatch(kube.Configure(h.Config), client.Options{Scheme: kube.Scheme, FieldOwner: "test"})
 	return err
 }
 

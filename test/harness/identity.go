@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/enrol"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // Identity is a member as the hub knows it, with real credentials and no cluster behind them.
@@ -27,7 +27,7 @@ func (h *Hub) Invite(ctx context.Context, name string, labels map[string]string,
 	if err := i.NewIdentity(); err != nil {
 		return nil, err
 	}
-	if _, err := (enrol.Joining{Name: name, Labels: labels, Lease: lease, TokenLife: time.Hour}).Invite(ctx, h.Client, &i.Credentials); err != nil {
+	if _, err := (registration.Join{Name: name, Labels: labels, Lease: lease, TokenLife: time.Hour}).Invite(ctx, h.Client, &i.Credentials); err != nil {
 		return nil, err
 	}
 	return i, i.connect()
@@ -36,7 +36,7 @@ func (h *Hub) Invite(ctx context.Context, name string, labels map[string]string,
 // Admit accepts the cluster, and returns when the identity has its certificate and its rights.
 func (h *Hub) Admit(ctx context.Context, i *Identity) error {
 	for _, step := range []func() error{
-		func() error { return enrol.Accept(ctx, h.Client, i.Cluster, "") },
+		func() error { return registration.Accept(ctx, h.Client, i.Cluster, "") },
 		func() error { return i.Certify(ctx, i.Client, i.JoinKey) },
 		i.connect,
 		func() error { return agent.RenewLease(ctx, i.Client, i.Cluster) },

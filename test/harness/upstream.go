@@ -9,7 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
 // Disown makes the CRDs of those groups look like another installer's.
@@ -22,7 +23,7 @@ func (h *Hub) Disown(t testing.TB, groups ...string) {
 			before := definition.DeepCopy()
 			delete(definition.Labels, api.DefinitionLabel)
 			delete(definition.Labels, api.AdoptedLabel)
-			kube.MergeLabels(definition, map[string]string{"app.kubernetes.io/managed-by": "kustomize"})
+			objectmeta.MergeLabels(definition, map[string]string{"app.kubernetes.io/managed-by": "kustomize"})
 			Must(t, h.Client.Patch(t.Context(), definition, client.MergeFrom(before), client.FieldOwner("old-installer")))
 		}
 	}

@@ -11,13 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // Rack is a simulated BMC with five hosts. The first four run.
 type Rack struct {
-	sim.Served
+	simulator.Served
 
 	// Servers names them: one held by the claim web, one in discovery, one retained, one held by a claim that is gone, and a free one.
 	Servers []string
@@ -62,7 +62,7 @@ func (r Rack) Untouched() error {
 // UpstreamRack writes the objects that metal-operator keeps for a Rack, which has the namespace's name.
 func (h *Hub) UpstreamRack(t testing.TB, namespace string) Rack {
 	t.Helper()
-	fleet := sim.Fleet{Options: sim.Options{Name: namespace, Username: "u", Password: "p", Systems: 5}, Count: 1}
+	fleet := simulator.Fleet{Options: simulator.Options{Name: namespace, Username: "u", Password: "p", Systems: 5}, Count: 1}
 	served, err := fleet.Serve(t.Context())
 	Must(t, err)
 	r, bmc := Rack{Served: served[0]}, served[0].Object.DeepCopy()

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const workFailed = "Degraded=True/Failed"

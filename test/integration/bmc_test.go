@@ -13,9 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/future"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
+	"berth.dev/berth/internal/runtime/dryrun"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -31,10 +32,10 @@ func metalFixture(t *testing.T, args ...string) (*fixture, *harness.Process) {
 	return f, f.hub.Run(t, append([]string{"--controllers=metal", "--shutdown-grace=1s"}, args...)...)
 }
 
-func (f *fixture) simulate(count int, options sim.Options) []sim.Served {
+func (f *fixture) simulate(count int, options simulator.Options) []simulator.Served {
 	f.Helper()
 	options.Name, options.Username, options.Password, options.Systems = f.id, "u", "p", max(options.Systems, 1)
-	fleet := sim.Fleet{Options: options, Count: count}
+	fleet := simulator.Fleet{Options: options, Count: count}
 	bmcs, err := fleet.Serve(f.Context())
 	f.must(err)
 	f.create(fleet.Secret())
@@ -78,13 +79,13 @@ func (f *fixture) operate(operation metalv1.Operation) {
 	await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return equal("operation", metalv1.OperationOf(s), "") })
 }
 
-func history(bmc sim.Served) string { return strings.Join(bmc.State().Machines[0].History, ", ") }
+func history(bmc simulator.Served) string { return strings.Join(bmc.State().Machines[0].History, ", ") }
 
 const booted = "On, boot Pxe UEFI"
 
 func TestServerLifeWithABMC(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{})[0]
+	bmc := f.simulate(1, simulator.Options{})[0]
 	server := f.awaitServerReason(firstSystem, "Ready=True/Available")
 	f.must(equal("inventory", fmt.Sprintln(server.Status.PowerState, server.Status.TotalSystemMemory, server.Status.Processors[0].TotalCores,
 		server.Status.Storages[0].Drives[0].MediaType, server.Status.Storages[0].Volumes[0].RAIDType, server.Labels), "Off 64Gi 16 SSD RAID0 map[berth.dev/simulated:true]\n"))
@@ -111,7 +112,7 @@ func TestServerLifeWithABMC(t *testing.T) {
 
 func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
 	f, controller := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{})[0]
+	bmc := f.simulate(1, simulator.Options{})[0]
 	f.claim("web", "")
 	f.boot()
 
@@ -120,13 +121,13 @@ func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
 	edit(f, "web", func(c *metalv1.ServerClaim) { c.Finalizers = nil })
 	remove[metalv1.ServerClaim](f, "web")
 	f.claim("web", "")
-	bmc.SetFault(sim.ServerError)
+	bmc.SetFault(simulator.ServerError)
 	f.hub.Run(t, "--controllers=metal", "--shutdown-grace=1s")
 	f.awaitBMC("Ready=False/InternalServerError")
 	f.awaitServerReason(firstSystem, "Ready=False/BMCNotEnabled")
 	f.awaitWaiting("web", "NoServerFree", "1 reserved")
 
-	bmc.SetFault(sim.IgnoreShutdown)
+	bmc.SetFault(simulator.IgnoreShutdown)
 	f.awaitBound("web", firstSystem)
 	f.must(equal("history", history(bmc), booted+", GracefulShutdown, ForceOff"))
 	confirmation := meta.FindStatusCondition(find[metalv1.Server](f, "$ID-"+firstSystem).Status.Conditions, "WaitingForPowerOff")
@@ -135,7 +136,7 @@ func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
 
 func TestRunningHostIsLeftRunning(t *testing.T) {
 	f, controller := metalFixture(t)
-	bmcs := f.simulate(2, sim.Options{Running: true})
+	bmcs := f.simulate(2, simulator.Options{Running: true})
 	f.awaitServerReason(firstSystem, "Ready=False/FoundRunning")
 	f.awaitServerReason("1-system-0", "Ready=False/FoundRunning")
 	f.claim("web", "")
@@ -156,7 +157,7 @@ func TestRunningHostIsLeftRunning(t *testing.T) {
 
 func TestOperationsAndParking(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{})[0]
+	bmc := f.simulate(1, simulator.Options{})[0]
 	f.claim("web", "")
 	f.boot()
 	f.operate(metalv1.OperationHardRestart)
@@ -188,7 +189,7 @@ func TestOperationsAndParking(t *testing.T) {
 
 func TestDiscoveryNamesSystemsStably(t *testing.T) {
 	f, _ := metalFixture(t)
-	f.simulate(1, sim.Options{Systems: 3, Quirks: []sim.Quirk{sim.Reversed, sim.GPUBaseboard, sim.NoUUID}})
+	f.simulate(1, simulator.Options{Systems: 3, Quirks: []simulator.Quirk{simulator.Reversed, simulator.GPUBaseboard, simulator.NoUUID}})
 	f.awaitBMC("Ready=True/Connected")
 	ids := map[string]bool{}
 	for i := range 3 {
@@ -201,7 +202,7 @@ func TestDiscoveryNamesSystemsStably(t *testing.T) {
 
 func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{Systems: 2})[0]
+	bmc := f.simulate(1, simulator.Options{Systems: 2})[0]
 	f.awaitServer("0-system-1", metalv1.ServerAvailable)
 	f.claim("web", "serverRef: {name: $ID-"+firstSystem+"}")
 	f.boot()
@@ -218,7 +219,7 @@ func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
 }
 
 func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
-	bmcs, err := sim.Fleet{Options: sim.Options{Name: "e", Username: "u", Password: "rotated", Systems: 1}, Count: 1}.Serve(t.Context())
+	bmcs, err := simulator.Fleet{Options: simulator.Options{Name: "e", Username: "u", Password: "rotated", Systems: 1}, Count: 1}.Serve(t.Context())
 	harness.Must(t, err)
 	prefixes := writeFile(t, "prefixes.yaml", fmt.Sprintf(`macPrefixes: [{macPrefix: "23AB", manufacturer: any, type: bmc, protocol: Redfish, port: %d,
   insecureSkipVerify: true, defaultCredentials: [{username: u, password: factory}]}]`, bmcs[0].Object.Spec.Protocol.Port))
@@ -246,21 +247,21 @@ func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
 
 func TestPlanSeesAShutdown(t *testing.T) {
 	f, _ := metalFixture(t)
-	f.simulate(1, sim.Options{})
+	f.simulate(1, simulator.Options{})
 	f.claim("web", "")
 	f.boot()
 	p := f.plan(strings.Replace(claimYAML("web", ""), `"On"`, `"Off"`, 1))
-	f.must(equal("shut down", p.targets(future.PowersOff), []string{f.id + "-" + firstSystem}), equal("destructive", p.Destructive, true))
+	f.must(equal("shut down", p.targets(dryrun.PowersOff), []string{f.id + "-" + firstSystem}), equal("destructive", p.Destructive, true))
 }
 
 func TestHangingBMCsHoldUpNoOther(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmcs := f.simulate(21, sim.Options{})
+	bmcs := f.simulate(21, simulator.Options{})
 	for i := range bmcs {
 		f.awaitServer(fmt.Sprint(i, "-system-0"), metalv1.ServerAvailable)
 	}
 	for i, bmc := range bmcs[1:] {
-		bmc.SetFault(sim.Hang)
+		bmc.SetFault(simulator.Hang)
 		f.claim(fmt.Sprint("stuck-", i), fmt.Sprintf("serverRef: {name: $ID-%d-system-0}", i+1))
 		f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
 	}
@@ -275,9 +276,9 @@ func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
 	for _, began := range []string{"after", "before"} {
 		t.Run("during a request that began "+began+" the claim", func(t *testing.T) {
 			f, _ := metalFixture(t)
-			bmc := f.simulate(1, sim.Options{})[0]
+			bmc := f.simulate(1, simulator.Options{})[0]
 			server := f.awaitServerReason(firstSystem, "Ready=True/Available")
-			bmc.SetFault(sim.Hang)
+			bmc.SetFault(simulator.Hang)
 			if began == "before" {
 				f.kubectl("label", "servers.metal.ironcore.dev", server.Name, "edited=true")
 				f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
@@ -285,7 +286,7 @@ func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
 			f.claim("web", "")
 			f.awaitClaimReason("web", "Ready=False/AskingBMC")
 			bmc.PressPower(0)
-			bmc.SetFault(sim.NoFault)
+			bmc.SetFault(simulator.NoFault)
 			f.awaitClaimReason("web", "Ready=False/FoundRunning")
 			f.operate(metalv1.OperationForceOff)
 			f.boot()
@@ -296,7 +297,7 @@ func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
 
 func TestSecondServerForAMachineAndRestoredOnesAreLeftAlone(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{Running: true})[0]
+	bmc := f.simulate(1, simulator.Options{Running: true})[0]
 	original := f.awaitServerReason(firstSystem, "Ready=False/FoundRunning")
 	const server = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-%s}, spec: {systemUUID: %s, bmcRef: {name: $ID-0}, %s}}`
 	f.apply(server, "0-copy", original.Spec.SystemUUID, "")
@@ -323,7 +324,7 @@ func TestReadinessRules(t *testing.T) {
 			expect := func(burntIn, tainted bool) {
 				t.Helper()
 				await(f, "$ID-a", func(s *metalv1.Server) error {
-					return kube.UpdateStatus(f.Context(), f.hub.Client, s, func() { kube.ConditionsOf(s, &s.Status.Conditions).Set("BurntIn", burntIn, "Test", "") })
+					return kube.UpdateStatus(f.Context(), f.hub.Client, s, func() { status.ConditionsOf(s, &s.Status.Conditions).Set("BurntIn", burntIn, "Test", "") })
 				})
 				// An edit that the status must follow shows that the condition has been seen.
 				edit(f, "$ID-a", func(s *metalv1.Server) { s.Spec.SystemUUID += "x" })

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/test/harness"
 )
 
@@ -22,7 +22,7 @@ const withIgnition = "ignitionSecretRef: {name: ignition}"
 
 func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
 	t.Parallel()
-	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
+	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{})
 	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: data}, type: metal.ironcore.dev/user-data, stringData: {user-data: "#cloud-config"}}`)
 	b.awaitServerReason(firstSystem, "Ready=True/Available")
 	b.must(contains(b.get(b.scriptAddress()), "nothing for this machine"))
@@ -67,7 +67,7 @@ func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
 
 func TestBootThatStallsSaysSoAndLosesItsToken(t *testing.T) {
 	t.Parallel()
-	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{}, "--boot-token-lifetime=1s")
+	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{}, "--boot-token-lifetime=1s")
 	b.claimImage(b.push("1", "kernel", "initramfs", "uki"), withIgnition)
 	b.awaitMessage("Ready=False/BootStalled", "it is on", "check DHCP")
 	b.must(equal("the script", b.get(b.scriptAddress()), "403"))
@@ -99,7 +99,7 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 		}
 		return true
 	})
-	b := newBootFixture(setUp(t, bareHub), registry, sim.Options{}, "--boot-cache-size=1Mi")
+	b := newBootFixture(setUp(t, bareHub), registry, simulator.Options{}, "--boot-cache-size=1Mi")
 	good, large, arm := b.push("good", "kernel", "initramfs"), registry.Host+"/os/large:1", registry.Host+"/os/arm:1"
 	harness.PushBootImage(t, large, map[string]harness.Layers{"amd64": {"kernel": strings.Repeat("k", 1<<20), "initramfs": "i"}})
 	harness.PushBootImage(t, arm, map[string]harness.Layers{"arm64": {"kernel": "k", "initramfs": "i"}})
@@ -152,7 +152,7 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 
 func TestBootOnceNeverRunsTheInstallerTwice(t *testing.T) {
 	t.Parallel()
-	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
+	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{})
 	b.claimImage(b.push("1", "kernel", "initramfs"), "boot: {policy: Once}")
 	cycle := func(want string) {
 		t.Helper()
@@ -194,7 +194,7 @@ func TestBootOnceNeverRunsTheInstallerTwice(t *testing.T) {
 
 func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
 	t.Parallel()
-	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{})
+	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{})
 	b.claimImage(b.push("1", "iso"), "boot: {method: VirtualMedia, policy: Once}")
 	b.awaitMessage("Ready=True/Bound")
 	b.setPower(metalv1.PowerOff)
@@ -211,14 +211,14 @@ func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
 
 func TestBootFromVirtualMedia(t *testing.T) {
 	t.Parallel()
-	for _, quirks := range [][]sim.Quirk{nil, {sim.ManagerMedia, sim.Tasks}} {
+	for _, quirks := range [][]simulator.Quirk{nil, {simulator.ManagerMedia, simulator.Tasks}} {
 		t.Run(fmt.Sprint(quirks), func(t *testing.T) {
-			b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), sim.Options{Quirks: quirks})
-			b.bmc.SetFault(sim.RefuseMedia)
+			b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{Quirks: quirks})
+			b.bmc.SetFault(simulator.RefuseMedia)
 			b.claimImage(b.push("1", "iso"), "boot: {method: VirtualMedia}")
 			b.awaitMessage("Ready=False/UnknownError", "/TOKEN/disc.iso cannot be mounted")
 			b.must(equal("history", history(b.bmc), ""))
-			b.bmc.SetFault(sim.NoFault)
+			b.bmc.SetFault(simulator.NoFault)
 			b.awaitMessage("Ready=True/Bound", "which is on")
 			disc := b.bmc.State().Machines[0].Media
 			b.must(equal("history", history(b.bmc), "On, boot Cd UEFI"), equal("disc", b.get(disc), "iso 1"), contains(b.get(b.scriptAddress()), "nothing for this machine"))

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/test/harness"
 )
 
@@ -27,10 +27,10 @@ type bootFixture struct {
 	controller *harness.Process
 	args       []string
 	url        string
-	bmc        sim.Served
+	bmc        simulator.Served
 }
 
-func newBootFixture(f *fixture, registry *harness.Registry, options sim.Options, args ...string) *bootFixture {
+func newBootFixture(f *fixture, registry *harness.Registry, options simulator.Options, args ...string) *bootFixture {
 	f.Helper()
 	f.Cleanup(func() { f.must(f.hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
 	b := &bootFixture{fixture: f, registry: registry, args: append([]string{

@@ -18,7 +18,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"berth.dev/berth/internal/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/agent"
 	"berth.dev/berth/test/harness"
 )
 

@@ -16,8 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/report"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -138,13 +139,13 @@ func TestStatusTellsWaitingFromPending(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, bareHub)
 	f.claim("web", "serverRef: {name: missing}")
-	outcomeIs := func(want kube.Outcome) error {
+	outcomeIs := func(want status.Outcome) error {
 		items := f.status().Items
 		return equal("outcome", items[slices.IndexFunc(items, func(item report.Item) bool { return item.Name == "web" })].Outcome, want)
 	}
-	f.must(outcomeIs(kube.Unseen), equal("settled", f.status().Settled, false))
+	f.must(outcomeIs(status.Unseen), equal("settled", f.status().Settled, false))
 	f.hub.Run(t, "--controllers=metal")
-	f.eventually(func() error { return outcomeIs(kube.Waiting("ServerNotFound", "server missing does not exist")) })
+	f.eventually(func() error { return outcomeIs(status.Waiting("ServerNotFound", "server missing does not exist")) })
 	f.must(contains(f.berth("status", "-o", "yaml").succeeded(t), "reason: ServerNotFound"))
 }
 

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/version"
 	"berth.dev/berth/test/harness"
 )

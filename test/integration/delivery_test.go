@@ -13,7 +13,8 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 type texts = map[string]string
@@ -176,12 +177,12 @@ func TestReadinessFeedbackAndConditionRules(t *testing.T) {
 	setStatus(c.there, "web", func(s *appsv1.StatefulSet) {
 		s.Status = appsv1.StatefulSetStatus{ObservedGeneration: s.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
 	})
-	record := func(outcome kube.Outcome) {
-		setStatus(c.there, "mq", func(r *rabbitmqv1.RabbitmqCluster) { kube.ConditionsOf(r, &r.Status.Conditions).Record(outcome) })
+	record := func(outcome status.Outcome) {
+		setStatus(c.there, "mq", func(r *rabbitmqv1.RabbitmqCluster) { status.ConditionsOf(r, &r.Status.Conditions).Record(outcome) })
 	}
-	record(kube.Invalid("Wrong", "it needs an edit"))
+	record(status.Stalled("Wrong", "it needs an edit"))
 	c.await("w", "Degraded=True/Failed", "it needs an edit")
-	record(kube.Ready("Fine", ""))
+	record(status.Ready("Fine", ""))
 	c.await("w", workReady)
 	work := c.await("w", "Pair=True/ConditionRulesAggregated")
 	deployment := work.Status.ResourceStatus.Manifests[0]

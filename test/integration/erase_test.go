@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/future"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
+	"berth.dev/berth/internal/runtime/dryrun"
 	"berth.dev/berth/test/harness"
 )
 
@@ -27,9 +27,9 @@ func (f *fixture) useAndErase(reclaim metalv1.ReclaimPolicy) {
 
 func TestEraseComesBetweenClaimsWhateverIsRestarted(t *testing.T) {
 	f, controller := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{})[0]
+	bmc := f.simulate(1, simulator.Options{})[0]
 	f.useAndErase(metalv1.ReclaimRecycle)
-	bmc.SetFault(sim.SlowErase)
+	bmc.SetFault(simulator.SlowErase)
 	f.claim("next", "")
 	remove[metalv1.ServerClaim](f, "web")
 	const begun = booted + ", GracefulShutdown, SecureErase"
@@ -45,7 +45,7 @@ func TestEraseComesBetweenClaimsWhateverIsRestarted(t *testing.T) {
 	})
 	f.eventually(func() error { return equal("history", history(bmc), begun+", SecureErase") })
 	f.awaitWaiting("next", "NoServerFree", "1 not yet erased")
-	bmc.SetFault(sim.NoFault)
+	bmc.SetFault(simulator.NoFault)
 	f.awaitBound("next", firstSystem)
 	f.must(equal("history", history(bmc), begun+", SecureErase, erased"))
 	f.awaitServerReason(firstSystem, "DrivesErased=False/InUse")
@@ -53,9 +53,9 @@ func TestEraseComesBetweenClaimsWhateverIsRestarted(t *testing.T) {
 
 func TestEraseThatFailsKeepsTheServerOutOfThePool(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{})[0]
+	bmc := f.simulate(1, simulator.Options{})[0]
 	f.useAndErase(metalv1.ReclaimRecycle)
-	bmc.SetFault(sim.FailErase)
+	bmc.SetFault(simulator.FailErase)
 	f.claim("next", "")
 	remove[metalv1.ServerClaim](f, "web")
 	server := f.awaitServer(firstSystem, metalv1.ServerError)
@@ -68,7 +68,7 @@ func TestEraseThatFailsKeepsTheServerOutOfThePool(t *testing.T) {
 	f.awaitServer(firstSystem, metalv1.ServerError)
 	f.awaitWaiting("next", "NoServerFree", "1 not yet erased")
 
-	bmc.SetFault(sim.NoFault)
+	bmc.SetFault(simulator.NoFault)
 	f.operate(metalv1.OperationRetryErase)
 	f.awaitBound("next", firstSystem)
 	f.must(equal("history", history(bmc), booted+", GracefulShutdown, SecureErase, SecureErase, erased"))
@@ -76,7 +76,7 @@ func TestEraseThatFailsKeepsTheServerOutOfThePool(t *testing.T) {
 
 func TestEraseOfARetainedServerWaitsForAPerson(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{Quirks: []sim.Quirk{sim.NoErase}})[0]
+	bmc := f.simulate(1, simulator.Options{Quirks: []simulator.Quirk{simulator.NoErase}})[0]
 	f.useAndErase(metalv1.ReclaimRetain)
 	remove[metalv1.ServerClaim](f, "web")
 	server := f.awaitServer(firstSystem, metalv1.ServerReleased)
@@ -91,18 +91,18 @@ func TestEraseOfARetainedServerWaitsForAPerson(t *testing.T) {
 
 func TestPlanForeseesAnErase(t *testing.T) {
 	f, _ := metalFixture(t)
-	f.simulate(1, sim.Options{})
+	f.simulate(1, simulator.Options{})
 	f.awaitServer(firstSystem, metalv1.ServerAvailable)
 	const server = "{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-" + firstSystem + "}, spec: {erasePolicy: BetweenClaims%s}}"
 	f.command(harness.Berth(), fmt.Sprintf(server, ", serverClaimRef: {namespace: $ID, name: later}"), "apply", "-f", "-").succeeded(t)
 	f.awaitServerReason(firstSystem, "Ready=False/ClaimNotFound")
 	plan := f.command(harness.Berth(), fmt.Sprintf(server, ""), "plan", "-f", "-", "-o", "json")
-	f.must(contains(plan.stdout+plan.stderr, string(future.Erases), `"destructive": true`))
+	f.must(contains(plan.stdout+plan.stderr, string(dryrun.Erases), `"destructive": true`))
 }
 
 func TestEraseOfANewServerWaitsForAPerson(t *testing.T) {
 	f, _ := metalFixture(t)
-	bmc := f.simulate(1, sim.Options{Running: true})[0]
+	bmc := f.simulate(1, simulator.Options{Running: true})[0]
 	server := f.awaitServer(firstSystem, metalv1.ServerAvailable)
 	edit(f, "$ID-0", func(b *metalv1.BMC) {
 		metav1.SetMetaDataAnnotation(&b.ObjectMeta, metalv1.OperationAnnotation, string(metalv1.OperationIgnore))

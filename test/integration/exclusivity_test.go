@@ -23,7 +23,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/manager"
 	"berth.dev/berth/test/harness"
 )
 
@@ -100,7 +101,7 @@ func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
 			f.Error(err)
 			return
 		}
-		if controllers, err := areas.New(life, config, areas.Options{Controllers: areas.Selection{"metal"}, Web: listener}); err == nil {
+		if controllers, err := manager.New(life, config, manager.Options{Controllers: controller.Selection{"metal"}, Web: listener}); err == nil {
 			if err := controllers.Run(life); life.Err() == nil {
 				f.Error("the controllers stopped by themselves:", err)
 			}

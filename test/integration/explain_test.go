@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"berth.dev/berth/api/crds"
-	"berth.dev/berth/internal/report"
+	"berth.dev/berth/internal/runtime/report"
 	"berth.dev/berth/test/harness"
 )
 

@@ -21,7 +21,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -152,7 +153,7 @@ var contains = harness.Contains
 // hasCondition takes "Type=Status/Reason" for the object's present generation, and parts of the message.
 func hasCondition(object metav1.Object, conditions []metav1.Condition, want string, messageParts ...string) error {
 	conditionType, _, _ := strings.Cut(want, "=")
-	found := kube.ConditionsOf(object, &conditions).Current(conditionType)
+	found := status.ConditionsOf(object, &conditions).Current(conditionType)
 	if found == nil {
 		return fmt.Errorf("%s has no current condition %s: %v", object.GetName(), conditionType, conditions)
 	}

@@ -20,9 +20,9 @@ import (
 
 	"berth.dev/berth/api"
 	multiclusterv1 "berth.dev/berth/api/multicluster/v1alpha1"
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -273,7 +273,7 @@ func TestDefaultSetsTaintsAndProfiles(t *testing.T) {
 	}{{false, []string{"mine", clusterv1.ManagedClusterTaintUnavailable}}, {true, []string{"mine"}}} {
 		setStatus(f, "$ID-a", func(c *clusterv1.ManagedCluster) {
 			c.Status.ClusterClaims = []clusterv1.ManagedClusterClaim{{Name: "zone", Value: "north"}}
-			kube.ConditionsOf(c, &c.Status.Conditions).Set(clusterv1.ManagedClusterConditionAvailable, state.available, "Test", "")
+			status.ConditionsOf(c, &c.Status.Conditions).Set(clusterv1.ManagedClusterConditionAvailable, state.available, "Test", "")
 		})
 		f.awaitTaints("$ID-a", state.taints...)
 	}

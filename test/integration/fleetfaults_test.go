@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
 

@@ -13,9 +13,9 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // hubOfOCM is what Open Cluster Management's hub leaves of the cluster $ID, with a set's work of a release that noted no Placement.

@@ -14,8 +14,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/controller"
 	"berth.dev/berth/internal/manifest"
+	"berth.dev/berth/internal/view"
 	"berth.dev/berth/test/harness"
 )
 
@@ -47,14 +48,14 @@ func TestEachControllerWorksWithItsOwnPermissions(t *testing.T) {
 	f := setUp(t, ownHub(t, "--controllers=none", "-f", quickstart()))
 	f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b},
   spec: {service: {apiVersion: v1, kind: Secret, name: s}, workload: {apiVersion: apps/v1, kind: Deployment, name: d}}}`)
-	for _, controller := range areas.All() {
-		kubeconfig, err := f.hub.AsInstalled(controller)
+	for _, name := range controller.All() {
+		kubeconfig, err := f.hub.AsInstalled(name)
 		f.must(err)
-		run := harness.MustStart(t, harness.Berth(), append([]string{"run", "--kubeconfig", kubeconfig, "--controllers", controller, "--leader-elect", "-n", "berth-system"}, harness.FreePorts...)...)
+		run := harness.MustStart(t, harness.Berth(), append([]string{"run", "--kubeconfig", kubeconfig, "--controllers", name, "--leader-elect", "-n", "berth-system"}, harness.FreePorts...)...)
 		f.must(run.AwaitOutput("berth is running"))
 		f.eventually(func() error {
-			tables, err := areas.Report(f.Context(), f.hub.Client, "", areas.Selection{controller})
-			return errors.Join(err, equal(controller+" has objects pending, and logged: "+run.Stderr.String(), tables.Count("Pending"), 0))
+			tables, err := view.Report(f.Context(), f.hub.Client, "", controller.Selection{name})
+			return errors.Join(err, equal(name+" has objects pending, and logged: "+run.Stderr.String(), tables.Count("Pending"), 0))
 		})
 		f.must(equal("status", run.Stop(syscall.SIGTERM), 0))
 	}

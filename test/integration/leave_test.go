@@ -19,9 +19,9 @@ import (
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/fleet/agent"
-	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller/fleet/agent"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
 

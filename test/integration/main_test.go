@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"testing"
 
-	"berth.dev/berth/internal/areas"
+	"berth.dev/berth/internal/controller"
 	"berth.dev/berth/test/harness"
 )
 
@@ -26,7 +26,7 @@ import (
 // The fleet has its own, since it taints the clusters that the scheduler's tests make.
 var (
 	fullHub = sync.OnceValues(func() (*harness.Hub, error) {
-		return installedHub("full", slices.DeleteFunc(areas.All(), func(name string) bool { return name == "fleet" })...)
+		return installedHub("full", slices.DeleteFunc(controller.All(), func(name string) bool { return name == "fleet" })...)
 	})
 	fleetHub = sync.OnceValues(func() (*harness.Hub, error) { return installedHub("fleet", "fleet", "placement") })
 

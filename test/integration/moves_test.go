@@ -12,8 +12,8 @@ import (
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/fleet/workset"
-	"berth.dev/berth/internal/future"
+	"berth.dev/berth/internal/controller/fleet/hub/workreplicaset"
+	"berth.dev/berth/internal/runtime/dryrun"
 )
 
 // only is a Placement's spec for the clusters with those values of the label name.
@@ -45,7 +45,7 @@ func (f *fixture) setFinalizers(finalizers ...string) {
 // explainSet returns the reason for each cluster, without $ID-.
 func (f *fixture) explainSet() texts {
 	f.Helper()
-	var explained workset.Explanation
+	var explained workreplicaset.Explanation
 	f.must(json.Unmarshal([]byte(f.berth("explain", "manifestworkreplicaset/s", "-n", f.id, "-o=json").succeeded(f)), &explained))
 	reasons := texts{}
 	for _, verdict := range explained.Clusters {
@@ -58,7 +58,7 @@ func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f := runningOn(t, "a", "b")
 	f.setFinalizers(workv1.ManifestWorkFinalizer)
 	p := f.plan(placementYAML(only("b")))
-	f.must(equal("foretold", [][]string{p.targets(future.Delivers), p.targets(future.Removes)}, [][]string{{f.id + "-b"}, {f.id + "-a"}}))
+	f.must(equal("foretold", [][]string{p.targets(dryrun.Delivers), p.targets(dryrun.Removes)}, [][]string{{f.id + "-b"}, {f.id + "-a"}}))
 	f.place(only("b"))
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.reportOn("b", false)
@@ -80,7 +80,7 @@ func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
 		edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.PlacementRefs[0].Name = name })
 	}
 	p := f.plan(placementYAML(only("typo")))
-	f.must(equal("foretold", [][]string{p.targets(future.Keeps), p.targets(future.Removes)}, [][]string{{f.id + "-a"}, nil}))
+	f.must(equal("foretold", [][]string{p.targets(dryrun.Keeps), p.targets(dryrun.Removes)}, [][]string{{f.id + "-a"}, nil}))
 	for _, c := range []struct {
 		slip, mend func()
 		reason     string

@@ -18,7 +18,7 @@ import (
 	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
 

@@ -20,9 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/kube"
-	control "berth.dev/berth/internal/mysql/member"
-	"berth.dev/berth/internal/mysql/objects"
+	"berth.dev/berth/internal/controller/mysql/specs"
+	control "berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/objectmeta"
 	"berth.dev/berth/test/harness"
 )
 
@@ -46,10 +47,10 @@ func setUpScriptedMember(t *testing.T, backupFields string) *scriptedMember {
 	args := append([]string{"run", "--kubeconfig", m.proxyHub(), "--controllers=mysql"}, harness.FreePorts...)
 	harness.MustStart(t, harness.Berth(), args...)
 	m.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+backupFields+"}", "unsafeFlags: {backupNonReadyCluster: true}"))
-	cluster := objects.Cluster{PerconaServerMySQL: find[perconav1.PerconaServerMySQL](m.fixture, "db")}
+	cluster := specs.Cluster{PerconaServerMySQL: find[perconav1.PerconaServerMySQL](m.fixture, "db")}
 	secret := await(m.fixture, cluster.KeyName(), func(*corev1.Secret) error { return nil })
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.id, Name: cluster.PodName(0), Labels: cluster.Selector(objects.MySQL)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.id, Name: cluster.PodName(0), Labels: cluster.Selector(specs.MySQL)},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "mysql", Image: "i"}}},
 	}
 	m.create(pod)
@@ -129,7 +130,7 @@ func (m *scriptedMember) touch(object client.Object, name string) {
 	object.SetNamespace(m.id)
 	object.SetName(name)
 	err := kube.Edit(m.background(), m.hub.Client, object, func() error {
-		object.SetAnnotations(kube.Merged(object.GetAnnotations(), map[string]string{"touched": object.GetResourceVersion()}))
+		object.SetAnnotations(objectmeta.Merged(object.GetAnnotations(), map[string]string{"touched": object.GetResourceVersion()}))
 		return nil
 	})
 	if err != nil {

@@ -19,8 +19,8 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/placement"
-	"berth.dev/berth/internal/placement/schedule"
+	"berth.dev/berth/internal/controller/placement"
+	"berth.dev/berth/internal/controller/placement/schedule"
 	"berth.dev/berth/test/harness"
 )
 

@@ -12,8 +12,8 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/placement/pages"
+	"berth.dev/berth/internal/controller/placement/pages"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // placementFixture has the set $ID-main, bound in its namespace.

@@ -17,16 +17,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/future"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/property"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/runtime/dryrun"
+	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/view"
 	"berth.dev/berth/test/harness"
+	"berth.dev/berth/test/property"
 )
 
 type printedPlan struct {
 	Destructive bool
-	Changes     future.Changes
+	Changes     dryrun.Changes
 }
 
 func (f *fixture) plan(documents ...string) (p printedPlan) {
@@ -42,7 +43,7 @@ func (f *fixture) mustApply(documents ...string) {
 	f.command(harness.Berth(), strings.Join(documents, "\n---\n"), "apply", "-f-", "-n", f.id).succeeded(f)
 }
 
-func (p printedPlan) targets(action future.Action) (all []string) {
+func (p printedPlan) targets(action dryrun.Action) (all []string) {
 	for _, change := range p.Changes {
 		if change.Action == action {
 			all = append(all, change.Targets...)
@@ -88,11 +89,11 @@ func (o outcomes) after(p printedPlan) (_ outcomes, uncertain []string) {
 	for _, change := range p.Changes {
 		key := change.Kind + " " + change.Name
 		switch change.Action {
-		case future.Gains, future.Delivers, future.Binds:
+		case dryrun.Gains, dryrun.Delivers, dryrun.Binds:
 			o[key] = sets.List(sets.New(o[key]...).Insert(change.Targets...))
-		case future.Loses, future.Removes:
+		case dryrun.Loses, dryrun.Removes:
 			o[key] = sets.List(sets.New(o[key]...).Delete(change.Targets...))
-		case future.Answers:
+		case dryrun.Answers:
 			key = change.Targets[0]
 			o[key] = change.Targets[1:]
 		}
@@ -136,16 +137,16 @@ func TestPlanThenApplyGivesWhatWasForetold(t *testing.T) {
 	f.workSet("", mapManifest("m", ""))
 	settle := func() {
 		f.eventually(func() error {
-			tables, err := areas.Report(f.Context(), f.hub.Client, "", areas.All())
+			tables, err := view.Report(f.Context(), f.hub.Client, "", controller.All())
 			f.must(err)
 			// The report reads one kind after another, so it can miss a decision that the set has yet to follow.
 			decided, works := f.decided("p")[0], slices.Sorted(maps.Keys(f.worksOfSet()))
-			return errors.Join(equal("pending objects", tables.Count(kube.StatePending), 0),
+			return errors.Join(equal("pending objects", tables.Count(status.StatePending), 0),
 				equal("clusters with a work", sets.New(works...), sets.New(decided...)))
 		})
 	}
 	f.awaitWorkSet("Ready=False/PlacementDecisionEmpty")
-	claims, certain := 0, map[future.Action]int{}
+	claims, certain := 0, map[dryrun.Action]int{}
 	property.Check(t, 60, func(t *rapid.T) {
 		edits := map[string]string{}
 		for range rapid.IntRange(1, 3).Draw(t, "edits") {
@@ -174,7 +175,7 @@ func TestPlanThenApplyGivesWhatWasForetold(t *testing.T) {
 			}
 		}
 	})
-	for _, action := range []future.Action{future.Gains, future.Loses, future.Delivers, future.Removes, future.Binds, future.Answers} {
+	for _, action := range []dryrun.Action{dryrun.Gains, dryrun.Loses, dryrun.Delivers, dryrun.Removes, dryrun.Binds, dryrun.Answers} {
 		f.must(equal(fmt.Sprint("a certain ", action, " among ", certain), certain[action] > 0, true))
 	}
 }
@@ -199,12 +200,12 @@ func TestPlanNamesThePodsThatRestart(t *testing.T) {
 		{fmt.Sprintf(broker, "rabbitmq: {additionalConfig: 'channel_max = 99'}"), "mq-server", []string{"mq-server-0", "mq-server-1", "mq-server-2"}},
 	} {
 		before, p := template(c.set), f.plan(c.document)
-		f.must(equal("pods", p.targets(future.Restarts), c.pods), equal("destructive", p.Destructive, false))
+		f.must(equal("pods", p.targets(dryrun.Restarts), c.pods), equal("destructive", p.Destructive, false))
 		f.mustApply(c.document)
 		f.eventually(func() error {
-			tables, err := areas.Report(f.Context(), f.hub.Client, f.id, areas.Selection{"mysql", "rabbitmq"})
+			tables, err := view.Report(f.Context(), f.hub.Client, f.id, controller.Selection{"mysql", "rabbitmq"})
 			f.must(err)
-			return equal("pending, and a new template", fmt.Sprint(tables.Count(kube.StatePending), template(c.set) != before), fmt.Sprint(0, c.pods != nil))
+			return equal("pending, and a new template", fmt.Sprint(tables.Count(status.StatePending), template(c.set) != before), fmt.Sprint(0, c.pods != nil))
 		})
 	}
 	result := f.command(harness.Berth(), fmt.Sprintf(database, "pause: true,", "")+

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/future"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/dryrun"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
 
@@ -51,7 +51,7 @@ func TestAnotherBuildsBrokerPodsStayUntilTheOwnerAsks(t *testing.T) {
 	for name, ask := range map[string]func(f *fixture, digest string){
 		"by the annotation": func(f *fixture, digest string) {
 			document := `{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq, annotations: {berth.dev/update: "` + digest + `"}}}`
-			f.must(equal("planned", len(f.plan(document).targets(future.Restarts)), 5))
+			f.must(equal("planned", len(f.plan(document).targets(dryrun.Restarts)), 5))
 			f.mustApply(document)
 		},
 		"by an edit of the pods": func(f *fixture, _ string) { f.patchBroker(`{"spec": {"delayStartSeconds": 1}}`) },

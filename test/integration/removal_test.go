@@ -11,7 +11,8 @@ import (
 
 	"berth.dev/berth/api"
 	bindingv1 "berth.dev/berth/api/servicebinding/v1"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 const (
@@ -164,7 +165,7 @@ func TestRenamedObjectGivesWayOnlyToASuccessorThatNeedsItsPlace(t *testing.T) {
 	report := func(reason string) {
 		successor := find[bindingv1.ServiceBinding](c.there, "new")
 		c.there.must(kube.UpdateStatus(t.Context(), c.there.hub.Client, successor, func() {
-			kube.ConditionsOf(successor, &successor.Status.Conditions).Record(kube.Waiting(reason, "it has the reason %s", reason))
+			status.ConditionsOf(successor, &successor.Status.Conditions).Record(status.Waiting(reason, "it has the reason %s", reason))
 		}))
 	}
 	c.send("w", "", fmt.Sprintf(binding, "old"))

@@ -16,10 +16,11 @@ import (
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/fleet/protocol"
-	"berth.dev/berth/internal/kube"
-	"berth.dev/berth/internal/metal/sim"
-	"berth.dev/berth/internal/restore"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/controller/metal/simulator"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/restorehold"
+	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/test/harness"
 )
 
@@ -29,7 +30,7 @@ const held = "Ready=False/Restored"
 func (f *fixture) awaitDiff(want ...string) (code string) {
 	f.Helper()
 	f.eventually(func() error {
-		var diff restore.Diff
+		var diff restorehold.Diff
 		f.must(json.Unmarshal([]byte(f.berth("snapshot", "diff", "-o=json", "--timeout=0").succeeded(f)), &diff))
 		var got []string
 		for _, difference := range diff.Differences {
@@ -63,7 +64,7 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	t.Parallel()
 	const switchedOn, released, handedOut, away, free = "0-system-0", "1-system-0", "2-system-0", "3-system-0", "4-system-0"
 	f := setUp(t, ownHub(t, "--controllers=metal"))
-	bmcs := f.simulate(5, sim.Options{})
+	bmcs := f.simulate(5, simulator.Options{})
 	histories := func() (all []string) {
 		for _, bmc := range bmcs {
 			all = append(all, history(bmc))
@@ -91,7 +92,7 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	f.awaitClaimReason("far", "Ready=True/Bound")
 	before := histories()
 	f.hub.Stop(syscall.SIGKILL)
-	bmcs[3].SetFault(sim.ServerError)
+	bmcs[3].SetFault(simulator.ServerError)
 	f.restoreFrom(path, "--controllers=metal")
 
 	f.server("record", "")
@@ -124,7 +125,7 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	f.awaitClaimReason("old", "Ready=True/Bound")
 	f.awaitClaimReason("night", "Ready=True/Bound")
 	f.awaitServerReason(handedOut, "Ready=False/FoundRunning")
-	bmcs[3].SetFault(sim.NoFault)
+	bmcs[3].SetFault(simulator.NoFault)
 	f.awaitServerReason(away, held)
 	code = f.awaitDiff(away + ": it is powered on")
 	before[1] += ", " + booted
@@ -188,7 +189,7 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 		f.must(kube.Retry(func() error {
 			cluster := find[clusterv1.ManagedCluster](f, f.id+"-"+name)
 			return kube.UpdateStatus(f.Context(), f.hub.Client, cluster, func() {
-				kube.ConditionsOf(cluster, &cluster.Status.Conditions).Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
+				status.ConditionsOf(cluster, &cluster.Status.Conditions).Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
 			})
 		}))
 	}

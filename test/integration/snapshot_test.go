@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/snapshot"
+	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/test/harness"
 )
 

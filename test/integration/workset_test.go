@@ -14,7 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 func plainRecord(c *clusterv1.ManagedCluster) {
@@ -70,7 +71,7 @@ func (f *fixture) reportOn(cluster string, ready bool) {
 	f.eventually(func() error {
 		work := f.worksOfSet()[cluster]
 		return kube.UpdateStatus(f.Context(), f.hub.Client, work, func() {
-			conditions := kube.ConditionsOf(work, &work.Status.Conditions)
+			conditions := status.ConditionsOf(work, &work.Status.Conditions)
 			for conditionType, holds := range map[string]bool{"Applied": true, "Available": true, "Progressing": !ready, "Degraded": !ready} {
 				conditions.Set(conditionType, holds, "Test", "so the test says")
 			}

@@ -10,7 +10,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // settle waits until each application is just where it should be. From then on, no earlier request excuses a removal.
@@ -77,7 +77,7 @@ func (f *fleet) checkSettled(a *app) error {
 	if a.set == nil {
 		return until(false, "the set %s", a.name)
 	}
-	ready := kube.ConditionsOf(a.set, &a.set.Status.Conditions).Current(api.ConditionReady)
+	ready := status.ConditionsOf(a.set, &a.set.Status.Conditions).Current(api.ConditionReady)
 	count := len(a.choice.sites)
 	if a.choice.count != nil {
 		count = *a.choice.count

@@ -15,7 +15,7 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/placement/pages"
+	"berth.dev/berth/internal/controller/placement/pages"
 	"berth.dev/berth/test/harness"
 )
 

@@ -19,7 +19,7 @@ import (
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // The invariants of delivery.
@@ -155,7 +155,7 @@ func versionOf(spec *workv1.ManifestWorkSpec) string {
 
 // haltOf returns nil unless the set says that its present template is halted.
 func haltOf(set *workv1alpha1.ManifestWorkReplicaSet) *metav1.Condition {
-	stalled := kube.ConditionsOf(set, &set.Status.Conditions).Current(api.ConditionStalled)
+	stalled := status.ConditionsOf(set, &set.Status.Conditions).Current(api.ConditionStalled)
 	if stalled == nil || stalled.Reason != reasonHalted {
 		return nil
 	}

@@ -19,8 +19,9 @@ import (
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/areas"
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/controller"
+	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/view"
 	"berth.dev/berth/test/harness"
 )
 
@@ -172,10 +173,10 @@ func (w *world) checkMounts() error {
 
 // checkStatus wants berth status to have every object as Ready, or as Waiting for a reason.
 func (w *world) checkStatus() error {
-	tables, err := areas.Report(w.Context(), w.hub.Client, "", areas.All())
+	tables, err := view.Report(w.Context(), w.hub.Client, "", controller.All())
 	w.must(err)
 	for ref, row := range tables.Rows() {
-		if row.State == kube.StatePending || row.State == kube.StateFailed {
+		if row.State == status.StatePending || row.State == status.StateFailed {
 			return fmt.Errorf("%s is %s (%s): %s", ref, row.State, row.Reason, row.Message)
 		}
 	}

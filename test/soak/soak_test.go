@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/test/harness"
 )
 
@@ -113,7 +113,7 @@ func (w *world) populate(first int) {
 func (w *world) churnAndKill(random *rand.Rand, victim string) {
 	w.Helper()
 	w.mendBMCs()
-	w.setFault(w.bmcs()[fmt.Sprintf("sim-%d-system-0", random.IntN(bmcCount))], []sim.Fault{sim.NoFault, sim.Hang, sim.ServerError, sim.IgnoreShutdown}[random.IntN(4)])
+	w.setFault(w.bmcs()[fmt.Sprintf("sim-%d-system-0", random.IntN(bmcCount))], []simulator.Fault{simulator.NoFault, simulator.Hang, simulator.ServerError, simulator.IgnoreShutdown}[random.IntN(4)])
 
 	churning, stop := context.WithCancel(w.Context())
 	defer stop()

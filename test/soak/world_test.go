@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/metal/sim"
+	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/test/harness"
 )
 
@@ -114,7 +114,7 @@ func (w *world) bmcs() map[string]string {
 	return addresses
 }
 
-func (w *world) setFault(bmc string, fault sim.Fault) {
+func (w *world) setFault(bmc string, fault simulator.Fault) {
 	w.Helper()
 	_, err := ask(http.DefaultClient, http.MethodPut, bmc+"/fault", string(fault))
 	w.must(err)
@@ -123,13 +123,13 @@ func (w *world) setFault(bmc string, fault sim.Fault) {
 func (w *world) mendBMCs() {
 	w.Helper()
 	for _, bmc := range w.bmcs() {
-		w.setFault(bmc, sim.NoFault)
+		w.setFault(bmc, simulator.NoFault)
 	}
 }
 
-func (w *world) machine(bmc string) sim.Machine {
+func (w *world) machine(bmc string) simulator.Machine {
 	w.Helper()
-	var state sim.State
+	var state simulator.State
 	answer, err := ask(http.DefaultClient, http.MethodGet, bmc, "")
 	w.must(err, json.Unmarshal(answer, &state))
 	return state.Machines[0]

@@ -18,7 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/kube"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const className = "local"
@@ -36,7 +36,7 @@ func main() {
 		log.Fatal(err)
 	}
 	p := provisioner{root: os.Args[1]}
-	if p.Client, err = kube.NewClient(kube.Tune(config)); err != nil {
+	if p.Client, err = kube.NewClient(kube.Configure(config)); err != nil {
 		log.Fatal(err)
 	}
 	err = p.Create(ctx, &storagev1.StorageClass{

@@ -1,0 +1,104 @@
+package applyplan
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+var handlers = []string{"exec", "httpGet", "tcpSocket", "grpc", "sleep"}
+
+// alternatives has, by the name of their parent, the fields of which only one may be set.
+var alternatives = map[string][]string{
+	"livenessProbe": handlers, "readinessProbe": handlers, "startupProbe": handlers, "postStart": handlers, "preStop": handlers,
+	"env":            {"value", "valueFrom"},
+	"valueFrom":      {"fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"},
+	"resourceClaims": {"resourceClaimName", "resourceClaimTemplateName"},
+	"clientConfig":   {"url", "service"},
+	// That of a PodDisruptionBudget.
+	"spec": {"minAvailable", "maxUnavailable"},
+}
+
+// dependent is a field that may be set only while another, the switch, has one value.
+type dependent struct{ field, switchField, value string }
+
+// dependents go by the name of their parent. The API server itself clears those that it allocates for a Service.
+var dependents = map[string]dependent{
+	"strategy":        {"rollingUpdate", "type", "RollingUpdate"},
+	"updateStrategy":  {"rollingUpdate", "type", "RollingUpdate"},
+	"seccompProfile":  {"localhostProfile", "type", "Localhost"},
+	"appArmorProfile": {"localhostProfile", "type", "Localhost"},
+	"conversion":      {"webhook", "strategy", "Webhook"},
+	"spec":            {"loadBalancerSourceRanges", "type", "LoadBalancer"},
+}
+
+// Leftovers are stored fields that cannot stand beside a manifest's, and that server-side apply keeps because they are defaults or
+// another manager's.
+type Leftovers []fieldpath.Path
+
+// LeftoversOf compares a manifest with the stored object.
+func LeftoversOf(wanted, stored *unstructured.Unstructured) Leftovers {
+	var found Leftovers
+	walk(wanted, stored, func(p place) {
+		for _, field := range excluded(p) {
+			if p.stored[field] != nil && p.wanted[field] == nil {
+				found = append(found, p.pathTo(field))
+			}
+		}
+		found = append(found, renumberedPorts(p, kindOf(wanted) == "Service")...)
+	})
+	return found
+}
+
+// excluded names the fields that must not be set here, unless the manifest sets them.
+func excluded(p place) []string {
+	if p.name == "volumes" && len(p.wanted) > 1 {
+		// Each field but the name is a source.
+		return slices.Sorted(maps.Keys(p.stored))
+	}
+	var names []string
+	if slices.ContainsFunc(alternatives[p.name], func(field string) bool { return p.wanted[field] != nil }) {
+		names = slices.Clone(alternatives[p.name])
+	}
+	d, found := dependents[p.name]
+	switch choice := p.wanted[d.switchField]; {
+	case !found:
+	case choice != nil && choice != d.value:
+		names = append(names, d.field)
+	case p.wanted[d.field] != nil && p.stored[d.switchField] != d.value:
+		names = append(names, d.switchField)
+	}
+	return names
+}
+
+// renumberedPorts finds stored ports whose name the manifest gives to another number. A Service's port with no name must be its only one.
+func renumberedPorts(p place, isService bool) []fieldpath.Path {
+	wanted := entriesOf(p.wanted, "ports")
+	keys, names := map[string]bool{}, map[string]bool{}
+	for _, port := range wanted {
+		name, _ := port.fields["name"].(string)
+		keys[port.key.String()], names[name] = true, true
+	}
+	var paths []fieldpath.Path
+	for _, port := range entriesOf(p.stored, "ports") {
+		name, _ := port.fields["name"].(string)
+		lacksName := isService && len(wanted) > 0 && (name == "" || names[""])
+		if !keys[port.key.String()] && (lacksName || name != "" && names[name]) {
+			paths = append(paths, p.pathTo("ports", port.key))
+		}
+	}
+	return paths
+}
+
+// HeldBy names the other managers that hold any of them.
+func (l Leftovers) HeldBy(stored *unstructured.Unstructured, own Managers) []string {
+	return own.others(stored, l...)
+}
+
+// Claim gives them to the manager, in the stored object's managedFields. Its next apply then removes them, in the same write as the edit.
+func (l Leftovers) Claim(stored *unstructured.Unstructured, manager string) {
+	roots := fieldpath.NewSet(l...)
+	transfer(stored, manager, roots, func(_ string, held *fieldpath.Set) *fieldpath.Set { return within(held, roots) })
+}

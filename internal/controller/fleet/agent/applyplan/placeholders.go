@@ -1,0 +1,131 @@
+package applyplan
+
+import (
+	"bytes"
+	"encoding/base64"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// filledFields has, by kind and then by the name of their parent, the fields that Kubernetes fills when they are empty.
+var filledFields = map[string]map[string][]string{
+	"Service":               {"spec": {"clusterIP", "clusterIPs", "ipFamilies", "healthCheckNodePort"}, "ports": {"nodePort"}},
+	"ServiceAccount":        {"": {"secrets", "imagePullSecrets"}},
+	"PersistentVolumeClaim": {"spec": {"volumeName"}},
+	"PersistentVolume":      {"spec": {"claimRef"}, "claimRef": {"uid", "resourceVersion"}},
+	"Pod":                   {"spec": {"nodeName"}},
+	"Endpoints":             {"": {"subsets"}},
+}
+
+// injectionAnnotations ask cert-manager or OpenShift to keep an object's caBundle.
+var injectionAnnotations = []string{
+	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
+	"service.beta.openshift.io/inject-cabundle",
+}
+
+// injectedKeys has the key that OpenShift adds to a ConfigMap with such a label or annotation.
+var injectedKeys = map[string]string{
+	"config.openshift.io/inject-trusted-cabundle": "ca-bundle.crt",
+	"service.beta.openshift.io/inject-cabundle":   "service-ca.crt",
+}
+
+var dataFields = []string{"data", "binaryData"}
+
+// HasKeys reports whether the object is a ConfigMap or a Secret. What is sent for those depends on the version that was read.
+func HasKeys(object *unstructured.Unstructured) bool {
+	return kindOf(object) == "ConfigMap" || kindOf(object) == "Secret"
+}
+
+// DropPlaceholders removes from a manifest the fields that are another controller's to fill. The stored object may be nil.
+func DropPlaceholders(wanted, stored *unstructured.Unstructured, own Managers) {
+	kind := kindOf(wanted)
+	if kind == "ClusterRole.rbac.authorization.k8s.io" && wanted.Object["aggregationRule"] != nil {
+		delete(wanted.Object, "rules")
+	}
+	if HasKeys(wanted) {
+		dropFilledKeys(wanted, stored, own)
+		return
+	}
+	walk(wanted, stored, func(p place) {
+		for _, field := range filledFields[kind][p.name] {
+			if isEmpty(p.wanted[field]) {
+				delete(p.wanted, field)
+			}
+		}
+		// Templates write this for a workload that has an autoscaler.
+		if p.name == "spec" && p.wanted["replicas"] == nil {
+			delete(p.wanted, "replicas")
+		}
+		if _, found := p.wanted["caBundle"]; found {
+			dropBundle(p, wanted, stored, own)
+		}
+	})
+}
+
+// dropFilledKeys keeps an empty key until somebody fills it, since some types of Secret cannot be created without their keys.
+func dropFilledKeys(wanted, stored *unstructured.Unstructured, own Managers) {
+	if stored == nil {
+		return
+	}
+	held, others := own.split(stored.GetManagedFields())
+	// While the work holds a key too, the value is its own, and an edit may empty it.
+	filled := others.Difference(held)
+	for _, field := range dataFields {
+		keys, _ := wanted.Object[field].(fields)
+		maps.DeleteFunc(keys, func(key string, value any) bool {
+			return isEmpty(value) && filled.Has(fieldpath.MakePathOrDie(field, key))
+		})
+	}
+}
+
+func dropBundle(p place, wanted, stored *unstructured.Unstructured, own Managers) {
+	annotations := wanted.GetAnnotations()
+	isInjected := slices.ContainsFunc(injectionAnnotations, func(key string) bool {
+		return annotations[key] != "" && annotations[key] != "false"
+	})
+	switch bundle := p.wanted["caBundle"]; {
+	case isEmpty(bundle):
+		delete(p.wanted, "caBundle")
+	case hasCertificate(p.stored["caBundle"]) && len(own.others(stored, p.pathTo("caBundle"))) == 0:
+		// No injector has come yet. To drop the work's own certificate for a dummy would cut the API server off from the webhook.
+		if !hasCertificate(bundle) {
+			p.wanted["caBundle"] = p.stored["caBundle"]
+		}
+	case !hasCertificate(bundle), isInjected && hasCertificate(p.stored["caBundle"]):
+		delete(p.wanted, "caBundle")
+	}
+}
+
+func hasCertificate(bundle any) bool {
+	text, _ := bundle.(string)
+	content, err := base64.StdEncoding.DecodeString(text)
+	return err == nil && bytes.Contains(content, []byte("-----BEGIN CERTIFICATE-----"))
+}
+
+// DropFurtherKeys removes from a stored ConfigMap the keys that its manifest lacks, since each is a further file or variable in the pods.
+// A manifest that gives no values leaves the keys to others.
+func DropFurtherKeys(manifest, stored *unstructured.Unstructured) {
+	if kindOf(manifest) != "ConfigMap" {
+		return
+	}
+	var injected []string
+	for mark, key := range injectedKeys {
+		if manifest.GetLabels()[mark] == "true" || manifest.GetAnnotations()[mark] == "true" {
+			injected = append(injected, key)
+		}
+	}
+	for _, field := range dataFields {
+		wanted, _ := manifest.Object[field].(fields)
+		if !slices.ContainsFunc(slices.Collect(maps.Values(wanted)), func(value any) bool { return !isEmpty(value) }) {
+			continue
+		}
+		keys, _ := stored.Object[field].(fields)
+		maps.DeleteFunc(keys, func(key string, _ any) bool {
+			_, isWanted := wanted[key]
+			return !isWanted && !slices.Contains(injected, key)
+		})
+	}
+}

@@ -1,0 +1,221 @@
+// Package health reads conditions and feedback from the objects on a member. It does no I/O.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"berth.dev/berth/api"
+	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+)
+
+// readiness is how far an object is. The zero value says that it is ready.
+type readiness struct {
+	lack   string
+	failed bool
+}
+
+func lacking(format string, args ...any) readiness {
+	return readiness{lack: fmt.Sprintf(format, args...)}
+}
+
+var unseen = lacking("its controller has not caught up with it")
+
+var (
+	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	daemonSetKind  = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+	jobKind        = schema.GroupKind{Group: "batch", Kind: "Job"}
+	podKind        = schema.GroupKind{Kind: "Pod"}
+)
+
+var readinessByKind = map[schema.GroupKind]func(*unstructured.Unstructured) readiness{
+	deploymentKind:                       typed(deployment),
+	daemonSetKind:                        typed(daemonSet),
+	{Group: "apps", Kind: "StatefulSet"}: typed(statefulSet),
+	jobKind:                              byConditions("Failed", "Complete"),
+	podKind:                              pod,
+
+	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: byConditions("", "Established"),
+}
+
+// ownKinds lists, by group, those of berth's kinds that have the condition Ready.
+var ownKinds = map[string][]string{
+	"metal.ironcore.dev": {"BMC", "Endpoint", "Server", "ServerClaim", "ServerReadinessRule"},
+	"k8gb.io":            {"Gslb", "ZoneDelegation"},
+	"k8gb.absa.oss":      {"Gslb"},
+	"ohmyglb.absa.oss":   {"Gslb"},
+	"ps.percona.com":     {"PerconaServerMySQL", "PerconaServerMySQLBackup", "PerconaServerMySQLRestore"},
+	workv1.GroupName:     {"ManifestWorkReplicaSet"},
+	"servicebinding.io":  {"ServiceBinding"},
+	"rabbitmq.com": {
+		"RabbitmqCluster", "Binding", "Exchange", "Federation", "OperatorPolicy", "Permission", "Policy", "Queue", "Shovel", "SuperStream", "TopicPermission", "User", "Vhost",
+	},
+}
+
+// IsOwnGroup reports whether berth's controllers serve the API group.
+func IsOwnGroup(group string) bool { return ownKinds[group] != nil }
+
+// rivalReasons are those with which berth's kinds wait for what only one object can have, such as a host or a folder.
+var rivalReasons = []string{
+	"HostTaken", "FolderTaken", "VariableTaken", "Conflict", "ServerNotFree", "DuplicateMACAddress", "DuplicateUUID",
+}
+
+// AwaitsRival reports whether the object cannot be ready until another of its kind has gone.
+func AwaitsRival(object *unstructured.Unstructured) bool {
+	// RabbitMQ's topology has its exact reason in a condition of its own.
+	return IsOwnGroup(object.GroupVersionKind().Group) &&
+		(slices.Contains(rivalReasons, currentCondition(object, api.ConditionReady).Reason) ||
+			slices.Contains(rivalReasons, currentCondition(object, rabbitmqv1.ConditionDeclared).Reason))
+}
+
+// readinessOf reports false for a kind that is ready by existing.
+func readinessOf(object *unstructured.Unstructured) (_ readiness, known bool) {
+	kind := object.GroupVersionKind().GroupKind()
+	judge := readinessByKind[kind]
+	if slices.Contains(ownKinds[kind.Group], kind.Kind) {
+		// The second is what RabbitMQ's own operator writes.
+		judge = byConditions(api.ConditionStalled, api.ConditionReady, "AllReplicasReady")
+	}
+	switch {
+	case object.GetDeletionTimestamp() != nil:
+		return lacking("it is being deleted"), true
+	case judge == nil:
+		return readiness{}, false
+	}
+	return judge(object), true
+}
+
+func typed[T any](judge func(*T) readiness) func(*unstructured.Unstructured) readiness {
+	return func(object *unstructured.Unstructured) readiness {
+		value := new(T)
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value); err != nil {
+			return lacking("it cannot be read: %v", err)
+		}
+		return judge(value)
+	}
+}
+
+func replicasOf(count *int32) int32 { return *cmp.Or(count, new(int32(1))) }
+
+func deployment(d *appsv1.Deployment) readiness {
+	status, wanted := d.Status, replicasOf(d.Spec.Replicas)
+	stuck := slices.IndexFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ProgressDeadlineExceeded" })
+	switch {
+	case status.ObservedGeneration < d.Generation:
+		return unseen
+	case stuck >= 0:
+		return readiness{status.Conditions[stuck].Message, true}
+	case status.UpdatedReplicas < wanted:
+		return lacking("%d of %d replicas are updated", status.UpdatedReplicas, wanted)
+	case status.Replicas > status.UpdatedReplicas:
+		return lacking("%d old replicas have yet to stop", status.Replicas-status.UpdatedReplicas)
+	case status.AvailableReplicas < wanted:
+		return lacking("%d of %d replicas are available", status.AvailableReplicas, wanted)
+	}
+	return readiness{}
+}
+
+func statefulSet(s *appsv1.StatefulSet) readiness {
+	status, wanted := s.Status, replicasOf(s.Spec.Replicas)
+	toUpdate := wanted
+	if strategy := s.Spec.UpdateStrategy; strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		toUpdate = 0
+	} else if strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil {
+		toUpdate -= *strategy.RollingUpdate.Partition
+	}
+	switch {
+	case status.ObservedGeneration < s.Generation:
+		return unseen
+	case status.UpdatedReplicas < toUpdate:
+		return lacking("%d of %d replicas are updated", status.UpdatedReplicas, toUpdate)
+	case status.AvailableReplicas < wanted:
+		return lacking("%d of %d replicas are available", status.AvailableReplicas, wanted)
+	}
+	return readiness{}
+}
+
+func daemonSet(d *appsv1.DaemonSet) readiness {
+	switch status := d.Status; {
+	case status.ObservedGeneration < d.Generation:
+		return unseen
+	case status.UpdatedNumberScheduled < status.DesiredNumberScheduled && d.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType:
+		return lacking("%d of %d pods are updated", status.UpdatedNumberScheduled, status.DesiredNumberScheduled)
+	case status.NumberAvailable < status.DesiredNumberScheduled:
+		return lacking("%d of %d pods are available", status.NumberAvailable, status.DesiredNumberScheduled)
+	}
+	return readiness{}
+}
+
+// IsCompleteJob reports whether the object is a Job that has succeeded.
+func IsCompleteJob(object *unstructured.Unstructured) bool {
+	return object.GroupVersionKind().GroupKind() == jobKind && currentCondition(object, "Complete").Status == metav1.ConditionTrue
+}
+
+// HasEnded reports whether the object is a Job or Pod that has succeeded or failed.
+func HasEnded(object *unstructured.Unstructured) bool {
+	switch object.GroupVersionKind().GroupKind() {
+	case jobKind:
+		return IsCompleteJob(object) || currentCondition(object, "Failed").Status == metav1.ConditionTrue
+	case podKind:
+		return phaseOf(object) == "Succeeded" || phaseOf(object) == "Failed"
+	}
+	return false
+}
+
+func phaseOf(object *unstructured.Unstructured) string {
+	phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
+	return phase
+}
+
+func pod(object *unstructured.Unstructured) readiness {
+	switch phaseOf(object) {
+	case "Succeeded":
+		return readiness{}
+	case "Failed":
+		return readiness{"it has failed", true}
+	}
+	return byConditions("", "Ready")(object)
+}
+
+// currentCondition gives only the type of one that is outdated. One that records no generation is taken as current.
+func currentCondition(object *unstructured.Unstructured, conditionType string) (found metav1.Condition) {
+	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
+	list, _ := field.([]any)
+	for _, entry := range list {
+		if fields, _ := entry.(map[string]any); fields["type"] == conditionType {
+			status, _ := fields["status"].(string)
+			reason, _ := fields["reason"].(string)
+			message, _ := fields["message"].(string)
+			found.Type = conditionType
+			if generation, _ := fields["observedGeneration"].(int64); generation == 0 || generation == object.GetGeneration() {
+				found.Status, found.Reason, found.Message = metav1.ConditionStatus(status), reason, message
+			}
+		}
+	}
+	return found
+}
+
+// byConditions goes by the first of the types that the object has.
+func byConditions(failure string, successes ...string) func(*unstructured.Unstructured) readiness {
+	return func(object *unstructured.Unstructured) readiness {
+		if found := currentCondition(object, failure); found.Status == metav1.ConditionTrue {
+			return readiness{cmp.Or(found.Message, "it is "+failure), true}
+		}
+		for _, success := range successes {
+			if found := currentCondition(object, success); found.Status == metav1.ConditionTrue {
+				return readiness{}
+			} else if found.Type != "" {
+				return lacking("%s", cmp.Or(found.Message, "it is not yet "+success))
+			}
+		}
+		return lacking("it is not yet %s", successes[0])
+	}
+}

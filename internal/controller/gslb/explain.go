@@ -1,0 +1,78 @@
+package gslb
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/controller/gslb/source"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/report"
+)
+
+// Explanation gives each site's health and the resulting answer, as this site's DNS server last saw them.
+type Explanation struct {
+	report.Subject
+
+	GeoTag   string              `json:"geoTag"`
+	Strategy k8gbv1.StrategyType `json:"strategy"`
+	Hosts    []HostExplanation   `json:"hosts"`
+}
+
+// HostExplanation is that of one host.
+type HostExplanation struct {
+	k8gbv1.Answer
+
+	// Addresses are those that answers are taken from.
+	Addresses []string `json:"addresses"`
+}
+
+// Explainer returns the function that explains the Gslbs of one group.
+func Explainer(kind schema.GroupKind) func(context.Context, client.Reader, client.ObjectKey) (report.Printer, error) {
+	return func(ctx context.Context, reader client.Reader, key client.ObjectKey) (report.Printer, error) {
+		objects := source.NewSnapshot(ctx, reader, key.Namespace)
+		object := source.One[client.Object](objects, source.Key{Kind: kind, Namespace: key.Namespace, Name: key.Name})
+		if err := objects.Err(); err != nil {
+			return nil, err
+		} else if object == nil {
+			return nil, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: "gslbs"}, key.Name)
+		}
+		g := source.GslbOf(object)
+		e := &Explanation{report.SubjectOf(kind.Kind, g, standingOf(objects, g)), g.Status.GeoTag, g.Spec.Strategy.Type, []HostExplanation{}}
+		for _, answer := range g.Status.Answers {
+			e.Hosts = append(e.Hosts, HostExplanation{answer, append([]string{}, g.Status.HealthyRecords[answer.Host]...)})
+		}
+		return e, nil
+	}
+}
+
+// Print writes a table of the sites for each host.
+func (e *Explanation) Print(w io.Writer) {
+	e.Subject.Print(w)
+	for _, host := range e.Hosts {
+		answer := strings.Join(host.Addresses, ", ")
+		if answer == "" {
+			answer = "nothing"
+		}
+		fmt.Fprintln(w)
+		fmt.Fprintln(w, humanize.Printable(fmt.Sprintf("%s answers %s: %s", host.Host, answer, host.Why)))
+		lines := [][]string{{"site", "health", "addresses", "answered", "why"}}
+		for _, site := range host.Sites {
+			tag, answered := site.GeoTag, "no"
+			if strings.EqualFold(tag, e.GeoTag) {
+				tag += " (this site)"
+			}
+			if site.Answered {
+				answered = "yes"
+			}
+			lines = append(lines, []string{tag, string(site.Health), humanize.List(site.Addresses), answered, site.Why})
+		}
+		report.Columns(w, lines)
+	}
+}

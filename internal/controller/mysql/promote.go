@@ -1,0 +1,50 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/controller/mysql/specs"
+	"berth.dev/berth/internal/runtime/status"
+)
+
+const withdrawnAnnotation = "berth.dev/promotion-withdrawn"
+
+// annotate takes a value in JSON.
+func annotate(ctx context.Context, c client.Client, object client.Object, key, value string) error {
+	return c.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, key, value)))
+}
+
+// AskToPromote leaves the request on a standby.
+func AskToPromote(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL, how perconav1.Promotion) error {
+	return annotate(ctx, c, cluster, perconav1.PromoteAnnotation, fmt.Sprintf("%q", how))
+}
+
+// WithdrawPromotion reports whether the cluster is sure to stay a standby. It changes the record too,
+// so that a controller which has just seen the request cannot store the promotion any more.
+func WithdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) (inTime bool, _ error) {
+	if err := annotate(ctx, c, cluster, perconav1.PromoteAnnotation, "null"); err != nil {
+		return false, err
+	}
+	standby := specs.Cluster{PerconaServerMySQL: cluster}
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: standby.RecordName()}}
+	if err := annotate(ctx, c, stored, withdrawnAnnotation, fmt.Sprintf("%q", time.Now().Format(time.RFC3339Nano))); err != nil {
+		return false, err
+	}
+	return isStandby(ctx, c, standby)
+}
+
+// Promoted reports whether a former standby takes writes under its own accounts, and otherwise what it waits for.
+func Promoted(cluster *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
+	c := specs.Cluster{PerconaServerMySQL: cluster}
+	following, users := conditions(c).Current(perconav1.ConditionFollowing), obstacleIn(c, conditionUsers)
+	isDone = following != nil && following.Reason == perconav1.ReasonPromoted && c.Status.Primary != "" && (users.Reason == "" || users.State == status.StateFailed)
+	return isDone, conditions(c).Outcome().Message
+}

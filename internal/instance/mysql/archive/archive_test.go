@@ -1,0 +1,211 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"berth.dev/berth/internal/instance/mysql/gtid"
+	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/instance/mysql/store"
+	"berth.dev/berth/test/property"
+)
+
+// memory stands in for a store. test/e2e has a real one.
+type memory struct {
+	mu      sync.Mutex
+	objects map[string][]byte
+	refused string
+}
+
+func newShelf(passphrases ...string) (Repository, *memory) {
+	m := &memory{objects: map[string][]byte{}}
+	return Repository{m, passphrases}, m
+}
+
+func (m *memory) Put(_ context.Context, name string, content []byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.refused != "" && strings.HasSuffix(name, m.refused) {
+		return errors.New("refused")
+	}
+	m.objects[name] = slices.Clone(content)
+	return nil
+}
+
+func (m *memory) Get(_ context.Context, name string) ([]byte, error) {
+	if content, found := m.objects[name]; found {
+		return content, nil
+	}
+	return nil, store.ErrNotFound
+}
+
+func (m *memory) List(_ context.Context, beginning string) ([]string, error) {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.objects)), func(name string) bool { return !strings.HasPrefix(name, beginning) }), nil
+}
+
+func (m *memory) Remove(_ context.Context, name string) error {
+	delete(m.objects, name)
+	return nil
+}
+
+func reasonOf(err error) string {
+	if failure, isFailure := errors.AsType[*member.Failure](err); isFailure {
+		return failure.Reason
+	}
+	return fmt.Sprint(err)
+}
+
+func noise(size int) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.CopyN(w, rand.NewChaCha8([32]byte{}), int64(size))
+		return err
+	}
+}
+
+func TestABlobOfSeveralParts(t *testing.T) {
+	const size = 2*store.MaxObject + 1000
+	var want, got bytes.Buffer
+	shelf, m := newShelf("key")
+	blob, err := shelf.write(t.Context(), "b", noise(size))
+	shelf.Passphrases = []string{"later key", "key"}
+	err = errors.Join(err, noise(size)(&want), shelf.read(t.Context(), blob, func(r io.Reader) error { _, err := got.ReadFrom(r); return err }))
+	if err != nil || blob.Parts != 3 || !bytes.Equal(got.Bytes(), want.Bytes()) {
+		t.Fatalf("read %d of %d bytes from %+v: %v", got.Len(), size, blob, err)
+	}
+	m.objects[blob.part(1)], m.objects[blob.part(2)] = m.objects[blob.part(2)], m.objects[blob.part(1)]
+	if err := shelf.read(t.Context(), blob, func(io.Reader) error { return nil }); reasonOf(err) != reasonDamaged {
+		t.Errorf("swapped parts give %v", err)
+	}
+	for _, m.refused = range []string{".000001", ".000003"} {
+		if _, err := shelf.write(t.Context(), "c", noise(size)); err == nil {
+			t.Errorf("the loss of %s is not told", m.refused)
+		}
+	}
+}
+
+func TestAnyDamageIsTold(t *testing.T) {
+	property.Check(t, 200, func(rt *rapid.T) {
+		shelf, m := newShelf()
+		blob, err := shelf.write(t.Context(), "b", noise(rapid.IntRange(1, 5000).Draw(rt, "size")))
+		content := m.objects[blob.part(1)]
+		at := rapid.IntRange(0, len(content)-1).Draw(rt, "at")
+		m.objects[blob.part(1)] = rapid.SampledFrom([][]byte{content[:at], slices.Concat(content[:at], []byte{^content[at]}, content[at+1:]), slices.Concat(content, content)}).Draw(rt, "damage")
+		// A consumer that stops early must not let the rest go unchecked.
+		if err = errors.Join(err, shelf.read(t.Context(), blob, func(io.Reader) error { return nil })); reasonOf(err) != reasonDamaged {
+			rt.Fatalf("got %v", err)
+		}
+	})
+}
+
+func TestTwoBackupsWithOneDestination(t *testing.T) {
+	shelf, m := newShelf()
+	manifest := &Manifest{ID: "a"}
+	if err := errors.Join(shelf.Claim(t.Context(), "a"), shelf.WriteBackup(t.Context(), manifest, t.TempDir(), func(int) {})); err != nil {
+		t.Fatal(err)
+	}
+	before := slices.Sorted(maps.Keys(m.objects))
+	if shelf.Claim(t.Context(), "b") == nil || shelf.Erase(t.Context(), "b") != nil || !slices.Equal(slices.Sorted(maps.Keys(m.objects)), before) {
+		t.Errorf("the second left %v of %v", slices.Sorted(maps.Keys(m.objects)), before)
+	}
+	m.objects[manifestName] = bytes.Replace(m.objects[manifestName], []byte(`"format": 1`), []byte(`"format": 2`), 1)
+	if _, err := shelf.ReadManifest(t.Context()); reasonOf(err) != "NewerFormat" {
+		t.Errorf("a newer format gives %v", err)
+	}
+}
+
+// set takes letters for servers, as in a:1-5,b:1.
+func set(text string) gtid.Set {
+	for _, server := range []string{"a", "b", "c"} {
+		text = strings.ReplaceAll(text, server+":", strings.Repeat("0", 7)+server+"-0000-0000-0000-000000000000:")
+	}
+	parsed, err := gtid.Parse(text)
+	if err != nil {
+		panic(err)
+	}
+	return parsed
+}
+
+func minute(n int) time.Time { return time.Date(2026, 1, 1, 0, n, 0, 0, time.UTC) }
+
+// history has a failover to b, a restore to a:1-7 that goes on as c, and then a gap.
+func history() (segments []Segment) {
+	for _, s := range []struct {
+		from, until   int
+		before, after string
+	}{
+		{1, 2, "", "a:1-5"}, {5, 6, "a:1-5", "a:1-9"}, {7, 8, "a:1-8", "a:1-9,b:1-3"},
+		{12, 13, "a:1-7", "a:1-7,c:1-2"}, {20, 21, "a:1-7,c:1-5", "a:1-7,c:1-6"},
+	} {
+		segments = append(segments, Segment{From: minute(s.from), Until: minute(s.until), Before: set(s.before), After: set(s.after), Data: &Blob{}})
+	}
+	return segments
+}
+
+func TestSegmentAt(t *testing.T) {
+	for at, want := range map[int]string{0: reasonGap, 1: "1", 3: "1", 5: "5", 8: "7", 10: reasonGap, 13: "12", 15: reasonGap, 21: "20", 22: ReasonBeyond} {
+		segment, err := SegmentAt(history(), minute(at))
+		if got := map[bool]string{true: fmt.Sprint(segment.From.Minute()), false: reasonOf(err)}[err == nil]; got != want {
+			t.Errorf("at minute %d: got %s, want %s", at, got, want)
+		}
+	}
+}
+
+func TestTheTimeBeforeARestoreIsNotTakenForIdle(t *testing.T) {
+	segments := history()[:2]
+	segments[1].Restore = "r"
+	if _, err := SegmentAt(segments, minute(3)); reasonOf(err) != reasonGap {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRoute(t *testing.T) {
+	for _, c := range []struct{ have, wanted, want string }{
+		{"a:1-3", "a:1-3", "[]"},
+		{"a:1-3", "a:1-9,b:1-2", "[1 5 7]"},
+		{"a:1-6", "a:1-7,c:1", "[5 12]"},
+		{"a:1-3", "b:1-2", "TargetLeavesOut"},
+		{"a:1-3", "a:1-7,c:1-6", reasonGap},
+		{"a:1-7,c:1-5", "a:1-7,c:1-6", "[20]"},
+		{"a:1-3", "a:1-9,b:1-4", ReasonBeyond},
+	} {
+		route, err := Route(history(), set(c.have), set(c.wanted), false)
+		starts := []int{}
+		for _, segment := range route {
+			starts = append(starts, segment.From.Minute())
+		}
+		if got := map[bool]string{true: fmt.Sprint(starts), false: reasonOf(err)}[err == nil]; got != c.want {
+			t.Errorf("from %s to %s: got %s, want %s", c.have, c.wanted, got, c.want)
+		}
+	}
+}
+
+func TestPruningKeepsWhatABackupNeeds(t *testing.T) {
+	for _, c := range []struct {
+		since  int
+		common string
+		want   int
+	}{{4, "a:1-5", 5}, {7, "a:1-6", 5}, {7, "a:1-9", 4}, {14, "a:1-7,c:1-2", 5}, {100, "a:1-7,c:1-6", 1}} {
+		shelf, m := newShelf()
+		for _, segment := range history() {
+			if err := shelf.Append(t.Context(), segment, noise(1)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		err := shelf.Prune(t.Context(), member.Keep{Since: minute(c.since), Common: set(c.common)})
+		if left, _ := shelf.Segments(t.Context(), time.Time{}); err != nil || len(left) != c.want || len(m.objects) != 2*c.want {
+			t.Errorf("for a backup of %s: %d segments and %d objects are left, want %d segments: %v", c.common, len(left), len(m.objects), c.want, err)
+		}
+	}
+}

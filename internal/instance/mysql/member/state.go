@@ -1,0 +1,225 @@
+// Package member is what berth and berth-instance say to each other. Either may be the
+// older build, so fields are only ever added.
+package member
+
+import (
+	"slices"
+	"time"
+
+	"berth.dev/berth/internal/instance/mysql/gtid"
+)
+
+// The ports of a member's pod.
+const (
+	SQLPort   = 3306
+	XPort     = 33060
+	AdminPort = 33062
+	// HTTPPort has probes, metrics and the state, and changes nothing.
+	HTTPPort    = 6450
+	ControlPort = 6451
+)
+
+// Intent is what a member was last told to be. A server that restarts has none.
+type Intent string
+
+// The intents.
+const (
+	Idle      Intent = ""
+	Leading   Intent = "leading"
+	Following Intent = "following"
+	// Tracking is that of a standby's member, which follows an outside server.
+	Tracking Intent = "tracking"
+)
+
+// FencingToken says which version of berth's record a command follows from.
+type FencingToken struct {
+	// Epoch rises with each election.
+	Epoch int64 `json:"epoch"`
+	// Revision rises with each change.
+	Revision int64 `json:"revision"`
+}
+
+// Before reports whether it is the earlier.
+func (s FencingToken) Before(other FencingToken) bool {
+	return s.Epoch < other.Epoch || (s.Epoch == other.Epoch && s.Revision < other.Revision)
+}
+
+// State is how one member stands.
+type State struct {
+	Settings
+
+	// Ordinal says which member answers, since a pod's address may pass to another.
+	Ordinal int `json:"ordinal"`
+	// Stamp is the latest that the member has been given. It refuses commands with an earlier one.
+	FencingToken
+	Lineage
+	// Seeded is false for a server that has none of the cluster's data: a new one, or one being cloned.
+	Seeded bool `json:"seeded"`
+	// Rewound says that its GTIDs were reset, and so no longer tell what its data is.
+	Rewound bool `json:"rewound,omitempty"`
+	// Running says that mysqld answers. What is read from mysqld is zero otherwise.
+	Running bool `json:"running"`
+	// Down says that no mysqld accepts connections, which a slow one still does.
+	Down bool `json:"down,omitempty"`
+	// Crashing says that mysqld ended before it had started.
+	Crashing bool `json:"crashing,omitempty"`
+	// Busy is the command under way.
+	Busy   Verb   `json:"busy,omitempty"`
+	Intent Intent `json:"intent,omitempty"`
+	// Fault is what last went wrong, if nothing has mended it.
+	Fault    string `json:"fault,omitempty"`
+	Writable bool   `json:"writable"`
+	// Readable says that it is recent enough to be sent reads.
+	Readable bool `json:"readable"`
+	Excluded bool `json:"excluded,omitempty"`
+
+	UUID     string   `json:"uuid,omitempty"`
+	Version  string   `json:"version,omitempty"`
+	Executed gtid.Set `json:"executed,omitzero"`
+	// Received is in the relay log, and may wait to be applied.
+	Received gtid.Set `json:"received,omitzero"`
+	// Purged is no longer in the binary logs.
+	Purged gtid.Set `json:"purged,omitzero"`
+	// Lag is the age of the oldest transaction that is being applied.
+	Lag time.Duration `json:"lag"`
+
+	// Working says that it runs a Task.
+	Working bool `json:"working,omitempty"`
+	// Unarchived says that it has taken writes, and may have some that Archive would save.
+	Unarchived bool `json:"unarchived,omitempty"`
+	// Staged names the restore whose data it has ready, and Restored the one that its own data came from.
+	Staged   string `json:"staged,omitempty"`
+	Restored string `json:"restored,omitempty"`
+	Disk     Disk   `json:"disk,omitzero"`
+
+	Replica      Replica      `json:"replica,omitzero"`
+	Group        Group        `json:"group,omitzero"`
+	SourceStatus SourceStatus `json:"sight,omitzero"`
+}
+
+// Held is all that the member has on its disk.
+func (s *State) Held() gtid.Set { return s.Executed.Union(s.Received) }
+
+// Backlog counts the transactions that wait to be applied.
+func (s *State) Backlog() int64 { return s.Received.Minus(s.Executed).Count() }
+
+// Replica is how async replication stands.
+type Replica struct {
+	// Source is the address that it follows, or is cloned from.
+	Source    string `json:"source,omitempty"`
+	Streaming bool   `json:"streaming,omitempty"`
+	// DisconnectedFor is the time since it last streamed, was told to follow, stopped leading, or started.
+	DisconnectedFor time.Duration `json:"adrift,omitempty"`
+	// Refused says that the source answers and will not serve it.
+	Refused bool `json:"refused,omitempty"`
+	// Broken says that a transaction could not be applied.
+	Broken bool `json:"broken,omitempty"`
+}
+
+// The states of a member of a group, apart from OFFLINE and ERROR.
+const (
+	Online     = "ONLINE"
+	Recovering = "RECOVERING"
+)
+
+// Group is a member's view of Group Replication. It names servers by UUID.
+type Group struct {
+	Name    string   `json:"name,omitempty"`
+	State   string   `json:"state,omitempty"`
+	Quorum  bool     `json:"quorum,omitempty"`
+	Primary string   `json:"primary,omitempty"`
+	Members []string `json:"members,omitempty"`
+	// Grown says that a member has only just joined.
+	Grown bool `json:"grown,omitempty"`
+	// VotedFor is the last primary that asked this member to remember it. It is on disk.
+	VotedFor string `json:"noted,omitempty"`
+}
+
+// Joined reports whether the member takes itself to be in a group.
+func (g Group) Joined() bool { return g.State == Online || g.State == Recovering }
+
+// Settings come with every command.
+type Settings struct {
+	// Peers has each member's address, by ordinal.
+	Peers []string `json:"peers,omitempty"`
+	// Acks is how many replicas must have a transaction before an async primary commits it.
+	Acks int `json:"acks,omitempty"`
+	// Voters are the members of a group of which a majority must note a primary before it takes writes.
+	Voters []int `json:"voters,omitempty"`
+}
+
+// Equal reports whether both are the same.
+func (s Settings) Equal(other Settings) bool {
+	return s.Acks == other.Acks && slices.Equal(s.Peers, other.Peers) && slices.Equal(s.Voters, other.Voters)
+}
+
+// Verb names a command.
+type Verb string
+
+// The commands.
+const (
+	// Configure only passes the settings on.
+	Configure Verb = "configure"
+	// Seed declares an empty server to be the cluster's data.
+	Seed Verb = "seed"
+	// Fence ends writes and replication, by killing mysqld if need be.
+	Fence Verb = "fence"
+	// Exclude fences, and ends reads too.
+	Exclude Verb = "exclude"
+	// Lead makes it the async primary, or founds a group.
+	Lead Verb = "lead"
+	// Follow makes it a replica of Source, or joins its group.
+	Follow Verb = "follow"
+	// Track has it follow Outside.
+	Track Verb = "track"
+	// Clone saves Tail, and replaces the data with a copy of Source's, or of Outside's if that is set.
+	Clone Verb = "clone"
+	// HandOver makes Server the group's primary.
+	HandOver Verb = "hand-over"
+	// Archive has a fenced primary archive what it has committed, before a restore discards that.
+	Archive Verb = "archive"
+	// Adopt replaces the data with that which is staged for Restore.
+	Adopt Verb = "adopt"
+	// Discard empties a member whose history a restore has ended.
+	Discard Verb = "discard"
+)
+
+// Command is one step for one member.
+type Command struct {
+	Settings
+
+	Verb    Verb `json:"verb"`
+	Ordinal int  `json:"ordinal"`
+	FencingToken
+	Lineage
+	ExternalSource *ExternalSource `json:"outside,omitempty"`
+	// Source is the primary's address.
+	Source string `json:"source,omitempty"`
+	// Group is the group's name.
+	Group string `json:"group,omitempty"`
+	// Server is the UUID of the successor, or of the server to be replaced by a clone, so that a late command wipes no other.
+	Server string   `json:"server,omitempty"`
+	Tail   gtid.Set `json:"tail,omitzero"`
+	// Asked says that a person wants the clone, so it goes ahead if the tail is not in the binary logs.
+	Asked   bool   `json:"asked,omitempty"`
+	Restore string `json:"restore,omitempty"`
+}
+
+// Role is what a proxy needs to know of a member.
+type Role struct {
+	// Cluster is NAMESPACE/NAME, since a pod's address may pass to another cluster's.
+	Cluster  string   `json:"cluster"`
+	Epoch    int64    `json:"epoch"`
+	Writable bool     `json:"writable"`
+	Readable bool     `json:"readable"`
+	Peers    []string `json:"peers,omitempty"`
+	// Standby says that it follows an outside server.
+	Standby bool `json:"standby,omitempty"`
+	// Revision changes with the other fields.
+	Revision int64 `json:"revision"`
+}
+
+// Equal leaves the revision out.
+func (r Role) Equal(other Role) bool {
+	return r.Epoch == other.Epoch && r.Writable == other.Writable && r.Readable == other.Readable && r.Standby == other.Standby && slices.Equal(r.Peers, other.Peers)
+}

@@ -1,0 +1,263 @@
+package supervisor
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"berth.dev/berth/internal/instance/mysql/member"
+)
+
+var errEnded = errors.New("mysqld is not to run again")
+
+// mysqld is the server's process, through all its runs.
+type mysqld struct {
+	options  Options
+	volume   *volume
+	program  string
+	password string
+	// db writes nothing to the binary log, and logged does. patient reads only once the group's earlier transactions are in.
+	db, logged, patient *sql.DB
+	// ending is closed once no further run is to start.
+	ending  chan struct{}
+	endOnce sync.Once
+
+	mu      sync.Mutex
+	process *os.Process
+	exited  chan struct{}
+	key     member.Key
+	health  health
+}
+
+type health struct {
+	// up says that this run has taken a connection.
+	up bool
+	// failure is why the last run ended before it did.
+	failure  string
+	restarts int
+}
+
+func newMysqld(options Options, v *volume) (*mysqld, error) {
+	m := &mysqld{options: options, volume: v, password: member.PolicyPrefix + rand.Text(), ending: make(chan struct{})}
+	var err error
+	if m.program, err = findMysqld(); err != nil {
+		return nil, err
+	}
+	// Percona's image has its client look here.
+	_ = os.Symlink(socketPath, filepath.Join(v.dir, "mysql.sock"))
+	var dbErr, loggedErr, patientErr, keyErr error
+	m.db, dbErr = m.open("0", "EVENTUAL")
+	m.logged, loggedErr = m.open("1", "EVENTUAL")
+	m.patient, patientErr = m.open("0", "BEFORE")
+	m.key, keyErr = readKey()
+	return m, errors.Join(dbErr, loggedErr, patientErr, keyErr, writeConfig(options.Group))
+}
+
+func (m *mysqld) open(logBin, consistency string) (*sql.DB, error) {
+	// The user's defaults for sessions must not change what a statement means.
+	return m.openAt(socketPath, map[string]string{
+		"sql_log_bin": logBin, "sql_mode": "''", "autocommit": "1", "max_execution_time": "0", "wait_timeout": "31536000",
+		"sql_select_limit": "18446744073709551615", "group_replication_consistency": "'" + consistency + "'",
+	})
+}
+
+func (m *mysqld) openAt(socket string, session map[string]string) (*sql.DB, error) {
+	config := mysql.NewConfig()
+	config.Net, config.Addr, config.User, config.Passwd = "unix", socket, localUser, m.password
+	config.InterpolateParams, config.Logger, config.Params = true, &mysql.NopLogger{}, session
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	db := sql.OpenDB(connector)
+	// These are kept, since clients may take all the others.
+	db.SetMaxIdleConns(4)
+	return db, nil
+}
+
+// run returns when mysqld has ended, and reports whether it had come up.
+func (m *mysqld) run(ctx context.Context, onUp func()) (cameUp bool, err error) {
+	defer func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		cameUp = m.health.up
+		if m.health = (health{restarts: m.health.restarts + 1}); !cameUp && err != nil {
+			m.health.failure = "mysqld does not start: " + err.Error()
+		}
+	}()
+	if err := m.volume.finishAdopting(); err != nil {
+		return false, err
+	}
+	seeded := m.volume.isSeeded()
+	if !seeded {
+		slog.Info("Making an empty server")
+		if err := os.RemoveAll(m.volume.data()); err != nil {
+			return false, err
+		}
+		if err := m.execute(initializeArgs(m.volume.data()), nil); err != nil {
+			return false, err
+		}
+	}
+	m.volume.adjustBallast()
+	if err := os.WriteFile(initFilePath, []byte(initFile(m.password, m.controlKey(), m.options.Group, seeded)), 0o600); err != nil {
+		return false, err
+	}
+	// A lock that a killed server left may name a process ID that is in use again.
+	for _, lock := range []string{socketPath + ".lock", member.RunDir + "/mysqlx.sock.lock"} {
+		_ = os.Remove(lock)
+	}
+	return false, m.execute(serverArgs(m.options, m.volume.record().ServerID), func(exited <-chan struct{}) {
+		for m.ping(ctx) != nil {
+			select {
+			case <-exited:
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+		_ = os.Remove(initFilePath)
+		onUp()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.health.up, m.health.failure = true, ""
+	})
+}
+
+func (m *mysqld) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	return m.db.PingContext(ctx)
+}
+
+// execute passes mysqld's log on, and returns its first error, which is the cause of the others.
+func (m *mysqld) execute(args []string, meanwhile func(exited <-chan struct{})) error {
+	cmd := exec.Command(m.program, args...)
+	cmd.Stdout = os.Stdout
+	log, err := cmd.StderrPipe()
+	if err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	if err := m.start(cmd, exited); err != nil {
+		return err
+	}
+	var watcher sync.WaitGroup
+	if meanwhile != nil {
+		watcher.Go(func() { meanwhile(exited) })
+	}
+	var complaint string
+	for lines := bufio.NewReader(log); err == nil; {
+		var line string
+		line, err = lines.ReadString('\n')
+		fmt.Fprint(os.Stderr, line)
+		if _, text, found := strings.Cut(line, "[ERROR] "); found {
+			complaint = cmp.Or(complaint, strings.TrimSpace(text))
+		}
+	}
+	err = cmd.Wait()
+	close(exited)
+	watcher.Wait()
+	select {
+	case <-m.ending:
+		return errEnded
+	default:
+	}
+	if err != nil && complaint != "" && !m.state().up {
+		return errors.New(complaint)
+	}
+	return err
+}
+
+func (m *mysqld) start(cmd *exec.Cmd, exited chan struct{}) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	select {
+	case <-m.ending:
+		return errEnded
+	default:
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	m.process, m.exited = cmd.Process, exited
+	return nil
+}
+
+func (m *mysqld) state() health {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.health
+}
+
+func (m *mysqld) controlKey() member.Key {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.key
+}
+
+func (m *mysqld) signal(signal syscall.Signal) (exited <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.process == nil {
+		return nil
+	}
+	// This fails only for one that has ended.
+	_ = m.process.Signal(signal)
+	return m.exited
+}
+
+// kill is the one way to end a commit that waits for a replica, without its client being told that it succeeded.
+func (m *mysqld) kill(why string) {
+	slog.Warn("Killing mysqld", "why", why)
+	if exited := m.signal(syscall.SIGKILL); exited != nil {
+		<-exited
+	}
+}
+
+// end stops the server for good.
+func (m *mysqld) end(gently bool) {
+	m.mu.Lock()
+	m.endOnce.Do(func() { close(m.ending) })
+	m.mu.Unlock()
+	if gently {
+		m.signal(syscall.SIGTERM)
+	} else {
+		m.signal(syscall.SIGKILL)
+	}
+}
+
+// exec runs statements until one fails.
+func (i *instance) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := i.server.db.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+	}
+	return nil
+}
+
+// execWith runs a statement with values, which its error leaves out.
+func (i *instance) execWith(ctx context.Context, statement string, values ...any) error {
+	_, err := i.server.db.ExecContext(ctx, statement, values...)
+	return err
+}
+
+func errorNumber(err error) uint16 {
+	if failure, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return failure.Number
+	}
+	return 0
+}

@@ -1,0 +1,69 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+)
+
+// Within berth/ on the volume. What is in workDir is never needed again after a restart.
+const (
+	workDir   = "work"
+	stagedDir = "staged"
+)
+
+// stage keeps a restore's data beside the member's own, through restarts.
+func (v *volume) stage(restore, dir string) error {
+	if err := syncTree(dir); err != nil {
+		return err
+	} else if err := os.Rename(dir, v.own(stagedDir)); err != nil {
+		return err
+	}
+	return v.update(func(r *record) { r.Staged = restore })
+}
+
+// dropStaged frees the data of the named restore, or of any, unless it is being adopted.
+func (v *volume) dropStaged(restore string) error {
+	var isFree bool
+	err := v.update(func(r *record) {
+		if isFree = !r.Adopting && (restore == "" || r.Staged == restore); isFree {
+			r.Staged = ""
+		}
+	})
+	if err != nil || !isFree {
+		return err
+	}
+	return os.RemoveAll(v.own(stagedDir))
+}
+
+// adopt has the staged data replace the member's own before mysqld next starts. It reports whether that is still to happen.
+func (v *volume) adopt(restore string) (pending bool, err error) {
+	var refusal error
+	err = v.update(func(r *record) {
+		if pending = r.Staged == restore; pending {
+			r.Adopting = true
+		} else if r.Restored != restore {
+			refusal = errors.New("the member does not have that restore's data")
+		}
+	})
+	return pending, errors.Join(err, refusal)
+}
+
+// finishAdopting can be cut off at any point, and run again. mysqld must not be running.
+func (v *volume) finishAdopting() error {
+	if !v.record().Adopting {
+		return nil
+	}
+	if exists(v.own(stagedDir)) {
+		if err := os.RemoveAll(v.data()); err != nil {
+			return err
+		} else if err := os.Rename(v.own(stagedDir), v.data()); err != nil {
+			return err
+		}
+	}
+	if err := syncPath(v.dir); err != nil {
+		return err
+	}
+	return v.update(func(r *record) {
+		*r = record{Format: r.Format, FencingToken: r.FencingToken, ServerID: newServerID(), Restored: r.Staged}
+	})
+}

@@ -1,0 +1,28 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/controller/mysql"
+	"berth.dev/berth/internal/install/finalizers"
+)
+
+// resume undoes what an uninstall has done to users' objects, before the controllers see them. What fails waits for the next start.
+func (c *Controllers) resume(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	groups := c.Controllers.Groups()
+	err := finalizers.Restore(limited, c.live, groups)
+	if slices.Contains(groups, perconav1.GroupVersion.Group) {
+		err = errors.Join(err, mysql.RemoveStandaloneConfigs(limited, c.live))
+	}
+	if err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Cannot undo all of an earlier uninstall")
+	}
+}

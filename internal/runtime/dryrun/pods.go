@@ -1,0 +1,40 @@
+package dryrun
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth.dev/berth/internal/runtime/humanize"
+)
+
+// Pods is a StatefulSet before and after.
+type Pods struct {
+	Set             string
+	Running, Wanted int32
+	// Changed is true if their template is, and ByHand if only a person replaces them.
+	Changed, ByHand bool
+}
+
+func (p Pods) names(from, to int32) (names []string) {
+	for ordinal := from; ordinal < to; ordinal++ {
+		names = append(names, fmt.Sprint(p.Set, "-", ordinal))
+	}
+	return names
+}
+
+// AddPods notes those that would be replaced, and those that would stop.
+func (c *Changes) AddPods(kind string, owner metav1.Object, p Pods) {
+	if staying := p.names(0, min(p.Running, p.Wanted)); p.Changed && len(staying) > 0 {
+		pace := ", one at a time"
+		if p.ByHand {
+			pace = ", when you delete them"
+		} else if len(staying) == 1 {
+			pace = ", with no other to serve meanwhile"
+		}
+		c.Add(kind, owner, Restarts, staying, "restarts %s%s", humanize.List(staying), pace)
+	}
+	if going := p.names(p.Wanted, p.Running); len(going) > 0 {
+		c.Add(kind, owner, Stops, going, "stops %s", humanize.List(going)).Destructive = true
+	}
+}

@@ -1,0 +1,92 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/runtime/status"
+)
+
+// Some reasons of FaultOf.
+const (
+	ReasonStarting       = "PodStarting"
+	ReasonStopping       = "PodStopping"
+	ReasonUnschedulable  = "PodUnschedulable"
+	ReasonImageNotPulled = "ImageNotPulled"
+	ReasonCrashing       = "PodCrashing"
+)
+
+// IsPodReady reports whether a pod takes traffic, and is not on its way out.
+func IsPodReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// HasReadyEndpoint reports whether a slice has an address that is not marked unready.
+func HasReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
+	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+		return len(e.Addresses) > 0 && (e.Conditions.Ready == nil || *e.Conditions.Ready)
+	})
+}
+
+// CheckNodes returns an obstacle where no pod can run, as under berth up.
+func CheckNodes(ctx context.Context, reader client.Reader) (status.Outcome, error) {
+	nodes := &metav1.PartialObjectMetadataList{}
+	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	if err := reader.List(ctx, nodes, client.Limit(1)); err != nil || len(nodes.Items) > 0 {
+		return status.Outcome{}, err
+	}
+	return status.Waiting("PodsNotRun", "the binding is ready, but pods need a cluster with nodes: run berth install in one, or try make cluster"), nil
+}
+
+// HasAnotherBudget looks for a disruption budget of the user's over an owner's pods. Kubernetes evicts no pod that two cover.
+func HasAnotherBudget(ctx context.Context, reader client.Reader, owner metav1.Object, podLabels map[string]string) (bool, error) {
+	var budgets policyv1.PodDisruptionBudgetList
+	err := reader.List(ctx, &budgets, client.InNamespace(owner.GetNamespace()))
+	return slices.ContainsFunc(Pointers(budgets.Items), func(budget *policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		return err == nil && selector.Matches(labels.Set(podLabels)) && !metav1.IsControlledBy(budget, owner)
+	}), err
+}
+
+// PodOutcome says why a pod is not ready. It is empty for one that is.
+func PodOutcome(pod *corev1.Pod) status.Outcome {
+	switch {
+	case IsPodReady(pod):
+		return status.Outcome{}
+	case pod.DeletionTimestamp != nil:
+		return status.Waiting(ReasonStopping, "pod %s is stopping", pod.Name)
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			return status.Waiting(ReasonUnschedulable, "pod %s has no node: %s", pod.Name, c.Message)
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting, ended := container.State.Waiting, container.LastTerminationState.Terminated
+		switch {
+		case waiting == nil:
+		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
+			return status.Waiting(ReasonImageNotPulled, "pod %s cannot pull the image %s", pod.Name, container.Image)
+		case waiting.Reason == "CrashLoopBackOff" && ended != nil:
+			// Its last words are there only if the container asks for that, since a log may hold secrets.
+			lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
+			if last := lines[len(lines)-1]; last != "" {
+				return status.Waiting(ReasonCrashing, "pod %s keeps ending: %s", pod.Name, last)
+			}
+			return status.Waiting(ReasonCrashing, "pod %s keeps ending (%s, status %d): see kubectl logs --previous", pod.Name, ended.Reason, ended.ExitCode)
+		case waiting.Message != "":
+			return status.Waiting("PodNotStarted", "pod %s cannot start: %s", pod.Name, waiting.Message)
+		}
+	}
+	return status.Waiting(ReasonStarting, "pod %s is starting", pod.Name)
+}

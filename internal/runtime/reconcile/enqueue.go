@@ -1,0 +1,30 @@
+package reconcile
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// EnqueueIndexed reconciles the objects that depend on one that changed. For that
+// one, lookup gives the namespace to search, if any, and the index's value as Name.
+func EnqueueIndexed(cache client.Reader, emptyList client.ObjectList, index string, lookup func(client.Object) client.ObjectKey) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []Request) {
+		key, list := lookup(changed), emptyList.DeepCopyObject().(client.ObjectList)
+		err := cache.List(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{index: key.Name}, client.UnsafeDisableDeepCopy)
+		if err == nil {
+			err = meta.EachListItem(list, func(item runtime.Object) error {
+				requests = append(requests, Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
+				return nil
+			})
+		}
+		if err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Cannot find the dependents of an object", "index", index)
+		}
+		return requests
+	})
+}

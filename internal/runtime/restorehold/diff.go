@@ -1,0 +1,111 @@
+package restorehold
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/report"
+)
+
+// Difference is one way in which the world is not as the snapshot has it.
+type Difference struct {
+	report.Ref
+
+	// Found is how it differs, and Then what berth does about that once it is confirmed.
+	Found string `json:"found"`
+	Then  string `json:"then"`
+	// Destructive is true if that stops, erases, overwrites or removes something.
+	Destructive bool `json:"destructive"`
+}
+
+// Unseen is a Server or ManagedCluster that could not be compared.
+type Unseen struct {
+	report.Ref
+
+	Why string `json:"why"`
+	// Soon is true if berth is still asking.
+	Soon bool `json:"-"`
+}
+
+// Diff is what a person sees before they confirm.
+type Diff struct {
+	SavedAt time.Time `json:"savedAt"`
+	// Servers and Clusters count those that were compared, and Records the inventory-only servers, which cannot be.
+	Servers     int          `json:"servers"`
+	Clusters    int          `json:"clusters"`
+	Records     int          `json:"inventoryOnlyServers"`
+	Differences []Difference `json:"differences"`
+	Unseen      []Unseen     `json:"unseen"`
+	// Code changes with any of the differences. It is empty if nothing is held.
+	Code string `json:"code"`
+}
+
+// Add notes a difference.
+func (d *Diff) Add(ref report.Ref, destructive bool, found, then string) {
+	d.Differences = append(d.Differences, Difference{ref, found, then, destructive})
+}
+
+// Seal puts the entries in order, and sets the code.
+func (d *Diff) Seal(record *berthv1.HubRestore) {
+	slices.SortStableFunc(d.Differences, func(a, b Difference) int { return a.Compare(b.Ref) })
+	slices.SortFunc(d.Unseen, func(a, b Unseen) int { return a.Compare(b.Ref) })
+	if d.SavedAt = record.Spec.SavedAt.UTC(); !record.HoldsAll() && d.Servers+d.Clusters+d.Records+len(d.Unseen) == 0 {
+		return
+	}
+	digest := sha256.New()
+	fmt.Fprintln(digest, record.UID)
+	for _, difference := range d.Differences {
+		fmt.Fprintln(digest, difference.Ref, difference.Found, difference.Then)
+	}
+	for _, unseen := range d.Unseen {
+		fmt.Fprintln(digest, unseen.Ref)
+	}
+	d.Code = fmt.Sprintf("%.4x", digest.Sum(nil))
+}
+
+// UnseenOf names those of one kind.
+func (d *Diff) UnseenOf(kind string) (names []string) {
+	for _, unseen := range d.Unseen {
+		if unseen.Kind == kind {
+			names = append(names, unseen.Name)
+		}
+	}
+	return names
+}
+
+// Print gives each difference a few lines, since they are too long for a table.
+func (d *Diff) Print(w io.Writer) {
+	fmt.Fprintf(w, "The hub was restored from a snapshot of %s.\n", d.SavedAt.Format(TimeLayout))
+	if d.Code == "" {
+		fmt.Fprintln(w, "That is confirmed, and nothing is held.")
+		return
+	}
+	fmt.Fprintf(w, "Compared with it: %s and %s, with %s.\n", humanize.Count(d.Servers, "server"), humanize.Count(d.Clusters, "cluster"), humanize.Count(len(d.Differences), "difference"))
+	if d.Records > 0 {
+		fmt.Fprintf(w, "There is no BMC to ask about %s: see for yourself that none was handed out since.\n", humanize.Count(d.Records, "inventory-only server"))
+	}
+	for i, difference := range d.Differences {
+		if i == 0 || d.Differences[i-1].Ref != difference.Ref {
+			fmt.Fprintf(w, "\n%s\n", difference.Ref)
+		}
+		warning := ""
+		if difference.Destructive {
+			warning = "DESTRUCTIVE: "
+		}
+		fmt.Fprintf(w, "  found  %s\n  then   %s%s\n", humanize.Printable(difference.Found), warning, humanize.Printable(difference.Then))
+	}
+	if len(d.Unseen) > 0 {
+		fmt.Fprintln(w, "\nThese could not be compared, and stay held when you confirm the rest:")
+	}
+	for _, unseen := range d.Unseen {
+		fmt.Fprintf(w, "  %s: %s\n", unseen.Ref, humanize.Printable(unseen.Why))
+	}
+}
+
+// TimeLayout is for times in UTC.
+const TimeLayout = "2006-01-02 15:04:05 UTC"
