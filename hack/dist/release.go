@@ -27,7 +27,8 @@ type release struct {
 // newRelease takes the variables of make dist. An empty one has its default.
 func newRelease(version, platforms, repository string) (r release, _ error) {
 	// A chart needs all three numbers, and an image's tag cannot hold the plus of a build's suffix.
-	if r.version = cmp.Or(version, unreleased); semver.Canonical(r.version) != r.version {
+	r.version = cmp.Or(version, unreleased)
+	if semver.Canonical(r.version) != r.version {
 		return r, fmt.Errorf("VERSION cannot be %q: give one such as v1.2.3 or v1.2.3-rc.1", version)
 	}
 	r.image = cmp.Or(repository, localRepository) + ":" + r.version

@@ -56,7 +56,8 @@ func awaitCluster(ctx context.Context, hub client.Reader, name string, timeout t
 		if outcome.State == status.StateReady || outcome.Reason == drain.ReasonDrained || outcome == restorehold.Outcome && protocol.IsAvailable(cluster) {
 			return nil
 		}
-		if progress.waiting(outcome.Message); time.Since(start) > timeout || outcome.State == status.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
+		progress.waiting(outcome.Message)
+		if time.Since(start) > timeout || outcome.State == status.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
 			return fmt.Errorf("%s is accepted, but not yet available: %s", name, outcome.Message)
 		}
 	}

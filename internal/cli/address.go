@@ -57,7 +57,8 @@ func (u *up) keepAddress(ctx context.Context, hub client.WithWatch) error {
 			continue
 		}
 		event := <-roles.ResultChan()
-		if roles.Stop(); event.Type == watch.Added {
+		roles.Stop()
+		if event.Type == watch.Added {
 			return u.dir.KeepAddress(u.address)
 		}
 	}

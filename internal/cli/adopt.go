@@ -52,7 +52,8 @@ func (i *installation) takeOver(cmd *cobra.Command, cluster install.Cluster, pla
 	result := adoption{DryRun: i.dryRun, Steps: takeover.Steps, Warnings: takeover.Warnings}
 	// The adopted CRDs have been tried already, and can be applied only after their steps.
 	others := slices.DeleteFunc(slices.Clone(documents), func(d manifest.Document) bool { return slices.Contains(plan.Adopted, d.GetName()) })
-	if result.Items, _, err = apply.Preview(ctx, cluster.Config, others, apply.Namespace{Name: plan.Namespace}); err != nil {
+	result.Items, _, err = apply.Preview(ctx, cluster.Config, others, apply.Namespace{Name: plan.Namespace})
+	if err != nil {
 		return err
 	}
 	if i.dryRun {
@@ -60,7 +61,8 @@ func (i *installation) takeOver(cmd *cobra.Command, cluster install.Cluster, pla
 		result.Items = append(result.Items, removed...)
 		return errors.Join(err, i.output.print(cmd, result))
 	}
-	if err = takeover.Run(ctx); err == nil {
+	err = takeover.Run(ctx)
+	if err == nil {
 		result.Items, err = applyInstall(ctx, cluster, plan, documents)
 	}
 	if err != nil {

@@ -32,10 +32,12 @@ func (f *batchFlags) open(cmd *cobra.Command) (b batch, err error) {
 	if len(f.paths) == 0 {
 		return b, fmt.Errorf("nothing to %s: give a file or a folder with -f", cmd.Name())
 	}
-	if b.documents, err = manifest.Read(f.paths, cmd.InOrStdin()); err != nil {
+	b.documents, err = manifest.Read(f.paths, cmd.InOrStdin())
+	if err != nil {
 		return b, err
 	}
-	if b.server, err = f.connection.connect(); err != nil {
+	b.server, err = f.connection.connect()
+	if err != nil {
 		return b, err
 	}
 	b.namespace = apply.Namespace{Name: b.server.namespace, Asked: f.connection.overrides.Context.Namespace != ""}

@@ -70,12 +70,14 @@ func (c *connection) connect() (*server, error) {
 	}
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
 	s := &server{}
-	if s.config, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
+	s.config, err = loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("the kubeconfig %s is missing or names no server: start berth up, or give another with --kubeconfig", rules.GetDefaultFilename())
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	if s.namespace, _, err = loader.Namespace(); err != nil {
+	s.namespace, _, err = loader.Namespace()
+	if err != nil {
 		return nil, err
 	}
 	err = followRenewals(s.config, func() (*rest.Config, error) {
@@ -101,7 +103,8 @@ func (c *connection) loadingRules() (*clientcmd.ClientConfigLoadingRules, error)
 	}
 	dir, err := dataDirOf(c.dataDir)
 	if err == nil {
-		if _, err = os.Stat(dir.Kubeconfig()); err == nil {
+		_, err = os.Stat(dir.Kubeconfig())
+		if err == nil {
 			return &clientcmd.ClientConfigLoadingRules{ExplicitPath: dir.Kubeconfig()}, nil
 		}
 		err = fmt.Errorf("berth up is not running in %s: start it, or name a server with --kubeconfig or KUBECONFIG", dir)

@@ -56,7 +56,8 @@ you interrupt the command. Run it again to see how far it is.`,
 			fmt.Fprintf(out, "%s is being drained. berth status shows how far that is.\n", cluster.Name)
 			return nil
 		}
-		if err = followDrain(ctx, hub.client, cluster.Name, out); ctx.Err() != nil {
+		err = followDrain(ctx, hub.client, cluster.Name, out)
+		if ctx.Err() != nil {
 			fmt.Fprintf(out, "The drain goes on. berth undrain %s stops it.\n", cluster.Name)
 		}
 		return err

@@ -139,7 +139,8 @@ func (i *installation) plan(cmd *cobra.Command, namespace string, values install
 			return plan, fmt.Errorf("--values: %w", err)
 		}
 	}
-	if values.Image = cmp.Or(i.image, values.Image); cmd.ArgsLenAtDash() == 0 {
+	values.Image = cmp.Or(i.image, values.Image)
+	if cmd.ArgsLenAtDash() == 0 {
 		values.Args = args
 	}
 	if err := checkRunFlags(values.Args); err != nil {

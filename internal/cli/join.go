@@ -143,7 +143,8 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 
 func (j *join) deploy(ctx context.Context, member *server) error {
 	running, err := registration.DeployedImage(ctx, member.client)
-	if j.image = cmp.Or(j.image, running, version.Image()); err != nil {
+	j.image = cmp.Or(j.image, running, version.Image())
+	if err != nil {
 		return err
 	}
 	return registration.Deploy(ctx, member.config, j.image)

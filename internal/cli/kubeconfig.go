@@ -40,7 +40,8 @@ The certificate is not renewed: kubectl warns near its end, and you print anothe
 		if err != nil {
 			return fmt.Errorf("--server: %w", err)
 		}
-		if config.CertData, config.KeyData, err = registration.IssueUser(cmd.Context(), hub.client, args[0], *groups, *life); err != nil {
+		config.CertData, config.KeyData, err = registration.IssueUser(cmd.Context(), hub.client, args[0], *groups, *life)
+		if err != nil {
 			return err
 		}
 		content, err := kube.Kubeconfig(config, args[0])

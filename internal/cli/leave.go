@@ -59,7 +59,8 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 	}
 	var hub *server
 	if l.hub.kubeconfig != "" {
-		if hub, err = l.hub.connect(); err != nil {
+		hub, err = l.hub.connect()
+		if err != nil {
 			return fmt.Errorf("--hub: %w; without --hub, the cluster leaves even so", err)
 		}
 		if isHub, err := registration.IsHubOf(ctx, hub.client, credentials); err != nil {
@@ -71,7 +72,8 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 	}
 	done := tellWhile(out, "stopping the agent, and letting go of its objects")
 	credentials, kept, err := registration.Detach(ctx, member.config, member.client)
-	if done(); err != nil {
+	done()
+	if err != nil {
 		return fmt.Errorf("%w; nothing is lost, and berth leave goes on from here", err)
 	}
 	fmt.Fprintf(out, "%s has left %s, and keeps %s.\n", credentials.Cluster, credentials.Server, humanize.Count(kept, "object"))

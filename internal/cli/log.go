@@ -35,7 +35,8 @@ func (logWriter) Write(line []byte) (int, error) { return (*processLog.target.Lo
 // logTo sends the log to w: only errors, unless full is set.
 func logTo(w io.Writer, full bool) {
 	processLog.target.Store(&w)
-	if processLog.level.Set(slog.LevelError); full {
+	processLog.level.Set(slog.LevelError)
+	if full {
 		processLog.level.Set(slog.LevelInfo)
 	}
 	processLog.setUp.Do(func() {

@@ -64,7 +64,8 @@ func (u *up) acquire(ctx context.Context, dir datadir.Dir, dns *gslb.Flags) (rel
 	})
 	dns.Inherit(sockets)
 	for deadline := time.Now().Add(2 * stopLimit); ; time.Sleep(20 * time.Millisecond) {
-		if release, err = dir.Acquire(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+		release, err = dir.Acquire()
+		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
 			return release, err
 		}
 	}
@@ -127,7 +128,8 @@ func handOver(listener *net.UnixListener, dns *gslb.Options, keepListening func(
 		if err != nil {
 			return
 		}
-		if err = sockets.Send(conn); err == nil && keepListening() {
+		err = sockets.Send(conn)
+		if err == nil && keepListening() {
 			if dns != nil {
 				dns.Holds.Go(func() { <-relieved })
 			}
@@ -136,7 +138,8 @@ func handOver(listener *net.UnixListener, dns *gslb.Options, keepListening func(
 		if err == nil {
 			_, err = conn.Read(make([]byte, 1))
 		}
-		if _ = conn.Close(); err == nil {
+		_ = conn.Close()
+		if err == nil {
 			return
 		}
 	}

@@ -105,7 +105,8 @@ func (r rolloutRequest) send(ctx context.Context, hub client.Client, key client.
 	}
 	var asked string
 	err := kube.Retry(func() (err error) {
-		if asked, err = read(); err != nil || asked == "" {
+		asked, err = read()
+		if err != nil || asked == "" {
 			return err
 		}
 		now := time.Now().UTC().Format(time.RFC3339Nano)

@@ -62,19 +62,23 @@ func addServingFlags(cmd *cobra.Command) *serving {
 
 // open checks the flags and takes the ports, so that a mistake shows before anything slow starts.
 func (s *serving) open(ctx context.Context, dataDir string) (options manager.Options, err error) {
-	if options.Controllers, err = controller.Select(s.controllers); err != nil {
+	options.Controllers, err = controller.Select(s.controllers)
+	if err != nil {
 		return options, err
 	}
 	options.InstanceImage = s.instanceImage
-	if options.Metal.ShutdownGrace = s.shutdownGrace; s.shutdownGrace < 0 {
+	options.Metal.ShutdownGrace = s.shutdownGrace
+	if s.shutdownGrace < 0 {
 		return options, errors.New("--shutdown-grace cannot be negative")
 	}
 	if s.macPrefixesFile != "" {
-		if options.Metal.MACPrefixes, err = metal.ReadMACPrefixes(s.macPrefixesFile); err != nil {
+		options.Metal.MACPrefixes, err = metal.ReadMACPrefixes(s.macPrefixesFile)
+		if err != nil {
 			return options, fmt.Errorf("--mac-prefixes-file: %w", err)
 		}
 	}
-	if options.Boot, err = s.boot.Open(ctx, dataDir); err != nil {
+	options.Boot, err = s.boot.Open(ctx, dataDir)
+	if err != nil {
 		return options, err
 	} else if options.Boot != nil && !slices.Contains(options.Controllers, controller.Metal) {
 		return options, errors.New("--boot-listen needs metal among --controllers")
@@ -85,10 +89,12 @@ func (s *serving) open(ctx context.Context, dataDir string) (options manager.Opt
 		}
 	}
 	options.Guard = web.Guard{Token: cmp.Or(os.Getenv(tokenVariable), rand.Text()), Hosts: append(s.webHosts, s.web.Host())}
-	if options.Web, err = s.web.TCP(ctx); err != nil || !slices.Contains(options.Controllers, controller.GSLB) {
+	options.Web, err = s.web.TCP(ctx)
+	if err != nil || !slices.Contains(options.Controllers, controller.GSLB) {
 		return options, err
 	}
-	if options.DNS, err = s.dns.Open(os.LookupEnv); err == nil {
+	options.DNS, err = s.dns.Open(os.LookupEnv)
+	if err == nil {
 		closeLast(ctx, options.DNS)
 	}
 	return options, err

@@ -49,7 +49,8 @@ On each port, GET /sim shows the machines, and PUT /sim/fault switches the fault
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, quirk := range *quirks {
-			if fleet.Quirks = append(fleet.Quirks, simulator.Quirk(quirk)); !slices.Contains(simulator.Quirks, simulator.Quirk(quirk)) {
+			fleet.Quirks = append(fleet.Quirks, simulator.Quirk(quirk))
+			if !slices.Contains(simulator.Quirks, simulator.Quirk(quirk)) {
 				return fmt.Errorf("--quirks cannot hold %q: give any of %v", quirk, simulator.Quirks)
 			}
 		}

@@ -52,7 +52,8 @@ overwritten or removed on a member until you have seen berth snapshot diff, and 
 			if err == nil {
 				err = inPrivate(cmd.Context(), controlPlane, draft, log, func(ctx context.Context, config *rest.Config) error { return proveAndHold(ctx, config, from) })
 			}
-			if logTo(io.Discard, false); err != nil {
+			logTo(io.Discard, false)
+			if err != nil {
 				return fmt.Errorf("nothing was restored from %s: %w", args[0], err)
 			}
 			return nil

@@ -65,14 +65,16 @@ interrupted, run it again.`,
 func (u *uninstallation) run(cmd *cobra.Command, _ []string) (err error) {
 	ctx := cmd.Context()
 	u.out = cmd.ErrOrStderr()
-	if u.Cluster, u.namespace, err = installedIn(ctx, u.connection); err != nil {
+	u.Cluster, u.namespace, err = installedIn(ctx, u.connection)
+	if err != nil {
 		return err
 	}
 	presence, err := u.PresenceIn(ctx, u.namespace, u.forHelm)
 	if err != nil {
 		return err
 	}
-	if u.kinds, err = finalizers.Kinds(ctx, u.Client); err != nil {
+	u.kinds, err = finalizers.Kinds(ctx, u.Client)
+	if err != nil {
 		return err
 	}
 	if goesOn, err := u.checkInstalled(ctx, presence); !goesOn {

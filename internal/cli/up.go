@@ -80,10 +80,12 @@ the manifests, print where each object stands, and keep serving.`,
 func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	ctx := cmd.Context()
 	u.out, u.started = cmd.OutOrStdout(), time.Now()
-	if u.documents, err = manifest.Read(u.paths, cmd.InOrStdin()); err != nil {
+	u.documents, err = manifest.Read(u.paths, cmd.InOrStdin())
+	if err != nil {
 		return err
 	}
-	if u.dir, err = dataDirOf(u.dataDir); err != nil {
+	u.dir, err = dataDirOf(u.dataDir)
+	if err != nil {
 		return err
 	}
 	release, err := u.acquire(ctx, u.dir, u.serving.dns)
@@ -91,7 +93,8 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 		return err
 	}
 	defer release()
-	if u.options, err = u.serving.open(ctx, string(u.dir)); err != nil {
+	u.options, err = u.serving.open(ctx, string(u.dir))
+	if err != nil {
 		return err
 	}
 	go u.offer(ctx, u.dir, u.options.DNS)

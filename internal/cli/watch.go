@@ -29,7 +29,8 @@ func watchStatus(cmd *cobra.Command, output *format, read func(context.Context) 
 		case err != nil && shown == nil:
 			return err
 		case err != nil:
-			if rows = shown; trouble != err.Error() {
+			rows = shown
+			if trouble != err.Error() {
 				fmt.Fprintln(cmd.ErrOrStderr(), now, "The status cannot be read, and is tried again:", humanize.Printable(err.Error()))
 			}
 		case shown == nil || *output != "" && !reflect.DeepEqual(rows, shown):

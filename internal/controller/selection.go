@@ -43,7 +43,8 @@ func ControllerOf(group string) string {
 func Select(names []string) (Selection, error) {
 	var selection Selection
 	for _, name := range names {
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case name == "all":
 			selection = append(selection, All()...)
 		case name == "none" && len(names) == 1:

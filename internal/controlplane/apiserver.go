@@ -141,7 +141,8 @@ func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd str
 	if err != nil {
 		return none, err
 	}
-	if completed.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
+	completed.InformerName, err = cache.NewInformerName("kube-apiserver")
+	if err != nil {
 		return none, err
 	}
 	return completed, errors.Join(completed.Validate()...)

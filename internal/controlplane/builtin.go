@@ -48,10 +48,12 @@ type builtins struct {
 // startBuiltins returns once they work. They learn the served kinds now, so ours must be served already.
 func startBuiltins(ctx context.Context, config *rest.Config, certs *certificates) (err error) {
 	b := &builtins{started: make(chan struct{})}
-	if b.client, err = kubernetes.NewForConfig(withProtobuf(config)); err != nil {
+	b.client, err = kubernetes.NewForConfig(withProtobuf(config))
+	if err != nil {
 		return err
 	}
-	if b.metadata, err = metadata.NewForConfig(config); err != nil {
+	b.metadata, err = metadata.NewForConfig(config)
+	if err != nil {
 		return err
 	}
 	trim := cache.TransformStripManagedFields()

@@ -48,10 +48,12 @@ type certificates struct {
 // issueCertificates leaves the administrator's in a draft of the kubeconfig.
 func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *certificates, err error) {
 	c := &certificates{dir: dir, hosts: slices.Concat(hosts, []string{"localhost", "127.0.0.1", "::1"})}
-	if c.life, err = certificateLife(); err != nil {
+	c.life, err = certificateLife()
+	if err != nil {
 		return nil, err
 	}
-	if c.keys, err = loadKeys(dir); err != nil {
+	c.keys, err = loadKeys(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := c.extendAuthority(); err != nil {

@@ -67,20 +67,24 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	go func() { _, _ = definitions() }()
 
 	p := &plane{definitions: definitions}
-	if p.room, err = openRoom(dir); err != nil {
+	p.room, err = openRoom(dir)
+	if err != nil {
 		return err
 	}
 	address := url.URL{Scheme: "https", Host: net.JoinHostPort(hosts[0], strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))}
-	if p.certs, err = issueCertificates(dir, address.String(), hosts); err != nil {
+	p.certs, err = issueCertificates(dir, address.String(), hosts)
+	if err != nil {
 		return err
 	}
-	if p.inside, err = newInsider(address.String()); err != nil {
+	p.inside, err = newInsider(address.String())
+	if err != nil {
 		return err
 	}
 	if err := dir.KeepVersion(); err != nil {
 		return err
 	}
-	if p.store, err = startStore(ctx, dir.Store(), log); err != nil {
+	p.store, err = startStore(ctx, dir.Store(), log)
+	if err != nil {
 		return err
 	}
 	defer p.store.stop()
@@ -134,7 +138,8 @@ func (p *plane) serve(ctx context.Context, listener net.Listener, use func(conte
 		return context.Cause(ctx)
 	}
 	installing.Wait()
-	if err = installErr; err == nil {
+	err = installErr
+	if err == nil {
 		err = startBuiltins(ctx, admin, p.certs)
 	}
 	if err == nil && slow.Stop() {

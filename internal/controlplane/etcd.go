@@ -58,7 +58,8 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 	s.broken, s.markBroken = context.WithCancelCause(context.Background())
 	socket := filepath.Join(folder, "socket")
 	if !usableSocket.MatchString(socket) {
-		if s.socketFolder, err = os.MkdirTemp("/tmp", "berth-"); err != nil {
+		s.socketFolder, err = os.MkdirTemp("/tmp", "berth-")
+		if err != nil {
 			return nil, err
 		}
 		socket = filepath.Join(s.socketFolder, "socket")
@@ -114,7 +115,8 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 		zap.WithFatalHook(s), zap.WithPanicHook(s),
 	).Named("etcd"))
 
-	if s.etcd, err = embed.StartEtcd(config); err != nil {
+	s.etcd, err = embed.StartEtcd(config)
+	if err != nil {
 		return err
 	}
 	select {

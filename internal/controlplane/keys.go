@@ -70,16 +70,20 @@ func missing(path string) bool {
 func (k *keys) path(name string) string { return filepath.Join(k.folder, name) }
 
 func (k *keys) read() (err error) {
-	if k.ca, err = tls.LoadX509KeyPair(k.path(caCertFile), k.path(caKeyFile)); err != nil {
+	k.ca, err = tls.LoadX509KeyPair(k.path(caCertFile), k.path(caKeyFile))
+	if err != nil {
 		return err
 	}
-	if k.caPEM, err = certutil.EncodeCertificates(k.ca.Leaf); err != nil {
+	k.caPEM, err = certutil.EncodeCertificates(k.ca.Leaf)
+	if err != nil {
 		return err
 	}
-	if _, err = keyutil.PrivateKeyFromFile(k.path(tokenKeyFile)); err != nil {
+	_, err = keyutil.PrivateKeyFromFile(k.path(tokenKeyFile))
+	if err != nil {
 		return err
 	}
-	if k.encryptionKey, err = os.ReadFile(k.path(encryptionKeyFile)); err != nil {
+	k.encryptionKey, err = os.ReadFile(k.path(encryptionKeyFile))
+	if err != nil {
 		return err
 	}
 	if len(k.encryptionKey) != encryptionKeySize {
@@ -173,7 +177,8 @@ func syncFolder(path string) error {
 }
 
 func encodeKeyPair(cert *x509.Certificate, key crypto.Signer) (pair keyPair, err error) {
-	if pair.cert, err = certutil.EncodeCertificates(cert); err != nil {
+	pair.cert, err = certutil.EncodeCertificates(cert)
+	if err != nil {
 		return pair, err
 	}
 	pair.key, err = keyutil.MarshalPrivateKeyToPEM(key)

@@ -54,7 +54,8 @@ func openRoom(dir datadir.Dir) (*room, error) {
 func (r *room) ensure(wanted int64) (free, reserved int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if free = r.free(); free < wanted && r.reserved > 0 && os.RemoveAll(r.dir.Reserve()) == nil {
+	free = r.free()
+	if free < wanted && r.reserved > 0 && os.RemoveAll(r.dir.Reserve()) == nil {
 		free, r.reserved = free+r.reserved, 0
 	}
 	return free, r.reserved

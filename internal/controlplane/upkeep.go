@@ -110,7 +110,8 @@ func (u *upkeep) compact(ctx context.Context) (hasCompacted bool, _ error) {
 	}
 	_, u.floor = u.store.sizes()
 	u.compacted, u.restUntil = revision, time.Now().Add(9*time.Since(began))
-	if u.again = (time.Time{}); hasGrown {
+	u.again = (time.Time{})
+	if hasGrown {
 		u.again = time.Now().Add(aftermath)
 	}
 	return true, nil
@@ -167,7 +168,8 @@ func (u *upkeep) tell() {
 		return
 	}
 	line := "The store has room again."
-	if u.isRefusing = shortage != nil; u.isRefusing {
+	u.isRefusing = shortage != nil
+	if u.isRefusing {
 		line = fmt.Sprintf("Warning: %v.", shortage)
 	}
 	slog.Warn(line)

@@ -93,7 +93,8 @@ func (c Cluster) Check(ctx context.Context, plan Plan, controllerOf func(group s
 			foreign, controllers = append(foreign, stored.Name), append(controllers, controllerOf(group))
 		}
 	}
-	if slices.Sort(controllers); len(foreign) > 0 {
+	slices.Sort(controllers)
+	if len(foreign) > 0 {
 		return nil, nil, fmt.Errorf("another operator's CRDs are in this cluster: %s\n"+
 			"berth would fight that operator over its objects, so nothing was changed.\n"+
 			"To take over from it, stop it and add --adopt. To run beside it, leave %s out of --controllers.\n"+

@@ -124,7 +124,8 @@ func (p Plan) render(files ...string) ([]manifest.Document, error) {
 		Files   chartFiles
 	}
 	scope.Release.Namespace, scope.Release.Service = p.Namespace, name
-	if scope.Values, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&p.Values); err != nil {
+	scope.Values, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&p.Values)
+	if err != nil {
 		return nil, err
 	}
 	var text bytes.Buffer

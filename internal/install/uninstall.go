@@ -27,7 +27,8 @@ type Presence struct {
 
 // PresenceIn fails for a berth that something else has installed, but with forHelm not for Helm's.
 func (c Cluster) PresenceIn(ctx context.Context, namespace string, forHelm bool) (p Presence, err error) {
-	if p.Deployment, err = kube.Find[appsv1.Deployment](ctx, c.Client, namespace, name); err != nil {
+	p.Deployment, err = kube.Find[appsv1.Deployment](ctx, c.Client, namespace, name)
+	if err != nil {
 		return p, err
 	} else if p.Deployment != nil && p.Deployment.Labels[managedByLabel] != name && !forHelm {
 		return p, notOurs(&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: p.Deployment.ObjectMeta})

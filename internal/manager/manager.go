@@ -69,19 +69,22 @@ func New(ctx context.Context, config *rest.Config, options Options) (*Controller
 	// Many small writes cost both ends less over a pool of connections than over one HTTP/2 connection.
 	c.config.NextProtos = []string{"http/1.1"}
 	var err error
-	if c.live, err = kube.NewClient(c.config); err != nil {
+	c.live, err = kube.NewClient(c.config)
+	if err != nil {
 		return nil, err
 	}
 	if err := checkKinds(c.live.RESTMapper(), options.Controllers); err != nil {
 		return nil, err
 	}
 	if options.DNS != nil {
-		if c.site, err = gslb.NewSite(ctx, c.config, options.DNS); err != nil {
+		c.site, err = gslb.NewSite(ctx, c.config, options.DNS)
+		if err != nil {
 			return nil, fmt.Errorf("set up the DNS server: %w", err)
 		}
 	}
 	if options.Boot != nil {
-		if c.Metal.Boot, err = boot.NewService(ctx, c.config, options.Boot); err != nil {
+		c.Metal.Boot, err = boot.NewService(ctx, c.config, options.Boot)
+		if err != nil {
 			return nil, fmt.Errorf("set up the boot provider: %w", err)
 		}
 	}

@@ -94,19 +94,22 @@ func (e *fault) under(step string) *fault {
 
 // lookUp returns a map's first key of that name, and its value. Both are nil if it has none.
 func lookUp(mapping *yaml.Node, name string) (key, value *yaml.Node) {
-	if mapping = resolve(mapping); mapping.Kind != yaml.MappingNode {
+	mapping = resolve(mapping)
+	if mapping.Kind != yaml.MappingNode {
 		return nil, nil
 	}
 	var merged []*yaml.Node
 	for i := 0; i < len(mapping.Content); i += 2 {
-		if key, value = resolve(mapping.Content[i]), mapping.Content[i+1]; isMerge(key) {
+		key, value = resolve(mapping.Content[i]), mapping.Content[i+1]
+		if isMerge(key) {
 			merged = append(merged, mergedBy(value)...)
 		} else if key.Value == name {
 			return key, resolve(value)
 		}
 	}
 	for _, source := range merged {
-		if key, value = lookUp(source, name); key != nil {
+		key, value = lookUp(source, name)
+		if key != nil {
 			return key, value
 		}
 	}
@@ -120,7 +123,8 @@ func (d Document) lineOf(path string) (line int) {
 	}
 	for node := d.tree(); path != ""; {
 		var at *yaml.Node
-		if at, node, path = step(resolve(node), strings.TrimPrefix(path, ".")); at == nil {
+		at, node, path = step(resolve(node), strings.TrimPrefix(path, "."))
+		if at == nil {
 			break
 		}
 		line = at.Line
@@ -139,7 +143,8 @@ func step(node *yaml.Node, path string) (at, value *yaml.Node, rest string) {
 		return at, value, rest
 	}
 	for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], ".[") {
-		if at, value = lookUp(node, path[:end]); at != nil {
+		at, value = lookUp(node, path[:end])
+		if at != nil {
 			return at, value, path[end:]
 		}
 	}

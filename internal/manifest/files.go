@@ -27,7 +27,8 @@ func Read(paths []string, stdin io.Reader) ([]Document, error) {
 	files := make([][]file, len(paths))
 	for i, path := range paths {
 		var err error
-		if files[i], err = l.load(path, stdin); err != nil {
+		files[i], err = l.load(path, stdin)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +140,8 @@ func (l *loader) loadStream(name string, stream io.Reader) (file, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return file{}, fmt.Errorf("cannot read %s: %w", name, err)
 	}
-	if l.left -= int64(len(content)); l.left < 0 {
+	l.left -= int64(len(content))
+	if l.left < 0 {
 		return file{}, fmt.Errorf("%s: %w", name, errTooMuchInput)
 	}
 	return file{name, content}, nil

@@ -61,7 +61,8 @@ func (s *scanner) node() (*yaml.Node, error) {
 	case string:
 		node.Value, node.Style = token, yaml.DoubleQuotedStyle
 	case json.Delim:
-		if node.Kind = yaml.SequenceNode; token == '{' {
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
 			node.Kind = yaml.MappingNode
 		}
 		for s.More() {

@@ -61,7 +61,8 @@ func (r *reader) parse(f file) {
 	}
 	var pieces []piece
 	for p := range split(text) {
-		if r.pieces++; r.pieces > maxObjects {
+		r.pieces++
+		if r.pieces > maxObjects {
 			r.stop(Document{Place: f.name}, errTooManyObjects)
 			return
 		}
@@ -123,7 +124,8 @@ func (r *reader) count(size extent) error {
 // parseLargeList parses one item at a time, so that an export takes little more memory than its objects.
 func (r *reader) parseLargeList(at Document, p piece) {
 	rest, items := p.cutItems()
-	if r.pieces += len(items); r.pieces > maxObjects {
+	r.pieces += len(items)
+	if r.pieces > maxObjects {
 		r.stop(at, errTooManyObjects)
 		return
 	} else if len(items) == 0 {

@@ -39,7 +39,8 @@ func blankLabelIn(value any) (first *fault) {
 		for key, field := range value {
 			if found := blankLabelIn(field); found != nil {
 				// Maps have no order, and the message must not change from one run to the next.
-				if found = found.under(key); first == nil || found.path < first.path {
+				found = found.under(key)
+				if first == nil || found.path < first.path {
 					first = found
 				}
 			}

@@ -46,7 +46,8 @@ func split(text []byte) iter.Seq[piece] {
 				}
 				start, rest = -1, line[len("---"):]
 			}
-			if offset += len(line); start < 0 && line[0] != '%' && !isBlank(rest) {
+			offset += len(line)
+			if start < 0 && line[0] != '%' && !isBlank(rest) {
 				start, startLine = offset-len(rest), number
 			}
 		}
@@ -105,7 +106,8 @@ func (p piece) cutItems() (list piece, items []piece) {
 		case !isBlank(line) && (first < 0 || depth <= indent && !isItem):
 			return p.without(first, offset), items
 		}
-		if offset, number = offset+len(line), number+1; first >= 0 {
+		offset, number = offset+len(line), number+1
+		if first >= 0 {
 			items[len(items)-1].text = p.text[start:offset]
 		}
 	}

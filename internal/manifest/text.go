@@ -17,7 +17,8 @@ func isUTF16(content []byte) bool {
 // toText returns UTF-8 with no byte-order marks, whose lines end in line feeds.
 func toText(content []byte) (_ []byte, err error) {
 	if isUTF16(content) {
-		if content, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(content); err != nil {
+		content, err = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(content)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -30,7 +31,8 @@ func toText(content []byte) (_ []byte, err error) {
 	}
 	number := 0
 	for line := range bytes.Lines(content) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, lineError(number, errors.New("it is not UTF-8, nor UTF-16 with a byte-order mark: save it as UTF-8"))
 		}
 	}

@@ -34,14 +34,16 @@ func isMerge(key *yaml.Node) bool { return key.Tag == "!!merge" }
 
 // valueOf returns what a node is as JSON. The node must have been measured.
 func valueOf(node *yaml.Node) (any, *fault) {
-	switch node = resolve(node); node.Kind {
+	node = resolve(node)
+	switch node.Kind {
 	case yaml.MappingNode:
 		return mapOf(node)
 	case yaml.SequenceNode:
 		list := make([]any, len(node.Content))
 		for i, child := range node.Content {
 			var mistake *fault
-			if list[i], mistake = valueOf(child); mistake != nil {
+			list[i], mistake = valueOf(child)
+			if mistake != nil {
 				return nil, mistake.under("[" + strconv.Itoa(i) + "]")
 			}
 		}
@@ -72,7 +74,8 @@ func mapOf(node *yaml.Node) (map[string]any, *fault) {
 			return nil, repeated(node, key).under(key.Value)
 		}
 		var mistake *fault
-		if fields[key.Value], mistake = valueOf(value); mistake != nil {
+		fields[key.Value], mistake = valueOf(value)
+		if mistake != nil {
 			return nil, mistake.under(key.Value)
 		}
 	}

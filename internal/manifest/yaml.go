@@ -71,7 +71,8 @@ var (
 // locate returns the fault's line within the piece, from 1, or 0 if the parser gives none.
 func locate(err error) (line int, message string) {
 	parts := parserMessage.FindStringSubmatch(err.Error())
-	if line, _ = strconv.Atoi(parts[1]); line > 0 && !grammarFault.MatchString(parts[2]) {
+	line, _ = strconv.Atoi(parts[1])
+	if line > 0 && !grammarFault.MatchString(parts[2]) {
 		line--
 	}
 	return line, parts[2]
@@ -104,7 +105,8 @@ func (p piece) syntaxError(err error) error {
 	case strings.Contains(message, "tab character") && line > 0 && line <= len(lines):
 		line += max(0, slices.IndexFunc(lines[line-1:], oddIndent.Match))
 	}
-	if line = min(line, len(lines)); line == 0 {
+	line = min(line, len(lines))
+	if line == 0 {
 		return errors.New(message)
 	}
 	return lineError(p.line+line-1, errors.New(withFix(message, lines[line-1])))

@@ -96,7 +96,8 @@ func (x *Explainer) Explain(ctx context.Context, kinds []schema.GroupVersionKind
 func (x *Explainer) explain(ctx context.Context, kind schema.GroupVersionKind, object client.Object) (e *Explanation, err error) {
 	e = &Explanation{WaitsFor: []report.Subject{}}
 	if detail := x.detailOf(kind.GroupKind()); detail != nil {
-		if e.Detail, err = detail(ctx, x.Client, client.ObjectKeyFromObject(object)); err != nil {
+		e.Detail, err = detail(ctx, x.Client, client.ObjectKeyFromObject(object))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -121,7 +122,8 @@ func (x *Explainer) follow(ctx context.Context, e *Explanation, ref report.Ref, 
 		causes := row.Causes
 		if ref.Kind == "ManifestWorkReplicaSet" {
 			works, err := fleet.WorksOf(ctx, x.Client, ref)
-			if causes = append(causes, works...); err != nil && !apierrors.IsForbidden(err) {
+			causes = append(causes, works...)
+			if err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 		}

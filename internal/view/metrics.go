@@ -49,11 +49,13 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	leads := c.IsLeader()
-	if set(leader, oneIf(leads)); !leads {
+	set(leader, oneIf(leads))
+	if !leads {
 		return
 	}
 	o, err := c.Overview(context.Background())
-	if set(readable, oneIf(err == nil)); err != nil {
+	set(readable, oneIf(err == nil))
+	if err != nil {
 		return
 	}
 	for area, tables := range o.Tables {
@@ -94,7 +96,8 @@ func collectTable(set setGauge, area string, table report.Table) {
 func collectDatabase(set setGauge, database report.Database) {
 	writable := 0.0
 	for _, member := range database.Members {
-		if writable += oneIf(member.Role == "primary"); member.LagSeconds != nil {
+		writable += oneIf(member.Role == "primary")
+		if member.LagSeconds != nil {
 			set(memberLag, *member.LagSeconds, database.Namespace, database.Name, member.Pod)
 		}
 	}

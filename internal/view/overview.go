@@ -55,7 +55,8 @@ func (s *Source) Overview(ctx context.Context) (*Overview, error) {
 		}
 		reader := s.ReaderFor(a.Name)
 		tables, err := a.Report(ctx, reader, "")
-		if o.Tables[a.Name] = tables; err == nil && a.View != nil {
+		o.Tables[a.Name] = tables
+		if err == nil && a.View != nil {
 			err = a.View(ctx, reader, &o.View)
 		}
 		if err != nil {

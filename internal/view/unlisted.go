@@ -75,7 +75,8 @@ func unlisted(ctx context.Context, reader client.Reader, kinds []schema.GroupVer
 
 // podOrClaim explains the objects of Kubernetes at which many waits end.
 func podOrClaim(ctx context.Context, reader client.Reader, ref report.Ref) (row report.Row, exists bool, _ error) {
-	if row.Outcome = status.Ready("Ready", ""); ref.Kind == "Pod" {
+	row.Outcome = status.Ready("Ready", "")
+	if ref.Kind == "Pod" {
 		pod, err := kube.Find[corev1.Pod](ctx, reader, ref.Namespace, ref.Name)
 		if pod == nil {
 			return row, false, err

@@ -101,7 +101,8 @@ func awaitIdle(b *testing.B, p *harness.Process) {
 	b.Helper()
 	for start := time.Now(); time.Since(start) < patience; {
 		before := p.CPUTime()
-		if time.Sleep(time.Second); p.CPUTime()-before < 30*time.Millisecond {
+		time.Sleep(time.Second)
+		if p.CPUTime()-before < 30*time.Millisecond {
 			return
 		}
 	}
@@ -115,7 +116,8 @@ func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectL
 	finished := map[client.ObjectKey]bool{}
 	note := func(object runtime.Object) {
 		key := client.ObjectKeyFromObject(object.(T))
-		if delete(finished, key); done(object.(T)) {
+		delete(finished, key)
+		if done(object.(T)) {
 			finished[key] = true
 		}
 	}

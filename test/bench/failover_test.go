@@ -26,7 +26,8 @@ const (
 // awaitAll asks often, and returns once the first and the last host have the answer.
 func awaitAll(b *testing.B, server string, hosts int, want string) {
 	for start := time.Now(); harness.Lookup(server, hostName(0), dns.TypeA) != want || harness.Lookup(server, hostName(hosts-1), dns.TypeA) != want; {
-		if time.Sleep(5 * time.Millisecond); time.Since(start) > 2*time.Minute {
+		time.Sleep(5 * time.Millisecond)
+		if time.Since(start) > 2*time.Minute {
 			b.Fatalf("%s answers %s, want %s", server, harness.Lookup(server, hostName(0), dns.TypeA), want)
 		}
 	}
@@ -100,7 +101,8 @@ spec:
 					"POD_NAMESPACE=default", "CLUSTER_EXPOSED_IPS=" + address,
 				}
 				hub := harness.MustUp(b, b.TempDir(), "--controllers=none")
-				if hubs = append(hubs, hub); (primary == "berth") == (i == 0) {
+				hubs = append(hubs, hub)
+				if (primary == "berth") == (i == 0) {
 					harness.MustStart(b, "env", slices.Concat(environment, []string{harness.Berth(), "run", "--kubeconfig", hub.Kubeconfig()}, harness.FreePorts,
 						[]string{"--controllers=gslb", "--dns-listen", address + ":" + port})...)
 				} else {

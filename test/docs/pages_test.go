@@ -114,7 +114,8 @@ func (p *page) addAnchor(heading string) {
 
 // target is the file and the anchor that a link on the page leads to.
 func (p page) target(link string) (file, anchor string) {
-	if file, anchor, _ = strings.Cut(link, "#"); file == "" {
+	file, anchor, _ = strings.Cut(link, "#")
+	if file == "" {
 		return p.path, anchor
 	}
 	return path.Join(path.Dir(p.path), file), anchor

@@ -23,7 +23,8 @@ func (s bootSite) expectStatus(address string, want int) {
 	s.Helper()
 	response, err := (&http.Client{Transport: &http.Transport{}}).Get(address)
 	harness.Must(s.T, err)
-	if _ = response.Body.Close(); response.StatusCode != want {
+	_ = response.Body.Close()
+	if response.StatusCode != want {
 		s.Fatalf("%s gave %s, not %d", address, response.Status, want)
 	}
 }

@@ -53,7 +53,8 @@ func newBootSite(t *testing.T, dhcp string, simArgs ...string) bootSite {
 	s.pushImage()
 	simulator := harness.MustStart(t, harness.Berth(), append([]string{"sim", "bmc", "--power-delay=0", "--qemu", s.dir, "--qemu-tap=tap"}, simArgs...)...)
 	t.Cleanup(func() {
-		if simulator.Stop(syscall.SIGINT); t.Failed() {
+		simulator.Stop(syscall.SIGINT)
+		if t.Failed() {
 			t.Logf("The console:\n%s", s.console())
 		}
 	})
@@ -174,7 +175,8 @@ func (s bootSite) awaitBoot(name string, boots int) {
 func (s bootSite) awaitClaim(name, message string) (claim *metalv1.ServerClaim) {
 	s.Helper()
 	harness.Eventually(s.T, func() (err error) {
-		if claim, err = kube.Find[metalv1.ServerClaim](s.Context(), s.Client, "default", name); err != nil {
+		claim, err = kube.Find[metalv1.ServerClaim](s.Context(), s.Client, "default", name)
+		if err != nil {
 			return err
 		} else if ready := meta.FindStatusCondition(claim.Status.Conditions, "Ready"); ready == nil || !strings.HasPrefix(ready.Message, message) {
 			return fmt.Errorf("the claim has %v", claim.Status)

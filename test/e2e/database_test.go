@@ -225,7 +225,8 @@ func (l login) session(ctx context.Context) (connection *sql.Conn, end func(), _
 	db := sql.OpenDB(connector)
 	brief, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	if connection, err = db.Conn(brief); err != nil {
+	connection, err = db.Conn(brief)
+	if err != nil {
 		return nil, nil, errors.Join(err, db.Close())
 	}
 	return connection, func() { _, _ = connection.Close(), db.Close() }, nil

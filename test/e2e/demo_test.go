@@ -36,7 +36,8 @@ func (v *visitor) run(ctx context.Context, resolver, port string) {
 			reply, err = get("http://" + address + ":" + port)
 		}
 		v.mu.Lock()
-		if v.served[strings.TrimSpace(reply)]++; err != nil {
+		v.served[strings.TrimSpace(reply)]++
+		if err != nil {
 			v.failures = append(v.failures, time.Now().Format(time.StampMilli)+" "+err.Error())
 		}
 		v.mu.Unlock()

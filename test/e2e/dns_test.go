@@ -140,7 +140,8 @@ func awaitParent(t *testing.T, want ...string) {
 				got = append(got, fields[0]+" "+fields[4])
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			return fmt.Errorf("the parent has %q, want %q", got, want)
 		}
 		return nil

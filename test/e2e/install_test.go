@@ -79,7 +79,8 @@ func TestInstallAndTheHelmChartAgree(t *testing.T) {
 		objects := map[string]map[string]any{}
 		for _, document := range documents {
 			// Each tool has an annotation of its own, and Helm makes no namespace.
-			if document.SetAnnotations(nil); document.GetKind() != "Namespace" {
+			document.SetAnnotations(nil)
+			if document.GetKind() != "Namespace" {
 				objects[document.GetKind()+"/"+document.GetName()] = document.Object
 			}
 		}

@@ -71,7 +71,8 @@ func (l *ledger) write(ctx context.Context, viaProxy bool, way func() login) {
 			one := ack{row: lastRow.Add(1), member: member, viaProxy: viaProxy, began: time.Now()}
 			_, err = connection.ExecContext(ctx, fmt.Sprintf("INSERT INTO ledger VALUES (%d)", one.row))
 			l.mu.Lock()
-			if one.ended = time.Now(); err == nil {
+			one.ended = time.Now()
+			if err == nil {
 				l.acks = append(l.acks, one)
 			} else if viaProxy && ctx.Err() == nil {
 				l.failures++
@@ -114,7 +115,8 @@ func (l *ledger) close(mostPrimaries int) (primaries []string) {
 	for _, one := range l.acks {
 		primaries = append(primaries, one.member)
 	}
-	if primaries = slices.Compact(primaries); len(primaries) > mostPrimaries {
+	primaries = slices.Compact(primaries)
+	if len(primaries) > mostPrimaries {
 		l.Fatalf("writes were acknowledged by %v in turn, and only %d primaries are expected", primaries, mostPrimaries)
 	}
 	l.checkRows(l.members()...)
@@ -134,7 +136,8 @@ func (l *ledger) checkRows(members ...string) {
 		var all []string
 		for _, pod := range members {
 			ids, err := l.on(pod).query(query)
-			if all, rows = append(all, ids), strings.Fields(ids); err != nil {
+			all, rows = append(all, ids), strings.Fields(ids)
+			if err != nil {
 				return err
 			}
 		}

@@ -75,7 +75,8 @@ func TestRabbitMQClusterTLS(t *testing.T) {
 			s.must(err)
 			_ = encrypted.Close()
 			conn, err := net.DialTimeout("tcp", net.JoinHostPort(address, strconv.Itoa(plain)), time.Minute)
-			if s.must(equal(fmt.Sprint("port ", plain, " is open"), err == nil, plainIsOpen)); err == nil {
+			s.must(equal(fmt.Sprint("port ", plain, " is open"), err == nil, plainIsOpen))
+			if err == nil {
 				_ = conn.Close()
 			}
 		}

@@ -36,7 +36,8 @@ func buildNext(t *testing.T) (image, program string) {
 		"berth-instance": "-buildid next",
 	} {
 		build := exec.Command("go", "build", "-overlay", overlay, "-ldflags", "-s -w "+flags, "-o", filepath.Join(dir, program), "./cmd/"+program)
-		if build.Dir = harness.Root(); program == "berth-instance" {
+		build.Dir = harness.Root()
+		if program == "berth-instance" {
 			build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		}
 		if output, err := build.CombinedOutput(); err != nil {

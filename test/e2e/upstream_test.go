@@ -167,7 +167,8 @@ func allSeen(s space) error {
 	var faults []error
 	outcomes := map[string]int{}
 	for _, item := range summary.Items {
-		if outcomes[item.Kind+"/"+string(item.State)+"/"+item.Reason]++; item.State == status.StatePending {
+		outcomes[item.Kind+"/"+string(item.State)+"/"+item.Reason]++
+		if item.State == status.StatePending {
 			faults = append(faults, fmt.Errorf("%s %s is Pending: %s", item.Kind, item.Name, item.Message))
 		}
 	}

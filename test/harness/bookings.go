@@ -25,7 +25,8 @@ func NewBookings() *Bookings {
 
 // NoteClaim fails if the claim is bound to a server that is not its own.
 func (b *Bookings) NoteClaim(claim *metalv1.ServerClaim, isGone bool) error {
-	if b.claims[claim.UID] = claim; isGone {
+	b.claims[claim.UID] = claim
+	if isGone {
 		delete(b.claims, claim.UID)
 	} else if ref := claim.Status.ClaimedServerRef; ref != nil && claim.DeletionTimestamp == nil && b.holders[ref.Name] != claim.UID {
 		return fmt.Errorf("claim %s is Bound to %s, which is not reserved for it", claim.Name, ref.Name)

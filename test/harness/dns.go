@@ -33,7 +33,8 @@ func FreeDNSAddress(t testing.TB) string {
 			continue
 		}
 		udp, err := net.ListenPacket("udp", address)
-		if _ = tcp.Close(); err == nil {
+		_ = tcp.Close()
+		if err == nil {
 			_ = udp.Close()
 			return address
 		}
@@ -48,7 +49,8 @@ func Summary(response *dns.Msg) string {
 	for _, record := range response.Answer {
 		values = append(values, dns.Field(record, 1))
 	}
-	switch slices.Sort(values); {
+	slices.Sort(values)
+	switch {
 	case response.Rcode != dns.RcodeSuccess:
 		return dns.RcodeToString[response.Rcode]
 	case len(values) == 0:

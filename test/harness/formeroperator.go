@@ -35,7 +35,8 @@ func (h *Hub) LeaveBehind(t testing.TB, namespace, text string) {
 		body, err := object.MarshalJSON()
 		hasStatus := object.Object["status"] != nil
 		Must(t, err, h.Client.Create(t.Context(), object, operator, client.FieldValidation("Strict")))
-		if known = append(known, "$UID("+object.GetKind()+"/"+object.GetName()+")", string(object.GetUID())); hasStatus {
+		known = append(known, "$UID("+object.GetKind()+"/"+object.GetName()+")", string(object.GetUID()))
+		if hasStatus {
 			Must(t, h.Client.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, body), operator))
 		}
 	}

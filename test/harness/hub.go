@@ -69,7 +69,8 @@ func upThrough(wrapper []string, dir string, args []string) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{Process: process, Controllers: process, Dir: dir}
-	if err = h.AwaitOutput("berth is up"); err == nil {
+	err = h.AwaitOutput("berth is up")
+	if err == nil {
 		err = h.connect()
 	}
 	if err != nil {
@@ -80,7 +81,8 @@ func upThrough(wrapper []string, dir string, args []string) (*Hub, error) {
 }
 
 func (h *Hub) connect() (err error) {
-	if h.Config, err = clientcmd.BuildConfigFromFlags("", h.Kubeconfig()); err != nil {
+	h.Config, err = clientcmd.BuildConfigFromFlags("", h.Kubeconfig())
+	if err != nil {
 		return err
 	}
 	h.Config.Proxy = kube.NoProxy
@@ -165,7 +167,8 @@ func (h *Hub) Apply(ctx context.Context, namespace, text string, options ...clie
 		if err := h.Client.Patch(ctx, object, patch, append(options, client.ForceOwnership, client.FieldValidation("Strict"))...); err != nil {
 			return applied, err
 		}
-		if applied = append(applied, object.DeepCopy()); hasStatus {
+		applied = append(applied, object.DeepCopy())
+		if hasStatus {
 			if err := h.Client.Status().Patch(ctx, object, patch, client.ForceOwnership); err != nil {
 				return applied, err
 			}

@@ -50,7 +50,8 @@ func (l *Link) relay(near net.Conn, target string) {
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
 		both.Go(func() {
 			isWhole := func() bool { return born%2 == 0 && l.cuts.Load() == born }
-			if _, _ = io.Copy(gate{ends[0], isWhole}, ends[1]); isWhole() {
+			_, _ = io.Copy(gate{ends[0], isWhole}, ends[1])
+			if isWhole() {
 				_ = ends[0].Close()
 			}
 		})

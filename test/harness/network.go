@@ -24,7 +24,8 @@ func InOwnNetwork(t *testing.T) bool {
 	cmd := exec.Command("unshare", "--net", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), ownNetworkVariable+"=1"), diesWithParent()
 	output, err := cmd.CombinedOutput()
-	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
+	t.Logf("%s", output)
+	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
 		t.Fatal("the run in a network namespace failed: ", err)
 	}
 	return false

@@ -68,13 +68,15 @@ func askerOf(way, server string) func(*dns.Msg) (*dns.Msg, error) {
 	used := map[int]bool{}
 	return func(query *dns.Msg) (_ *dns.Msg, err error) {
 		for conn == nil {
-			if conn, err = client.Dial(server); err != nil {
+			conn, err = client.Dial(server)
+			if err != nil {
 				return nil, err
 			}
 			if local, isUDP := conn.LocalAddr().(*net.UDPAddr); isUDP && used[local.Port] {
 				_, conn = conn.Close(), nil
 			} else if isUDP {
-				if used[local.Port] = true; len(used) > 20000 {
+				used[local.Port] = true
+				if len(used) > 20000 {
 					clear(used)
 				}
 			}

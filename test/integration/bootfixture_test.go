@@ -95,7 +95,8 @@ func (b *bootFixture) get(address string) string {
 	b.must(err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if b.must(err); response.StatusCode != http.StatusOK {
+	b.must(err)
+	if response.StatusCode != http.StatusOK {
 		return fmt.Sprint(response.StatusCode)
 	}
 	return string(body)

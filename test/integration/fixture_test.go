@@ -116,7 +116,8 @@ func find[T any, P kube.Object[T]](f *fixture, name string) P {
 func await[T any, P kube.Object[T]](f *fixture, name string, check func(P) error) (object P) {
 	f.Helper()
 	f.eventually(func() error {
-		if object = find[T, P](f, name); object == nil {
+		object = find[T, P](f, name)
+		if object == nil {
 			return fmt.Errorf("%T %s does not exist", object, name)
 		}
 		return check(object)

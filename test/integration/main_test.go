@@ -94,7 +94,8 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	if scratch, err = os.MkdirTemp("", "berth-test-"); err != nil {
+	scratch, err = os.MkdirTemp("", "berth-test-")
+	if err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}

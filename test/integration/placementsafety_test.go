@@ -56,7 +56,8 @@ func TestSelectedClusterNeverBlinks(t *testing.T) {
 		if decision.Name == "end" {
 			return
 		}
-		if visible[decision.Name] = decision; event.Type == watch.Deleted {
+		visible[decision.Name] = decision
+		if event.Type == watch.Deleted {
 			delete(visible, decision.Name)
 		}
 		missing := staying.Difference(pages.Clusters(pages.Read(slices.Collect(maps.Values(visible)))))

@@ -40,7 +40,8 @@ func (f *fixture) awaitDiff(want ...string) (code string) {
 			got = append(got, unseen.Name+" unseen")
 		}
 		for i := range got {
-			if got[i] = strings.TrimPrefix(got[i], f.id+"-"); i < len(want) && strings.HasPrefix(got[i], f.expand(want[i])) {
+			got[i] = strings.TrimPrefix(got[i], f.id+"-")
+			if i < len(want) && strings.HasPrefix(got[i], f.expand(want[i])) {
 				got[i] = want[i]
 			}
 		}

@@ -44,7 +44,8 @@ func (f *fixture) keepWriting() (written *atomic.Int64, stop func()) {
 	go func() {
 		var err error
 		for err == nil && !stopping.Load() {
-			if err = f.hub.Client.Create(f.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: fmt.Sprint(written.Load() + 1)}}); err == nil {
+			err = f.hub.Client.Create(f.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: fmt.Sprint(written.Load() + 1)}})
+			if err == nil {
 				written.Add(1)
 			}
 		}

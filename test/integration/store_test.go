@@ -83,7 +83,8 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 	}
 	var refusal error
 	for refusal == nil && stored < 105 {
-		if refusal = hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0)); refusal == nil {
+		refusal = hub.Client.Create(ctx, largeMap(fmt.Sprint("kept", stored), 0))
+		if refusal == nil {
 			stored++
 		}
 	}

@@ -92,7 +92,8 @@ func (h *history) noteDecision(decision *clusterv1beta1.PlacementDecision, isGon
 	if s == nil {
 		return nil
 	}
-	if s.decisions[decision.Name] = decision; isGone {
+	s.decisions[decision.Name] = decision
+	if isGone {
 		delete(s.decisions, decision.Name)
 	}
 	if len(s.staying) > 0 {
@@ -101,7 +102,8 @@ func (h *history) noteDecision(decision *clusterv1beta1.PlacementDecision, isGon
 	listed := pages.Clusters(pages.Read(slices.Collect(maps.Values(s.decisions))))
 	missing := s.staying.Difference(listed)
 	maps.DeleteFunc(listed, func(name string, _ sets.Empty) bool { return strings.HasPrefix(name, clusters.prefix) })
-	if s.staying = listed; len(missing) > 0 {
+	s.staying = listed
+	if len(missing) > 0 {
 		return fmt.Errorf("the selected clusters %v are missing from the decisions of %s", sets.List(missing), owner.Name)
 	}
 	return nil

@@ -48,12 +48,14 @@ func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
 	// The last events and statuses may still be on their way. Whatever repeats itself spoils every try.
 	var leases int
 	harness.EventuallyWithin(t, harness.Patience, func() (err error) {
-		if _, err = writesIn(2 * time.Second); err == nil {
+		_, err = writesIn(2 * time.Second)
+		if err == nil {
 			leases, err = writesIn(*idle)
 		}
 		return err
 	})
-	if w.checkAlive(); leases == 0 {
+	w.checkAlive()
+	if leases == 0 {
 		t.Error("not even a lease was seen to be written")
 	}
 }

@@ -82,7 +82,8 @@ func (w *world) checkClaims() error {
 	bound := map[string]string{}
 	for _, claim := range all {
 		if ref := claim.Status.ClaimedServerRef; ref != nil {
-			if bound[ref.Name] += fmt.Sprint(claim.Name, " ", claim.UID); bmcs[ref.Name] != "" {
+			bound[ref.Name] += fmt.Sprint(claim.Name, " ", claim.UID)
+			if bmcs[ref.Name] != "" {
 				wantedPowers[ref.Name] = string(claim.Spec.Power)
 			}
 		}

@@ -80,7 +80,8 @@ func worldToSoak(t *testing.T) (_ *world, victims []string) {
 		return newWorld(t), []string{hub, hub, hub, hub, hub, agent}
 	}
 	built, err := buildinfo.ReadFile(*raced)
-	if harness.Must(t, err); !slices.Contains(built.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	harness.Must(t, err)
+	if !slices.Contains(built.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Fatal(*raced, " was built without -race")
 	}
 	return newWorld(t, *raced), []string{hub, controllers, agent}

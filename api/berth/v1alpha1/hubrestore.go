@@ -92,7 +92,8 @@ type Objects struct {
 // Add counts one more.
 func (o *Objects) Add(name string) {
 	const named = 20
-	if o.Count++; o.Count <= named {
+	o.Count++
+	if o.Count <= named {
 		o.Names = append(o.Names, name)
 	}
 }

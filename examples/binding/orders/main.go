@@ -83,7 +83,8 @@ func order(ctx context.Context, body io.Reader) (rows int, _ error) {
 	if !arrived {
 		return 0, errors.New("no message arrived")
 	}
-	if rows, err = store(ctx, database, delivery.Body); err != nil {
+	rows, err = store(ctx, database, delivery.Body)
+	if err != nil {
 		return 0, err
 	}
 	return rows, delivery.Ack(false)

@@ -36,7 +36,8 @@ func main() {
 		log.Fatal(err)
 	}
 	p := provisioner{root: os.Args[1]}
-	if p.Client, err = kube.NewClient(kube.Configure(config)); err != nil {
+	p.Client, err = kube.NewClient(kube.Configure(config))
+	if err != nil {
 		log.Fatal(err)
 	}
 	err = p.Create(ctx, &storagev1.StorageClass{

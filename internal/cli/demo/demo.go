@@ -55,13 +55,16 @@ func Start(ctx context.Context, progress func(step string)) (*Demo, error) {
 }
 
 func (d *Demo) start(progress func(step string)) (err error) {
-	if d.Dir, err = os.MkdirTemp("", "berth-demo-"); err != nil {
+	d.Dir, err = os.MkdirTemp("", "berth-demo-")
+	if err != nil {
 		return err
 	}
-	if d.DNSPort, err = freePort(); err != nil {
+	d.DNSPort, err = freePort()
+	if err != nil {
 		return err
 	}
-	if d.WebPort, err = freePort(); err != nil {
+	d.WebPort, err = freePort()
+	if err != nil {
 		return err
 	}
 	progress("starting a hub and two sites")
@@ -185,7 +188,8 @@ func (d *Demo) join() error {
 			switches.HandleFunc("PUT /"+word+"/"+site.Name, func(http.ResponseWriter, *http.Request) { p.failing.Store(failing) })
 		}
 		joining.Go(func() (err error) {
-			if p.client, err = d.Client(site.Name); err != nil {
+			p.client, err = d.Client(site.Name)
+			if err != nil {
 				return err
 			}
 			d.running.Go(func() { p.run(d.ctx) })

@@ -67,7 +67,8 @@ func (p *pods) sync(ctx context.Context) error {
 		}
 		if count := *d.Spec.Replicas; isStarted {
 			err = errors.Join(err, kube.UpdateStatus(ctx, p.client, d, func() {
-				if d.Status = (appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: count, UpdatedReplicas: count}); !p.failing.Load() {
+				d.Status = (appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: count, UpdatedReplicas: count})
+				if !p.failing.Load() {
 					d.Status.ReadyReplicas, d.Status.AvailableReplicas = count, count
 				}
 			}))

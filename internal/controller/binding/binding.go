@@ -84,7 +84,8 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 		return err
 	}
 	r := &reconciler{client: mgr.GetClient(), live: live, secrets: secrets, settled: lru.New(1 << 16), exposed: lru.New(1 << 16)}
-	if r.watches, err = newWatches(mgr.GetConfig(), mgr.GetRESTMapper()); err != nil {
+	r.watches, err = newWatches(mgr.GetConfig(), mgr.GetRESTMapper())
+	if err != nil {
 		return err
 	}
 	readersOf := func(kind schema.GroupKind) handler.TypedEventHandler[client.Object, scope] {

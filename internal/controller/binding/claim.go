@@ -35,7 +35,8 @@ type claim struct {
 
 func (c *claim) readSelector() (err error) {
 	if c.Spec.Workload.Selector != nil {
-		if c.selector, err = metav1.LabelSelectorAsSelector(c.Spec.Workload.Selector); err != nil {
+		c.selector, err = metav1.LabelSelectorAsSelector(c.Spec.Workload.Selector)
+		if err != nil {
 			c.selector = nil
 		}
 	}

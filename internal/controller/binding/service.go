@@ -37,7 +37,8 @@ func (p *pass) resolve(ctx context.Context, c *claim) error {
 		p.fail(err)
 		obstacle = status.Retrying(err)
 	}
-	if c.service = obstacle; name == "" {
+	c.service = obstacle
+	if name == "" {
 		return nil
 	}
 	p.reads.Note(p.scope, subject{secretKind, c.Namespace, name})

@@ -52,7 +52,8 @@ func (p *pass) projectAll(ctx context.Context) error {
 	if w.kind.Version == "" {
 		w.kind.Version = watch.resource.Version
 	}
-	if w.mapping, err = p.mappingOf(ctx, w.kind, watch.resource.GroupResource()); err != nil {
+	w.mapping, err = p.mappingOf(ctx, w.kind, watch.resource.GroupResource())
+	if err != nil {
 		return err
 	}
 	for _, c := range p.claims {

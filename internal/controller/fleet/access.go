@@ -51,7 +51,8 @@ func (a access) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		err = a.followRestore(ctx, cluster)
 	}
 	if cluster != nil && cluster.DeletionTimestamp == nil && err == nil {
-		if err = a.inherit(ctx, cluster); err == nil {
+		err = a.inherit(ctx, cluster)
+		if err == nil {
 			err = a.seeOff(ctx, cluster)
 		}
 	}
@@ -64,7 +65,8 @@ func (a access) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	case !cluster.Spec.HubAcceptsClient:
 		err = cmp.Or(a.revoke(ctx, cluster), a.recordDenial(ctx, cluster))
 	case api.IsInventoryOnly(cluster):
-		if err = a.revoke(ctx, cluster); err == nil && protocol.CheckName(cluster.Name) == nil {
+		err = a.revoke(ctx, cluster)
+		if err == nil && protocol.CheckName(cluster.Name) == nil {
 			err = a.ensureNamespace(ctx, cluster.Name)
 		}
 	default:
@@ -176,7 +178,8 @@ func ensure[T any, P kube.Object[T]](ctx context.Context, a access, confirm func
 		}
 		mended := stored.DeepCopyObject().(P)
 		objectmeta.MergeLabels(mended, wanted.GetLabels())
-		if mend(mended); equality.Semantic.DeepEqual(stored, mended) {
+		mend(mended)
+		if equality.Semantic.DeepEqual(stored, mended) {
 			return nil
 		}
 		if err := confirm(); err != nil {

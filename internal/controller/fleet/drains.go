@@ -71,7 +71,8 @@ func pollFor(step drain.Step) time.Duration {
 func DrainFacts(ctx context.Context, reader client.Reader, scheduler workreplicaset.Scheduler, cluster *clusterv1.ManagedCluster,
 ) (f drain.Facts, err error) {
 	f.Cluster = cluster
-	if f.Sites, err = workreplicaset.ReadSites(ctx, reader); err != nil {
+	f.Sites, err = workreplicaset.ReadSites(ctx, reader)
+	if err != nil {
 		return f, err
 	}
 	site := traffic.Site{Cluster: cluster, Report: f.Sites[cluster.Name].Report}
@@ -94,7 +95,8 @@ func DrainFacts(ctx context.Context, reader client.Reader, scheduler workreplica
 			Wait: status.ConditionsOf(set, &set.Status.Conditions).Outcome().Message,
 		}
 		if !drain.IsEvicting(cluster) && len(site.HostsOf(work.Name).Intersection(lastSiteOf)) > 0 {
-			if moving.HasSpare, err = hasSpare(ctx, reader, scheduler, cluster, placement); err != nil {
+			moving.HasSpare, err = hasSpare(ctx, reader, scheduler, cluster, placement)
+			if err != nil {
 				return f, err
 			}
 		}

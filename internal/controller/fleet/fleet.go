@@ -36,7 +36,8 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler workreplicaset.Sc
 		return err
 	}
 	h := hub{client: mgr.GetClient(), live: mgr.GetAPIReader()}
-	if h.restore, err = restorehold.NewGate(mgr); err != nil {
+	h.restore, err = restorehold.NewGate(mgr)
+	if err != nil {
 		return err
 	}
 	h.labelled, err = cache.New(mgr.GetConfig(), cache.Options{

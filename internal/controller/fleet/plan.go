@@ -34,7 +34,8 @@ func PlanClusters(ctx context.Context, world *dryrun.Overlay, scheduler workrepl
 		}
 		mark(cluster)
 		err = cmp.Or(err, foreseeDrain(ctx, world, scheduler, cluster, &changes))
-		if err = cmp.Or(err, world.Put(cluster)); cluster.Spec.HubAcceptsClient {
+		err = cmp.Or(err, world.Put(cluster))
+		if cluster.Spec.HubAcceptsClient {
 			err = cmp.Or(err, world.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}}))
 		}
 	}

@@ -126,7 +126,8 @@ func (h hub) checkIssued(ctx context.Context, cluster *clusterv1.ManagedCluster)
 	}
 	conditions := status.ConditionsOf(cluster, &cluster.Status.Conditions)
 	if newest != nil && len(newest.Status.Certificate) == 0 {
-		if again = protocol.SigningTime - time.Since(protocol.Decision(newest).LastUpdateTime.Time); again <= 0 {
+		again = protocol.SigningTime - time.Since(protocol.Decision(newest).LastUpdateTime.Time)
+		if again <= 0 {
 			conditions.Set(api.ConditionCertificateIssued, false, ReasonNotIssued, "the request "+newest.Name+" "+protocol.NotIssued)
 			return 0, err
 		}

@@ -126,7 +126,8 @@ func collectGslb(out chan<- prometheus.Metric, result *engine.Result, tag string
 	gauge(localRecords, len(slices.DeleteFunc(slices.Clone(result.Addresses), func(a netip.Addr) bool { return !slices.Contains(all, a) })), tag)
 	role := ""
 	if ranking := result.Policy.Ranking; len(ranking) > 0 {
-		if role = "_secondary"; strings.EqualFold(ranking[0], tag) {
+		role = "_secondary"
+		if strings.EqualFold(ranking[0], tag) {
 			role = "_primary"
 		}
 	}

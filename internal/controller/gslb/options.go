@@ -131,21 +131,24 @@ func (f *Flags) read(lookup func(string) (string, bool)) (*Options, error) {
 		PeerKey:             s.key("--dns-peer-key-file", f.peerKeyFile),
 		Peers:               map[string][]string{},
 	}}
-	if o.ready, o.Linger = make(chan struct{}), f.linger; f.linger < 0 {
+	o.ready, o.Linger = make(chan struct{}), f.linger
+	if f.linger < 0 {
 		s.check("--dns-linger", errors.New("it cannot be negative"))
 	}
 	o.zoneRetry = min(s.seconds("ZONE_DELEGATION_RECOVERY_SECONDS", zoneRetry), zoneRecheck)
 	o.externalNamespace = f.externalNamespace
 	o.externalDNS = slices.Contains(parse(s, s.list("", nil, "EXTDNS_ENABLED"), parseBool), true)
 	if prefix, isSet := lookup("GLUEA_PREFIX"); isSet {
-		if o.NameServerPrefix = prefix; prefix != "" {
+		o.NameServerPrefix = prefix
+		if prefix != "" {
 			s.check("GLUEA_PREFIX", source.CheckTag(prefix))
 		}
 	}
 	if s.text("INFOBLOX_GRID_HOST") != "" {
 		o.infoblox = []string{"INFOBLOX_GRID_HOST"}
 	}
-	if o.NameServerAddresses = parse(s, s.list("--dns-address", f.addresses, ""), parseAddress); len(f.addresses) == 0 {
+	o.NameServerAddresses = parse(s, s.list("--dns-address", f.addresses, ""), parseAddress)
+	if len(f.addresses) == 0 {
 		o.NameServerAddresses = o.ExposedIPs
 	}
 	o.NameServerAddresses, o.ExposedIPs = source.Sorted(o.NameServerAddresses), source.Sorted(slices.Clone(o.ExposedIPs))
@@ -159,7 +162,8 @@ func (f *Flags) read(lookup func(string) (string, bool)) (*Options, error) {
 	o.zones = parse(s, zones, parseZone)
 	f.readParent(s, o)
 
-	switch o.GeoTag = cmp.Or(f.geoTag, s.text("CLUSTER_GEO_TAG")); {
+	o.GeoTag = cmp.Or(f.geoTag, s.text("CLUSTER_GEO_TAG"))
+	switch {
 	case f.geoTag != "":
 		s.check("--geo-tag", source.CheckTag(o.GeoTag))
 	case o.GeoTag != "":
@@ -177,7 +181,8 @@ func (f *Flags) readParent(s *settings, o *Options) {
 	if older := s.text("EDGE_DNS_SERVER"); len(edge.values) == 0 && older != "" {
 		edge = given{"EDGE_DNS_SERVER", []string{net.JoinHostPort(older, cmp.Or(s.text("EDGE_DNS_SERVER_PORT"), "53"))}}
 	}
-	if o.Edge = parse(s, edge, parseServer); f.updateServer == "" {
+	o.Edge = parse(s, edge, parseServer)
+	if f.updateServer == "" {
 		if f.updateKeyFile != "" {
 			s.check("--rfc2136-key-file", errors.New("it needs --rfc2136-server"))
 		}
@@ -185,7 +190,8 @@ func (f *Flags) readParent(s *settings, o *Options) {
 	}
 	server, err := parseServer(f.updateServer)
 	s.check("--rfc2136-server", err)
-	if o.updater = (&delegation.Updater{Server: server, Key: s.key("--rfc2136-key-file", f.updateKeyFile), TTL: o.NameServerTTL}); len(o.Edge) == 0 {
+	o.updater = (&delegation.Updater{Server: server, Key: s.key("--rfc2136-key-file", f.updateKeyFile), TTL: o.NameServerTTL})
+	if len(o.Edge) == 0 {
 		o.Edge = delegation.Edge{server}
 	}
 }

@@ -86,7 +86,8 @@ func standingOf(objects *source.Snapshot, g source.Gslb) status.Outcome {
 		return status.Retrying(err)
 	}
 	expected := g.Copy()
-	if fillObserved(expected, observed); !equality.Semantic.DeepEqual(expected.Object, g.Object) && !objects.Denied() {
+	fillObserved(expected, observed)
+	if !equality.Semantic.DeepEqual(expected.Object, g.Object) && !objects.Denied() {
 		return status.Unseen
 	}
 	return recorded
@@ -128,11 +129,13 @@ func recordsTable(objects source.Objects, servedBy func() map[string]string) rep
 		names := map[string]bool{}
 		for _, record := range records {
 			var err error
-			if joined[record.Name], err = record.Join(joined[record.Name]); err != nil {
+			joined[record.Name], err = record.Join(joined[record.Name])
+			if err != nil {
 				problems = append(problems, status.Stalled("InvalidRecord", "%v", err))
 			}
 			host, _ := peers.HostOf(record.Name)
-			if names[record.Name] = true; !inZones(objects, record.Name) {
+			names[record.Name] = true
+			if !inZones(objects, record.Name) {
 				problems = append(problems, status.Waiting("HostOutsideZones", "no zone holds %s", record.Name))
 			} else if servedBy()[host] != "" && (len(record.Texts) == 0 || host != record.Name) {
 				problems = append(problems, status.Waiting("HostTaken", "%s is served by the Gslb %s", record.Name, servedBy()[host]))

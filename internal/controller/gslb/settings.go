@@ -111,7 +111,8 @@ func parsePeer(text string) (peer [2]string, err error) {
 	if !found {
 		return peer, fmt.Errorf("%q is not TAG=ADDR, such as us=192.0.2.53:53", text)
 	}
-	if peer[0], err = parseTag(tag); err == nil {
+	peer[0], err = parseTag(tag)
+	if err == nil {
 		peer[1], err = parseServer(server)
 	}
 	return peer, err

@@ -22,7 +22,8 @@ func (w *writer) fillStatus(g source.Gslb, result *engine.Result, problems []sta
 	apiStatus.GeoTag, apiStatus.LoadBalancer.ExposedIPs = w.options.GeoTag, source.Strings(result.Addresses)
 	apiStatus.HealthyRecords, apiStatus.Answers = map[string][]string{}, nil
 	for _, answer := range result.Answers {
-		if apiStatus.Answers = append(apiStatus.Answers, answer.Status()); len(answer.Addresses()) > 0 {
+		apiStatus.Answers = append(apiStatus.Answers, answer.Status())
+		if len(answer.Addresses()) > 0 {
 			apiStatus.HealthyRecords[answer.Host] = source.Strings(answer.Addresses())
 		}
 	}

@@ -61,7 +61,8 @@ func (w *writer) syncGslb(ctx context.Context, result *engine.Result) error {
 	if result.Settling || kube.IsStale(failure) {
 		return failure
 	}
-	if note("DNSEndpoint", w.ensureMirror(ctx, g, result)); kube.IsStale(failure) {
+	note("DNSEndpoint", w.ensureMirror(ctx, g, result))
+	if kube.IsStale(failure) {
 		return failure
 	}
 	err := kube.UpdateStatus(ctx, w.client, g.Object, func() { w.fillStatus(g, result, problems) })
@@ -78,7 +79,8 @@ func (w *writer) ensureIngress(ctx context.Context, g source.Gslb) (*networkingv
 		objectmeta.InheritAnnotations(ingress, g, func(string) bool { return true })
 		// Admission gives an Ingress with no class the default one.
 		class := ingress.Spec.IngressClassName
-		if ingress.Spec = g.IngressSpec(); ingress.Spec.IngressClassName == nil {
+		ingress.Spec = g.IngressSpec()
+		if ingress.Spec.IngressClassName == nil {
 			ingress.Spec.IngressClassName = class
 		}
 	})

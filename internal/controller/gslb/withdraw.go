@@ -38,7 +38,8 @@ func (w *writer) stayOut(ctx context.Context, zone *k8gbv1.ZoneDelegation, resul
 		obstacle = parentNotWritten(reasonWithdrawalFailed, err)
 	}
 	err = kube.UpdateStatus(ctx, w.client, zone, func() {
-		if again = zoneRecheck; obstacle.Reason != "" {
+		again = zoneRecheck
+		if obstacle.Reason != "" {
 			again = w.options.zoneRetry
 			conditions.Set(k8gbv1.ConditionWithdrawn, false, obstacle.Reason, obstacle.Message)
 			conditions.Record(obstacle)

@@ -61,14 +61,16 @@ func (w *writer) syncZone(ctx context.Context, name string) (again time.Duration
 		if err := kube.Patch(ctx, w.client, zone, func() { controllerutil.AddFinalizer(zone, zoneFinalizer) }); err != nil {
 			return 0, kube.StaleIfGone(err)
 		}
-		if outcome, err = w.delegate(ctx, result); err != nil {
+		outcome, err = w.delegate(ctx, result)
+		if err != nil {
 			outcome = parentNotWritten("RegistrationFailed", err)
 		}
 	}
 	if kube.IsStale(err) {
 		return 0, err
 	}
-	if again = zoneRecheck; err != nil {
+	again = zoneRecheck
+	if err != nil {
 		again = w.options.zoneRetry
 	}
 	return again, kube.UpdateStatus(ctx, w.client, zone, func() {

@@ -97,7 +97,8 @@ func (b *binder) observe(ctx context.Context) (inventory, error) {
 		if err != nil {
 			return all, err
 		}
-		if delete(all.servers, name); server != nil {
+		delete(all.servers, name)
+		if server != nil {
 			all.servers[name] = server
 		}
 	}

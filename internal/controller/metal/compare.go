@@ -51,7 +51,8 @@ func (i inventory) compare(record *berthv1.HubRestore, diff *restorehold.Diff) {
 			diff.Servers++
 			compareServer(server, after, step, diff)
 		}
-		if after.Server.Status.State = step.State; step.Release {
+		after.Server.Status.State = step.State
+		if step.Release {
 			after.Server.Spec.ServerClaimRef = nil
 		}
 		i.servers[server.Name], freed[server.Name] = after.Server, true
@@ -107,7 +108,8 @@ func compareServer(server *metalv1.Server, after lifecycle.Facts, step lifecycle
 
 func findings(server *metalv1.Server, claim *metalv1.ServerClaim) (found string, differs bool) {
 	mark, power := server.Status.Restored, server.Status.PowerState
-	switch found, differs = "it is "+power, mark.PowerState != power; {
+	found, differs = "it is "+power, mark.PowerState != power
+	switch {
 	case mark.PowerState == "":
 		found += ", and the snapshot does not have it"
 	case differs:

@@ -79,7 +79,8 @@ func (r *serverReconciler) operateOnErase(ctx context.Context, server *metalv1.S
 	}
 	return r.write(func() error {
 		return kube.UpdateStatus(ctx, r.client, server, func() {
-			if lifecycle.MarkUsed(server); operation == metalv1.OperationSkipErase {
+			lifecycle.MarkUsed(server)
+			if operation == metalv1.OperationSkipErase {
 				serverConditions(server).Set(lifecycle.ConditionErased, true, lifecycle.ReasonSkipped, "a person vouched for them")
 			}
 		})

@@ -73,7 +73,8 @@ func (r *serverReconciler) reach(ctx context.Context, server *metalv1.Server) (*
 		h.hostMemory = known.(*hostMemory)
 	}
 	r.hosts.Store(server.Name, h.hostMemory)
-	if h.system, err = h.bmc.System(ctx, server.Spec.SystemURI, server.Spec.SystemUUID); errors.Is(err, redfish.ErrNoSystem) {
+	h.system, err = h.bmc.System(ctx, server.Spec.SystemURI, server.Spec.SystemUUID)
+	if errors.Is(err, redfish.ErrNoSystem) {
 		return nil, hindrance{status.Waiting("SystemNotFound", "its BMC has no system with the UUID %s", server.Spec.SystemUUID)}
 	}
 	if err == nil {
@@ -162,7 +163,8 @@ func (r *serverReconciler) operate(ctx context.Context, server *metalv1.Server, 
 	var err error
 	if starts := reset != redfish.ForceOff && (reset != redfish.ForceOn || !facts.RunsForClaim()); refusal == "" && starts && facts.ServesClaim() && (r.boot != nil || facts.Claim.BootsOnce()) {
 		// A restart is a new boot, with a new token.
-		if err = r.prepareRestart(ctx, h, server, facts); errors.As(err, new(apiFailure)) {
+		err = r.prepareRestart(ctx, h, server, facts)
+		if errors.As(err, new(apiFailure)) {
 			return false, err
 		}
 	}
@@ -198,7 +200,8 @@ func (r *serverReconciler) drive(ctx context.Context, h *host, facts lifecycle.F
 		step.Outcome = *h.refusedStart
 		return pause, nil
 	}
-	if h.refusedStart = nil; !idle && !repeated {
+	h.refusedStart = nil
+	if !idle && !repeated {
 		if err := r.confirmCurrent(ctx, server); err != nil {
 			return 0, err
 		}

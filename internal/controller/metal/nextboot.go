@@ -76,12 +76,14 @@ func (r *serverReconciler) prepareBoot(ctx context.Context, h *host, facts lifec
 	var err error
 	switch method := claim.BootMethod(); {
 	case claim.BootsFromDisk():
-		if err = h.ejectMedia(ctx, server); err == nil {
+		err = h.ejectMedia(ctx, server)
+		if err == nil {
 			err = h.bmc.BootOnce(ctx, h.system, redfish.Disk, "")
 		}
 	case method == metalv1.BootVirtualMedia && address != "":
 		serverConditions(server).Set(conditionMedia, true, "Inserted", "the claim's image is in its virtual drive")
-		if err = h.bmc.SetMedia(ctx, h.system, address); err == nil {
+		err = h.bmc.SetMedia(ctx, h.system, address)
+		if err == nil {
 			err = h.bmc.BootOnce(ctx, h.system, redfish.Disc, "")
 		}
 	case method == metalv1.BootUEFIHTTP:

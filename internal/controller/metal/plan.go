@@ -39,12 +39,14 @@ func Plan(ctx context.Context, world *dryrun.Overlay) (changes dryrun.Changes, _
 			continue
 		}
 		if facts.Claim != nil {
-			if facts.Boot, err = kube.Find[metalv1.ServerBootConfiguration](ctx, world, facts.Claim.Namespace, facts.Claim.Name); err != nil {
+			facts.Boot, err = kube.Find[metalv1.ServerBootConfiguration](ctx, world, facts.Claim.Namespace, facts.Claim.Name)
+			if err != nil {
 				return nil, err
 			}
 		}
 		// A hold only puts off what an edit brings about.
-		if facts.Server = server.DeepCopy(); server.Status.Restored != nil {
+		facts.Server = server.DeepCopy()
+		if server.Status.Restored != nil {
 			lifecycle.EndHold(facts.Server, facts.Claim)
 		}
 		lifecycle.NoteUse(facts.Server, facts.Claim)

@@ -31,7 +31,8 @@ func Hold(ctx context.Context, c client.Client, record *berthv1.HubRestore) erro
 			if server.Status.Restored == nil {
 				server.Status.Restored = &metalv1.RestoredStatus{SavedAt: record.Spec.SavedAt, PowerState: server.Status.PowerState}
 			}
-			if serverConditions(server).Record(restorehold.Outcome); isAsked(server) {
+			serverConditions(server).Record(restorehold.Outcome)
+			if isAsked(server) {
 				server.Status.PowerState = powerUnknown
 				serverConditions(server).Record(askingBMC)
 			}

@@ -91,7 +91,8 @@ func (r *serverReconciler) sync(ctx context.Context, server *metalv1.Server) (ag
 	step := lifecycle.Next(facts)
 
 	if host != nil {
-		if again, err = r.drive(ctx, host, facts, &step); err != nil {
+		again, err = r.drive(ctx, host, facts, &step)
+		if err != nil {
 			return 0, err
 		}
 	} else if facts.Unreachable != nil && hasBMC(server) {
@@ -143,7 +144,8 @@ func (r *serverReconciler) syncMarks(ctx context.Context, server *metalv1.Server
 
 func (r *serverReconciler) gather(ctx context.Context, facts *lifecycle.Facts) (err error) {
 	facts.Now = time.Now()
-	if facts.Claim, err = claimOf(ctx, r.client, facts.Server); err == nil && lifecycle.IsAbandoned(facts.Server, facts.Claim) {
+	facts.Claim, err = claimOf(ctx, r.client, facts.Server)
+	if err == nil && lifecycle.IsAbandoned(facts.Server, facts.Claim) {
 		// A server is never taken back on the cache's word.
 		facts.Claim, err = claimOf(ctx, r.live, facts.Server)
 	}

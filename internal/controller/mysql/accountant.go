@@ -60,13 +60,15 @@ func (a *accountant) Reconcile(ctx context.Context, request reconcile.Request) (
 		return kube.Result(0, err)
 	}
 	p := &accounting{accountant: a, faults: map[string]string{}, again: accountsPeriod}
-	if p.workload, err = readWorkload(ctx, a.client, c); err != nil || p.foreign().Reason != "" {
+	p.workload, err = readWorkload(ctx, a.client, c)
+	if err != nil || p.foreign().Reason != "" {
 		return kube.Result(idlePeriod, err)
 	}
 	var failure error
 	err = kube.UpdateStatus(ctx, a.client, c.PerconaServerMySQL, func() {
 		var obstacle status.Outcome
-		if obstacle, failure = classify(p.sync(ctx)); !kube.IsStale(failure) {
+		obstacle, failure = classify(p.sync(ctx))
+		if !kube.IsStale(failure) {
 			setObstacle(c, conditionUsers, obstacle)
 		}
 	})
@@ -76,7 +78,8 @@ func (a *accountant) Reconcile(ctx context.Context, request reconcile.Request) (
 func (p *accounting) sync(ctx context.Context) (obstacle status.Outcome, err error) {
 	p.wanted.Grace = defaultGrace
 	if text, isSet := p.Annotations[graceAnnotation]; isSet {
-		if p.wanted.Grace, err = time.ParseDuration(text); err != nil || p.wanted.Grace < 0 {
+		p.wanted.Grace, err = time.ParseDuration(text)
+		if err != nil || p.wanted.Grace < 0 {
 			return status.Stalled(reasonInvalid, "the annotation %s must be a duration, such as 10m", graceAnnotation), nil
 		}
 	}
@@ -90,7 +93,8 @@ func (p *accounting) sync(ctx context.Context) (obstacle status.Outcome, err err
 			return obstacle, err
 		}
 	}
-	if p.applied, err = isStandby(ctx, p.client, p.Cluster); err != nil {
+	p.applied, err = isStandby(ctx, p.client, p.Cluster)
+	if err != nil {
 		return obstacle, err
 	} else if p.applied {
 		// The Secrets are then the user's to match with the source, and the bindings follow them.
@@ -124,7 +128,8 @@ func (p *accounting) readSystemUsers(ctx context.Context) error {
 	fill := func() {
 		data := entries{}
 		for _, account := range specs.SystemUsers {
-			if data[account.Name] = cmp.Or(applied, &corev1.Secret{}).Data[account.Name]; data[account.Name] == nil {
+			data[account.Name] = cmp.Or(applied, &corev1.Secret{}).Data[account.Name]
+			if data[account.Name] == nil {
 				data[account.Name] = specs.NewPassword()
 			}
 		}

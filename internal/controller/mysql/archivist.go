@@ -100,7 +100,8 @@ func (p *archiving) read(ctx context.Context) (err error) {
 	if p.PerconaServerMySQL == nil {
 		return nil
 	}
-	if p.workload, err = readWorkload(ctx, p.cached, p.Cluster); err != nil || len(p.pods) == 0 {
+	p.workload, err = readWorkload(ctx, p.cached, p.Cluster)
+	if err != nil || len(p.pods) == 0 {
 		return err
 	}
 	p.line, err = p.lines.to(ctx, p.Cluster)

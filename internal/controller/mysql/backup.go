@@ -56,7 +56,8 @@ func (b backingUp) refusal(context.Context) (none status.Outcome, _ error) {
 func (backingUp) resume(context.Context) (bool, error) { return false, nil }
 
 func (b backingUp) plan(ctx context.Context) (task member.Task, pod string, obstacle status.Outcome, err error) {
-	if obstacle, _ = b.refusal(ctx); cmp.Or(obstacle, b.checkCluster()).Reason != "" {
+	obstacle, _ = b.refusal(ctx)
+	if cmp.Or(obstacle, b.checkCluster()).Reason != "" {
 		return task, "", cmp.Or(obstacle, b.checkCluster()), nil
 	}
 	apiStatus, storage := &b.backup.Status, b.policy().Storages[b.backup.Spec.StorageName]
@@ -75,7 +76,8 @@ func (b backingUp) plan(ctx context.Context) (task member.Task, pod string, obst
 		}
 	}
 	if apiStatus.Pod == "" {
-		if pod, obstacle = b.source(ctx); obstacle.Reason != "" {
+		pod, obstacle = b.source(ctx)
+		if obstacle.Reason != "" {
 			return task, "", obstacle, nil
 		}
 		// Each attempt has its own, so that one which was only cut off cannot spoil the next.

@@ -37,7 +37,8 @@ func (p *keeping) syncMembers(ctx context.Context, r *record) error {
 	p.ignored = append(p.ignored, status.Ignored{Fields: member.Overridden(config), Why: "in my.cnf, this is up to berth"})
 	in := specs.Inputs{InstanceImage: p.instanceImage, Tuning: tuning.Data[specs.ConfigKeys[specs.MySQL]], Config: config}
 	var ignored []status.Ignored
-	if in.Monitoring, ignored, err = monitoringLogins(ctx, p.client, p.Cluster); err != nil {
+	in.Monitoring, ignored, err = monitoringLogins(ctx, p.client, p.Cluster)
+	if err != nil {
 		return err
 	}
 	p.ignored = append(p.ignored, ignored...)
@@ -54,7 +55,8 @@ func (p *keeping) syncMembers(ctx context.Context, r *record) error {
 		}
 		wanted.Spec.VolumeClaimTemplates = p.set.Spec.VolumeClaimTemplates
 	}
-	if p.refusal, err = p.checkImage(ctx, wanted, r.term); p.refusal.Reason != "" {
+	p.refusal, err = p.checkImage(ctx, wanted, r.term)
+	if p.refusal.Reason != "" {
 		specs.KeepPods(wanted, p.set)
 	}
 	return errors.Join(err, p.keepSet(ctx, wanted, p.set), p.syncBudget(ctx, true, specs.MySQL, p.Spec.MySQL.Pods))

@@ -203,7 +203,8 @@ func (p *archiving) step(ctx context.Context, j job, w work, holder client.Objec
 		var pod string
 		var obstacle status.Outcome
 		var err error
-		if task, pod, obstacle, err = w.plan(ctx); isNew && (obstacle.Reason != "" || err != nil) {
+		task, pod, obstacle, err = w.plan(ctx)
+		if isNew && (obstacle.Reason != "" || err != nil) {
 			j.status.Attempts--
 		}
 		switch {

@@ -91,7 +91,8 @@ func (k *keeper) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		return kube.Result(0, err)
 	}
 	p := &keeping{keeper: k, growth: maps.Clone(c.Status.StorageAutoscaling)}
-	if p.workload, err = readWorkload(ctx, k.client, c); err != nil {
+	p.workload, err = readWorkload(ctx, k.client, c)
+	if err != nil {
 		return kube.Result(0, err)
 	}
 	if c.DeletionTimestamp != nil {
@@ -107,7 +108,8 @@ func (k *keeper) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	}
 	return kube.Result(again, errors.Join(failure, kube.UpdateStatus(ctx, k.client, c.PerconaServerMySQL, func() {
 		c.Status.StorageAutoscaling = p.growth
-		if setObstacle(c, conditionApplied, obstacle); p.hasKeptSets {
+		setObstacle(c, conditionApplied, obstacle)
+		if p.hasKeptSets {
 			p.reportUpdate()
 		}
 		conditions(c).SetUnsupported(append(unsupported(c), p.ignored...)...)
@@ -148,7 +150,8 @@ func (p *keeping) sync(ctx context.Context) (status.Outcome, error) {
 	if err := errors.Join(p.syncKey(ctx), p.syncMembers(ctx, r), p.syncProxy(ctx), p.syncServices(ctx, r.term.Members)); err != nil {
 		return status.Outcome{}, err
 	}
-	if p.hasKeptSets = true; p.set == nil || p.set.Status.ObservedGeneration == 0 {
+	p.hasKeptSets = true
+	if p.set == nil || p.set.Status.ObservedGeneration == 0 {
 		if obstacle, err := kube.CheckNodes(ctx, p.client); obstacle.Reason != "" || err != nil {
 			return obstacle, err
 		}
@@ -189,7 +192,8 @@ func (p *keeping) takeUpRecord(ctx context.Context) (_ *record, obstacle status.
 			volumes = max(volumes, ordinal+1)
 		}
 	}
-	switch r = cmp.Or(r, &record{}); {
+	r = cmp.Or(r, &record{})
+	switch {
 	case !isNew && *p.set.Spec.Replicas > 0:
 		term.Members = int(*p.set.Spec.Replicas)
 	case volumes == 0 && p.Spec.MySQL.VolumeSpec.HostPath == nil:

@@ -32,7 +32,8 @@ var (
 // placeOf returns a storage's location without its keys, and the name of the Secret with those.
 func placeOf(storage perconav1.BackupStorage) (l member.Location, secret string, obstacle status.Outcome) {
 	var common perconav1.ObjectStore
-	switch l.Kind = storage.Type; {
+	l.Kind = storage.Type
+	switch {
 	case l.Kind == member.S3 && storage.S3 != nil:
 		common, l.Bucket, l.Region = storage.S3.ObjectStore, storage.S3.Bucket, storage.S3.Region
 	case l.Kind == member.GCS && storage.GCS != nil:
@@ -56,7 +57,8 @@ func destinationIn(l member.Location, name string) string {
 // at takes the bucket and the folder from a destination.
 func at(l member.Location, destination string) (_ member.Location, obstacle status.Outcome) {
 	scheme, rest, _ := strings.Cut(destination, "://")
-	if l.Bucket, l.Folder, _ = strings.Cut(strings.TrimRight(rest, "/"), "/"); scheme != schemes[l.Kind] || l.Folder == "" {
+	l.Bucket, l.Folder, _ = strings.Cut(strings.TrimRight(rest, "/"), "/")
+	if scheme != schemes[l.Kind] || l.Folder == "" {
 		obstacle = status.Stalled(reasonInvalid, "the destination must be as %s://BUCKET/FOLDER", schemes[l.Kind])
 	}
 	return l, obstacle

@@ -36,7 +36,8 @@ func (p *archiving) archiveLogs(ctx context.Context) (mistake status.Outcome, _ 
 	to, obstacle, err := p.locateLogs(ctx, policy)
 	wanted := member.Archiving{To: &to, Interval: defaultCheckpoint, Keep: p.keepOf()}
 	if server := policy.PITR.BinlogServer; server != nil && obstacle.Reason == "" {
-		if wanted.Interval, _ = time.ParseDuration(server.CheckpointInterval); wanted.Interval < time.Second {
+		wanted.Interval, _ = time.ParseDuration(server.CheckpointInterval)
+		if wanted.Interval < time.Second {
 			obstacle = status.Stalled(reasonInvalid, "backup.pitr.binlogServer.checkpointInterval must be a second or more, such as 30s")
 		}
 	}
@@ -46,7 +47,8 @@ func (p *archiving) archiveLogs(ctx context.Context) (mistake status.Outcome, _ 
 		state, _ := p.tellMembers(ctx, wanted)
 		obstacle = p.noteArchive(state)
 	}
-	if p.Status.BinlogServer.State = perconav1.StateInitializing; obstacle.Reason != "" {
+	p.Status.BinlogServer.State = perconav1.StateInitializing
+	if obstacle.Reason != "" {
 		c.Set(conditionArchiving, false, obstacle.Reason, obstacle.Message)
 	} else {
 		p.Status.BinlogServer.State = perconav1.StateReady
@@ -118,7 +120,8 @@ func (p *archiving) keepOf() *member.Keep {
 	keep := &member.Keep{Since: good[0].Status.Since.Time}
 	for i, backup := range good {
 		has, _ := gtid.Parse(backup.Status.GTIDs)
-		if keep.Common = keep.Common.Intersection(has); i == 0 {
+		keep.Common = keep.Common.Intersection(has)
+		if i == 0 {
 			keep.Common = has
 		}
 	}

@@ -89,7 +89,8 @@ func (s *survey) ask(call func(ordinal int, pod *corev1.Pod) (*member.State, err
 		last := s.answers[ordinal]
 		group.Go(func() {
 			if last.err == nil {
-				if last.state, last.err = call(ordinal, pod); last.err == nil && last.state.Ordinal != ordinal {
+				last.state, last.err = call(ordinal, pod)
+				if last.err == nil && last.state.Ordinal != ordinal {
 					last = answer{err: errors.New("another member has its address")}
 				}
 			}

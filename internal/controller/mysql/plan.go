@@ -72,7 +72,8 @@ func foreseePods(ctx context.Context, world *dryrun.Overlay, before, after specs
 	changes.AddPods(kind, after, pods)
 	if before.Proxy() == specs.HAProxy && !before.Spec.Pause {
 		pods.Set, pods.Running, pods.Wanted = after.NameOf(specs.HAProxy), before.Spec.Proxy.HAProxy.Size, 0
-		if pods.Changed = isUpdated || !equality.Semantic.DeepEqual(old[specs.HAProxy], next[specs.HAProxy]); after.Proxy() == specs.HAProxy && !after.Spec.Pause {
+		pods.Changed = isUpdated || !equality.Semantic.DeepEqual(old[specs.HAProxy], next[specs.HAProxy])
+		if after.Proxy() == specs.HAProxy && !after.Spec.Pause {
 			pods.Wanted = after.Spec.Proxy.HAProxy.Size
 		}
 		changes.AddPods(kind, after, pods)
@@ -86,7 +87,8 @@ func templatesOf(ctx context.Context, reader client.Reader, c specs.Cluster) (ma
 	logins, _, loginsErr := monitoringLogins(ctx, reader, c)
 	in := specs.Inputs{Tuning: c.Tuning().Data[specs.ConfigKeys[specs.MySQL]], Config: config, Monitoring: logins}
 	templates := map[specs.Part]corev1.PodTemplateSpec{specs.MySQL: c.MemberSet(in, 0).Spec.Template}
-	if err = errors.Join(err, loginsErr); err == nil && c.Proxy() == specs.HAProxy {
+	err = errors.Join(err, loginsErr)
+	if err == nil && c.Proxy() == specs.HAProxy {
 		config, err = readConfig(ctx, reader, c, specs.HAProxy, c.Spec.Proxy.HAProxy.Configuration)
 		templates[specs.HAProxy] = c.ProxySet(specs.Inputs{Config: config}).Spec.Template
 	}

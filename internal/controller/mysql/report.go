@@ -106,10 +106,12 @@ func Explainer(config *rest.Config) func(context.Context, client.Reader, client.
 		if update := conditions(c).Current(conditionUpdate); update != nil {
 			e.Update = update.Message
 		}
-		if s.workload, err = readWorkload(ctx, reader, c); err != nil || len(s.pods) == 0 || s.foreign().Reason != "" {
+		s.workload, err = readWorkload(ctx, reader, c)
+		if err != nil || len(s.pods) == 0 || s.foreign().Reason != "" {
 			return e, err
 		}
-		if s.record, err = findRecord(ctx, reader, c); !s.record.isOf(c) {
+		s.record, err = findRecord(ctx, reader, c)
+		if !s.record.isOf(c) {
 			return e, err
 		}
 		if err := s.askThrough(ctx, config); err != nil {
@@ -171,13 +173,15 @@ func (e *Explanation) describe(snapshot failover.Snapshot) {
 		}
 		if m.Intent == member.Tracking {
 			// How far behind it is of a source that does not answer cannot be known.
-			if one.LagSeconds = nil; m.SourceStatus.Reachable {
+			one.LagSeconds = nil
+			if m.SourceStatus.Reachable {
 				one.LagSeconds, one.Behind = new(m.Lag.Seconds()), new(m.SourceStatus.Executed.Minus(m.Executed).Count())
 			}
 		}
 		e.Members = append(e.Members, one)
 	}
-	switch e.Next = append(e.Next, plan.Next...); {
+	e.Next = append(e.Next, plan.Next...)
+	switch {
 	case len(e.Next) > 0:
 	case plan.Decision:
 		e.Next = []string{"wait for a person: " + plan.Message}
@@ -210,7 +214,8 @@ func roleOf(m failover.Member, plan failover.Plan) string {
 
 // Print writes a line for each member.
 func (e *Explanation) Print(w io.Writer) {
-	if e.Subject.Print(w); len(e.Members) == 0 {
+	e.Subject.Print(w)
+	if len(e.Members) == 0 {
 		return
 	}
 	lines := [][]string{{"pod", "role", "lag", "behind", "why"}}

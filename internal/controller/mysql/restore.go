@@ -71,7 +71,8 @@ func targetOf(asked *perconav1.RestoreTarget) (_ *member.Target, obstacle status
 	target := &member.Target{Force: asked.Force}
 	if asked.Type == "gtid" {
 		var err error
-		if target.GTIDs, err = gtid.Parse(asked.GTID); err != nil || target.GTIDs.IsZero() {
+		target.GTIDs, err = gtid.Parse(asked.GTID)
+		if err != nil || target.GTIDs.IsZero() {
 			obstacle = status.Stalled(reasonInvalid, "pitr.gtid must be a set such as 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-77")
 		}
 		return target, obstacle
@@ -103,7 +104,8 @@ func (r restoring) refusal(ctx context.Context) (status.Outcome, error) {
 
 func (r restoring) plan(ctx context.Context) (task member.Task, pod string, obstacle status.Outcome, _ error) {
 	source, cluster, obstacle, err := r.source(ctx)
-	if obstacle = cmp.Or(obstacle, r.checkCluster()); obstacle.Reason != "" || err != nil {
+	obstacle = cmp.Or(obstacle, r.checkCluster())
+	if obstacle.Reason != "" || err != nil {
 		return task, "", obstacle, err
 	}
 	storage := *source.Storage
@@ -115,11 +117,14 @@ func (r restoring) plan(ctx context.Context) (task member.Task, pod string, obst
 		return task, "", obstacle, err
 	}
 	task.Restore = &member.RestoreTask{Restore: string(r.restore.UID), Checksum: source.Checksum}
-	if task.Restore.From, obstacle = at(root, source.Destination); obstacle.Reason != "" {
+	task.Restore.From, obstacle = at(root, source.Destination)
+	if obstacle.Reason != "" {
 		return task, "", obstacle, nil
 	}
-	if task.Restore.Target, _ = targetOf(r.restore.Spec.PITR); task.Restore.Target != nil {
-		if task.Restore.Target.Logs, obstacle, err = r.logs(ctx, cluster, root); obstacle.Reason != "" || err != nil {
+	task.Restore.Target, _ = targetOf(r.restore.Spec.PITR)
+	if task.Restore.Target != nil {
+		task.Restore.Target.Logs, obstacle, err = r.logs(ctx, cluster, root)
+		if obstacle.Reason != "" || err != nil {
 			return task, "", obstacle, err
 		}
 	}
@@ -141,8 +146,10 @@ func (r restoring) logs(ctx context.Context, cluster string, beside member.Locat
 	if asked.BackupSource != nil && asked.BackupSource.BinlogServer != nil {
 		policy = perconav1.BackupPolicy{PITR: perconav1.PITR{BinlogServer: asked.BackupSource.BinlogServer}}
 	}
-	if location = beside; logStorageOf(policy) != nil {
-		if location, obstacle, err = r.locateLogs(ctx, policy); obstacle.Reason != "" || err != nil {
+	location = beside
+	if logStorageOf(policy) != nil {
+		location, obstacle, err = r.locateLogs(ctx, policy)
+		if obstacle.Reason != "" || err != nil {
 			return location, obstacle, err
 		}
 	}
@@ -203,7 +210,8 @@ func (r restoring) resume(ctx context.Context) (done bool, _ error) {
 	// The members know too, so that a record which is lost cannot have the restore done twice.
 	isDone, holder, isWritable := term.Restored == id, failover.Nobody, false
 	for ordinal, state := range states {
-		if isDone, isWritable = isDone || state.Restored == id, isWritable || state.Writable; state.Staged == id {
+		isDone, isWritable = isDone || state.Restored == id, isWritable || state.Writable
+		if state.Staged == id {
 			holder = ordinal
 		}
 	}

@@ -30,7 +30,8 @@ func (p *archiving) keepPolicy(ctx context.Context) (failure error) {
 	err := kube.UpdateStatus(ctx, p.live, p.PerconaServerMySQL, func() {
 		mistake, scheduleErr := p.runSchedules(ctx)
 		logMistake, logErr := p.archiveLogs(ctx)
-		if failure = errors.Join(scheduleErr, logErr); p.Spec.Backup == nil {
+		failure = errors.Join(scheduleErr, logErr)
+		if p.Spec.Backup == nil {
 			conditions(p.Cluster).Remove(conditionBackups)
 		} else {
 			setObstacle(p.Cluster, conditionBackups, cmp.Or(mistake, logMistake))
@@ -132,11 +133,13 @@ func surplus(backups []*perconav1.PerconaServerMySQLBackup, keep int) (extra []*
 	for _, backup := range slices.Backward(backups) {
 		switch status := backup.Status; {
 		case status.State == perconav1.JobSucceeded && status.Checksum != "":
-			if good++; keep > 0 && good > keep {
+			good++
+			if keep > 0 && good > keep {
 				extra = append(extra, backup)
 			}
 		case status.State == perconav1.JobFailed || status.State == perconav1.JobError:
-			if failed++; failed > keptFailures {
+			failed++
+			if failed > keptFailures {
 				extra = append(extra, backup)
 			}
 		}

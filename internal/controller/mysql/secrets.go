@@ -26,7 +26,8 @@ func keepSecret(ctx context.Context, writer client.Client, c specs.Cluster, name
 		return nil, err
 	case secret == nil:
 		secret = &corev1.Secret{ObjectMeta: c.Meta(name, specs.MySQL)}
-		if secret.Data, err = fill(nil); err != nil {
+		secret.Data, err = fill(nil)
+		if err != nil {
 			return nil, err
 		}
 		return secret.Data, writer.Create(ctx, secret)

@@ -87,7 +87,8 @@ func (p *tending) noteSilences() {
 
 // guessFollowing takes the members' word for it, since whoever asks for an explanation may not read Secrets.
 func (s *survey) guessFollowing() {
-	if s.following = followingOf(s.Cluster, nil); s.Spec.Follow == nil || s.following.Promotion == perconav1.PromoteByForce {
+	s.following = followingOf(s.Cluster, nil)
+	if s.Spec.Follow == nil || s.following.Promotion == perconav1.PromoteByForce {
 		return
 	}
 	s.following.Outside.Host, s.following.Lack.Message = s.Spec.Follow.Host, conditions(s.Cluster).Outcome().Message

@@ -108,7 +108,8 @@ func (p *tending) setState(outcome, members status.Outcome) {
 	}
 	c.Record(outcome)
 	c.Set("Initializing", apiStatus.State == perconav1.StateInitializing, outcome.Reason, "")
-	if c.Remove(reasonManual); outcome.Reason == reasonManual {
+	c.Remove(reasonManual)
+	if outcome.Reason == reasonManual {
 		c.Set(reasonManual, true, outcome.Reason, outcome.Message)
 	}
 	if apiStatus.State == perconav1.StateError {
@@ -129,7 +130,8 @@ func (p *tending) reportMembers(plan *failover.Plan) status.Outcome {
 	}
 	var unready status.Outcome
 	for _, pod := range p.pods {
-		if unready = cmp.Or(unready, kube.PodOutcome(pod)); kube.IsPodReady(pod) {
+		unready = cmp.Or(unready, kube.PodOutcome(pod))
+		if kube.IsPodReady(pod) {
 			apiStatus.MySQL.Ready++
 		}
 	}

@@ -59,11 +59,13 @@ func (t *tender) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		return kube.Result(0, err)
 	}
 	p := &tending{tender: t, survey: &survey{}}
-	if p.workload, err = readWorkload(ctx, t.cached, c); err != nil {
+	p.workload, err = readWorkload(ctx, t.cached, c)
+	if err != nil {
 		return kube.Result(0, err)
 	}
 	var plan *failover.Plan
-	if p.record, err = findRecord(ctx, t.cached, c); p.record.isOf(c) {
+	p.record, err = findRecord(ctx, t.cached, c)
+	if p.record.isOf(c) {
 		plan, err = p.tend(ctx)
 	}
 	// The keeper reports a record that is another's, and makes a key that is missing.
@@ -85,7 +87,8 @@ func (t *tender) Reconcile(ctx context.Context, request reconcile.Request) (reco
 
 // tend takes step after step, so that a failover does not wait for the queue between them.
 func (p *tending) tend(ctx context.Context) (_ *failover.Plan, err error) {
-	if p.line, err = p.lines.to(ctx, p.Cluster); err != nil {
+	p.line, err = p.lines.to(ctx, p.Cluster)
+	if err != nil {
 		return nil, err
 	}
 	if err := p.readFollowing(ctx); err != nil {
@@ -96,7 +99,8 @@ func (p *tending) tend(ctx context.Context) (_ *failover.Plan, err error) {
 	var plan failover.Plan
 	sent := map[string]bool{}
 	for range maxSteps {
-		if plan = failover.Decide(p.snapshot()); plan.Record != nil {
+		plan = failover.Decide(p.snapshot())
+		if plan.Record != nil {
 			if err := p.store(ctx, plan); err != nil {
 				return nil, err
 			}
@@ -169,7 +173,8 @@ func (p *tending) confirm(ctx context.Context) error {
 		return nil
 	}
 	latest, err := findRecord(ctx, p.live, p.Cluster)
-	if p.confirmed = latest != nil && latest.ResourceVersion == p.record.ResourceVersion; err == nil && !p.confirmed {
+	p.confirmed = latest != nil && latest.ResourceVersion == p.record.ResourceVersion
+	if err == nil && !p.confirmed {
 		return kube.ErrStale
 	}
 	return err
@@ -184,7 +189,8 @@ func (p *tending) route(ctx context.Context, plan failover.Plan) (err error) {
 			continue
 		}
 		err = errors.Join(err, client.IgnoreNotFound(kube.Patch(ctx, p.live, pod, func() {
-			if delete(pod.Labels, specs.PrimaryLabel); m.Ordinal == target {
+			delete(pod.Labels, specs.PrimaryLabel)
+			if m.Ordinal == target {
 				pod.Labels[specs.PrimaryLabel] = "true"
 			}
 		})))

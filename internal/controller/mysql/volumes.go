@@ -104,7 +104,8 @@ func (p *keeping) autoscale(ctx context.Context, claim *corev1.PersistentVolumeC
 			has, growth = *size, grown
 		}
 	}
-	if growth.CurrentSize = has.String(); p.growth == nil {
+	growth.CurrentSize = has.String()
+	if p.growth == nil {
 		p.growth = map[string]perconav1.VolumeGrowth{}
 	}
 	p.growth[claim.Name] = growth
@@ -118,7 +119,8 @@ func grownSize(has resource.Quantity, disk member.Disk, policy *perconav1.Autosc
 		return nil
 	}
 	size := has.DeepCopy()
-	if size.Add(*policy.GrowthStep); policy.MaxSize != nil && size.Cmp(*policy.MaxSize) > 0 {
+	size.Add(*policy.GrowthStep)
+	if policy.MaxSize != nil && size.Cmp(*policy.MaxSize) > 0 {
 		return policy.MaxSize
 	}
 	return &size

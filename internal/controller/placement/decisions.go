@@ -39,7 +39,8 @@ var placementKind = schema.GroupVersion(clusterv1beta1.GroupVersion).WithKind("P
 func placementOf(decision client.Object) schedule.Key {
 	name := decision.GetLabels()[clusterv1beta1.PlacementLabel]
 	if owner := metav1.GetControllerOfNoCopy(decision); owner != nil {
-		if name = ""; owner.Kind == placementKind.Kind && owner.APIVersion == placementKind.GroupVersion().String() {
+		name = ""
+		if owner.Kind == placementKind.Kind && owner.APIVersion == placementKind.GroupVersion().String() {
 			name = owner.Name
 		}
 	}
@@ -142,7 +143,8 @@ func (s *scheduler) publish(ctx context.Context, placement *clusterv1beta1.Place
 	}
 	start := time.Now()
 	err = p.apply(ctx, pages.Read(decisions))
-	if wrote = !r.unseen.at.IsZero(); wrote {
+	wrote = !r.unseen.at.IsZero()
+	if wrote {
 		observeSince(bindDuration, start)
 	}
 	return wrote, err
@@ -202,7 +204,8 @@ func (p publisher) writeMetadata(ctx context.Context, page pages.Page) (*cluster
 		decision = old.DeepCopy()
 	}
 	objectmeta.MergeLabels(decision, labelsOf(p.placement, page))
-	if delete(decision.Annotations, leadAnnotation); p.record.lead != "" && page.Name == p.record.published[0].Name {
+	delete(decision.Annotations, leadAnnotation)
+	if p.record.lead != "" && page.Name == p.record.published[0].Name {
 		metav1.SetMetaDataAnnotation(&decision.ObjectMeta, leadAnnotation, string(p.record.lead))
 	}
 	if !metav1.IsControlledBy(decision, p.placement) {

@@ -98,7 +98,8 @@ func (s *scheduler) syncPlacement(ctx context.Context, key schedule.Key) (again 
 // recordOf also returns the newest version of any decision that the cache is known to hold.
 func (s *scheduler) recordOf(key schedule.Key, placement *clusterv1beta1.Placement) (r *record, newestDecision string) {
 	s.update(func(*schedule.Model) {
-		if r = s.records[key]; r == nil || r.uid != placement.UID {
+		r = s.records[key]
+		if r == nil || r.uid != placement.UID {
 			r = &record{uid: placement.UID}
 			if stored := placement.Status.LastScoreUpdateTime; stored != nil {
 				r.scoredAt = stored.Time
@@ -124,7 +125,8 @@ func (s *scheduler) decide(key schedule.Key, r *record, stored stored, now time.
 		defer observeSince(schedulingDuration, time.Now())
 		model.SetPlacement(key, r.policy)
 		model.SetSelected(key, current)
-		if result = model.Decide(key, r.lead, now); result != nil {
+		result = model.Decide(key, r.lead, now)
+		if result != nil {
 			model.SetSelected(key, result.Names())
 		}
 	})

@@ -70,7 +70,8 @@ func (p *pass) adopt(ctx context.Context) (none status.Outcome, _ error) {
 func (p *pass) inheritApplied() {
 	applied := &p.Status.Applied
 	applied.FeatureFlags, applied.DefaultUser = adopted, specs.CredentialsDigest(p.cookie, p.credentials, p.storeID())
-	if applied.Nodes = *p.set.Spec.Replicas; p.Status.ObservedGeneration == p.Generation {
+	applied.Nodes = *p.set.Spec.Replicas
+	if p.Status.ObservedGeneration == p.Generation {
 		applied.Plugins = strings.Join(p.Plugins(), ",")
 	}
 	if _, isOwed := p.Annotations[specs.RebalanceAnnotation]; isOwed {

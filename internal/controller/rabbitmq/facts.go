@@ -87,7 +87,8 @@ func (f *facts) faultOf(ordinal int32) status.Outcome {
 		}
 	}
 	if fault.Reason == "" && !f.isCurrent(pod) {
-		if fault = status.Waiting(reasonRolling, "pod %s waits for its turn to be replaced", pod.Name); f.set != nil && f.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		fault = status.Waiting(reasonRolling, "pod %s waits for its turn to be replaced", pod.Name)
+		if f.set != nil && f.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 			fault.Message = "pod " + pod.Name + " is replaced when you delete it"
 		}
 	}

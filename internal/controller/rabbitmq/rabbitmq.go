@@ -57,7 +57,8 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 		return err
 	}
 	r := &reconciler{client: live, applier: kube.NewApplier(live), surveys: lru.New(1 << 14)}
-	if r.exec, err = kube.NewExec(mgr.GetConfig()); err != nil {
+	r.exec, err = kube.NewExec(mgr.GetConfig())
+	if err != nil {
 		return err
 	}
 	err = mgr.GetFieldIndexer().IndexField(ctx, &rabbitmqv1.RabbitmqCluster{}, secretIndex, func(cluster client.Object) []string {
@@ -110,7 +111,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return kube.Result(0, err)
 	}
 	p := &pass{reconciler: r, annotations: map[string]string{}, again: idlePeriod}
-	if p.facts, err = readFacts(ctx, r.client, cluster); err != nil {
+	p.facts, err = readFacts(ctx, r.client, cluster)
+	if err != nil {
 		return kube.Result(0, err)
 	}
 	if cluster.DeletionTimestamp != nil {
@@ -124,7 +126,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	var failure error
 	err = kube.UpdateStatus(ctx, r.client, cluster, func() {
 		var outcome status.Outcome
-		if outcome, failure = p.classify(p.sync(ctx)); !kube.IsStale(failure) {
+		outcome, failure = p.classify(p.sync(ctx))
+		if !kube.IsStale(failure) {
 			p.record(ctx, outcome)
 		}
 	})

@@ -103,7 +103,8 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 
 // Print writes a line for each node.
 func (e *Explanation) Print(w io.Writer) {
-	if e.Subject.Print(w); e.PendingUpdate != "" {
+	e.Subject.Print(w)
+	if e.PendingUpdate != "" {
 		fmt.Fprintln(w, "\nAn update is pending:", humanize.Printable(e.PendingUpdate))
 	}
 	if len(e.Nodes) == 0 {

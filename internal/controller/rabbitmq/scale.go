@@ -75,7 +75,8 @@ func (f *facts) nodesWithData(wanted *appsv1.StatefulSet) (count int32) {
 // resize writes the count and the mark together. A nil ordinal removes the mark.
 func (p *pass) resize(ctx context.Context, replicas int32, leaving *int32) error {
 	return kube.Patch(ctx, p.client, p.set, func() {
-		if p.set.Spec.Replicas = &replicas; leaving == nil {
+		p.set.Spec.Replicas = &replicas
+		if leaving == nil {
 			delete(p.set.Annotations, leavingAnnotation)
 		} else {
 			metav1.SetMetaDataAnnotation(&p.set.ObjectMeta, leavingAnnotation, strconv.Itoa(int(*leaving)))
@@ -97,10 +98,12 @@ type removal struct {
 
 func (p *pass) scaleDown(ctx context.Context, size size) (_ status.Outcome, err error) {
 	r := &removal{pass: p, size: size, ordinal: size.replicas - 1, guide: p.node(p.PodName(0))}
-	if p.again = busyPeriod; size.leaving != nil {
+	p.again = busyPeriod
+	if size.leaving != nil {
 		r.ordinal = *size.leaving
 	}
-	if r.cluster, err = r.guide.Cluster(ctx); err != nil {
+	r.cluster, err = r.guide.Cluster(ctx)
+	if err != nil {
 		return status.Outcome{}, err
 	}
 	member := r.memberOf(r.ordinal)
@@ -152,7 +155,8 @@ func (r *removal) progress(what string) status.Outcome {
 
 func (r *removal) inspect(ctx context.Context, member string) (step shrink.Step, err error) {
 	f := shrink.Facts{Leaving: member}
-	if f.Queues, err = r.guide.Queues(ctx, false); err != nil {
+	f.Queues, err = r.guide.Queues(ctx, false)
+	if err != nil {
 		return step, err
 	}
 	// Older versions do not say which node has a classic queue.

@@ -101,11 +101,13 @@ func (p *pass) keepSecret(ctx context.Context, name string, needed []string, fil
 	case metav1.GetControllerOf(secret) != nil || !hasKeys(secret, needed...):
 		return nil, status.Waiting(reasonSecretNotOwned, "Secret %s belongs to something else: delete it, or for credentials name it in secretBackend.externalSecret", name), nil
 	}
-	if data = fill(secret.Data); secret.Immutable != nil && *secret.Immutable && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
+	data = fill(secret.Data)
+	if secret.Immutable != nil && *secret.Immutable && !maps.EqualFunc(data, secret.Data, bytes.Equal) {
 		return nil, status.Stalled("SecretImmutable", "Secret %s is immutable, and lacks berth's entries: for credentials, name it in secretBackend.externalSecret", name), nil
 	}
 	return data, obstacle, kube.Patch(ctx, p.client, secret, func() {
-		if secret.Data = data; metav1.IsControlledBy(secret, p) {
+		secret.Data = data
+		if metav1.IsControlledBy(secret, p) {
 			p.Inherit(secret)
 		}
 	})

@@ -58,7 +58,8 @@ func (p *pass) hurry(ctx context.Context, all bool) error {
 		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		if p.again = busyPeriod; isRunning(pod) {
+		p.again = busyPeriod
+		if isRunning(pod) {
 			brief, cancel := context.WithTimeout(ctx, usualStop)
 			// This fails for a pod that has stopped meanwhile, and is tried again for one that has not.
 			if n := p.node(pod.Name); specs.MadeByBerth(pod.Annotations) {
@@ -80,7 +81,8 @@ func (p *pass) heldByQuorum(ctx context.Context) (none status.Outcome) {
 		if pod.DeletionTimestamp == nil || !isRunning(pod) {
 			continue
 		}
-		if p.again = usualStop; stoppingFor(pod) < usualStop {
+		p.again = usualStop
+		if stoppingFor(pod) < usualStop {
 			continue
 		}
 		if queues, _ := p.node(pod.Name).Critical(ctx); len(queues) > 0 {

@@ -79,7 +79,8 @@ func (p *pass) wantedSet(ctx context.Context, userConfSecret string) (_ *appsv1.
 func (p *pass) render(userConfSecret string) (set *appsv1.StatefulSet, record upgrade.Record, obstacle status.Outcome) {
 	set, setErr := p.StatefulSet(userConfSecret, p.presentAnnotations(), time.Now())
 	record, err := p.Record(userConfSecret)
-	if err = cmp.Or(setErr, err); err != nil {
+	err = cmp.Or(setErr, err)
+	if err != nil {
 		obstacle = status.Stalled(reasonInvalid, "override: %v", err)
 	}
 	return set, record, obstacle

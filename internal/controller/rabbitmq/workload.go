@@ -131,7 +131,8 @@ func (p *pass) applySet(ctx context.Context, wanted *appsv1.StatefulSet, size si
 		// A rollout now could take a second node away.
 		return false, nil
 	}
-	if wanted.Spec.Replicas = &size.replicas; p.set != nil {
+	wanted.Spec.Replicas = &size.replicas
+	if p.set != nil {
 		wanted.ResourceVersion = p.set.ResourceVersion
 		p.keepFixed(wanted)
 	}

@@ -83,7 +83,8 @@ func TestARestoreThatWasKilledCanBeRunAgain(t *testing.T) {
 func TestFilesOfASnapshotStayInTheDirectory(t *testing.T) {
 	for _, name := range []string{"../outside", "pki/../../outside", "/etc/outside", "pki/../pki/x", "pki/a/b", "pki", "lock", "etcd/member"} {
 		files := hubFiles("key")
-		if files[name] = nil; CheckLasting(files) == nil {
+		files[name] = nil
+		if CheckLasting(files) == nil {
 			t.Errorf("%s is taken", name)
 		}
 	}

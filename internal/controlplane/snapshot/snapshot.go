@@ -116,7 +116,8 @@ func Read(r io.Reader) (s *Snapshot, err error) {
 		return nil, fmt.Errorf("it has format %d, and this berth reads format %d: use a newer berth", found, format)
 	}
 	s = &Snapshot{Files: map[string][]byte{}}
-	if s.content, err = io.ReadAll(buffered); err != nil {
+	s.content, err = io.ReadAll(buffered)
+	if err != nil {
 		return nil, err
 	}
 	end := max(len(s.content)-sha256.Size, 0)

@@ -68,7 +68,8 @@ func (s *survey) readDefinitions(ctx context.Context) error {
 		default:
 			d := &definition{stored: stored, wanted: ours[i], objects: objects}
 			d.foreign = stored.Labels[api.DefinitionLabel] == "" || len(stored.OwnerReferences) > 0 || hasConversionWebhook(stored) || len(d.formerVersions()) > 0
-			if s.definitions = append(s.definitions, d); d.foreign {
+			s.definitions = append(s.definitions, d)
+			if d.foreign {
 				s.plan.Adopted = append(s.plan.Adopted, stored.Name)
 			}
 		}
@@ -197,7 +198,8 @@ func (s *survey) takeOver(ctx context.Context, d *definition) error {
 func (d *definition) describe() []string {
 	parts := []string{"take it over, with " + humanize.Count(len(d.objects), "object")}
 	say := func(format string, items []string) {
-		if slices.Sort(items); len(items) > 0 {
+		slices.Sort(items)
+		if len(items) > 0 {
 			parts = append(parts, fmt.Sprintf(format, strings.Join(slices.Compact(items), ", ")))
 		}
 	}

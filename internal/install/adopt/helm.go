@@ -80,7 +80,8 @@ func withoutDefinitions(stored []byte, names []string) (edited []byte, removed i
 		}
 		return adopted
 	})
-	if release["manifest"], err = json.Marshal(strings.Join(documents, "---\n")); err != nil {
+	release["manifest"], err = json.Marshal(strings.Join(documents, "---\n"))
+	if err != nil {
 		return nil, 0, err
 	}
 	var zipped bytes.Buffer

@@ -33,7 +33,8 @@ func (s *survey) list(ctx context.Context, kind schema.GroupVersionKind) (object
 		if err := s.Client.List(ctx, page, client.Limit(500), client.Continue(next)); err != nil {
 			return nil, err
 		}
-		if objects, next = append(objects, kube.Pointers(page.Items)...), page.GetContinue(); next == "" {
+		objects, next = append(objects, kube.Pointers(page.Items)...), page.GetContinue()
+		if next == "" {
 			return objects, nil
 		}
 	}

@@ -109,7 +109,8 @@ func (k *checker) try(ctx context.Context, it *item) (err error) {
 		}
 	}
 	if standIn := k.standIn(ctx, it); standIn != nil {
-		if it.tried, err = tryAsNew(ctx, k.client, standIn); err == nil {
+		it.tried, err = tryAsNew(ctx, k.client, standIn)
+		if err == nil {
 			it.tried.SetNamespace(it.GetNamespace())
 		}
 		return err

@@ -80,11 +80,13 @@ func (d *definedKind) validate(ctx context.Context, object *unstructured.Unstruc
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
-	if unknown = append(unknown, compiled.Prune(object)...); len(unknown) > 0 {
+	unknown = append(unknown, compiled.Prune(object)...)
+	if len(unknown) > 0 {
 		return apierrors.NewBadRequest("unknown field " + strings.Join(unknown, ", "))
 	}
 	faults := apivalidation.ValidateObjectMetaAccessor(object, d.namespaced, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	if faults = append(faults, compiled.Validate(ctx, object)...); len(faults) > 0 {
+	faults = append(faults, compiled.Validate(ctx, object)...)
+	if len(faults) > 0 {
 		return apierrors.NewInvalid(object.GroupVersionKind().GroupKind(), object.GetName(), faults)
 	}
 	return nil

@@ -83,7 +83,8 @@ func (k *kinds) refuse(document manifest.Document) error {
 			names = append(names, kind.Kind+" in "+kind.GroupVersion().String())
 		}
 		slices.Sort(names)
-		if fix = "did you mean " + strings.Join(names, ", or ") + "?"; nearest[0].Kind == wanted.Kind {
+		fix = "did you mean " + strings.Join(names, ", or ") + "?"
+		if nearest[0].Kind == wanted.Kind {
 			field = "apiVersion"
 		}
 		if !isNear(wanted.Group, nearest[0].Group) {

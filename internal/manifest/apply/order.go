@@ -51,7 +51,8 @@ func (it *item) wave() int {
 func withClusterNamespaces(ctx context.Context, c client.Client, items []*item) []*item {
 	used, declared := map[string]bool{}, map[string]bool{}
 	for _, it := range items {
-		if used[it.GetNamespace()] = true; it.is(namespaceKind) {
+		used[it.GetNamespace()] = true
+		if it.is(namespaceKind) {
 			declared[it.GetName()] = true
 		}
 	}

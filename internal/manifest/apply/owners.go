@@ -55,7 +55,8 @@ func lacks(object metav1.Object, reference metav1.OwnerReference) bool {
 // deferOwners moves the document's references to the annotation. Stored may be nil.
 func (it *item) deferOwners(stored *metav1.PartialObjectMetadata) error {
 	references := slices.DeleteFunc(it.GetOwnerReferences(), func(reference metav1.OwnerReference) bool { return stored != nil && !lacks(stored, reference) })
-	if it.SetOwnerReferences(nil); len(references) == 0 {
+	it.SetOwnerReferences(nil)
+	if len(references) == 0 {
 		return nil
 	}
 	return awaitOwners(it.Unstructured, references)

@@ -34,11 +34,13 @@ func Preview(ctx context.Context, config *rest.Config, documents []manifest.Docu
 			if err := c.Get(ctx, client.ObjectKeyFromObject(it), stored); err != nil {
 				return nil, nil, it.explain(err)
 			}
-			if result.Action = "configured"; equality.Semantic.DeepEqual(declared(stored), declared(it.tried)) {
+			result.Action = "configured"
+			if equality.Semantic.DeepEqual(declared(stored), declared(it.tried)) {
 				result.Action = "unchanged"
 			}
 		}
-		if results = append(results, result); result.Action != "unchanged" && it.tried != nil {
+		results = append(results, result)
+		if result.Action != "unchanged" && it.tried != nil {
 			changed = append(changed, it.tried)
 		}
 	}

@@ -78,7 +78,8 @@ func firstDifference(a, b any) string {
 
 func (it *item) resolve(kinds *kinds, namespace Namespace) error {
 	namespaced, served := kinds.served[it.GroupVersionKind()]
-	if it.newKind = kinds.defined[it.GroupVersionKind()]; !served {
+	it.newKind = kinds.defined[it.GroupVersionKind()]
+	if !served {
 		if it.newKind == nil {
 			return kinds.refuse(it.Document)
 		}

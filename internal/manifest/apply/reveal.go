@@ -116,7 +116,8 @@ func (r revealer) decide(object *unstructured.Unstructured) (note string, _ erro
 	if err != nil {
 		return "", err
 	}
-	if unmark(object, api.ImportingLabel); reason == "" {
+	unmark(object, api.ImportingLabel)
+	if reason == "" {
 		return suspendRelease(object)
 	}
 	command := "kubectl label " + strings.ToLower(object.GetKind()) + " " + object.GetName()

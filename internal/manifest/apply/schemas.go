@@ -44,7 +44,8 @@ func (s *schemas) of(it *item) manifest.Schema {
 		return manifest.Schema{Root: document.named[document.kinds[it.GroupVersionKind()]], Named: document.named}
 	}
 	root := *it.newKind.schema
-	if root.Properties = maps.Clone(root.Properties); root.Properties != nil {
+	root.Properties = maps.Clone(root.Properties)
+	if root.Properties != nil {
 		root.Properties["metadata"] = apiextensionsv1.JSONSchemaProps{Ref: new(metadataSchema)}
 	}
 	return manifest.Schema{Root: root, Named: s.published(apiextensionsv1.SchemeGroupVersion).named}

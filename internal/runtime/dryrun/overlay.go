@@ -128,7 +128,8 @@ func (w *Overlay) List(ctx context.Context, list client.ObjectList, options ...c
 		}
 		var item runtime.Object = object.DeepCopy()
 		if _, isRaw := list.(*unstructured.UnstructuredList); !isRaw {
-			if item, err = kube.Scheme.New(kind); err == nil {
+			item, err = kube.Scheme.New(kind)
+			if err == nil {
 				err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.DeepCopy().Object, item)
 			}
 		}

@@ -78,7 +78,8 @@ func (a *Applier) Apply(ctx context.Context, owner, object client.Object) (chang
 		return false, nil
 	}
 	wanted.SetResourceVersion(stored.ResourceVersion)
-	if content, err = wanted.MarshalJSON(); err != nil {
+	content, err = wanted.MarshalJSON()
+	if err != nil {
 		return false, err
 	}
 	if err := a.client.Patch(ctx, wanted, client.RawPatch(types.ApplyPatchType, content), client.ForceOwnership); err != nil {

@@ -23,7 +23,8 @@ func RunCheck(ctx context.Context, c client.Client, owner client.Object, wanted 
 	case err != nil:
 	case stored == nil:
 		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, checkAnnotation, digest)
-		if err = controllerutil.SetControllerReference(owner, wanted, Scheme); err == nil {
+		err = controllerutil.SetControllerReference(owner, wanted, Scheme)
+		if err == nil {
 			err = c.Create(ctx, wanted)
 		}
 	case !metav1.IsControlledBy(stored, owner):

@@ -49,7 +49,8 @@ func (e *Exec) Run(ctx context.Context, namespace, pod, container string, stdin 
 	if stdin != nil {
 		streams.Stdin = bytes.NewReader(stdin)
 	}
-	if err = executor.StreamWithContext(ctx, streams); ctx.Err() != nil {
+	err = executor.StreamWithContext(ctx, streams)
+	if ctx.Err() != nil {
 		// The buffers may still be written to.
 		return nil, nil, ctx.Err()
 	}

@@ -62,7 +62,8 @@ func Reconciler[T client.Object](c client.Client, conditions func(T) status.Cond
 		var syncErr error
 		saveErr := UpdateStatus(ctx, c, object, func() {
 			var outcome status.Outcome
-			switch outcome, syncErr = sync(ctx, object); {
+			outcome, syncErr = sync(ctx, object)
+			switch {
 			case syncErr == nil:
 				conditions(object).Record(outcome)
 			case !IsStale(syncErr):

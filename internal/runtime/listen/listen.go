@@ -45,7 +45,8 @@ func (a *Address) Resume(earlier string) error {
 	if err := a.Set(earlier); err != nil || !given.asked {
 		return err
 	}
-	if a.host = given.host; given.port != "0" {
+	a.host = given.host
+	if given.port != "0" {
 		a.port = given.port
 	}
 	return nil

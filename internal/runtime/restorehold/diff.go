@@ -54,7 +54,8 @@ func (d *Diff) Add(ref report.Ref, destructive bool, found, then string) {
 func (d *Diff) Seal(record *berthv1.HubRestore) {
 	slices.SortStableFunc(d.Differences, func(a, b Difference) int { return a.Compare(b.Ref) })
 	slices.SortFunc(d.Unseen, func(a, b Unseen) int { return a.Compare(b.Ref) })
-	if d.SavedAt = record.Spec.SavedAt.UTC(); !record.HoldsAll() && d.Servers+d.Clusters+d.Records+len(d.Unseen) == 0 {
+	d.SavedAt = record.Spec.SavedAt.UTC()
+	if !record.HoldsAll() && d.Servers+d.Clusters+d.Records+len(d.Unseen) == 0 {
 		return
 	}
 	digest := sha256.New()

@@ -44,7 +44,8 @@ func printedSize(value ref.Val, separator int) int {
 	if container, ok := value.(traits.Iterable); ok {
 		for items := container.Iterator(); size <= maxText && items.HasNext() == types.True; {
 			item := items.Next()
-			if size += separator + printedSize(item, 0); value.Type() == types.MapType {
+			size += separator + printedSize(item, 0)
+			if value.Type() == types.MapType {
 				size += printedSize(value.(traits.Indexer).Get(item), 0)
 			}
 		}

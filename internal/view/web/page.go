@@ -128,7 +128,8 @@ func (p *page) encode(ctx context.Context) (content []byte, tag string, _ error)
 			o.Tables = append(o.Tables, shown)
 		}
 	}
-	if content, err = json.Marshal(o); err != nil {
+	content, err = json.Marshal(o)
+	if err != nil {
 		return nil, "", err
 	}
 	p.view, p.content, p.tag = view, content, fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
@@ -141,7 +142,8 @@ func (p *page) overview(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	if w.Header().Set("ETag", tag); r.Header.Get("If-None-Match") == tag {
+	w.Header().Set("ETag", tag)
+	if r.Header.Get("If-None-Match") == tag {
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}

@@ -68,7 +68,8 @@ func Project(workload *unstructured.Unstructured, mapping bindingv1.Mapping, bin
 	}
 	note := place{workload.Object, ".metadata.annotations['" + RecordAnnotation + "']"}
 	if len(p.next.Bindings) == 0 {
-		if note.remove(); len(workload.GetAnnotations()) == 0 {
+		note.remove()
+		if len(workload.GetAnnotations()) == 0 {
 			workload.SetAnnotations(nil)
 		}
 		return p.faults, nil
@@ -99,7 +100,8 @@ func (p *projector) run(workload map[string]any) error {
 	volumes, volumesErr := readList(place{workload, mapping.Volumes})
 	annotations, annotationsErr := read[map[string]any](place{workload, mapping.Annotations})
 	containers, err := containersOf(workload, mapping.Containers)
-	if err = cmp.Or(err, volumesErr, annotationsErr); err != nil {
+	err = cmp.Or(err, volumesErr, annotationsErr)
+	if err != nil {
 		return err
 	} else if len(containers) == 0 && len(p.wanted) > 0 {
 		return errors.New("there is no container at " + mapping.Containers[len(mapping.Containers)-1].Path)
@@ -147,7 +149,8 @@ func (p *projector) run(workload map[string]any) error {
 func (p *projector) bind(c container, mounted map[string]bool) error {
 	env, envErr := readList(c.env)
 	mounts, err := readList(c.mounts)
-	if err = cmp.Or(err, envErr); err != nil {
+	err = cmp.Or(err, envErr)
+	if err != nil {
 		return err
 	}
 	ours := p.ownVariables(c, env, mounts)

@@ -37,7 +37,8 @@ func (c *Credentials) Certify(ctx context.Context, hub client.Client, keyPEM str
 	case err != nil:
 		return err
 	case request == nil:
-		if request, err = (protocol.Identity{Cluster: c.Cluster, Agent: c.Agent}).NewRequest(key); err == nil {
+		request, err = (protocol.Identity{Cluster: c.Cluster, Agent: c.Agent}).NewRequest(key)
+		if err == nil {
 			err = hub.Create(ctx, request)
 		}
 		return errors.Join(err, c.pending())
@@ -96,7 +97,8 @@ func (s *session) renew(ctx context.Context) error {
 	}
 	for wait := 100 * time.Millisecond; pause(ctx, wait); wait = min(2*wait, time.Minute) {
 		renewed := s.credentials
-		if err = renewed.Certify(ctx, s.hub, string(key)); err == nil {
+		err = renewed.Certify(ctx, s.hub, string(key))
+		if err == nil {
 			err = renewed.Save(ctx, s.member)
 		}
 		if err == nil {

@@ -64,7 +64,8 @@ func load(ctx context.Context, member client.Reader, name string) (c Credentials
 	for key, field := range c.fields() {
 		*field = string(secret.Data[key])
 	}
-	if c.version = secret.ResourceVersion; c.Cluster == "" || c.Server == "" || c.HubHash == "" {
+	c.version = secret.ResourceVersion
+	if c.Cluster == "" || c.Server == "" || c.HubHash == "" {
 		return c, fmt.Errorf("the Secret %s/%s is incomplete: delete it, and run berth join again", Namespace, name)
 	}
 	return c, nil

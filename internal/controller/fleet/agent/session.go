@@ -83,7 +83,8 @@ func (a *agent) connect(credentials Credentials) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.hub, err = client.New(config, client.Options{HTTPClient: connection, Scheme: kube.Scheme, Mapper: hubKinds, FieldOwner: "berth-agent"}); err != nil {
+	s.hub, err = client.New(config, client.Options{HTTPClient: connection, Scheme: kube.Scheme, Mapper: hubKinds, FieldOwner: "berth-agent"})
+	if err != nil {
 		return nil, err
 	}
 	s.cached, err = cache.New(config, cache.Options{

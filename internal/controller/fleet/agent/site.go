@@ -196,7 +196,8 @@ func (t *site) tell(ctx context.Context, cluster *clusterv1.ManagedCluster, spec
 	}
 	err = replace()
 	if apierrors.IsNotFound(err) {
-		if err = t.createReport(ctx, cluster); err == nil {
+		err = t.createReport(ctx, cluster)
+		if err == nil {
 			err = replace()
 		}
 	}

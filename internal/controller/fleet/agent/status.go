@@ -59,7 +59,8 @@ func (s *session) keepReporting(ctx context.Context) error {
 		s.noticeHold(cluster.(*clusterv1.ManagedCluster))
 		wake(s.siteDue)
 		// A revoked agent learns of that from its next renewal.
-		if wake(s.reportDue); s.leasePeriod.Swap(period) != period || !cluster.(*clusterv1.ManagedCluster).Spec.HubAcceptsClient {
+		wake(s.reportDue)
+		if s.leasePeriod.Swap(period) != period || !cluster.(*clusterv1.ManagedCluster).Spec.HubAcceptsClient {
 			wake(s.leaseDue)
 		}
 	}
@@ -92,7 +93,8 @@ func (r *reporter) report(ctx context.Context, cluster *clusterv1.ManagedCluster
 		conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", "its agent has connected, and is berth "+version.Get().Berth)
 		r.describeSite(conditions)
 		if err := r.server.RESTClient().Get().AbsPath("/livez").Do(ctx).Error(); err != nil {
-			if r.misses++; r.misses >= missedChecks {
+			r.misses++
+			if r.misses >= missedChecks {
 				conditions.Set(clusterv1.ManagedClusterConditionAvailable, false, "ManagedClusterKubeAPIServerUnavailable", "its agent is heard, but finds its API server down")
 			}
 			return
@@ -128,7 +130,8 @@ func (r *reporter) readNodes(ctx context.Context, cluster *clusterv1.ManagedClus
 		}
 	}
 	for _, node := range kube.Pointers(nodes.Items) {
-		if add(status.Capacity, node.Status.Capacity); !node.Spec.Unschedulable {
+		add(status.Capacity, node.Status.Capacity)
+		if !node.Spec.Unschedulable {
 			add(status.Allocatable, node.Status.Allocatable)
 		}
 	}

@@ -13,7 +13,8 @@ func Contents(spec *workv1.ManifestWorkSpec) (objects []metav1.PartialObjectMeta
 	for _, manifest := range spec.Workload.Manifests {
 		var object metav1.PartialObjectMetadata
 		err := json.Unmarshal(manifest.Raw, &object)
-		if fault = cmp.Or(fault, err); err == nil {
+		fault = cmp.Or(fault, err)
+		if err == nil {
 			objects = append(objects, object)
 		}
 	}

@@ -36,17 +36,20 @@ func Accept(ctx context.Context, hub client.Client, name, agent string) error {
 		}
 		var requests []*certificatesv1.CertificateSigningRequest
 		if !protocol.HasOwnAgent(cluster) || agent != "" {
-			if agent, requests, err = pendingRequests(ctx, hub, cluster, agent); err != nil {
+			agent, requests, err = pendingRequests(ctx, hub, cluster, agent)
+			if err != nil {
 				return err
 			}
 		}
 		err = kube.Patch(ctx, hub, cluster, func() {
-			if cluster.Spec.HubAcceptsClient = true; agent != "" {
+			cluster.Spec.HubAcceptsClient = true
+			if agent != "" {
 				metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AgentAnnotation, agent)
 			}
 		})
 		for _, request := range requests {
-			if protocol.Decide(request, certificatesv1.CertificateApproved, "BerthAccept", "approved with berth accept"); err == nil {
+			protocol.Decide(request, certificatesv1.CertificateApproved, "BerthAccept", "approved with berth accept")
+			if err == nil {
 				err = hub.SubResource("approval").Update(ctx, request)
 			}
 		}

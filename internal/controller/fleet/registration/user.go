@@ -23,7 +23,8 @@ func IssueUser(ctx context.Context, hub client.Client, user string, groups []str
 	if slices.ContainsFunc(append([]string{user}, groups...), func(name string) bool { return name == "" || strings.HasPrefix(name, "system:") }) {
 		return nil, nil, errors.New("a user or group cannot be empty, or begin with system: as those of Kubernetes and of agents do; choose another name")
 	}
-	if key, err = keyutil.MakeEllipticPrivateKeyPEM(); err != nil {
+	key, err = keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
 		return nil, nil, err
 	}
 	signer, err := keyutil.ParsePrivateKeyPEM(key)

@@ -31,7 +31,8 @@ func (e Edge) ask(ctx context.Context, name string, recordType uint16, recurse b
 		query.RecursionDesired = recurse
 		attempt, cancel := context.WithTimeout(ctx, queryTimeout)
 		response, err = dnsclient.Once(attempt, server, nil, query)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			err = dnsclient.Refusal(response)
 		}
 		if err == nil {
@@ -48,7 +49,8 @@ func (e Edge) Resolve(ctx context.Context, name string) (addresses []netip.Addr,
 		addresses, err = resolveBySystem(ctx, name)
 	} else {
 		var ipv6 []netip.Addr
-		if addresses, err = e.follow(ctx, name, dns.TypeA); err == nil {
+		addresses, err = e.follow(ctx, name, dns.TypeA)
+		if err == nil {
 			ipv6, err = e.follow(ctx, name, dns.TypeAAAA)
 		}
 		addresses = append(addresses, ipv6...)
@@ -141,7 +143,8 @@ func (e Edge) nameServers(ctx context.Context, zone Zone) ([]string, error) {
 	}
 	if response == nil {
 		// A firewall may let only the resolver out.
-		if response, err = e.ask(ctx, zone.Name, dns.TypeNS, true); err != nil {
+		response, err = e.ask(ctx, zone.Name, dns.TypeNS, true)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -59,7 +59,8 @@ func (c *Conn) Close() { _ = c.conn.Close() }
 // Ask sends a request and returns the first message of its response.
 func (c *Conn) Ask(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
 	packet, err := request.Pack()
-	if c.request = request; c.key != nil && err == nil {
+	c.request = request
+	if c.key != nil && err == nil {
 		packet, c.mac, err = c.key.SignRequest(request)
 	}
 	if err != nil {

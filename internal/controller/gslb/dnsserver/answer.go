@@ -97,14 +97,17 @@ func (a *answer) write(buffer []byte, q *query, limit int) []byte {
 	switch start := len(out); {
 	case a.records.count > 0:
 		packed := a.records.packed
-		if answers = a.records.count; len(packed) > room {
+		answers = a.records.count
+		if len(packed) > room {
 			// k8gb never retries over TCP, and does better with some addresses than with none.
-			if flags, answers = flags|flagTC, 0; a.recordSize > 0 {
+			flags, answers = flags|flagTC, 0
+			if a.recordSize > 0 {
 				answers = max(room, 0) / a.recordSize
 			}
 			packed = packed[:answers*a.recordSize]
 		}
-		if out = append(out, packed...); a.recordSize > 0 {
+		out = append(out, packed...)
+		if a.recordSize > 0 {
 			shuffle(out[start:], a.recordSize)
 		}
 	case a.zone != nil && 2+len(a.zone.negative) > room:

@@ -88,8 +88,10 @@ func (x *Index) zoneOf(name string, create bool) *zone {
 	if n.exists {
 		return n.zone
 	}
-	if n.zone = x.zoneOf(parentOf(name), create); n.zone != nil && create {
-		if n.exists = true; !listed {
+	n.zone = x.zoneOf(parentOf(name), create)
+	if n.zone != nil && create {
+		n.exists = true
+		if !listed {
 			n.name = noRecords
 		}
 		x.nodes[name] = n
@@ -108,7 +110,8 @@ func packZone(given Zone) (*zone, error) {
 		if err != nil {
 			return nil, err
 		}
-		if z.nameServers.add(dns.TypeNS, given.NameServerTTL, []byte(target)); i == 0 {
+		z.nameServers.add(dns.TypeNS, given.NameServerTTL, []byte(target))
+		if i == 0 {
 			primary = target
 		}
 	}
@@ -137,7 +140,8 @@ func (x *Index) find(name []byte) node {
 			continue
 		}
 		// A peer would take a wildcard's answer, which may hold its own addresses, for ours.
-		if found.zone, found.isExchange = encloser.zone, encloser.isExchange; found.isExchange || isTargetName(name) {
+		found.zone, found.isExchange = encloser.zone, encloser.isExchange
+		if found.isExchange || isTargetName(name) {
 			return found
 		}
 		var buffer [maxName + len(wildcardLabel)]byte

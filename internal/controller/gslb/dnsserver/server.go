@@ -153,7 +153,8 @@ func (r *responder) respondWithin(buffer []byte, source netip.Addr, wellFormed b
 		if found.isExchange && q.qtype == dns.TypeTXT && r.config.Exchange != nil {
 			return r.exchange(buffer, found.zone, limit)
 		}
-		if a = found.answer(q, source); a.rcode == dns.RcodeNameError && r.isDeferred(q) {
+		a = found.answer(q, source)
+		if a.rcode == dns.RcodeNameError && r.isDeferred(q) {
 			a = answer{rcode: dns.RcodeServerFailure}
 		}
 	}

@@ -358,7 +358,8 @@ func TestSeveralQueriesShareAConnectionAndResponsesAreDropped(t *testing.T) {
 			}
 			ids = append(ids, response.Id)
 		}
-		if slices.Sort(ids); !slices.Equal(ids, []uint16{1, 2, 3, 4}) {
+		slices.Sort(ids)
+		if !slices.Equal(ids, []uint16{1, 2, 3, 4}) {
 			t.Errorf("over %s, these were answered: %v", network, ids)
 		}
 	}

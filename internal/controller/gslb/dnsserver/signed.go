@@ -24,7 +24,8 @@ func (r *responder) respondSigned(packet, buffer []byte, source netip.Addr, limi
 	for i, message := range r.more {
 		r.more[i] = r.config.Key.SignResponse(message, signature, fault)
 	}
-	if response = r.config.Key.SignResponse(response, signature, fault); len(response) > limit {
+	response = r.config.Key.SignResponse(response, signature, fault)
+	if len(response) > limit {
 		// Only a refusal of a key with a very long name gets here.
 		return nil
 	}

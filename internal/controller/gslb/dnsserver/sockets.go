@@ -24,7 +24,8 @@ func Bind(address string) (s Sockets, _ error) {
 			return s, err
 		}
 		s.TCP = listener.(*net.TCPListener)
-		if s.UDP, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr())); err == nil {
+		s.UDP, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr()))
+		if err == nil {
 			break
 		}
 		_ = s.TCP.Close()

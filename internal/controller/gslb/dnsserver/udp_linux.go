@@ -92,7 +92,8 @@ func (b *batch) reset(i int) {
 // receive returns false to wait for packets. The socket never blocks, so the scheduler need not hear of the call.
 func (b *batch) receive(fd uintptr) bool {
 	count, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&b.in[0])), batchSize, 0, 0, 0)
-	if b.received = int(count); errno != 0 {
+	b.received = int(count)
+	if errno != 0 {
 		b.received = 0
 	}
 	return errno != unix.EAGAIN

@@ -53,7 +53,8 @@ func (r *reading) addressesOf(texts []string) (all lookup, incomplete bool) {
 		r.hosts = append(r.hosts, text)
 		found := r.lookups.get(r, text, func() lookup { return lookup{} })
 		all.addresses, all.done = append(all.addresses, found.addresses...), all.done && found.done
-		if incomplete = incomplete || len(found.addresses) == 0; found.fault != "" {
+		incomplete = incomplete || len(found.addresses) == 0
+		if found.fault != "" {
 			all.fault = found.fault
 		}
 	}

@@ -42,7 +42,8 @@ func (e *Engine) readGslb(ctx context.Context, round *round, key source.Key) {
 	var g *gslb
 	if object := source.One[client.Object](e.objects, key); object != nil {
 		var err error
-		if g, err = r.observe(source.GslbOf(object)); err != nil {
+		g, err = r.observe(source.GslbOf(object))
+		if err != nil {
 			// It stays as it was until the kind has been read.
 			e.loading.Insert(key)
 			e.readers.set(key, append(r.keys, e.readers.byReader[key]...))
@@ -57,7 +58,8 @@ func (e *Engine) readGslb(ctx context.Context, round *round, key source.Key) {
 			round.names.Insert(host)
 		}
 	}
-	if round.touched.Insert(key); g == nil {
+	round.touched.Insert(key)
+	if g == nil {
 		delete(e.gslbs, key)
 		return
 	}
@@ -73,18 +75,21 @@ func (r *reading) observe(object source.Gslb) (g *gslb, err error) {
 	// The leader has to hear of changes to the objects that it keeps in step.
 	sibling := g.Key
 	sibling.Kind = source.DNSEndpoint
-	if r.keys = append(r.keys, sibling); g.IsLeaving() {
+	r.keys = append(r.keys, sibling)
+	if g.IsLeaving() {
 		sibling.Kind = source.TodaysGslb
 		r.keys = append(r.keys, sibling)
 	}
 	if g.HasLeft() || g.GetDeletionTimestamp() != nil {
 		return g, nil
 	}
-	if g.Observation, err = source.Observe(r, object, r.config.ExposedIPs); err != nil {
+	g.Observation, err = source.Observe(r, object, r.config.ExposedIPs)
+	if err != nil {
 		return nil, err
 	}
 	var incomplete bool
-	if g.addresses, incomplete = r.addressesOf(g.Exposed); incomplete {
+	g.addresses, incomplete = r.addressesOf(g.Exposed)
+	if incomplete {
 		if last, _ := source.ParseAddresses(g.Status.LoadBalancer.ExposedIPs); len(g.addresses.addresses) == 0 || !g.addresses.done {
 			g.addresses.addresses = last
 		}
@@ -116,7 +121,8 @@ func (r *reading) offer(g *gslb, host string, site, before strategy.Site) strate
 	if g.Probe != nil {
 		for _, address := range site.Addresses {
 			failed := r.probed(g.Probe.Of(host, address), before.Health == k8gbv1.ProbeFailed)
-			if fault = cmp.Or(fault, failed); failed == "" {
+			fault = cmp.Or(fault, failed)
+			if failed == "" {
 				passing = append(passing, address)
 			}
 		}

@@ -62,7 +62,8 @@ func (i *inbox) take() (w *work) {
 func (e *Engine) Changed(kind schema.GroupKind, object metav1.Object) {
 	keys := source.KeysOf(kind, object)
 	e.inbox.add(func(w *work) {
-		if w.objects.Insert(keys...); slices.Contains(source.GslbKinds, kind) || (kind == source.DNSEndpoint && source.IsHandWritten(object)) {
+		w.objects.Insert(keys...)
+		if slices.Contains(source.GslbKinds, kind) || (kind == source.DNSEndpoint && source.IsHandWritten(object)) {
 			w.readers.Insert(keys[0])
 		}
 	})

@@ -57,7 +57,8 @@ func (e *Engine) decide(r *round, text string) {
 		n.alarm.Stop()
 	}
 	z := e.zoneOf(text)
-	if n.holders = nil; z != nil {
+	n.holders = nil
+	if z != nil {
 		n.holders = holdersOf(n)
 	}
 	if n.zone != nil && (n.zone != z || len(n.holders) == 0) {
@@ -68,15 +69,18 @@ func (e *Engine) decide(r *round, text string) {
 		n.heldSince, n.settled = time.Time{}, nil
 	}
 	var records map[string]dnsserver.Records
-	if n.zone = z; z != nil {
+	n.zone = z
+	if z != nil {
 		var offer *peers.Offer
-		if records, offer = n.writtenRecords(); len(n.holders) > 0 {
+		records, offer = n.writtenRecords()
+		if len(n.holders) > 0 {
 			offer = e.steer(n)
 			n.addAnswer(records, offer)
 		}
 		r.post(n, offer)
 	}
-	if e.pending.Delete(text); records[text].Pending {
+	e.pending.Delete(text)
+	if records[text].Pending {
 		e.pending.Insert(text)
 	}
 	if n.pack(records) {
@@ -145,7 +149,8 @@ func (e *Engine) steer(n *name) *peers.Offer {
 	now, policy, local := time.Now(), n.holders[0].Policy, n.localSite()
 	if n.heldSince.IsZero() {
 		n.heldSince, n.settled = now, verdictsOf(n.holders[0].recorded[n.text])
-		if n.inherited = nil; n.settled == nil {
+		n.inherited = nil
+		if n.settled == nil {
 			n.inherited, _ = source.ParseAddresses(n.holders[0].Status.HealthyRecords[n.text])
 		}
 	}
@@ -175,7 +180,8 @@ func (e *Engine) steer(n *name) *peers.Offer {
 	if !next.IsZero() {
 		n.alarm = time.AfterFunc(time.Until(next), func() { e.inbox.add(func(w *work) { w.names.Insert(n.text) }) })
 	}
-	if n.decision = strategy.Decide(policy, sites); !n.decision.Pending {
+	n.decision = strategy.Decide(policy, sites)
+	if !n.decision.Pending {
 		n.settled = n.decision.Verdicts
 	}
 	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, Doubts: strategy.Doubts(policy, e.tag, n.settled)}

@@ -46,7 +46,8 @@ func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[stri
 	}
 	forecasts := map[string]Forecast{}
 	for host, n := range e.names {
-		if n.zone, n.holders = e.zoneOf(host), holdersOf(n); n.zone == nil {
+		n.zone, n.holders = e.zoneOf(host), holdersOf(n)
+		if n.zone == nil {
 			continue
 		}
 		first, local := n.holders[0], n.localSite()
@@ -66,11 +67,13 @@ func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[stri
 
 func observeOffline(objects source.Objects, object source.Gslb, tag string) (g *gslb, err error) {
 	g = &gslb{Gslb: object}
-	if g.Observation, err = source.Observe(objects, object, nil); err != nil {
+	g.Observation, err = source.Observe(objects, object, nil)
+	if err != nil {
 		return nil, err
 	}
 	addresses, hasNames := source.ParseAddresses(g.Exposed)
-	if g.addresses = (lookup{addresses: addresses, done: true}); hasNames != nil || len(g.Exposed) == 0 && len(g.Status.LoadBalancer.ExposedIPs) > 0 {
+	g.addresses = (lookup{addresses: addresses, done: true})
+	if hasNames != nil || len(g.Exposed) == 0 && len(g.Status.LoadBalancer.ExposedIPs) > 0 {
 		// They come from a lookup, or from the site's own settings.
 		g.addresses.addresses, _ = source.ParseAddresses(g.Status.LoadBalancer.ExposedIPs)
 		g.addresses.done = false

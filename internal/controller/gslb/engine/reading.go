@@ -79,7 +79,8 @@ func (d *dependents[K]) set(reader source.Key, keys []K) (unread []K) {
 			unread = append(unread, key)
 		}
 	}
-	if delete(d.byReader, reader); len(keys) > 0 {
+	delete(d.byReader, reader)
+	if len(keys) > 0 {
 		d.byReader[reader] = keys
 	}
 	return unread
@@ -111,7 +112,8 @@ func newMonitors[K comparable, V any](inbox *inbox, check check[K, V]) *monitors
 func (m *monitors[K, V]) get(r *reading, key K, initial func() V) V {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.readers.add(r.reader, key); m.running[key] == nil {
+	m.readers.add(r.reader, key)
+	if m.running[key] == nil {
 		ctx, stop := context.WithCancel(r.ctx)
 		m.running[key] = &monitor[V]{initial(), stop}
 		go m.run(ctx, key, m.running[key], m.running[key].state)
@@ -123,7 +125,8 @@ func (m *monitors[K, V]) run(ctx context.Context, key K, shared *monitor[V], sta
 	for ctx.Err() == nil {
 		next, changed, pause := m.check(ctx, key, state)
 		m.mu.Lock()
-		if state, shared.state = next, next; changed {
+		state, shared.state = next, next
+		if changed {
 			m.inbox.add(func(w *work) { w.readers.Insert(m.readers.of(key)...) })
 		}
 		m.mu.Unlock()

@@ -22,7 +22,8 @@ func (n *name) writtenRecords() (map[string]dnsserver.Records, *peers.Offer) {
 			if err == nil && record.ByGeo && part.geo.places != nil {
 				joined.Locator = part.geo.places
 			}
-			if all[record.Name] = joined; err != nil || record.Name == n.text {
+			all[record.Name] = joined
+			if err != nil || record.Name == n.text {
 				continue
 			}
 			for _, group := range record.Groups {
@@ -58,7 +59,8 @@ func (n *name) addAnswer(all map[string]dnsserver.Records, local *peers.Offer) {
 		answer.Locator = g.geo.places
 	}
 	clear(all)
-	if all[n.text] = answer; local.Health == k8gbv1.Healthy {
+	all[n.text] = answer
+	if local.Health == k8gbv1.Healthy {
 		for _, name := range peers.TargetNames(n.text) {
 			all[name] = dnsserver.Records{AddressTTL: g.Policy.TTL, Groups: []dnsserver.Group{{Addresses: local.Addresses}}}
 		}

@@ -60,7 +60,8 @@ func verdictsOf(status *k8gbv1.Answer) (verdicts []strategy.Verdict) {
 	}
 	for _, site := range status.Sites {
 		v := strategy.Verdict{Site: strategy.Site{Tag: site.GeoTag, Health: site.Health, Fault: site.Why, Proven: site.Health != k8gbv1.NotFound}, Answered: site.Answered}
-		if v.Addresses, _ = source.ParseAddresses(site.Addresses); site.HeldUntil != nil {
+		v.Addresses, _ = source.ParseAddresses(site.Addresses)
+		if site.HeldUntil != nil {
 			v.HeldUntil = site.HeldUntil.Time
 		}
 		verdicts = append(verdicts, v)
@@ -127,14 +128,16 @@ func (r *Result) addAnswer(n *name, g *gslb, offer strategy.Site) {
 func (e *Engine) publishResults(r *round) {
 	results := make(map[source.Key]*Result, len(r.touched))
 	for key := range r.touched {
-		if results[key] = nil; e.gslbs[key] != nil {
+		results[key] = nil
+		if e.gslbs[key] != nil {
 			results[key] = e.resultOf(e.gslbs[key])
 		}
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for key, result := range results {
-		if e.results[key] = result; result == nil {
+		e.results[key] = result
+		if result == nil {
 			delete(e.results, key)
 		}
 		e.announce(key)

@@ -59,7 +59,8 @@ func (e *Engine) readZones(ctx context.Context, round *round) {
 		z := e.zoneOfObject(object)
 		result := &ZoneResult{Object: object, Zone: z, RepeatOf: first[z.Name], Addresses: own.addresses, Settling: !own.done}
 		// Under k8gb's CRD, anything is admitted.
-		if results[object.Name] = result; result.RepeatOf == "" && source.IsName(z.Name) {
+		results[object.Name] = result
+		if result.RepeatOf == "" && source.IsName(z.Name) {
 			first[z.Name] = object.Name
 			r.readDelegation(result)
 			e.serveZone(ctx, round, result)

@@ -46,7 +46,8 @@ func Open(path string, fields []string, before *Map) (*Map, error) {
 		return nil, err
 	}
 	m := &Map{file: file, places: map[uintptr][]string{}}
-	if m.reader, err = maxminddb.OpenBytes(content); err != nil {
+	m.reader, err = maxminddb.OpenBytes(content)
+	if err != nil {
 		return nil, fmt.Errorf("the geo file %s is not in MaxMind's format", path)
 	}
 	for _, field := range fields {

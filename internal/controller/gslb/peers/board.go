@@ -75,10 +75,12 @@ func (b *Board) Post(zone string, offers map[string]*Offer) {
 	for key, offer := range offers {
 		before := n.digest
 		n.digest.toggle(key, n.offers[key])
-		if n.digest.toggle(key, offer); n.digest == before {
+		n.digest.toggle(key, offer)
+		if n.digest == before {
 			continue
 		}
-		if step.keys, n.offers[key] = append(step.keys, key), offer; offer == nil {
+		step.keys, n.offers[key] = append(step.keys, key), offer
+		if offer == nil {
 			delete(n.offers, key)
 		}
 	}
@@ -88,7 +90,8 @@ func (b *Board) Post(zone string, offers map[string]*Offer) {
 	n.history, n.whole = append(n.history, step), nil
 	// Changes that outnumber the offers are no shorter than the whole.
 	for kept, i := 0, len(n.history)-1; i >= 0; i-- {
-		if kept += len(n.history[i].keys); kept > len(n.offers)+maxUDPOffers || len(n.history)-i > historyLength {
+		kept += len(n.history[i].keys)
+		if kept > len(n.offers)+maxUDPOffers || len(n.history)-i > historyLength {
 			n.history = slices.Delete(n.history, 0, i+1)
 			break
 		}
@@ -125,7 +128,8 @@ func (b *Board) since(zone, known string, overTCP bool) (encode func() []string)
 		u.Offers = map[string]*Offer{}
 		for _, step := range n.history[i:] {
 			for _, key := range step.keys {
-				if u.Offers[key] = n.offers[key]; !overTCP && len(u.Offers) > maxUDPOffers {
+				u.Offers[key] = n.offers[key]
+				if !overTCP && len(u.Offers) > maxUDPOffers {
 					return nil
 				}
 			}

@@ -63,7 +63,8 @@ func (q *hostQueue) takeDue() *hostPoll {
 	}
 	q.order.MoveToBack(entry)
 	poll := entry.Value.(*hostPoll)
-	if poll.due = time.Now().Add(hostPeriod); poll.asking {
+	poll.due = time.Now().Add(hostPeriod)
+	if poll.asking {
 		return nil
 	}
 	poll.asking = true
@@ -94,7 +95,8 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	entry := p.hosts.byName[poll.host]
-	if poll.asking = false; !p.byHost || entry == nil {
+	poll.asking = false
+	if !p.byHost || entry == nil {
 		return
 	}
 	if err == nil && len(addresses) == 0 && poll.next+1 < len(poll.names) {
@@ -103,7 +105,8 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 		return
 	}
 	poll.next = 0
-	if poll.failures++; err == nil {
+	poll.failures++
+	if err == nil {
 		poll.failures = 0
 	} else if poll.failures < maxHostFailures {
 		return
@@ -111,7 +114,8 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 	key, offer := KeyOf(poll.host), &Offer{Health: k8gbv1.Healthy, Addresses: addresses}
 	before := p.offers[key]
 	if len(addresses) == 0 {
-		if offer.Health = k8gbv1.NoAddress; before != nil {
+		offer.Health = k8gbv1.NoAddress
+		if before != nil {
 			offer.Addresses = before.Addresses
 		}
 	}

@@ -57,7 +57,8 @@ func Follow(ctx context.Context, config Config) *Peer {
 func (p *Peer) SetServers(servers []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.servers = servers; len(servers) > 0 && !slices.Contains(servers, p.server) && p.server != "" {
+	p.servers = servers
+	if len(servers) > 0 && !slices.Contains(servers, p.server) && p.server != "" {
 		p.server = servers[0]
 	}
 }
@@ -73,7 +74,8 @@ func (p *Peer) Want(host string) {
 func (p *Peer) Forget(host string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.hosts.remove(host); p.byHost {
+	p.hosts.remove(host)
+	if p.byHost {
 		delete(p.offers, KeyOf(host))
 	}
 }

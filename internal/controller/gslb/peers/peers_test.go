@@ -81,7 +81,8 @@ func serveUDP(t *testing.T, handler dns.HandlerFunc) string {
 }
 
 func follow(t *testing.T, config Config) *Peer {
-	if config.Zone = zone; config.Tag == "" {
+	config.Zone = zone
+	if config.Tag == "" {
 		config.Tag = "us"
 	}
 	if config.Changed == nil {
@@ -118,7 +119,8 @@ func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
 
 	board.Post(zone, map[string]*Offer{KeyOf(host(7)): {Health: k8gbv1.Unhealthy}, KeyOf(host(8)): healthyAt(1)})
 	await(t, p, host(7), "Unhealthy")
-	if mu.Lock(); !slices.Equal(last, []string{KeyOf(host(7))}) {
+	mu.Lock()
+	if !slices.Equal(last, []string{KeyOf(host(7))}) {
 		t.Errorf("one change was told as %d", len(last))
 	}
 	mu.Unlock()
@@ -170,7 +172,8 @@ func TestAnyAddressOfASiteWillDo(t *testing.T) {
 	dead[0].Store(true)
 	dead[1].Store(false)
 	board.Post(zone, offersOf(1, healthyAt(2)))
-	if await(t, p, host(0), "Healthy [192.0.2.2]"); wholesale.Load() != 1 {
+	await(t, p, host(0), "Healthy [192.0.2.2]")
+	if wholesale.Load() != 1 {
 		t.Error("the site was given up on the way")
 	}
 }
@@ -220,7 +223,8 @@ func TestK8gbIsAskedGently(t *testing.T) {
 		if !strings.HasSuffix(name, "."+zone+".") {
 			response.Rcode = dns.RcodeRefused
 		}
-		if asked = append(asked, time.Now()); targets[name] != "" {
+		asked = append(asked, time.Now())
+		if targets[name] != "" {
 			record, _ := dns.NewRR(name + " A " + targets[name])
 			response.Rcode, response.Answer = dns.RcodeSuccess, []dns.RR{record}
 		}
@@ -266,12 +270,14 @@ func TestUpdatesLeadToTheBoardsState(t *testing.T) {
 				parts = board.Exchange(zone, p.digest+"-nonce", 0, true)
 			}
 			u, err := readUpdate(parts[0], nil)
-			if p.apply("", p.digest, &u); err != nil || !reflect.DeepEqual(p.offers, truth) {
+			p.apply("", p.digest, &u)
+			if err != nil || !reflect.DeepEqual(p.offers, truth) {
 				t.Fatalf("%v: the peer has %v, want %v", err, p.offers, truth)
 			}
 		}
 		replica := NewBoard("us")
-		if replica.Post(zone, truth); replica.noticesOf(zone).digest != board.noticesOf(zone).digest {
+		replica.Post(zone, truth)
+		if replica.noticesOf(zone).digest != board.noticesOf(zone).digest {
 			t.Fatal("a replica with the same offers has another digest")
 		}
 	})

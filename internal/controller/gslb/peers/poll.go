@@ -58,7 +58,8 @@ func (p *poller) tick(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	silent := p.missed
-	if p.missed++; p.byHost {
+	p.missed++
+	if p.byHost {
 		silent -= gentleRest
 	}
 	if silent >= giveUpAfter {
@@ -90,7 +91,8 @@ func (p *poller) giveUp() {
 	}
 	// The first cause stays, so that statuses do not follow each lost packet.
 	if p.fault == "" || (p.lastError != nil && p.fault != fault) {
-		if p.heard, p.fault = true, fault; p.byHost {
+		p.heard, p.fault = true, fault
+		if p.byHost {
 			// When it is back, each host has to be asked about before it counts.
 			for key, offer := range p.offers {
 				p.offers[key] = &Offer{Health: k8gbv1.NoAddress, Addresses: offer.Addresses}
@@ -110,7 +112,8 @@ func (p *poller) pollOnce(ctx context.Context, conn *dnsclient.Conn, server, kno
 	defer cancel()
 	var err error
 	if conn == nil {
-		if conn, err = dnsclient.Dial(askCtx, "udp", server, p.key); err != nil {
+		conn, err = dnsclient.Dial(askCtx, "udp", server, p.key)
+		if err != nil {
 			return
 		}
 	}
@@ -178,7 +181,8 @@ func (p *poller) fetch(ctx context.Context, server, known string) {
 	u, err := p.overTCP(ctx, server, known)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.fetching = false; err == nil {
+	p.fetching = false
+	if err == nil {
 		p.apply(server, known, u)
 	} else if p.missed < tryAllAfter || p.byHost {
 		p.nextFetch = time.Now().Add(fetchRest)
@@ -221,7 +225,8 @@ func (p *poller) apply(server, known string, u *update) {
 		keys, p.offers = slices.AppendSeq(keys, maps.Keys(p.offers)), map[string]*Offer{}
 	}
 	for key, offer := range u.Offers {
-		if p.offers[key] = offer; offer == nil {
+		p.offers[key] = offer
+		if offer == nil {
 			delete(p.offers, key)
 		}
 	}

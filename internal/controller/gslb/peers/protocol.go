@@ -54,7 +54,8 @@ func TargetNames(host string) (names []string) {
 
 // HostOf returns the host that a name of TargetNames is for.
 func HostOf(name string) (host string, isTargetName bool) {
-	if host, isTargetName = strings.CutPrefix(name, dnsserver.TargetsLabel+"-"); isTargetName {
+	host, isTargetName = strings.CutPrefix(name, dnsserver.TargetsLabel+"-")
+	if isTargetName {
 		return host, true
 	}
 	return strings.CutPrefix(name, dnsserver.TargetsLabel+".")
@@ -97,10 +98,12 @@ func readUpdate(part string, next func() (string, error)) (u update, err error) 
 		if _, err := fmt.Sscanf(part, partFormat, &number, &count, &piece); err != nil || number != expected || count > maxParts || number > count {
 			return u, errGarbled
 		}
-		if encoded = append(encoded, piece...); number == count {
+		encoded = append(encoded, piece...)
+		if number == count {
 			break
 		}
-		if part, err = next(); err != nil {
+		part, err = next()
+		if err != nil {
 			return u, err
 		}
 	}

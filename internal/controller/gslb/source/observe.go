@@ -75,7 +75,8 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 	case len(siteAddresses) > 0:
 		o.Exposed = Strings(siteAddresses)
 	default:
-		if o.Exposed, err = found.discover(); errors.Is(err, ErrLoading) {
+		o.Exposed, err = found.discover()
+		if errors.Is(err, ErrLoading) {
 			return nil, err
 		} else if err != nil {
 			o.AddressFault = fmt.Sprintf("%v; the annotation %s can give the addresses", err, k8gbv1.ExposedIPsAnnotation)
@@ -93,7 +94,8 @@ func (o *Observation) findSource(objects Objects, g Gslb) (object metav1.Object,
 		return nil, err
 	}
 	if object == nil {
-		if object, err = lastUsed(objects, g.Status.Source); object != nil {
+		object, err = lastUsed(objects, g.Status.Source)
+		if object != nil {
 			kind = g.Status.Source.Kind
 			problem.Message += fmt.Sprintf("; the %s %s stays in use", kind, object.GetName())
 		}
@@ -110,7 +112,8 @@ func hostHealth(objects Objects, server k8gbv1.Server, policy k8gbv1.HealthPolic
 	var faults []string
 	for _, service := range server.Services {
 		state := serviceHealth(objects, service)
-		if states = append(states, state); state == k8gbv1.NotFound {
+		states = append(states, state)
+		if state == k8gbv1.NotFound {
 			faults = append(faults, "Service "+service.Name+" does not exist")
 		} else if state == k8gbv1.Unhealthy {
 			faults = append(faults, "Service "+service.Name+" has no ready endpoint")

@@ -47,7 +47,8 @@ func referenced(objects Objects, g Gslb) (metav1.Object, status.Outcome, error) 
 	key, selector := Key{Kind: kind, Namespace: cmp.Or(ref.Namespace, g.GetNamespace()), Name: ref.Name}, labels.Everything()
 	if ref.Name == "" {
 		key = Key{Kind: kind, Namespace: g.GetNamespace(), Label: firstLabel(ref.MatchLabels)}
-		if selector, err = metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchLabels: ref.MatchLabels, MatchExpressions: ref.MatchExpressions}); err != nil {
+		selector, err = metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchLabels: ref.MatchLabels, MatchExpressions: ref.MatchExpressions})
+		if err != nil {
 			return nil, status.Stalled("InvalidReference", "resourceRef: %v", err), nil
 		}
 	}
@@ -64,7 +65,8 @@ func referenced(objects Objects, g Gslb) (metav1.Object, status.Outcome, error) 
 			match, names = candidate, append(names, candidate.GetName())
 		}
 	}
-	switch slices.Sort(names); {
+	slices.Sort(names)
+	switch {
 	case len(names) == 1:
 		return match, status.Outcome{}, nil
 	case len(names) > 1:

@@ -30,7 +30,8 @@ type routes struct {
 
 // add lists each host once, and each of its Services.
 func (r *routes) add(host string, services ...k8gbv1.ServiceRef) {
-	if host = delegation.Canonical(strings.TrimSpace(host)); host == "" {
+	host = delegation.Canonical(strings.TrimSpace(host))
+	if host == "" {
 		return
 	}
 	at := slices.IndexFunc(r.servers, func(server k8gbv1.Server) bool { return server.Host == host })
@@ -72,13 +73,15 @@ func routesOf(objects Objects, object metav1.Object, annotated []string) (r rout
 
 func ingressRoutes(ingress *networkingv1.Ingress) (r routes) {
 	add := func(host string, backend *networkingv1.IngressBackend) {
-		if r.add(host); backend != nil && backend.Service != nil {
+		r.add(host)
+		if backend != nil && backend.Service != nil {
 			r.add(host, k8gbv1.ServiceRef{Namespace: ingress.Namespace, Name: backend.Service.Name})
 		}
 	}
 	for _, rule := range ingress.Spec.Rules {
 		if rule.HTTP == nil {
-			if add(rule.Host, ingress.Spec.DefaultBackend); ingress.Spec.DefaultBackend == nil && rule.Host != "" {
+			add(rule.Host, ingress.Spec.DefaultBackend)
+			if ingress.Spec.DefaultBackend == nil && rule.Host != "" {
 				r.bare = append(r.bare, rule.Host)
 			}
 			continue
@@ -111,7 +114,8 @@ func ServiceAddresses(service *corev1.Service) (found []string, _ error) {
 }
 
 func atLeastOne(found []string, kind string, object metav1.Object) ([]string, error) {
-	if found = slices.DeleteFunc(found, func(text string) bool { return text == "" }); len(found) == 0 {
+	found = slices.DeleteFunc(found, func(text string) bool { return text == "" })
+	if len(found) == 0 {
 		return nil, fmt.Errorf("the %s %s has no address yet", kind, object.GetName())
 	}
 	return found, nil

@@ -94,7 +94,8 @@ func (s *Settings) readFailbackDelay(value string) error {
 }
 
 func (s *Settings) readFailOpen(value string) (err error) {
-	if s.Policy.FailOpen, err = strconv.ParseBool(value); err != nil {
+	s.Policy.FailOpen, err = strconv.ParseBool(value)
+	if err != nil {
 		return errors.New(`give "true" or "false"`)
 	}
 	return nil
@@ -143,7 +144,8 @@ func IsName(text string) bool { return len(text) <= 253 && namePattern.MatchStri
 // SplitList reads a list with commas, and leaves out empty items.
 func SplitList(text string) (items []string) {
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

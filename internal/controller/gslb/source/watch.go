@@ -142,7 +142,8 @@ func servedVersion(ctx context.Context, others dynamic.Interface, kind schema.Gr
 	defer cancel()
 	for _, version := range optionalKinds[kind].versions {
 		resource = schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: optionalKinds[kind].resource}
-		if _, err = others.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}); !apierrors.IsNotFound(err) {
+		_, err = others.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+		if !apierrors.IsNotFound(err) {
 			break
 		}
 	}

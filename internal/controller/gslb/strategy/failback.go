@@ -11,7 +11,8 @@ func Hold(policy Policy, sites []Site, before []Verdict, now time.Time) (next ti
 	for i, site := range sites {
 		at := slices.IndexFunc(before, func(v Verdict) bool { return v.Tag == site.Tag })
 		proven := at >= 0 && before[at].Proven
-		if sites[i].Proven = proven || site.isHealthy(); policy.FailbackDelay == 0 || !proven || !site.isHealthy() {
+		sites[i].Proven = proven || site.isHealthy()
+		if policy.FailbackDelay == 0 || !proven || !site.isHealthy() {
 			continue
 		}
 		was, until := before[at], now.Add(policy.FailbackDelay+time.Second-1).Truncate(time.Second)
@@ -27,7 +28,8 @@ func Hold(policy Policy, sites []Site, before []Verdict, now time.Time) (next ti
 			// Otherwise the delay was shortened.
 			until = was.HeldUntil
 		}
-		if sites[i].HeldUntil = until; next.IsZero() || until.Before(next) {
+		sites[i].HeldUntil = until
+		if next.IsZero() || until.Before(next) {
 			next = until
 		}
 	}

@@ -89,7 +89,8 @@ func Decide(policy Policy, sites []Site) Decision {
 	d := Decision{Verdicts: make([]Verdict, len(sites))}
 	var healthy []*Verdict
 	for i, site := range sites {
-		if d.Verdicts[i] = (Verdict{Site: site, Why: site.Fault}); site.isHealthy() {
+		d.Verdicts[i] = (Verdict{Site: site, Why: site.Fault})
+		if site.isHealthy() {
 			healthy = append(healthy, &d.Verdicts[i])
 		} else if site.Health == k8gbv1.Leaving {
 			d.Verdicts[i].Why = "the application is moving away from it"
@@ -105,7 +106,8 @@ func Decide(policy Policy, sites []Site) Decision {
 	case len(policy.Weights) > 0:
 		d.Why, matters = weigh(policy, healthy)
 	default:
-		if d.Why = "the addresses of every healthy site, shuffled"; policy.Strategy == k8gbv1.GeoIP {
+		d.Why = "the addresses of every healthy site, shuffled"
+		if policy.Strategy == k8gbv1.GeoIP {
 			d.Why = "the healthy addresses in the client's place, or all if none is there"
 		}
 		for _, verdict := range healthy {
@@ -190,7 +192,8 @@ func weigh(policy Policy, healthy []*Verdict) (why string, matters func(Site) bo
 			verdict.Why = fmt.Sprintf("weight %d of %d, %.0f%% of answers", weight, sum, 100*float64(weight)/float64(sum))
 		}
 	}
-	if why = "the addresses of one site, drawn by weight"; sum == 0 {
+	why = "the addresses of one site, drawn by weight"
+	if sum == 0 {
 		why = "the addresses of the drained sites, because no other is healthy"
 	}
 	return why, func(site Site) bool { return sum == 0 && policy.Weights[site.Tag] > 0 }

@@ -132,7 +132,8 @@ func (p *planner) choose(step *Step) *demand {
 		step.Server, step.Wait = p.named(claim, selector)
 	default:
 		d := p.demandOf(claim, selector)
-		if step.Server = p.first(claim, d); step.Server == nil {
+		step.Server = p.first(claim, d)
+		if step.Server == nil {
 			return d
 		}
 	}

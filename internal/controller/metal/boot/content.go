@@ -73,7 +73,8 @@ func (s *Service) fetch(ctx context.Context, claim *metalv1.ServerClaim, resolve
 	}
 	room := s.Cache.Limit()
 	for _, layerType := range needed {
-		if room -= max(resolved.Layer(layerType).Size, 0); room < 0 {
+		room -= max(resolved.Layer(layerType).Size, 0)
+		if room < 0 {
 			return image.Badf("ImageTooLarge", "%s does not fit into the cache of %d MiB: raise --boot-cache-size", resolved.Name, s.Cache.Limit()>>20)
 		}
 	}

@@ -81,10 +81,12 @@ func (f *Flags) Open(ctx context.Context, dataDir string) (_ *Options, err error
 		return nil, fmt.Errorf("--boot-registry: %w", cmp.Or(err, errors.New("name at least one")))
 	}
 	o.Registries = image.NewRegistries(allowed)
-	if o.Listener, err = f.listen.TCP(ctx); err != nil {
+	o.Listener, err = f.listen.TCP(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if o.URL, err = f.baseURL(o.Listener.Addr().(*net.TCPAddr)); err != nil {
+	o.URL, err = f.baseURL(o.Listener.Addr().(*net.TCPAddr))
+	if err != nil {
 		return nil, err
 	}
 	if err := f.openFiles(ctx, o); err != nil {
@@ -107,7 +109,8 @@ func (f *Flags) baseURL(address *net.TCPAddr) (string, error) {
 
 func (f *Flags) openFiles(ctx context.Context, o *Options) (err error) {
 	if f.files != "" {
-		if o.Files, err = os.OpenRoot(f.files); err != nil {
+		o.Files, err = os.OpenRoot(f.files)
+		if err != nil {
 			return fmt.Errorf("--boot-files must be a folder: %w", err)
 		}
 	}
@@ -128,7 +131,8 @@ func (f *Flags) openCache(ctx context.Context, dataDir string) (*layers.Cache, e
 		return nil, fmt.Errorf("--boot-cache-size cannot be %q: give a size such as 20Gi, of at least 1Mi", f.cacheSize)
 	}
 	if f.cacheDir == "" && dataDir == "" {
-		if dataDir, err = os.UserCacheDir(); err != nil {
+		dataDir, err = os.UserCacheDir()
+		if err != nil {
 			return nil, fmt.Errorf("give --boot-cache-dir, because %w", err)
 		}
 		dataDir = filepath.Join(dataDir, "berth")

@@ -71,7 +71,8 @@ func (p provider) Reconcile(ctx context.Context, config *metalv1.ServerBootConfi
 	return kube.Result(again, kube.UpdateStatus(ctx, p.client, config, func() {
 		config.Status.State, config.Status.ClaimGeneration, config.Status.Image = state, claim.Generation, resolved
 		conditions := status.ConditionsOf(config, &config.Status.Conditions)
-		if conditions.Record(outcome); state == metalv1.BootError {
+		conditions.Record(outcome)
+		if state == metalv1.BootError {
 			conditions.Set(conditionImage, false, outcome.Reason, outcome.Message)
 		} else {
 			conditions.Remove(conditionImage)
@@ -127,7 +128,8 @@ func (p provider) prepare(ctx context.Context, server *metalv1.Server, claim *me
 	}
 	brief, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
-	if err = p.fetch(brief, claim, resolved); err != nil && errors.Is(err, brief.Err()) {
+	err = p.fetch(brief, claim, resolved)
+	if err != nil && errors.Is(err, brief.Err()) {
 		err = errFetching
 	}
 	return resolved, err

@@ -134,7 +134,8 @@ func (s *Service) serveLayer(w http.ResponseWriter, r *http.Request, v *visit) e
 		if err != nil {
 			return err
 		}
-		if content = program; name == discFile {
+		content = program
+		if name == discFile {
 			content = uki.Disc(program, resolved.Architecture)
 		}
 	}

@@ -83,7 +83,8 @@ func (s *Service) login(ctx context.Context, claim *metalv1.ServerClaim, name st
 	}
 	secrets := make([]*corev1.Secret, len(claim.Spec.ImagePullSecrets))
 	for i, ref := range claim.Spec.ImagePullSecrets {
-		if secrets[i], err = s.secret(ctx, claim, fmt.Sprintf("imagePullSecrets[%d]", i), ref.Name); err != nil {
+		secrets[i], err = s.secret(ctx, claim, fmt.Sprintf("imagePullSecrets[%d]", i), ref.Name)
+		if err != nil {
 			return none, err
 		}
 	}

@@ -43,7 +43,8 @@ type Service struct {
 // NewService returns it ready to start.
 func NewService(ctx context.Context, config *rest.Config, options *Options) (s *Service, err error) {
 	s = &Service{Options: options}
-	if s.live, err = kube.NewClient(config); err != nil {
+	s.live, err = kube.NewClient(config)
+	if err != nil {
 		return nil, err
 	}
 	s.directory, err = cache.New(config, cache.Options{Scheme: kube.Scheme, DefaultTransform: trim})

@@ -147,7 +147,8 @@ func (f Facts) onceOff(then Step, because string) Step {
 	}
 	if asked := meta.FindStatusCondition(f.Server.Status.Conditions, ConditionPowerOff); asked != nil && asked.Status == metav1.ConditionTrue {
 		// The stored time is cut to whole seconds.
-		if step.Action = AwaitShutdown; f.Now.Sub(asked.LastTransitionTime.Time) >= f.ShutdownGrace+time.Second {
+		step.Action = AwaitShutdown
+		if f.Now.Sub(asked.LastTransitionTime.Time) >= f.ShutdownGrace+time.Second {
 			step.Action, step.Outcome = ForceOff, status.Waiting("WaitingForPowerOff", "%s; it did not shut down within %s, and is being forced off", because, f.ShutdownGrace)
 		}
 	}
@@ -184,7 +185,8 @@ func (f Facts) claimed() Step {
 		}
 		return f.onceOff(step, "its claim wants it off")
 	case !f.is(metalv1.PowerOn):
-		if step.Outcome = status.Waiting("PoweringOn", "it is being powered on"); f.is(metalv1.PowerOff) {
+		step.Outcome = status.Waiting("PoweringOn", "it is being powered on")
+		if f.is(metalv1.PowerOff) {
 			step.Action = PowerOn
 		}
 	}

@@ -69,12 +69,14 @@ func ApplyRules(rules []Rule, server *metalv1.Server) {
 	})
 	var keys []string
 	for _, taint := range wanted {
-		if keys = append(keys, taint.Key); !slices.Contains(server.Spec.Taints, taint) {
+		keys = append(keys, taint.Key)
+		if !slices.Contains(server.Spec.Taints, taint) {
 			server.Spec.Taints = append(server.Spec.Taints, taint)
 		}
 	}
 	slices.Sort(keys)
-	if delete(server.Annotations, ruleTaintsAnnotation); len(keys) > 0 {
+	delete(server.Annotations, ruleTaintsAnnotation)
+	if len(keys) > 0 {
 		metav1.SetMetaDataAnnotation(&server.ObjectMeta, ruleTaintsAnnotation, strings.Join(slices.Compact(keys), " "))
 	}
 }

@@ -95,7 +95,8 @@ func (c *Connection) inTurn(ctx context.Context, do func() error) error {
 	}
 	if c.transport == nil {
 		var err error
-		if c.transport, err = newTransport(c.access); err != nil {
+		c.transport, err = newTransport(c.access)
+		if err != nil {
 			return err
 		}
 	}
@@ -110,12 +111,14 @@ func (c *Connection) call(ctx context.Context, operation func(*gofish.APIClient)
 			return c.failure
 		}
 		if c.client != nil {
-			if err = operation(c.client); StatusOf(err) == http.StatusUnauthorized {
+			err = operation(c.client)
+			if StatusOf(err) == http.StatusUnauthorized {
 				c.client = nil
 			}
 		}
 		if c.client == nil {
-			if err = c.logIn(); err == nil {
+			err = c.logIn()
+			if err == nil {
 				err = operation(c.client)
 			}
 		}
@@ -177,7 +180,8 @@ func newTransport(access Access) (*transport, error) {
 	}
 	config := &tls.Config{ServerName: access.ServerName, InsecureSkipVerify: access.Insecure}
 	if access.CABundle != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(access.CABundle)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(access.CABundle)) {
 			return nil, errors.New("protocol.caBundle holds no PEM certificate")
 		}
 	}

@@ -133,7 +133,8 @@ func (c *Connection) patch(ctx context.Context, system *System, change systemCha
 			if tag != "" {
 				headers["If-Match"] = tag
 			}
-			if response, err = client.PatchWithHeaders(system.URI, change, headers); StatusOf(err) != http.StatusPreconditionFailed {
+			response, err = client.PatchWithHeaders(system.URI, change, headers)
+			if StatusOf(err) != http.StatusPreconditionFailed {
 				break
 			}
 		}
@@ -180,7 +181,8 @@ func (c *Connection) awaitTask(ctx context.Context, uri string) error {
 		var t task
 		err := c.call(ctx, func(client *gofish.APIClient) (err error) {
 			// A monitor has no body once its task has succeeded, and may be gone.
-			if t, _, err = get[task](client, uri); errors.Is(err, io.EOF) || StatusOf(err) == http.StatusNotFound {
+			t, _, err = get[task](client, uri)
+			if errors.Is(err, io.EOF) || StatusOf(err) == http.StatusNotFound {
 				return nil
 			}
 			return err
@@ -192,7 +194,8 @@ func (c *Connection) awaitTask(ctx context.Context, uri string) error {
 		case t.hasFailed():
 			return t.failure()
 		case state == "Completed" || state == "":
-			if uri = t.job(); uri == "" {
+			uri = t.job()
+			if uri == "" {
 				return nil
 			}
 		}

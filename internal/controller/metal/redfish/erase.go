@@ -82,7 +82,8 @@ func startErase(client *gofish.APIClient, erase *metalv1.DriveErase) error {
 		return err
 	}
 	defer response.Body.Close()
-	if erase.Starts++; response.StatusCode != http.StatusAccepted {
+	erase.Starts++
+	if response.StatusCode != http.StatusAccepted {
 		erase.State = metalv1.EraseDone
 		return nil
 	}
@@ -101,7 +102,8 @@ func startErase(client *gofish.APIClient, erase *metalv1.DriveErase) error {
 func pollErase(client *gofish.APIClient, erase *metalv1.DriveErase) error {
 	response, err := client.Get(erase.Task)
 	if status := StatusOf(err); status == http.StatusNotFound || status == http.StatusGone {
-		if erase.State, erase.Task = metalv1.ErasePending, ""; erase.Starts >= mostStarts {
+		erase.State, erase.Task = metalv1.ErasePending, ""
+		if erase.Starts >= mostStarts {
 			erase.State, erase.Message = metalv1.EraseFailed, fmt.Sprintf("the BMC forgot its task %d times", erase.Starts)
 		}
 		return nil

@@ -36,7 +36,8 @@ func (b *BMC) advanceErasures() {
 		if e.state != "Running" || time.Now().Before(e.ends) || b.state.Fault == SlowErase {
 			continue
 		}
-		if e.state = "Exception"; b.state.Fault != FailErase && (e.machine.guest == nil || e.machine.guest.wipe() == nil) {
+		e.state = "Exception"
+		if b.state.Fault != FailErase && (e.machine.guest == nil || e.machine.guest.wipe() == nil) {
 			e.state, e.machine.History = "Completed", append(e.machine.History, "erased")
 		}
 	}

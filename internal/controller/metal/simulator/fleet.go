@@ -103,7 +103,8 @@ func (f Fleet) addGuests(ctx context.Context, b *BMC) (err error) {
 	defer b.mu.Unlock()
 	for i := range b.state.Machines {
 		m, uri := &b.state.Machines[i], fmt.Sprintf("%s/%d", systemsURI, i+1)
-		if m.guest, err = f.QEMU.newGuest(ctx, fmt.Sprintf("%s-system-%d", b.options.Name, i), b.uuidOf(uri).String(), b.macOf(uri)); err != nil {
+		m.guest, err = f.QEMU.newGuest(ctx, fmt.Sprintf("%s-system-%d", b.options.Name, i), b.uuidOf(uri).String(), b.macOf(uri))
+		if err != nil {
 			return err
 		} else if m.Power == "On" {
 			b.boot(m)

@@ -23,7 +23,8 @@ func (b *BMC) advance() {
 	b.advanceErasures()
 	for i := range b.state.Machines {
 		if m := &b.state.Machines[i]; m.next != "" && !time.Now().Before(m.at) {
-			if m.Power, m.next = m.next, ""; m.Power == "On" {
+			m.Power, m.next = m.next, ""
+			if m.Power == "On" {
 				b.boot(m)
 			}
 			m.version++
@@ -54,7 +55,8 @@ func (b *BMC) boot(m *Machine) {
 			if m.guest.run != ended {
 				return
 			}
-			if m.version++; restarts {
+			m.version++
+			if restarts {
 				b.boot(m)
 			} else {
 				m.Power, m.guest.run = "Off", nil
@@ -80,7 +82,8 @@ func (b *BMC) reset(w http.ResponseWriter, r *http.Request, m *Machine) {
 		}
 		switch {
 		case reset == "ForceOff":
-			if m.Power, m.next = "Off", ""; m.guest != nil {
+			m.Power, m.next = "Off", ""
+			if m.guest != nil {
 				m.guest.stop()
 			}
 		case reset == "GracefulShutdown" || reset == "PushPowerButton" && running:

@@ -109,7 +109,8 @@ func (g *guest) start(b boot, ended func(_ *run, restarts bool)) {
 
 func (g *guest) stop() *run {
 	r := g.run
-	if g.run = nil; r != nil {
+	g.run = nil
+	if r != nil {
 		r.cancel()
 	}
 	return r

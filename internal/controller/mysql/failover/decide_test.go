@@ -28,7 +28,8 @@ func whole(group bool, size int) *Snapshot {
 			s.Term.Voters = append(s.Term.Voters, i)
 		}
 	}
-	if s.Term.Founded, s.Term.Settled = group, group; group {
+	s.Term.Founded, s.Term.Settled = group, group
+	if group {
 		settings.Voters = s.Term.Voters
 	} else {
 		s.Term.DesiredAcks, s.Term.Acks, settings.Acks = acksFor(size), acksFor(size), acksFor(size)

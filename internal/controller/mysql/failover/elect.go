@@ -13,7 +13,8 @@ import (
 // close begins an election. From then on, members refuse whatever was decided before.
 func (p *planner) close(next string, successor *Member) {
 	p.record(next, func(t *Term) {
-		if t.Electing, t.Epoch = true, t.Epoch+1; successor != nil {
+		t.Electing, t.Epoch = true, t.Epoch+1
+		if successor != nil {
 			t.Successor = &successor.Ordinal
 		}
 	})

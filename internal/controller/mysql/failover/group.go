@@ -28,7 +28,8 @@ func (p *planner) neededByGroup(witness func(*Member) bool) (needed gtid.Set, do
 	}
 	sure := 0
 	for _, m := range p.where(func(m *Member) bool { return p.isVoter(m) && witness(m) && m.Group.VotedFor != "" }) {
-		if sure++; !present[m.Group.VotedFor] {
+		sure++
+		if !present[m.Group.VotedFor] {
 			sure = -len(p.Members)
 		}
 	}

@@ -25,7 +25,8 @@ func TestNoAcknowledgedWriteIsLost(t *testing.T) {
 				w.settle()
 				writes, epochs = writes+len(w.acknowledged), epochs+w.term.Epoch-1
 			})
-			if t.Log(writes, " writes acknowledged across ", epochs, " elections"); !t.Failed() && (writes < 10_000 || epochs < 500) {
+			t.Log(writes, " writes acknowledged across ", epochs, " elections")
+			if !t.Failed() && (writes < 10_000 || epochs < 500) {
 				t.Error("too little happened for that to show anything")
 			}
 		})
@@ -43,7 +44,8 @@ func (w *world) disturb() {
 	}
 	faults := []string{"crash", "isolate", "cut", "heal", "heal", "heal", "crash all", "resize", "promote", "errant", "lose volume"}
 	fault := faults[w.dice.IntN(len(faults))]
-	switch w.Log(fault, " ", s.Ordinal); fault {
+	w.Log(fault, " ", s.Ordinal)
+	switch fault {
 	case "crash":
 		w.crash(s)
 	case "crash all":
@@ -129,7 +131,8 @@ func (w *world) settle() {
 	before := len(w.acknowledged)
 	w.write(primary)
 	for _, s := range w.servers[:w.size] {
-		if w.progress(s); !maps.Equal(s.content, primary.content) {
+		w.progress(s)
+		if !maps.Equal(s.content, primary.content) {
 			w.Fatalf("member %d differs from the primary", s.Ordinal)
 		}
 	}

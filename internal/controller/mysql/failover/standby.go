@@ -140,7 +140,8 @@ func (p *planner) copyInto(m *Member, why string) {
 	}
 	isEmpty := func(other *Member) bool { return other.Seen && !other.Seeded && !other.Crashing }
 	command, from := member.Command{Verb: member.Clone, Server: m.UUID, Tail: m.SourceStatus.Extra, Asked: m.Request == Reclone}, outside.Host
-	if command.Source, command.ExternalSource = outside.Host, &outside; donor != nil {
+	command.Source, command.ExternalSource = outside.Host, &outside
+	if donor != nil {
 		command.Source, command.ExternalSource, from = donor.Address, nil, donor.Name
 	}
 	p.note(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, from, because(m.Fault))

@@ -142,7 +142,8 @@ func TestAForcedPromotionNotesWhatCouldNotBeApplied(t *testing.T) {
 	each(func(m *Member) {
 		m.SourceStatus.Receiving, m.Replica.Broken, m.Received = false, true, upTo(followed, 15)
 	}, 0, 1, 2)(s)
-	if decided(s); s.Term.Forgone.String() != followed+":11-15" {
+	decided(s)
+	if s.Term.Forgone.String() != followed+":11-15" {
 		t.Errorf("the term is %+v", s.Term)
 	}
 }

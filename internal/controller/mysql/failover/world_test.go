@@ -221,13 +221,15 @@ func (w *world) progressInGroup(s *server) {
 		}
 	}
 	view := w.reachable(s)
-	if w.views[s.Group.Name] = view; view[0] != s {
+	w.views[s.Group.Name] = view
+	if view[0] != s {
 		s.Writable = false
 		return
 	}
 	votes := 0
 	for _, other := range view {
-		if other.Group.VotedFor = s.UUID; slices.Contains(s.Voters, other.Ordinal) {
+		other.Group.VotedFor = s.UUID
+		if slices.Contains(s.Voters, other.Ordinal) {
 			votes++
 		}
 	}
@@ -243,7 +245,8 @@ func (w *world) deliver(c member.Command) {
 	if !s.Seeded && c.Verb != member.Seed && c.Verb != member.Clone {
 		return
 	}
-	switch s.Settings = c.Settings; c.Verb {
+	s.Settings = c.Settings
+	switch c.Verb {
 	case member.Seed:
 		s.Seeded = true
 	case member.Fence, member.Exclude:
@@ -320,7 +323,8 @@ func (w *world) snapshot() Snapshot {
 			}
 			m.Group.Quorum = w.hasQuorum(s)
 			for i, other := range w.views[s.Group.Name] {
-				if m.Group.Members = append(m.Group.Members, other.UUID); i == 0 {
+				m.Group.Members = append(m.Group.Members, other.UUID)
+				if i == 0 {
 					m.Group.Primary = other.UUID
 				}
 			}
@@ -333,8 +337,10 @@ func (w *world) snapshot() Snapshot {
 // decide lets berth take one step. delay picks the commands that it is killed before sending, or that are held up.
 func (w *world) decide(delay func() bool) Plan {
 	plan := Decide(w.snapshot())
-	if w.Log(plan.Next, plan.Message); plan.Record != nil {
-		if w.term = *plan.Record; w.term.Primary != Nobody && !w.term.Electing && w.servers[w.term.Primary].errant {
+	w.Log(plan.Next, plan.Message)
+	if plan.Record != nil {
+		w.term = *plan.Record
+		if w.term.Primary != Nobody && !w.term.Electing && w.servers[w.term.Primary].errant {
 			w.Fatalf("the errant member %d was promoted", w.term.Primary)
 		}
 		w.schedule()

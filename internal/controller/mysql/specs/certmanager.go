@@ -31,7 +31,8 @@ func (c Cluster) Certificate() *unstructured.Unstructured {
 	wanted := certificate{TypeMeta: metav1.TypeMeta{APIVersion: "cert-manager.io/v1", Kind: "Certificate"}, Metadata: c.Meta(c.TLSName(), MySQL)}
 	spec := &wanted.Spec
 	spec.SecretName, spec.SecretTemplate.Labels, spec.CommonName = c.TLSName(), wanted.Metadata.Labels, c.NameOf(MySQL)
-	if spec.Usages = []string{"digital signature", "key encipherment", "server auth", "client auth"}; c.Spec.TLS != nil {
+	spec.Usages = []string{"digital signature", "key encipherment", "server auth", "client auth"}
+	if c.Spec.TLS != nil {
 		spec.IssuerRef = c.Spec.TLS.IssuerConf
 	}
 	for _, name := range c.HostNames() {

@@ -52,7 +52,8 @@ func (c Cluster) monitor() corev1.Container {
 		env = append(env, corev1.EnvVar{Name: pair[0], Value: pair[1]})
 	}
 	check := func(asked *corev1.Probe) *corev1.Probe {
-		if asked = asked.DeepCopy(); asked != nil && asked.ProbeHandler == (corev1.ProbeHandler{}) {
+		asked = asked.DeepCopy()
+		if asked != nil && asked.ProbeHandler == (corev1.ProbeHandler{}) {
 			asked.HTTPGet = &corev1.HTTPGetAction{Path: "/local/Status", Port: intstr.FromInt32(monitorPort)}
 		}
 		return asked

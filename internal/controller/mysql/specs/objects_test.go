@@ -49,7 +49,8 @@ func TestACertificateIsRenewedUnderTheSameAuthority(t *testing.T) {
 	if isRenewedAt(now.Add(year/2)) || !isRenewedAt(now.Add(year*3/4)) {
 		t.Error("it is not renewed when a third of its time is left")
 	}
-	if c.Spec.TLS = (&perconav1.TLS{SANs: []string{"192.0.2.1"}}); !isRenewedAt(now) {
+	c.Spec.TLS = (&perconav1.TLS{SANs: []string{"192.0.2.1"}})
+	if !isRenewedAt(now) {
 		t.Error("it is not renewed for a new name")
 	}
 }

@@ -76,7 +76,8 @@ func IsUnasked(wanted, stored *appsv1.StatefulSet) bool {
 func KeepPods(wanted, stored *appsv1.StatefulSet) {
 	wanted.Spec.Template = stored.Spec.Template
 	for _, key := range []string{askedAnnotation, builtAnnotation, kube.UpdateAnnotation} {
-		if delete(wanted.Annotations, key); stored.Annotations[key] != "" {
+		delete(wanted.Annotations, key)
+		if stored.Annotations[key] != "" {
 			wanted.Annotations[key] = stored.Annotations[key]
 		}
 	}

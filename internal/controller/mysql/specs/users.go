@@ -84,7 +84,8 @@ func AccountOf(user perconav1.User) (member.Account, error) {
 		scopes, account.Databases = user.DBs, user.DBs
 	}
 	for privilege := range strings.SplitSeq(strings.Join(user.Grants, ","), ",") {
-		if privilege = strings.ToUpper(strings.Join(strings.Fields(privilege), " ")); privilege == "" {
+		privilege = strings.ToUpper(strings.Join(strings.Fields(privilege), " "))
+		if privilege == "" {
 			continue
 		} else if privilege == "GRANT OPTION" {
 			return account, errors.New("grants has GRANT OPTION: set withGrantOption instead")
@@ -136,7 +137,8 @@ func (c Cluster) BindingData(account member.Account, authority []byte) map[strin
 		entries[prefix+"host"], entries[prefix+"port"] = host, port
 		entries[prefix+"uri"] = "mysql://" + escape(account.Name) + ":" + escape(account.Password) + "@" + net.JoinHostPort(host, port) + path
 	}
-	if address("", write); c.Proxy() != "" {
+	address("", write)
+	if c.Proxy() != "" {
 		address("proxy-", write)
 		address("proxy-readonly-", read)
 	}

@@ -72,7 +72,8 @@ func (w watcher) follow(writes []Page, deletes []string) {
 		if old := w.visible[page.Name]; old.GroupIndex != page.GroupIndex && !Clusters([]Page{page}).IsSuperset(Clusters([]Page{old})) {
 			w.Fatalf("%s is relabelled while it lists clusters of another group", page.Name)
 		}
-		if w.visible[page.Name] = page; len(page.Clusters) > Size {
+		w.visible[page.Name] = page
+		if len(page.Clusters) > Size {
 			w.Fatalf("%s lists %d clusters", page.Name, len(page.Clusters))
 		}
 		w.look()

@@ -215,7 +215,8 @@ func (s *selection) split() bool {
 	spare, budget := s.lineUp(false, compareHolds).heads(compareHolds), splitBudget
 	for _, out := range s.lineUp(true, weakestFirst).heads(weakestFirst) {
 		for i, first := range spare {
-			if budget -= len(spare) - i; budget < 0 {
+			budget -= len(spare) - i
+			if budget < 0 {
 				return false
 			}
 			s.spread.add(first, 1)

@@ -117,7 +117,8 @@ func (m *Model) SetSelected(key Key, clusters sets.Set[string]) {
 			m.usage.add(name, -1)
 		}
 	}
-	if delete(m.selected, key); len(clusters) > 0 {
+	delete(m.selected, key)
+	if len(clusters) > 0 {
 		m.selected[key] = clusters
 	}
 }
@@ -147,10 +148,12 @@ func (m *Model) SetCluster(name string, object *clusterv1.ManagedCluster) {
 func (m *Model) SetScore(key types.NamespacedName, object *clusterv1alpha1.AddOnPlacementScore) {
 	scores := addOnScores{}
 	maps.Copy(scores, m.scores[key.Namespace])
-	if delete(scores, key.Name); object != nil {
+	delete(scores, key.Name)
+	if object != nil {
 		scores[key.Name] = object
 	}
-	if delete(m.scores, key.Namespace); len(scores) > 0 {
+	delete(m.scores, key.Namespace)
+	if len(scores) > 0 {
 		m.scores[key.Namespace] = scores
 	}
 	if slot, known := m.slotOf[key.Namespace]; known {

@@ -63,14 +63,17 @@ func Compile(spec *clusterv1beta1.PlacementSpec) *Policy {
 func (p *Policy) compile(spec *clusterv1beta1.PlacementSpec) (err error) {
 	p.wanted = everyCluster
 	if spec.NumberOfClusters != nil {
-		if p.wanted = int(*spec.NumberOfClusters); p.wanted < 0 {
+		p.wanted = int(*spec.NumberOfClusters)
+		if p.wanted < 0 {
 			return fmt.Errorf("spec.numberOfClusters: %d is negative; give 0 or more", p.wanted)
 		}
 	}
-	if p.ScoreRateLimit, err = time.ParseDuration(cmp.Or(spec.ScoreRateLimit, defaultScoreRateLimit)); err != nil {
+	p.ScoreRateLimit, err = time.ParseDuration(cmp.Or(spec.ScoreRateLimit, defaultScoreRateLimit))
+	if err != nil {
 		return fmt.Errorf("spec.scoreRateLimit: %q is not a duration such as 30s", spec.ScoreRateLimit)
 	}
-	if p.predicates, err = compilePredicates(spec.Predicates); err != nil {
+	p.predicates, err = compilePredicates(spec.Predicates)
+	if err != nil {
 		return err
 	}
 	key, err := json.Marshal(spec.Predicates)
@@ -81,7 +84,8 @@ func (p *Policy) compile(spec *clusterv1beta1.PlacementSpec) (err error) {
 	if err := p.tolerations.validate(); err != nil {
 		return err
 	}
-	if p.prioritizers, err = compilePrioritizers(spec.PrioritizerPolicy); err != nil {
+	p.prioritizers, err = compilePrioritizers(spec.PrioritizerPolicy)
+	if err != nil {
 		return err
 	}
 	p.constraints = compileConstraints(spec.SpreadPolicy)

@@ -16,10 +16,12 @@ import (
 type selector struct{ labels, claims labels.Selector }
 
 func compileSelector(byLabel metav1.LabelSelector, byClaim clusterv1beta1.ClusterClaimSelector) (s selector, err error) {
-	if s.labels, err = metav1.LabelSelectorAsSelector(&byLabel); err != nil {
+	s.labels, err = metav1.LabelSelectorAsSelector(&byLabel)
+	if err != nil {
 		return s, fmt.Errorf("labelSelector: %w", err)
 	}
-	if s.claims, err = metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: byClaim.MatchExpressions}); err != nil {
+	s.claims, err = metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: byClaim.MatchExpressions})
+	if err != nil {
 		return s, fmt.Errorf("claimSelector: %w", err)
 	}
 	return s, nil
@@ -44,7 +46,8 @@ func compilePredicates(specs []clusterv1beta1.ClusterPredicate) (predicates, err
 	for i, spec := range specs {
 		required := spec.RequiredClusterSelector
 		var err error
-		if all[i].selector, err = compileSelector(required.LabelSelector, required.ClaimSelector); err != nil {
+		all[i].selector, err = compileSelector(required.LabelSelector, required.ClaimSelector)
+		if err != nil {
 			return nil, fmt.Errorf("spec.predicates[%d].requiredClusterSelector.%w", i, err)
 		}
 		for j, text := range required.CelSelector.CelExpressions {

@@ -80,7 +80,8 @@ func newSpread(constraints []constraint, survivors []*candidate) *spread {
 				cell[i] = noDomain
 				continue
 			}
-			if cell[i], found = domains[domain{i, name}]; !found {
+			cell[i], found = domains[domain{i, name}]
+			if !found {
 				cell[i], domains[domain{i, name}] = len(s.counts[i]), len(s.counts[i])
 				s.counts[i] = append(s.counts[i], 0)
 			}

@@ -183,7 +183,8 @@ func (u User) Differs(other Entity) string {
 
 // Declare implements Entity.
 func (u User) Declare(ctx context.Context, c *Client) error {
-	if u.Tags, u.Algorithm = asSet(u.Tags), sha512Algorithm; u.Password != "" {
+	u.Tags, u.Algorithm = asSet(u.Tags), sha512Algorithm
+	if u.Password != "" {
 		salt := make([]byte, saltSize)
 		_, _ = rand.Read(salt)
 		u.PasswordHash = base64.StdEncoding.EncodeToString(salted(salt, u.Password))

@@ -53,7 +53,8 @@ type Table map[string]any
 
 // UnmarshalJSON keeps whole numbers exact, and takes the empty list that Erlang writes for an empty table.
 func (t *Table) UnmarshalJSON(text []byte) error {
-	if *t = (Table{}); string(text) == "[]" {
+	*t = (Table{})
+	if string(text) == "[]" {
 		return nil
 	}
 	return kjson.UnmarshalCaseSensitivePreserveInts(text, (*map[string]any)(t))

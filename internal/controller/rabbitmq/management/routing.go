@@ -67,7 +67,8 @@ func (q Queue) Create(ctx context.Context, c *Client) (bool, error) {
 func (q Queue) Differs(other Entity) string {
 	found, arguments := other.(Queue), Table{}
 	maps.Copy(arguments, found.Arguments)
-	if delete(arguments, QueueTypeArgument); q.Arguments[QueueTypeArgument] != nil {
+	delete(arguments, QueueTypeArgument)
+	if q.Arguments[QueueTypeArgument] != nil {
 		arguments[QueueTypeArgument] = found.Type
 	}
 	var d differences

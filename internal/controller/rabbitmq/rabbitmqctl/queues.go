@@ -98,7 +98,8 @@ func (n Node) DropReplica(ctx context.Context, q Queue, member string) (dropped 
 	offsets := map[string]int64{}
 	var committed *int64
 	for _, replica := range replicas {
-		if offsets[replica.Node] = replica.Offset.Value; replica.Role == "writer" {
+		offsets[replica.Node] = replica.Offset.Value
+		if replica.Role == "writer" {
 			committed = &replica.Committed.Value
 		}
 	}

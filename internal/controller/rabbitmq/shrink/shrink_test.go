@@ -51,7 +51,8 @@ func TestNext(t *testing.T) {
 		for _, added := range step.Add {
 			got += "add " + added.Node
 		}
-		if got += strings.Repeat("drop", len(step.Drop)); got != c.want {
+		got += strings.Repeat("drop", len(step.Drop))
+		if got != c.want {
 			t.Errorf("%s gave %q, want %q", name, got, c.want)
 		}
 	}

@@ -102,7 +102,8 @@ func (b Broker) ServiceEntries(binding map[string][]byte) (entries map[string]st
 // CookieData returns the cookie Secret's entries. If the credentials' own Secret has no lines for rabbitmq.conf, this one gets some.
 func CookieData(stored, credentials map[string][]byte, runningCookie []byte) map[string][]byte {
 	data := map[string][]byte{}
-	if maps.Copy(data, stored); len(data[CookieKey]) == 0 {
+	maps.Copy(data, stored)
+	if len(data[CookieKey]) == 0 {
 		data[CookieKey] = []byte(cmp.Or(string(runningCookie), rand.Text()))
 	}
 	if len(credentials[UserConfKey]) == 0 && len(data[UserConfKey]) == 0 {

@@ -116,7 +116,8 @@ func (b Broker) addTLS(s *settings) {
 			set(s, prefix+".cacertfile", tlsDir+CAKey)
 		}
 	}
-	if certificate("ssl_options"); hasCA {
+	certificate("ssl_options")
+	if hasCA {
 		set(s, "ssl_options.verify", "verify_peer")
 	}
 	for _, listener := range []struct {
@@ -126,7 +127,8 @@ func (b Broker) addTLS(s *settings) {
 		if !b.speaks(listener.protocol) {
 			continue
 		}
-		if set(s, listener.prefix+"listeners.ssl.default", listener.secure.number); onlyTLS {
+		set(s, listener.prefix+"listeners.ssl.default", listener.secure.number)
+		if onlyTLS {
 			set(s, listener.prefix+"listeners.tcp", "none")
 		}
 	}
@@ -143,7 +145,8 @@ func (b Broker) addTLS(s *settings) {
 			continue
 		}
 		set(s, server.prefix+server.tls+".port", server.secure.number)
-		if certificate(server.prefix + server.tls); !onlyTLS {
+		certificate(server.prefix + server.tls)
+		if !onlyTLS {
 			set(s, server.prefix+".tcp.port", server.plain.number)
 		} else if server.plainByDefault {
 			set(s, server.prefix+".tcp.listener", "none")

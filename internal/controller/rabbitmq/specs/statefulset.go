@@ -55,7 +55,8 @@ func (b Broker) StatefulSet(userConfSecret string, present []map[string]string, 
 		},
 	}}
 	if override := b.Spec.Override.StatefulSet; override != nil {
-		if b.addMetadata(&set.ObjectMeta, override.Metadata); override.Spec != nil {
+		b.addMetadata(&set.ObjectMeta, override.Metadata)
+		if override.Spec != nil {
 			return set, b.override(&set.Spec, override.Spec)
 		}
 	}
@@ -98,7 +99,8 @@ func (b Broker) override(spec *appsv1.StatefulSetSpec, given *rabbitmqv1.Statefu
 		b.addMetadata(&spec.Template.ObjectMeta, &given.Template.Metadata.Metadata)
 	}
 	if given.Template != nil && given.Template.Spec != nil {
-		if spec.Template.Spec, err = overridePod(spec.Template.Spec, given.Template.Spec.DeepCopy()); err != nil {
+		spec.Template.Spec, err = overridePod(spec.Template.Spec, given.Template.Spec.DeepCopy())
+		if err != nil {
 			return err
 		}
 	}

@@ -36,7 +36,8 @@ func (b Broker) VersionCheck(nodes corev1.PodTemplateSpec) *corev1.Pod {
 			}},
 		},
 	}
-	if delete(pod.Labels, NameLabel); like.Affinity != nil {
+	delete(pod.Labels, NameLabel)
+	if like.Affinity != nil {
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: like.Affinity.NodeAffinity}
 	}
 	return pod

@@ -80,7 +80,8 @@ func (d *declaring) keep(ctx context.Context, it *item) error {
 		outcome, err = d.publish(ctx, it.user, d.homes[it.user.username])
 	}
 	if err != nil {
-		if outcome, err = d.classify(ctx, it, err); outcome.Reason == "" {
+		outcome, err = d.classify(ctx, it, err)
+		if outcome.Reason == "" {
 			return err
 		}
 	}
@@ -97,7 +98,8 @@ func (p *pass) hold(ctx context.Context, it *item) error {
 		return nil
 	}
 	return p.patch(ctx, it, func(object Object) {
-		if controllerutil.AddFinalizer(object, it.kind.finalizer()); owner != nil {
+		controllerutil.AddFinalizer(object, it.kind.finalizer())
+		if owner != nil {
 			// This fails only for an owner of another namespace or an unknown kind.
 			_ = controllerutil.SetOwnerReference(owner.object, object, kube.Scheme)
 		}

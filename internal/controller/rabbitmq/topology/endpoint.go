@@ -101,7 +101,8 @@ func (p *pass) resolve(ctx context.Context) error {
 	t.endpoint = endpointAt(address, secret)
 	t.endpoint.authorities = string(secret.Data[specs.CAKey])
 	port := cmp.Or(string(secret.Data["port"]), map[string]string{"http": "5672", "https": "5671"}[address.Scheme])
-	if t.scheme = "amqp"; address.Scheme == "https" && port != "5672" || port == "5671" {
+	t.scheme = "amqp"
+	if address.Scheme == "https" && port != "5672" || port == "5671" {
 		t.scheme = "amqps"
 	}
 	t.service = map[string]string{"host": cmp.Or(string(secret.Data["host"]), address.Hostname()), "port": port, specs.CAKey: t.endpoint.authorities}
@@ -110,7 +111,8 @@ func (p *pass) resolve(ctx context.Context) error {
 
 // managementAddress returns nil for text that is none.
 func managementAddress(text string) *url.URL {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	address, err := url.Parse(text)
@@ -141,7 +143,8 @@ func (p *pass) resolveCluster(ctx context.Context) error {
 	b := specs.Broker{RabbitmqCluster: cluster}
 	var credentials *corev1.Secret
 	if cluster.Status.Binding != nil {
-		if credentials, err = p.secret(ctx, cluster.Namespace, cluster.Status.Binding.Name); err != nil {
+		credentials, err = p.secret(ctx, cluster.Namespace, cluster.Status.Binding.Name)
+		if err != nil {
 			return err
 		}
 	}

@@ -17,7 +17,8 @@ func (d *declaring) giveHeadStart(ctx context.Context, it *item) (err error) {
 		return nil
 	}
 	// Any other error comes again when it is declared, and is explained there.
-	if it.made, err = queue.Create(ctx, d.api); it.made {
+	it.made, err = queue.Create(ctx, d.api)
+	if it.made {
 		d.progress.Store(true)
 	} else if errors.Is(err, management.ErrUnreachable) {
 		d.lost.Store(true)

@@ -120,7 +120,8 @@ func (p *pass) remove(ctx context.Context, it *item, inventory management.Invent
 		path, obstacle, err = p.checkQueue(ctx, it, found, twins)
 	case management.Vhost:
 		var others []string
-		if others, obstacle, err = p.checkVhost(ctx, found); len(others) > 0 {
+		others, obstacle, err = p.checkVhost(ctx, found)
+		if len(others) > 0 {
 			return obstacle, p.leave(ctx, it, "it would take these queues with it: "+humanize.List(others))
 		}
 	case management.Binding:
@@ -142,7 +143,8 @@ func (p *pass) checkQueue(ctx context.Context, it *item, queue management.Queue,
 		spec := object.(*rabbitmqv1.Queue).Spec
 		ifEmpty, ifUnused = ifEmpty || spec.DeleteIfEmpty, ifUnused || spec.DeleteIfUnused
 	}
-	if path = queue.Path(); !ifEmpty && !ifUnused {
+	path = queue.Path()
+	if !ifEmpty && !ifUnused {
 		return path, obstacle, nil
 	}
 	usage, err := queue.Usage(ctx, p.api)
@@ -178,7 +180,8 @@ func (p *pass) checkVhost(ctx context.Context, vhost management.Vhost) (others [
 			names = append(names, humanize.Name(queue.GetNamespace(), queue.GetName()))
 		}
 	}
-	if slices.Sort(names); len(names) > 0 {
+	slices.Sort(names)
+	if len(names) > 0 {
 		return nil, status.Waiting("HasQueues", "deleting it would delete the queues of %s: delete those objects first", humanize.List(names)), err
 	} else if err == nil {
 		others, err = vhost.QueueNames(ctx, p.api)

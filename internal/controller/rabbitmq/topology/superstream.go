@@ -61,7 +61,8 @@ func (r superStreams) keep(ctx context.Context, stream *rabbitmqv1alpha1.SuperSt
 		stored := part.DeepCopyObject().(Object)
 		err := r.client.Get(ctx, client.ObjectKeyFromObject(part), stored)
 		if apierrors.IsNotFound(err) {
-			if err = controllerutil.SetControllerReference(stream, stored, kube.Scheme); err == nil {
+			err = controllerutil.SetControllerReference(stream, stored, kube.Scheme)
+			if err == nil {
 				err = r.client.Create(ctx, stored)
 			}
 		}

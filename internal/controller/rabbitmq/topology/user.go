@@ -52,7 +52,8 @@ func (p *pass) wantUser(ctx context.Context, it *item, user *rabbitmqv1.User) er
 		Limits: limitsOf(map[string]*int32{"max-connections": user.Spec.Limits.Connections, "max-channels": user.Spec.Limits.Channels}),
 	}
 	if hash, isGiven := secret.Data[hashKey]; isGiven {
-		if wanted.Password, wanted.PasswordHash = "", strings.TrimSpace(string(hash)); !management.IsHashOf(wanted.PasswordHash, a.password) {
+		wanted.Password, wanted.PasswordHash = "", strings.TrimSpace(string(hash))
+		if !management.IsHashOf(wanted.PasswordHash, a.password) {
 			a.password = ""
 		}
 	}
@@ -144,7 +145,8 @@ func (p *pass) keepSecret(ctx context.Context, user *rabbitmqv1.User, name strin
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
-	if fill(secret.Data); !equality.Semantic.DeepEqual(secret.Data, stored.Data) {
+	fill(secret.Data)
+	if !equality.Semantic.DeepEqual(secret.Data, stored.Data) {
 		if err := p.client.Update(ctx, secret); err != nil {
 			return nil, kube.StaleIfGone(err)
 		}

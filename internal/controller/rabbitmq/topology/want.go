@@ -38,7 +38,8 @@ func (p *pass) want(ctx context.Context, it *item) (err error) {
 		it.wanted, it.obstacle = wantedBySpec(o)
 	}
 	if err != nil {
-		if it.wanted, it.obstacle = nil, status.Retrying(err); kube.IsStale(err) {
+		it.wanted, it.obstacle = nil, status.Retrying(err)
+		if kube.IsStale(err) {
 			it.obstacle = status.Unseen
 		}
 	}

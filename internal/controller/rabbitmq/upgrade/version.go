@@ -18,7 +18,8 @@ type Step struct{ from, to *version.Version }
 
 // NewStep takes versions as RabbitMQ prints them.
 func NewStep(from, to string) (step Step, err error) {
-	if step.from, err = version.ParseGeneric(from); err == nil {
+	step.from, err = version.ParseGeneric(from)
+	if err == nil {
 		step.to, err = version.ParseGeneric(to)
 	}
 	return step, err

@@ -123,7 +123,8 @@ func (s *session) apply(ctx context.Context, who login, account member.Account) 
 		return fmt.Errorf("%s@%s exists and berth did not make it: drop it, or declare another name", who.name, who.host)
 	case exists && m == nil:
 		var err error
-		if m, err = s.inherit(ctx, who, account.Password); err != nil {
+		m, err = s.inherit(ctx, who, account.Password)
+		if err != nil {
 			return err
 		}
 	case exists && m.Heir != s.heir:
@@ -158,7 +159,8 @@ func (s *session) inherit(ctx context.Context, who login, password string) (*mem
 		return nil, err
 	}
 	m, method := &memo{Salt: rand.Text(), Granting: true, Heir: s.heir}, "WITH caching_sha2_password BY ?"
-	if m.Digest = m.digest(password); canRetain {
+	m.Digest = m.digest(password)
+	if canRetain {
 		m.Replaced, method = time.Now().Unix(), "BY ? RETAIN CURRENT PASSWORD"
 	}
 	_, err = s.db.ExecContext(ctx, "ALTER USER ?@? IDENTIFIED "+method+" PASSWORD EXPIRE NEVER ACCOUNT UNLOCK ATTRIBUTE ?", who.name, who.host, password, m.attribute())

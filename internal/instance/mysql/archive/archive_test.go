@@ -103,7 +103,8 @@ func TestAnyDamageIsTold(t *testing.T) {
 		at := rapid.IntRange(0, len(content)-1).Draw(rt, "at")
 		m.objects[blob.part(1)] = rapid.SampledFrom([][]byte{content[:at], slices.Concat(content[:at], []byte{^content[at]}, content[at+1:]), slices.Concat(content, content)}).Draw(rt, "damage")
 		// A consumer that stops early must not let the rest go unchecked.
-		if err = errors.Join(err, shelf.read(t.Context(), blob, func(io.Reader) error { return nil })); reasonOf(err) != reasonDamaged {
+		err = errors.Join(err, shelf.read(t.Context(), blob, func(io.Reader) error { return nil }))
+		if reasonOf(err) != reasonDamaged {
 			rt.Fatalf("got %v", err)
 		}
 	})

@@ -119,7 +119,8 @@ func unpack(files *tar.Reader, dir string) error {
 			err = root.MkdirAll(header.Name, 0o750)
 		default:
 			var file *os.File
-			if file, err = root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640); err == nil {
+			file, err = root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
+			if err == nil {
 				// Without the wrapper, an error in reading would look like one of the file.
 				_, err = io.Copy(struct{ io.Writer }{file}, files)
 				err = errors.Join(err, file.Close())

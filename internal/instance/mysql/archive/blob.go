@@ -82,7 +82,8 @@ func (w *partWriter) Write(content []byte) (int, error) {
 			return 0, context.Cause(w.ctx)
 		}
 		count := min(len(rest), store.MaxObject-len(w.buffer))
-		if w.buffer, rest = append(w.buffer, rest[:count]...), rest[count:]; len(w.buffer) == store.MaxObject {
+		w.buffer, rest = append(w.buffer, rest[:count]...), rest[count:]
+		if len(w.buffer) == store.MaxObject {
 			w.send()
 			select {
 			case w.buffer = <-w.spare:
@@ -129,7 +130,8 @@ func (s Repository) write(ctx context.Context, name string, produce func(io.Writ
 	if err != nil {
 		return Blob{}, err
 	}
-	if err = cmp.Or(produce(compressor), compressor.Close(), finish()); err == nil && len(parts.buffer) > 0 {
+	err = cmp.Or(produce(compressor), compressor.Close(), finish())
+	if err == nil && len(parts.buffer) > 0 {
 		parts.send()
 	}
 	err = cmp.Or(parts.group.Wait(), err)
@@ -159,7 +161,8 @@ func (r *partReader) Read(into []byte) (int, error) {
 			break
 		}
 		r.read++
-		if r.rest, r.failure = r.objects.Get(r.ctx, r.blob.part(r.read)); errors.Is(r.failure, store.ErrNotFound) {
+		r.rest, r.failure = r.objects.Get(r.ctx, r.blob.part(r.read))
+		if errors.Is(r.failure, store.ErrNotFound) {
 			r.failure = member.Fail(reasonDamaged, "the part %s is missing", r.blob.part(r.read))
 		}
 		r.sum.Write(r.rest)
@@ -194,7 +197,8 @@ const reasonWrongKey = "WrongKey"
 func (s Repository) decode(parts *partReader, consume func(io.Reader) error) (err error) {
 	var source io.Reader = parts
 	if parts.blob.Encrypted {
-		if source, err = s.decrypt(parts); err != nil {
+		source, err = s.decrypt(parts)
+		if err != nil {
 			return err
 		}
 	}

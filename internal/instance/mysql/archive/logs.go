@@ -49,7 +49,8 @@ type Segment struct {
 // Append stores a segment, with what produce writes, if that is set.
 func (s Repository) Append(ctx context.Context, segment Segment, produce func(io.Writer) error) error {
 	name := segment.Until.UTC().Format(nameLayout) + "-" + strings.ToLower(rand.Text()[:8])
-	if segment.Format = Format; produce != nil {
+	segment.Format = Format
+	if produce != nil {
 		blob, err := s.write(ctx, dataFolder+name+".binlog", produce)
 		if err != nil {
 			return err
@@ -99,7 +100,8 @@ func (s Repository) load(ctx context.Context, names []string) (segments []Segmen
 	group.SetLimit(16)
 	for i, name := range append(slices.Clone(names), headName) {
 		group.Go(func() (err error) {
-			if segments[i], err = getJSON[Segment](ctx, s, name); errors.Is(err, store.ErrNotFound) {
+			segments[i], err = getJSON[Segment](ctx, s, name)
+			if errors.Is(err, store.ErrNotFound) {
 				return nil
 			}
 			return err

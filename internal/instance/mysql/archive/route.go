@@ -72,7 +72,8 @@ func LeftOut(left gtid.Set) error {
 func gapIn(segments []Segment, missing gtid.Set) error {
 	var known, archived gtid.Set
 	for _, s := range segments {
-		if known = known.Union(s.After); s.Data != nil {
+		known = known.Union(s.After)
+		if s.Data != nil {
 			archived = archived.Union(s.After.Minus(s.Before))
 		}
 	}

@@ -78,7 +78,8 @@ func Transactions(log io.ReaderAt, offset, size int64) iter.Seq2[Transaction, er
 			case offset+length > size:
 				return
 			case kind == gtidEvent || kind == taggedEvent:
-				if transaction, err = parse(kind, event[headerSize:min(length, int64(len(event)))]); err == nil && transaction.End < length {
+				transaction, err = parse(kind, event[headerSize:min(length, int64(len(event)))])
+				if err == nil && transaction.End < length {
 					err = errMalformed
 				}
 				length = transaction.End
@@ -147,7 +148,8 @@ func parse(kind byte, body []byte) (Transaction, error) {
 		f.bytes(1)
 		source, number = uuid.UUID(f.bytes(16)), f.fixed(8)
 		f.bytes(17)
-		if committed = f.fixed(7); committed&hasOriginal != 0 {
+		committed = f.fixed(7)
+		if committed&hasOriginal != 0 {
 			committed = f.fixed(7)
 		}
 		length = f.packed()

@@ -28,7 +28,8 @@ var (
 func Parse(text string) (Set, error) {
 	set := Set{map[string][]span{}}
 	for entry := range strings.SplitSeq(strings.ToLower(text), ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		entry = strings.TrimSpace(entry)
+		if entry == "" {
 			continue
 		}
 		parts := strings.Split(entry, ":")

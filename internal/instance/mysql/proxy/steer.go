@@ -43,7 +43,8 @@ func steer(ctx context.Context, options Options, onRoute func(route)) {
 		case <-tick:
 		case named = <-resolved:
 		case n := <-heard:
-			if delete(reports, n.address); n.role.Cluster == options.Cluster {
+			delete(reports, n.address)
+			if n.role.Cluster == options.Cluster {
 				reports[n.address], named = report{n.role, time.Now()}, append(slices.Clone(n.role.Peers), n.address)
 			}
 		}

@@ -104,7 +104,8 @@ func (i *instance) keepArchiving(ctx context.Context) {
 		if time.Since(began) < wanted.Interval {
 			continue
 		}
-		if began = time.Now(); s == nil {
+		began = time.Now()
+		if s == nil {
 			s = &shipping{instance: i, to: *wanted.To, restarts: restarts}
 		}
 		if err := s.round(ctx, wanted.Keep, &state); err != nil {
@@ -156,7 +157,8 @@ func (s *shipping) round(ctx context.Context, keep *member.Keep, state *member.A
 	if err := s.shelf.SetHead(ctx, s.last, now); err != nil {
 		return err
 	}
-	if *state = (member.ArchiveState{Unbroken: s.last.Unbroken, Until: now}); keep == nil || keep.Since.Equal(s.pruned) {
+	*state = (member.ArchiveState{Unbroken: s.last.Unbroken, Until: now})
+	if keep == nil || keep.Since.Equal(s.pruned) {
 		return nil
 	}
 	s.pruned = keep.Since
@@ -168,7 +170,8 @@ func (s *shipping) round(ctx context.Context, keep *member.Keep, state *member.A
 
 // resume finds the latest log before which all is archived.
 func (s *shipping) resume(ctx context.Context, logs []string) (err error) {
-	if s.shelf, err = archive.Open(s.to, archive.LogsOf(s.Cluster)); err != nil {
+	s.shelf, err = archive.Open(s.to, archive.LogsOf(s.Cluster))
+	if err != nil {
 		return err
 	} else if s.last, err = s.shelf.Resume(ctx); err != nil {
 		return err
@@ -181,7 +184,8 @@ func (s *shipping) resume(ctx context.Context, logs []string) (err error) {
 		} else if err := s.behind.UnmarshalText(previous); err != nil || !strings.HasPrefix(kind, "Previous_gtids") {
 			return fmt.Errorf("%s does not begin with the GTIDs before it", log)
 		}
-		if s.log, s.offset = log, 0; s.last.After.Contains(s.behind) {
+		s.log, s.offset = log, 0
+		if s.last.After.Contains(s.behind) {
 			break
 		}
 	}
@@ -206,7 +210,8 @@ func (s *shipping) ship(ctx context.Context, committed gtid.Set, now time.Time) 
 		if err != nil {
 			return false, false, err
 		}
-		if full = start > 0 && s.offset-start > maxSegment; full || !committed.Contains(transaction.GTID) {
+		full = start > 0 && s.offset-start > maxSegment
+		if full || !committed.Contains(transaction.GTID) {
 			ended = false
 			break
 		}
@@ -218,7 +223,8 @@ func (s *shipping) ship(ctx context.Context, committed gtid.Set, now time.Time) 
 	if start == 0 {
 		return false, ended, nil
 	}
-	if segment.After = s.behind; s.behind.Contains(committed) {
+	segment.After = s.behind
+	if s.behind.Contains(committed) {
 		segment.Until = now
 	}
 	return full, ended, s.append(ctx, segment, func(w io.Writer) error {
@@ -238,7 +244,8 @@ func (s *shipping) restore() string { return cmp.Or(s.volume.record().Restored, 
 
 func (s *shipping) append(ctx context.Context, segment archive.Segment, produce func(io.Writer) error) error {
 	segment.Restore = s.restore()
-	if segment.Unbroken = s.last.Unbroken; !s.last.After.Contains(segment.Before) {
+	segment.Unbroken = s.last.Unbroken
+	if !s.last.After.Contains(segment.Before) {
 		slog.Warn("The archive has a gap, so only later backups can be brought forward", "lacks", segment.Before.Minus(s.last.After))
 		segment.Unbroken = segment.From
 	}

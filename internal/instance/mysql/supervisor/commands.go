@@ -35,7 +35,8 @@ func (i *instance) accept(ctx context.Context, c member.Command) (done <-chan st
 	} else if storeErr != nil {
 		return nil, storeErr
 	}
-	if i.busy = c.Verb; c.Verb == member.Clone {
+	i.busy = c.Verb
+	if c.Verb == member.Clone {
 		i.source = c.Source
 	}
 	ended := make(chan struct{})
@@ -82,7 +83,8 @@ func (i *instance) carryOut(ctx context.Context, c member.Command) error {
 	}
 	defer i.wake()
 	if c.Verb == member.Fence || c.Verb == member.Exclude {
-		if i.fence(ctx); c.Verb == member.Exclude {
+		i.fence(ctx)
+		if c.Verb == member.Exclude {
 			i.edit(func() { i.excluded, i.inStepAt = true, time.Time{} })
 		}
 		i.edit(func() { i.settings = c.Settings })
@@ -218,7 +220,8 @@ func (i *instance) tend(ctx context.Context) view {
 	defer cancel()
 	var err error
 	before := i.current().executed
-	switch i.edit(func() { i.executed = v.Executed }); {
+	i.edit(func() { i.executed = v.Executed })
+	switch {
 	case !v.Executed.Contains(before):
 		err = i.volume.rewind()
 		i.server.kill("its GTIDs were reset")

@@ -104,7 +104,8 @@ func (i *instance) checkCommitsMove(ctx context.Context) error {
 	for deadline := time.Now().Add(commitPatience); err == nil && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		waiting, waitingErr := i.status(ctx, semiSyncWaiting)
 		now, nowErr := i.status(ctx, semiSyncAcknowledged)
-		if err = errors.Join(waitingErr, nowErr); waiting == 0 || now != before {
+		err = errors.Join(waitingErr, nowErr)
+		if waiting == 0 || now != before {
 			return err
 		}
 	}

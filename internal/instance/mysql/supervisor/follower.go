@@ -35,7 +35,8 @@ func greets(ctx context.Context, address string) bool {
 		return false
 	}
 	defer connection.Close()
-	if err = connection.SetDeadline(deadline); err == nil {
+	err = connection.SetDeadline(deadline)
+	if err == nil {
 		_, err = connection.Read(make([]byte, 1))
 	}
 	return err == nil
@@ -127,7 +128,8 @@ func (i *instance) listen(ctx context.Context, v view) run {
 		go func() {
 			heard := greets(ctx, source)
 			i.edit(func() {
-				if i.link.probing = false; heard && i.source == source {
+				i.link.probing = false
+				if heard && i.source == source {
 					i.link.heardAt = time.Now()
 				}
 			})

@@ -58,7 +58,8 @@ type reign struct {
 // tendGroup takes writes once a majority has this primary on disk. After a crash of all, any majority then knows who to wait for.
 func (i *instance) tendGroup(ctx context.Context, v view) error {
 	if v.Group.State != member.Online || v.Group.Primary != v.UUID {
-		if i.edit(func() { i.reign = nil }); i.current().opened {
+		i.edit(func() { i.reign = nil })
+		if i.current().opened {
 			i.endWrites(ctx)
 		}
 		return nil
@@ -98,7 +99,8 @@ func (i *instance) canvass(ctx context.Context, r run, v view) (votes int) {
 			}
 			r.reign.mu.Lock()
 			defer r.reign.mu.Unlock()
-			if delete(r.reign.asking, ordinal); err == nil {
+			delete(r.reign.asking, ordinal)
+			if err == nil {
 				r.reign.noted[ordinal], r.reign.caughtUp = current, true
 				i.wake()
 			}

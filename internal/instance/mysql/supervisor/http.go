@@ -46,7 +46,8 @@ func (i *instance) serveHTTP(ctx context.Context) error {
 
 func (i *instance) awaitRole(ctx context.Context, known int64) (role member.Role) {
 	var changed <-chan struct{}
-	if i.edit(func() { role, changed = i.role, i.roleChanged }); role.Revision == known {
+	i.edit(func() { role, changed = i.role, i.roleChanged })
+	if role.Revision == known {
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -91,10 +91,12 @@ func Run(ctx context.Context, options Options) error {
 	i := &instance{Options: options, turn: make(chan struct{}, 1), nudge: make(chan struct{}, 1), roleChanged: make(chan struct{})}
 	i.role.Cluster = options.Cluster
 	var err error
-	if i.volume, err = openVolume(ctx, member.VolumeDir); err != nil {
+	i.volume, err = openVolume(ctx, member.VolumeDir)
+	if err != nil {
 		return err
 	}
-	if i.server, err = newMysqld(options, i.volume); err != nil {
+	i.server, err = newMysqld(options, i.volume)
+	if err != nil {
 		return err
 	}
 	// The parts outlive the signal, since stopping needs them.
@@ -132,7 +134,8 @@ func (i *instance) supervise(ctx context.Context) {
 		if errors.Is(err, errEnded) || ctx.Err() != nil {
 			return
 		}
-		if pause = min(2*pause+time.Second, 15*time.Second); started {
+		pause = min(2*pause+time.Second, 15*time.Second)
+		if started {
 			pause = 0
 		}
 		slog.Warn("mysqld ended, and is started again", "cause", err, "after", pause)
@@ -157,7 +160,8 @@ func (i *instance) stop(ctx context.Context) {
 		time.Sleep(witnessFor)
 	}
 	i.seizeTurn()
-	if i.fence(ctx); !i.Group {
+	i.fence(ctx)
+	if !i.Group {
 		// mysqld would wait a minute for the rest of a transaction that the fence has cut off, and a change of version wants a clean stop.
 		i.orKill(ctx, i.killAppliers)
 	}

@@ -36,7 +36,8 @@ func (i *instance) tendLeader(ctx context.Context, v view) error {
 	}
 	switch r := i.current(); {
 	case r.opened && clients >= r.settings.Acks && !i.isForsaken(ctx, r):
-		if i.edit(func() { i.accompaniedAt = time.Now() }); !v.Writable {
+		i.edit(func() { i.accompaniedAt = time.Now() })
+		if !v.Writable {
 			return i.openWrites(ctx)
 		}
 		return i.checkAcks(ctx, r.settings.Acks)
@@ -107,7 +108,8 @@ func (i *instance) isForsaken(ctx context.Context, r run) bool {
 		return false
 	}
 	before, _ := i.status(ctx, semiSyncAcknowledged)
-	if i.edit(func() { i.acknowledged = before }); before != r.acknowledged {
+	i.edit(func() { i.acknowledged = before })
+	if before != r.acknowledged {
 		return false
 	}
 	var answering atomic.Int64

@@ -54,7 +54,8 @@ type health struct {
 func newMysqld(options Options, v *volume) (*mysqld, error) {
 	m := &mysqld{options: options, volume: v, password: member.PolicyPrefix + rand.Text(), ending: make(chan struct{})}
 	var err error
-	if m.program, err = findMysqld(); err != nil {
+	m.program, err = findMysqld()
+	if err != nil {
 		return nil, err
 	}
 	// Percona's image has its client look here.
@@ -95,7 +96,8 @@ func (m *mysqld) run(ctx context.Context, onUp func()) (cameUp bool, err error) 
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		cameUp = m.health.up
-		if m.health = (health{restarts: m.health.restarts + 1}); !cameUp && err != nil {
+		m.health = (health{restarts: m.health.restarts + 1})
+		if !cameUp && err != nil {
 			m.health.failure = "mysqld does not start: " + err.Error()
 		}
 	}()

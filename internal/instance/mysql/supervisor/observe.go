@@ -63,7 +63,8 @@ func (i *instance) observe(ctx context.Context) view {
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
 	read := v
-	if v.err = i.read(ctx, &read); v.err != nil || i.server.state() != health {
+	v.err = i.read(ctx, &read)
+	if v.err != nil || i.server.state() != health {
 		return v
 	}
 	read.Running = true
@@ -143,7 +144,8 @@ func (i *instance) readGroup(ctx context.Context, v *view) error {
 		if err := rows.Scan(&uuid, &isSelf, &state, &role, &v.Group.Name); err != nil {
 			return err
 		}
-		if v.Group.Members = append(v.Group.Members, uuid); state != "UNREACHABLE" {
+		v.Group.Members = append(v.Group.Members, uuid)
+		if state != "UNREACHABLE" {
 			reachable++
 		}
 		if isSelf {

@@ -68,7 +68,8 @@ func (i *instance) findPeers(ctx context.Context, orders member.StandaloneConfig
 		if state == nil {
 			continue
 		}
-		if addresses[state.Ordinal] = found[at]; state.Group.Name == orders.Group && state.Group.State == member.Online && state.Group.Quorum {
+		addresses[state.Ordinal] = found[at]
+		if state.Group.Name == orders.Group && state.Group.State == member.Online && state.Group.Quorum {
 			inGroup = found[at]
 		}
 	}

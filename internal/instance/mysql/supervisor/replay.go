@@ -126,11 +126,13 @@ func (s *scratch) apply(ctx context.Context, files []string, goal gtid.Set) erro
 		err := s.db.QueryRowContext(ctx, `SELECT SERVICE_STATE = 'ON', (SELECT IFNULL(MAX(LAST_ERROR_NUMBER), 0) FROM performance_schema.replication_applier_status_by_worker)
 			FROM performance_schema.replication_applier_status WHERE CHANNEL_NAME = 'replay'`).Scan(&running, &number)
 		have, haveErr := s.executed(ctx)
-		switch err = errors.Join(err, haveErr); {
+		err = errors.Join(err, haveErr)
+		switch {
 		case err != nil:
 			return err
 		case have.Contains(goal):
-			if _, err = s.db.ExecContext(ctx, "STOP REPLICA"); err == nil {
+			_, err = s.db.ExecContext(ctx, "STOP REPLICA")
+			if err == nil {
 				_, err = s.db.ExecContext(ctx, "RESET REPLICA ALL")
 			}
 			return err

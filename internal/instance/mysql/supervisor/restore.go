@@ -27,7 +27,8 @@ func (i *instance) stage(ctx context.Context, task member.RestoreTask) error {
 	}
 	var way *journey
 	if task.Target != nil {
-		if way, err = i.planJourney(ctx, manifest, *task.Target); err != nil {
+		way, err = i.planJourney(ctx, manifest, *task.Target)
+		if err != nil {
 			return err
 		}
 	}
@@ -93,11 +94,13 @@ func (i *instance) planJourney(ctx context.Context, manifest archive.Manifest, t
 		return nil, member.Fail(reasonBefore, "the target is before the backup, which is of %s: choose an earlier backup", manifest.Finished.Add(time.Second).Format(time.RFC3339))
 	}
 	j := &journey{Target: target}
-	if j.logs, err = archive.Open(target.Logs, archive.LogsOf(manifest.Cluster)); err != nil {
+	j.logs, err = archive.Open(target.Logs, archive.LogsOf(manifest.Cluster))
+	if err != nil {
 		return nil, err
 	}
 	for deadline := time.Now().Add(archivePatience); ; time.Sleep(2 * time.Second) {
-		if err = i.findWanted(ctx, j, manifest); err == nil {
+		err = i.findWanted(ctx, j, manifest)
+		if err == nil {
 			err = j.checkStart(manifest.AtLeast)
 		}
 		if err == nil {
@@ -113,12 +116,14 @@ func (i *instance) planJourney(ctx context.Context, manifest archive.Manifest, t
 const reasonBefore = "TargetBeforeBackup"
 
 func (i *instance) findWanted(ctx context.Context, j *journey, manifest archive.Manifest) (err error) {
-	if j.segments, err = j.logs.Segments(ctx, manifest.Started); err != nil || j.Time.IsZero() {
+	j.segments, err = j.logs.Segments(ctx, manifest.Started)
+	if err != nil || j.Time.IsZero() {
 		j.wanted = j.GTIDs
 		return err
 	}
 	last, err := archive.SegmentAt(j.segments, j.Time)
-	if j.wanted = last.Before; err != nil || last.Data == nil {
+	j.wanted = last.Before
+	if err != nil || last.Data == nil {
 		return err
 	}
 	return i.visit(ctx, j, last, func(log *fetchedLog) error {

@@ -77,7 +77,8 @@ func (i *instance) withScratchServer(ctx context.Context, dir string, skipErrors
 		}
 		cameUp = true
 		// A replica's copy has its channel.
-		if _, failure = db.ExecContext(ctx, "RESET REPLICA ALL"); failure == nil {
+		_, failure = db.ExecContext(ctx, "RESET REPLICA ALL")
+		if failure == nil {
 			failure = use(ctx, &scratch{db, dir})
 		}
 		if failure == nil {

@@ -25,7 +25,8 @@ func (v *volume) stage(restore, dir string) error {
 func (v *volume) dropStaged(restore string) error {
 	var isFree bool
 	err := v.update(func(r *record) {
-		if isFree = !r.Adopting && (restore == "" || r.Staged == restore); isFree {
+		isFree = !r.Adopting && (restore == "" || r.Staged == restore)
+		if isFree {
 			r.Staged = ""
 		}
 	})
@@ -39,7 +40,8 @@ func (v *volume) dropStaged(restore string) error {
 func (v *volume) adopt(restore string) (pending bool, err error) {
 	var refusal error
 	err = v.update(func(r *record) {
-		if pending = r.Staged == restore; pending {
+		pending = r.Staged == restore
+		if pending {
 			r.Adopting = true
 		} else if r.Restored != restore {
 			refusal = errors.New("the member does not have that restore's data")

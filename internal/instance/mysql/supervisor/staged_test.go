@@ -36,7 +36,8 @@ func TestAdoptionCanBeCutOffAnywhere(t *testing.T) {
 		if err := errors.Join(err, v.lock.Unlock()); err != nil {
 			t.Fatal(err)
 		}
-		if v, err = openVolume(t.Context(), dir); err == nil {
+		v, err = openVolume(t.Context(), dir)
+		if err == nil {
 			err = v.finishAdopting()
 		}
 		got, _ := os.ReadFile(filepath.Join(v.data(), "table"))

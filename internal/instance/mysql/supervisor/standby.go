@@ -111,7 +111,8 @@ func (i *instance) keepLooking(ctx context.Context, w *watch, had gtid.Set) {
 		executed, purged, err := w.look(ctx)
 		if i.Group && (w.Promoting || round%60 == 0 || (len(keyless) > 0 && round%5 == 0)) {
 			var keylessErr error
-			if keyless, keylessErr = column(ctx, i.server.db, keylessTables); keylessErr != nil {
+			keyless, keylessErr = column(ctx, i.server.db, keylessTables)
+			if keylessErr != nil {
 				err, round = fmt.Errorf("list the member's tables: %w", keylessErr), -1
 			} else {
 				checked = had
@@ -123,7 +124,8 @@ func (i *instance) keepLooking(ctx context.Context, w *watch, had gtid.Set) {
 			if err == nil {
 				w.sight.Extra = had.Minus(executed)
 			}
-			if had = had.Union(i.executed); err == nil && had.Contains(w.awaited) {
+			had = had.Union(i.executed)
+			if err == nil && had.Contains(w.awaited) {
 				w.awaited, w.awaitedAt = executed, time.Now()
 			}
 		})
@@ -150,7 +152,8 @@ func (w *watch) note(executed, purged gtid.Set, err error, began time.Time) {
 // judgeStandby keeps a member that was in step readable while its source is away, which is when it is needed. The mutex is held.
 func (i *instance) judgeStandby(v *view, w *watch, now time.Time) {
 	v.SourceStatus, v.Replica.Source = w.sight, w.Host
-	if v.SourceStatus.Receiving = v.receiving; v.SourceStatus.Reachable && !v.Executed.Contains(w.awaited) {
+	v.SourceStatus.Receiving = v.receiving
+	if v.SourceStatus.Reachable && !v.Executed.Contains(w.awaited) {
 		v.Lag = max(v.Lag, now.Sub(w.awaitedAt))
 	}
 	at := now.Add(-v.Lag)

@@ -110,7 +110,8 @@ func (v *volume) update(change func(*record)) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	next := v.stored
-	if change(&next); next == v.stored {
+	change(&next)
+	if next == v.stored {
 		return nil
 	}
 	content, err := json.Marshal(next)

@@ -24,7 +24,8 @@ func TestOnlyAVolumeThatSaysSoIsDisposable(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		for path, content := range c.files {
-			if path = filepath.Join(dir, path); os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, []byte(content), 0o600) != nil {
+			path = filepath.Join(dir, path)
+			if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, []byte(content), 0o600) != nil {
 				t.Fatal("cannot write ", path)
 			}
 		}

@@ -90,7 +90,8 @@ func evaluate(ctx context.Context, object *unstructured.Unstructured, rule workv
 	holds, err := holds(ctx, object, rule)
 	condition := metav1.Condition{Type: rule.Condition, Status: statusOf(holds), Reason: workv1.ConditionRuleEvaluated, Message: rule.Message}
 	if err != nil {
-		if condition.Reason, condition.Message = workv1.ConditionRuleInvalid, err.Error(); errors.Is(err, errNotEvaluated) {
+		condition.Reason, condition.Message = workv1.ConditionRuleInvalid, err.Error()
+		if errors.Is(err, errNotEvaluated) {
 			condition.Reason = workv1.ConditionRuleExpressionError
 		}
 		if rule.Condition == workv1.WorkProgressing {

@@ -34,7 +34,8 @@ func Feedback(object *unstructured.Unstructured, rules []workv1.FeedbackRule) (v
 	for _, rule := range rules {
 		paths := rule.JsonPaths
 		if rule.Type == workv1.WellKnownStatusType {
-			if paths = wellKnownStatus[kind.GroupKind()]; paths == nil {
+			paths = wellKnownStatus[kind.GroupKind()]
+			if paths == nil {
 				faults = append(faults, fmt.Errorf("a %s has no well-known status: use JSONPaths", kind.Kind))
 			}
 		}

@@ -73,7 +73,8 @@ func get(node any, at path) (_ any, exists bool) {
 			node, exists = fields[step]
 		case int:
 			items, _ := node.([]any)
-			if exists = step >= 0 && step < len(items); exists {
+			exists = step >= 0 && step < len(items)
+			if exists {
 				node = items[step]
 			}
 		default:
@@ -94,7 +95,8 @@ func replace(root map[string]any, at path, value any, exists bool) {
 	switch parent, _ := get(root, at[:len(at)-1]); parent := parent.(type) {
 	case map[string]any:
 		key := at[len(at)-1].(string)
-		if parent[key] = value; !exists {
+		parent[key] = value
+		if !exists {
 			delete(parent, key)
 		}
 	case []any:

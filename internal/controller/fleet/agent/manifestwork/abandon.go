@@ -18,7 +18,8 @@ import (
 // They stay as they are, but for the annotation by which a work that brings them again takes them back.
 func Abandon(ctx context.Context, options Options) (kept int, err error) {
 	d := &delivery{Options: options}
-	if d.objects, err = dynamic.NewForConfig(d.MemberConfig); err != nil {
+	d.objects, err = dynamic.NewForConfig(d.MemberConfig)
+	if err != nil {
 		return 0, err
 	}
 	var records workv1.AppliedManifestWorkList

@@ -152,7 +152,8 @@ func (s *survey) dataIn(ctx context.Context, namespace string) ([]unstructured.U
 		}
 		data = append(data, found...)
 	}
-	if data, err = s.withOwners(ctx, data); err != nil {
+	data, err = s.withOwners(ctx, data)
+	if err != nil {
 		return nil, err
 	}
 	if s.namespaces == nil {

@@ -74,7 +74,8 @@ func (d *delivery) deliver(ctx context.Context, work *workv1.ManifestWork) (agai
 	var followed, written []entry
 	for _, it := range items {
 		if it.fault == nil {
-			if followed = append(followed, it.entry); it.strategy() != workv1.UpdateStrategyTypeReadOnly {
+			followed = append(followed, it.entry)
+			if it.strategy() != workv1.UpdateStrategyTypeReadOnly {
 				written = append(written, it.entry)
 			}
 		}
@@ -88,7 +89,8 @@ func (d *delivery) deliver(ctx context.Context, work *workv1.ManifestWork) (agai
 		m.record = nil
 	}
 	// The record comes first, so that a kill leaves no object which it does not list.
-	if m.record, err = d.note(ctx, m.record, ownRecord.Name, work.Name, written); err != nil {
+	m.record, err = d.note(ctx, m.record, ownRecord.Name, work.Name, written)
+	if err != nil {
 		m.record = nil
 		return 0, err
 	}

@@ -71,10 +71,12 @@ func Run(ctx context.Context, options Options) (err error) {
 	defer running.Wait()
 	defer d.queue.ShutDown()
 	defer d.reports.ShutDown()
-	if d.objects, err = dynamic.NewForConfig(d.MemberConfig); err != nil {
+	d.objects, err = dynamic.NewForConfig(d.MemberConfig)
+	if err != nil {
 		return err
 	}
-	if d.watches, err = newWatches(ctx, d.MemberConfig, d.queue); err != nil {
+	d.watches, err = newWatches(ctx, d.MemberConfig, d.queue)
+	if err != nil {
 		return err
 	}
 	informer, err := d.Works.GetInformer(ctx, &workv1.ManifestWork{})
@@ -120,7 +122,8 @@ func serve(ctx context.Context, queue workqueue.TypedRateLimitingInterface[strin
 	for name, over := queue.Get(); !over && ctx.Err() == nil; name, over = queue.Get() {
 		limited, cancel := context.WithTimeout(ctx, passTimeout)
 		again, err := step(limited, name)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			queue.Forget(name)
 		} else {
 			queue.AddRateLimited(name)

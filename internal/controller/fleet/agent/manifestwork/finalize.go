@@ -72,7 +72,8 @@ func (d *delivery) clear(ctx context.Context, record *workv1.AppliedManifestWork
 	if record == nil {
 		return nil, nil
 	}
-	if remaining, err = d.remove(ctx, record.Spec.ManifestWorkName, work, record.Status.AppliedResources); len(remaining) > 0 || err != nil {
+	remaining, err = d.remove(ctx, record.Spec.ManifestWorkName, work, record.Status.AppliedResources)
+	if len(remaining) > 0 || err != nil {
 		return remaining, err
 	}
 	return nil, client.IgnoreNotFound(d.Member.Delete(ctx, record))

@@ -110,7 +110,8 @@ func (d *delivery) keepComparing(ctx context.Context) {
 	for {
 		limited, cancel := context.WithTimeout(ctx, passTimeout)
 		comparison, err := d.compareAll(limited)
-		if cancel(); err != nil && ctx.Err() == nil {
+		cancel()
+		if err != nil && ctx.Err() == nil {
 			slog.Error("The cluster cannot be compared with the hub's works", "error", err)
 		}
 		d.Compared(comparison)

@@ -73,7 +73,8 @@ func (d *delivery) itemsOf(work *workv1.ManifestWork) (items []*item) {
 	seen := map[identity]int{}
 	for ordinal, manifest := range work.Spec.Workload.Manifests {
 		it := &item{ordinal: ordinal, object: &unstructured.Unstructured{}}
-		if it.fault = d.resolve(it, manifest.Raw); it.fault == nil {
+		it.fault = d.resolve(it, manifest.Raw)
+		if it.fault == nil {
 			if first, twice := seen[it.ResourceIdentifier]; twice {
 				it.fault = fmt.Errorf("%w: manifest %d is for the same object", errMistake, first)
 			}
@@ -100,7 +101,8 @@ func (d *delivery) resolve(it *item, raw []byte) error {
 	} else if err != nil {
 		return err
 	}
-	if it.Resource, it.Namespace = mapping.Resource.Resource, cmp.Or(it.Namespace, metav1.NamespaceDefault); mapping.Scope.Name() == meta.RESTScopeNameRoot {
+	it.Resource, it.Namespace = mapping.Resource.Resource, cmp.Or(it.Namespace, metav1.NamespaceDefault)
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		it.Namespace = ""
 	}
 	it.object.SetNamespace(it.Namespace)

@@ -28,7 +28,8 @@ func contains(entries []entry, e entry) bool {
 // note adds entries to a record, which it reads or creates unless it is given.
 func (d *delivery) note(ctx context.Context, record *workv1.AppliedManifestWork, name, work string, entries []entry) (_ *workv1.AppliedManifestWork, err error) {
 	if record == nil {
-		if record, err = kube.Find[workv1.AppliedManifestWork](ctx, d.Member, "", name); err != nil {
+		record, err = kube.Find[workv1.AppliedManifestWork](ctx, d.Member, "", name)
+		if err != nil {
 			return nil, err
 		}
 	}

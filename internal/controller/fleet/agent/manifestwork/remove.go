@@ -84,7 +84,8 @@ func (p *removalPass) take(ctx context.Context, step removal.Step) (err error) {
 	case removal.Wait:
 		return fmt.Errorf("it stays for the work %s, which has yet to be applied", step.Object.WantedBy)
 	case removal.Leave:
-		if live, err = p.leave(ctx, p.name, e, live); err != nil {
+		live, err = p.leave(ctx, p.name, e, live)
+		if err != nil {
 			return err
 		}
 	}

@@ -96,7 +96,8 @@ func (m *Monitor) Check(cluster string, sign Sign, now time.Time) (v Verdict) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r, known := m.clusters[cluster]
-	if v.Renewed = known && !sign.Renewed.IsZero() && !sign.Renewed.Equal(r.Renewed); v.Renewed && m.isolated {
+	v.Renewed = known && !sign.Renewed.IsZero() && !sign.Renewed.Equal(r.Renewed)
+	if v.Renewed && m.isolated {
 		// The others get the whole grace to find their way back.
 		m.isolated, m.resumed = false, now
 	}

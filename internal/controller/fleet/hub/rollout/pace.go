@@ -54,22 +54,28 @@ func PaceOf(strategy clusterv1alpha1.RolloutStrategy, grouping *clusterv1beta1.G
 			config, p.mandatory, concurrency = s.RolloutConfig, s.MandatoryDecisionGroups.MandatoryDecisionGroups, s.MaxConcurrency
 		}
 	case clusterv1alpha1.ProgressivePerGroup:
-		if p.perGroup = true; strategy.ProgressivePerGroup != nil {
+		p.perGroup = true
+		if strategy.ProgressivePerGroup != nil {
 			config, p.mandatory = strategy.ProgressivePerGroup.RolloutConfig, strategy.ProgressivePerGroup.MandatoryDecisionGroups.MandatoryDecisionGroups
 		}
 	default:
-		if p.atOnce = true; strategy.All != nil {
+		p.atOnce = true
+		if strategy.All != nil {
 			config.ProgressDeadline = strategy.All.ProgressDeadline
 		}
 	}
-	if p.concurrency, err = shareOf("maxConcurrency", cmp.Or(concurrency, groupSize, intstr.FromString("100%"))); err != nil {
+	p.concurrency, err = shareOf("maxConcurrency", cmp.Or(concurrency, groupSize, intstr.FromString("100%")))
+	if err != nil {
 		return p, err
 	}
-	if p.maxFailures, err = shareOf("maxFailures", config.MaxFailures); err != nil {
+	p.maxFailures, err = shareOf("maxFailures", config.MaxFailures)
+	if err != nil {
 		return p, err
 	}
-	if p.soak = config.MinSuccessTime.Duration; config.ProgressDeadline != "" && config.ProgressDeadline != "None" {
-		if p.deadline, err = time.ParseDuration(config.ProgressDeadline); err != nil {
+	p.soak = config.MinSuccessTime.Duration
+	if config.ProgressDeadline != "" && config.ProgressDeadline != "None" {
+		p.deadline, err = time.ParseDuration(config.ProgressDeadline)
+		if err != nil {
 			return p, fmt.Errorf("progressDeadline is %q: give a time such as 10m, or None", config.ProgressDeadline)
 		}
 	}

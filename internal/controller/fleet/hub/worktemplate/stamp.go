@@ -103,7 +103,8 @@ func (s Stamp) Digest() string {
 func (s Stamp) Spec() (spec workv1.ManifestWorkSpec, _ error) {
 	var content bytes.Buffer
 	for i, text := range s.template.texts {
-		if content.Write(text); i < len(s.values) {
+		content.Write(text)
+		if i < len(s.values) {
 			content.WriteString(s.values[i])
 		}
 	}

@@ -116,7 +116,8 @@ func (r *Registries) resolve(ctx context.Context, q question) (*metalv1.Resolved
 		if err != nil {
 			return nil, err
 		}
-		if found, err = remote.Get(reference.Context().Digest(digest.String()), r.options(ctx, q.login)...); err != nil {
+		found, err = remote.Get(reference.Context().Digest(digest.String()), r.options(ctx, q.login)...)
+		if err != nil {
 			return nil, err
 		}
 	}

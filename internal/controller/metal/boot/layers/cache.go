@@ -187,7 +187,8 @@ func (c *Cache) openUnchanged(name string, e *entry) *File {
 func (c *Cache) makeRoom(needed int64) error {
 	var total, held int64
 	for _, e := range c.entries {
-		if total += e.size; e.isHeld() {
+		total += e.size
+		if e.isHeld() {
 			held += e.size
 		}
 	}

@@ -58,7 +58,8 @@ func TestManyReadersShareOneFetchGoodOrBad(t *testing.T) {
 				}
 			})
 		}
-		if readers.Wait(); fetches.Load() != 1 {
+		readers.Wait()
+		if fetches.Load() != 1 {
 			t.Errorf("%q was fetched %d times", served, fetches.Load())
 		}
 	}

@@ -76,7 +76,8 @@ func Advance(claim *metalv1.ServerClaim, stage metalv1.BootStage) {
 		return
 	}
 	wasDelivered := Reached(boot, delivered(boot))
-	if boot.Stage = stage; !wasDelivered && Reached(boot, delivered(boot)) && boot.Source != Disk && claim.BootsOnce() {
+	boot.Stage = stage
+	if !wasDelivered && Reached(boot, delivered(boot)) && boot.Source != Disk && claim.BootsOnce() {
 		boot.Installed = true
 	}
 	if stage == metalv1.StageRunning {

@@ -34,10 +34,12 @@ func TestJudge(t *testing.T) {
 		"the BMC has the token":        {mac: mac, edit: func(b *metalv1.BootStatus) { Issue(b) }, want: Pass},
 	} {
 		server, claim := &metalv1.Server{}, &metalv1.ServerClaim{Spec: metalv1.ServerClaimSpec{Power: metalv1.PowerOn}}
-		if server.Annotations = map[string]string{metalv1.BootFromAnnotation: test.annotation}; !test.noPorts {
+		server.Annotations = map[string]string{metalv1.BootFromAnnotation: test.annotation}
+		if !test.noPorts {
 			server.Status.NetworkInterfaces = []metalv1.NetworkInterface{{MACAddress: mac}, {}}
 		}
-		if claim.Status.Boot = Begin(claim, &metalv1.ResolvedImage{}, now, time.Minute); test.edit != nil {
+		claim.Status.Boot = Begin(claim, &metalv1.ResolvedImage{}, now, time.Minute)
+		if test.edit != nil {
 			test.edit(claim.Status.Boot)
 		}
 		if got, why := Judge(server, claim, Asker{test.mac, netip.MustParseAddr(from)}, now); got != test.want || !strings.Contains(why, test.why) {

@@ -39,7 +39,8 @@ func (j joined) ReadAt(p []byte, offset int64) (total int, _ error) {
 		}
 		want := int(min(int64(len(p)-total), part.Size()-offset))
 		n, err := part.ReadAt(p[total:total+want], offset)
-		if total, offset = total+n, 0; n < want {
+		total, offset = total+n, 0
+		if n < want {
 			return total, err
 		} else if total == len(p) {
 			return total, nil
