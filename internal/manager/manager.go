@@ -102,8 +102,9 @@ func (c *Controllers) Run(ctx context.Context) error {
 		return err
 	}
 	defer metrics.Registry.Unregister(collector)
+	served := &web.Metrics{Registry: metrics.Registry}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return web.Serve(ctx, c.Web, c.ready, source, c.Guard) })
+	group.Go(func() error { return web.Serve(ctx, c.Web, c.ready, source, served, c.Guard) })
 	if c.site != nil {
 		group.Go(func() error { return c.site.Start(ctx) })
 	}
@@ -122,6 +123,7 @@ func (c *Controllers) Run(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			defer served.ForgetQueues()
 			return mgr.Start(term)
 		})
 	})

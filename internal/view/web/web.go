@@ -10,14 +10,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 // Serve runs until the context ends, whether or not this process leads.
-func Serve(ctx context.Context, listener net.Listener, ready func(context.Context) bool, source Source, guard Guard) error {
+func Serve(ctx context.Context, listener net.Listener, ready func(context.Context) bool, source Source, metrics *Metrics, guard Guard) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", pageHandler(source, guard))
-	scrape := promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})
+	scrape := promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})
 	if address, isTCP := listener.Addr().(*net.TCPAddr); isTCP && address.IP.IsLoopback() {
 		// Elsewhere, scrapers use names of their own.
 		scrape = guard.forKnownHosts(scrape)
