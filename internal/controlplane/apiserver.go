@@ -46,7 +46,7 @@ resources:
 `
 
 // newAPIServer returns the function that runs kube-apiserver until its context ends.
-func (p *plane) newAPIServer(ctx context.Context, listener net.Listener) (func(context.Context) error, error) {
+func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) (func(context.Context) error, error) {
 	k := p.certs.keys
 	err := writePrivate(k.folder, map[string][]byte{
 		authenticationFile: []byte(authenticationConfig),
@@ -71,18 +71,15 @@ func (p *plane) newAPIServer(ctx context.Context, listener net.Listener) (func(c
 	custom := &config.ApiExtensions.GenericConfig.Config
 	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
 
-	if err := p.inside.replaceLoopback(&generic.Config); err != nil {
+	if err := p.loopback.replaceLoopback(&generic.Config); err != nil {
 		return nil, err
 	}
 	authentication := &generic.Authentication
-	authentication.Authenticator = union.New(p.inside.authenticator(authentication.APIAudiences), warnOfExpiry(authentication.Authenticator))
+	authentication.Authenticator = union.New(p.loopback.authenticator(authentication.APIAudiences), warnOfExpiry(authentication.Authenticator))
 	for _, server := range []*genericserver.Config{&generic.Config, config.KubeAPIs.ControlPlane.Generic, custom} {
-		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.room))
-		server.RESTOptionsGetter = calmCaches{server.RESTOptionsGetter}
+		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.quota))
 		dropLoopbackCheck(server)
 	}
-	kinds := &config.ApiExtensions.ExtraConfig
-	kinds.CRDRESTOptionsGetter = calmCaches{kinds.CRDRESTOptionsGetter}
 
 	completedConfig, err := config.Complete()
 	if err != nil {

@@ -73,8 +73,8 @@ func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *cert
 	return c, writePrivateFile(dir.DraftKubeconfig(), content)
 }
 
-// keepFresh polls, because a timer would miss a clock that is set and the time for which the machine sleeps.
-func (c *certificates) keepFresh(ctx context.Context) {
+// runRenewal polls, because a timer would miss a clock that is set and the time for which the machine sleeps.
+func (c *certificates) runRenewal(ctx context.Context) {
 	for ticks := time.Tick(min(c.life/30, time.Minute)); ; {
 		select {
 		case <-ctx.Done():

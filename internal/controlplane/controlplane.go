@@ -34,12 +34,12 @@ const (
 	pollInterval = 25 * time.Millisecond
 )
 
-// plane is what the API server runs on.
-type plane struct {
-	certs  *certificates
-	inside *insider
-	store  *store
-	room   *room
+// controlPlane is what the API server runs on.
+type controlPlane struct {
+	certs    *certificates
+	loopback *loopbackAuth
+	store    *store
+	quota    *diskQuota
 
 	definitions func() ([]*apiextensionsv1.CustomResourceDefinition, error)
 }
@@ -66,8 +66,8 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	definitions := sync.OnceValues(readDefinitions)
 	go func() { _, _ = definitions() }()
 
-	p := &plane{definitions: definitions}
-	p.room, err = openRoom(dir)
+	p := &controlPlane{definitions: definitions}
+	p.quota, err = openDiskQuota(dir)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	if err != nil {
 		return err
 	}
-	p.inside, err = newInsider(address.String())
+	p.loopback, err = newLoopbackAuth(address.String())
 	if err != nil {
 		return err
 	}
@@ -88,27 +88,27 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 		return err
 	}
 	defer p.store.stop()
-	p.room.store = p.store
+	p.quota.store = p.store
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	return p.store.unlessBroken(func() error {
-		var chores sync.WaitGroup
-		defer chores.Wait()
+	return p.store.runUnlessBroken(func() error {
+		var background sync.WaitGroup
+		defer background.Wait()
 		defer stop()
-		care := newUpkeep(p.room, out)
+		maintainer := newMaintenance(p.quota, out)
 		if p.store.isAlarmed() {
 			// The API server cannot start without writing.
-			care.step(ctx)
+			maintainer.step(ctx)
 		}
-		chores.Go(func() { care.run(ctx) })
-		chores.Go(func() { p.certs.keepFresh(ctx) })
+		background.Go(func() { maintainer.run(ctx) })
+		background.Go(func() { p.certs.runRenewal(ctx) })
 		return p.serve(ctx, listener, use)
 	})
 }
 
-func (p *plane) serve(ctx context.Context, listener net.Listener, use func(context.Context, *rest.Config) error) error {
-	admin := p.inside.config
+func (p *controlPlane) serve(ctx context.Context, listener net.Listener, use func(context.Context, *rest.Config) error) error {
+	admin := p.loopback.config
 	// The API server outlives ctx, so that controllers can finish their writes.
 	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServer()
@@ -132,7 +132,7 @@ func (p *plane) serve(ctx context.Context, listener net.Listener, use func(conte
 	defer slow.Stop()
 	var installErr error
 	var installing sync.WaitGroup
-	installing.Go(func() { installErr = serveKinds(ctx, admin, p.definitions) })
+	installing.Go(func() { installErr = installCRDs(ctx, admin, p.definitions) })
 	if err := awaitAPIServer(ctx, admin); err != nil {
 		// Stopping an API server that is still starting makes it end the process.
 		return context.Cause(ctx)

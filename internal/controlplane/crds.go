@@ -42,8 +42,8 @@ func readDefinitions() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	return definitions, nil
 }
 
-// serveKinds installs the CRDs, and returns once clients can discover them all.
-func serveKinds(ctx context.Context, config *rest.Config, read func() ([]*apiextensionsv1.CustomResourceDefinition, error)) error {
+// installCRDs installs the CRDs, and returns once clients can discover them all.
+func installCRDs(ctx context.Context, config *rest.Config, read func() ([]*apiextensionsv1.CustomResourceDefinition, error)) error {
 	definitions, err := read()
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func serveKinds(ctx context.Context, config *rest.Config, read func() ([]*apiext
 	}
 	// CRDs can be installed well before the API server is ready for everything else.
 	if err := until(ctx, func() bool {
-		return answers(ctx, server.RESTClient(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+		return canList(ctx, server.RESTClient(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
 	}); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func serveKinds(ctx context.Context, config *rest.Config, read func() ([]*apiext
 			}
 			// The first request for a kind starts its cache. A watch that comes sooner is told to wait a second.
 			path := path.Join("/apis", definition.Spec.Group, definition.Spec.Versions[0].Name, definition.Spec.Names.Plural)
-			return until(ctx, func() bool { return answers(ctx, server.RESTClient(), path) })
+			return until(ctx, func() bool { return canList(ctx, server.RESTClient(), path) })
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -78,8 +78,8 @@ func serveKinds(ctx context.Context, config *rest.Config, read func() ([]*apiext
 	return until(ctx, func() bool { return discoverable(server.DiscoveryClient, definitions) })
 }
 
-// answers reports whether the server lists the collection at once.
-func answers(ctx context.Context, server rest.Interface, collection string) bool {
+// canList reports whether the server lists the collection at once.
+func canList(ctx context.Context, server rest.Interface, collection string) bool {
 	return server.Get().AbsPath(collection).Param("limit", "1").MaxRetries(0).Do(ctx).Error() == nil
 }
 

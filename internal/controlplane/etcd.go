@@ -67,16 +67,16 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 	s.endpoint = url.URL{Scheme: "unix", Path: socket}
 
 	start := func() error { return s.start(ctx, folder, log) }
-	if err := createWhole(folder, func() error { return s.unlessBroken(start) }); err != nil {
+	if err := initializeAtomically(folder, func() error { return s.runUnlessBroken(start) }); err != nil {
 		s.stop()
 		return nil, fmt.Errorf("start etcd in %s: %w", folder, err)
 	}
 	return s, nil
 }
 
-// createWhole guards etcd's first start: killed in it, etcd can be left with no members, and then never
+// initializeAtomically guards etcd's first start: killed in it, etcd can be left with no members, and then never
 // serves. A mark lasts from before that start until it has succeeded, when nothing can have been stored yet.
-func createWhole(folder string, start func() error) error {
+func initializeAtomically(folder string, start func() error) error {
 	member, mark := filepath.Join(folder, "member"), filepath.Join(folder, "creating")
 	if missing(mark) && !missing(member) {
 		return start()
@@ -106,7 +106,7 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	config.QuotaBackendBytes = s.limit + overshoot
 	// These are kept in memory for followers, and there are none.
 	config.SnapshotCatchUpEntries = 100
-	// upkeep removes old ones sooner.
+	// maintenance removes old ones sooner.
 	config.MaxWalFiles = 0
 	// A lone member waits out one election before it serves. Shorter ticks would cost an idle hub more.
 	config.TickMs, config.ElectionMs = 100, 500
@@ -142,8 +142,8 @@ func (s *store) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
 	select {}
 }
 
-// unlessBroken gives up on work if etcd breaks, because all that depends on etcd then hangs.
-func (s *store) unlessBroken(work func() error) error {
+// runUnlessBroken gives up on work if etcd breaks, because all that depends on etcd then hangs.
+func (s *store) runUnlessBroken(work func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	select {
@@ -167,7 +167,7 @@ func (s *store) sizes() (size, used int64) {
 
 func (s *store) stop() {
 	if s.broken.Err() == nil && s.etcd != nil {
-		_ = s.unlessBroken(func() error {
+		_ = s.runUnlessBroken(func() error {
 			// Close alone would wait for clients to hang up.
 			s.etcd.Server.Stop()
 			s.etcd.Close()

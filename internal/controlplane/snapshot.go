@@ -38,7 +38,7 @@ func SaveSnapshot(ctx context.Context, dir datadir.Dir, log io.Writer) (content 
 		return nil, err
 	}
 	defer s.stop()
-	err = s.unlessBroken(func() (err error) {
+	err = s.runUnlessBroken(func() (err error) {
 		content, err = snapshots{dir, s}.take(ctx)
 		return err
 	})

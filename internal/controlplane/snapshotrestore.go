@@ -39,7 +39,7 @@ func RestoreSnapshot(ctx context.Context, dir datadir.Dir, from *snapshot.Snapsh
 		return err
 	}
 	defer s.stop()
-	return s.unlessBroken(func() error { return putAll(ctx, s.etcd.Server, from) })
+	return s.runUnlessBroken(func() error { return putAll(ctx, s.etcd.Server, from) })
 }
 
 // skipTo marks a stopped store as compacted up to the revision, from which it then counts on.

@@ -27,8 +27,8 @@ const (
 	headroom = 16 * mib
 )
 
-// room knows how far the store may grow, and holds disk space back for it.
-type room struct {
+// diskQuota knows how far the store may grow, and holds disk space back for it.
+type diskQuota struct {
 	dir   datadir.Dir
 	store *store
 
@@ -37,34 +37,34 @@ type room struct {
 	reserved int64
 }
 
-// openRoom refuses a disk on which etcd could not start.
-func openRoom(dir datadir.Dir) (*room, error) {
-	r := &room{dir: dir, reserved: allocated(dir.Reserve())}
+// openDiskQuota refuses a disk on which etcd could not start.
+func openDiskQuota(dir datadir.Dir) (*diskQuota, error) {
+	q := &diskQuota{dir: dir, reserved: allocated(dir.Reserve())}
 	needed := int64(walSegment + 4*mib)
 	if missing(dir.Store()) {
 		needed += walSegment + headroom
 	}
-	if free, _ := r.ensure(lowWater); free < needed {
+	if free, _ := q.releaseReserveBelow(lowWater); free < needed {
 		return nil, dir.Full()
 	}
-	return r, nil
+	return q, nil
 }
 
-// ensure gives up the reserve if the disk has less free than is wanted. It returns what is free and what is reserved then.
-func (r *room) ensure(wanted int64) (free, reserved int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	free = r.free()
-	if free < wanted && r.reserved > 0 && os.RemoveAll(r.dir.Reserve()) == nil {
-		free, r.reserved = free+r.reserved, 0
+// releaseReserveBelow gives up the reserve if the disk has less free than is wanted. It returns what is free and what is reserved then.
+func (q *diskQuota) releaseReserveBelow(wanted int64) (free, reserved int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	free = q.free()
+	if free < wanted && q.reserved > 0 && os.RemoveAll(q.dir.Reserve()) == nil {
+		free, q.reserved = free+q.reserved, 0
 	}
-	return free, r.reserved
+	return free, q.reserved
 }
 
-func (r *room) free() int64 {
+func (q *diskQuota) free() int64 {
 	const plenty = math.MaxInt64 / 2
 	var disk unix.Statfs_t
-	if unix.Statfs(string(r.dir), &disk) != nil || disk.Blocks == 0 {
+	if unix.Statfs(string(q.dir), &disk) != nil || disk.Blocks == 0 {
 		return plenty
 	}
 	return int64(min(disk.Bavail*uint64(disk.Bsize), plenty))
@@ -78,52 +78,52 @@ func (s space) left() int64 { return min(s.onDisk, s.inLimit) }
 // neededToDefragment is the disk space for a copy of the objects, with the log still able to grow.
 func neededToDefragment(used int64) int64 { return used + lowWater }
 
-func (r *room) measure() space {
-	free, reserved := r.ensure(lowWater)
-	size, used := r.store.sizes()
+func (q *diskQuota) measure() space {
+	free, reserved := q.releaseReserveBelow(lowWater)
+	size, used := q.store.sizes()
 	// Free pages in the database take objects, but not the log.
-	s := space{onDisk: free + reserved - reserveSize - lowWater - max(margin-(size-used), 0), inLimit: r.store.limit/8*7 - used}
+	s := space{onDisk: free + reserved - reserveSize - lowWater - max(margin-(size-used), 0), inLimit: q.store.limit/8*7 - used}
 	leftBesideCopy := free + reserved - neededToDefragment(used)
-	if size > r.store.limit && s.inLimit >= 0 && leftBesideCopy < 0 {
-		// The objects fit, and only the disk keeps upkeep from copying them to a smaller file.
+	if size > q.store.limit && s.inLimit >= 0 && leftBesideCopy < 0 {
+		// The objects fit, and only the disk keeps maintenance from copying them to a smaller file.
 		s.onDisk = min(s.onDisk, leftBesideCopy)
 	}
-	// etcd's alarm goes by the whole file, which grows when no run of free pages fits an object. upkeep then defragments it.
-	if size > r.store.limit || r.store.isAlarmed() {
+	// etcd's alarm goes by the whole file, which grows when no run of free pages fits an object. maintenance then defragments it.
+	if size > q.store.limit || q.store.isAlarmed() {
 		s.inLimit = min(s.inLimit, -1)
 	}
 	return s
 }
 
 // shortage is nil while the store may grow.
-func (r *room) shortage() error {
+func (q *diskQuota) shortage() error {
 	const effect = "so berth takes no new or larger objects"
-	switch s := r.measure(); {
+	switch s := q.measure(); {
 	case s.onDisk < 0:
-		return fmt.Errorf("the disk that holds %s is nearly full, %s: free %d MiB or more there, or delete objects", r.dir, effect, (margin-s.onDisk)/mib)
+		return fmt.Errorf("the disk that holds %s is nearly full, %s: free %d MiB or more there, or delete objects", q.dir, effect, (margin-s.onDisk)/mib)
 	case s.inLimit < 0:
-		return fmt.Errorf("the store in %s is near its limit of %d MiB, %s: delete objects, or restart berth with a higher %s", r.dir, r.store.limit/mib, effect, limitVariable)
+		return fmt.Errorf("the store in %s is near its limit of %d MiB, %s: delete objects, or restart berth with a higher %s", q.dir, q.store.limit/mib, effect, limitVariable)
 	}
 	return nil
 }
 
-// restock takes the headroom and the reserve, as far as the disk can spare them.
-func (r *room) restock() error {
-	size, _ := r.store.sizes()
-	database := etcddir.ToBackendFileName(r.dir.Store())
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// preallocate takes the headroom and the reserve, as far as the disk can spare them.
+func (q *diskQuota) preallocate() error {
+	size, _ := q.store.sizes()
+	database := etcddir.ToBackendFileName(q.dir.Store())
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	// Elsewhere each call would allocate the whole size again.
-	if runtime.GOOS == "linux" && allocated(database) < size+headroom/2 && r.free() > lowWater+headroom {
+	if runtime.GOOS == "linux" && allocated(database) < size+headroom/2 && q.free() > lowWater+headroom {
 		if err := allocate(database, 0, size+headroom, false); err != nil {
 			return err
 		}
 	}
-	if r.reserved > 0 || r.free() < reserveSize+lowWater+margin/2 {
+	if q.reserved > 0 || q.free() < reserveSize+lowWater+margin/2 {
 		return nil
 	}
-	err := allocate(r.dir.Reserve(), os.O_CREATE, reserveSize, true)
-	r.reserved = allocated(r.dir.Reserve())
+	err := allocate(q.dir.Reserve(), os.O_CREATE, reserveSize, true)
+	q.reserved = allocated(q.dir.Reserve())
 	return err
 }
 

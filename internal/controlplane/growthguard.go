@@ -26,16 +26,16 @@ const agentPrefix = "system:open-cluster-management:"
 type growthGuard struct {
 	*admission.Handler
 
-	room *room
+	quota *diskQuota
 }
 
-func newGrowthGuard(r *room) growthGuard {
-	return growthGuard{admission.NewHandler(admission.Create, admission.Update, admission.Delete), r}
+func newGrowthGuard(quota *diskQuota) growthGuard {
+	return growthGuard{admission.NewHandler(admission.Create, admission.Update, admission.Delete), quota}
 }
 
 func (g growthGuard) Validate(_ context.Context, request admission.Attributes, _ admission.ObjectInterfaces) error {
 	// This is asked before every write, because it also gives up the reserve in time.
-	shortage := g.room.shortage()
+	shortage := g.quota.shortage()
 	if shortage == nil || keepsThingsRunning(request) || isSmallEdit(request) {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (g growthGuard) Validate(_ context.Context, request admission.Attributes, _
 func keepsThingsRunning(request admission.Attributes) bool {
 	resource := request.GetResource().GroupResource()
 	switch who := request.GetUserInfo().GetName(); {
-	case who == insiderName || who == user.APIServerUser:
+	case who == loopbackUser || who == user.APIServerUser:
 		// A controller that could delete but not create would take work from one cluster and give it to no other.
 		return true
 	case request.GetOperation() == admission.Delete:

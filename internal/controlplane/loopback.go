@@ -20,23 +20,23 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-const insiderName = "system:berth"
+const loopbackUser = "system:berth"
 
-// insider is how this process reaches its own API server. Its clients hold their credentials for good, so those
+// loopbackAuth is how this process reaches its own API server. Its clients hold their credentials for good, so those
 // have no end: a token, and a certificate for the server to show. Both secrets are in memory alone, and end with the process.
-type insider struct {
+type loopbackAuth struct {
 	config  *rest.Config
 	serving keyPair
 }
 
-func newInsider(address string) (*insider, error) {
+func newLoopbackAuth(address string) (*loopbackAuth, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	const name = genericserver.LoopbackClientServerNameOverride
 	serving, err := selfSign(&x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}, key)
-	return &insider{serving: serving, config: kube.Configure(&rest.Config{
+	return &loopbackAuth{serving: serving, config: kube.Configure(&rest.Config{
 		Host:            address,
 		BearerToken:     rand.Text(),
 		TLSClientConfig: rest.TLSClientConfig{CAData: serving.cert, ServerName: name},
@@ -45,14 +45,14 @@ func newInsider(address string) (*insider, error) {
 	})}, err
 }
 
-func (i *insider) authenticator(audiences authenticator.Audiences) authenticator.Request {
+func (l *loopbackAuth) authenticator(audiences authenticator.Audiences) authenticator.Request {
 	return authenticatorfactory.NewFromTokens(map[string]*user.DefaultInfo{
-		i.config.BearerToken: {Name: insiderName, Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
+		l.config.BearerToken: {Name: loopbackUser, Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
 	}, audiences)
 }
 
 // replaceLoopback drops the certificate with which the API server knows itself, which ends after three years and has no renewal.
-func (i *insider) replaceLoopback(server *genericserver.Config) error {
+func (l *loopbackAuth) replaceLoopback(server *genericserver.Config) error {
 	// The API server has made clients already. They share this transport, through client-go's cache.
 	transport, err := rest.TransportFor(server.LoopbackClientConfig)
 	if err != nil {
@@ -61,11 +61,11 @@ func (i *insider) replaceLoopback(server *genericserver.Config) error {
 	trust, err := utilnet.TLSClientConfig(transport)
 	if err != nil {
 		return err
-	} else if !trust.RootCAs.AppendCertsFromPEM(i.serving.cert) {
+	} else if !trust.RootCAs.AppendCertsFromPEM(l.serving.cert) {
 		return errors.New("the loopback certificate is unreadable")
 	}
-	server.LoopbackClientConfig.CAData = i.serving.cert
-	content, err := dynamiccertificates.NewStaticSNICertKeyContent("loopback", i.serving.cert, i.serving.key, i.config.ServerName)
+	server.LoopbackClientConfig.CAData = l.serving.cert
+	content, err := dynamiccertificates.NewStaticSNICertKeyContent("loopback", l.serving.cert, l.serving.key, l.config.ServerName)
 	server.SecureServing.SNICerts = []dynamiccertificates.SNICertKeyContentProvider{content}
 	return err
 }
