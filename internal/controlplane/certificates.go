@@ -56,9 +56,6 @@ func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *cert
 	if err != nil {
 		return nil, err
 	}
-	if err := c.extendAuthority(); err != nil {
-		return nil, err
-	}
 	if err := c.issueServer(); err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func createKeys(folder string) error {
 	if err != nil {
 		return err
 	}
-	ca, err := newAuthority(caKey, nil)
+	ca, err := newAuthority(caKey)
 	if err != nil {
 		return err
 	}
@@ -126,27 +126,11 @@ func createKeys(folder string) error {
 
 // newAuthority gives the certificate no end. Members and kubeconfigs hold copies that berth cannot reach,
 // so an end would lock them out, and a renewal under the same key would make nothing safer.
-func newAuthority(key crypto.Signer, keyID []byte) (keyPair, error) {
+func newAuthority(key crypto.Signer) (keyPair, error) {
 	return selfSign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: authorityName}, SubjectKeyId: keyID,
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		Subject: pkix.Name{CommonName: authorityName},
+		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}, key)
-}
-
-// extendAuthority signs one of berth's that has an end again, without. Certificates under either are valid under both.
-func (k *keys) extendAuthority() error {
-	old := k.ca.Leaf
-	if old.NotAfter.Equal(noEnd) || old.Subject.CommonName != authorityName || old.CheckSignatureFrom(old) != nil {
-		return nil
-	}
-	ca, err := newAuthority(k.ca.PrivateKey.(crypto.Signer), old.SubjectKeyId)
-	if err != nil {
-		return err
-	}
-	if err := writePrivate(k.folder, map[string][]byte{caCertFile: ca.cert}); err != nil {
-		return err
-	}
-	return k.read()
 }
 
 // selfSign makes a certificate that is valid whatever the clock says.

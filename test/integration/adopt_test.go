@@ -54,7 +54,7 @@ func (f *fixture) refusesAdoption(controllers string, parts ...string) {
 // The parts share a hub, which is slow to start.
 func TestAdoption(t *testing.T) {
 	t.Parallel()
-	hub := harness.MustUp(t, t.TempDir(), "--controllers=none")
+	hub := harness.MustUp(t, harness.DataDir(t), "--controllers=none")
 	for _, part := range []struct {
 		name string
 		run  func(*fixture)

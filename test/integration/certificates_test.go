@@ -1,14 +1,9 @@
 package integration
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -16,37 +11,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	certutil "k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
 
 	"berth.dev/berth/internal/controller/fleet/agent"
 	"berth.dev/berth/test/harness"
 )
 
-// withEndingAuthority returns a data directory whose authority has that long to live.
-func withEndingAuthority(t *testing.T, life time.Duration) string {
-	t.Helper()
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	harness.Must(t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "berth"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(life),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	certPEM, certErr := certutil.EncodeCertificates(&x509.Certificate{Raw: der})
-	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	dir := filepath.Dir(writeFile(t, "format", "1\n"))
-	harness.Must(t, err, certErr, keyErr, os.Mkdir(filepath.Join(dir, "pki"), 0o700))
-	for name, content := range map[string][]byte{"ca.crt": certPEM, "ca.key": keyPEM, "service-account.key": keyPEM, "encryption.key": make([]byte, 32)} {
-		harness.Must(t, os.WriteFile(filepath.Join(dir, "pki", name), content, 0o600))
-	}
-	return dir
-}
-
 func TestEverythingOutlivesItsFirstCertificate(t *testing.T) {
 	t.Parallel()
 	const life = 40 * time.Second
 	f := setUp(t, func() (*harness.Hub, error) {
-		return harness.MustUpThrough(t, []string{"env", "BERTH_CERTIFICATE_LIFE=" + life.String()}, withEndingAuthority(t, life), "--controllers=fleet,metal"), nil
+		return harness.MustUpThrough(t, []string{"env", "BERTH_CERTIFICATE_LIFE=" + life.String()}, harness.DataDir(t), "--controllers=fleet,metal"), nil
 	})
 	firstAdmin := f.hub.Client
 	reconnect := func() {
@@ -97,7 +71,8 @@ func TestEverythingOutlivesItsFirstCertificate(t *testing.T) {
 }
 
 func TestWhatCannotBeRenewedHasNoEnd(t *testing.T) {
-	f := setUp(t, bareHub)
+	t.Parallel()
+	f := setUp(t, fullHub)
 	authority, err := certutil.ParseCertsPEM(f.hub.Config.CAData)
 	f.must(err)
 	inside, err := tls.Dial("tcp", strings.TrimPrefix(f.hub.Config.Host, "https://"), &tls.Config{ServerName: "apiserver-loopback-client", InsecureSkipVerify: true})

@@ -107,7 +107,7 @@ func TestEtcdHasNoTCPPort(t *testing.T) {
 
 func TestBuiltInControllersKnowOurKindsAtOnce(t *testing.T) {
 	t.Parallel()
-	f := setUp(t, ownHub(t))
+	f := setUp(t, firstStart(t))
 	f.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: claims}, spec: {hard: {count/serverclaims.metal.ironcore.dev: "1"}}}`)
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "owner"}}
 	f.create(owner)

@@ -51,6 +51,11 @@ func setUp(t *testing.T, start func() (*harness.Hub, error)) *fixture {
 
 // ownHub gives setUp a hub that no other test uses.
 func ownHub(t *testing.T, args ...string) func() (*harness.Hub, error) {
+	return func() (*harness.Hub, error) { return harness.MustUp(t, harness.DataDir(t), args...), nil }
+}
+
+// firstStart is ownHub for a test of what berth makes in an empty data directory.
+func firstStart(t *testing.T, args ...string) func() (*harness.Hub, error) {
 	return func() (*harness.Hub, error) { return harness.MustUp(t, t.TempDir(), args...), nil }
 }
 

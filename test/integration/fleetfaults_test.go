@@ -31,7 +31,7 @@ type member struct {
 
 func (f *fixture) member(name string, joinArgs ...string) *member {
 	f.Helper()
-	m := &member{fixture: &fixture{T: f.T, hub: harness.MustUp(f, f.TempDir(), "--controllers=none"), id: f.id}, name: f.id + "-" + name}
+	m := &member{fixture: &fixture{T: f.T, hub: harness.MustUp(f, harness.DataDir(f), "--controllers=none"), id: f.id}, name: f.id + "-" + name}
 	m.link = harness.NewLink(f, strings.TrimPrefix(f.hub.Config.Host, "https://"))
 	f.Cleanup(func() {
 		if f.Failed() && m.agent != nil {
@@ -167,7 +167,7 @@ var dataManifests = []string{
 }
 
 func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
-	dir := t.TempDir()
+	dir := harness.DataDir(t)
 	f := setUp(t, func() (*harness.Hub, error) { return harness.MustUp(t, dir, "--controllers=fleet,placement"), nil })
 	a, b := f.member("a", "--lease=1s"), f.member("b", "--lease=1s")
 	for _, m := range []*member{a, b} {

@@ -224,7 +224,7 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 		"EXTDNS_ENABLED=true", "POD_NAMESPACE=default", "NS_RECORD_TTL=9", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS=1", "INFOBLOX_GRID_HOST=grid.test",
 	}
 	f := setUp(t, func() (*harness.Hub, error) {
-		return harness.MustUpThrough(t, environment, t.TempDir(), "--controllers=gslb"), nil
+		return harness.MustUpThrough(t, environment, harness.DataDir(t), "--controllers=gslb"), nil
 	})
 	// It is older, and is labelled later.
 	rival := setUp(t, func() (*harness.Hub, error) { return f.hub, nil })

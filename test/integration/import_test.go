@@ -38,7 +38,7 @@ type move struct {
 
 func TestImport(t *testing.T) {
 	t.Parallel()
-	target := harness.MustUp(t, t.TempDir())
+	target := harness.MustUp(t, harness.DataDir(t))
 	for name, part := range map[string]func(move){
 		"in any order":                      importInAnyOrder,
 		"a kind at a time":                  importAKindAtATime,
@@ -266,7 +266,7 @@ func TestHaltLastsOnAnotherHub(t *testing.T) {
 	from.workSet(oneByOne, mapManifest("m", `v: "${berth.typo}"`))
 	from.awaitWorkSet("Stalled=True/InvalidSpec")
 
-	m := move{&fixture{T: t, hub: harness.MustUp(t, t.TempDir()), id: from.id}, from}
+	m := move{&fixture{T: t, hub: harness.MustUp(t, harness.DataDir(t)), id: from.id}, from}
 	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.id}})
 	export := append(from.export(placementKinds+",manifestworkreplicasets"), from.in(from.id+"-b").export("manifestworks")...)
 	m.must(contains(m.bring(export), "until its RolloutRecord is imported"))

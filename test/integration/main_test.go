@@ -41,7 +41,14 @@ var (
 )
 
 func sharedHub(name string) (*harness.Hub, error) {
-	hub, err := harness.Up(filepath.Join(scratch, name), "--controllers=none")
+	dir := filepath.Join(scratch, name)
+	// The full hub begins with nothing, so that tests can look at what a first start makes.
+	if name != "full" {
+		if err := harness.FillDataDir(dir); err != nil {
+			return nil, err
+		}
+	}
+	hub, err := harness.Up(dir, "--controllers=none")
 	if err == nil {
 		started.Store(name, hub)
 	}

@@ -177,7 +177,7 @@ func TestUpReadsTheQuickstartBackwardsFromPowerShell(t *testing.T) {
 	harness.Must(t, err)
 	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(string(list), "\n", "\r\n"))
 	harness.Must(t, err)
-	hub := harness.MustUp(t, t.TempDir(), "--controllers=none", "-f", writeFile(t, "site.json", saved))
+	hub := harness.MustUp(t, harness.DataDir(t), "--controllers=none", "-f", writeFile(t, "site.json", saved))
 	plan := runBerth(t, "plan", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(harness.Root(), "examples", "quickstart"))
 	harness.Must(t, contains(plan.succeeded(t), "would change 0 of"))
 }

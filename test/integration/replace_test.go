@@ -14,7 +14,7 @@ import (
 
 func TestReplacingBerthUpDropsNoQuery(t *testing.T) {
 	args := []string{"--controllers=gslb", "--dns-zone=test:z.test"}
-	old := harness.MustUp(t, t.TempDir(), append(args, "--replace")...)
+	old := harness.MustUp(t, harness.DataDir(t), append(args, "--replace")...)
 	old.MustApply(t, harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.z.test", Addresses: "192.0.2.1"}.YAML())
 	harness.AwaitAnswer(t, old.DNS(t), "web.z.test", dns.TypeA, "192.0.2.1")
 	stop := harness.KeepAsking(t, old.DNS(t), "web.z.test", "192.0.2.1")

@@ -118,7 +118,7 @@ func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
 		}))
 		return all
 	}
-	hub := harness.MustUp(t, t.TempDir(), "--controllers=none")
+	hub := harness.MustUp(t, harness.DataDir(t), "--controllers=none")
 	harness.Must(t, hub.Await("it can be replaced", func() bool {
 		_, missing := os.Stat(filepath.Join(hub.Dir, "replace.sock"))
 		return missing == nil

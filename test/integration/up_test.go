@@ -52,7 +52,7 @@ func TestQuickstartSettlesAndRepeats(t *testing.T) {
 
 func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
 	t.Parallel()
-	hub := harness.MustUp(t, t.TempDir(), "-f", quickstart())
+	hub := harness.MustUp(t, harness.DataDir(t), "-f", quickstart())
 	harness.Must(t, hub.AwaitOutput("+short"))
 	line := regexp.MustCompile(`dig @(\S+) -p (\d+) \+short (\S+)\n$`).FindStringSubmatch(hub.Stdout.String())
 	if line == nil {
@@ -64,20 +64,20 @@ func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
 func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
 	t.Parallel()
 	path := writeFile(t, "placement.yaml", placementYAML("tolerations: [{key: a, operator: Exists, value: b}]"))
-	dir := t.TempDir()
+	dir := harness.DataDir(t)
 	result := runBerth(t, harness.UpArgs(dir, "-f", path, "--once")...)
 	harness.Must(t, equal("status", result.status, 1), contains(result.stdout, "Failed", "takes no value"), contains(result.stderr, "1 Failed"))
 }
 
 func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
 	t.Parallel()
-	output := runBerth(t, harness.UpArgs(t.TempDir(), "-f", quickstart(), "--once", "--controllers=metal,binding")...).succeeded(t)
+	output := runBerth(t, harness.UpArgs(harness.DataDir(t), "-f", quickstart(), "--once", "--controllers=metal,binding")...).succeeded(t)
 	harness.Must(t, contains(squeeze(output), "controllers metal, binding",
 		"shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
 }
 
 func TestStateSurvivesAKill(t *testing.T) {
-	f := setUp(t, ownHub(t))
+	f := setUp(t, firstStart(t))
 	const password = "an-unmistakable-password"
 	f.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "s"}, StringData: map[string]string{"password": password}})
 	f.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "c"}, Data: map[string]string{"text": "unmistakable-plain-text"}})
