@@ -30,7 +30,7 @@ var Berth = sync.OnceValue(func() string {
 		return path
 	}
 	path := filepath.Join(Root(), "bin", "berth")
-	mustRunGo(Root(), "build", "-o", path, "./cmd/berth")
+	mustRunGo(Root(), "build", "-ldflags=-w", "-o", path, "./cmd/berth")
 	return path
 })
 

@@ -2,17 +2,27 @@
 package property
 
 import (
+	"cmp"
 	"flag"
+	"os"
 	"strconv"
 	"testing"
 
 	"pgregory.net/rapid"
 )
 
+// seedVariable names another seed for the tests of all packages. With 0, each test takes a new one, and prints it if it fails.
+const seedVariable = "BERTH_PROPERTY_SEED"
+
 // Check runs the property that many times. The flags -rapid.seed and -rapid.checks explore further.
 func Check(t *testing.T, runs int, property func(*rapid.T)) {
 	t.Helper()
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": strconv.Itoa(runs), "rapid.nofailfile": "true"} {
+	defaults := map[string]string{
+		"rapid.seed":       cmp.Or(os.Getenv(seedVariable), "1"),
+		"rapid.checks":     strconv.Itoa(runs),
+		"rapid.nofailfile": "true",
+	}
+	for name, value := range defaults {
 		if !given(name) {
 			if err := flag.Lookup(name).Value.Set(value); err != nil {
 				t.Fatal(err)
