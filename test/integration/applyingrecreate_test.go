@@ -42,6 +42,7 @@ func bindingManifest(role, account string) string {
 }
 
 func TestApplyingRunsAJobAgainWhenItsSpecChanges(t *testing.T) {
+	t.Parallel()
 	for name, env := range map[string]string{"plain": "", "repeated": ", env: [{name: A, value: a}, {name: B}, {name: A, value: b}]"} {
 		t.Run(name, func(t *testing.T) {
 			c := deliveryFixture(t)
@@ -198,6 +199,7 @@ func TestApplyingMakesAgainWhatCannotChange(t *testing.T) {
 }
 
 func TestApplyingMakesNothingAgainThatIsNeeded(t *testing.T) {
+	t.Parallel()
 	secret := func(word string) string {
 		return "{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $ID}, stringData: {x: same}, type: example.com/" + word + "}"
 	}

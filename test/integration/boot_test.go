@@ -231,6 +231,7 @@ func TestBootFromVirtualMedia(t *testing.T) {
 }
 
 func TestBootFlagsAreChecked(t *testing.T) {
+	t.Parallel()
 	for args, message := range map[string]string{
 		"--boot-url=http://192.0.2.1":                              "without --boot-listen",
 		"--boot-listen=127.0.0.1:0 --boot-url=http://a/${x}":       "--boot-url cannot be",

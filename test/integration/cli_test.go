@@ -170,6 +170,7 @@ func TestClientsNeverUseTheHomeKubeconfig(t *testing.T) {
 }
 
 func TestShellCompletion(t *testing.T) {
+	t.Parallel()
 	for _, shell := range []string{"bash", "zsh", "fish"} {
 		harness.Must(t, contains(runBerth(t, "completion", shell).succeeded(t), "berth"))
 	}

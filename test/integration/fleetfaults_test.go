@@ -167,6 +167,7 @@ var dataManifests = []string{
 }
 
 func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
+	t.Parallel()
 	dir := harness.DataDir(t)
 	f := setUp(t, func() (*harness.Hub, error) { return harness.MustUp(t, dir, "--controllers=fleet,placement"), nil })
 	a, b := f.member("a", "--lease=1s"), f.member("b", "--lease=1s")

@@ -88,6 +88,7 @@ func (s *site) awaitSite(name, tag, why string) {
 }
 
 func TestThreeSites(t *testing.T) {
+	t.Parallel()
 	all := startSites(t, "eu", "us-east-1", "za")
 	eu, us, za := all[0], all[1], all[2]
 	const failover = "type: failover, primaryGeoTag: eu"
@@ -159,6 +160,7 @@ func TestThreeSites(t *testing.T) {
 }
 
 func TestEveryReplicaAnswersAlsoWithoutTheAPIServer(t *testing.T) {
+	t.Parallel()
 	// A restart must find the API server where it was.
 	api := "--listen=" + harness.FreeDNSAddress(t)
 	f := withZone(t, ownHub(t, "--controllers=none", api))

@@ -21,6 +21,7 @@ import (
 )
 
 func TestInstallDryRunNeedsNoCluster(t *testing.T) {
+	t.Parallel()
 	all, some := runBerth(t, "install", "--dry-run").succeeded(t), runBerth(t, "install", "--dry-run", "--controllers=metal", "-n", "other", "--", "--shutdown-grace=1m").succeeded(t)
 	harness.Must(t, contains(all, "name: berth-dns", "replicas: 2", "--leader-elect", "runAsNonRoot: true"), contains(some, "namespace: other", "--shutdown-grace=1m"))
 	for _, absent := range []string{"berth-dns", "rabbitmq.com", "- secrets", "berth-system"} {

@@ -1,7 +1,7 @@
 // Package integration tests the built berth binary through its command line and its API.
 //
 // Tests run in parallel, but for those that claim any server of a shared hub, that take all the processors,
-// or in which berth has only seconds for something, such as renewing a lease or stopping.
+// or in which berth has only seconds for heavy work, such as stopping its API server.
 package integration
 
 import (

@@ -101,8 +101,8 @@ func watchClients(t *testing.T, sites ...*fleetSite) (stop func()) {
 	return stop
 }
 
-// This is not parallel, since a site gives up a peer that is silent for two seconds.
 func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
+	t.Parallel()
 	f, eu, us := twoSites(t)
 	f.place(only("eu"))
 	f.application()
@@ -199,6 +199,7 @@ func largeGslbs() (documents []string) {
 }
 
 func TestDrainGoesOnlyByACurrentReport(t *testing.T) {
+	t.Parallel()
 	f, eu, us := twoSites(t)
 	f.place("")
 	f.application()
@@ -239,6 +240,7 @@ func TestDrainGoesOnlyByACurrentReport(t *testing.T) {
 }
 
 func TestDrainedSiteIsNotAnsweredWhenAGslbFailsOpen(t *testing.T) {
+	t.Parallel()
 	all := startSites(t, "eu", "us")
 	eu, us := all[0], all[1]
 	all.gslb("open", "", `berth.dev/fail-open: "true"`)

@@ -31,6 +31,7 @@ func (c courier) endSlowObject(markersOnKept int) {
 }
 
 func TestNamespaceOutlastsARemovalOfSeveralPasses(t *testing.T) {
+	t.Parallel()
 	kept := mapManifest("kept", "")
 	for name, removal := range map[string]func(c courier){
 		"another work has an object in it": func(c courier) {

@@ -140,6 +140,7 @@ func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
 }
 
 func TestUpRefusesABadSetting(t *testing.T) {
+	t.Parallel()
 	for setting, fix := range map[string]string{"BERTH_STORE_LIMIT=8": "from 32Mi", "BERTH_STORE_LIMIT=lots": "from 32Mi", "BERTH_CERTIFICATE_LIFE=1y": "such as 720h"} {
 		cmd := harness.Command(t.TempDir(), harness.Berth(), harness.UpArgs(t.TempDir())...)
 		cmd.Env = append(cmd.Env, setting)
