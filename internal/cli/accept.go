@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,43 +23,50 @@ func acceptCommand() *cobra.Command {
 		Short: "Admit a cluster that has joined the hub",
 		Long:  "Admit a cluster, so that its agent gets a certificate and the rights to its own works, and wait until it reports.",
 	}
-	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
+	name := addNameArg(cmd, "ManagedCluster")
+	connection := addClusterFlags(cmd)
 	agent := cmd.Flags().String("agent", "", "the `ID` of the agent to admit, if several of Open Cluster Management's have asked")
 	timeout := cmd.Flags().Duration("timeout", 30*time.Second, "how long to wait for its agent; 0 does not wait")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, out := cmd.Context(), cmd.OutOrStdout()
 		hub, err := connection.connect()
 		if err != nil {
 			return err
 		}
-		if err := registration.Accept(cmd.Context(), hub.client, *name, *agent); err != nil {
+		if err := registration.Accept(ctx, hub.client, *name, *agent); err != nil {
 			return err
 		}
-		state := "accepted"
-		if *timeout > 0 {
-			state, err = "accepted, and available", awaitCluster(cmd.Context(), hub.client, *name, *timeout, newProgress(cmd.OutOrStdout()))
+		if *timeout <= 0 {
+			fmt.Fprintf(out, "%s is accepted.\n", *name)
+			return nil
 		}
-		if err == nil {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is %s.\n", *name, state)
+		if err := waitForCluster(ctx, hub.client, *name, *timeout, out); err != nil {
+			return err
 		}
-		return err
+		fmt.Fprintf(out, "%s is accepted, and available.\n", *name)
+		return nil
 	}
 	return cmd
 }
 
-func awaitCluster(ctx context.Context, hub client.Reader, name string, timeout time.Duration, progress *progress) error {
-	for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+func waitForCluster(ctx context.Context, hub client.Reader, name string, timeout time.Duration, out io.Writer) error {
+	progress := newProgress(out)
+	return poll(ctx, 100*time.Millisecond, func() (bool, error) {
 		cluster, err := registration.FindCluster(ctx, hub, name)
 		if err != nil {
-			return err
+			return false, err
 		}
 		outcome := fleet.ClusterOutcome(cluster)
-		if outcome.State == status.StateReady || outcome.Reason == drain.ReasonDrained || outcome == restorehold.Outcome && protocol.IsAvailable(cluster) {
-			return nil
+		// A cluster that is drained, or held after a restore, is not Ready although its agent reports.
+		isHeld := outcome == restorehold.Outcome && protocol.IsAvailable(cluster)
+		if outcome.State == status.StateReady || outcome.Reason == drain.ReasonDrained || isHeld {
+			return true, nil
 		}
 		progress.waiting(outcome.Message)
-		if time.Since(start) > timeout || outcome.State == status.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
-			return fmt.Errorf("%s is accepted, but not yet available: %s", name, outcome.Message)
+		if progress.elapsed() > timeout || outcome.State == status.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
+			return false, fmt.Errorf("%s is accepted, but not yet available: %s", name, outcome.Message)
 		}
-	}
+		return false, nil
+	})
 }

@@ -17,8 +17,10 @@ func agentCommand() *cobra.Command {
 		Args:  noArgs,
 	}
 	var options agent.Options
-	connection, flags := addClusterFlags(cmd), cmd.Flags()
-	flags.DurationVar(&options.RenewEvery, "renew-every", 0, "how often to get a new key and certificate (default when a quarter of its life is left)")
+	connection := addClusterFlags(cmd)
+	flags := cmd.Flags()
+	flags.DurationVar(&options.RenewEvery, "renew-every", 0,
+		"how often to get a new key and certificate (default when a quarter of its life is left)")
 	flags.DurationVar(&options.EvictAfter, "evict-after", time.Hour, "how long to keep the objects of a work that has vanished from the hub")
 	verbose := flags.BoolP("verbose", "v", false, "write the full log to standard error")
 
@@ -31,7 +33,7 @@ func agentCommand() *cobra.Command {
 			return err
 		}
 		logTo(cmd.ErrOrStderr(), *verbose)
-		hushOnStop(cmd.Context())
+		silenceLogOnStop(cmd.Context())
 		options.Out = cmd.OutOrStdout()
 		return agent.Run(cmd.Context(), member.config, member.client, options)
 	}

@@ -11,11 +11,11 @@ import (
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
-type applied struct {
+type applyOutput struct {
 	Items []apply.Result `json:"items"`
 }
 
-func (a applied) Print(w io.Writer) {
+func (a applyOutput) Print(w io.Writer) {
 	for _, result := range a.Items {
 		fmt.Fprintln(w, result)
 	}
@@ -31,19 +31,21 @@ taken over.`,
 		Example: "  berth apply -f site/ -f claim.yaml",
 		Args:    noArgs,
 	}
-	flags, output := addBatchFlags(cmd), addOutputFlag(cmd)
+	flags := addBatchFlags(cmd)
+	output := addOutputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		b, err := flags.open(cmd)
 		if err != nil {
 			return err
 		}
-		defer tellWhile(cmd.ErrOrStderr(), "checking and applying "+humanize.Count(len(b.documents), "object"))()
+		defer showProgress(cmd.ErrOrStderr(), "checking and applying "+humanize.Count(len(b.documents), "object"))()
 		results, err := apply.Run(cmd.Context(), b.server.config, b.documents, b.namespace)
 		if len(results) == 0 {
 			return err
 		}
-		return errors.Join(err, output.print(cmd, applied{results}))
+		// After a failed write, the results say what was applied before it.
+		return errors.Join(err, output.print(cmd, applyOutput{Items: results}))
 	}
 	return cmd
 }

@@ -12,7 +12,7 @@ import (
 // batchFlags are shared by apply and plan, so that a plan is of just what an apply would send.
 type batchFlags struct {
 	paths      []string
-	connection *connection
+	connection *connectionFlags
 }
 
 func addBatchFlags(cmd *cobra.Command) *batchFlags {
@@ -28,18 +28,22 @@ type batch struct {
 	namespace apply.Namespace
 }
 
-func (f *batchFlags) open(cmd *cobra.Command) (b batch, err error) {
+// open reads the manifests, and then connects to the server.
+func (f *batchFlags) open(cmd *cobra.Command) (*batch, error) {
 	if len(f.paths) == 0 {
-		return b, fmt.Errorf("nothing to %s: give a file or a folder with -f", cmd.Name())
+		return nil, fmt.Errorf("nothing to %s: give a file or a folder with -f", cmd.Name())
 	}
-	b.documents, err = manifest.Read(f.paths, cmd.InOrStdin())
+	documents, err := manifest.Read(f.paths, cmd.InOrStdin())
 	if err != nil {
-		return b, err
+		return nil, err
 	}
-	b.server, err = f.connection.connect()
+	server, err := f.connection.connect()
 	if err != nil {
-		return b, err
+		return nil, err
 	}
-	b.namespace = apply.Namespace{Name: b.server.namespace, Asked: f.connection.overrides.Context.Namespace != ""}
-	return b, nil
+	return &batch{
+		documents: documents,
+		server:    server,
+		namespace: apply.Namespace{Name: server.namespace, Explicit: f.connection.explicitNamespace() != ""},
+	}, nil
 }

@@ -13,7 +13,6 @@ import (
 
 	"berth.dev/berth/internal/cli/demo"
 	"berth.dev/berth/internal/controller"
-	"berth.dev/berth/internal/controller/metal/simulator"
 	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/internal/view"
 )
@@ -53,13 +52,12 @@ func demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
 		Short: "Try berth: a hub, two sites and simulated servers on this machine",
-		Long:  "Start a hub, two joined sites and simulated BMCs on loopback, and print the commands\nthat show a claim, a rollout, a failover and a drain. It needs about 2 GB of memory.",
-		Args:  noArgs,
+		Long: `Start a hub, two joined sites and simulated BMCs on loopback, and print the commands
+that show a claim, a rollout, a failover and a drain. It needs about 2 GB of memory.`,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := runDemo(cmd.Context(), cmd.OutOrStdout()); cmd.Context().Err() == nil {
-				return err
-			}
-			return nil
+			err := runDemo(cmd.Context(), cmd.OutOrStdout())
+			return ignoreIfStopped(cmd.Context(), err)
 		},
 	}
 }
@@ -75,25 +73,15 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := addServers(ctx, hub); err != nil {
+	if err := demo.AddServers(ctx, hub); err != nil {
 		return err
 	}
 	go demo.ProvideBoots(ctx, hub)
 	if err := d.Berth("apply", "-f", filepath.Join(d.Dir, "shop.yaml")); err != nil {
 		return err
 	}
-	for start := time.Now(); ; time.Sleep(300 * time.Millisecond) {
-		progress.step("rolling out the shop")
-		tables, err := view.Report(ctx, hub, "shop", controller.All())
-		if err != nil {
-			return err
-		}
-		if tables.Count(status.StateReady) == len(tables.Rows()) {
-			break
-		} else if time.Since(start) > 2*time.Minute {
-			tables.Print(out)
-			return fmt.Errorf("the demo is not ready after %.0f s; the tables say why", time.Since(start).Seconds())
-		}
+	if err := waitForShop(ctx, hub, progress); err != nil {
+		return err
 	}
 	if err := demoGuide.Execute(out, d); err != nil {
 		return err
@@ -101,16 +89,21 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	return d.Wait()
 }
 
-func addServers(ctx context.Context, hub client.Client) error {
-	fleet := simulator.Fleet{Count: 6, Options: simulator.Options{Name: "rack", Systems: 1, Username: "admin", Password: "simulated", Vendor: "berth", PowerDelay: time.Second}}
-	bmcs, err := fleet.Serve(ctx)
-	if err == nil {
-		err = hub.Create(ctx, fleet.Secret())
-	}
-	for _, bmc := range bmcs {
-		if err == nil {
-			err = hub.Create(ctx, bmc.Object)
+func waitForShop(ctx context.Context, hub client.Reader, progress *progress) error {
+	start := time.Now()
+	return poll(ctx, 300*time.Millisecond, func() (bool, error) {
+		progress.step("rolling out the shop")
+		tables, err := view.Report(ctx, hub, "shop", controller.All())
+		if err != nil {
+			return false, err
 		}
-	}
-	return err
+		if tables.Count(status.StateReady) == len(tables.Rows()) {
+			return true, nil
+		}
+		if time.Since(start) > 2*time.Minute {
+			tables.Print(progress.out)
+			return false, fmt.Errorf("the demo is not ready after %.0f s; the tables say why", time.Since(start).Seconds())
+		}
+		return false, nil
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,7 +21,6 @@ import (
 	"berth.dev/berth/internal/controller/fleet/registration"
 	"berth.dev/berth/internal/controller/placement"
 	"berth.dev/berth/internal/runtime/humanize"
-	"berth.dev/berth/internal/runtime/status"
 )
 
 func drainCommand() *cobra.Command {
@@ -31,9 +31,10 @@ func drainCommand() *cobra.Command {
 and only then remove that work there. The hub carries this out, so it goes on if
 you interrupt the command. Run it again to see how far it is.`,
 	}
-	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
+	name := addNameArg(cmd, "ManagedCluster")
+	connection := addClusterFlags(cmd)
 	force := cmd.Flags().Bool("force", false, "go on even if a host is left with no site, a set with no copy, or data is deleted")
-	wait := cmd.Flags().Bool("wait", true, "wait until it is drained")
+	shouldWait := cmd.Flags().Bool("wait", true, "wait until it is drained")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
@@ -45,18 +46,19 @@ you interrupt the command. Run it again to see how far it is.`,
 		if err != nil {
 			return err
 		}
-		if asked, forced := drain.IsAsked(cluster); !asked || *force {
+		asked, forced := drain.IsAsked(cluster)
+		if !asked || *force {
 			if err := beginDrain(ctx, hub.client, cluster, *force, out); err != nil {
 				return err
 			}
 		} else if forced {
 			fmt.Fprintf(out, "This drain was begun with --force, which holds until berth undrain %s.\n", cluster.Name)
 		}
-		if !*wait {
+		if !*shouldWait {
 			fmt.Fprintf(out, "%s is being drained. berth status shows how far that is.\n", cluster.Name)
 			return nil
 		}
-		err = followDrain(ctx, hub.client, cluster.Name, out)
+		err = waitForDrain(ctx, hub.client, cluster.Name, out)
 		if ctx.Err() != nil {
 			fmt.Fprintf(out, "The drain goes on. berth undrain %s stops it.\n", cluster.Name)
 		}
@@ -79,71 +81,41 @@ func beginDrain(ctx context.Context, hub client.Client, cluster *clusterv1.Manag
 	}
 	for _, work := range facts.Moving {
 		if names := drain.DataOf(work.ManifestWork, false); len(names) > 0 {
-			fmt.Fprintln(out, humanize.Printable(fmt.Sprintf("Data does not move: another cluster that gets %s starts without that of %s.", work.Set, humanize.List(names))))
+			warning := fmt.Sprintf("Data does not move: another cluster that gets %s starts without that of %s.", work.Set, humanize.List(names))
+			fmt.Fprintln(out, humanize.Printable(warning))
 		}
 	}
-	return markDrain(ctx, hub, cluster, `"`+value+`"`)
+	return setDrainAnnotation(ctx, hub, cluster, strconv.Quote(value))
 }
 
-func markDrain(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster, value string) error {
-	return hub.Patch(ctx, cluster, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, api.DrainAnnotation, value)))
+// setDrainAnnotation takes the value as JSON, in which null removes the annotation.
+func setDrainAnnotation(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, api.DrainAnnotation, value)
+	return hub.Patch(ctx, cluster, client.RawPatch(types.MergePatchType, patch))
 }
 
-func followDrain(ctx context.Context, hub client.Reader, name string, out io.Writer) error {
-	for progress := newProgress(out); ; time.Sleep(200 * time.Millisecond) {
+func waitForDrain(ctx context.Context, hub client.Reader, name string, out io.Writer) error {
+	progress := newProgress(out)
+	return poll(ctx, pollInterval, func() (bool, error) {
 		cluster, err := registration.FindCluster(ctx, hub, name)
 		if err != nil {
-			return err
+			return false, err
 		}
 		asked, forced := drain.IsAsked(cluster)
-		switch state := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionDrained); {
+		drained := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionDrained)
+		switch {
 		case !asked:
-			return fmt.Errorf("someone has undrained %s", name)
-		case state == nil:
+			return false, fmt.Errorf("someone has undrained %s", name)
+		case drained == nil:
 			progress.waiting("the hub's fleet controller has yet to begin")
-		case state.Status == metav1.ConditionTrue:
-			fmt.Fprintf(out, "%s is drained: %s.\n", name, state.Message)
-			return nil
-		case state.Reason == drain.ReasonRefused && !forced:
-			return fmt.Errorf("the drain of %s is held, and the site keeps its traffic: %s", name, state.Message)
+		case drained.Status == metav1.ConditionTrue:
+			fmt.Fprintf(out, "%s is drained: %s.\n", name, drained.Message)
+			return true, nil
+		case drained.Reason == drain.ReasonRefused && !forced:
+			return false, fmt.Errorf("the drain of %s is held, and the site keeps its traffic: %s", name, drained.Message)
 		default:
-			progress.step(state.Message)
+			progress.step(drained.Message)
 		}
-	}
-}
-
-func undrainCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "undrain SITE",
-		Short: "Bring a drained site back",
-		Long:  "Let Placements choose a cluster again, and let it back into DNS for each host that is healthy there.",
-	}
-	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		hub, err := connection.connect()
-		if err != nil {
-			return err
-		}
-		cluster, err := registration.FindCluster(cmd.Context(), hub.client, *name)
-		if err != nil {
-			return err
-		} else if cluster.Annotations[api.DrainAnnotation] == "" && !drain.IsEvicting(cluster) {
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is not drained.\n", cluster.Name)
-			return nil
-		}
-		err = markDrain(cmd.Context(), hub.client, cluster, "null")
-		for progress := newProgress(cmd.OutOrStdout()); err == nil; time.Sleep(100 * time.Millisecond) {
-			if !drain.IsEvicting(cluster) && status.ConditionsOf(cluster, &cluster.Status.Conditions).Current(api.ConditionDrained) == nil &&
-				meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionTrafficWithdrawn) == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s is back. It is answered for each host once that is healthy there.\n", cluster.Name)
-				fmt.Fprintln(cmd.OutOrStdout(),
-					"A Placement with numberOfClusters keeps the clusters that it has chosen meanwhile, so its sets go on moving.")
-				return nil
-			}
-			progress.waiting("the hub's fleet controller has yet to lift the drain")
-			cluster, err = registration.FindCluster(cmd.Context(), hub.client, *name)
-		}
-		return err
-	}
-	return cmd
+		return false, nil
+	})
 }

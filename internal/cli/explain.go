@@ -24,13 +24,14 @@ func explainCommand() *cobra.Command {
 	for _, resource := range crds.Resources() {
 		prefixes = append(prefixes, resource.Resource+"/")
 	}
+	slices.Sort(prefixes)
 	cmd := &cobra.Command{
 		Use:   "explain KIND/NAME",
 		Short: "Say why an object is as it is",
 		Long: `Say why an object is as it is, by the same decisions that the controllers make, and
 follow its wait to the root. KIND is any that berth serves, as kubectl names it.`,
 		Example:           "  berth explain placement/web -n shop",
-		ValidArgsFunction: cobra.FixedCompletions(slices.Compact(slices.Sorted(slices.Values(prefixes))), cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace),
+		ValidArgsFunction: cobra.FixedCompletions(slices.Compact(prefixes), cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace),
 	}
 	connection := addConnectionFlags(cmd, "the object's `NAMESPACE`")
 	output := addOutputFlag(cmd)
@@ -39,7 +40,8 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 		resource, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 		if resource == "" || name == "" || strings.Contains(name, "/") {
 			return errors.New("name one object as KIND/NAME, such as placement/web")
-		} else if len(rest.IsValidPathSegmentName(name)) > 0 {
+		}
+		if len(rest.IsValidPathSegmentName(name)) > 0 {
 			// Kinds differ in what else they allow.
 			return checkName(name)
 		}
@@ -51,12 +53,13 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 		if err != nil {
 			return err
 		}
-		defer tellWhile(cmd.ErrOrStderr(), "reading the hub")()
+		defer showProgress(cmd.ErrOrStderr(), "reading the hub")()
 		explainer := view.Explainer{Client: server.client, Config: server.config}
 		explanation, err := explainer.Explain(cmd.Context(), kinds, client.ObjectKey{Namespace: server.namespace, Name: name})
 		if apierrors.IsNotFound(err) {
 			return errMissing(resource+"/"+name, server.namespace)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		return output.print(cmd, explanation)
@@ -74,8 +77,9 @@ func kindsOf(server *server, resource string) ([]schema.GroupVersionKind, error)
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(cached), cached, nil)
 	// An unknown name gets the same answer as another project's kind.
 	kinds, _ := mapper.KindsFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion(""))
-	kinds = slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return !slices.Contains(view.KindsNamed(kind.Kind), kind) })
-	// Of the groups with a Gslb, today's has the shortest name, and a migrated Gslb is in two.
+	isForeign := func(kind schema.GroupVersionKind) bool { return !slices.Contains(view.KindsNamed(kind.Kind), kind) }
+	kinds = slices.DeleteFunc(kinds, isForeign)
+	// A migrated Gslb exists in two groups. The current group is preferred, and has the shortest name.
 	slices.SortStableFunc(kinds, func(a, b schema.GroupVersionKind) int { return len(a.Group) - len(b.Group) })
 	if len(kinds) == 0 {
 		return nil, fmt.Errorf("cannot explain %q: give a kind that berth serves, such as placement, serverclaim or gslb", resource)

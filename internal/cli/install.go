@@ -21,18 +21,20 @@ import (
 	"berth.dev/berth/internal/version"
 )
 
-// installation is one run of berth install.
-type installation struct {
-	connection        *connection
-	output            *format
-	image, valuesFile string
-	controllers       []string
-	dryRun, adopt     bool
-	wait              time.Duration
+// installOptions are the flags of berth install.
+type installOptions struct {
+	connection  *connectionFlags
+	output      *outputFormat
+	image       string
+	valuesFile  string
+	controllers []string
+	dryRun      bool
+	adopt       bool
+	timeout     time.Duration
 }
 
 func installCommand() *cobra.Command {
-	i := &installation{}
+	i := &installOptions{}
 	cmd := &cobra.Command{
 		Use:   "install [--image REF] [--adopt] [-- FLAG...]",
 		Short: "Install or upgrade berth in a Kubernetes cluster",
@@ -49,31 +51,29 @@ controllers replace. Stop those operators first, but do not uninstall them.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&i.image, "image", "", "the `REF` of berth's image (default the one that is installed, or "+version.Image()+")")
-	flags.StringSliceVar(&i.controllers, "controllers", nil, "the controllers to run: all (the default), or a `LIST` of "+strings.Join(controller.All(), ", "))
+	flags.StringSliceVar(&i.controllers, "controllers", nil,
+		"the controllers to run: all (the default), or a `LIST` of "+strings.Join(controller.All(), ", "))
 	flags.StringVar(&i.valuesFile, "values", "", "a `FILE` with settings of the Helm chart, such as replicas, env and volumes")
-	flags.BoolVar(&i.dryRun, "dry-run", false, "print the manifests; with --kubeconfig or --context, also check them against that cluster; with --adopt, print the steps")
+	flags.BoolVar(&i.dryRun, "dry-run", false,
+		"print the manifests; with --kubeconfig or --context, also check them against that cluster; with --adopt, print the steps")
 	flags.BoolVar(&i.adopt, "adopt", false, "take over from the operators whose CRDs are in the cluster")
-	flags.DurationVar(&i.wait, "timeout", 5*time.Minute, "how long to wait for the pods; 0 does not wait")
+	flags.DurationVar(&i.timeout, "timeout", 5*time.Minute, "how long to wait for the pods; 0 does not wait")
 	completeWith(cmd, "controllers", append(controller.All(), "all")...)
-	i.connection, i.output = addConnectionFlags(cmd, "berth's `NAMESPACE` (default "+install.DefaultNamespace+")"), addOutputFlag(cmd)
+	i.connection = addConnectionFlags(cmd, "berth's `NAMESPACE` (default "+install.DefaultNamespace+")")
+	i.output = addOutputFlag(cmd)
 	return cmd
 }
 
-func (i *installation) run(cmd *cobra.Command, args []string) error {
+func (i *installOptions) run(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 		return noArgs(cmd, args)
 	}
-	ctx, namespace := cmd.Context(), i.connection.overrides.Context.Namespace
-	if i.dryRun && !i.adopt && i.connection.kubeconfig == "" && i.connection.overrides.CurrentContext == "" {
-		values, err := install.Defaults()
-		plan, planErr := i.plan(cmd, cmp.Or(namespace, install.DefaultNamespace), values, args)
-		if err := cmp.Or(err, planErr); err != nil {
-			return err
-		}
-		documents, err := plan.Manifests()
-		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
+	namesCluster := i.connection.kubeconfig != "" || i.connection.overrides.CurrentContext != ""
+	if i.dryRun && !i.adopt && !namesCluster {
+		return i.printOffline(cmd, args)
 	}
-	cluster, namespace, err := installedIn(ctx, i.connection)
+	ctx := cmd.Context()
+	cluster, namespace, err := connectToInstall(ctx, i.connection)
 	if err != nil {
 		return err
 	}
@@ -86,21 +86,41 @@ func (i *installation) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if i.adopt {
-		return i.takeOver(cmd, cluster, plan)
+		return i.runAdopt(cmd, cluster, plan)
 	}
 	documents, shared, err := cluster.Check(ctx, plan, controller.ControllerOf)
-	if err != nil || i.dryRun {
-		return cmp.Or(err, printManifests(cmd.OutOrStdout(), documents))
+	if err != nil {
+		return err
 	}
-	tellShared(cmd.ErrOrStderr(), shared)
+	if i.dryRun {
+		return printManifests(cmd.OutOrStdout(), documents)
+	}
+	printSharedCRDs(cmd.ErrOrStderr(), shared)
 	results, err := applyInstall(ctx, cluster, plan, documents)
 	if err != nil {
 		return err
 	}
-	if err := i.output.print(cmd, applied{results}); err != nil || i.wait == 0 {
+	if err := i.output.print(cmd, applyOutput{Items: results}); err != nil {
 		return err
 	}
-	return i.await(ctx, cluster, namespace, cmd.ErrOrStderr())
+	return i.waitForRollout(ctx, cluster, namespace, cmd.ErrOrStderr())
+}
+
+// printOffline prints the manifests of a first install, and contacts no cluster.
+func (i *installOptions) printOffline(cmd *cobra.Command, args []string) error {
+	values, err := install.Defaults()
+	if err != nil {
+		return err
+	}
+	plan, err := i.plan(cmd, cmp.Or(i.connection.explicitNamespace(), install.DefaultNamespace), values, args)
+	if err != nil {
+		return err
+	}
+	documents, err := plan.Manifests()
+	if err != nil {
+		return err
+	}
+	return printManifests(cmd.OutOrStdout(), documents)
 }
 
 // applyInstall also puts the site back in its parent zone, after an uninstall that was cut short.
@@ -112,31 +132,36 @@ func applyInstall(ctx context.Context, cluster install.Cluster, plan install.Pla
 	return results, err
 }
 
-func tellShared(w io.Writer, definitions []string) {
+func printSharedCRDs(w io.Writer, definitions []string) {
 	for _, name := range definitions {
 		fmt.Fprintf(w, "The CRD %s is already there, and is used as it is.\n", name)
 	}
 }
 
-// installedIn returns the cluster with the namespace of -n, or else the one that berth is in, or else the default.
-func installedIn(ctx context.Context, connection *connection) (cluster install.Cluster, namespace string, _ error) {
+// connectToInstall returns the cluster with the namespace of -n, or else the one that berth is in, or else the default.
+func connectToInstall(ctx context.Context, connection *connectionFlags) (install.Cluster, string, error) {
 	server, err := connection.connect()
 	if err != nil {
-		return cluster, "", err
+		return install.Cluster{}, "", err
 	}
-	cluster = install.Cluster{Config: server.config, Client: server.client}
+	cluster := install.Cluster{Config: server.config, Client: server.client}
 	installed, err := cluster.Namespace(ctx)
-	return cluster, cmp.Or(connection.overrides.Context.Namespace, installed, install.DefaultNamespace), err
+	if err != nil {
+		return install.Cluster{}, "", err
+	}
+	return cluster, cmp.Or(connection.explicitNamespace(), installed, install.DefaultNamespace), nil
 }
 
-func (i *installation) plan(cmd *cobra.Command, namespace string, values install.Values, args []string) (plan install.Plan, err error) {
+// plan lays the flags over the given values.
+func (i *installOptions) plan(cmd *cobra.Command, namespace string, values install.Values, args []string) (install.Plan, error) {
 	if i.valuesFile != "" {
 		content, err := os.ReadFile(i.valuesFile)
-		if err == nil {
-			values, err = values.With(content)
-		}
 		if err != nil {
-			return plan, fmt.Errorf("--values: %w", err)
+			return install.Plan{}, fmt.Errorf("--values: %w", err)
+		}
+		values, err = values.With(content)
+		if err != nil {
+			return install.Plan{}, fmt.Errorf("--values: %w", err)
 		}
 	}
 	values.Image = cmp.Or(i.image, values.Image)
@@ -144,17 +169,20 @@ func (i *installation) plan(cmd *cobra.Command, namespace string, values install
 		values.Args = args
 	}
 	if err := checkRunFlags(values.Args); err != nil {
-		return plan, fmt.Errorf("the flags for berth run: %w", err)
+		return install.Plan{}, fmt.Errorf("the flags for berth run: %w", err)
 	}
 	if i.controllers != nil {
 		values.Controllers = i.controllers
 	}
 	selection, err := controller.Select(values.Controllers)
-	if err == nil && len(selection) == 0 {
-		err = errors.New("--controllers leaves nothing to install: berth uninstall removes berth")
+	if err != nil {
+		return install.Plan{}, err
+	}
+	if len(selection) == 0 {
+		return install.Plan{}, errors.New("--controllers leaves nothing to install: berth uninstall removes berth")
 	}
 	values.Controllers = selection
-	return install.Plan{Namespace: namespace, Values: values, Groups: selection.Groups()}, err
+	return install.Plan{Namespace: namespace, Values: values, Groups: selection.Groups()}, nil
 }
 
 func checkRunFlags(args []string) error {
@@ -170,20 +198,26 @@ func checkRunFlags(args []string) error {
 	return noArgs(run, run.Flags().Args())
 }
 
-func (i *installation) await(ctx context.Context, cluster install.Cluster, namespace string, progress io.Writer) error {
-	for start, told := time.Now(), time.Now(); ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		switch waiting, err := cluster.Progress(ctx, namespace); {
-		case err != nil:
-			return err
-		case waiting == "":
-			fmt.Fprintf(progress, "berth is running in the namespace %s.\n", namespace)
-			return nil
-		case time.Since(start) > i.wait:
-			return fmt.Errorf("berth is installed, but is not running after %s: %s", i.wait, waiting)
-		case time.Since(told) > progressPeriod:
-			fmt.Fprintln(progress, "  waiting:", waiting)
-			told = time.Now()
-		}
+func (i *installOptions) waitForRollout(ctx context.Context, cluster install.Cluster, namespace string, out io.Writer) error {
+	if i.timeout == 0 {
+		return nil
 	}
-	return ctx.Err()
+	start := time.Now()
+	printedAt := start
+	return poll(ctx, pollInterval, func() (bool, error) {
+		cause, err := cluster.RolloutStatus(ctx, namespace)
+		switch {
+		case err != nil:
+			return false, err
+		case cause == "":
+			fmt.Fprintf(out, "berth is running in the namespace %s.\n", namespace)
+			return true, nil
+		case time.Since(start) > i.timeout:
+			return false, fmt.Errorf("berth is installed, but is not running after %s: %s", i.timeout, cause)
+		case time.Since(printedAt) > progressPeriod:
+			fmt.Fprintln(out, "  waiting:", cause)
+			printedAt = time.Now()
+		}
+		return false, nil
+	})
 }

@@ -3,9 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"strings"
@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller/fleet/agent"
 	"berth.dev/berth/internal/controller/fleet/protocol"
@@ -25,21 +27,21 @@ import (
 	"berth.dev/berth/internal/version"
 )
 
-// shortestLife is the least that Kubernetes gives a token or a certificate.
-const shortestLife = 10 * time.Minute
+// minTTL is the least that Kubernetes gives a token or a certificate.
+const minTTL = 10 * time.Minute
 
-// join is one run of berth join.
-type join struct {
+// joinOptions are the flags of berth join.
+type joinOptions struct {
 	registration.Join
 
-	member   *connection
-	hub      connection
+	member   *connectionFlags
+	hub      connectionFlags
 	image    string
 	noDeploy bool
 }
 
 func joinCommand() *cobra.Command {
-	j := &join{}
+	j := &joinOptions{}
 	cmd := &cobra.Command{
 		Use:   "join --hub KUBECONFIG --name NAME",
 		Short: "Join a cluster to a hub",
@@ -61,19 +63,21 @@ Joining again renews the token, and upgrades the agent.`,
 	flags.DurationVar(&j.TokenLife, "ttl", time.Hour, "how long the token lasts, within which the cluster must be accepted")
 	flags.StringVar(&j.image, "image", "", "the `REF` of berth's image (default the one that the cluster runs, or "+version.Image()+")")
 	flags.BoolVar(&j.noDeploy, "no-deploy", false, "deploy no agent, because berth agent will run elsewhere")
-	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("hub"), cmd.MarkFlagRequired("name")))
+	cobra.CheckErr(cmd.MarkFlagRequired("hub"))
+	cobra.CheckErr(cmd.MarkFlagRequired("name"))
 	j.member = addClusterFlags(cmd)
 	return cmd
 }
 
-func (j *join) check() error {
-	switch faults := validation.ValidateLabels(j.Labels, field.NewPath("--label")); {
-	case len(faults) > 0:
-		return faults[0]
+func (j *joinOptions) validate() error {
+	if errs := validation.ValidateLabels(j.Labels, field.NewPath("--label")); len(errs) > 0 {
+		return errs[0]
+	}
+	switch {
 	case j.Lease != 0 && (j.Lease < time.Second || j.Lease > 24*time.Hour):
 		return errors.New("--lease must be from 1s to 24h")
-	case j.TokenLife < shortestLife:
-		return fmt.Errorf("--ttl must be at least %s", shortestLife)
+	case j.TokenLife < minTTL:
+		return fmt.Errorf("--ttl must be at least %s", minTTL)
 	case j.Name == "default" || strings.HasPrefix(j.Name, "kube-") || j.Name == install.DefaultNamespace:
 		return fmt.Errorf("a cluster gets the hub's namespace of its name, and %s is taken: choose another --name", j.Name)
 	case j.hub.kubeconfig == "":
@@ -82,9 +86,9 @@ func (j *join) check() error {
 	return protocol.CheckName(j.Name)
 }
 
-func (j *join) run(cmd *cobra.Command, _ []string) error {
+func (j *joinOptions) run(cmd *cobra.Command, _ []string) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
-	if err := j.check(); err != nil {
+	if err := j.validate(); err != nil {
 		return err
 	}
 	hub, err := j.hub.connect()
@@ -99,31 +103,13 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	deploys := noNodes == status.Outcome{} && !j.noDeploy
-	if err := j.locate(hub.config, deploys); err != nil {
+	hasNodes := noNodes == status.Outcome{}
+	deploys := hasNodes && !j.noDeploy
+	if err := j.resolveHubAddress(hub.config, deploys); err != nil {
 		return err
 	}
-	credentials, err := j.Prepare(ctx, hub.client, member.client)
+	cluster, err := j.register(ctx, hub.client, member.client, out)
 	if err != nil {
-		return err
-	}
-	// The key is stored before the hub hears of it, so that a second try is the same agent.
-	if err := registration.PrepareMember(ctx, member.client); err != nil {
-		return err
-	}
-	if err := credentials.Save(ctx, member.client); err != nil {
-		return err
-	}
-	if held, err := j.HoldIfLost(ctx, hub.client, member.client, credentials); err != nil {
-		return err
-	} else if held {
-		fmt.Fprintf(out, "%s has works from before the hub was restored, and keeps them until you confirm: see berth snapshot diff.\n", j.Name)
-	}
-	cluster, err := j.Invite(ctx, hub.client, &credentials)
-	if err != nil {
-		return err
-	}
-	if err := credentials.Save(ctx, member.client); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "%s has a token for %s that lasts %s.\n", j.Name, j.Server, j.TokenLife)
@@ -141,45 +127,60 @@ func (j *join) run(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-func (j *join) deploy(ctx context.Context, member *server) error {
+// register stores a key on the member, and then a token from the hub with which the agent asks for its certificate.
+func (j *joinOptions) register(ctx context.Context, hub, member client.WithWatch, out io.Writer) (*clusterv1.ManagedCluster, error) {
+	credentials, err := j.Prepare(ctx, hub, member)
+	if err != nil {
+		return nil, err
+	}
+	// The key is stored before the hub hears of it, so that a second try is the same agent.
+	if err := registration.PrepareMember(ctx, member); err != nil {
+		return nil, err
+	}
+	if err := credentials.Save(ctx, member); err != nil {
+		return nil, err
+	}
+	held, err := j.HoldIfLost(ctx, hub, member, credentials)
+	if err != nil {
+		return nil, err
+	}
+	if held {
+		fmt.Fprintf(out, "%s has works from before the hub was restored, and keeps them until you confirm: see berth snapshot diff.\n", j.Name)
+	}
+	cluster, err := j.Invite(ctx, hub, &credentials)
+	if err != nil {
+		return nil, err
+	}
+	if err := credentials.Save(ctx, member); err != nil {
+		return nil, err
+	}
+	return cluster, nil
+}
+
+func (j *joinOptions) deploy(ctx context.Context, member *server) error {
 	running, err := registration.DeployedImage(ctx, member.client)
-	j.image = cmp.Or(j.image, running, version.Image())
 	if err != nil {
 		return err
 	}
+	j.image = cmp.Or(j.image, running, version.Image())
 	return registration.Deploy(ctx, member.config, j.image)
 }
 
-// locate settles how the member reaches the hub, and refuses what is sure to fail.
-func (j *join) locate(hub *rest.Config, inPod bool) error {
-	seen, err := outsideView(hub, j.Server)
+// resolveHubAddress works out how the member reaches the hub, and refuses an address that is sure to fail.
+func (j *joinOptions) resolveHubAddress(hub *rest.Config, inPod bool) error {
+	config, err := anonymousConfig(hub, j.Server)
 	if err != nil {
 		return fmt.Errorf("--hub-url: %w", err)
 	}
-	j.Server, j.ServerName, j.Authority = seen.Host, seen.ServerName, string(seen.CAData)
-	if address, _ := url.Parse(j.Server); inPod && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()) {
-		return fmt.Errorf("no pod can reach the hub at %s: start it with berth up --listen 0.0.0.0:7443 --tls-san HOST, and give --hub-url https://HOST:7443", j.Server)
+	j.Server = config.Host
+	j.ServerName = config.ServerName
+	j.Authority = string(config.CAData)
+	// anonymousConfig has checked the URL.
+	address, _ := url.Parse(j.Server)
+	isLoopback := address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()
+	if inPod && isLoopback {
+		return fmt.Errorf("no pod can reach the hub at %s: start it with berth up --listen 0.0.0.0:7443 --tls-san HOST, "+
+			"and give --hub-url https://HOST:7443", j.Server)
 	}
 	return nil
-}
-
-// outsideView is how others reach a server, with none of the config's credentials. With no address, it keeps the config's.
-func outsideView(config *rest.Config, address string) (*rest.Config, error) {
-	seen := rest.AnonymousClientConfig(config)
-	if address != "" {
-		seen.Host, seen.ServerName = address, ""
-	}
-	if parsed, err := url.Parse(seen.Host); err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" {
-		return nil, fmt.Errorf("%q is not of the form https://HOST:PORT", seen.Host)
-	} else if seen.Insecure {
-		return nil, errors.New("the hub's kubeconfig skips the check of its certificate: give it the certificate authority")
-	}
-	if err := rest.LoadTLSFiles(seen); err != nil || address == "" {
-		return seen, err
-	}
-	// An address may be out of reach from here and still right, so only a wrong certificate is refused.
-	if wrong, isWrong := errors.AsType[*tls.CertificateVerificationError](contact(seen)); isWrong {
-		return nil, fmt.Errorf("%w; restart berth up with that name in --tls-san", wrong.Err)
-	}
-	return seen, nil
 }

@@ -10,7 +10,7 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-const longestLife = 365 * 24 * time.Hour
+const maxTTL = 365 * 24 * time.Hour
 
 func kubeconfigCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -23,31 +23,33 @@ The certificate is not renewed: kubectl warns near its end, and you print anothe
   kubectl create rolebinding deployer -n shop --clusterrole edit --user deployer`,
 		Args: oneName,
 	}
-	connection, flags := addClusterFlags(cmd), cmd.Flags()
+	connection := addClusterFlags(cmd)
+	flags := cmd.Flags()
 	groups := flags.StringArray("group", nil, "a `GROUP` that the user is in (repeatable)")
-	life := flags.Duration("ttl", 30*24*time.Hour, "how long the certificate lasts")
+	ttl := flags.Duration("ttl", 30*24*time.Hour, "how long the certificate lasts")
 	address := flags.String("server", "", "the `URL` at which the user reaches the hub (default the one used here)")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *life < shortestLife || *life > longestLife {
-			return fmt.Errorf("--ttl must be from %s to %s", shortestLife, longestLife)
+		if *ttl < minTTL || *ttl > maxTTL {
+			return fmt.Errorf("--ttl must be from %s to %s", minTTL, maxTTL)
 		}
 		hub, err := connection.connect()
 		if err != nil {
 			return err
 		}
-		config, err := outsideView(hub.config, *address)
+		config, err := anonymousConfig(hub.config, *address)
 		if err != nil {
 			return fmt.Errorf("--server: %w", err)
 		}
-		config.CertData, config.KeyData, err = registration.IssueUser(cmd.Context(), hub.client, args[0], *groups, *life)
+		config.CertData, config.KeyData, err = registration.IssueUser(cmd.Context(), hub.client, args[0], *groups, *ttl)
 		if err != nil {
 			return err
 		}
 		content, err := kube.Kubeconfig(config, args[0])
-		if err == nil {
-			_, err = cmd.OutOrStdout().Write(content)
+		if err != nil {
+			return err
 		}
+		_, err = cmd.OutOrStdout().Write(content)
 		return err
 	}
 	return cmd

@@ -19,14 +19,14 @@ import (
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
-// leave is one run of berth leave.
-type leave struct {
-	member *connection
-	hub    connection
+// leaveOptions are the flags of berth leave.
+type leaveOptions struct {
+	member *connectionFlags
+	hub    connectionFlags
 }
 
 func leaveCommand() *cobra.Command {
-	l := &leave{}
+	l := &leaveOptions{}
 	cmd := &cobra.Command{
 		Use:   "leave [--hub KUBECONFIG]",
 		Short: "Detach a cluster from its hub, and keep what it runs",
@@ -44,7 +44,7 @@ and the works that you wrote, so that berth join brings all back.`,
 	return cmd
 }
 
-func (l *leave) run(cmd *cobra.Command, _ []string) error {
+func (l *leaveOptions) run(cmd *cobra.Command, _ []string) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	member, err := l.member.connect()
 	if err != nil {
@@ -54,49 +54,59 @@ func (l *leave) run(cmd *cobra.Command, _ []string) error {
 	if errors.Is(err, agent.ErrNotJoined) {
 		fmt.Fprintln(out, "This cluster is a member of no hub.")
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	var hub *server
-	if l.hub.kubeconfig != "" {
-		hub, err = l.hub.connect()
-		if err != nil {
-			return fmt.Errorf("--hub: %w; without --hub, the cluster leaves even so", err)
-		}
-		if isHub, err := registration.IsHubOf(ctx, hub.client, credentials); err != nil {
-			return err
-		} else if !isHub {
-			fmt.Fprintf(out, "The server of --hub has no cluster %s, and is left alone.\n", credentials.Cluster)
-			hub = nil
-		}
+	hub, err := l.connectToHub(ctx, credentials, out)
+	if err != nil {
+		return err
 	}
-	done := tellWhile(out, "stopping the agent, and letting go of its objects")
-	credentials, kept, err := registration.Detach(ctx, member.config, member.client)
-	done()
+	stopProgress := showProgress(out, "stopping the agent, and letting go of its objects")
+	credentials, retained, err := registration.Detach(ctx, member.config, member.client)
+	stopProgress()
 	if err != nil {
 		return fmt.Errorf("%w; nothing is lost, and berth leave goes on from here", err)
 	}
-	fmt.Fprintf(out, "%s has left %s, and keeps %s.\n", credentials.Cluster, credentials.Server, humanize.Count(kept, "object"))
-	if err := tellHub(ctx, hub, credentials, out); err != nil {
+	fmt.Fprintf(out, "%s has left %s, and keeps %s.\n", credentials.Cluster, credentials.Server, humanize.Count(retained, "object"))
+	if hub != nil {
+		if err := registration.Deregister(ctx, hub.client, credentials.Cluster, time.Minute); err != nil {
+			return err
+		}
+		fmt.Fprintln(out, "The hub has deleted its record and its works.")
+	} else if err := notifyHub(ctx, credentials, out); err != nil {
 		return err
 	}
 	if err := agent.Forget(ctx, member.client); err != nil {
 		return err
 	}
-	return tellOfDrain(ctx, member.client, out)
+	return printDrainedZones(ctx, member.client, out)
 }
 
-// tellHub takes nil if the user gave no hub.
-func tellHub(ctx context.Context, hub *server, credentials agent.Credentials, out io.Writer) error {
-	name := credentials.Cluster
-	if hub != nil {
-		err := registration.Deregister(ctx, hub.client, name, time.Minute)
-		if err == nil {
-			fmt.Fprintln(out, "The hub has deleted its record and its works.")
-		}
-		return err
+// connectToHub returns nil if --hub was not given, or names a server that is not this cluster's hub.
+func (l *leaveOptions) connectToHub(ctx context.Context, credentials agent.Credentials, out io.Writer) (*server, error) {
+	if l.hub.kubeconfig == "" {
+		return nil, nil
 	}
-	switch err := credentials.SayGoodbye(ctx); {
+	hub, err := l.hub.connect()
+	if err != nil {
+		return nil, fmt.Errorf("--hub: %w; without --hub, the cluster leaves even so", err)
+	}
+	isHub, err := registration.IsHubOf(ctx, hub.client, credentials)
+	if err != nil {
+		return nil, err
+	}
+	if !isHub {
+		fmt.Fprintf(out, "The server of --hub has no cluster %s, and is left alone.\n", credentials.Cluster)
+		return nil, nil
+	}
+	return hub, nil
+}
+
+// notifyHub uses the agent's credentials, and prints what is left to do on the hub. It fails only if it is interrupted.
+func notifyHub(ctx context.Context, credentials agent.Credentials, out io.Writer) error {
+	err := credentials.SayGoodbye(ctx)
+	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err == nil:
@@ -104,21 +114,25 @@ func tellHub(ctx context.Context, hub *server, credentials agent.Credentials, ou
 	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
 		fmt.Fprintln(out, "The hub does not admit it, and so is not told. If that still has its record, run there:")
 	default:
-		fmt.Fprintf(out, "The hub is not told: %s\nIt finds out after five lease periods. Run there:\n  berth revoke %s\nand unless it is to join again:\n", humanize.Printable(err.Error()), name)
+		fmt.Fprintln(out, "The hub is not told:", humanize.Printable(err.Error()))
+		fmt.Fprintln(out, "It finds out after five lease periods. Run there:")
+		fmt.Fprintln(out, "  berth revoke", credentials.Cluster)
+		fmt.Fprintln(out, "and unless it is to join again:")
 	}
-	fmt.Fprintf(out, "  kubectl delete managedcluster %s\n", name)
+	fmt.Fprintln(out, "  kubectl delete managedcluster", credentials.Cluster)
 	return nil
 }
 
-// tellOfDrain points out what the agent would have lifted.
-func tellOfDrain(ctx context.Context, member client.Reader, out io.Writer) error {
+// printDrainedZones points out the drains that the agent would have lifted, and that now stay.
+func printDrainedZones(ctx context.Context, member client.Reader, out io.Writer) error {
 	var zones k8gbv1.ZoneDelegationList
 	if err := member.List(ctx, &zones); err != nil && !meta.IsNoMatchError(err) {
 		return err
 	}
 	for _, zone := range zones.Items {
 		if zone.Annotations[api.DrainAnnotation] == api.DrainByHub {
-			fmt.Fprintf(out, "It stays drained from %s. To give it traffic again:\n  kubectl annotate zonedelegation %s %s-\n", zone.Spec.LoadBalancedZone, zone.Name, api.DrainAnnotation)
+			fmt.Fprintf(out, "It stays drained from %s. To give it traffic again:\n", zone.Spec.LoadBalancedZone)
+			fmt.Fprintf(out, "  kubectl annotate zonedelegation %s %s-\n", zone.Name, api.DrainAnnotation)
 		}
 	}
 	return nil

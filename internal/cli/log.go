@@ -47,8 +47,8 @@ func logTo(w io.Writer, full bool) {
 	})
 }
 
-// hushOnStop drops the errors that cancelled requests cause while berth stops.
-func hushOnStop(ctx context.Context) {
+// silenceLogOnStop drops the errors that cancelled requests cause while berth stops.
+func silenceLogOnStop(ctx context.Context) {
 	context.AfterFunc(ctx, func() { processLog.level.Set(slog.LevelError + 1) })
 }
 

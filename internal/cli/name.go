@@ -11,14 +11,15 @@ import (
 	"berth.dev/berth/api/crds"
 )
 
-// addNameArg makes the command take the name of one object of a kind: alone, or as KIND/NAME, as kubectl and berth explain have it.
+// addNameArg makes the command take the name of one object of a kind, either alone or as KIND/NAME.
 func addNameArg(cmd *cobra.Command, kind string) *string {
 	name := new(string)
-	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if err := oneName(cmd, args); err != nil {
 			return err
 		}
-		*name, err = nameIn(cmd, kind, args[0])
+		var err error
+		*name, err = parseName(cmd, kind, args[0])
 		return err
 	}
 	return name
@@ -31,36 +32,44 @@ func oneName(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func nameIn(cmd *cobra.Command, kind, arg string) (string, error) {
+func parseName(cmd *cobra.Command, kind, arg string) (string, error) {
 	prefix, name, hasPrefix := strings.Cut(arg, "/")
 	if !hasPrefix {
 		return arg, checkName(arg)
-	} else if !isName(name) {
+	}
+	if !isName(name) {
 		return "", checkName(arg)
 	}
-	kinds, err := kindsCalled(prefix)
+	kinds, err := kindsNamed(prefix)
 	switch {
-	case err != nil || slices.Contains(kinds, kind):
-		return name, err
+	case err != nil:
+		return "", err
+	case slices.Contains(kinds, kind):
+		return name, nil
 	case len(kinds) > 0:
 		return "", fmt.Errorf("%s is a %s: %s takes the name of a %s", arg, kinds[0], cmd.CommandPath(), kind)
 	case cmd.Flags().Lookup("namespace") != nil && isName(prefix):
-		// That is how berth status prints it.
+		// berth status prints NAMESPACE/NAME, so people paste that.
 		return "", fmt.Errorf("give the %s's name alone, and its namespace with -n: %s %s -n %s", kind, cmd.CommandPath(), name, prefix)
 	}
 	return "", fmt.Errorf("give the %s's name alone: %s %s", kind, cmd.CommandPath(), name)
 }
 
-// kindsCalled takes any name that kubectl has for one of berth's kinds.
-func kindsCalled(word string) (kinds []string, _ error) {
+// kindsNamed takes any name that kubectl has for one of berth's kinds.
+func kindsNamed(word string) ([]string, error) {
 	definitions, err := crds.All()
+	if err != nil {
+		return nil, err
+	}
 	word, _, _ = strings.Cut(strings.ToLower(word), ".")
+	var kinds []string
 	for _, definition := range definitions {
-		if names := definition.Spec.Names; word == strings.ToLower(names.Kind) || word == names.Plural || slices.Contains(names.ShortNames, word) {
+		names := definition.Spec.Names
+		if word == strings.ToLower(names.Kind) || word == names.Plural || slices.Contains(names.ShortNames, word) {
 			kinds = append(kinds, names.Kind)
 		}
 	}
-	return kinds, err
+	return kinds, nil
 }
 
 func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }

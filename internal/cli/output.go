@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,40 +15,51 @@ import (
 	"berth.dev/berth/internal/runtime/report"
 )
 
-// format is the value of -o. The empty one is for people.
-type format string
+// outputFormat is the value of -o.
+type outputFormat string
 
-func addOutputFlag(cmd *cobra.Command) *format {
-	f := new(format)
+const (
+	formatText outputFormat = ""
+	formatJSON outputFormat = "json"
+	formatYAML outputFormat = "yaml"
+)
+
+func addOutputFlag(cmd *cobra.Command) *outputFormat {
+	f := new(outputFormat)
 	cmd.Flags().VarP(f, "output", "o", "print json or yaml instead of text")
 	completeWith(cmd, "output", "json", "yaml")
 	return f
 }
 
-func (f *format) String() string { return string(*f) }
-func (*format) Type() string     { return "FORMAT" }
+func (f *outputFormat) String() string { return string(*f) }
+func (*outputFormat) Type() string     { return "FORMAT" }
 
-func (f *format) Set(value string) error {
-	if value != "json" && value != "yaml" {
+func (f *outputFormat) Set(value string) error {
+	format := outputFormat(value)
+	if format != formatJSON && format != formatYAML {
 		return errors.New("give json or yaml")
 	}
-	*f = format(value)
+	*f = format
 	return nil
 }
 
-func (f *format) print(cmd *cobra.Command, result report.Printer) error {
-	if *f == "" {
+func (f *outputFormat) print(cmd *cobra.Command, result report.Printer) error {
+	if *f == formatText {
 		result.Print(cmd.OutOrStdout())
 		return nil
 	}
 	content, err := json.MarshalIndent(result, "", "  ")
+	if err != nil {
+		return err
+	}
 	content = append(content, '\n')
-	if err == nil && *f == "yaml" {
+	if *f == formatYAML {
 		content, err = yaml.JSONToYAML(content)
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = cmd.OutOrStdout().Write(content)
-	}
+	_, err = cmd.OutOrStdout().Write(content)
 	return err
 }
 
@@ -61,4 +74,13 @@ func printManifests[T client.Object](w io.Writer, objects []T) error {
 		}
 	}
 	return nil
+}
+
+var shellSafe = regexp.MustCompile(`^[\w/.@%+:,-]+$`)
+
+func shellQuote(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

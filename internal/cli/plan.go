@@ -17,17 +17,17 @@ import (
 	"berth.dev/berth/internal/view"
 )
 
-// errDestructive ends the process with status 2, and has been told already.
+// errDestructive ends the process with status 2. It is not printed, since the plan has said so.
 var errDestructive = errors.New("the plan is destructive")
 
-type plan struct {
+type planOutput struct {
 	Destructive bool           `json:"destructive"`
 	Items       []apply.Result `json:"items"`
 	Changes     dryrun.Changes `json:"changes"`
 }
 
-func (p plan) Print(w io.Writer) {
-	edited := slices.DeleteFunc(slices.Clone(p.Items), func(result apply.Result) bool { return result.Action == "unchanged" })
+func (p planOutput) Print(w io.Writer) {
+	edited := slices.DeleteFunc(slices.Clone(p.Items), func(result apply.Result) bool { return result.Action == apply.Unchanged })
 	fmt.Fprintf(w, "Applying would change %d of %s.\n", len(edited), humanize.Count(len(p.Items), "object"))
 	for _, result := range edited {
 		fmt.Fprintln(w, " ", result)
@@ -61,14 +61,15 @@ destructive, 1 for an error, and else 0.`,
 		Example: "  berth plan -f site/ && berth apply -f site/",
 		Args:    noArgs,
 	}
-	flags, output := addBatchFlags(cmd), addOutputFlag(cmd)
+	flags := addBatchFlags(cmd)
+	output := addOutputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		b, err := flags.open(cmd)
 		if err != nil {
 			return err
 		}
-		defer tellWhile(cmd.ErrOrStderr(), "trying the manifests, and reading the hub")()
+		defer showProgress(cmd.ErrOrStderr(), "trying the manifests, and reading the hub")()
 		results, edits, err := apply.Preview(cmd.Context(), b.server.config, b.documents, b.namespace)
 		if err != nil {
 			return err
@@ -77,16 +78,27 @@ destructive, 1 for an error, and else 0.`,
 		if err != nil {
 			return err
 		}
-		if record, err := restorehold.FindIfAllowed(cmd.Context(), b.server.client); err != nil {
-			return err
-		} else if record.HoldsAll() {
-			fmt.Fprintln(cmd.ErrOrStderr(), "The hub is held after a restore, so servers, members and brokers change only once you confirm: see berth snapshot diff.")
-		}
-		p := plan{slices.ContainsFunc(changes, func(c dryrun.Change) bool { return c.Destructive }), append([]apply.Result{}, results...), changes}
-		if err := output.print(cmd, p); err != nil || !p.Destructive {
+		record, err := restorehold.FindIfAllowed(cmd.Context(), b.server.client)
+		if err != nil {
 			return err
 		}
-		return errDestructive
+		if record.HoldsAll() {
+			fmt.Fprintln(cmd.ErrOrStderr(),
+				"The hub is held after a restore, so servers, members and brokers change only once you confirm: see berth snapshot diff.")
+		}
+		plan := planOutput{
+			Destructive: slices.ContainsFunc(changes, func(c dryrun.Change) bool { return c.Destructive }),
+			// With no items, the JSON has an empty list, and not null.
+			Items:   append([]apply.Result{}, results...),
+			Changes: changes,
+		}
+		if err := output.print(cmd, plan); err != nil {
+			return err
+		}
+		if plan.Destructive {
+			return errDestructive
+		}
+		return nil
 	}
 	return cmd
 }

@@ -26,7 +26,8 @@ standby take writes. There is no way back. berth does nothing to the source, so 
 clients first. If the wait is interrupted or times out, the request is withdrawn, and the command
 says whether that was in time.`,
 	}
-	name, connection := addNameArg(cmd, "PerconaServerMySQL"), addConnectionFlags(cmd, "the cluster's `NAMESPACE`")
+	name := addNameArg(cmd, "PerconaServerMySQL")
+	connection := addConnectionFlags(cmd, "the cluster's `NAMESPACE`")
 	force := cmd.Flags().Bool("force", false, "do not wait for the source, and lose what the standby has not received")
 	despiteWrites := cmd.Flags().Bool("ignore-new-writes", false, "wait only for what the source has now, and lose what it writes later")
 	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "how long to wait; 0 leaves the request in place, and does not wait")
@@ -37,63 +38,105 @@ says whether that was in time.`,
 		if err != nil {
 			return err
 		}
-		how := perconav1.PromoteWhenQuiet
-		if *force {
-			how = perconav1.PromoteByForce
-		} else if *despiteWrites {
-			how = perconav1.PromoteDespiteWrites
+		p := promotion{
+			client:  server.client,
+			key:     client.ObjectKey{Namespace: server.namespace, Name: *name},
+			mode:    perconav1.PromoteWhenQuiet,
+			timeout: *timeout,
+			out:     cmd.OutOrStdout(),
 		}
-		return promote(cmd.Context(), server.client, client.ObjectKey{Namespace: server.namespace, Name: *name}, how, *timeout, cmd.OutOrStdout())
+		if *force {
+			p.mode = perconav1.PromoteByForce
+		} else if *despiteWrites {
+			p.mode = perconav1.PromoteDespiteWrites
+		}
+		return p.run(cmd.Context())
 	}
 	return cmd
 }
 
-func promote(ctx context.Context, c client.Client, key client.ObjectKey, how perconav1.Promotion, timeout time.Duration, out io.Writer) error {
+// promotion is one run of berth promote.
+type promotion struct {
+	client  client.Client
+	key     client.ObjectKey
+	mode    perconav1.Promotion
+	timeout time.Duration
+	out     io.Writer
+}
+
+func (p promotion) run(ctx context.Context) error {
 	cluster := &perconav1.PerconaServerMySQL{}
-	if err := c.Get(ctx, key, cluster); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return errMissing("MySQL cluster "+key.Name, key.Namespace)
-	} else if err != nil {
+	err := p.client.Get(ctx, p.key, cluster)
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return errMissing("MySQL cluster "+p.key.Name, p.key.Namespace)
+	}
+	if err != nil {
 		return err
 	}
 	if meta.FindStatusCondition(cluster.Status.Conditions, perconav1.ConditionFollowing) == nil {
-		return fmt.Errorf("%s is no standby: only a cluster that was made with spec.follow is one, from when its pods run", key.Name)
+		return fmt.Errorf("%s is no standby: only a cluster that was made with spec.follow is one, from when its pods run", p.key.Name)
 	}
-	if isDone, _ := mysql.Promoted(cluster); !isDone {
-		if err := mysql.AskToPromote(ctx, c, cluster, how); ctx.Err() != nil {
-			return withdrawPromotion(ctx, c, cluster)
-		} else if err != nil {
+	if isPromoted, _ := mysql.Promoted(cluster); !isPromoted {
+		err := mysql.AskToPromote(ctx, p.client, cluster, p.mode)
+		switch {
+		case ctx.Err() != nil:
+			// The request may have been stored even so.
+			return withdrawPromotion(ctx, p.client, cluster)
+		case err != nil:
 			return err
-		} else if timeout == 0 {
-			fmt.Fprintf(out, "%s is to be promoted. berth status shows what that waits for.\n", key.Name)
+		case p.timeout == 0:
+			fmt.Fprintf(p.out, "%s is to be promoted. berth status shows what that waits for.\n", p.key.Name)
 			return nil
 		}
 	}
-	for start, progress := time.Now(), newProgress(out); ; time.Sleep(200 * time.Millisecond) {
+	return p.waitOrWithdraw(ctx, cluster)
+}
+
+// waitOrWithdraw withdraws the request if the wait ends in any way but a promotion.
+func (p promotion) waitOrWithdraw(ctx context.Context, cluster *perconav1.PerconaServerMySQL) error {
+	progress := newProgress(p.out)
+	err := poll(ctx, pollInterval, func() (bool, error) {
 		latest := &perconav1.PerconaServerMySQL{}
-		if err := c.Get(ctx, key, latest); ctx.Err() != nil {
-			return withdrawPromotion(ctx, c, cluster)
-		} else if err != nil {
-			return errors.Join(err, withdrawPromotion(ctx, c, cluster))
+		if err := p.client.Get(ctx, p.key, latest); err != nil {
+			return false, err
 		}
-		isDone, wait := mysql.Promoted(latest)
-		if isDone {
-			fmt.Fprintf(out, "%s is promoted, and %s takes writes.\n", key.Name, latest.Status.Primary)
-			if following := meta.FindStatusCondition(latest.Status.Conditions, perconav1.ConditionFollowing); how == perconav1.PromoteByForce {
-				fmt.Fprintln(out, humanize.Printable("Following: "+following.Message))
-			}
-			return nil
-		} else if time.Since(start) > timeout {
-			return errors.Join(fmt.Errorf("%s takes no writes yet: %s", key.Name, wait), withdrawPromotion(ctx, c, latest))
+		isPromoted, cause := mysql.Promoted(latest)
+		if isPromoted {
+			p.printPromoted(latest)
+			return true, nil
 		}
-		progress.waiting(wait)
+		if progress.elapsed() > p.timeout {
+			cluster = latest
+			return false, fmt.Errorf("%s takes no writes yet: %s", p.key.Name, cause)
+		}
+		progress.waiting(cause)
+		return false, nil
+	})
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		// Joined with the context's error, this would be printed as a bare "interrupted".
+		return withdrawPromotion(ctx, p.client, cluster)
+	}
+	return errors.Join(err, withdrawPromotion(ctx, p.client, cluster))
+}
+
+func (p promotion) printPromoted(cluster *perconav1.PerconaServerMySQL) {
+	fmt.Fprintf(p.out, "%s is promoted, and %s takes writes.\n", cluster.Name, cluster.Status.Primary)
+	if p.mode == perconav1.PromoteByForce {
+		following := meta.FindStatusCondition(cluster.Status.Conditions, perconav1.ConditionFollowing)
+		fmt.Fprintln(p.out, humanize.Printable("Following: "+following.Message))
 	}
 }
 
-// withdrawPromotion keeps a request from lying in wait for a quiet moment. Its error says how things are left.
+// withdrawPromotion removes the request, which would otherwise take effect whenever the source next goes quiet.
+// It always returns an error, which says what state the standby is left in.
 func withdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopLimit/2)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout/2)
 	defer cancel()
-	switch inTime, err := mysql.WithdrawPromotion(ctx, c, cluster); {
+	inTime, err := mysql.WithdrawPromotion(ctx, c, cluster)
+	switch {
 	case err != nil:
 		return fmt.Errorf("it may yet be promoted, so keep the source's clients stopped, and see berth explain: %w", err)
 	case !inTime:

@@ -15,7 +15,8 @@ func revokeCommand() *cobra.Command {
 		Long: `Take away a cluster's rights on the hub, at once. It keeps what it runs, and after
 five lease periods Placements move its work. berth accept lets it in again.`,
 	}
-	name, connection := addNameArg(cmd, "ManagedCluster"), addClusterFlags(cmd)
+	name := addNameArg(cmd, "ManagedCluster")
+	connection := addClusterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := connection.connect()
 		if err != nil {

@@ -18,15 +18,15 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-// requestPatience is how long the hub may take to act on a request.
-const requestPatience = 30 * time.Second
+// requestTimeout is how long the hub may take to act on a request.
+const requestTimeout = 30 * time.Second
 
 // rolloutRequest is an annotation that asks the hub to end one of a set's waits.
 type rolloutRequest struct {
 	annotation string
-	// wait returns the message of the condition that the request ends, or nothing.
-	wait func(conditions []metav1.Condition) string
-	// noWait and done end a sentence about the set.
+	// waitMessage returns the message of the condition that the request ends, or "" if the set does not have it.
+	waitMessage func(conditions []metav1.Condition) string
+	// noWait and done complete a sentence that begins with the set's name.
 	noWait, done string
 }
 
@@ -50,8 +50,10 @@ func resumeCommand() *cobra.Command {
 		Long: `Send the set's template on to further clusters, although it has failed on some.
 Those failures no longer count. Further ones can halt the rollout again.`,
 	}, rolloutRequest{
-		annotation: api.ResumeAnnotation, noWait: "is not halted", done: "is resumed",
-		wait: func(conditions []metav1.Condition) string {
+		annotation: api.ResumeAnnotation,
+		noWait:     "is not halted",
+		done:       "is resumed",
+		waitMessage: func(conditions []metav1.Condition) string {
 			if halted := meta.FindStatusCondition(conditions, api.ConditionHalted); halted != nil {
 				return halted.Message
 			}
@@ -68,9 +70,10 @@ func confirmRemovalCommand() *cobra.Command {
 replacement or for DNS, even if that is the last copy. berth explain lists these clusters.
 The confirmation covers only those that are kept now.`,
 	}, rolloutRequest{
-		annotation: api.ConfirmRemovalAnnotation, noWait: "keeps no work on a cluster that is not chosen",
-		done: "is being removed from the clusters that are no longer chosen",
-		wait: func(conditions []metav1.Condition) string {
+		annotation: api.ConfirmRemovalAnnotation,
+		noWait:     "keeps no work on a cluster that is not chosen",
+		done:       "is being removed from the clusters that are no longer chosen",
+		waitMessage: func(conditions []metav1.Condition) string {
 			pending := meta.FindStatusCondition(conditions, api.ConditionRemovalPending)
 			if pending != nil && pending.Reason != workplan.ReasonRemoving {
 				return pending.Message
@@ -81,7 +84,8 @@ The confirmation covers only those that are kept now.`,
 }
 
 func requestCommand(cmd *cobra.Command, request rolloutRequest) *cobra.Command {
-	name, connection := addNameArg(cmd, "ManifestWorkReplicaSet"), addConnectionFlags(cmd, "the set's `NAMESPACE`")
+	name := addNameArg(cmd, "ManifestWorkReplicaSet")
+	connection := addConnectionFlags(cmd, "the set's `NAMESPACE`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := connection.connect()
 		if err != nil {
@@ -92,37 +96,37 @@ func requestCommand(cmd *cobra.Command, request rolloutRequest) *cobra.Command {
 	return cmd
 }
 
+// send sets the annotation, and waits until the hub has acted on it.
 func (r rolloutRequest) send(ctx context.Context, hub client.Client, key client.ObjectKey, out io.Writer) error {
-	var set *workv1alpha1.ManifestWorkReplicaSet
-	read := func() (wait string, err error) {
-		set, err = kube.Find[workv1alpha1.ManifestWorkReplicaSet](ctx, hub, key.Namespace, key.Name)
-		if err != nil && !meta.IsNoMatchError(err) {
-			return "", err
-		} else if set == nil {
-			return "", errMissing("ManifestWorkReplicaSet "+key.Name, key.Namespace)
-		}
-		return r.wait(set.Status.Conditions), nil
-	}
-	var asked string
-	err := kube.Retry(func() (err error) {
-		asked, err = read()
-		if err != nil || asked == "" {
+	var before string
+	err := kube.Retry(func() error {
+		set, err := getWorkReplicaSet(ctx, hub, key)
+		if err != nil {
 			return err
+		}
+		before = r.waitMessage(set.Status.Conditions)
+		if before == "" {
+			return nil
 		}
 		now := time.Now().UTC().Format(time.RFC3339Nano)
 		return kube.Patch(ctx, hub, set, func() { metav1.SetMetaDataAnnotation(&set.ObjectMeta, r.annotation, now) })
 	})
 	if err != nil {
 		return err
-	} else if asked == "" {
+	}
+	if before == "" {
 		fmt.Fprintf(out, "%s %s, so nothing was changed.\n", key, r.noWait)
 		return nil
 	}
-	err = waitUntil(ctx, requestPatience, out, func() (string, error) {
-		if wait, err := read(); err != nil || wait != asked {
+	err = waitUntil(ctx, requestTimeout, out, func() (string, error) {
+		set, err := getWorkReplicaSet(ctx, hub, key)
+		if err != nil {
 			return "", err
 		}
-		return "the hub's fleet controller has yet to act on it", nil
+		if r.waitMessage(set.Status.Conditions) == before {
+			return "the hub's fleet controller has yet to act on it", nil
+		}
+		return "", nil
 	})
 	if err != nil {
 		return fmt.Errorf("%w\nThe request stays. To take it back: kubectl annotate manifestworkreplicaset %s -n %s %s-",
@@ -130,4 +134,15 @@ func (r rolloutRequest) send(ctx context.Context, hub client.Client, key client.
 	}
 	fmt.Fprintln(out, humanize.Printable(fmt.Sprintf("%s %s. berth status shows its progress.", key, r.done)))
 	return nil
+}
+
+func getWorkReplicaSet(ctx context.Context, hub client.Reader, key client.ObjectKey) (*workv1alpha1.ManifestWorkReplicaSet, error) {
+	set, err := kube.Find[workv1alpha1.ManifestWorkReplicaSet](ctx, hub, key.Namespace, key.Name)
+	if err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	if set == nil {
+		return nil, errMissing("ManifestWorkReplicaSet "+key.Name, key.Namespace)
+	}
+	return set, nil
 }

@@ -1,4 +1,6 @@
-// Package cli holds berth's commands, one to a file.
+// Package cli holds berth's commands, one to a file. A command parses flags, calls the package that does the work, and prints.
+//
+// What they share is in connection.go (choosing the server), name.go (arguments), output.go, poll.go, progress.go and log.go.
 package cli
 
 import (
@@ -24,8 +26,8 @@ import (
 )
 
 const (
-	// stopLimit ends the process if a stop hangs. That loses nothing: berth is safe to kill.
-	stopLimit     = 4 * time.Second
+	// stopTimeout ends the process if a stop hangs. That loses nothing: berth is safe to kill.
+	stopTimeout   = 4 * time.Second
 	maxErrorLines = 40
 )
 
@@ -43,7 +45,7 @@ type Store struct {
 func Main(controlPlane ControlPlane, store Store) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// What a command leaves for after its return, such as answering DNS, has no limit.
+	// stopTimeout does not apply to what a command leaves for after its return, such as answering DNS.
 	returned := make(chan struct{})
 	cobra.OnFinalize(sync.OnceFunc(func() { close(returned) }))
 	context.AfterFunc(ctx, func() {
@@ -51,15 +53,17 @@ func Main(controlPlane ControlPlane, store Store) int {
 		stop()
 		select {
 		case <-returned:
-		case <-time.After(stopLimit):
+		case <-time.After(stopTimeout):
 			os.Exit(1)
 		}
 	})
 	logTo(io.Discard, false)
 	root := New(controlPlane, store)
-	if err := root.ExecuteContext(ctx); errors.Is(err, errDestructive) {
+	err := root.ExecuteContext(ctx)
+	if errors.Is(err, errDestructive) {
 		return 2
-	} else if err != nil {
+	}
+	if err != nil {
 		printError(root.ErrOrStderr(), err)
 		return 1
 	}
@@ -81,12 +85,26 @@ func New(controlPlane ControlPlane, store Store) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(), applyCommand(), planCommand(), statusCommand(), explainCommand(),
-		joinCommand(), leaveCommand(), withdrawCommand(), acceptCommand(), revokeCommand(), agentCommand(), kubeconfigCommand(), promoteCommand(), drainCommand(), undrainCommand(),
-		rolloutCommand(), snapshotCommand(controlPlane, store), demoCommand(), simCommand(), versionCommand())
+	root.AddCommand(
+		upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(),
+		applyCommand(), planCommand(), statusCommand(), explainCommand(),
+		joinCommand(), acceptCommand(), agentCommand(), revokeCommand(), leaveCommand(),
+		rolloutCommand(), drainCommand(), undrainCommand(), withdrawCommand(), promoteCommand(),
+		snapshotCommand(controlPlane, store), kubeconfigCommand(),
+		demoCommand(), simCommand(), versionCommand(),
+	)
 	return root
 }
 
+// ignoreIfStopped is for a command that runs until Ctrl-C. The errors that the stop causes are no failure.
+func ignoreIfStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// printError shortens a long error, but keeps its last line, which says what state things are left in.
 func printError(w io.Writer, err error) {
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")

@@ -33,17 +33,15 @@ func runCommand() *cobra.Command {
 			options.LeaseNamespace = server.namespace
 		}
 		logTo(cmd.ErrOrStderr(), serving.verbose)
-		hushOnStop(ctx)
-		controllers, err := manager.New(ctx, server.config, options)
+		silenceLogOnStop(ctx)
+		mgr, err := manager.New(ctx, server.config, options)
 		if err != nil {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "berth is running against", server.config.Host)
 		serving.print(cmd.OutOrStdout(), options)
-		if err := controllers.Run(ctx); ctx.Err() == nil {
-			return err
-		}
-		return nil
+		err = mgr.Run(ctx)
+		return ignoreIfStopped(ctx, err)
 	}
 	return cmd
 }

@@ -30,8 +30,8 @@ import (
 // tokenVariable fixes the token of the page, which is otherwise new at each start.
 const tokenVariable = "BERTH_WEB_TOKEN"
 
-// serving holds the flags that up and run share.
-type serving struct {
+// servingFlags holds the flags that up and run share.
+type servingFlags struct {
 	controllers     []string
 	web             *listen.Address
 	webHosts        []string
@@ -44,14 +44,16 @@ type serving struct {
 	boot            *boot.Flags
 }
 
-func addServingFlags(cmd *cobra.Command) *serving {
-	s := &serving{web: listen.Default("web-listen", 7480), flags: cmd.Flags()}
+func addServingFlags(cmd *cobra.Command) *servingFlags {
+	s := &servingFlags{web: listen.Default("web-listen", 7480), flags: cmd.Flags()}
 	flags := s.flags
-	flags.StringSliceVar(&s.controllers, "controllers", []string{"all"}, "the controllers to run: all, none, or a `LIST` of "+strings.Join(controller.All(), ", "))
+	flags.StringSliceVar(&s.controllers, "controllers", []string{"all"},
+		"the controllers to run: all, none, or a `LIST` of "+strings.Join(controller.All(), ", "))
 	flags.Var(s.web, s.web.Flag, "the address for the page, metrics and health checks, unless $METRICS_ADDRESS has it")
 	flags.StringSliceVar(&s.webHosts, "web-host", nil, "a further host `NAME` under which the page may be opened (repeatable)")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "write the full log to standard error")
-	flags.DurationVar(&s.shutdownGrace, "shutdown-grace", metal.DefaultShutdownGrace, "how long a server has to shut down before it is forced off")
+	flags.DurationVar(&s.shutdownGrace, "shutdown-grace", metal.DefaultShutdownGrace,
+		"how long a server has to shut down before it is forced off")
 	flags.StringVar(&s.macPrefixesFile, "mac-prefixes-file", "", "the `FILE` that says which Endpoints are BMCs")
 	flags.StringVar(&s.instanceImage, "instance-image", version.Image(), "berth's own `IMAGE`, from which database pods copy berth-instance")
 	s.boot = boot.AddFlags(flags)
@@ -60,47 +62,63 @@ func addServingFlags(cmd *cobra.Command) *serving {
 	return s
 }
 
-// open checks the flags and takes the ports, so that a mistake shows before anything slow starts.
-func (s *serving) open(ctx context.Context, dataDir string) (options manager.Options, err error) {
-	options.Controllers, err = controller.Select(s.controllers)
+// open checks the flags and takes the ports, so that a wrong flag shows before anything slow starts.
+func (s *servingFlags) open(ctx context.Context, dataDir string) (manager.Options, error) {
+	controllers, err := controller.Select(s.controllers)
 	if err != nil {
-		return options, err
+		return manager.Options{}, err
 	}
-	options.InstanceImage = s.instanceImage
-	options.Metal.ShutdownGrace = s.shutdownGrace
-	if s.shutdownGrace < 0 {
-		return options, errors.New("--shutdown-grace cannot be negative")
-	}
-	if s.macPrefixesFile != "" {
-		options.Metal.MACPrefixes, err = metal.ReadMACPrefixes(s.macPrefixesFile)
-		if err != nil {
-			return options, fmt.Errorf("--mac-prefixes-file: %w", err)
-		}
+	options := manager.Options{Controllers: controllers, InstanceImage: s.instanceImage}
+	options.Metal, err = s.metalOptions()
+	if err != nil {
+		return manager.Options{}, err
 	}
 	options.Boot, err = s.boot.Open(ctx, dataDir)
 	if err != nil {
-		return options, err
-	} else if options.Boot != nil && !slices.Contains(options.Controllers, controller.Metal) {
-		return options, errors.New("--boot-listen needs metal among --controllers")
+		return manager.Options{}, err
+	}
+	if options.Boot != nil && !slices.Contains(controllers, controller.Metal) {
+		return manager.Options{}, errors.New("--boot-listen needs metal among --controllers")
 	}
 	if address := os.Getenv("METRICS_ADDRESS"); address != "" && !s.flags.Changed(s.web.Flag) {
 		if err := s.web.Set(address); err != nil {
-			return options, fmt.Errorf("METRICS_ADDRESS: %w", err)
+			return manager.Options{}, fmt.Errorf("METRICS_ADDRESS: %w", err)
 		}
 	}
-	options.Guard = web.Guard{Token: cmp.Or(os.Getenv(tokenVariable), rand.Text()), Hosts: append(s.webHosts, s.web.Host())}
+	options.Guard = web.Guard{
+		Token: cmp.Or(os.Getenv(tokenVariable), rand.Text()),
+		Hosts: append(s.webHosts, s.web.Host()),
+	}
 	options.Web, err = s.web.TCP(ctx)
-	if err != nil || !slices.Contains(options.Controllers, controller.GSLB) {
-		return options, err
+	if err != nil {
+		return manager.Options{}, err
 	}
-	options.DNS, err = s.dns.Open(os.LookupEnv)
-	if err == nil {
-		closeLast(ctx, options.DNS)
+	if slices.Contains(controllers, controller.GSLB) {
+		options.DNS, err = s.dns.Open(os.LookupEnv)
+		if err != nil {
+			return manager.Options{}, err
+		}
+		closeDNSOnExit(ctx, options.DNS)
 	}
-	return options, err
+	return options, nil
 }
 
-func (s *serving) print(w io.Writer, options manager.Options) {
+func (s *servingFlags) metalOptions() (metal.Options, error) {
+	if s.shutdownGrace < 0 {
+		return metal.Options{}, errors.New("--shutdown-grace cannot be negative")
+	}
+	options := metal.Options{ShutdownGrace: s.shutdownGrace}
+	if s.macPrefixesFile != "" {
+		prefixes, err := metal.ReadMACPrefixes(s.macPrefixesFile)
+		if err != nil {
+			return metal.Options{}, fmt.Errorf("--mac-prefixes-file: %w", err)
+		}
+		options.MACPrefixes = prefixes
+	}
+	return options, nil
+}
+
+func (s *servingFlags) print(w io.Writer, options manager.Options) {
 	running := strings.Join(options.Controllers, ", ")
 	if running == "" {
 		running = "none"
@@ -122,4 +140,15 @@ func (s *serving) print(w io.Writer, options manager.Options) {
 	if options.DNS != nil {
 		options.DNS.Print(w)
 	}
+}
+
+// closeDNSOnExit keeps the DNS server answering until the command has returned, and for as long as it is to linger.
+func closeDNSOnExit(ctx context.Context, dns *gslb.Options) {
+	cobra.OnFinalize(func() {
+		if ctx.Err() != nil {
+			time.Sleep(dns.Linger)
+		}
+		dns.Holds.Wait()
+		dns.Server.Close()
+	})
 }

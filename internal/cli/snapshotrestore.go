@@ -44,27 +44,20 @@ overwritten or removed on a member until you have seen berth snapshot diff, and 
 		if err != nil {
 			return fmt.Errorf("nothing was restored from %s: %w", args[0], err)
 		}
-		kept, err := dir.Restore(from.Files, *replace, func(draft datadir.Dir) error {
-			log, err := logToFiles(cmd, draft, false)
-			if err == nil {
-				err = store.Fill(cmd.Context(), draft, from, log)
-			}
-			if err == nil {
-				err = inPrivate(cmd.Context(), controlPlane, draft, log, func(ctx context.Context, config *rest.Config) error { return proveAndHold(ctx, config, from) })
-			}
-			logTo(io.Discard, false)
-			if err != nil {
+		movedTo, err := dir.Restore(from.Files, *replace, func(draft datadir.Dir) error {
+			if err := fillDataDir(cmd, controlPlane, store, draft, from); err != nil {
 				return fmt.Errorf("nothing was restored from %s: %w", args[0], err)
 			}
 			return nil
 		})
-		if kept != "" {
-			fmt.Fprintf(cmd.OutOrStdout(), "The hub that was there is now in %s.\n", kept)
+		if movedTo != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "The hub that was there is now in %s.\n", movedTo)
 		}
 		if err != nil {
 			return err
 		}
-		return printRestored(cmd.OutOrStdout(), from, dir, (&connection{dataDir: *dataDir}).asFlags())
+		connection := connectionFlags{dataDir: *dataDir}
+		return printRestored(cmd.OutOrStdout(), from, dir, connection.asFlags())
 	}
 	return cmd
 }
@@ -85,18 +78,30 @@ func readSnapshot(path string, from io.Reader) (*snapshot.Snapshot, error) {
 	return read, datadir.CheckLasting(read.Files)
 }
 
-// inPrivate serves a directory's API with no controllers, on a port that no member knows.
-func inPrivate(ctx context.Context, controlPlane ControlPlane, dir datadir.Dir, log io.Writer, use func(context.Context, *rest.Config) error) error {
+// fillDataDir writes the snapshot's objects to the directory's store, checks them, and puts the hub on hold.
+// For that it serves the API with no controllers, on a port that no member knows.
+func fillDataDir(cmd *cobra.Command, controlPlane ControlPlane, store Store, dir datadir.Dir, from *snapshot.Snapshot) error {
+	ctx := cmd.Context()
+	defer logTo(io.Discard, false)
+	log, err := logToFiles(cmd, dir, false)
+	if err != nil {
+		return err
+	}
+	if err := store.Fill(ctx, dir, from, log); err != nil {
+		return err
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	return controlPlane(ctx, dir, listener, []string{"127.0.0.1"}, io.Discard, log, use)
+	return controlPlane(ctx, dir, listener, []string{"127.0.0.1"}, io.Discard, log, func(ctx context.Context, config *rest.Config) error {
+		return verifyAndHold(ctx, config, from)
+	})
 }
 
-// proveAndHold first reads all that is encrypted, which fails unless the snapshot's key fits.
-func proveAndHold(ctx context.Context, config *rest.Config, from *snapshot.Snapshot) error {
+// verifyAndHold first reads all that is encrypted, which fails unless the snapshot's key fits.
+func verifyAndHold(ctx context.Context, config *rest.Config, from *snapshot.Snapshot) error {
 	hub, err := kube.NewClient(config)
 	if err != nil {
 		return err
@@ -108,11 +113,16 @@ func proveAndHold(ctx context.Context, config *rest.Config, from *snapshot.Snaps
 }
 
 func printRestored(w io.Writer, from *snapshot.Snapshot, dir datadir.Dir, flags string) error {
+	savedAt := from.SavedAt.UTC().Format(restorehold.TimeLayout)
+	fmt.Fprintf(w, "Restored %s, as they were at %s, to %s.\n", humanize.Count(from.Objects, "object"), savedAt, dir)
+	// The restore is done, so the next steps are printed even if the address cannot be read.
 	address, err := dir.Address()
-	fmt.Fprintf(w, "Restored %s, as they were at %s, to %s.\n", humanize.Count(from.Objects, "object"), from.SavedAt.UTC().Format(restorehold.TimeLayout), dir)
 	if address.Listen != "" {
-		fmt.Fprintf(w, "It will listen at %s, as before. Members that cannot reach it by the address that they know must run berth join again.\n", address.Listen)
+		fmt.Fprintf(w, "It will listen at %s, as before. Members that cannot reach it by the address that they know must run berth join again.\n",
+			address.Listen)
 	}
-	fmt.Fprintf(w, "See that the old hub is stopped for good. This one holds its servers and members until you confirm:\n  berth up%[1]s\n  berth snapshot diff%[1]s\n", flags)
+	fmt.Fprintln(w, "See that the old hub is stopped for good. This one holds its servers and members until you confirm:")
+	fmt.Fprintf(w, "  berth up%s\n", flags)
+	fmt.Fprintf(w, "  berth snapshot diff%s\n", flags)
 	return err
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/runtime/humanize"
@@ -42,14 +41,17 @@ An earlier snapshot at FILE is replaced once the new one is whole. - writes to s
 		saved, err := fetchSnapshot(cmd, connection, store)
 		if err != nil {
 			return err
-		} else if path == "-" {
+		}
+		if path == "-" {
 			_, err := cmd.OutOrStdout().Write(saved.Bytes())
 			return err
 		}
-		if err := renameio.WriteFile(path, saved.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600)); err != nil {
+		err = renameio.WriteFile(path, saved.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+		if err != nil {
 			return fmt.Errorf("cannot write %s, which is as it was: %w", path, withoutPath(err))
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). It has the hub's keys: keep it secret, and on another machine.\n", humanize.Count(saved.Objects, "object"), path, len(saved.Bytes())>>10)
+		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). It has the hub's keys: keep it secret, and on another machine.\n",
+			humanize.Count(saved.Objects, "object"), path, len(saved.Bytes())>>10)
 		return nil
 	}
 	return cmd
@@ -62,7 +64,7 @@ func withoutPath(err error) error {
 	return err
 }
 
-// checkTarget keeps a slip from replacing another file.
+// checkTarget refuses to replace any file but an earlier snapshot, since the path may be mistyped.
 func checkTarget(path string) error {
 	if path == "-" {
 		if term.IsTerminal(int(os.Stdout.Fd())) {
@@ -70,7 +72,8 @@ func checkTarget(path string) error {
 		}
 		return nil
 	}
-	switch info, err := os.Stat(path); {
+	info, err := os.Stat(path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
 			return fmt.Errorf("cannot write %s: %w; make its folder first", path, withoutPath(err))
@@ -95,15 +98,16 @@ func checkTarget(path string) error {
 }
 
 // fetchSnapshot reads the store itself if the hub is stopped.
-func fetchSnapshot(cmd *cobra.Command, c *connection, store Store) (*snapshot.Snapshot, error) {
+func fetchSnapshot(cmd *cobra.Command, c *connectionFlags, store Store) (*snapshot.Snapshot, error) {
 	server, err := c.connect()
 	if err == nil {
 		return download(cmd.Context(), server.config)
 	}
-	dir, noDir := dataDirOf(c.dataDir)
-	if named := c.kubeconfig != "" || c.dataDir == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != ""; named || noDir != nil {
+	dir, dirErr := dataDirOf(c.dataDir)
+	if !c.usesDataDir() || dirErr != nil {
 		return nil, err
-	} else if !dir.HasState() {
+	}
+	if !dir.HasState() {
 		return nil, fmt.Errorf("%s has no hub: name its directory with --data-dir, or a running one with --kubeconfig", dir)
 	}
 	release, err := dir.Acquire()
@@ -123,7 +127,7 @@ func fetchSnapshot(cmd *cobra.Command, c *connection, store Store) (*snapshot.Sn
 }
 
 func download(ctx context.Context, config *rest.Config) (*snapshot.Snapshot, error) {
-	connection, err := rest.HTTPClientFor(config)
+	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +135,7 @@ func download(ctx context.Context, config *rest.Config) (*snapshot.Snapshot, err
 	if err != nil {
 		return nil, err
 	}
-	response, err := connection.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, err
 	}

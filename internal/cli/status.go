@@ -36,7 +36,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		read := func(ctx context.Context) (report.Report, error) {
-			tables, err := view.Report(ctx, server.client, connection.overrides.Context.Namespace, controller.All())
+			tables, err := view.Report(ctx, server.client, connection.explicitNamespace(), controller.All())
 			if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
 				err = fmt.Errorf("%w; berth status must list all of berth's kinds: ask for those rights, or use kubectl get", refusal)
 			}
@@ -45,7 +45,7 @@ func statusCommand() *cobra.Command {
 		if *watch {
 			return watchStatus(cmd, output, read)
 		}
-		defer tellWhile(cmd.ErrOrStderr(), "reading the hub")()
+		defer showProgress(cmd.ErrOrStderr(), "reading the hub")()
 		tables, err := read(cmd.Context())
 		if err != nil {
 			return err

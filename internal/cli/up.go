@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,29 +24,30 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/listen"
 	"berth.dev/berth/internal/runtime/report"
-	"berth.dev/berth/internal/runtime/status"
 )
 
-// up is one run of berth up.
-type up struct {
+// upRun is one run of berth up.
+type upRun struct {
+	// These are set by flags.
 	paths   []string
 	once    bool
+	replace bool
 	dataDir string
 	listen  *listen.Address
 	address datadir.Address
-	serving *serving
-	succession
+	serving *servingFlags
 
-	out       io.Writer
-	started   time.Time
-	ready     func()
-	dir       datadir.Dir
-	documents []manifest.Document
-	options   manager.Options
+	out          io.Writer
+	started      time.Time
+	stopProgress func()
+	handover     handover
+	dir          datadir.Dir
+	documents    []manifest.Document
+	options      manager.Options
 }
 
 func upCommand(controlPlane ControlPlane) *cobra.Command {
-	u := &up{listen: listen.Default("listen", 7443)}
+	u := &upRun{listen: listen.Default("listen", 7443)}
 	cmd := &cobra.Command{
 		Use:   "up [-f PATH]...",
 		Short: "Start a control plane and the controllers on this machine",
@@ -57,12 +56,11 @@ the manifests, print where each object stands, and keep serving.`,
 		Example: "  berth up -f examples/quickstart",
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := u.run(cmd, controlPlane); cmd.Context().Err() == nil {
-				return err
-			} else if u.once {
+			err := u.run(cmd, controlPlane)
+			if u.once && cmd.Context().Err() != nil {
 				return context.Canceled
 			}
-			return nil
+			return ignoreIfStopped(cmd.Context(), err)
 		},
 	}
 	addFilesFlag(cmd, &u.paths)
@@ -77,9 +75,11 @@ the manifests, print where each object stands, and keep serving.`,
 	return cmd
 }
 
-func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
+func (u *upRun) run(cmd *cobra.Command, controlPlane ControlPlane) error {
 	ctx := cmd.Context()
-	u.out, u.started = cmd.OutOrStdout(), time.Now()
+	u.out = cmd.OutOrStdout()
+	u.started = time.Now()
+	var err error
 	u.documents, err = manifest.Read(u.paths, cmd.InOrStdin())
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	if err != nil {
 		return err
 	}
-	release, err := u.acquire(ctx, u.dir, u.serving.dns)
+	release, err := u.acquireDataDir(ctx)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	if err != nil {
 		return err
 	}
-	go u.offer(ctx, u.dir, u.options.DNS)
+	go u.handover.serve(ctx, u.dir, u.options.DNS)
 	listener, err := u.openAPIPort(ctx)
 	if err != nil {
 		return err
@@ -105,23 +105,26 @@ func (u *up) run(cmd *cobra.Command, controlPlane ControlPlane) (err error) {
 	log, err := logToFiles(cmd, u.dir, u.serving.verbose)
 	if datadir.IsNoSpace(err) {
 		return u.dir.Full()
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	u.ready = tellWhile(u.out, "starting the API server, and applying the manifests")
-	defer u.ready()
-	return controlPlane(ctx, u.dir, listener, append([]string{u.listen.Host()}, u.address.Names...), u.out, log, u.serve)
+	u.stopProgress = showProgress(u.out, "starting the API server, and applying the manifests")
+	defer u.stopProgress()
+	hosts := append([]string{u.listen.Host()}, u.address.Names...)
+	return controlPlane(ctx, u.dir, listener, hosts, u.out, log, u.serve)
 }
 
 // serve applies the manifests before the controllers start, so that they decide with all of them in view.
-func (u *up) serve(ctx context.Context, config *rest.Config) error {
+func (u *upRun) serve(ctx context.Context, config *rest.Config) error {
 	var policies errgroup.Group
 	policies.Go(func() error { return install.ApplyPolicies(ctx, config, u.options.Controllers) })
 	results, err := apply.Run(ctx, config, u.documents, apply.Namespace{Name: metav1.NamespaceDefault})
-	if err := cmp.Or(err, policies.Wait()); err != nil {
+	policiesErr := policies.Wait()
+	if err := cmp.Or(err, policiesErr); err != nil {
 		return err
 	}
-	controllers, err := manager.New(ctx, config, u.options)
+	mgr, err := manager.New(ctx, config, u.options)
 	if err != nil {
 		return err
 	}
@@ -132,7 +135,7 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	if err := u.dir.PublishKubeconfig(); err != nil {
 		return err
 	}
-	u.ready()
+	u.stopProgress()
 	fmt.Fprintf(u.out, "berth is up at %s after %.1f s\n", config.Host, time.Since(u.started).Seconds())
 	u.serving.print(u.out, u.options)
 	fmt.Fprintf(u.out, "  data         %s\n", u.dir)
@@ -143,10 +146,10 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return controllers.Run(ctx) })
-	group.Go(func() error { return u.keepAddress(ctx, reader) })
+	group.Go(func() error { return mgr.Run(ctx) })
+	group.Go(func() error { return u.saveAddressOnJoin(ctx, reader) })
 	group.Go(func() error {
-		tables, err := settle(ctx, reader, u.options.Controllers, u.out)
+		tables, err := waitUntilSettled(ctx, reader, u.options.Controllers, u.out)
 		u.printReport(tables, err)
 		if !u.once {
 			u.printDig(ctx, reader)
@@ -156,12 +159,12 @@ func (u *up) serve(ctx context.Context, config *rest.Config) error {
 		if err != nil {
 			return err
 		}
-		return unsettled(tables)
+		return checkSettled(tables)
 	})
 	return group.Wait()
 }
 
-func (u *up) printReport(tables report.Report, err error) {
+func (u *upRun) printReport(tables report.Report, err error) {
 	fmt.Fprintln(u.out)
 	switch {
 	case err == nil:
@@ -179,28 +182,11 @@ func (u *up) printReport(tables report.Report, err error) {
 	fmt.Fprintf(u.out, "  export KUBECONFIG=%s\n", shellQuote(u.dir.Kubeconfig()))
 }
 
-func (u *up) printDig(ctx context.Context, reader client.Reader) {
+func (u *upRun) printDig(ctx context.Context, reader client.Reader) {
 	if u.options.DNS == nil {
 		return
 	}
 	if host := gslb.SomeHost(ctx, reader); host != "" {
 		fmt.Fprintf(u.out, "To ask its DNS server:\n  %s\n", u.options.DNS.DigCommand(host))
 	}
-}
-
-func unsettled(tables report.Report) error {
-	failed, pending := tables.Count(status.StateFailed), tables.Count(status.StatePending)
-	if failed+pending == 0 {
-		return nil
-	}
-	return fmt.Errorf("not everything settled: %d Failed and %d Pending; the tables say why", failed, pending)
-}
-
-var shellSafe = regexp.MustCompile(`^[\w/.@%+:,-]+$`)
-
-func shellQuote(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -25,7 +25,7 @@ addresses if they know it only from the parent. berth uninstall does this by its
 	}
 	connection := addClusterFlags(cmd)
 	undo := cmd.Flags().Bool("undo", false, "put the site back")
-	patience := cmd.Flags().Duration("timeout", 5*time.Minute, "how long to wait")
+	timeout := cmd.Flags().Duration("timeout", 5*time.Minute, "how long to wait")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
@@ -35,15 +35,17 @@ addresses if they know it only from the parent. berth uninstall does this by its
 		}
 		if *undo {
 			count, err := gslb.LiftWithdrawals(ctx, site.client, gslb.WithdrawalByPerson)
-			if err == nil {
-				fmt.Fprintf(out, "This site returns to %s. berth status shows when the parent has it.\n", humanize.Count(count, "zone"))
+			if err != nil {
+				return err
 			}
-			return err
+			fmt.Fprintf(out, "This site returns to %s. berth status shows when the parent has it.\n", humanize.Count(count, "zone"))
+			return nil
 		}
-		zones, err := withdraw(ctx, site.client, gslb.WithdrawalByPerson, *patience, out)
+		zones, err := withdraw(ctx, site.client, gslb.WithdrawalByPerson, *timeout, out)
 		if err != nil {
 			return fmt.Errorf("%w\nThe withdrawal goes on, until berth withdraw --undo", err)
-		} else if zones == 0 {
+		}
+		if zones == 0 {
 			fmt.Fprintln(out, "This site serves no zone.")
 		}
 		return nil
@@ -52,20 +54,24 @@ addresses if they know it only from the parent. berth uninstall does this by its
 }
 
 // withdraw returns when no resolver should come to the site any more, with the number of its zones.
-func withdraw(ctx context.Context, site client.Client, by string, patience time.Duration, out io.Writer) (int, error) {
+func withdraw(ctx context.Context, site client.Client, by string, timeout time.Duration, out io.Writer) (int, error) {
 	if err := gslb.AskToWithdraw(ctx, site, by); err != nil {
 		return 0, err
 	}
 	var zones []gslb.Withdrawal
-	err := waitUntil(ctx, patience, out, func() (_ string, err error) {
-		var waiting []string
+	err := waitUntil(ctx, timeout, out, func() (string, error) {
+		var err error
 		zones, err = gslb.Withdrawals(ctx, site)
+		if err != nil {
+			return "", err
+		}
+		var waiting []string
 		for _, zone := range zones {
 			if !zone.Done {
 				waiting = append(waiting, zone.Zone+": "+zone.Message)
 			}
 		}
-		return strings.Join(waiting, "; "), err
+		return strings.Join(waiting, "; "), nil
 	})
 	for _, zone := range zones {
 		if zone.Unchecked {
@@ -75,19 +81,4 @@ func withdraw(ctx context.Context, site client.Client, by string, patience time.
 		}
 	}
 	return len(zones), err
-}
-
-// waitUntil polls until nothing is waited for, and tells what that is meanwhile.
-func waitUntil(ctx context.Context, patience time.Duration, out io.Writer, waitsFor func() (string, error)) error {
-	for progress := newProgress(out); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		switch waiting, err := waitsFor(); {
-		case err != nil || waiting == "":
-			return err
-		case time.Since(progress.started) > patience:
-			return fmt.Errorf("gave up after %s: %s", patience, waiting)
-		default:
-			progress.waiting(waiting)
-		}
-	}
-	return ctx.Err()
 }

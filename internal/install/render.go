@@ -30,6 +30,8 @@ const (
 
 	name           = "berth"
 	origin         = "berth's manifests"
+	crdKind        = "CustomResourceDefinition"
+	nameLabel      = "app.kubernetes.io/name"
 	managedByLabel = "app.kubernetes.io/managed-by"
 	// valuesAnnotation lets the next install change only what it is told to.
 	valuesAnnotation = "berth.dev/install-values"
@@ -52,7 +54,10 @@ type Plan struct {
 
 // Manifests returns the namespace, the CRDs and the chart's objects.
 func (p Plan) Manifests() ([]manifest.Document, error) {
-	objects := []client.Object{&corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: p.Namespace}}}
+	objects := []client.Object{&corev1.Namespace{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: p.Namespace},
+	}}
 	definitions, err := crds.All()
 	if err != nil {
 		return nil, err
@@ -123,7 +128,8 @@ func (p Plan) render(files ...string) ([]manifest.Document, error) {
 		Release struct{ Namespace, Service string }
 		Files   chartFiles
 	}
-	scope.Release.Namespace, scope.Release.Service = p.Namespace, name
+	scope.Release.Namespace = p.Namespace
+	scope.Release.Service = name
 	scope.Values, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&p.Values)
 	if err != nil {
 		return nil, err
@@ -140,10 +146,13 @@ func (p Plan) render(files ...string) ([]manifest.Document, error) {
 		return nil, err
 	}
 	values, err := json.Marshal(p.Values)
+	if err != nil {
+		return nil, err
+	}
 	for _, document := range documents {
 		if document.GetKind() == "Deployment" {
 			document.SetAnnotations(map[string]string{valuesAnnotation: string(values)})
 		}
 	}
-	return documents, err
+	return documents, nil
 }

@@ -40,34 +40,39 @@ type Values struct {
 }
 
 // Defaults returns those of the chart, with this build's image.
-func Defaults() (values Values, _ error) {
+func Defaults() (Values, error) {
 	content, err := deploy.Chart.ReadFile("chart/values.yaml")
 	if err != nil {
-		return values, err
+		return Values{}, err
 	}
-	err = yaml.UnmarshalStrict(content, &values)
+	var values Values
+	if err := yaml.UnmarshalStrict(content, &values); err != nil {
+		return Values{}, err
+	}
 	values.Image = version.Image()
-	return values, err
+	return values, nil
 }
 
 // With returns the values with YAML laid over them as Helm does: maps are merged, lists are replaced, and null removes.
-func (v Values) With(text []byte) (merged Values, _ error) {
+func (v Values) With(text []byte) (Values, error) {
 	base, err := json.Marshal(v)
 	if err != nil {
-		return merged, err
+		return Values{}, err
 	}
 	patch, err := yaml.YAMLToJSONStrict(text)
 	if err != nil {
-		return merged, err
-	} else if string(patch) == "null" {
+		return Values{}, err
+	}
+	if string(patch) == "null" {
 		return v, nil
 	}
+	var merged Values
 	content, err := jsonpatch.MergePatch(base, patch)
 	if err == nil {
 		err = yaml.UnmarshalStrict(content, &merged)
 	}
 	if err != nil {
-		return merged, fmt.Errorf("%w; deploy/chart/values.yaml lists the settings", err)
+		return Values{}, fmt.Errorf("%w; deploy/chart/values.yaml lists the settings", err)
 	}
 	return merged, nil
 }

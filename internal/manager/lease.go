@@ -21,9 +21,9 @@ const (
 	leaseRetry    = time.Second
 )
 
-// campaign calls lead whenever this process holds the lease, until the context ends.
+// runElection calls lead whenever this process holds the lease, until the context ends.
 // Unlike controller-runtime's election, it outlives a lost lease, since the process also serves DNS.
-func campaign(ctx context.Context, config *rest.Config, namespace string, lead func(context.Context) error) error {
+func runElection(ctx context.Context, config *rest.Config, namespace string, lead func(context.Context) error) error {
 	config = rest.CopyConfig(config)
 	// One request that hangs must not use up the time to renew.
 	config.Timeout = renewDeadline / 2
@@ -33,11 +33,12 @@ func campaign(ctx context.Context, config *rest.Config, namespace string, lead f
 	}
 	host, _ := os.Hostname()
 	lock := &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: leaseName}, Client: leases,
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: leaseName},
+		Client:     leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
 	}
 	for ctx.Err() == nil {
-		if err := serveTerm(ctx, lock, lead); err != nil && ctx.Err() == nil {
+		if err := runTerm(ctx, lock, lead); err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "The controllers stopped, and start again with the next lease")
 			time.Sleep(2 * leaseRetry)
 		}
@@ -45,12 +46,19 @@ func campaign(ctx context.Context, config *rest.Config, namespace string, lead f
 	return nil
 }
 
-// serveTerm waits for the lease, and returns once the controllers have stopped.
-func serveTerm(ctx context.Context, lock resourcelock.Interface, lead func(context.Context) error) error {
+// runTerm waits for the lease, and returns once the controllers have stopped.
+func runTerm(ctx context.Context, lock resourcelock.Interface, lead func(context.Context) error) error {
 	terms := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Name: leaseName, Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: leaseRetry,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { terms <- term }, OnStoppedLeading: func() {}},
+		Name:          leaseName,
+		Lock:          lock,
+		LeaseDuration: leaseDuration,
+		RenewDeadline: renewDeadline,
+		RetryPeriod:   leaseRetry,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { terms <- term },
+			OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return err
@@ -76,8 +84,11 @@ func serveTerm(ctx context.Context, lock resourcelock.Interface, lead func(conte
 func release(ctx context.Context, lock resourcelock.Interface) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		_ = lock.Update(ctx, *record)
+	record, _, err := lock.Get(ctx)
+	if err != nil || record.HolderIdentity != lock.Identity() {
+		return
 	}
+	record.HolderIdentity = ""
+	record.LeaseDurationSeconds = 1
+	_ = lock.Update(ctx, *record)
 }

@@ -1,34 +1,25 @@
 // Package manager starts the controllers and the servers beside them, and holds the lease.
+//
+// The web, DNS and boot servers run for the life of the process. The controllers run only while it leads,
+// on a controller-runtime manager that is made anew for each term.
 package manager
 
 import (
 	"context"
 	"fmt"
 	"net"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmanager "sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"berth.dev/berth/api/crds"
 	"berth.dev/berth/internal/controller"
 	"berth.dev/berth/internal/controller/gslb"
 	"berth.dev/berth/internal/controller/metal"
 	"berth.dev/berth/internal/controller/metal/boot"
-	"berth.dev/berth/internal/controller/mysql"
-	"berth.dev/berth/internal/controller/rabbitmq"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/view"
 	"berth.dev/berth/internal/view/web"
@@ -39,9 +30,10 @@ type Options struct {
 	Controllers controller.Selection
 	// LeaseNamespace, if set, turns on leader election.
 	LeaseNamespace string
-	Web            net.Listener
-	Guard          web.Guard
-	Metal          metal.Options
+	// Web is where the page, the metrics and the health checks are served.
+	Web   net.Listener
+	Guard web.Guard
+	Metal metal.Options
 	// Boot is set if berth is the boot provider.
 	Boot *boot.Options
 	// InstanceImage has berth-instance, for database pods.
@@ -50,161 +42,105 @@ type Options struct {
 	DNS *gslb.Options
 }
 
-// Controllers is the selected areas, with the servers that run beside them whether or not this process leads.
-type Controllers struct {
-	Options
+// Manager runs the selected controllers, and the servers that answer whether or not this process leads.
+type Manager struct {
+	options Options
+	config  *rest.Config
+	metrics *web.Metrics
+	// site is nil unless gslb is among the controllers.
+	site *gslb.Site
+	// standalone runs the controllers if there is no leader election, and is nil otherwise.
+	standalone ctrlmanager.Manager
 
-	config *rest.Config
-	site   *gslb.Site
-	// only is the one manager of a process that needs no lease.
-	only manager.Manager
-	live client.Client
-	// leading has the cached client while this process runs the controllers.
-	leading atomic.Pointer[client.Client]
+	liveClient client.Client
+	// cachedClient is set while this process runs the controllers.
+	cachedClient atomic.Pointer[client.Client]
 }
 
-// New returns the controllers, ready to run.
-func New(ctx context.Context, config *rest.Config, options Options) (*Controllers, error) {
-	c := &Controllers{Options: options, config: rest.CopyConfig(config)}
+// New checks that the API server has the CRDs, and returns a manager that is ready to run.
+func New(ctx context.Context, config *rest.Config, options Options) (*Manager, error) {
+	m := &Manager{
+		options: options,
+		config:  rest.CopyConfig(config),
+		metrics: &web.Metrics{Registry: metrics.Registry},
+	}
 	// Many small writes cost both ends less over a pool of connections than over one HTTP/2 connection.
-	c.config.NextProtos = []string{"http/1.1"}
+	m.config.NextProtos = []string{"http/1.1"}
 	var err error
-	c.live, err = kube.NewClient(c.config)
+	m.liveClient, err = kube.NewClient(m.config)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkKinds(c.live.RESTMapper(), options.Controllers); err != nil {
+	if err := checkCRDs(m.liveClient.RESTMapper(), options.Controllers); err != nil {
 		return nil, err
 	}
 	if options.DNS != nil {
-		c.site, err = gslb.NewSite(ctx, c.config, options.DNS)
+		m.site, err = gslb.NewSite(ctx, m.config, options.DNS)
 		if err != nil {
 			return nil, fmt.Errorf("set up the DNS server: %w", err)
 		}
 	}
 	if options.Boot != nil {
-		c.Metal.Boot, err = boot.NewService(ctx, c.config, options.Boot)
+		m.options.Metal.Boot, err = boot.NewService(ctx, m.config, options.Boot)
 		if err != nil {
 			return nil, fmt.Errorf("set up the boot provider: %w", err)
 		}
 	}
 	if options.LeaseNamespace == "" {
-		c.only, err = c.newManager(ctx)
+		m.standalone, err = m.newControllerManager(ctx)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return c, err
+	return m, nil
 }
 
 // Run returns when the context ends, or a part fails.
-func (c *Controllers) Run(ctx context.Context) error {
-	source := &view.Source{Running: c.Controllers, Live: c.live, ReaderFor: c.readerFor, IsLeader: c.isLeader}
-	collector := view.Collector{source}
+func (m *Manager) Run(ctx context.Context) error {
+	source := &view.Source{
+		Running:   m.options.Controllers,
+		Live:      m.liveClient,
+		ReaderFor: m.readerFor,
+		IsLeader:  m.isLeader,
+	}
+	collector := view.Collector{Source: source}
 	if err := metrics.Registry.Register(collector); err != nil {
 		return err
 	}
 	defer metrics.Registry.Unregister(collector)
-	served := &web.Metrics{Registry: metrics.Registry}
+
+	server := web.Server{Source: source, Metrics: m.metrics, Guard: m.options.Guard, IsReady: m.isReady}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return web.Serve(ctx, c.Web, c.ready, source, served, c.Guard) })
-	if c.site != nil {
-		group.Go(func() error { return c.site.Start(ctx) })
+	group.Go(func() error { return server.Serve(ctx, m.options.Web) })
+	if m.site != nil {
+		group.Go(func() error { return m.site.Start(ctx) })
 	}
-	if c.Boot != nil {
-		group.Go(func() error { return c.Metal.Boot.Start(ctx) })
+	if m.options.Boot != nil {
+		group.Go(func() error { return m.options.Metal.Boot.Start(ctx) })
 	}
-	group.Go(func() error {
-		if c.only != nil {
-			c.resume(ctx)
-			return c.only.Start(ctx)
-		}
-		// A manager cannot start twice, so each term has its own.
-		return campaign(ctx, c.config, c.LeaseNamespace, func(term context.Context) error {
-			c.resume(term)
-			mgr, err := c.newManager(term)
-			if err != nil {
-				return err
-			}
-			defer served.ForgetQueues()
-			return mgr.Start(term)
-		})
-	})
+	group.Go(func() error { return m.runControllers(ctx) })
 	return group.Wait()
 }
 
-func (c *Controllers) ready(ctx context.Context) bool {
-	return (c.only == nil || c.only.GetCache().WaitForCacheSync(ctx)) && (c.site == nil || c.site.Ready()) && (c.Boot == nil || c.Metal.Boot.Ready())
+func (m *Manager) isReady(ctx context.Context) bool {
+	if m.standalone != nil && !m.standalone.GetCache().WaitForCacheSync(ctx) {
+		return false
+	}
+	if m.site != nil && !m.site.Ready() {
+		return false
+	}
+	return m.options.Boot == nil || m.options.Metal.Boot.Ready()
 }
 
-func (c *Controllers) newManager(ctx context.Context) (manager.Manager, error) {
-	selector, err := labels.Parse(fmt.Sprintf("app.kubernetes.io/part-of in (%s, %s)", rabbitmq.PartOf, mysql.PartOf))
-	if err != nil {
-		return nil, err
-	}
-	ours := cache.ByObject{Label: selector}
-	mgr, err := manager.New(c.config, manager.Options{
-		Scheme: kube.Scheme,
-		Cache: cache.Options{DefaultLabelSelector: kube.NotImporting, DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
-			// A cluster has many of these, and only a few are berth's.
-			&corev1.Pod{}: ours, &corev1.ConfigMap{}: ours, &corev1.PersistentVolumeClaim{}: ours, &corev1.ServiceAccount{}: ours, &appsv1.StatefulSet{}: ours,
-		}},
-		Client: client.Options{
-			FieldOwner: kube.FieldOwner,
-			// Caching Secrets would hold every password of the cluster in memory.
-			Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}},
-		},
-		Metrics:                 metricsserver.Options{BindAddress: "0"},
-		GracefulShutdownTimeout: new(2 * time.Second),
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = mgr.Add(manager.RunnableFunc(func(term context.Context) error {
-		cached := mgr.GetClient()
-		c.leading.Store(&cached)
-		<-term.Done()
-		c.leading.CompareAndSwap(&cached, nil)
-		return nil
-	}))
-	if err != nil {
-		return nil, err
-	}
-	for _, a := range controller.Areas {
-		if slices.Contains(c.Controllers, a.Name) {
-			if err := a.Setup(ctx, mgr, controller.SetupOptions{Metal: c.Metal, Site: c.site, InstanceImage: c.InstanceImage}); err != nil {
-				return nil, fmt.Errorf("set up the %s controller: %w", a.Name, err)
-			}
-		}
-	}
-	return mgr, nil
-}
+func (m *Manager) isLeader() bool { return m.cachedClient.Load() != nil }
 
-// checkKinds fails at once where a controller would otherwise wait for a CRD in silence.
-func checkKinds(mapper meta.RESTMapper, selection controller.Selection) error {
-	for _, a := range controller.Areas {
-		if !slices.Contains(selection, a.Name) {
-			continue
-		}
-		for _, resource := range crds.Resources() {
-			if !slices.Contains(a.Groups, resource.Group) {
-				continue
-			}
-			_, err := mapper.KindsFor(schema.GroupVersionResource{Group: resource.Group, Resource: resource.Resource})
-			if meta.IsNoMatchError(err) {
-				return fmt.Errorf("the API server has no %s: install berth's CRDs with berth install or berth apply -f api/crds, or leave %s out of --controllers", resource, a.Name)
-			} else if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (c *Controllers) isLeader() bool { return c.leading.Load() != nil }
-
-func (c *Controllers) readerFor(area string) client.Reader {
+// readerFor returns the area's cache if this process has one, and else a client of the API server.
+func (m *Manager) readerFor(area string) client.Reader {
 	if area == controller.GSLB {
-		return c.site.Reader()
-	} else if leading := c.leading.Load(); leading != nil {
-		return *leading
+		return m.site.Reader()
 	}
-	return c.live
+	if cached := m.cachedClient.Load(); cached != nil {
+		return *cached
+	}
+	return m.liveClient
 }

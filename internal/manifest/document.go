@@ -21,7 +21,7 @@ type Document struct {
 	Place string
 
 	line int
-	// tree parses the text again, since keeping its nodes for the sake of a fault would take several times the memory.
+	// tree parses the text again, since keeping its nodes for the sake of an error would take several times the memory.
 	tree func() *yaml.Node
 }
 
@@ -42,111 +42,54 @@ func (d Document) Errorf(format string, args ...any) error {
 
 // FieldErrorf also names a field, such as spec.ports[0].name, with its line or else that of the nearest field above it.
 func (d Document) FieldErrorf(path, format string, args ...any) error {
-	return d.locate(&fault{path: path, line: d.lineOf(path), err: fmt.Errorf(format, args...)})
+	return d.locate(&fieldError{path: path, line: d.lineOf(path), err: fmt.Errorf(format, args...)})
 }
 
+// locate puts the file, the document and the line before an error.
 func (d Document) locate(err error) error {
-	title, line := "", d.line
+	title := ""
 	if d.Unstructured != nil && d.GetKind() != "" {
 		title = " (" + shorten(strings.TrimSpace(d.GetKind()+" "+d.GetName())) + ")"
 	}
-	if f, isFault := errors.AsType[*fault](err); isFault {
-		line = cmp.Or(f.line, line)
+	line := d.line
+	if field, isField := errors.AsType[*fieldError](err); isField {
+		line = cmp.Or(field.line, line)
 	}
 	return fmt.Errorf("%s%s%s: %w", d.Place, title, onLine(line), err)
 }
 
 // shorten makes a user's text fit for one line of a message.
 func shorten(text string) string {
-	const most = 300
-	if len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "..."
+	const maxLength = 300
+	if len(text) > maxLength {
+		text = strings.ToValidUTF8(text[:maxLength], "") + "..."
 	}
 	return humanize.Printable(text)
 }
 
-// fault is a mistake within a document. Its path is empty if the text has no fields yet, and its line 0 if that is not known.
-type fault struct {
+// fieldError is an error within a document. Its path is empty for a syntax error, and its line is 0 if that is not known.
+type fieldError struct {
 	path string
 	line int
 	err  error
 }
 
-func lineError(line int, err error) *fault { return &fault{line: line, err: err} }
+func lineError(line int, err error) *fieldError { return &fieldError{line: line, err: err} }
 
-func (e *fault) Error() string {
+func (e *fieldError) Error() string {
 	if e.path == "" {
 		return humanize.Printable(e.err.Error())
 	}
 	return shorten(e.path) + ": " + humanize.Printable(e.err.Error())
 }
 
-func (e *fault) Unwrap() error { return e.err }
+func (e *fieldError) Unwrap() error { return e.err }
 
 // under puts the key or index of the enclosing value before the path.
-func (e *fault) under(step string) *fault {
+func (e *fieldError) under(step string) *fieldError {
 	if e.path != "" && e.path[0] != '[' {
 		step += "."
 	}
 	e.path = step + e.path
 	return e
-}
-
-// lookUp returns a map's first key of that name, and its value. Both are nil if it has none.
-func lookUp(mapping *yaml.Node, name string) (key, value *yaml.Node) {
-	mapping = resolve(mapping)
-	if mapping.Kind != yaml.MappingNode {
-		return nil, nil
-	}
-	var merged []*yaml.Node
-	for i := 0; i < len(mapping.Content); i += 2 {
-		key, value = resolve(mapping.Content[i]), mapping.Content[i+1]
-		if isMerge(key) {
-			merged = append(merged, mergedBy(value)...)
-		} else if key.Value == name {
-			return key, resolve(value)
-		}
-	}
-	for _, source := range merged {
-		key, value = lookUp(source, name)
-		if key != nil {
-			return key, value
-		}
-	}
-	return nil, nil
-}
-
-// lineOf follows a path as far as it leads, and returns 0 if that is nowhere.
-func (d Document) lineOf(path string) (line int) {
-	if d.tree == nil || path == "" {
-		return 0
-	}
-	for node := d.tree(); path != ""; {
-		var at *yaml.Node
-		at, node, path = step(resolve(node), strings.TrimPrefix(path, "."))
-		if at == nil {
-			break
-		}
-		line = at.Line
-	}
-	return line
-}
-
-// step takes the first index or key off a path. A key may stand in brackets, and may have dots of its own.
-func step(node *yaml.Node, path string) (at, value *yaml.Node, rest string) {
-	if inner, isBracketed := strings.CutPrefix(path, "["); isBracketed {
-		inner, rest, _ = strings.Cut(inner, "]")
-		if i, err := strconv.Atoi(inner); err == nil && node.Kind == yaml.SequenceNode && i >= 0 && i < len(node.Content) {
-			return node.Content[i], node.Content[i], rest
-		}
-		at, value = lookUp(node, inner)
-		return at, value, rest
-	}
-	for end := len(path); end > 0; end = strings.LastIndexAny(path[:end], ".[") {
-		at, value = lookUp(node, path[:end])
-		if at != nil {
-			return at, value, path[end:]
-		}
-	}
-	return nil, nil, ""
 }

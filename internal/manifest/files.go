@@ -1,4 +1,8 @@
-// Package manifest reads Kubernetes objects from files as people save them.
+// Package manifest reads Kubernetes objects from files as people save them, and gives each error its file, line and field.
+//
+// Input is loaded (files.go), decoded (text.go), split into documents (split.go), parsed into nodes (yaml.go, json.go),
+// measured (limits.go), converted to values (values.go), and unpacked into objects (parse.go).
+// [Schema] explains afterwards why a server has refused an object.
 package manifest
 
 import (
@@ -20,10 +24,10 @@ type file struct {
 	content []byte
 }
 
-// Read takes files, folders and "-" for stdin. Its error lists every fault that it found.
+// Read takes files, folders and "-" for stdin. Its error lists every problem that it found.
 func Read(paths []string, stdin io.Reader) ([]Document, error) {
 	// Parsing is slow, so all that is too large is refused before any of it starts.
-	l, r := loader{left: maxInput}, reader{}
+	l := loader{left: maxInput}
 	files := make([][]file, len(paths))
 	for i, path := range paths {
 		var err error
@@ -32,12 +36,13 @@ func Read(paths []string, stdin io.Reader) ([]Document, error) {
 			return nil, err
 		}
 	}
+	var r parser
 	for i, path := range paths {
-		before := len(r.documents) + len(r.faults)
+		before := len(r.documents) + len(r.errs)
 		for _, f := range files[i] {
 			r.parse(f)
 		}
-		if len(r.documents)+len(r.faults) == before {
+		if len(r.documents)+len(r.errs) == before {
 			r.fail(fmt.Errorf("%s holds no objects: give YAML or JSON files, or a folder of them", displayName(path)))
 		}
 	}
@@ -54,7 +59,7 @@ func displayName(path string) string {
 // loader counts the bytes that are left of maxInput.
 type loader struct{ left int64 }
 
-func (l *loader) load(path string, stdin io.Reader) (files []file, _ error) {
+func (l *loader) load(path string, stdin io.Reader) ([]file, error) {
 	if path == "-" {
 		f, err := l.loadStream(displayName(path), stdin)
 		return []file{f}, err
@@ -63,6 +68,7 @@ func (l *loader) load(path string, stdin io.Reader) (files []file, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	var files []file
 	for _, name := range names {
 		f, err := l.loadFile(name)
 		if err != nil {
@@ -74,14 +80,16 @@ func (l *loader) load(path string, stdin io.Reader) (files []file, _ error) {
 }
 
 // filesIn returns the manifests of a folder, or else the path itself.
-func filesIn(path string) (names []string, _ error) {
+func filesIn(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil
 	}
 	// The separator makes the walk follow a path that is a link to a folder.
 	root := filepath.Clean(path) + string(filepath.Separator)
+	var names []string
 	err := filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
-		switch hidden := name != root && strings.HasPrefix(filepath.Base(name), "."); {
+		hidden := name != root && strings.HasPrefix(filepath.Base(name), ".")
+		switch {
 		case err != nil:
 			return err
 		case hidden && entry.IsDir():
@@ -133,8 +141,9 @@ func (l *loader) loadStream(name string, stream io.Reader) (file, error) {
 	buffered := bufio.NewReader(io.LimitReader(stream, l.left+1))
 	start, err := buffered.Peek(buffered.Size())
 	content := bytes.Clone(start)
-	// What starts as a binary file need not be read to its end to be refused.
-	if err == nil && (isUTF16(start) || bytes.IndexByte(start, 0) < 0) {
+	// A binary file is refused for its first NUL, so the rest of it need not be read.
+	text, _ := decodeText(start)
+	if err == nil && !hasNUL(text) {
 		content, err = io.ReadAll(buffered)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -144,5 +153,5 @@ func (l *loader) loadStream(name string, stream io.Reader) (file, error) {
 	if l.left < 0 {
 		return file{}, fmt.Errorf("%s: %w", name, errTooMuchInput)
 	}
-	return file{name, content}, nil
+	return file{name: name, content: content}, nil
 }

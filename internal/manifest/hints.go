@@ -9,7 +9,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Distance counts the slips of the hand between two names. Case and punctuation count for nothing, and two swapped letters for one.
+// Distance counts the typos between two names. Case and punctuation count for nothing, and two swapped letters for one.
 func Distance(a, b string) int {
 	x, y := letters(a), letters(b)
 	// No name is this long, and the cost grows with the square.
@@ -34,7 +34,7 @@ func letters(name string) string {
 	}, name)
 }
 
-// Nearest returns the candidate that a word is most likely a slip for, or "" if none is near.
+// Nearest returns the candidate that a word is most likely a typo of, or "" if none is near.
 func Nearest(word string, candidates []string) (nearest string) {
 	least := min(len(word)/3, 3) + 1
 	for _, candidate := range candidates {
@@ -68,18 +68,17 @@ var typeWords = map[string]string{
 	"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number", "array": "a list", "object": "a map",
 }
 
-// wrongType says how to mend a value that is not of a schema's type. It leaves out the value, which may be a password.
+// wrongType says how to fix a value that is not of a schema's type. It leaves out the value, which may be a password.
 func wrongType(wanted string, value any) string {
-	found, start := typeOf(value), "it must be "+typeWords[wanted]
+	found := typeOf(value)
+	start := "it must be " + typeWords[wanted]
 	text, _ := value.(string)
-	_, notWhole := strconv.Atoi(text)
-	_, isOldBoolean := oldBooleans[text]
-	switch isBoolean := isOldBoolean || strings.EqualFold(text, "true") || strings.EqualFold(text, "false"); {
+	switch {
 	case wanted == "string" && found == "boolean":
 		return start + ", and YAML reads yes, no, On and Off as true or false: put the value in quotes"
 	case wanted == "string" && (found == "integer" || found == "number"):
 		return start + ", not a number: put the value in quotes"
-	case wanted == "boolean" && isBoolean, wanted == "integer" && notWhole == nil, wanted == "number" && json.Unmarshal([]byte(text), new(float64)) == nil:
+	case fitsUnquoted(wanted, text):
 		return start + ", not text: remove the quotes"
 	case wanted == "array":
 		return start + ", not " + typeWords[found] + ": start each entry with a dash"
@@ -91,4 +90,19 @@ func wrongType(wanted string, value any) string {
 		return start
 	}
 	return start + ", not " + typeWords[found]
+}
+
+// fitsUnquoted reports whether the text would be of the wanted type without its quotes.
+func fitsUnquoted(wanted, text string) bool {
+	switch wanted {
+	case "boolean":
+		_, isYAML11 := yaml11Booleans[text]
+		return isYAML11 || strings.EqualFold(text, "true") || strings.EqualFold(text, "false")
+	case "integer":
+		_, err := strconv.Atoi(text)
+		return err == nil
+	case "number":
+		return json.Unmarshal([]byte(text), new(float64)) == nil
+	}
+	return false
 }

@@ -14,25 +14,36 @@ func (d Document) checkIdentity() error {
 	if strings.HasPrefix(d.GetAPIVersion(), "kustomize.config.k8s.io/") {
 		return d.Errorf("berth does not run kustomize: use kubectl kustomize FOLDER | berth apply -f -")
 	}
-	if err := cmp.Or(d.require(d.Object, "", "apiVersion"), d.require(d.Object, "", "kind")); err != nil {
-		return err
+	for _, key := range []string{"apiVersion", "kind"} {
+		if err := d.require(d.Object, "", key); err != nil {
+			return err
+		}
 	}
 	if _, err := schema.ParseGroupVersion(d.GetAPIVersion()); err != nil {
 		return d.FieldErrorf("apiVersion", "it has too many slashes: write GROUP/VERSION, as in apps/v1")
 	}
-	metadata, isMap := d.Object["metadata"].(map[string]any)
-	switch _, hasKey := d.Object["metadata"]; {
+	return d.checkMetadata()
+}
+
+func (d Document) checkMetadata() error {
+	value, hasKey := d.Object["metadata"]
+	metadata, isMap := value.(map[string]any)
+	switch {
 	case metadata["name"] == nil && d.Object["name"] != nil:
 		return d.FieldErrorf("name", `unknown field "name": did you mean metadata.name? Check its indentation`)
 	case metadata["name"] == nil && metadata["generateName"] != nil:
 		return d.FieldErrorf("metadata.generateName", "an apply needs a fixed name: give metadata.name")
 	case !hasKey:
 		return d.missing(d.Object, "", "metadata")
-	case !isMap && d.Object["metadata"] != nil:
-		return d.FieldErrorf("metadata", "%s", wrongType("object", d.Object["metadata"]))
+	case !isMap && value != nil:
+		return d.FieldErrorf("metadata", "%s", wrongType("object", value))
 	}
-	return cmp.Or(d.require(metadata, "metadata.", "name"), d.checkText("metadata.namespace", metadata["namespace"]),
-		d.checkTexts("metadata.labels", metadata["labels"]), d.checkTexts("metadata.annotations", metadata["annotations"]))
+	return cmp.Or(
+		d.require(metadata, "metadata.", "name"),
+		d.checkText("metadata.namespace", metadata["namespace"]),
+		d.checkTexts("metadata.labels", metadata["labels"]),
+		d.checkTexts("metadata.annotations", metadata["annotations"]),
+	)
 }
 
 func (d Document) require(fields map[string]any, prefix, key string) error {

@@ -8,48 +8,51 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// scanner is a JSON decoder that knows its line. The YAML parser would refuse some of JSON's escapes.
-type scanner struct {
+// jsonScanner is a JSON decoder that knows its line. The YAML parser would refuse some of JSON's escapes.
+type jsonScanner struct {
 	*json.Decoder
 
-	text          []byte
-	line, counted int
+	text []byte
+	// line is the file's line at the offset counted.
+	line    int
+	counted int
 }
 
-func (p piece) scan() *scanner {
-	s := &scanner{Decoder: json.NewDecoder(bytes.NewReader(p.text)), text: p.text, line: p.line}
+func (p chunk) scan() *jsonScanner {
+	s := &jsonScanner{Decoder: json.NewDecoder(bytes.NewReader(p.text)), text: p.text, line: p.line}
 	s.UseNumber()
 	return s
 }
 
 // lineAt takes offsets in rising order.
-func (s *scanner) lineAt(offset int) int {
-	s.line, s.counted = s.line+bytes.Count(s.text[s.counted:offset], newline), offset
+func (s *jsonScanner) lineAt(offset int) int {
+	s.line += bytes.Count(s.text[s.counted:offset], newline)
+	s.counted = offset
 	return s.line
 }
 
-// length takes the place of a value that need not be copied.
-type length int
+// valueLength decodes to the length of a value's text, so that the value is not copied.
+type valueLength int
 
-func (l *length) UnmarshalJSON(text []byte) error {
-	*l = length(len(text))
+func (l *valueLength) UnmarshalJSON(text []byte) error {
+	*l = valueLength(len(text))
 	return nil
 }
 
-// piece returns the text of the next value.
-func (s *scanner) piece() (piece, error) {
-	var size length
+// nextValue returns the text of the next value.
+func (s *jsonScanner) nextValue() (chunk, error) {
+	var size valueLength
 	if err := s.Decode(&size); err != nil {
-		return piece{}, err
+		return chunk{}, err
 	}
 	end := int(s.InputOffset())
 	start := end - int(size)
-	return piece{text: s.text[start:end], line: s.lineAt(start), isJSON: true}, nil
+	return chunk{text: s.text[start:end], line: s.lineAt(start), isJSON: true}, nil
 }
 
-func (p piece) jsonTree() (*yaml.Node, error) { return p.scan().node() }
+func (p chunk) jsonTree() (*yaml.Node, error) { return p.scan().node() }
 
-func (s *scanner) node() (*yaml.Node, error) {
+func (s *jsonScanner) node() (*yaml.Node, error) {
 	token, err := s.Token()
 	if err != nil {
 		return nil, err
@@ -59,7 +62,8 @@ func (s *scanner) node() (*yaml.Node, error) {
 	case nil:
 		node.Value = "null"
 	case string:
-		node.Value, node.Style = token, yaml.DoubleQuotedStyle
+		node.Value = token
+		node.Style = yaml.DoubleQuotedStyle
 	case json.Delim:
 		node.Kind = yaml.SequenceNode
 		if token == '{' {

@@ -21,6 +21,7 @@ func nested(levels int) string { return strings.Repeat("[", levels) + strings.Re
 
 func TestWhatIsPastALimitIsRefused(t *testing.T) {
 	large := strings.Repeat("x", 1<<20)
+	smallBomb := object("a") + "a: &a " + large[:4096] + "\nb: [" + strings.Repeat("*a, ", 2000) + "]\n---\n"
 	for name, c := range map[string]struct {
 		content string
 		want    error
@@ -28,7 +29,7 @@ func TestWhatIsPastALimitIsRefused(t *testing.T) {
 		"an alias bomb":          {aliasBomb(30, "[%s]"), errAliasBomb},
 		"a bomb of merges":       {aliasBomb(30, "{<<: [%s]}"), errAliasBomb},
 		"one long text, aliased": {object("a") + "a: &a " + large + "\nb: [" + strings.Repeat("*a, ", 9) + "]", errAliasBomb},
-		"many smaller bombs":     {strings.Repeat(object("a")+"a: &a "+large[:4096]+"\nb: ["+strings.Repeat("*a, ", 2000)+"]\n---\n", 40), errTooMuchInput},
+		"many smaller bombs":     {strings.Repeat(smallBomb, 40), errTooMuchInput},
 		"bombs of many values":   {strings.Repeat(aliasBomb(5, "[%s]")+"---\n", 20), errTooManyAliased},
 		"an alias of itself":     {object("a") + "a: &a [*a]", errAliasLoop},
 		"just too deep":          {object("a") + "a: " + nested(maxDepth), errTooDeep},
@@ -36,9 +37,9 @@ func TestWhatIsPastALimitIsRefused(t *testing.T) {
 		"deep through aliases":   {object("a") + "a: &a " + nested(150) + "\nb: " + strings.Replace(nested(150), "[]", "[*a]", 1), errTooDeep},
 		"very deep YAML":         {"a: " + nested(1<<20), errTooDeep},
 		"very deep JSON":         {strings.Repeat(`{"a":`, 1<<20), errTooDeep},
-		"a large document":       {object("a") + "a: " + strings.Repeat(large, 8), errPieceTooLarge},
+		"a large document":       {object("a") + "a: " + strings.Repeat(large, 8), errChunkTooLarge},
 		"very many documents":    {strings.Repeat("a\n---\n", maxObjects+1), errTooManyObjects},
-		"very many faults":       {strings.Repeat("a\n---\n", maxFaults+1), errTooManyFaults},
+		"very many errors":       {strings.Repeat("a\n---\n", maxErrors+1), errTooManyErrors},
 	} {
 		if _, err := Parse("f", []byte(c.content)); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %.300v, want %v", name, err, c.want)
@@ -47,7 +48,7 @@ func TestWhatIsPastALimitIsRefused(t *testing.T) {
 }
 
 func TestValuesAreCountedOverAllFiles(t *testing.T) {
-	r := reader{values: maxValues - 10}
+	r := parser{values: maxValues - 10}
 	r.parse(file{"first", []byte(object("a"))})
 	r.parse(file{"second", []byte(object("b"))})
 	if documents, err := r.result(); len(documents) != 1 || !errors.Is(err, errTooManyValues) {
@@ -89,9 +90,11 @@ func TestTooMuchInputIsNotReadToItsEnd(t *testing.T) {
 func TestAListMayBeLargerThanADocument(t *testing.T) {
 	const count = 9
 	text := strings.Repeat("x", 1<<20)
+	yamlItem := "- apiVersion: v1\n  kind: A\n  metadata: {name: a}\n  text: " + text + "\n"
+	jsonItem := ",{\n\"apiVersion\": \"v1\", \"kind\": \"A\",\n\"metadata\": {\"name\": \"a\"},\n\"text\": \"" + text + "\"}\n"
 	for name, content := range map[string]string{
-		"YAML": "apiVersion: v1\nitems:\n" + strings.Repeat("- apiVersion: v1\n  kind: A\n  metadata: {name: a}\n  text: "+text+"\n", count) + "kind: List\n",
-		"JSON": "{\n\"items\": [\n" + strings.Repeat(",{\n\"apiVersion\": \"v1\", \"kind\": \"A\",\n\"metadata\": {\"name\": \"a\"},\n\"text\": \""+text+"\"}\n", count)[1:] + `], "kind": "List"}`,
+		"YAML": "apiVersion: v1\nitems:\n" + strings.Repeat(yamlItem, count) + "kind: List\n",
+		"JSON": "{\n\"items\": [\n" + strings.Repeat(jsonItem, count)[1:] + `], "kind": "List"}`,
 	} {
 		documents, err := Parse("f", []byte(content))
 		if err != nil || len(documents) != count {

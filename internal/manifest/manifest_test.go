@@ -21,7 +21,7 @@ func object(name string) string {
 }
 
 func jsonObject(name string) string {
-	return "{\n\t\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\", \"metadata\": {\"name\": \"" + name + "\"}, \"data\": {\"text\": \"--- é\\n\"}}"
+	return "{\n\t" + `"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "` + name + `"}, "data": {"text": "--- é\n"}}`
 }
 
 func utf16(order unicode.Endianness, text string) string {
@@ -35,6 +35,8 @@ var (
 		"plain":              plain,
 		"CRLF":               strings.ReplaceAll(plain, "\n", "\r\n"),
 		"a byte-order mark":  "\ufeff" + plain,
+		"a mark and CRLF":    "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		"a converted mark":   utf16(unicode.LittleEndian, "\ufeff"+plain),
 		"joined files":       "\ufeff" + object("a") + "\ufeff---\n" + object("b"),
 		"UTF-16 LE":          utf16(unicode.LittleEndian, plain),
 		"UTF-16 BE":          utf16(unicode.BigEndian, plain),
@@ -73,11 +75,16 @@ func TestFormsOfTheSameObjects(t *testing.T) {
 // TestValuesAreKubectls holds berth to the parser of kubectl, so that a file means the same to both.
 func TestValuesAreKubectls(t *testing.T) {
 	texts := []string{}
-	for value := range strings.FieldsSeq(`yes No ON off y N true False TRUE tRUE ~ null Null "yes" 'on' 0644 0o17 0x1F 0b11 08 1_000 +1 -0 1.0 1.10 1e3 1E-2 .5 1. 1,000
+	for value := range strings.FieldsSeq(`yes No ON off y N true False TRUE tRUE ~ null Null "yes" 'on'
+		0644 0o17 0x1F 0b11 08 1_000 +1 -0 1.0 1.10 1e3 1E-2 .5 1. 1,000
 		12:30 00:1A:2B 2026-01-31 2026-01-31T12:00:00Z 1.2.3 9223372036854775807 9223372036854775808 1e30 = << 500m -.5 0.0`) {
 		texts = append(texts, object("a")+"value: "+value)
 	}
-	for _, value := range []string{"!!str 12", "!!int '12'", "!!binary aGk=", ">\n  a\n  b\n\n  c\n", "|+\n  a\n\n", "|-\n  a\n  # b\n", "a\n  b", `"a\tb\x41"`} {
+	tagsAndBlocks := []string{
+		"!!str 12", "!!int '12'", "!!binary aGk=",
+		">\n  a\n  b\n\n  c\n", "|+\n  a\n\n", "|-\n  a\n  # b\n", "a\n  b", `"a\tb\x41"`,
+	}
+	for _, value := range tagsAndBlocks {
 		texts = append(texts, object("a")+"value: "+value)
 	}
 	definitions, _ := filepath.Glob("../../api/crds/*.yaml")
@@ -119,7 +126,10 @@ func TestErrorsNameThePlace(t *testing.T) {
 		{second("name: b", "name: !hunter2"), "f, document 2, line 12: metadata.name: YAML reads a value that starts with ! as a tag"},
 		{second("name: b", "name: b\n  name: c"), "f, document 2, line 13: metadata.name: it is given twice, first at line 12"},
 		{second("name: b", "name: b\n  labels: {gpu: true}"), "f, document 2 (ConfigMap b), line 13: metadata.labels.gpu: it must be text"},
-		{second("name: b", "name: b\nspec:\n  to:\n  - matchLabels:\n      rack:"), "line 16: spec.to[0].matchLabels.rack: it has no value, and the selector would match more"},
+		{
+			second("name: b", "name: b\nspec:\n  to:\n  - matchLabels:\n      rack:"),
+			"line 16: spec.to[0].matchLabels.rack: it has no value, and the selector would match more",
+		},
 		{second("apiVersion", "apiversion"), `line 9: apiversion: unknown field "apiversion": did you mean apiVersion?`},
 		{second("metadata", "metdata"), `line 11: metdata: unknown field "metdata": did you mean metadata?`},
 		{second("  name", "name"), `line 12: name: unknown field "name": did you mean metadata.name?`},
@@ -135,6 +145,9 @@ func TestErrorsNameThePlace(t *testing.T) {
 		{"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization", "kubectl kustomize"},
 		{"just words", "it is not an object"},
 		{strings.ReplaceAll(object("a"), "é", "\xe9"), "f, line 7: it is not UTF-8"},
+		{"\ufeff" + strings.ReplaceAll(object("a"), "é", "\xe9"), "f, line 7: it is not UTF-8"},
+		{utf16(unicode.LittleEndian, "kind: A\n")[2:], "f, line 1: it is not UTF-8, nor UTF-16 with a byte-order mark"},
+		{"\xff\xfe\x00\x00k\x00\x00\x00", "f, line 1: it is not UTF-8"},
 	} {
 		if _, err := Parse("f", []byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, c[1])
@@ -177,7 +190,8 @@ items:
 
 func TestReadWalksFoldersButNotHiddenOnes(t *testing.T) {
 	dir := t.TempDir()
-	for path, content := range map[string]string{"a.yaml": object("a"), "sub/b.JSON": jsonObject("b"), ".git/c.yaml": "bad", "notes.md": "bad"} {
+	files := map[string]string{"a.yaml": object("a"), "sub/b.JSON": jsonObject("b"), ".git/c.yaml": "bad", "notes.md": "bad"}
+	for path, content := range files {
 		path = filepath.Join(dir, "real", path)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
@@ -195,6 +209,15 @@ func TestReadWalksFoldersButNotHiddenOnes(t *testing.T) {
 	}
 	if _, err := Read([]string{filepath.Join(dir, "real", "a.yml")}, nil); err == nil || !strings.HasSuffix(err.Error(), "a.yaml?") {
 		t.Errorf("a misspelt path gave %v", err)
+	}
+}
+
+// UTF-16 is full of NUL bytes, and must not be taken for a binary file, of which only the start is read.
+func TestReadTakesAllOfALongFileInUTF16(t *testing.T) {
+	content := utf16(unicode.LittleEndian, strings.Repeat(object("a")+"---\n", 200))
+	documents, err := Read([]string{"-"}, strings.NewReader(content))
+	if err != nil || len(documents) != 200 {
+		t.Errorf("got %d documents, %v", len(documents), err)
 	}
 }
 
@@ -220,15 +243,31 @@ func FuzzParse(f *testing.F) {
 // FuzzLargeLists holds reading a List item by item to reading it whole.
 func FuzzLargeLists(f *testing.F) {
 	f.Add([]byte(forms["a List"]))
-	f.Add([]byte("apiVersion: v1\nitems:\n# A comment.\n- apiVersion: v1\n  kind: A\n  metadata:\n    name: a\n  text: |\n    - b\n\n-\n  apiVersion: v1\n  kind: A\n  metadata: {name: b}\nkind: List\n"))
+	f.Add([]byte(`apiVersion: v1
+items:
+# A comment.
+- apiVersion: v1
+  kind: A
+  metadata:
+    name: a
+  text: |
+    - b
+
+-
+  apiVersion: v1
+  kind: A
+  metadata: {name: b}
+kind: List
+`))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		text, _ := toText(content)
+		text, _ := normalizeText(content)
 		for p := range split(text) {
-			var inParts reader
+			var inParts parser
 			inParts.parseLargeList(Document{}, p)
 			got, err := inParts.result()
 			want, wholeErr := Parse("f", p.text)
-			if err == nil && wholeErr == nil && !slices.EqualFunc(got, want, func(a, b Document) bool { return reflect.DeepEqual(a.Object, b.Object) }) {
+			isSame := func(a, b Document) bool { return reflect.DeepEqual(a.Object, b.Object) }
+			if err == nil && wholeErr == nil && !slices.EqualFunc(got, want, isSame) {
 				t.Fatalf("got %v, want %v", got, want)
 			}
 		}

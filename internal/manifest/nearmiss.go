@@ -6,16 +6,16 @@ import (
 	"strings"
 )
 
-// reach is how many levels, up and down together, a field may be from where it was written.
-const reach = 4
+// maxMisplacement is how many levels, up and down together, a field may be from where it was written.
+const maxMisplacement = 4
 
 // suggestField says what an unknown key was likely meant to be.
-func (s Schema) suggestField(at *spot, key string, value any) string {
+func (s Schema) suggestField(at *location, key string, value any) string {
 	names := slices.Sorted(maps.Keys(at.schema.Properties))
 	near := Nearest(key, names)
-	// A slip of one letter is likelier than a wrong depth, and that than a slip of more.
+	// One typo is likelier than wrong indentation, which is likelier than several typos.
 	if near == "" || Distance(key, near) > 1 {
-		if paths := s.elsewhere(at, key, value); len(paths) > 0 {
+		if paths := s.misplacedFrom(at, key, value); len(paths) > 0 {
 			return "did you mean " + strings.Join(paths[:min(len(paths), 3)], " or ") + "? Check its indentation"
 		}
 	}
@@ -28,15 +28,17 @@ func (s Schema) suggestField(at *spot, key string, value any) string {
 	return "remove it; kubectl explain lists the fields"
 }
 
-// elsewhere returns the nearest places that have a field of that name, which would take the value and has none yet.
-func (s Schema) elsewhere(from *spot, key string, value any) (paths []string) {
-	level, seen := []*spot{from}, map[string]bool{from.path: true}
-	for distance := 0; distance < reach && len(paths) == 0; distance++ {
-		var next []*spot
+// misplacedFrom returns the nearest places that have a field of that name, which would take the value and has none yet.
+func (s Schema) misplacedFrom(from *location, key string, value any) (paths []string) {
+	level := []*location{from}
+	seen := map[string]bool{from.path: true}
+	for distance := 0; distance < maxMisplacement && len(paths) == 0; distance++ {
+		var next []*location
 		for _, at := range level {
 			for _, neighbour := range s.neighbours(at) {
 				if !seen[neighbour.path] {
-					seen[neighbour.path], next = true, append(next, neighbour)
+					seen[neighbour.path] = true
+					next = append(next, neighbour)
 				}
 			}
 		}
@@ -44,7 +46,8 @@ func (s Schema) elsewhere(from *spot, key string, value any) (paths []string) {
 			for name := range at.schema.Properties {
 				if !strings.EqualFold(name, key) {
 					continue
-				} else if field := s.field(at, name); field.value == nil && fits(field.schema, value) {
+				}
+				if field := s.field(at, name); field.value == nil && fits(field.schema, value) {
 					paths = append(paths, field.path)
 				}
 			}
@@ -55,14 +58,14 @@ func (s Schema) elsewhere(from *spot, key string, value any) (paths []string) {
 	return paths
 }
 
-// neighbours are the maps one level up and down. People write no status.
-func (s Schema) neighbours(at *spot) (spots []*spot) {
+// neighbours are the maps one level up and down. They leave out what only a server writes.
+func (s Schema) neighbours(at *location) (neighbours []*location) {
 	above := at.parent
 	for above != nil && above.schema.Type == "array" {
 		above = above.parent
 	}
 	if above != nil {
-		spots = append(spots, above)
+		neighbours = append(neighbours, above)
 	}
 	for name := range at.schema.Properties {
 		below := s.field(at, name)
@@ -72,8 +75,8 @@ func (s Schema) neighbours(at *spot) (spots []*spot) {
 			below = s.entry(below, "", nil)
 		}
 		if below != nil && len(below.schema.Properties) > 0 && name != "status" && name != "managedFields" {
-			spots = append(spots, below)
+			neighbours = append(neighbours, below)
 		}
 	}
-	return spots
+	return neighbours
 }

@@ -15,62 +15,63 @@ import (
 
 // Parse reads YAML documents or JSON objects, in UTF-8 or UTF-16, and unpacks Lists.
 func Parse(name string, content []byte) ([]Document, error) {
-	var r reader
-	r.parse(file{name, content})
+	var r parser
+	r.parse(file{name: name, content: content})
 	return r.result()
 }
 
-// reader gathers the objects and the faults of one command's files, and holds them to the limits.
-type reader struct {
+// parser gathers the objects and the errors of one command's files, and holds them to the limits.
+type parser struct {
 	documents []Document
-	faults    []error
+	errs      []error
 	// These count what has been read so far, with aliases expanded.
-	pieces, values, aliased, bytes int
+	chunks, values, aliased, bytes int
 	// stopped is why nothing more is read.
 	stopped error
 }
 
-func (r *reader) result() ([]Document, error) {
-	return r.documents, errors.Join(append(r.faults, r.stopped)...)
+func (r *parser) result() ([]Document, error) {
+	return r.documents, errors.Join(append(r.errs, r.stopped)...)
 }
 
-func (r *reader) fail(err error) {
+func (r *parser) fail(err error) {
 	if r.stopped != nil {
 		return
-	} else if len(r.faults) == maxFaults {
-		r.stopped = errTooManyFaults
+	}
+	if len(r.errs) == maxErrors {
+		r.stopped = errTooManyErrors
 		return
 	}
-	r.faults = append(r.faults, err)
+	r.errs = append(r.errs, err)
 }
 
-func (r *reader) stop(at Document, err error) {
+func (r *parser) stop(at Document, err error) {
 	if r.stopped == nil {
 		r.stopped = at.locate(err)
 	}
 }
 
-func (r *reader) parse(f file) {
+func (r *parser) parse(f file) {
 	if r.stopped != nil {
 		return
 	}
-	text, err := toText(f.content)
+	text, err := normalizeText(f.content)
 	if err != nil {
 		r.fail(Document{Place: f.name}.locate(err))
 		return
 	}
-	var pieces []piece
+	var chunks []chunk
 	for p := range split(text) {
-		r.pieces++
-		if r.pieces > maxObjects {
+		r.chunks++
+		if r.chunks > maxObjects {
 			r.stop(Document{Place: f.name}, errTooManyObjects)
 			return
 		}
-		pieces = append(pieces, p)
+		chunks = append(chunks, p)
 	}
-	for i, p := range pieces {
+	for i, p := range chunks {
 		at := Document{Place: fmt.Sprintf("%s, document %d", f.name, i+1), line: p.line}
-		if len(p.text) > maxPiece {
+		if len(p.text) > maxChunk {
 			r.parseLargeList(at, p)
 		} else if node, value := r.decode(&at, p); node != nil {
 			r.unpack(at, node, value, nil)
@@ -78,16 +79,17 @@ func (r *reader) parse(f file) {
 	}
 }
 
-// decode gives the document its tree. It returns nil after a fault.
-func (r *reader) decode(at *Document, p piece) (*yaml.Node, any) {
+// decode gives the document its tree. It returns nil after an error, which it records.
+func (r *parser) decode(at *Document, p chunk) (*yaml.Node, any) {
 	if r.stopped != nil {
 		return nil, nil
 	}
 	node, err := p.tree()
-	var size extent
-	if err == nil {
-		size, err = extents{}.measure(node, 0)
+	if err != nil {
+		r.fail(at.locate(err))
+		return nil, nil
 	}
+	size, err := anchorSizes{}.measure(node, 0)
 	if err != nil {
 		r.fail(at.locate(err))
 		return nil, nil
@@ -96,9 +98,9 @@ func (r *reader) decode(at *Document, p piece) (*yaml.Node, any) {
 		r.stop(*at, err)
 		return nil, nil
 	}
-	value, mistake := valueOf(node)
-	if mistake != nil {
-		r.fail(at.locate(mistake))
+	value, fieldErr := valueOf(node)
+	if fieldErr != nil {
+		r.fail(at.locate(fieldErr))
 		return nil, nil
 	}
 	at.tree = sync.OnceValue(func() *yaml.Node {
@@ -108,8 +110,10 @@ func (r *reader) decode(at *Document, p piece) (*yaml.Node, any) {
 	return node, value
 }
 
-func (r *reader) count(size extent) error {
-	r.values, r.aliased, r.bytes = r.values+size.values, r.aliased+size.aliased, r.bytes+size.bytes
+func (r *parser) count(size expandedSize) error {
+	r.values += size.values
+	r.aliased += size.aliased
+	r.bytes += size.bytes
 	switch {
 	case r.aliased > maxAliased:
 		return errTooManyAliased
@@ -122,13 +126,14 @@ func (r *reader) count(size extent) error {
 }
 
 // parseLargeList parses one item at a time, so that an export takes little more memory than its objects.
-func (r *reader) parseLargeList(at Document, p piece) {
+func (r *parser) parseLargeList(at Document, p chunk) {
 	rest, items := p.cutItems()
-	r.pieces += len(items)
-	if r.pieces > maxObjects {
+	r.chunks += len(items)
+	if r.chunks > maxObjects {
 		r.stop(at, errTooManyObjects)
 		return
-	} else if len(items) == 0 {
+	}
+	if len(items) == 0 {
 		r.fail(at.locate(p.whyTooLarge()))
 		return
 	}
@@ -139,30 +144,41 @@ func (r *reader) parseLargeList(at Document, p piece) {
 	fields, _ := value.(map[string]any)
 	list := &unstructured.Unstructured{Object: fields}
 	if fields != nil && !isList(list) {
-		r.fail(at.locate(errPieceTooLarge))
+		r.fail(at.locate(errChunkTooLarge))
 		return
 	}
 	for i, p := range items {
-		item := at.item(i, p.line)
-		if node, value := r.decode(&item, p); node != nil && p.isJSON {
-			r.unpack(item, node, value, list)
-		} else if entries, _ := value.([]any); len(entries) == 1 {
-			// With its dash, an item of YAML is a list of one.
-			r.unpack(item.within(func(node *yaml.Node) *yaml.Node { return node.Content[0] }), node.Content[0], entries[0], list)
-		} else if node != nil {
-			r.fail(item.locate(errPieceTooLarge))
-		}
+		r.parseListItem(at.item(i, p.line), p, list)
 	}
 }
 
+func (r *parser) parseListItem(item Document, p chunk, list *unstructured.Unstructured) {
+	node, value := r.decode(&item, p)
+	if node == nil {
+		return
+	}
+	if p.isJSON {
+		r.unpack(item, node, value, list)
+		return
+	}
+	// With its dash, an item of YAML is a list of one.
+	entries, _ := value.([]any)
+	if len(entries) != 1 {
+		r.fail(item.locate(errChunkTooLarge))
+		return
+	}
+	first := func(node *yaml.Node) *yaml.Node { return node.Content[0] }
+	r.unpack(item.within(first), first(node), entries[0], list)
+}
+
 // whyTooLarge tells a JSON List that is damaged, as by a download that was cut short, from what is no List.
-func (p piece) whyTooLarge() error {
+func (p chunk) whyTooLarge() error {
 	if !p.isJSON && startOfJSON.Match(p.text) {
 		if err := p.jsonError(); err != nil {
 			return err
 		}
 	}
-	return errPieceTooLarge
+	return errChunkTooLarge
 }
 
 func (d Document) item(i, line int) Document {
@@ -182,7 +198,7 @@ func isList(object *unstructured.Unstructured) bool {
 }
 
 // unpack adds the objects in a value. List is the one that it is an item of, or nil.
-func (r *reader) unpack(at Document, node *yaml.Node, value any, list *unstructured.Unstructured) {
+func (r *parser) unpack(at Document, node *yaml.Node, value any, list *unstructured.Unstructured) {
 	if r.stopped != nil {
 		return
 	}
@@ -202,7 +218,10 @@ func (r *reader) unpack(at Document, node *yaml.Node, value any, list *unstructu
 		inheritKind(at.Unstructured, list)
 		if err := cmp.Or(at.checkIdentity(), at.checkSelectors()); err != nil {
 			r.fail(err)
-		} else if r.documents = append(r.documents, at); len(r.documents) > maxObjects {
+			return
+		}
+		r.documents = append(r.documents, at)
+		if len(r.documents) > maxObjects {
 			r.stop(at, errTooManyObjects)
 		}
 	default:
@@ -210,7 +229,7 @@ func (r *reader) unpack(at Document, node *yaml.Node, value any, list *unstructu
 	}
 }
 
-func (r *reader) unpackList(at Document, node *yaml.Node) {
+func (r *parser) unpackList(at Document, node *yaml.Node) {
 	itemsOf := func(list *yaml.Node) *yaml.Node {
 		_, items := lookUp(list, "items")
 		return items

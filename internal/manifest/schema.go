@@ -15,30 +15,31 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 )
 
 type props = apiextensionsv1.JSONSchemaProps
 
-// Schema finds the words for what a server has refused. It accepts nothing: that is the server's to do.
+// Schema explains why a server has refused an object. Only the server decides whether an object is valid.
 type Schema struct {
-	// Root is that of a kind, and Named has those that it refers to.
+	// Root is the schema of a kind, and Named has the schemas that it refers to.
 	Root  props
 	Named map[string]props
 }
 
-// Misfit is a field that its schema does not allow.
-type Misfit struct{ Path, Message string }
+// Violation is a field that its schema does not allow.
+type Violation struct{ Path, Message string }
 
-// spot is a place in an object. Its value is nil where the object has none.
-type spot struct {
+// location is a place in an object. Its value is nil where the object has none.
+type location struct {
 	schema props
 	path   string
 	value  any
-	parent *spot
+	parent *location
 }
 
-// follow resolves references. A type that is referred to has its name as its ID.
-func (s Schema) follow(schema props) props {
+// resolveRef resolves references. A type that is referred to has its name as its ID.
+func (s Schema) resolveRef(schema props) props {
 	if len(schema.AllOf) == 1 && schema.AllOf[0].Ref != nil {
 		schema = schema.AllOf[0]
 	}
@@ -51,7 +52,7 @@ func (s Schema) follow(schema props) props {
 }
 
 // field returns nil if the schema says nothing of that key.
-func (s Schema) field(at *spot, key string) *spot {
+func (s Schema) field(at *location, key string) *location {
 	schema, isKnown := at.schema.Properties[key]
 	if others := at.schema.AdditionalProperties; !isKnown && others != nil && others.Schema != nil {
 		schema, isKnown = *others.Schema, true
@@ -60,21 +61,21 @@ func (s Schema) field(at *spot, key string) *spot {
 		return nil
 	}
 	fields, _ := at.value.(map[string]any)
-	return &spot{s.follow(schema), at.pathOf(key), fields[key], at}
+	return &location{schema: s.resolveRef(schema), path: at.pathOf(key), value: fields[key], parent: at}
 }
 
-func (at *spot) pathOf(key string) string { return strings.TrimPrefix(at.path+"."+key, ".") }
+func (at *location) pathOf(key string) string { return strings.TrimPrefix(at.path+"."+key, ".") }
 
 // entry returns nil if the schema is not that of a list.
-func (s Schema) entry(at *spot, index string, value any) *spot {
+func (s Schema) entry(at *location, index string, value any) *location {
 	if at.schema.Items == nil || at.schema.Items.Schema == nil {
 		return nil
 	}
-	return &spot{s.follow(*at.schema.Items.Schema), at.path + "[" + index + "]", value, at}
+	return &location{schema: s.resolveRef(*at.schema.Items.Schema), path: at.path + "[" + index + "]", value: value, parent: at}
 }
 
-// walk visits a spot and then, if visit agrees, those within it that the schema knows.
-func (s Schema) walk(at *spot, visit func(*spot) bool) {
+// walk visits a location and then, if visit agrees, those within it that the schema knows.
+func (s Schema) walk(at *location, visit func(*location) bool) {
 	if at == nil || !visit(at) {
 		return
 	}
@@ -90,30 +91,33 @@ func (s Schema) walk(at *spot, visit func(*spot) bool) {
 	}
 }
 
-// Misfits returns the first few fields of an object that are unknown, of a wrong type, or not among the allowed values.
-func (s Schema) Misfits(object map[string]any) (misfits []Misfit) {
-	const most = 20
-	s.walk(&spot{schema: s.Root, value: object}, func(at *spot) bool {
-		if at.value == nil || len(misfits) >= most {
+// Violations returns the first few fields of an object that are unknown, of a wrong type, or not among the allowed values.
+func (s Schema) Violations(object map[string]any) []Violation {
+	const maxViolations = 20
+	var violations []Violation
+	s.walk(&location{schema: s.Root, value: object}, func(at *location) bool {
+		if at.value == nil || len(violations) >= maxViolations {
 			return false
-		} else if message := at.whyWrong(); message != "" {
-			misfits = append(misfits, Misfit{at.path, message})
+		}
+		if message := at.whyWrong(); message != "" {
+			violations = append(violations, Violation{Path: at.path, Message: message})
 			return false
 		}
 		fields, _ := at.value.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			if len(misfits) < most && at.refuses(key) {
-				misfits = append(misfits, Misfit{at.pathOf(key), fmt.Sprintf("unknown field %q: %s", shorten(key), s.suggestField(at, key, fields[key]))})
+			if len(violations) < maxViolations && at.isUnknownField(key) {
+				message := fmt.Sprintf("unknown field %q: %s", shorten(key), s.suggestField(at, key, fields[key]))
+				violations = append(violations, Violation{Path: at.pathOf(key), Message: message})
 			}
 		}
 		return true
 	})
-	return misfits
+	return violations
 }
 
-// DropBlanks removes the fields that have no value and must not be null, as creating an object does, and reports whether there were any.
-func (s Schema) DropBlanks(object map[string]any) (dropped bool) {
-	s.walk(&spot{schema: s.Root, value: object}, func(at *spot) bool {
+// DropNulls removes the fields that have no value and must not be null, as creating an object does, and reports whether there were any.
+func (s Schema) DropNulls(object map[string]any) (dropped bool) {
+	s.walk(&location{schema: s.Root, value: object}, func(at *location) bool {
 		fields, _ := at.value.(map[string]any)
 		for key, value := range fields {
 			if field := s.field(at, key); value == nil && field != nil && !field.schema.Nullable {
@@ -126,16 +130,18 @@ func (s Schema) DropBlanks(object map[string]any) (dropped bool) {
 	return dropped
 }
 
-func (at *spot) refuses(key string) bool {
+func (at *location) isUnknownField(key string) bool {
 	_, isKnown := at.schema.Properties[key]
-	isOpen := len(at.schema.Properties) == 0 || at.schema.XPreserveUnknownFields != nil && *at.schema.XPreserveUnknownFields
-	isObject := at.parent == nil || at.schema.XEmbeddedResource
-	return !isKnown && !isOpen && (!isObject || key != "apiVersion" && key != "kind" && key != "metadata")
+	allowsAny := len(at.schema.Properties) == 0 || ptr.Deref(at.schema.XPreserveUnknownFields, false)
+	isResource := at.parent == nil || at.schema.XEmbeddedResource
+	isImplicit := isResource && (key == "apiVersion" || key == "kind" || key == "metadata")
+	return !isKnown && !allowsAny && !isImplicit
 }
 
 // whyWrong is empty for a value that fits, whatever is within it.
-func (at *spot) whyWrong() string {
-	schema, found := at.schema, typeOf(at.value)
+func (at *location) whyWrong() string {
+	schema := at.schema
+	found := typeOf(at.value)
 	text, isText := at.value.(string)
 	number, _ := at.value.(int64)
 	switch {
@@ -146,7 +152,8 @@ func (at *spot) whyWrong() string {
 	case schema.XIntOrString || schema.Format == "int-or-string":
 		if found == "number" {
 			return "it must be text or a whole number: put the value in quotes"
-		} else if !isText && found != "integer" {
+		}
+		if !isText && found != "integer" {
 			return "it must be text or a whole number, not " + typeWords[found]
 		}
 	case !fits(schema, at.value):
@@ -186,7 +193,7 @@ func whyWrongText(schema props, text string) string {
 	return fmt.Sprintf("it cannot be %q: %s", shorten(text), fix)
 }
 
-// choiceRule is a rule that stands for an enum, as one does for the sake of its own message.
+// choiceRule matches a CEL rule that takes the place of an enum, which a CRD uses to give a message of its own.
 var choiceRule = regexp.MustCompile(`^self in \[('[^']*'(?:, ?'[^']*')*)\]$`)
 
 func choicesOf(schema props) (choices []string) {

@@ -30,7 +30,7 @@ func fields(t *testing.T, text string) map[string]any {
 	return documents[0].Object
 }
 
-func TestMisfitsSuggestTheNearMiss(t *testing.T) {
+func TestViolationsSuggestTheNearMiss(t *testing.T) {
 	for kind, cases := range map[string][][2]string{
 		"ServerClaim": {
 			{`spec: {power: "On", serverSelector: {matchLabels: {a: b}}, image: null}`, ""},
@@ -64,31 +64,31 @@ func TestMisfitsSuggestTheNearMiss(t *testing.T) {
 	} {
 		schema := schemaOf(t, kind)
 		for _, c := range cases {
-			misfits := schema.Misfits(fields(t, c[0]))
-			if got := fmt.Sprint(misfits); len(misfits) != min(1, len(c[1])) || !strings.Contains(got, c[1]) {
+			violations := schema.Violations(fields(t, c[0]))
+			if got := fmt.Sprint(violations); len(violations) != min(1, len(c[1])) || !strings.Contains(got, c[1]) {
 				t.Errorf("%s: got %s, want %q", c[0], got, c[1])
 			}
 		}
 	}
 }
 
-func TestBlanksAreKeptWhereTheSchemaSaysNothing(t *testing.T) {
+func TestNullsAreKeptWhereTheSchemaSaysNothing(t *testing.T) {
 	object := fields(t, "spec: {vhost: null, arguments: {a: null}}")
-	dropped := schemaOf(t, "Queue").DropBlanks(object)
+	dropped := schemaOf(t, "Queue").DropNulls(object)
 	if got, _ := json.Marshal(object["spec"]); !dropped || string(got) != `{"arguments":{"a":null}}` {
 		t.Errorf("got %s, %v", got, dropped)
 	}
 }
 
-func FuzzMisfits(f *testing.F) {
+func FuzzViolations(f *testing.F) {
 	schema := schemaOf(f, "Placement")
 	f.Add("spec: {predicates: [{labelSelector: {}}], numberOfClustres: 1, tolerations: [{operator: exists, key: null}]}")
 	f.Fuzz(func(t *testing.T, text string) {
 		documents, _ := Parse("f", []byte(object("a")+text))
 		for _, document := range documents {
-			schema.DropBlanks(document.Object)
-			for _, misfit := range schema.Misfits(document.Object) {
-				if message := document.FieldErrorf(misfit.Path, "%s", misfit.Message).Error(); strings.Contains(message, "\n") {
+			schema.DropNulls(document.Object)
+			for _, violation := range schema.Violations(document.Object) {
+				if message := document.FieldErrorf(violation.Path, "%s", violation.Message).Error(); strings.Contains(message, "\n") {
 					t.Fatalf("%q is not one line", message)
 				}
 			}

@@ -21,7 +21,7 @@ func (d Document) checkSelectors() error {
 
 var errBlankLabel = errors.New(`it has no value, and the selector would match more without it: give one, or "" for an empty label`)
 
-func blankLabelIn(value any) (first *fault) {
+func blankLabelIn(value any) (first *fieldError) {
 	switch value := value.(type) {
 	case []any:
 		for i, entry := range value {
@@ -33,7 +33,7 @@ func blankLabelIn(value any) (first *fault) {
 		labels, _ := value["matchLabels"].(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(labels)) {
 			if labels[key] == nil {
-				return &fault{path: "matchLabels." + key, err: errBlankLabel}
+				return &fieldError{path: "matchLabels." + key, err: errBlankLabel}
 			}
 		}
 		for key, field := range value {

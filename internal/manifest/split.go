@@ -11,31 +11,33 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// piece is text that is parsed by itself: a document, or an item of a large List.
-type piece struct {
+// chunk is text that is parsed by itself: a document, or an item of a large List.
+type chunk struct {
 	text []byte
 	// line is that of the file on which the text starts.
 	line   int
 	isJSON bool
 }
 
-// tree parses the piece. The lines of its nodes are those of the file.
-func (p piece) tree() (*yaml.Node, error) {
-	if len(p.text) > maxPiece {
-		return nil, errPieceTooLarge
-	} else if p.isJSON {
+// tree parses the chunk. The lines of its nodes are those of the file.
+func (p chunk) tree() (*yaml.Node, error) {
+	if len(p.text) > maxChunk {
+		return nil, errChunkTooLarge
+	}
+	if p.isJSON {
 		return p.jsonTree()
 	}
 	return p.yamlTree()
 }
 
 // split leaves out documents that hold only comments.
-func split(text []byte) iter.Seq[piece] {
-	return func(yield func(piece) bool) {
-		// start is negative between documents.
-		start, startLine, offset, number := -1, 0, 0, 0
+func split(text []byte) iter.Seq[chunk] {
+	return func(yield func(chunk) bool) {
+		// start is the offset of the current document, and is negative between documents.
+		start := -1
+		var startLine, offset, number int
 		flush := func() bool {
-			return start < 0 || piece{text: text[start:offset], line: startLine}.splitJSON(yield)
+			return start < 0 || chunk{text: text[start:offset], line: startLine}.splitJSON(yield)
 		}
 		for line := range bytes.Lines(text) {
 			number++
@@ -44,11 +46,13 @@ func split(text []byte) iter.Seq[piece] {
 				if !flush() {
 					return
 				}
-				start, rest = -1, line[len("---"):]
+				start = -1
+				rest = line[len("---"):]
 			}
 			offset += len(line)
 			if start < 0 && line[0] != '%' && !isBlank(rest) {
-				start, startLine = offset-len(rest), number
+				start = offset - len(rest)
+				startLine = number
 			}
 		}
 		flush()
@@ -66,47 +70,63 @@ func isBlank(line []byte) bool {
 	return i < 0 || line[i] == '#'
 }
 
-// splitJSON yields each value if the piece is JSON values throughout, and else the piece.
-func (p piece) splitJSON(yield func(piece) bool) bool {
+// splitJSON yields each value if the chunk is JSON values throughout, and else the chunk.
+func (p chunk) splitJSON(yield func(chunk) bool) bool {
 	if start := bytes.TrimSpace(p.text); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
 		return yield(p)
 	}
-	var values []piece
+	var values []chunk
 	for s := p.scan(); len(values) <= maxObjects; {
-		value, err := s.piece()
+		value, err := s.nextValue()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return yield(p)
 		}
 		values = append(values, value)
 	}
-	return !slices.ContainsFunc(values, func(value piece) bool { return !yield(value) })
+	for _, value := range values {
+		if !yield(value) {
+			return false
+		}
+	}
+	return true
 }
 
-// cutItems takes the items out of a List, which is left with none. It finds none in any other piece.
-func (p piece) cutItems() (list piece, items []piece) {
+// cutItems takes the items out of a List, which is left with none. It finds none in any other chunk.
+func (p chunk) cutItems() (list chunk, items []chunk) {
 	if p.isJSON {
 		return p.cutJSONItems()
 	}
 	const key = "items:"
-	// first and start are the offsets of the first item and of the current one, whose dashes are at indent.
-	first, start, indent, offset, number, inItems := -1, 0, 0, 0, p.line, false
+	var (
+		first   = -1 // the offset of the first item
+		start   int  // the offset of the current item
+		indent  int  // the column of the items' dashes
+		offset  int
+		number  = p.line
+		inItems bool
+	)
 	for line := range bytes.Lines(p.text) {
 		rest := bytes.TrimLeft(line, " ")
 		depth := len(line) - len(rest)
-		switch isItem := len(rest) > 1 && rest[0] == '-' && isSpace(rest[1]); {
+		isItem := len(rest) > 1 && rest[0] == '-' && isSpace(rest[1])
+		switch {
 		case !inItems:
 			inItems = bytes.HasPrefix(line, []byte(key)) && isBlank(line[len(key):])
 		case isItem && (first < 0 || depth == indent) && len(items) <= maxObjects:
 			if first < 0 {
-				first, indent = offset, depth
+				first = offset
+				indent = depth
 			}
-			start, items = offset, append(items, piece{line: number})
+			start = offset
+			items = append(items, chunk{line: number})
 		case !isBlank(line) && (first < 0 || depth <= indent && !isItem):
 			return p.without(first, offset), items
 		}
-		offset, number = offset+len(line), number+1
+		offset += len(line)
+		number++
 		if first >= 0 {
 			items[len(items)-1].text = p.text[start:offset]
 		}
@@ -114,14 +134,14 @@ func (p piece) cutItems() (list piece, items []piece) {
 	return p.without(first, offset), items
 }
 
-func (p piece) without(from, to int) piece {
+func (p chunk) without(from, to int) chunk {
 	if from >= 0 {
 		p.text = slices.Concat(p.text[:from], p.text[to:])
 	}
 	return p
 }
 
-func (p piece) cutJSONItems() (list piece, items []piece) {
+func (p chunk) cutJSONItems() (list chunk, items []chunk) {
 	// The text is known to be valid.
 	s := p.scan()
 	token, _ := s.Token()
@@ -130,14 +150,14 @@ func (p piece) cutJSONItems() (list piece, items []piece) {
 			token, _ = s.Token()
 			break
 		}
-		_, _ = s.piece()
+		_, _ = s.nextValue()
 	}
 	if token != json.Delim('[') {
 		return p, nil
 	}
 	first := int(s.InputOffset())
 	for s.More() && len(items) <= maxObjects {
-		item, _ := s.piece()
+		item, _ := s.nextValue()
 		items = append(items, item)
 	}
 	return p.without(first, int(s.InputOffset())), items

@@ -15,23 +15,27 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// padded is the text behind a blank line, because the parsers give no line for a fault on their first.
-func (p piece) padded() io.Reader {
+// padded is the text behind a blank line, because the parsers give no line for an error on their first.
+func (p chunk) padded() io.Reader {
 	return io.MultiReader(bytes.NewReader(newline), bytes.NewReader(p.text))
 }
 
-func (p piece) yamlTree() (*yaml.Node, error) {
+func (p chunk) yamlTree() (*yaml.Node, error) {
 	var document yaml.Node
 	decoder := yaml.NewDecoder(p.padded())
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+	err := decoder.Decode(&document)
+	if errors.Is(err, io.EOF) {
 		return &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, p.syntaxError(err)
 	}
 	// The parser stops where it takes the document to end, and what follows must not be lost in silence.
-	if err := decoder.Decode(new(yaml.Node)); err == nil {
+	err = decoder.Decode(new(yaml.Node))
+	if err == nil {
 		return nil, errors.New("it has an unusual line break before a ---: save it with ordinary ones")
-	} else if !errors.Is(err, io.EOF) {
+	}
+	if !errors.Is(err, io.EOF) {
 		return nil, p.syntaxError(err)
 	}
 	shiftLines(&document, p.line-2)
@@ -47,15 +51,15 @@ func shiftLines(node *yaml.Node, by int) {
 
 var (
 	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	// grammarFault matches the faults for which the parsers count lines from 0.
-	grammarFault  = regexp.MustCompile(`^did not find expected (key|node|'-'|','|<document)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)'`)
-	startOfJSON   = regexp.MustCompile(`^\s*(//|/\*|(\[\s*)?\{\s*["/])`)
-	oddColon      = regexp.MustCompile(`^[ -]*[\w./-]+:\x{a0}`)
-	oddIndent     = regexp.MustCompile(`^[ -]*[\t\x{a0}]`)
+	// grammarError matches the errors for which the parsers count lines from 0.
+	grammarError      = regexp.MustCompile(`^did not find expected (key|node|'-'|','|<document)`)
+	unknownAnchor     = regexp.MustCompile(`^unknown anchor '(.*)'`)
+	startOfJSON       = regexp.MustCompile(`^\s*(//|/\*|(\[\s*)?\{\s*["/])`)
+	noBreakAfterColon = regexp.MustCompile(`^[ -]*[\w./-]+:\x{a0}`)
+	invalidIndent     = regexp.MustCompile(`^[ -]*[\t\x{a0}]`)
 
 	// fixes are by the start of the parser's message.
-	fixes = [][2]string{
+	fixes = []struct{ prefix, advice string }{
 		{"did not find expected key", "check this line's indentation and quotes"},
 		{"did not find expected '-'", "check this line's indentation"},
 		{"did not find expected ','", "close the bracket that opens here"},
@@ -68,25 +72,26 @@ var (
 	}
 )
 
-// locate returns the fault's line within the piece, from 1, or 0 if the parser gives none.
-func locate(err error) (line int, message string) {
+// splitParserError returns the error's line within the chunk, from 1, or 0 if the parser gives none.
+func splitParserError(err error) (line int, message string) {
 	parts := parserMessage.FindStringSubmatch(err.Error())
 	line, _ = strconv.Atoi(parts[1])
-	if line > 0 && !grammarFault.MatchString(parts[2]) {
+	if line > 0 && !grammarError.MatchString(parts[2]) {
 		line--
 	}
 	return line, parts[2]
 }
 
-// syntaxError gives the parser's complaint the right line, and a fix.
-func (p piece) syntaxError(err error) error {
-	line, message := locate(err)
+// syntaxError gives the parser's error the right line, and a fix.
+func (p chunk) syntaxError(err error) error {
+	line, message := splitParserError(err)
 	lines := bytes.Split(p.text, newline)
 	// The parser takes this for part of a longer text, and fails only further on.
-	if i := slices.IndexFunc(lines[:min(line, len(lines))], oddColon.Match); i >= 0 {
-		return lineError(p.line+i, errOddColon)
+	if i := slices.IndexFunc(lines[:min(line, len(lines))], noBreakAfterColon.Match); i >= 0 {
+		return lineError(p.line+i, errNoBreakAfterColon)
 	}
-	switch anchor := unknownAnchor.FindStringSubmatch(message); {
+	anchor := unknownAnchor.FindStringSubmatch(message)
+	switch {
 	case strings.HasPrefix(message, "exceeded max depth"):
 		return errTooDeep
 	case startOfJSON.Match(p.text):
@@ -100,10 +105,10 @@ func (p piece) syntaxError(err error) error {
 	case strings.HasPrefix(message, "did not find expected key"), strings.HasPrefix(message, "did not find expected '-'"):
 		// Version 3 names the line where the block starts, and version 2 the line that does not fit.
 		if err := yamlv2.NewDecoder(p.padded()).Decode(new(ignored)); err != nil {
-			line, message = locate(err)
+			line, message = splitParserError(err)
 		}
 	case strings.Contains(message, "tab character") && line > 0 && line <= len(lines):
-		line += max(0, slices.IndexFunc(lines[line-1:], oddIndent.Match))
+		line += max(0, slices.IndexFunc(lines[line-1:], invalidIndent.Match))
 	}
 	line = min(line, len(lines))
 	if line == 0 {
@@ -118,7 +123,7 @@ type ignored struct{}
 func (*ignored) UnmarshalYAML(func(any) error) error { return nil }
 
 func withFix(message string, line []byte) string {
-	switch indent := oddIndent.Find(line); {
+	switch indent := invalidIndent.Find(line); {
 	case bytes.HasSuffix(indent, []byte("\t")):
 		return "it is indented with a tab, which YAML does not allow: use spaces"
 	case indent != nil:
@@ -129,27 +134,30 @@ func withFix(message string, line []byte) string {
 		return errTemplate.Error()
 	}
 	for _, fix := range fixes {
-		if strings.HasPrefix(message, fix[0]) {
-			return message + ": " + fix[1]
+		if strings.HasPrefix(message, fix.prefix) {
+			return message + ": " + fix.advice
 		}
 	}
 	return message
 }
 
 // jsonError is for text that was meant as JSON, about which the YAML parser's words would mislead.
-func (p piece) jsonError() error {
+func (p chunk) jsonError() error {
 	for s := p.scan(); ; {
 		start := int(s.InputOffset())
-		if _, err := s.piece(); errors.Is(err, io.EOF) {
+		_, err := s.nextValue()
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil {
+		}
+		if err == nil {
 			continue
 		}
 		// A decoder's offsets leave out the space between values.
 		var syntax *json.SyntaxError
-		if !errors.As(json.Unmarshal(p.text[start:], new(length)), &syntax) {
+		if !errors.As(json.Unmarshal(p.text[start:], new(valueLength)), &syntax) {
 			return nil
-		} else if strings.Contains(syntax.Error(), "exceeded max depth") {
+		}
+		if strings.Contains(syntax.Error(), "exceeded max depth") {
 			return errTooDeep
 		}
 		fix := "look for a missing comma, quote or bracket"

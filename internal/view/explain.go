@@ -2,15 +2,12 @@ package view
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,26 +25,23 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Explanation says why an object is as it is.
-type Explanation struct {
-	report.Subject
-
-	// Detail is nil unless the kind has more to say than its state. It prints the subject itself.
-	Detail report.Printer
-	// WaitsFor leads from the object to the root of its wait.
-	WaitsFor []report.Subject
-}
-
 // Explainer serves one request, and reads each table once.
 type Explainer struct {
 	Client client.Client
 	// Config is for asking database pods through the API server. Without one they are asked directly.
 	Config *rest.Config
 
-	rows map[[2]string]map[report.Ref]report.Row
+	rows map[tableScope]map[report.Ref]report.Row
 }
 
-func (x *Explainer) detailOf(kind schema.GroupKind) func(context.Context, client.Reader, client.ObjectKey) (report.Printer, error) {
+// tableScope is what one call of an area's Report covers.
+type tableScope struct{ area, namespace string }
+
+// detailFunc explains an object of a kind that has more to say than its state.
+type detailFunc func(context.Context, client.Reader, client.ObjectKey) (report.Printer, error)
+
+// detailOf returns nil for a kind that has no detail.
+func (x *Explainer) detailOf(kind schema.GroupKind) detailFunc {
 	switch kind.Kind {
 	case "PerconaServerMySQL":
 		return mysql.Explainer(x.Config)
@@ -67,8 +61,9 @@ func (x *Explainer) detailOf(kind schema.GroupKind) func(context.Context, client
 	return nil
 }
 
-// KindsNamed returns those of that name that berth serves, the newest group first.
-func KindsNamed(name string) (kinds []schema.GroupVersionKind) {
+// KindsNamed returns the kinds of that name that berth serves, the newest group first.
+func KindsNamed(name string) []schema.GroupVersionKind {
+	var kinds []schema.GroupVersionKind
 	for _, group := range slices.Compact(controller.All().Groups()) {
 		for _, version := range kube.Scheme.PrioritizedVersionsForGroup(group) {
 			if kind := version.WithKind(name); kube.Scheme.Recognizes(kind) && !slices.Contains(kinds, kind) {
@@ -81,124 +76,125 @@ func KindsNamed(name string) (kinds []schema.GroupVersionKind) {
 
 // Explain tries the kinds in order, and fails with NotFound if none has the object.
 func (x *Explainer) Explain(ctx context.Context, kinds []schema.GroupVersionKind, key client.ObjectKey) (*Explanation, error) {
-	for _, kind := range kinds {
-		object, err := readRaw(ctx, x.Client, kind, key)
-		if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		return x.explain(ctx, kind, object)
+	object, err := findAny(ctx, x.Client, kinds, key)
+	if err != nil {
+		return nil, err
 	}
-	return nil, apierrors.NewNotFound(schema.GroupResource{}, key.Name)
-}
-
-func (x *Explainer) explain(ctx context.Context, kind schema.GroupVersionKind, object client.Object) (e *Explanation, err error) {
-	e = &Explanation{WaitsFor: []report.Subject{}}
-	if detail := x.detailOf(kind.GroupKind()); detail != nil {
+	if object == nil {
+		return nil, apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+	}
+	kind := object.GroupVersionKind().GroupKind()
+	e := &Explanation{WaitsFor: []report.Subject{}}
+	if detail := x.detailOf(kind); detail != nil {
 		e.Detail, err = detail(ctx, x.Client, client.ObjectKeyFromObject(object))
 		if err != nil {
 			return nil, err
 		}
 	}
-	// The area's tables decide on all of its objects again, and add only what this one waits for.
-	if decided, has := e.Detail.(interface{ CurrentOutcome() status.Outcome }); has && decided.CurrentOutcome().State == status.StateReady {
+	// Reading the area's tables would decide on all of its objects again, and a Ready object waits for none of them.
+	decided, hasOutcome := e.Detail.(interface{ CurrentOutcome() status.Outcome })
+	if hasOutcome && decided.CurrentOutcome().State == status.StateReady {
 		e.Subject = report.SubjectOf(kind.Kind, object, decided.CurrentOutcome())
 		return e, nil
 	}
 	ref := report.RefTo(kind.Kind, object)
-	row, _, err := x.find(ctx, ref)
+	row, _, err := x.findRow(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
 	e.Subject = report.SubjectOf(kind.Kind, object, row.Outcome)
-	return e, x.follow(ctx, e, ref, row)
+	e.WaitsFor, err = x.waitChain(ctx, ref, row)
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
 }
 
-// follow goes on to the first cause that is not ready, until there is none.
-func (x *Explainer) follow(ctx context.Context, e *Explanation, ref report.Ref, row report.Row) (err error) {
-	seen := map[report.Ref]bool{ref: true}
-	for isWaiting := row.State != status.StateReady; isWaiting; {
-		causes := row.Causes
-		if ref.Kind == "ManifestWorkReplicaSet" {
-			works, err := fleet.WorksOf(ctx, x.Client, ref)
-			causes = append(causes, works...)
-			if err != nil && !apierrors.IsForbidden(err) {
-				return err
-			}
+// waitChain goes from an object to the first of its causes that is not ready, and on from there until there is none.
+func (x *Explainer) waitChain(ctx context.Context, ref report.Ref, row report.Row) ([]report.Subject, error) {
+	chain := []report.Subject{}
+	visited := sets.New(ref)
+	for row.State != status.StateReady {
+		causes, err := x.causesOf(ctx, ref, row)
+		if err != nil {
+			return nil, err
 		}
-		isWaiting = false
-		for _, cause := range causes {
-			next, exists, err := x.find(ctx, cause)
-			// The chain ends where the user may not look.
-			if err != nil && !apierrors.IsForbidden(err) {
-				return err
-			} else if exists && next.State != status.StateReady && !seen[cause] {
-				ref, row, seen[cause], isWaiting = cause, next, true, true
-				e.WaitsFor = append(e.WaitsFor, report.Subject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Outcome: row.Outcome})
-				break
-			}
+		causes = slices.DeleteFunc(causes, visited.Has)
+		ref, row, err = x.firstNotReady(ctx, causes)
+		if err != nil {
+			return nil, err
+		}
+		if ref == (report.Ref{}) {
+			break
+		}
+		visited.Insert(ref)
+		chain = append(chain, report.Subject{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Outcome: row.Outcome})
+	}
+	return chain, nil
+}
+
+func (x *Explainer) causesOf(ctx context.Context, ref report.Ref, row report.Row) ([]report.Ref, error) {
+	causes := slices.Clone(row.Causes)
+	if ref.Kind != "ManifestWorkReplicaSet" {
+		return causes, nil
+	}
+	works, err := fleet.WorksOf(ctx, x.Client, ref)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	return append(causes, works...), nil
+}
+
+// firstNotReady returns an empty reference if each object is ready, is missing, or may not be read by the user.
+func (x *Explainer) firstNotReady(ctx context.Context, refs []report.Ref) (report.Ref, report.Row, error) {
+	for _, ref := range refs {
+		row, exists, err := x.findRow(ctx, ref)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return report.Ref{}, report.Row{}, err
+		}
+		if exists && row.State != status.StateReady {
+			return ref, row, nil
 		}
 	}
-	return nil
+	return report.Ref{}, report.Row{}, nil
 }
 
-// find takes the row from an area's tables, so that explain and status agree.
-func (x *Explainer) find(ctx context.Context, ref report.Ref) (_ report.Row, exists bool, _ error) {
-	if ref.Kind == "Pod" || ref.Kind == "PersistentVolumeClaim" {
-		return podOrClaim(ctx, x.Client, ref)
+// findRow takes the row from an area's tables, so that explain and status agree.
+func (x *Explainer) findRow(ctx context.Context, ref report.Ref) (row report.Row, exists bool, err error) {
+	switch ref.Kind {
+	case "Pod":
+		return podRow(ctx, x.Client, ref)
+	case "PersistentVolumeClaim":
+		return volumeClaimRow(ctx, x.Client, ref)
 	}
 	kinds := KindsNamed(ref.Kind)
-	for _, a := range controller.Areas {
-		if len(kinds) == 0 || !slices.Contains(a.Groups, kinds[0].Group) {
+	for _, area := range controller.Areas {
+		if len(kinds) == 0 || !slices.Contains(area.Groups, kinds[0].Group) {
 			continue
 		}
-		scope := [2]string{a.Name, ref.Namespace}
-		if x.rows[scope] == nil {
-			tables, err := a.Report(ctx, x.Client, ref.Namespace)
-			if err != nil && !meta.IsNoMatchError(err) {
-				return report.Row{}, false, err
-			} else if x.rows == nil {
-				x.rows = map[[2]string]map[report.Ref]report.Row{}
-			}
-			x.rows[scope] = report.Report(tables).Rows()
+		rows, err := x.rowsOf(ctx, area, ref.Namespace)
+		if err != nil {
+			return report.Row{}, false, err
 		}
-		if row, found := x.rows[scope][ref]; found {
+		if row, found := rows[ref]; found {
 			return row, true, nil
 		}
 	}
-	return unlisted(ctx, x.Client, kinds, ref)
+	return unlistedRow(ctx, x.Client, kinds, ref)
 }
 
-// Print writes the object's own explanation, and then what it waits for.
-func (e *Explanation) Print(w io.Writer) {
-	if e.Detail != nil {
-		e.Detail.Print(w)
-	} else {
-		e.Subject.Print(w)
+func (x *Explainer) rowsOf(ctx context.Context, area controller.Area, namespace string) (map[report.Ref]report.Row, error) {
+	scope := tableScope{area: area.Name, namespace: namespace}
+	if rows, isRead := x.rows[scope]; isRead {
+		return rows, nil
 	}
-	for i, cause := range e.WaitsFor {
-		if i == 0 {
-			fmt.Fprintln(w, "\nIt waits for:")
-		}
-		fmt.Fprintf(w, "%*s", 2*i+2, "")
-		cause.Print(w)
-	}
-}
-
-// MarshalJSON adds waitsFor to the fields of the detail.
-func (e *Explanation) MarshalJSON() ([]byte, error) {
-	var first report.Printer = e.Subject
-	if e.Detail != nil {
-		first = e.Detail
-	}
-	own, err := json.Marshal(first)
-	if err != nil {
+	tables, err := area.Report(ctx, x.Client, namespace)
+	if err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
-	chain, err := json.Marshal(map[string][]report.Subject{"waitsFor": e.WaitsFor})
-	if err != nil {
-		return nil, err
+	if x.rows == nil {
+		x.rows = map[tableScope]map[report.Ref]report.Row{}
 	}
-	return jsonpatch.MergePatch(own, chain)
+	x.rows[scope] = report.Report(tables).Rows()
+	return x.rows[scope], nil
 }

@@ -15,10 +15,11 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	leader       = gauge("leader", "1 in the process that runs the controllers, which alone has the other gauges of objects.")
-	readable     = gauge("objects_readable", "1 if the objects could be read for this scrape.")
-	objectCount  = gauge("objects", "Objects by the state that berth status gives them.", "area", "kind", "state")
-	objectReady  = gauge("object_ready", "1 if it is Ready, for clusters, work sets, databases, brokers and zones.", "kind", "namespace", "name", "reason")
+	leader      = gauge("leader", "1 in the process that runs the controllers, which alone has the other gauges of objects.")
+	readable    = gauge("objects_readable", "1 if the objects could be read for this scrape.")
+	objectCount = gauge("objects", "Objects by the state that berth status gives them.", "area", "kind", "state")
+	objectReady = gauge("object_ready", "1 if it is Ready, for clusters, work sets, databases, brokers and zones.",
+		"kind", "namespace", "name", "reason")
 	serverCount  = gauge("servers", "Servers by their phase.", "phase")
 	trafficShare = gauge("traffic_share", "A site's part of a host's answers, from 0 to 1.", "host", "geotag")
 	primaries    = gauge("mysql_primaries", "Members that take writes.", "namespace", "name")
@@ -29,46 +30,52 @@ var (
 	namedKinds = []string{"ManagedCluster", "ManifestWorkReplicaSet", "PerconaServerMySQL", "RabbitmqCluster", "ZoneDelegation"}
 )
 
-// Collector reads when it is scraped, so that nothing of a deleted object lingers.
-type Collector struct{ *Source }
+// Collector reads the objects at each scrape, so that no series of a deleted object lingers.
+type Collector struct{ Source *Source }
 
 // Describe implements prometheus.Collector.
 func (Collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{leader, readable, objectCount, objectReady, serverCount, trafficShare, primaries, memberLag, lastBackup} {
+	all := []*prometheus.Desc{leader, readable, objectCount, objectReady, serverCount, trafficShare, primaries, memberLag, lastBackup}
+	for _, desc := range all {
 		out <- desc
 	}
 }
 
 type setGauge func(desc *prometheus.Desc, value float64, labels ...string)
 
-func oneIf(holds bool) float64 { return map[bool]float64{true: 1}[holds] }
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
 
 // Collect implements prometheus.Collector.
 func (c Collector) Collect(out chan<- prometheus.Metric) {
 	set := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	leads := c.IsLeader()
-	set(leader, oneIf(leads))
-	if !leads {
+	isLeader := c.Source.IsLeader()
+	set(leader, oneIf(isLeader))
+	if !isLeader {
 		return
 	}
-	o, err := c.Overview(context.Background())
+	o, err := c.Source.overview(context.Background())
 	set(readable, oneIf(err == nil))
 	if err != nil {
 		return
 	}
-	for area, tables := range o.Tables {
+	for area, tables := range o.tablesByArea {
 		for _, table := range tables {
 			collectTable(set, area, table)
 		}
 	}
-	for _, host := range o.DistinctHosts() {
+	for _, host := range o.view.DistinctHosts() {
 		for _, site := range host.Sites {
 			set(trafficShare, site.Share, host.Host, site.GeoTag)
 		}
 	}
-	for _, database := range o.Databases {
+	for _, database := range o.view.Databases {
 		collectDatabase(set, database)
 	}
 }
@@ -78,6 +85,7 @@ func collectTable(set setGauge, area string, table report.Table) {
 		set(objectCount, float64(report.Report{table}.Count(state)), area, table.Kind, string(state))
 	}
 	if table.Kind == "Server" {
+		// A Server's first fact is its phase. Available is served even at 0, so that an alert can fire on it.
 		phases := map[string]float64{"Available": 0}
 		for _, row := range table.Rows {
 			phases[row.Facts[0]]++

@@ -19,20 +19,22 @@ import (
 	"berth.dev/berth/internal/runtime/dryrun"
 )
 
-// seers are in the order in which one's writes reach the next.
-var seers = []func(context.Context, *dryrun.Overlay) (dryrun.Changes, error){
-	metal.Plan, foreseeClusters, placement.Plan, workreplicaset.Plan, gslb.Plan, mysql.Plan, rabbitmq.Plan,
+// planners are in the order in which one controller's writes reach the next.
+var planners = []func(context.Context, *dryrun.Overlay) (dryrun.Changes, error){
+	metal.Plan, planClusters, placement.Plan, workreplicaset.Plan, gslb.Plan, mysql.Plan, rabbitmq.Plan,
 }
 
-func foreseeClusters(ctx context.Context, world *dryrun.Overlay) (dryrun.Changes, error) {
-	return fleet.PlanClusters(ctx, world, placement.Choose)
+func planClusters(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) {
+	return fleet.PlanClusters(ctx, overlay, placement.Choose)
 }
 
 // Plan says what the controllers would do about the edited objects.
 func Plan(ctx context.Context, reader client.Reader, edits []*unstructured.Unstructured) (dryrun.Changes, error) {
-	all, world := dryrun.Changes{}, dryrun.NewOverlay(reader, edits)
-	for _, see := range seers {
-		changes, err := see(ctx, world)
+	overlay := dryrun.NewOverlay(reader, edits)
+	all := dryrun.Changes{}
+	for _, plan := range planners {
+		changes, err := plan(ctx, overlay)
+		// A cluster may have only some of the APIs.
 		if err != nil && !meta.IsNoMatchError(err) {
 			return nil, err
 		}
@@ -41,10 +43,10 @@ func Plan(ctx context.Context, reader client.Reader, edits []*unstructured.Unstr
 		})
 		for _, change := range changes {
 			if change.Uncertain {
-				world.Uncertain.Insert(change.Ref)
+				overlay.Uncertain.Insert(change.Ref)
 			}
-			all = append(all, change)
 		}
+		all = append(all, changes...)
 	}
 	return all, nil
 }

@@ -14,29 +14,36 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Report says where every object stands, in one namespace or in all. What is left
-// for a controller that is not among the running ones waits, and is not Pending.
+// Report says where every object stands, in one namespace or in all.
+// An object whose controller is not among the running ones is reported as Waiting, where it would be Pending.
 func Report(ctx context.Context, reader client.Reader, namespace string, running controller.Selection) (report.Report, error) {
-	tables, err := restoreReport(ctx, reader)
+	all, err := restoreReport(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	for _, a := range controller.Areas {
-		found, err := a.Report(ctx, reader, namespace)
+	for _, area := range controller.Areas {
+		tables, err := area.Report(ctx, reader, namespace)
 		if meta.IsNoMatchError(err) {
 			// A cluster may have only some of the APIs.
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		for _, table := range found {
-			for i, row := range table.Rows {
-				if row.State == status.StatePending && !slices.Contains(running, a.Name) {
-					table.Rows[i].Outcome = status.Waiting("ControllerOff", "--controllers leaves out %s", a.Name)
-				}
+		if !slices.Contains(running, area.Name) {
+			markControllerOff(tables, area.Name)
+		}
+		all = append(all, tables...)
+	}
+	return all, nil
+}
+
+func markControllerOff(tables []report.Table, area string) {
+	for _, table := range tables {
+		for i, row := range table.Rows {
+			if row.State == status.StatePending {
+				table.Rows[i].Outcome = status.Waiting("ControllerOff", "--controllers leaves out %s", area)
 			}
 		}
-		tables = append(tables, found...)
 	}
-	return tables, nil
 }

@@ -15,12 +15,13 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Compare says how the world differs from the snapshot, as far as BMCs and agents have told.
-func Compare(ctx context.Context, reader client.Reader) (*berthv1.HubRestore, *restorehold.Diff, error) {
+// RestoreDiff says how servers and members differ from a restored hub, as far as BMCs and agents have reported.
+func RestoreDiff(ctx context.Context, reader client.Reader) (*berthv1.HubRestore, *restorehold.Diff, error) {
 	record, err := restorehold.Find(ctx, reader)
 	if err != nil {
 		return nil, nil, err
-	} else if record == nil {
+	}
+	if record == nil {
 		return nil, nil, errors.New("this hub was not restored from a snapshot, so it holds nothing")
 	}
 	diff := &restorehold.Diff{Differences: []restorehold.Difference{}, Unseen: []restorehold.Unseen{}}
@@ -31,11 +32,14 @@ func Compare(ctx context.Context, reader client.Reader) (*berthv1.HubRestore, *r
 	return record, diff, nil
 }
 
-// restoreReport has a table only until the restore is confirmed. What stays held after that says so itself.
+// restoreReport has a table only until the restore is confirmed. An object that stays held after that says so in its own row.
 func restoreReport(ctx context.Context, reader client.Reader) (report.Report, error) {
 	record, err := restorehold.FindIfAllowed(ctx, reader)
-	if !record.HoldsAll() {
+	if err != nil {
 		return nil, err
+	}
+	if !record.HoldsAll() {
+		return nil, nil
 	}
 	table := report.Table{Title: "Restore", Kind: "HubRestore", Facts: []string{"saved"}}
 	held := status.Waiting(restorehold.Outcome.Reason,

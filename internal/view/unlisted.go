@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/runtime/kube"
@@ -36,66 +37,83 @@ var purposes = map[string]string{
 	"SiteReport":                     "it is what its cluster's agent tells of that site's DNS",
 }
 
-func readRaw(ctx context.Context, reader client.Reader, kind schema.GroupVersionKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(kind)
-	return object, reader.Get(ctx, key, object)
-}
-
-// unlisted explains a plain record by its purpose, its owner and any condition that is False. Nothing else of it is shown.
-func unlisted(ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind, ref report.Ref) (row report.Row, exists bool, _ error) {
+// findAny tries the kinds in order, and returns nil if none of them has an object of that name.
+func findAny(
+	ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind, key client.ObjectKey,
+) (*unstructured.Unstructured, error) {
 	for _, kind := range kinds {
-		object, err := readRaw(ctx, reader, kind, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name})
-		switch {
-		case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-			continue
-		case err != nil:
-			return row, false, err
-		case purposes[ref.Kind] == "":
-			// It is newer than its table.
-			return report.Row{Outcome: status.Unseen}, true, nil
+		object := &unstructured.Unstructured{}
+		object.SetGroupVersionKind(kind)
+		err := reader.Get(ctx, key, object)
+		if err == nil {
+			return object, nil
 		}
-		row.Outcome = status.Ready("Stored", "%s", purposes[ref.Kind])
-		if owner := metav1.GetControllerOf(object); owner != nil {
-			row.Message += fmt.Sprintf("; it belongs to the %s %s", owner.Kind, owner.Name)
+		if !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+			return nil, err
 		}
-		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
-		for _, entry := range conditions {
-			if c, _ := entry.(map[string]any); c["status"] != string(metav1.ConditionTrue) && c["type"] != "ClusterSetEmpty" {
-				row.Outcome = status.Waiting(fmt.Sprint(c["reason"]), "%v", c["message"])
-			}
-		}
-		if ref.Kind == "ClusterProfile" {
-			row.Causes = []report.Ref{{Kind: "ManagedCluster", Name: ref.Name}}
-		}
-		return row, true, nil
 	}
-	return row, false, nil
+	return nil, nil
 }
 
-// podOrClaim explains the objects of Kubernetes at which many waits end.
-func podOrClaim(ctx context.Context, reader client.Reader, ref report.Ref) (row report.Row, exists bool, _ error) {
-	row.Outcome = status.Ready("Ready", "")
-	if ref.Kind == "Pod" {
-		pod, err := kube.Find[corev1.Pod](ctx, reader, ref.Namespace, ref.Name)
-		if pod == nil {
-			return row, false, err
-		}
-		for _, volume := range pod.Spec.Volumes {
-			if claim := volume.PersistentVolumeClaim; claim != nil {
-				row.Causes = append(row.Causes, report.Ref{Kind: "PersistentVolumeClaim", Namespace: ref.Namespace, Name: claim.ClaimName})
-			}
-		}
-		row.Outcome = cmp.Or(kube.PodOutcome(pod), row.Outcome)
-		return row, true, nil
+// unlistedRow explains an object that no table has, by its purpose, its owner and any condition that is not True.
+// Nothing else of it is shown, since it may hold a password.
+func unlistedRow(ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind, ref report.Ref) (report.Row, bool, error) {
+	object, err := findAny(ctx, reader, kinds, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name})
+	if err != nil || object == nil {
+		return report.Row{}, false, err
 	}
+	purpose, isKnown := purposes[ref.Kind]
+	if !isKnown {
+		// Its kind has a table, so the object was created after that was read.
+		return report.Row{Outcome: status.Unseen}, true, nil
+	}
+	row := report.Row{Outcome: status.Ready("Stored", "%s", purpose)}
+	if owner := metav1.GetControllerOf(object); owner != nil {
+		row.Message += fmt.Sprintf("; it belongs to the %s %s", owner.Kind, owner.Name)
+	}
+	conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
+	for _, entry := range conditions {
+		condition, _ := entry.(map[string]any)
+		// For ClusterSetEmpty, False is the good state.
+		if condition["status"] != string(metav1.ConditionTrue) && condition["type"] != "ClusterSetEmpty" {
+			row.Outcome = status.Waiting(fmt.Sprint(condition["reason"]), "%v", condition["message"])
+		}
+	}
+	if ref.Kind == "ClusterProfile" {
+		row.WaitsFor("ManagedCluster", "", ref.Name)
+	}
+	return row, true, nil
+}
+
+// podRow explains a Pod. Many waits end at one, or at its volume.
+func podRow(ctx context.Context, reader client.Reader, ref report.Ref) (report.Row, bool, error) {
+	pod, err := kube.Find[corev1.Pod](ctx, reader, ref.Namespace, ref.Name)
+	if err != nil || pod == nil {
+		return report.Row{}, false, err
+	}
+	row := report.Row{Outcome: cmp.Or(kube.PodOutcome(pod), status.Ready("Ready", ""))}
+	for _, volume := range pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			row.WaitsFor("PersistentVolumeClaim", ref.Namespace, claim.ClaimName)
+		}
+	}
+	return row, true, nil
+}
+
+func volumeClaimRow(ctx context.Context, reader client.Reader, ref report.Ref) (report.Row, bool, error) {
 	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, reader, ref.Namespace, ref.Name)
+	if err != nil || claim == nil {
+		return report.Row{}, false, err
+	}
+	var row report.Row
+	class := ptr.Deref(claim.Spec.StorageClassName, "")
 	switch {
-	case claim == nil || claim.Status.Phase == corev1.ClaimBound:
-	case claim.Spec.StorageClassName == nil || *claim.Spec.StorageClassName == "":
+	case claim.Status.Phase == corev1.ClaimBound:
+		row.Outcome = status.Ready("Ready", "")
+	case class == "":
 		row.Outcome = status.Waiting("NoVolume", "it has no volume and no storage class: name one, or give the cluster a default")
 	default:
-		row.Outcome = status.Waiting("NoVolume", "it has no volume: see that the storage class %s exists, and that its provisioner runs", *claim.Spec.StorageClassName)
+		row.Outcome = status.Waiting("NoVolume", "it has no volume: see that the storage class %s exists, and that its provisioner runs", class)
 	}
-	return row, claim != nil, err
+	return row, true, nil
 }

@@ -2,18 +2,13 @@
 package demo
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,16 +22,21 @@ import (
 // Site is one member, which has a loopback address of its own.
 type Site struct{ Name, GeoTag, Address string }
 
-// Sites are the demo's.
-var Sites = []Site{{"frankfurt", "eu", "127.0.0.2"}, {"virginia", "us", "127.0.0.3"}}
+// Sites are the members that join the hub.
+var Sites = []Site{
+	{Name: "frankfurt", GeoTag: "eu", Address: "127.0.0.2"},
+	{Name: "virginia", GeoTag: "us", Address: "127.0.0.3"},
+}
 
-// Demo is one that runs.
+// Demo is a running hub with its sites.
 type Demo struct {
 	Dir string
-	// Page is the hub's, with its token.
+	// Page is the URL of the hub's page, with its token.
 	Page string
-	// Each site has these ports on its own address. Switch takes requests to fail and heal them.
-	DNSPort, WebPort, Switch string
+	// Each site has these ports on its own address.
+	DNSPort, WebPort string
+	// Switch is the URL that takes requests to fail and heal a site's pods.
+	Switch string
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -47,14 +47,15 @@ type Demo struct {
 func Start(ctx context.Context, progress func(step string)) (*Demo, error) {
 	d := &Demo{}
 	d.ctx, d.stop = context.WithCancelCause(ctx)
-	err := d.start(progress)
-	if err != nil {
+	if err := d.start(progress); err != nil {
 		d.Close()
+		return nil, err
 	}
-	return d, err
+	return d, nil
 }
 
-func (d *Demo) start(progress func(step string)) (err error) {
+func (d *Demo) start(progress func(step string)) error {
+	var err error
 	d.Dir, err = os.MkdirTemp("", "berth-demo-")
 	if err != nil {
 		return err
@@ -68,31 +69,40 @@ func (d *Demo) start(progress func(step string)) (err error) {
 		return err
 	}
 	progress("starting a hub and two sites")
+	if err := d.startBerths(); err != nil {
+		return err
+	}
+	progress("joining the sites to the hub")
+	if err := d.joinSites(); err != nil {
+		return err
+	}
+	return writeManifests(d.Dir)
+}
+
+func (d *Demo) startBerths() error {
 	var starting errgroup.Group
-	starting.Go(func() (err error) {
+	starting.Go(func() error {
+		var err error
 		d.Page, err = d.up("hub", "--controllers=metal,fleet,placement")
 		return err
 	})
 	for _, site := range Sites {
-		args := []string{"--controllers=gslb", "--web-listen=127.0.0.1:0", "--geo-tag", site.GeoTag, "--dns-listen", site.Address + ":" + d.DNSPort, "--dns-zone=example.com:cloud.example.com:5"}
+		args := []string{
+			"--controllers=gslb",
+			"--web-listen=127.0.0.1:0",
+			"--geo-tag=" + site.GeoTag,
+			"--dns-listen=" + site.Address + ":" + d.DNSPort,
+			"--dns-zone=example.com:cloud.example.com:5",
+		}
 		for _, peer := range Sites {
 			args = append(args, "--dns-peer", peer.GeoTag+"="+peer.Address+":"+d.DNSPort)
 		}
-		starting.Go(func() error { _, err := d.up(site.Name, args...); return err })
-	}
-	if err := starting.Wait(); err != nil {
-		return err
-	}
-	progress("joining the sites to the hub")
-	if err := d.join(); err != nil {
-		return err
-	}
-	for name, content := range map[string]string{"shop.yaml": shopAt("1"), "shop-v2.yaml": shopAt("2"), "claim.yaml": claim} {
-		if err := os.WriteFile(filepath.Join(d.Dir, name), []byte(content), 0o600); err != nil {
+		starting.Go(func() error {
+			_, err := d.up(site.Name, args...)
 			return err
-		}
+		})
 	}
-	return nil
+	return starting.Wait()
 }
 
 // Kubeconfig is that of the hub or of a site.
@@ -123,90 +133,53 @@ func (d *Demo) Close() {
 func freePort() (string, error) {
 	listener, err := net.Listen("tcp", Sites[0].Address+":0")
 	if err != nil {
-		return "", fmt.Errorf("the demo needs the loopback addresses %s and %s; on macOS, add each with sudo ifconfig lo0 alias ADDRESS: %w", Sites[0].Address, Sites[1].Address, err)
+		return "", fmt.Errorf("the demo needs the loopback addresses %s and %s; on macOS, add each with sudo ifconfig lo0 alias ADDRESS: %w",
+			Sites[0].Address, Sites[1].Address, err)
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	return port, listener.Close()
 }
 
-func (d *Demo) command(args ...string) *exec.Cmd {
-	// If this fails, so does the start, with its cause.
-	self, _ := os.Executable()
-	cmd := exec.CommandContext(d.ctx, self, args...)
-	// Settings that are meant for a real site must not lead a demo's to its parent zone.
-	cmd.Env, cmd.SysProcAttr = []string{"HOME=" + d.Dir, "GOGC=100"}, ownGroup()
-	return cmd
-}
-
-// background runs berth until the demo ends, and ends the demo if that stops by itself.
-func (d *Demo) background(out io.Writer, args ...string) error {
-	var complaint bytes.Buffer
-	cmd := d.command(args...)
-	cmd.Stdout, cmd.Stderr = out, &complaint
-	if err := cmd.Start(); err != nil {
+// joinSites also serves the switch that fails and heals each site's pods.
+func (d *Demo) joinSites() error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		return err
 	}
-	d.running.Go(func() {
-		err := cmd.Wait()
-		d.stop(fmt.Errorf("berth %s has ended (%w): %.1000s", args[0], err, &complaint))
-	})
-	return nil
-}
-
-// up returns the address of that berth's page.
-func (d *Demo) up(name string, args ...string) (page string, _ error) {
-	lines, out := io.Pipe()
-	context.AfterFunc(d.ctx, func() { _ = out.Close() })
-	if err := d.background(out, append([]string{"up", "--data-dir", filepath.Join(d.Dir, name), "--listen=127.0.0.1:0"}, args...)...); err != nil {
-		return "", err
-	}
-	for scanner := bufio.NewScanner(lines); scanner.Scan(); {
-		if fields := strings.Fields(scanner.Text()); len(fields) == 2 && fields[0] == "page" {
-			go func() { _, _ = io.Copy(io.Discard, lines) }()
-			return fields[1], nil
-		}
-	}
-	return "", context.Cause(d.ctx)
-}
-
-// Berth runs a command against the hub.
-func (d *Demo) Berth(args ...string) error { return d.berthAt("hub", args...) }
-
-func (d *Demo) berthAt(name string, args ...string) error {
-	if output, err := d.command(append(args, "--kubeconfig", d.Kubeconfig(name))...).CombinedOutput(); err != nil {
-		return fmt.Errorf("berth %s: %w: %s", args[0], err, output)
-	}
-	return nil
-}
-
-func (d *Demo) join() error {
+	d.Switch = "http://" + listener.Addr().String()
+	context.AfterFunc(d.ctx, func() { _ = listener.Close() })
 	switches := http.NewServeMux()
+	server := &http.Server{Handler: switches, ReadHeaderTimeout: time.Second}
+	go func() { _ = server.Serve(listener) }()
+
 	var joining errgroup.Group
 	for _, site := range Sites {
-		p := &pods{site: site.Name, address: site.Address + ":" + d.WebPort, seen: map[string]time.Time{}}
-		for word, failing := range map[string]bool{"fail": true, "heal": false} {
-			switches.HandleFunc("PUT /"+word+"/"+site.Name, func(http.ResponseWriter, *http.Request) { p.failing.Store(failing) })
-		}
-		joining.Go(func() (err error) {
-			p.client, err = d.Client(site.Name)
-			if err != nil {
-				return err
-			}
-			d.running.Go(func() { p.run(d.ctx) })
-			if err := d.berthAt(site.Name, "join", "--hub", d.Kubeconfig("hub"), "--name", site.Name, "--label", "address="+site.Address, "--lease=5s"); err != nil {
-				return err
-			}
-			if err := d.background(io.Discard, "agent", "--kubeconfig", d.Kubeconfig(site.Name)); err != nil {
-				return err
-			}
-			return d.Berth("accept", site.Name, "--timeout=2m")
-		})
+		joining.Go(func() error { return d.joinSite(site, switches) })
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err == nil {
-		d.Switch = "http://" + listener.Addr().String()
-		context.AfterFunc(d.ctx, func() { _ = listener.Close() })
-		go func() { _ = (&http.Server{Handler: switches, ReadHeaderTimeout: time.Second}).Serve(listener) }()
+	return joining.Wait()
+}
+
+func (d *Demo) joinSite(site Site, switches *http.ServeMux) error {
+	member, err := d.Client(site.Name)
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, joining.Wait())
+	pods := &simulatedPods{
+		site:      site.Name,
+		client:    member,
+		address:   site.Address + ":" + d.WebPort,
+		firstSeen: map[string]time.Time{},
+	}
+	switches.HandleFunc("PUT /fail/"+site.Name, func(http.ResponseWriter, *http.Request) { pods.failing.Store(true) })
+	switches.HandleFunc("PUT /heal/"+site.Name, func(http.ResponseWriter, *http.Request) { pods.failing.Store(false) })
+	d.running.Go(func() { pods.run(d.ctx) })
+
+	err = d.berthAt(site.Name, "join", "--hub", d.Kubeconfig("hub"), "--name", site.Name, "--label", "address="+site.Address, "--lease=5s")
+	if err != nil {
+		return err
+	}
+	if err := d.background(io.Discard, "agent", "--kubeconfig", d.Kubeconfig(site.Name)); err != nil {
+		return err
+	}
+	return d.Berth("accept", site.Name, "--timeout=2m")
 }

@@ -2,6 +2,8 @@ package demo
 
 import (
 	_ "embed"
+	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -16,3 +18,13 @@ var (
 )
 
 func shopAt(version string) string { return strings.ReplaceAll(shop, "VERSION", version) }
+
+func writeManifests(dir string) error {
+	files := map[string]string{"shop.yaml": shopAt("1"), "shop-v2.yaml": shopAt("2"), "claim.yaml": claim}
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}

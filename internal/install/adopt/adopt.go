@@ -26,6 +26,7 @@ type Step struct {
 	Names   []string `json:"names"`
 	Message string   `json:"message"`
 
+	// run is nil for a step that only changes the plan.
 	run func(context.Context) error
 }
 
@@ -52,68 +53,104 @@ func (t Takeover) Run(ctx context.Context) error {
 	return nil
 }
 
-// Planner says what berth's controllers would do about objects that are new to them.
-type Planner func(context.Context, client.Reader, []*unstructured.Unstructured) (dryrun.Changes, error)
+// PlanFunc says what berth's controllers would do about objects that are new to them.
+type PlanFunc func(context.Context, client.Reader, []*unstructured.Unstructured) (dryrun.Changes, error)
 
-type survey struct {
-	install.Cluster
-	Takeover
+// preflight collects the steps, warnings and refusals of an adoption. It only reads: its steps write when they are run.
+type preflight struct {
+	cluster     install.Cluster
+	plan        *install.Plan
+	planChanges PlanFunc
+	// operators are those that the chosen controllers replace.
+	operators []operator
 
-	plan    *install.Plan
-	foresee Planner
-	// operators are those that the chosen controllers replace, and deployments what is left of each, by its name.
-	operators   []operator
+	// deployments has what is left of each operator, by the operator's name.
 	deployments map[string][]*appsv1.Deployment
-	definitions []*definition
+	crds        []*existingCRD
 	// shared is the CRD of external-dns, if it is to stay another's.
-	shared    *crd
-	obstacles []string
+	shared *crd
+
+	takeover Takeover
+	refusals []string
 }
 
-// Survey writes nothing, and fails with every obstacle that it finds. It adds the adopted CRDs, and settings that carry over, to the plan.
-func Survey(ctx context.Context, cluster install.Cluster, plan *install.Plan, foresee Planner) (Takeover, error) {
-	s := &survey{Cluster: cluster, Takeover: Takeover{[]Step{}, []string{}}, plan: plan, foresee: foresee, deployments: map[string][]*appsv1.Deployment{}}
-	s.operators = slices.DeleteFunc(slices.Clone(operators), func(o operator) bool { return !slices.ContainsFunc(o.controllers, s.chose) })
+// Preflight writes nothing, and fails with every reason that it finds against adopting.
+// It adds the adopted CRDs, and the settings that carry over, to the plan.
+func Preflight(ctx context.Context, cluster install.Cluster, plan *install.Plan, planChanges PlanFunc) (Takeover, error) {
+	p := &preflight{
+		cluster:     cluster,
+		plan:        plan,
+		planChanges: planChanges,
+		deployments: map[string][]*appsv1.Deployment{},
+		// The JSON has empty lists, and not null.
+		takeover: Takeover{Steps: []Step{}, Warnings: []string{}},
+	}
+	for _, o := range operators {
+		if slices.ContainsFunc(o.controllers, p.runs) {
+			p.operators = append(p.operators, o)
+		}
+	}
 	// The steps run in this order: nothing can be written past a dead webhook, and no CRD changes before it is safe from deletion.
-	for _, look := range []func(context.Context) error{
-		s.checkStopped, s.readDefinitions, s.checkObjects, s.removeWebhooks, s.guardDefinitions, s.leaveReleases,
-		s.tidyObjects, s.fromMetal, s.fromOCM, s.fromK8gb, s.fromPercona, s.replaceDefinitions,
-	} {
-		if err := look(ctx); err != nil {
+	phases := []func(context.Context) error{
+		p.checkStopped,
+		p.readCRDs,
+		p.checkObjects,
+		p.planWebhookRemoval,
+		p.planDeletionGuard,
+		p.planHelmReleaseEdits,
+		p.planObjectCleanup,
+		p.checkMetal,
+		p.checkOCM,
+		p.checkK8gb,
+		p.checkPercona,
+		p.planCRDReplacement,
+	}
+	for _, phase := range phases {
+		if err := phase(ctx); err != nil {
 			return Takeover{}, err
 		}
 	}
-	if len(s.obstacles) > 0 {
-		return Takeover{}, fmt.Errorf("%s\nNothing was changed", strings.Join(s.obstacles, "\n"))
+	if len(p.refusals) > 0 {
+		return Takeover{}, fmt.Errorf("%s\nNothing was changed", strings.Join(p.refusals, "\n"))
 	}
-	return s.Takeover, nil
+	return p.takeover, nil
 }
 
-func (s *survey) chose(controller string) bool {
-	return slices.Contains(s.plan.Values.Controllers, controller)
+// runs reports whether the install has that controller.
+func (p *preflight) runs(controller string) bool {
+	return slices.Contains(p.plan.Values.Controllers, controller)
 }
 
-func (s *survey) refuse(format string, args ...any) {
-	s.obstacles = append(s.obstacles, fmt.Sprintf(format, args...))
+func (p *preflight) refuse(format string, args ...any) {
+	p.refusals = append(p.refusals, fmt.Sprintf(format, args...))
 }
 
-func (s *survey) warn(format string, args ...any) {
-	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+func (p *preflight) warn(format string, args ...any) {
+	p.takeover.Warnings = append(p.takeover.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (s *survey) add(kind, name, message string, run func(context.Context) error) {
-	s.Steps = append(s.Steps, Step{kind, []string{name}, message, run})
+func (p *preflight) addStep(kind, name, message string, run func(context.Context) error) {
+	p.takeover.Steps = append(p.takeover.Steps, Step{Kind: kind, Names: []string{name}, Message: message, run: run})
 }
 
-// addForEach adds one step for all of the objects, if there are any.
-func (s *survey) addForEach(objects []*unstructured.Unstructured, message string, run func(context.Context, *unstructured.Unstructured) error) {
-	if len(objects) > 0 {
-		s.Steps = append(s.Steps, Step{objects[0].GetKind(), namesOf(objects), message, func(ctx context.Context) error { return forEach(ctx, objects, run) }})
+// addStepForEach adds one step for all of the objects, if there are any.
+func (p *preflight) addStepForEach(objects []*unstructured.Unstructured, message string, write writeFunc) {
+	if len(objects) == 0 {
+		return
 	}
+	p.takeover.Steps = append(p.takeover.Steps, Step{
+		Kind:    objects[0].GetKind(),
+		Names:   namesOf(objects),
+		Message: message,
+		run:     func(ctx context.Context) error { return forEach(ctx, objects, write) },
+	})
 }
 
-func (s *survey) edit(ctx context.Context, object client.Object, change func()) error {
-	return kube.Edit(ctx, s.Client, object, func() error { change(); return nil })
+func (p *preflight) edit(ctx context.Context, object client.Object, change func()) error {
+	return kube.Edit(ctx, p.cluster.Client, object, func() error {
+		change()
+		return nil
+	})
 }
 
 func nameOf(object client.Object) string {

@@ -26,25 +26,31 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-func (s *survey) list(ctx context.Context, kind schema.GroupVersionKind) (objects []*unstructured.Unstructured, _ error) {
+func (p *preflight) list(ctx context.Context, kind schema.GroupVersionKind) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
 	for next := ""; ; {
 		page := &unstructured.UnstructuredList{}
 		page.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		if err := s.Client.List(ctx, page, client.Limit(500), client.Continue(next)); err != nil {
+		if err := p.cluster.Client.List(ctx, page, client.Limit(500), client.Continue(next)); err != nil {
 			return nil, err
 		}
-		objects, next = append(objects, kube.Pointers(page.Items)...), page.GetContinue()
+		objects = append(objects, kube.Pointers(page.Items)...)
+		next = page.GetContinue()
 		if next == "" {
 			return objects, nil
 		}
 	}
 }
 
+// writeFunc changes or deletes one object.
+type writeFunc func(context.Context, *unstructured.Unstructured) error
+
 // forEach gives write a copy of each object. It waits out a webhook that the API server has yet to forget.
-func forEach(ctx context.Context, objects []*unstructured.Unstructured, write func(context.Context, *unstructured.Unstructured) error) error {
-	metWebhook := func(err error) bool { return strings.Contains(err.Error(), "failed calling webhook") }
+func forEach(ctx context.Context, objects []*unstructured.Unstructured, write writeFunc) error {
+	backoff := wait.Backoff{Steps: 6, Duration: 200 * time.Millisecond, Factor: 2}
+	isWebhookFailure := func(err error) bool { return strings.Contains(err.Error(), "failed calling webhook") }
 	return kube.ForEach(ctx, objects, func(ctx context.Context, object *unstructured.Unstructured) error {
-		err := retry.OnError(wait.Backoff{Steps: 6, Duration: 200 * time.Millisecond, Factor: 2}, metWebhook, func() error { return write(ctx, object.DeepCopy()) })
+		err := retry.OnError(backoff, isWebhookFailure, func() error { return write(ctx, object.DeepCopy()) })
 		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("%s: %w", nameOf(object), err)
 		}
@@ -52,51 +58,68 @@ func forEach(ctx context.Context, objects []*unstructured.Unstructured, write fu
 	})
 }
 
-// findings has the objects of which each thing can be said.
-type findings map[string][]*unstructured.Unstructured
+// objectsByMessage groups objects, so that one line can name all that have the same problem.
+type objectsByMessage map[string][]*unstructured.Unstructured
 
-func (f findings) each(tell func(finding string, objects []*unstructured.Unstructured)) {
-	for _, finding := range slices.Sorted(maps.Keys(f)) {
-		tell(finding, f[finding])
+func (m objectsByMessage) add(message string, object *unstructured.Unstructured) {
+	m[message] = append(m[message], object)
+}
+
+// sorted yields each message with the names of its objects.
+func (m objectsByMessage) sorted(yield func(message, names string) bool) {
+	for _, message := range slices.Sorted(maps.Keys(m)) {
+		if !yield(message, humanize.List(namesOf(m[message]))) {
+			return
+		}
 	}
 }
 
 // checkObjects reads each object as the API server and the controllers will under berth's CRD.
-func (s *survey) checkObjects(ctx context.Context) error {
-	for _, d := range s.definitions {
-		compiled, err := crdvalidation.New(storageOf(d.wanted).Schema.OpenAPIV3Schema)
-		if err != nil {
+func (p *preflight) checkObjects(ctx context.Context) error {
+	for _, d := range p.crds {
+		if err := p.checkObjectsOf(ctx, d); err != nil {
 			return err
 		}
-		kind, lost, unreadable, invalid := readableKind(d.wanted), findings{}, findings{}, findings{}
-		for _, stored := range d.objects {
-			object := stored.DeepCopy()
-			object.SetGroupVersionKind(kind)
-			for _, field := range compiled.Lost(object) {
-				lost[field] = append(lost[field], stored)
-			}
-			if err := decode(object); err != nil {
-				unreadable[err.Error()] = append(unreadable[err.Error()], stored)
-				continue
-			}
-			// Controllers write the status anew.
-			delete(object.Object, "status")
-			compiled.Prune(object)
-			for _, fault := range compiled.Validate(ctx, object) {
-				text := strings.TrimPrefix(fault.Field+": ", "<nil>: ") + cmp.Or(fault.Detail, fault.Type.String())
-				invalid[text] = append(invalid[text], stored)
-			}
+	}
+	return nil
+}
+
+func (p *preflight) checkObjectsOf(ctx context.Context, d *existingCRD) error {
+	compiled, err := crdvalidation.New(storageOf(d.wanted).Schema.OpenAPIV3Schema)
+	if err != nil {
+		return err
+	}
+	kind := readableKind(d.wanted)
+	pruned := objectsByMessage{}
+	unreadable := objectsByMessage{}
+	invalid := objectsByMessage{}
+	for _, stored := range d.objects {
+		object := stored.DeepCopy()
+		object.SetGroupVersionKind(kind)
+		for _, field := range compiled.WouldPrune(object) {
+			pruned.add(field, stored)
 		}
-		lost.each(func(field string, objects []*unstructured.Unstructured) {
-			s.refuse("%s %s: the field %s would be pruned, since berth's CRD does not have it. If it may be lost, remove it%s",
-				kind.Kind, humanize.List(namesOf(objects)), field, howToEdit(field))
-		})
-		unreadable.each(func(fault string, objects []*unstructured.Unstructured) {
-			s.refuse("%s %s: berth could not read it: %s. Mend that value", kind.Kind, humanize.List(namesOf(objects)), fault)
-		})
-		invalid.each(func(fault string, objects []*unstructured.Unstructured) {
-			s.warn("%s %s: berth would refuse this in a new object, and may refuse an edit that leaves it so: %s", kind.Kind, humanize.List(namesOf(objects)), fault)
-		})
+		if err := decode(object); err != nil {
+			unreadable.add(err.Error(), stored)
+			continue
+		}
+		// Controllers write the status anew.
+		delete(object.Object, "status")
+		compiled.Prune(object)
+		for _, fieldErr := range compiled.Validate(ctx, object) {
+			path := strings.TrimPrefix(fieldErr.Field+": ", "<nil>: ")
+			invalid.add(path+cmp.Or(fieldErr.Detail, fieldErr.Type.String()), stored)
+		}
+	}
+	for field, names := range pruned.sorted {
+		p.refuse("%s %s: the field %s would be pruned, since berth's CRD does not have it. If it may be lost, remove it%s",
+			kind.Kind, names, field, howToEdit(field))
+	}
+	for message, names := range unreadable.sorted {
+		p.refuse("%s %s: berth could not read it: %s. Fix that value", kind.Kind, names, message)
+	}
+	for message, names := range invalid.sorted {
+		p.warn("%s %s: berth would refuse this in a new object, and may refuse an edit that leaves it so: %s", kind.Kind, names, message)
 	}
 	return nil
 }
@@ -118,32 +141,36 @@ func decode(object *unstructured.Unstructured) error {
 		return err
 	}
 	content, err := object.MarshalJSON()
-	return cmp.Or(err, json.Unmarshal(content, typed))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(content, typed)
 }
 
-// tidyObjects removes what would otherwise block a deletion or an apply for good.
-func (s *survey) tidyObjects(context.Context) error {
+// planObjectCleanup removes what would otherwise block a deletion or an apply for good.
+func (p *preflight) planObjectCleanup(context.Context) error {
 	var retired []string
-	for _, controller := range s.plan.Values.Controllers {
+	for _, controller := range p.plan.Values.Controllers {
 		retired = append(retired, api.RetiredFinalizers[controller]...)
 	}
-	for _, d := range s.definitions {
+	for _, d := range p.crds {
 		for _, finalizer := range retired {
 			held := slices.DeleteFunc(slices.Clone(d.objects), func(object *unstructured.Unstructured) bool {
 				return !controllerutil.ContainsFinalizer(object, finalizer)
 			})
-			s.addForEach(held, "remove the finalizer "+finalizer, func(ctx context.Context, object *unstructured.Unstructured) error {
-				return s.edit(ctx, object, func() { controllerutil.RemoveFinalizer(object, finalizer) })
+			p.addStepForEach(held, "remove the finalizer "+finalizer, func(ctx context.Context, object *unstructured.Unstructured) error {
+				return p.edit(ctx, object, func() { controllerutil.RemoveFinalizer(object, finalizer) })
 			})
 		}
 		// Server-side apply fails on a field manager whose version it cannot convert to.
-		isFormer := func(entry metav1.ManagedFieldsEntry) bool { return !d.defines(path.Base(entry.APIVersion)) }
+		isDropped := func(entry metav1.ManagedFieldsEntry) bool { return !d.defines(path.Base(entry.APIVersion)) }
 		managed := slices.DeleteFunc(slices.Clone(d.objects), func(object *unstructured.Unstructured) bool {
-			return !slices.ContainsFunc(object.GetManagedFields(), isFormer)
+			return !slices.ContainsFunc(object.GetManagedFields(), isDropped)
 		})
-		s.addForEach(managed, "drop the field managers of versions that go", func(ctx context.Context, object *unstructured.Unstructured) error {
-			return s.edit(ctx, object, func() {
-				kept := slices.DeleteFunc(object.GetManagedFields(), isFormer)
+		const message = "drop the field managers of versions that go"
+		p.addStepForEach(managed, message, func(ctx context.Context, object *unstructured.Unstructured) error {
+			return p.edit(ctx, object, func() {
+				kept := slices.DeleteFunc(object.GetManagedFields(), isDropped)
 				if len(kept) == 0 {
 					// An empty list would mean no change.
 					kept = make([]metav1.ManagedFieldsEntry, 1)
@@ -155,16 +182,16 @@ func (s *survey) tidyObjects(context.Context) error {
 	return nil
 }
 
-// where returns the objects of one kind that pass a test.
-func where[T any](objects []*unstructured.Unstructured, passes func(*T) bool) []*unstructured.Unstructured {
+// filter returns the objects of one kind that pass a test.
+func filter[T any](objects []*unstructured.Unstructured, passes func(*T) bool) []*unstructured.Unstructured {
 	return slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool {
 		typed := new(T)
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) != nil || !passes(typed)
 	})
 }
 
-func (s *survey) warnOf(objects []*unstructured.Unstructured, message string) {
+func (p *preflight) warnAbout(objects []*unstructured.Unstructured, message string) {
 	if len(objects) > 0 {
-		s.warn("%s %s: %s", objects[0].GetKind(), humanize.List(namesOf(objects)), message)
+		p.warn("%s %s: %s", objects[0].GetKind(), humanize.List(namesOf(objects)), message)
 	}
 }

@@ -11,22 +11,23 @@ import (
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
-// fromOCM asks berth's scheduler about the stored decisions.
-func (s *survey) fromOCM(ctx context.Context) error {
-	placements := s.objectsOf(schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"})
-	if !s.chose("placement") || len(placements) == 0 {
+// checkOCM asks berth's scheduler about the stored decisions.
+func (p *preflight) checkOCM(ctx context.Context) error {
+	placements := p.objectsOf(schema.GroupKind{Group: clusterv1.GroupName, Kind: "Placement"})
+	if !p.runs("placement") || len(placements) == 0 {
 		return nil
 	}
-	changes, err := s.foresee(ctx, s.Client, placements)
-	if err != nil && len(s.obstacles) > 0 {
-		// Objects that cannot be read are among those.
+	changes, err := p.planChanges(ctx, p.cluster.Client, placements)
+	if err != nil && len(p.refusals) > 0 {
+		// The error is most likely for an object that cannot be read, which a refusal names already.
 		return nil
 	}
 	for _, change := range changes {
 		if change.Kind == "Placement" && change.Action == dryrun.Loses {
-			s.refuse("Placement %s would lose %s, as when it has a spreadPolicy or meets a PreferNoSelect taint, which OCM ignores. "+
+			p.refuse("Placement %s would lose %s, as when it has a spreadPolicy or meets a PreferNoSelect taint, which OCM ignores. "+
 				"Edit it, or keep its decisions for now: kubectl annotate placement %s -n %s %s=true",
-				humanize.Name(change.Namespace, change.Name), humanize.List(change.Targets), change.Name, change.Namespace, clusterv1beta1.PlacementDisableAnnotation)
+				humanize.Name(change.Namespace, change.Name), humanize.List(change.Targets),
+				change.Name, change.Namespace, clusterv1beta1.PlacementDisableAnnotation)
 		}
 	}
 	return err

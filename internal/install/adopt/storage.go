@@ -19,33 +19,35 @@ import (
 // otherServersLag is how long Kubernetes itself gives its other API servers to see a CRD.
 const otherServersLag = 5 * time.Second
 
-// formerVersions are those that objects may be stored in, and that berth's CRD does not have.
-func (d *definition) formerVersions() []string {
+// droppedVersions are those that objects may be stored in, and that berth's CRD does not have.
+func (d *existingCRD) droppedVersions() []string {
 	return slices.DeleteFunc(slices.Clone(d.stored.Status.StoredVersions), d.defines)
 }
 
-// migrate stores every object in berth's version. Only then may the others go: an object in an unknown one makes the whole kind unreadable.
-func (s *survey) migrate(ctx context.Context, d *definition) error {
+// migrate stores every object in berth's version.
+// Only then may the others go: an object in an unknown one makes the whole kind unreadable.
+func (p *preflight) migrate(ctx context.Context, d *existingCRD) error {
 	kind := readableKind(d.wanted)
-	if err := s.awaitStorage(ctx, kind); err != nil {
+	if err := p.awaitStorage(ctx, kind); err != nil {
 		return err
 	}
-	if err := s.storeAnew(ctx, kind); err != nil {
+	if err := p.rewriteObjects(ctx, kind); err != nil {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"status":{"storedVersions":[%q]}}`, kind.Version)
-	return s.Client.Status().Patch(ctx, d.stored.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
+	return p.cluster.Client.Status().Patch(ctx, d.stored.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 }
 
-func (s *survey) awaitStorage(ctx context.Context, kind schema.GroupVersionKind) error {
-	server, err := discovery.NewDiscoveryClientForConfig(s.Config)
+func (p *preflight) awaitStorage(ctx context.Context, kind schema.GroupVersionKind) error {
+	server, err := discovery.NewDiscoveryClientForConfig(p.cluster.Config)
 	if err != nil {
 		return err
 	}
 	wanted := serverdiscovery.StorageVersionHash(kind.Group, kind.Version, kind.Kind)
 	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		list, err := server.ServerResourcesForGroupVersion(kind.GroupVersion().String())
-		return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.StorageVersionHash == wanted }), nil
+		isWanted := func(resource metav1.APIResource) bool { return resource.StorageVersionHash == wanted }
+		return err == nil && slices.ContainsFunc(list.APIResources, isWanted), nil
 	})
 	if err != nil {
 		return fmt.Errorf("wait for the API server to store %s: %w", kind.Version, err)
@@ -57,13 +59,13 @@ func (s *survey) awaitStorage(ctx context.Context, kind schema.GroupVersionKind)
 	return ctx.Err()
 }
 
-// storeAnew changes nothing in the objects. The API server writes those that are not in its version for storage.
-func (s *survey) storeAnew(ctx context.Context, kind schema.GroupVersionKind) error {
-	objects, err := s.list(ctx, kind)
+// rewriteObjects changes nothing in the objects. The API server writes those that are not in its version for storage.
+func (p *preflight) rewriteObjects(ctx context.Context, kind schema.GroupVersionKind) error {
+	objects, err := p.list(ctx, kind)
 	if err != nil {
 		return err
 	}
 	return forEach(ctx, objects, func(ctx context.Context, object *unstructured.Unstructured) error {
-		return s.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte("{}")))
+		return p.cluster.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte("{}")))
 	})
 }

@@ -1,4 +1,4 @@
-// Package finalizers takes berth's off every object when it is uninstalled, and puts them back when it returns.
+// Package finalizers takes berth's finalizers off every object when berth is uninstalled, and puts them back when it returns.
 //
 // None of them guards data or a server: each only makes a deletion wait for clean-up. Without it, that clean-up is left undone.
 package finalizers
@@ -29,11 +29,11 @@ import (
 // released is both the label that finds such an object, and the annotation that lists what it had.
 const released = "berth.dev/released-finalizers"
 
-// Object is one of any kind.
+// Object is the metadata of an object of any kind.
 type Object = metav1.PartialObjectMetadata
 
-// ours matches those that berth sets or serves, and those of the operators that it has taken over from.
-var ours = regexp.MustCompile(`^(` + strings.Join([]string{
+// berthFinalizer matches the finalizers that berth sets or serves, and those of the operators that it has taken over from.
+var berthFinalizer = regexp.MustCompile(`^(` + strings.Join([]string{
 	`berth\.dev/.+`,
 	`metal\.ironcore\.dev/(bmc|bmcsecret|endpoint|server|serverclaim)`,
 	`cluster\.open-cluster-management\.io/(api-resource|resource|manifest-work)-cleanup`,
@@ -44,9 +44,10 @@ var ours = regexp.MustCompile(`^(` + strings.Join([]string{
 	`servicebinding\.io/finalizer`,
 }, "|") + `)$`)
 
-// Kinds lists those whose CRDs are berth's. Another operator that runs beside it has the same finalizers on its own.
-func Kinds(ctx context.Context, c client.Client) (kinds []schema.GroupVersionKind, _ error) {
-	definitions, err := list(ctx, c, []schema.GroupVersionKind{apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")}, client.HasLabels{api.DefinitionLabel})
+// Kinds lists the kinds whose CRDs are berth's. Another operator that runs beside berth has the same finalizers on its own kinds.
+func Kinds(ctx context.Context, c client.Client) ([]schema.GroupVersionKind, error) {
+	crdKind := apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition")
+	definitions, err := list(ctx, c, []schema.GroupVersionKind{crdKind}, client.HasLabels{api.DefinitionLabel})
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +60,8 @@ func Kinds(ctx context.Context, c client.Client) (kinds []schema.GroupVersionKin
 	})
 }
 
-func kindsOf(mapper meta.RESTMapper, isWanted func(schema.GroupResource) bool) (kinds []schema.GroupVersionKind, _ error) {
+func kindsOf(mapper meta.RESTMapper, isWanted func(schema.GroupResource) bool) ([]schema.GroupVersionKind, error) {
+	var kinds []schema.GroupVersionKind
 	for _, resource := range crds.Resources() {
 		if !isWanted(resource) {
 			continue
@@ -75,7 +77,8 @@ func kindsOf(mapper meta.RESTMapper, isWanted func(schema.GroupResource) bool) (
 	return kinds, nil
 }
 
-func list(ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind, options ...client.ListOption) (objects []*Object, _ error) {
+func list(ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind, options ...client.ListOption) ([]*Object, error) {
+	var objects []*Object
 	var mu sync.Mutex
 	err := kube.TryForEach(kube.Writers, kinds, func(kind schema.GroupVersionKind) error {
 		var found metav1.PartialObjectMetadataList
@@ -98,50 +101,63 @@ func list(ctx context.Context, reader client.Reader, kinds []schema.GroupVersion
 // Held returns the objects of those kinds that have a finalizer of berth's.
 func Held(ctx context.Context, reader client.Reader, kinds []schema.GroupVersionKind) ([]*Object, error) {
 	objects, err := list(ctx, reader, kinds)
-	return slices.DeleteFunc(objects, func(object *Object) bool { return !slices.ContainsFunc(object.Finalizers, ours.MatchString) }), err
+	isFree := func(object *Object) bool { return !slices.ContainsFunc(object.Finalizers, berthFinalizer.MatchString) }
+	return slices.DeleteFunc(objects, isFree), err
 }
 
-// Release takes them off, and notes them on each object.
+// Release takes berth's finalizers off the objects, and records them on each.
 func Release(ctx context.Context, c client.Client, objects []*Object) error {
-	return editAll(ctx, c, objects, func(object *Object) {
-		noted := notedOn(object)
-		object.Finalizers = slices.DeleteFunc(object.Finalizers, func(name string) bool {
-			if ours.MatchString(name) && !slices.Contains(noted, name) {
-				noted = append(noted, name)
-			}
-			return ours.MatchString(name)
-		})
-		metav1.SetMetaDataLabel(&object.ObjectMeta, released, "true")
-		metav1.SetMetaDataAnnotation(&object.ObjectMeta, released, strings.Join(noted, ","))
-	})
+	return editAll(ctx, c, objects, release)
 }
 
-func notedOn(object *Object) []string {
-	return slices.DeleteFunc(strings.Split(object.Annotations[released], ","), func(name string) bool { return !ours.MatchString(name) })
+func release(object *Object) {
+	names := releasedFrom(object)
+	for _, name := range object.Finalizers {
+		if berthFinalizer.MatchString(name) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	object.Finalizers = slices.DeleteFunc(object.Finalizers, berthFinalizer.MatchString)
+	metav1.SetMetaDataLabel(&object.ObjectMeta, released, "true")
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, released, strings.Join(names, ","))
 }
 
-// Restore undoes Release in those API groups. Controllers would not set again what a user chose, such as that a backup's data goes with it.
+// releasedFrom returns the finalizers that are recorded on the object. It ignores any that are not berth's.
+func releasedFrom(object *Object) []string {
+	names := strings.Split(object.Annotations[released], ",")
+	return slices.DeleteFunc(names, func(name string) bool { return !berthFinalizer.MatchString(name) })
+}
+
+// Restore undoes Release in those API groups. The controllers would not set a finalizer again that a user chose,
+// such as the one that deletes a backup's data with it.
 func Restore(ctx context.Context, c client.Client, groups []string) error {
 	kinds, err := kindsOf(c.RESTMapper(), func(resource schema.GroupResource) bool { return slices.Contains(groups, resource.Group) })
 	if err != nil {
 		return err
 	}
-	objects, err := list(ctx, mayNotRead{c}, kinds, client.HasLabels{released})
-	return cmp.Or(editAll(ctx, c, objects, func(object *Object) {
-		for _, name := range notedOn(object) {
-			if object.DeletionTimestamp == nil {
-				controllerutil.AddFinalizer(object, name)
-			}
-		}
-		delete(object.Labels, released)
-		delete(object.Annotations, released)
-	}), err)
+	// A kind that cannot be listed does not hold up the others.
+	objects, listErr := list(ctx, ignoreForbidden{c}, kinds, client.HasLabels{released})
+	if err := editAll(ctx, c, objects, restore); err != nil {
+		return err
+	}
+	return listErr
 }
 
-// mayNotRead takes a kind that the controllers have no right to as empty: they have set no finalizer on it.
-type mayNotRead struct{ client.Reader }
+func restore(object *Object) {
+	// The API server refuses new finalizers on an object that is being deleted.
+	if object.DeletionTimestamp == nil {
+		for _, name := range releasedFrom(object) {
+			controllerutil.AddFinalizer(object, name)
+		}
+	}
+	delete(object.Labels, released)
+	delete(object.Annotations, released)
+}
 
-func (r mayNotRead) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+// ignoreForbidden takes a kind that the controllers have no right to as empty: they have set no finalizer on it.
+type ignoreForbidden struct{ client.Reader }
+
+func (r ignoreForbidden) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
 	if err := r.Reader.List(ctx, list, options...); !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -152,7 +168,11 @@ func (r mayNotRead) List(ctx context.Context, list client.ObjectList, options ..
 func editAll(ctx context.Context, c client.Client, objects []*Object, edit func(*Object)) error {
 	return kube.TryForEach(kube.Writers, objects, func(listed *Object) error {
 		object := listed.DeepCopy()
-		if err := kube.Edit(ctx, c, object, func() error { edit(object); return nil }); err != nil {
+		err := kube.Edit(ctx, c, object, func() error {
+			edit(object)
+			return nil
+		})
+		if err != nil {
 			return fmt.Errorf("the finalizers of the %s %s: %w", listed.Kind, client.ObjectKeyFromObject(listed), err)
 		}
 		return nil

@@ -1,4 +1,7 @@
 // Package apply sends manifests to an API server, after checking all of them.
+//
+// [Run] resolves each document's kind and namespace (resolve.go), gives it a dry run (check.go), and writes in waves (order.go).
+// A document that was exported from another cluster is imported, with its status and its owners (imports.go).
 package apply
 
 import (
@@ -7,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/manifest"
-	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -32,33 +33,26 @@ const (
 // Namespace says where namespaced objects go that name none.
 type Namespace struct {
 	Name string
-	// Asked is true if the user gave it. An object that names another is then a mistake.
-	Asked bool
+	// Explicit is true if the user gave it. An object that names another is then refused.
+	Explicit bool
 }
 
-// Result is what happened to one object.
-type Result struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace,omitempty"`
-	Name       string `json:"name"`
-	// Action is created, configured, unchanged or skipped.
-	Action string `json:"action"`
-	// Note says why an imported object was skipped, or what it waits for.
-	Note string `json:"note,omitempty"`
-}
+// The actions. Only an import skips, and only berth install and berth uninstall delete.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged"
+	Skipped    Action = "skipped"
+	Deleted    Action = "deleted"
+)
 
-func resultOf(object *unstructured.Unstructured, action string) Result {
-	return Result{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), Action: action}
-}
+// isSkipped reports whether the document is of an export, and is not to be written.
+func (it *item) isSkipped() bool { return it.imported != nil && it.imported.skipReason != "" }
 
-// skipped returns the result of a document that is not to be written.
-func (it *item) skipped() (result Result, isSkipped bool) {
-	if it.arrival != nil {
-		result = resultOf(it.Unstructured, "skipped")
-		result.Note = it.arrival.skipped
-	}
-	return result, result.Note != ""
+func (it *item) skippedResult() Result {
+	result := ResultOf(it.Unstructured, Skipped)
+	result.Note = it.imported.skipReason
+	return result
 }
 
 // item is a document on its way to the server.
@@ -71,71 +65,83 @@ type item struct {
 	needsNewObjects bool
 	// storedVersion is the resource version that the check found, if the object exists.
 	storedVersion string
-	// tried is what the dry run has returned. It is nil if only a CRD of the batch allows the object.
-	tried *unstructured.Unstructured
+	// dryRunResult is what the dry run has returned. It is nil if only a CRD of the batch allows the object.
+	dryRunResult *unstructured.Unstructured
 	// storedGeneration is the object's once it is written.
 	storedGeneration int64
 	origin           origin
-	// arrival is set if the document comes from another cluster.
-	arrival *arrival
+	// imported is set if the document comes from another cluster.
+	imported *importState
+}
+
+// batch is the documents of one command, checked and in the order of writing.
+type batch struct {
+	client client.Client
+	kinds  *kinds
+	items  []*item
 }
 
 // Run writes nothing unless every document passes a dry run. If a write fails even so, the results say what was written.
 func Run(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) ([]Result, error) {
-	c, kinds, items, err := prepare(ctx, config, documents, namespace)
+	b, err := prepare(ctx, config, documents, namespace)
 	if err != nil {
 		return nil, err
 	}
 	var results []Result
-	for _, it := range items {
-		result, err := it.write(ctx, c)
+	for _, it := range b.items {
+		result, err := it.write(ctx, b.client)
 		if err != nil {
-			return results, fmt.Errorf("%w\n%d of %d objects were applied before it", it.explain(err), len(results), len(items))
+			return results, fmt.Errorf("%w\n%d of %d objects were applied before it", it.describeError(err), len(results), len(b.items))
 		}
 		results = append(results, result)
 	}
-	return finishImports(ctx, c, kinds, items, results)
+	return b.finishImports(ctx, results)
 }
 
 // prepare checks the documents, and puts them in the order of writing.
-func prepare(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) (client.Client, *kinds, []*item, error) {
+func prepare(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) (*batch, error) {
 	c, err := kube.NewClient(config)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
 	kinds, err := readKinds(ctx, config, c, documents)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
-	items, faults := resolve(kinds, documents, namespace)
+	// The documents that resolve are checked even if others do not, so that one run lists every error.
+	items, resolveErr := resolve(kinds, documents, namespace)
 	items = withClusterNamespaces(ctx, c, items)
-	if err := errors.Join(faults, check(ctx, c, kinds.schemas, items)); err != nil {
-		return nil, nil, nil, fmt.Errorf("%w\nNothing was changed", err)
+	checkErr := check(ctx, c, kinds.schemas, items)
+	if err := errors.Join(resolveErr, checkErr); err != nil {
+		return nil, fmt.Errorf("%w\nNothing was changed", err)
 	}
 	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.wave(), b.wave()) })
-	return c, kinds, items, nil
+	return &batch{client: c, kinds: kinds, items: items}, nil
 }
 
 func (it *item) send(ctx context.Context, c client.Client) (*unstructured.Unstructured, error) {
-	if it.arrival != nil {
+	if it.imported != nil {
 		return it.sendImport(ctx, c)
 	}
-	return send(ctx, c, it.Unstructured)
+	return serverSideApply(ctx, c, it.Unstructured)
 }
 
-func send(ctx context.Context, c client.Client, object *unstructured.Unstructured, options ...client.PatchOption) (*unstructured.Unstructured, error) {
+func serverSideApply(ctx context.Context, c client.Client, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	body, err := runtime.Encode(unstructured.UnstructuredJSONScheme, object)
 	if err != nil {
 		return nil, err
 	}
 	stored := object.DeepCopy()
-	options = append(options, client.FieldOwner(FieldOwner), client.ForceOwnership, strict)
-	return stored, c.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, body), options...)
+	err = c.Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner(FieldOwner), client.ForceOwnership, strict)
+	if err != nil {
+		return nil, err
+	}
+	return stored, nil
 }
 
 func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
-	if result, isSkipped := it.skipped(); isSkipped {
-		return result, nil
+	if it.isSkipped() {
+		return it.skippedResult(), nil
 	}
 	if it.newKind != nil {
 		if err := it.awaitKind(ctx, c); err != nil {
@@ -151,14 +157,13 @@ func (it *item) write(ctx context.Context, c client.Client) (Result, error) {
 		return Result{}, err
 	}
 	it.storedGeneration = stored.GetGeneration()
-	result := resultOf(it.Unstructured, "configured")
 	switch it.storedVersion {
 	case "":
-		result.Action = "created"
+		return ResultOf(it.Unstructured, Created), nil
 	case stored.GetResourceVersion():
-		result.Action = "unchanged"
+		return ResultOf(it.Unstructured, Unchanged), nil
 	}
-	return result, nil
+	return ResultOf(it.Unstructured, Configured), nil
 }
 
 // awaitDryRun gives the server time to catch up with earlier writes. If the object is refused for good, its write says why.
@@ -167,13 +172,4 @@ func (it *item) awaitDryRun(ctx context.Context, c client.Client, isRefusal func
 		_, err := it.send(ctx, client.NewDryRunClient(c))
 		return !isRefusal(err), nil
 	})
-}
-
-// String is the line that kubectl would print.
-func (r Result) String() string {
-	resource := strings.ToLower(r.Kind)
-	if group, _, found := strings.Cut(r.APIVersion, "/"); found {
-		resource += "." + group
-	}
-	return strings.TrimSuffix(resource+"/"+r.Name+" "+r.Action+": "+humanize.Printable(r.Note), ": ")
 }

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,19 +20,19 @@ import (
 )
 
 const (
-	checkers = 16
+	maxParallelChecks = 16
 	// maxStored is etcd's limit, which a dry run does not meet.
 	maxStored = 1536 << 10
 )
 
-// checker tries a batch, and writes nothing.
+// checker gives a batch its dry run.
 type checker struct {
 	client  client.Client
 	schemas *schemas
 	batch   map[identity]schema.GroupVersionKind
 	// newNamespaces says of each that the batch declares whether it is yet to be made.
 	newNamespaces map[string]bool
-	// namespaces are the names that an unknown one may be a slip for.
+	// namespaces are the names that an unknown one may be a typo of.
 	namespaces func() []string
 }
 
@@ -45,42 +44,46 @@ func check(ctx context.Context, c client.Client, schemas *schemas, items []*item
 		if it.is(namespaceKind) {
 			exists, err := namespaceExists(ctx, c, it.GetName())
 			if err != nil {
-				return it.explain(err)
+				return it.describeError(err)
 			}
 			k.newNamespaces[it.GetName()] = !exists
 		}
 	}
-	faults := make([]error, len(items))
+	errs := make([]error, len(items))
 	var group errgroup.Group
-	group.SetLimit(checkers)
+	group.SetLimit(maxParallelChecks)
 	for i, it := range items {
 		group.Go(func() error {
-			faults[i] = k.check(ctx, it)
+			errs[i] = k.check(ctx, it)
 			return nil
 		})
 	}
 	_ = group.Wait()
-	return cmp.Or(ctx.Err(), errors.Join(faults...))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return errors.Join(errs...)
 }
 
 func (k *checker) check(ctx context.Context, it *item) error {
-	if err := it.considerImport(ctx, k.client); err != nil {
-		return it.explain(err)
-	} else if _, isSkipped := it.skipped(); isSkipped {
+	if err := it.prepareImport(ctx, k.client); err != nil {
+		return it.describeError(err)
+	}
+	if it.isSkipped() {
 		return nil
-	} else if err := checkSize(it.Unstructured); err != nil {
-		return it.explain(err)
+	}
+	if err := checkSize(it.Unstructured); err != nil {
+		return it.describeError(err)
 	}
 	// A field with nothing after its colon is null, which an apply on the server refuses though kubectl's does not.
 	if it.newKind != nil {
-		manifest.Schema{Root: *it.newKind.schema}.DropBlanks(it.Object)
+		manifest.Schema{Root: *it.newKind.schema}.DropNulls(it.Object)
 	}
-	err := k.try(ctx, it)
-	if isAboutContent(err) && k.schemas.of(it).DropBlanks(it.Object) {
-		err = k.try(ctx, it)
+	err := k.dryRun(ctx, it)
+	if isAboutContent(err) && k.schemas.of(it).DropNulls(it.Object) {
+		err = k.dryRun(ctx, it)
 	}
-	if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsNotFound(err) &&
-		refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind == "namespaces" {
+	if isNamespaceMissing(err) {
 		fix := "add a Namespace document for it"
 		if near := manifest.Nearest(it.GetNamespace(), k.namespaces()); near != "" {
 			fix += ", or did you mean " + near + "?"
@@ -88,6 +91,11 @@ func (k *checker) check(ctx context.Context, it *item) error {
 		return it.FieldErrorf("metadata.namespace", "namespace %s does not exist: %s", it.GetNamespace(), fix)
 	}
 	return it.diagnose(err, k.schemas)
+}
+
+func isNamespaceMissing(err error) bool {
+	refusal, isRefusal := errors.AsType[*apierrors.StatusError](err)
+	return isRefusal && apierrors.IsNotFound(err) && refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind == "namespaces"
 }
 
 func checkSize(object *unstructured.Unstructured) error {
@@ -102,38 +110,43 @@ func checkSize(object *unstructured.Unstructured) error {
 	return err
 }
 
-func (k *checker) try(ctx context.Context, it *item) (err error) {
+func (k *checker) dryRun(ctx context.Context, it *item) error {
 	if it.newKind != nil {
-		if canTry, err := it.checkAhead(ctx, k.client); !canTry {
+		serverCanCheck, err := it.validateOffline(ctx, k.client)
+		if err != nil || !serverCanCheck {
 			return err
 		}
 	}
-	if standIn := k.standIn(ctx, it); standIn != nil {
-		it.tried, err = tryAsNew(ctx, k.client, standIn)
-		if err == nil {
-			it.tried.SetNamespace(it.GetNamespace())
+	if substitute := k.dryRunSubstitute(ctx, it); substitute != nil {
+		result, err := dryRunAsNew(ctx, k.client, substitute)
+		if err != nil {
+			return err
 		}
+		result.SetNamespace(it.GetNamespace())
+		it.dryRunResult = result
+		return nil
+	}
+	if err := retainTaints(ctx, k.client, it.Unstructured); err != nil {
 		return err
 	}
-	if err := keepTaints(ctx, k.client, it.Unstructured); err != nil {
+	result, err := it.send(ctx, client.NewDryRunClient(k.client))
+	if err != nil {
 		return err
 	}
-	stored, err := it.send(ctx, client.NewDryRunClient(k.client))
-	if err == nil {
-		it.storedVersion, it.tried = stored.GetResourceVersion(), stored
-	}
-	return err
+	it.storedVersion = result.GetResourceVersion()
+	it.dryRunResult = result
+	return nil
 }
 
-func tryAsNew(ctx context.Context, c client.Client, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	stored, err := send(ctx, c, object, client.DryRunAll)
+func dryRunAsNew(ctx context.Context, c client.Client, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	stored, err := serverSideApply(ctx, client.NewDryRunClient(c), object)
 	if err == nil && stored.GetResourceVersion() == "" {
 		return stored, nil
 	}
-	// That may have been merged with a namesake. Creating is exact, but is held up for 2 s while a CRD is new.
+	// The apply may have been merged with an object of the same name. A create is exact, but takes 2 s while a CRD is new.
 	err = c.Create(ctx, object, client.DryRunAll, strict)
 	if apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) {
-		// These come after validation, and are about where the stand-in is.
+		// These come after validation, and are only about the substitute's namespace.
 		return object, nil
 	}
 	return object, err
@@ -142,7 +155,7 @@ func tryAsNew(ctx context.Context, c client.Client, object *unstructured.Unstruc
 func (k *checker) listNamespaces(ctx context.Context) []string {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NamespaceList"))
-	// Who may not list them still gets those of the batch.
+	// A user who may not list namespaces still gets suggestions from the batch.
 	_ = k.client.List(ctx, list)
 	names := slices.Collect(maps.Keys(k.newNamespaces))
 	for _, namespace := range list.Items {

@@ -32,69 +32,91 @@ type origin struct {
 	uid        types.UID
 	generation int64
 	deleted    bool
-	// claimUID is that in a Server's reference, and keptClaimUID is set if the export has a later claim of that name.
-	claimUID, keptClaimUID types.UID
+	// claimUID is the one in a Server's claim reference.
+	claimUID types.UID
+	// retainedClaimUID is the same, but is set only if the export shows that this claim is gone.
+	retainedClaimUID types.UID
 }
 
-// forgetOrigin takes out what no other server can use. An old UID would make the claim on a Server seem to be gone.
-func (it *item) forgetOrigin() {
+// serverFields are those of metadata that only an API server sets.
+var serverFields = []string{
+	"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink",
+	"deletionTimestamp", "deletionGracePeriodSeconds",
+}
+
+// stripOrigin takes out what no other server can use. An old UID would make the claim on a Server seem to be gone.
+func (it *item) stripOrigin() {
 	it.origin = origin{uid: it.GetUID(), generation: it.GetGeneration(), deleted: it.GetDeletionTimestamp() != nil}
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+	for _, field := range serverFields {
 		unstructured.RemoveNestedField(it.Object, "metadata", field)
 	}
 	if it.is(serverKind) {
-		it.origin.claimUID = types.UID(it.text("spec", "serverClaimRef", "uid"))
+		it.origin.claimUID = types.UID(it.stringAt("spec", "serverClaimRef", "uid"))
 		unstructured.RemoveNestedField(it.Object, "spec", "serverClaimRef", "uid")
 	}
 }
 
-func (it *item) text(fields ...string) string {
+func (it *item) stringAt(fields ...string) string {
 	text, _, _ := unstructured.NestedString(it.Object, fields...)
 	return text
 }
 
-// noteFormerClaims keeps a claim from inheriting the server that its namesake has yet to give back.
-func noteFormerClaims(items map[identity]*item) {
+// retainClaimUIDs keeps a claim from inheriting the server that an earlier claim of its name has yet to give back.
+func retainClaimUIDs(items map[identity]*item) {
 	for _, it := range items {
 		if it.origin.claimUID == "" {
 			continue
 		}
-		claim := items[identity{claimKind, client.ObjectKey{Namespace: it.text("spec", "serverClaimRef", "namespace"), Name: it.text("spec", "serverClaimRef", "name")}}]
+		key := client.ObjectKey{
+			Namespace: it.stringAt("spec", "serverClaimRef", "namespace"),
+			Name:      it.stringAt("spec", "serverClaimRef", "name"),
+		}
+		claim := items[identity{kind: claimKind, key: key}]
 		if claim != nil && claim.origin.uid != "" && (claim.origin.deleted || claim.origin.uid != it.origin.claimUID) {
-			it.origin.keptClaimUID = it.origin.claimUID
+			it.origin.retainedClaimUID = it.origin.claimUID
 		}
 	}
 }
 
-// isForeign reports whether the document is of an object of another cluster. Stored has its name in this one, or is nil.
+// isForeign reports whether the document is of an object of another cluster. stored is this cluster's object of that name, or nil.
 func (it *item) isForeign(ctx context.Context, c client.Client, stored *metav1.PartialObjectMetadata) (bool, error) {
 	if it.origin.uid != "" {
 		return stored == nil || stored.UID != it.origin.uid, nil
 	}
 	// Some tools that tidy an export remove its UIDs, but not those of its owners.
 	for _, reference := range it.GetOwnerReferences() {
-		if owner, err := findOwner(ctx, c, it.GetNamespace(), reference); owner == nil || owner.UID != reference.UID {
-			return true, err
+		owner, err := findOwner(ctx, c, it.GetNamespace(), reference)
+		if err != nil {
+			return false, err
+		}
+		if owner == nil || owner.UID != reference.UID {
+			return true, nil
 		}
 	}
 	return false, nil
 }
 
-// remade lists, by the kind of their controller, the objects that it makes again, and that would bring UIDs and addresses along.
-var remade = map[string][]string{
-	"RabbitmqCluster": {"StatefulSet", "Service"}, "PerconaServerMySQL": {"StatefulSet", "Deployment", "Service"},
-	"StatefulSet": {"Pod", "ControllerRevision"}, "Deployment": {"ReplicaSet"}, "ReplicaSet": {"Pod"}, "Service": {"EndpointSlice"},
+// recreatedKinds lists, by the kind of their controller, the objects that it makes again, and that would bring UIDs and addresses along.
+var recreatedKinds = map[string][]string{
+	"RabbitmqCluster":    {"StatefulSet", "Service"},
+	"PerconaServerMySQL": {"StatefulSet", "Deployment", "Service"},
+	"StatefulSet":        {"Pod", "ControllerRevision"},
+	"Deployment":         {"ReplicaSet"},
+	"ReplicaSet":         {"Pod"},
+	"Service":            {"EndpointSlice"},
 }
 
-// whySkip is empty for a document that is to be imported.
-func (it *item) whySkip() string {
+// skipReason is empty for a document that is to be imported.
+func (it *item) skipReason() string {
 	if it.origin.deleted {
 		return "it was being deleted"
 	}
-	if it.GetKind() == "ConfigMap" && it.GetName() == "kube-root-ca.crt" || it.is(secretKind) && it.text("type") == string(corev1.SecretTypeServiceAccountToken) {
+	isRootCA := it.GetKind() == "ConfigMap" && it.GetName() == "kube-root-ca.crt"
+	isToken := it.is(secretKind) && it.stringAt("type") == string(corev1.SecretTypeServiceAccountToken)
+	if isRootCA || isToken {
 		return "it is of use only in its own cluster"
 	}
-	if owner := metav1.GetControllerOf(it); owner != nil && slices.Contains(remade[owner.Kind], it.GetKind()) {
+	if owner := metav1.GetControllerOf(it); owner != nil && slices.Contains(recreatedKinds[owner.Kind], it.GetKind()) {
 		return "the " + owner.Kind + " " + owner.Name + " makes it again"
 	}
 	return ""
@@ -104,7 +126,7 @@ func isServed(group string) bool {
 	return slices.ContainsFunc(crds.Resources(), func(resource schema.GroupResource) bool { return resource.Group == group })
 }
 
-// makePortable removes what would do harm in another cluster. Stored has the document's name in this one, or is nil.
+// makePortable removes what would do harm in another cluster. stored is this cluster's object of that name, or nil.
 func (it *item) makePortable(stored *metav1.PartialObjectMetadata) {
 	isLive := stored != nil && !api.IsImporting(stored)
 	for _, finalizers := range api.RetiredFinalizers {
@@ -124,7 +146,7 @@ func (it *item) makePortable(stored *metav1.PartialObjectMetadata) {
 			unstructured.RemoveNestedField(it.Object, "metadata", "annotations", api.AgentAnnotation)
 		}
 	case kind == clusterKind && !api.IsInventoryOnly(it), kind == placementKind && !isLive:
-		it.annotate(api.ImportedAnnotation, "true")
+		annotate(it, api.ImportedAnnotation, "true")
 	case kind.Group == perconav1.GroupVersion.Group && kind.Kind != "PerconaServerMySQL" && it.origin.uid != "":
 		// A backup or restore runs only under the UID in this annotation.
 		it.SetAnnotations(objectmeta.Merged(map[string]string{"berth.dev/run-as": string(it.origin.uid)}, it.GetAnnotations()))
@@ -135,7 +157,7 @@ func (it *item) makePortable(stored *metav1.PartialObjectMetadata) {
 	case kind == schema.GroupKind{Kind: "PersistentVolumeClaim"}:
 		// With this, a claim that its volume does not name by UID counts as lost.
 		unstructured.RemoveNestedField(it.Object, "metadata", "annotations", "pv.kubernetes.io/bind-completed")
-	case kind == schema.GroupKind{Kind: "Service"} && it.text("spec", "clusterIP") != corev1.ClusterIPNone:
+	case kind == schema.GroupKind{Kind: "Service"} && it.stringAt("spec", "clusterIP") != corev1.ClusterIPNone:
 		unstructured.RemoveNestedField(it.Object, "spec", "clusterIP")
 		unstructured.RemoveNestedField(it.Object, "spec", "clusterIPs")
 	}
@@ -151,8 +173,4 @@ func (it *item) makeMetalPortable() {
 	if it.is(serverKind) {
 		it.SetOwnerReferences(slices.DeleteFunc(it.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Kind == "BMC" }))
 	}
-}
-
-func (it *item) annotate(key, value string) {
-	it.SetAnnotations(objectmeta.Merged(it.GetAnnotations(), map[string]string{key: value}))
 }

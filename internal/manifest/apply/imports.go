@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,13 +31,13 @@ const (
 	importer = client.FieldOwner("berth-import")
 
 	// The values of api.ImportingLabel. An object is started until its whole batch is stored, and may then wait for another's.
-	started = "started"
-	waiting = "waiting"
+	importStarted = "started"
+	importWaiting = "waiting"
 )
 
-// arrival is a document from another cluster.
-type arrival struct {
-	skipped string
+// importState is what is known of a document from another cluster.
+type importState struct {
+	skipReason string
 	// exists is true if an object has its name. That one stays in view, and keeps its own status.
 	exists bool
 	// hidden is true if this import, or a run of it that was cut short, has made the object.
@@ -46,21 +45,26 @@ type arrival struct {
 	status map[string]any
 }
 
-func findMetadata(ctx context.Context, c client.Client, kind schema.GroupVersionKind, key client.ObjectKey) (*metav1.PartialObjectMetadata, error) {
+// findMetadata returns nil if the object, or its kind, does not exist.
+func findMetadata(
+	ctx context.Context, c client.Client, kind schema.GroupVersionKind, key client.ObjectKey,
+) (*metav1.PartialObjectMetadata, error) {
 	object := &metav1.PartialObjectMetadata{}
 	object.SetGroupVersionKind(kind)
 	err := c.Get(ctx, key, object)
-	if err == nil {
-		object.SetGroupVersionKind(kind)
-		return object, nil
-	} else if meta.IsNoMatchError(err) {
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return nil, nil
 	}
-	return nil, client.IgnoreNotFound(err)
+	if err != nil {
+		return nil, err
+	}
+	// Reading clears the kind.
+	object.SetGroupVersionKind(kind)
+	return object, nil
 }
 
-// considerImport sets the item's arrival, and rewrites the document, if it comes from another cluster.
-func (it *item) considerImport(ctx context.Context, c client.Client) error {
+// prepareImport sets the item's import state, and rewrites the document, if it comes from another cluster.
+func (it *item) prepareImport(ctx context.Context, c client.Client) error {
 	if it.origin.uid == "" && len(it.GetOwnerReferences()) == 0 {
 		return nil
 	}
@@ -68,34 +72,44 @@ func (it *item) considerImport(ctx context.Context, c client.Client) error {
 	if err != nil {
 		return err
 	}
-	if foreign, err := it.isForeign(ctx, c, stored); !foreign || err != nil {
+	foreign, err := it.isForeign(ctx, c, stored)
+	if err != nil || !foreign {
 		return err
 	}
-	a := &arrival{skipped: it.whySkip(), exists: stored != nil}
-	a.hidden = isServed(it.GroupVersionKind().Group) && (stored == nil || api.IsImporting(stored)) && a.skipped == ""
-	a.status, _ = it.Object["status"].(map[string]any)
-	it.arrival = a
+	return it.rewriteForImport(stored)
+}
+
+// rewriteForImport takes this cluster's object of the document's name, or nil.
+func (it *item) rewriteForImport(stored *metav1.PartialObjectMetadata) error {
+	state := &importState{skipReason: it.skipReason(), exists: stored != nil}
+	isNew := stored == nil || api.IsImporting(stored)
+	state.hidden = isNew && state.skipReason == "" && isServed(it.GroupVersionKind().Group)
+	state.status, _ = it.Object["status"].(map[string]any)
+	it.imported = state
+
 	it.makePortable(stored)
 	unstructured.RemoveNestedField(it.Object, "metadata", "labels", api.ImportingLabel)
-	if a.hidden {
-		objectmeta.MergeLabels(it, map[string]string{api.ImportingLabel: started})
+	if state.hidden {
+		objectmeta.MergeLabels(it, map[string]string{api.ImportingLabel: importStarted})
 	}
-	if uid := it.origin.keptClaimUID; uid != "" && !a.exists {
-		err = unstructured.SetNestedField(it.Object, string(uid), "spec", "serverClaimRef", "uid")
+	if uid := it.origin.retainedClaimUID; uid != "" && !state.exists {
+		if err := unstructured.SetNestedField(it.Object, string(uid), "spec", "serverClaimRef", "uid"); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, it.deferOwners(stored))
+	return it.deferOwners(stored)
 }
 
 // sendImport never removes a field from an object that exists.
 func (it *item) sendImport(ctx context.Context, c client.Client) (*unstructured.Unstructured, error) {
 	object := it.DeepCopy()
-	if !it.arrival.exists {
+	if !it.imported.exists {
 		// A controller may just have made it, as it does a namespace's first objects.
 		if err := c.Create(ctx, object, importer, strict); !apierrors.IsAlreadyExists(err) {
 			return object, err
 		}
 		// To the controllers, hiding it now would look like its deletion.
-		it.arrival.hidden = false
+		it.imported.hidden = false
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", api.ImportingLabel)
 	}
 	object.SetFinalizers(nil)
@@ -108,7 +122,7 @@ func (it *item) sendImport(ctx context.Context, c client.Client) (*unstructured.
 
 // statusFor returns the exported status, current for the given generation if it was for the exported one.
 func (it *item) statusFor(generation int64) map[string]any {
-	status := runtime.DeepCopyJSON(it.arrival.status)
+	status := runtime.DeepCopyJSON(it.imported.status)
 	var renumber func(value any)
 	renumber = func(value any) {
 		switch value := value.(type) {
@@ -137,7 +151,10 @@ func (it *item) restoreStatus(ctx context.Context, c client.Client) error {
 	status := it.statusFor(it.storedGeneration)
 	write := func() error {
 		patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/status", "value": status}})
-		return cmp.Or(err, c.Status().Patch(ctx, it.DeepCopy(), client.RawPatch(types.JSONPatchType, patch), importer))
+		if err != nil {
+			return err
+		}
+		return c.Status().Patch(ctx, it.DeepCopy(), client.RawPatch(types.JSONPatchType, patch), importer)
 	}
 	err := write()
 	if apierrors.IsInvalid(err) {
@@ -149,36 +166,44 @@ func (it *item) restoreStatus(ctx context.Context, c client.Client) error {
 }
 
 // finishImports runs once every document has been written. It adds to the results what became of the objects.
-func finishImports(ctx context.Context, c client.Client, kinds *kinds, items []*item, results []Result) ([]Result, error) {
-	items = slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return it.arrival == nil || it.arrival.skipped != "" })
-	if len(items) == 0 {
+func (b *batch) finishImports(ctx context.Context, results []Result) ([]Result, error) {
+	imported := slices.DeleteFunc(slices.Clone(b.items), func(it *item) bool { return it.imported == nil || it.isSkipped() })
+	if len(imported) == 0 {
 		return results, nil
 	}
-	hidden := slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return !it.arrival.hidden })
-	err := kube.ForEach(ctx, hidden, func(ctx context.Context, it *item) error {
-		if len(it.arrival.status) == 0 {
-			return nil
-		}
-		return it.explain(it.restoreStatus(ctx, c))
-	})
 	notes := &notes{results: results}
-	if err == nil {
-		err = linkOwners(ctx, c, kinds, items, notes)
-	}
-	if err == nil {
-		err = reveal(ctx, c, kinds, hidden, notes)
-	}
-	if err != nil {
+	if err := b.completeImport(ctx, imported, notes); err != nil {
 		return notes.results, fmt.Errorf("%w\nThe import is not finished: apply the same files again", err)
 	}
 	return notes.results, nil
 }
 
-// listMarked returns the objects that match a label selector, among the kinds that pass the test and that the user may list.
-func (k *kinds) listMarked(ctx context.Context, c client.Client, selector client.ListOption, passes func(group string) bool) (objects []*unstructured.Unstructured, _ error) {
+// completeImport does the three steps that follow the creation of the objects.
+func (b *batch) completeImport(ctx context.Context, imported []*item, notes *notes) error {
+	hidden := slices.DeleteFunc(slices.Clone(imported), func(it *item) bool { return !it.imported.hidden })
+	err := kube.ForEach(ctx, hidden, func(ctx context.Context, it *item) error {
+		if len(it.imported.status) == 0 {
+			return nil
+		}
+		return it.describeError(it.restoreStatus(ctx, b.client))
+	})
+	if err != nil {
+		return err
+	}
+	if err := linkOwners(ctx, b.client, b.kinds, imported, notes); err != nil {
+		return err
+	}
+	return reveal(ctx, b.client, b.kinds, hidden, notes)
+}
+
+// listMarked returns the objects that match a label selector, among the kinds of those groups that the user may list.
+func (k *kinds) listMarked(
+	ctx context.Context, c client.Client, selector client.ListOption, includesGroup func(group string) bool,
+) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
 	var mu sync.Mutex
 	err := kube.ForEach(ctx, slices.Collect(maps.Values(k.listable)), func(ctx context.Context, kind schema.GroupVersionKind) error {
-		if !passes(kind.Group) {
+		if !includesGroup(kind.Group) {
 			return nil
 		}
 		list := &unstructured.UnstructuredList{}
@@ -215,25 +240,4 @@ func update(ctx context.Context, c client.Client, object *unstructured.Unstructu
 		return fmt.Errorf("%s %s: %w", object.GetKind(), humanize.Name(object.GetNamespace(), object.GetName()), err)
 	}
 	return nil
-}
-
-// notes adds remarks to results, also on the objects of an earlier import.
-type notes struct {
-	mu      sync.Mutex
-	results []Result
-}
-
-// add takes an empty note for an object that no longer waits.
-func (n *notes) add(object *unstructured.Unstructured, note string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	result := resultOf(object, "configured")
-	switch i := slices.IndexFunc(n.results, func(r Result) bool {
-		return r.Name == result.Name && r.Kind == result.Kind && r.Namespace == result.Namespace
-	}); {
-	case i < 0 && note == "":
-		n.results = append(n.results, result)
-	case i >= 0 && note != "":
-		n.results[i].Note = strings.TrimPrefix(n.results[i].Note+"; "+note, "; ")
-	}
 }

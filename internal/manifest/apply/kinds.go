@@ -22,9 +22,9 @@ type kinds struct {
 	defined map[schema.GroupVersionKind]*definedKind
 	// listable has one version of each kind that can be listed and edited.
 	listable map[schema.GroupKind]schema.GroupVersionKind
-	// nicknames are the plurals and short names that kubectl takes for a kind, and that a manifest cannot use.
-	nicknames map[schema.GroupVersionKind][]string
-	schemas   *schemas
+	// aliases are the plurals and short names that kubectl takes for a kind, and that a manifest cannot use.
+	aliases map[schema.GroupVersionKind][]string
+	schemas *schemas
 }
 
 func readKinds(ctx context.Context, config *rest.Config, c client.Client, documents []manifest.Document) (*kinds, error) {
@@ -37,8 +37,11 @@ func readKinds(ctx context.Context, config *rest.Config, c client.Client, docume
 		return nil, err
 	}
 	k := &kinds{
-		served: map[schema.GroupVersionKind]bool{}, defined: map[schema.GroupVersionKind]*definedKind{}, listable: map[schema.GroupKind]schema.GroupVersionKind{},
-		nicknames: map[schema.GroupVersionKind][]string{}, schemas: newSchemas(server.OpenAPIV3()),
+		served:   map[schema.GroupVersionKind]bool{},
+		defined:  map[schema.GroupVersionKind]*definedKind{},
+		listable: map[schema.GroupKind]schema.GroupVersionKind{},
+		aliases:  map[schema.GroupVersionKind][]string{},
+		schemas:  newSchemas(server.OpenAPIV3()),
 	}
 	for _, list := range lists {
 		for _, resource := range list.APIResources {
@@ -46,9 +49,11 @@ func readKinds(ctx context.Context, config *rest.Config, c client.Client, docume
 				continue
 			}
 			kind := schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind)
-			k.served[kind], k.nicknames[kind] = resource.Namespaced, append([]string{resource.Name}, resource.ShortNames...)
+			k.served[kind] = resource.Namespaced
+			k.aliases[kind] = append([]string{resource.Name}, resource.ShortNames...)
 			// A group's preferred version comes first.
-			if _, known := k.listable[kind.GroupKind()]; !known && slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "patch") {
+			_, known := k.listable[kind.GroupKind()]
+			if !known && slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "patch") {
 				k.listable[kind.GroupKind()] = kind
 			}
 		}
@@ -72,11 +77,12 @@ func (k *kinds) define(ctx context.Context, c client.Client, documents []manifes
 	}
 }
 
-// refuse says whether the kind or the apiVersion is at fault, and names the nearest that exist.
-func (k *kinds) refuse(document manifest.Document) error {
+// unknownKindError says whether the kind or the apiVersion is wrong, and names the nearest that exist.
+func (k *kinds) unknownKindError(document manifest.Document) error {
 	wanted := document.GroupVersionKind()
 	nearest := k.nearest(wanted)
-	field, fix := "kind", "berth serves the kinds in docs/api, and another needs its CustomResourceDefinition"
+	field := "kind"
+	fix := "berth serves the kinds in docs/api, and another needs its CustomResourceDefinition"
 	if len(nearest) > 0 {
 		var names []string
 		for _, kind := range nearest {
@@ -97,18 +103,19 @@ func (k *kinds) refuse(document manifest.Document) error {
 func (k *kinds) nearest(wanted schema.GroupVersionKind) (nearest []schema.GroupVersionKind) {
 	var least []int
 	for _, kind := range slices.AppendSeq(slices.Collect(maps.Keys(k.served)), maps.Keys(k.defined)) {
-		slips := manifest.Distance(wanted.Kind, kind.Kind)
-		if slices.Contains(k.nicknames[kind], strings.ToLower(wanted.Kind)) {
-			slips = min(slips, 1)
+		typos := manifest.Distance(wanted.Kind, kind.Kind)
+		if slices.Contains(k.aliases[kind], strings.ToLower(wanted.Kind)) {
+			typos = min(typos, 1)
 		} else if !isNear(wanted.Kind, kind.Kind) {
 			continue
 		}
-		if slips > 0 && !isNear(wanted.Group, kind.Group) {
+		if typos > 0 && !isNear(wanted.Group, kind.Group) {
 			continue
 		}
-		distance := []int{slips, manifest.Distance(wanted.Group, kind.Group), min(1, manifest.Distance(wanted.Version, kind.Version))}
+		distance := []int{typos, manifest.Distance(wanted.Group, kind.Group), min(1, manifest.Distance(wanted.Version, kind.Version))}
 		if order := slices.Compare(distance, least); least == nil || order < 0 {
-			least, nearest = distance, []schema.GroupVersionKind{kind}
+			least = distance
+			nearest = []schema.GroupVersionKind{kind}
 		} else if order == 0 && !slices.Contains(nearest, kind) {
 			nearest = append(nearest, kind)
 		}

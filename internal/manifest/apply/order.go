@@ -19,27 +19,27 @@ var (
 	podKind     = schema.GroupKind{Kind: "Pod"}
 	accountKind = schema.GroupKind{Kind: "ServiceAccount"}
 
-	// podNeeds has, by the field that names each, the kinds without which the server refuses a Pod.
-	podNeeds = map[string]schema.GroupKind{
+	// podDependencies has, by the field that names each, the kinds without which the server refuses a Pod.
+	podDependencies = map[string]schema.GroupKind{
 		"serviceAccountName": accountKind,
 		"serviceAccount":     accountKind,
 		"priorityClassName":  {Group: "scheduling.k8s.io", Kind: "PriorityClass"},
 		"runtimeClassName":   {Group: "node.k8s.io", Kind: "RuntimeClass"},
 	}
-	// groundwork is what bindings and tokens are checked against, and what gives later objects their defaults.
-	groundwork = []string{"ServiceAccount", "Role", "ClusterRole", "LimitRange"}
-	// interceptors send requests to pods, which may be in the same batch.
-	interceptors = []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}
+	// prerequisiteKinds are what bindings and tokens are checked against, and what gives later objects their defaults.
+	prerequisiteKinds = []string{"ServiceAccount", "Role", "ClusterRole", "LimitRange"}
+	// webhookKinds send requests to pods, which may be in the same batch.
+	webhookKinds = []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService"}
 )
 
 // wave puts first what others live in or choose from, and what a controller would otherwise make anew.
 func (it *item) wave() int {
 	switch {
-	case it.is(namespaceKind) || it.is(definitionKind):
+	case it.is(namespaceKind) || it.is(crdKind):
 		return 0
-	case slices.Contains(groundwork, it.GetKind()):
+	case slices.Contains(prerequisiteKinds, it.GetKind()):
 		return 1
-	case slices.Contains(interceptors, it.GetKind()):
+	case slices.Contains(webhookKinds, it.GetKind()):
 		return 4
 	case it.GetNamespace() == "" || it.is(secretKind) || it.GetLabels()[awaitedOwners] != "":
 		return 2
@@ -49,7 +49,8 @@ func (it *item) wave() int {
 
 // withClusterNamespaces adds the namespace of an accepted cluster if documents are in it, since the hub would make it only later.
 func withClusterNamespaces(ctx context.Context, c client.Client, items []*item) []*item {
-	used, declared := map[string]bool{}, map[string]bool{}
+	used := map[string]bool{}
+	declared := map[string]bool{}
 	for _, it := range items {
 		used[it.GetNamespace()] = true
 		if it.is(namespaceKind) {
@@ -61,7 +62,7 @@ func withClusterNamespaces(ctx context.Context, c client.Client, items []*item) 
 		if !it.is(clusterKind) || !isAccepted || !used[it.GetName()] || declared[it.GetName()] {
 			continue
 		}
-		// Who may not read namespaces may not make them.
+		// A user who may not read namespaces may not create them either.
 		if exists, err := namespaceExists(ctx, c, it.GetName()); exists || err != nil {
 			continue
 		}
@@ -79,30 +80,31 @@ func namespaceExists(ctx context.Context, c client.Client, name string) (bool, e
 	return namespace != nil, err
 }
 
-// standIn returns a copy that the server can try before the batch is written, or nil if the object itself will do.
+// dryRunSubstitute returns a copy that the server can try before the batch is written, or nil if the object itself will do.
 // The server refuses even a dry run in a namespace that does not exist, or of a Pod that names what does not.
 // Such a Pod is marked as needing new objects.
-func (k *checker) standIn(ctx context.Context, it *item) *unstructured.Unstructured {
-	var early []string
-	for field, kind := range podNeeds {
-		key := client.ObjectKey{Name: it.text("spec", field)}
+func (k *checker) dryRunSubstitute(ctx context.Context, it *item) *unstructured.Unstructured {
+	var unmet []string
+	for field, kind := range podDependencies {
+		key := client.ObjectKey{Name: it.stringAt("spec", field)}
 		if !it.is(podKind) || key.Name == "" {
 			continue
-		} else if kind == accountKind {
+		}
+		if kind == accountKind {
 			key.Namespace = it.GetNamespace()
 		}
-		if need, isInBatch := k.batch[identity{kind, key}]; isInBatch {
+		if need, isInBatch := k.batch[identity{kind: kind, key: key}]; isInBatch {
 			if stored, _ := findMetadata(ctx, k.client, need, key); stored == nil {
-				early = append(early, field)
+				unmet = append(unmet, field)
 			}
 		}
 	}
-	it.needsNewObjects = len(early) > 0
-	if len(early) == 0 && !k.newNamespaces[it.GetNamespace()] {
+	it.needsNewObjects = len(unmet) > 0
+	if len(unmet) == 0 && !k.newNamespaces[it.GetNamespace()] {
 		return nil
 	}
 	object := it.DeepCopy()
-	for _, field := range early {
+	for _, field := range unmet {
 		unstructured.RemoveNestedField(object.Object, "spec", field)
 	}
 	if k.newNamespaces[it.GetNamespace()] {

@@ -23,20 +23,26 @@ import (
 const awaitedOwners = "berth.dev/awaited-owners"
 
 // findOwner goes by kind and name. It returns nil if there is none, or if it is being deleted.
-func findOwner(ctx context.Context, c client.Client, namespace string, reference metav1.OwnerReference) (*metav1.PartialObjectMetadata, error) {
+func findOwner(
+	ctx context.Context, c client.Client, namespace string, reference metav1.OwnerReference,
+) (*metav1.PartialObjectMetadata, error) {
 	// The version may be one that only the other cluster serves.
 	mapping, err := c.RESTMapper().RESTMapping(kindOf(reference))
 	if meta.IsNoMatchError(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if namespace == "" && mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 		return nil, nil
 	}
 	owner, err := findMetadata(ctx, c, mapping.GroupVersionKind, client.ObjectKey{Namespace: namespace, Name: reference.Name})
-	if owner == nil || owner.DeletionTimestamp != nil {
+	if err != nil {
 		return nil, err
+	}
+	if owner == nil || owner.DeletionTimestamp != nil {
+		return nil, nil
 	}
 	return owner, nil
 }
@@ -45,16 +51,20 @@ func kindOf(reference metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
 }
 
-// lacks reports whether the reference can be added: an object has each owner once, and one controller.
-func lacks(object metav1.Object, reference metav1.OwnerReference) bool {
+// canAddOwner reports whether the reference can be added: an object has each owner once, and one controller.
+func canAddOwner(object metav1.Object, reference metav1.OwnerReference) bool {
 	return !slices.ContainsFunc(object.GetOwnerReferences(), func(other metav1.OwnerReference) bool {
-		return kindOf(other) == kindOf(reference) && other.Name == reference.Name || ptr.Deref(other.Controller, false) && ptr.Deref(reference.Controller, false)
+		isSameOwner := kindOf(other) == kindOf(reference) && other.Name == reference.Name
+		bothControl := ptr.Deref(other.Controller, false) && ptr.Deref(reference.Controller, false)
+		return isSameOwner || bothControl
 	})
 }
 
-// deferOwners moves the document's references to the annotation. Stored may be nil.
+// deferOwners moves the document's references to the annotation. stored may be nil.
 func (it *item) deferOwners(stored *metav1.PartialObjectMetadata) error {
-	references := slices.DeleteFunc(it.GetOwnerReferences(), func(reference metav1.OwnerReference) bool { return stored != nil && !lacks(stored, reference) })
+	references := slices.DeleteFunc(it.GetOwnerReferences(), func(reference metav1.OwnerReference) bool {
+		return stored != nil && !canAddOwner(stored, reference)
+	})
 	it.SetOwnerReferences(nil)
 	if len(references) == 0 {
 		return nil
@@ -62,14 +72,23 @@ func (it *item) deferOwners(stored *metav1.PartialObjectMetadata) error {
 	return awaitOwners(it.Unstructured, references)
 }
 
+// awaitOwners records the references on the object, or removes the record if there are none.
 func awaitOwners(object *unstructured.Unstructured, references []metav1.OwnerReference) error {
-	content, err := json.Marshal(references)
-	objectmeta.MergeLabels(object, map[string]string{awaitedOwners: "true"})
-	object.SetAnnotations(objectmeta.Merged(object.GetAnnotations(), map[string]string{awaitedOwners: string(content)}))
 	if len(references) == 0 {
 		unmark(object, awaitedOwners)
+		return nil
 	}
-	return err
+	content, err := json.Marshal(references)
+	if err != nil {
+		return err
+	}
+	objectmeta.MergeLabels(object, map[string]string{awaitedOwners: "true"})
+	annotate(object, awaitedOwners, string(content))
+	return nil
+}
+
+func annotate(object metav1.Object, key, value string) {
+	object.SetAnnotations(objectmeta.Merged(object.GetAnnotations(), map[string]string{key: value}))
 }
 
 func unmark(object *unstructured.Unstructured, key string) {
@@ -100,7 +119,7 @@ func linkOwners(ctx context.Context, c client.Client, kinds *kinds, items []*ite
 }
 
 // link gives the object those of its awaited owners that exist, and names the others.
-func link(ctx context.Context, c client.Client, object *unstructured.Unstructured) (missing []string, _ error) {
+func link(ctx context.Context, c client.Client, object *unstructured.Unstructured) (missing []string, err error) {
 	var references, left []metav1.OwnerReference
 	if text := object.GetAnnotations()[awaitedOwners]; text != "" {
 		if err := json.Unmarshal([]byte(text), &references); err != nil {
@@ -108,14 +127,17 @@ func link(ctx context.Context, c client.Client, object *unstructured.Unstructure
 		}
 	}
 	for _, reference := range references {
-		switch owner, err := findOwner(ctx, c, object.GetNamespace(), reference); {
+		owner, err := findOwner(ctx, c, object.GetNamespace(), reference)
+		switch {
 		case err != nil:
 			return nil, err
-		case !lacks(object, reference):
+		case !canAddOwner(object, reference):
 		case owner == nil:
-			left, missing = append(left, reference), append(missing, reference.Kind+" "+reference.Name)
+			left = append(left, reference)
+			missing = append(missing, reference.Kind+" "+reference.Name)
 		default:
-			reference.APIVersion, reference.UID = owner.APIVersion, owner.UID
+			reference.APIVersion = owner.APIVersion
+			reference.UID = owner.UID
 			object.SetOwnerReferences(append(object.GetOwnerReferences(), reference))
 		}
 	}

@@ -12,39 +12,51 @@ import (
 )
 
 // Preview writes nothing. It returns what Run would, and the objects that would change, as the server would store them.
-func Preview(ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace) (results []Result, changed []*unstructured.Unstructured, _ error) {
-	c, _, items, err := prepare(ctx, config, documents, namespace)
+func Preview(
+	ctx context.Context, config *rest.Config, documents []manifest.Document, namespace Namespace,
+) (results []Result, changed []*unstructured.Unstructured, err error) {
+	b, err := prepare(ctx, config, documents, namespace)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, it := range items {
-		if result, isSkipped := it.skipped(); isSkipped {
-			results = append(results, result)
+	for _, it := range b.items {
+		if it.isSkipped() {
+			results = append(results, it.skippedResult())
 			continue
 		}
-		if it.arrival != nil && it.arrival.hidden && it.arrival.status != nil && it.tried != nil {
-			it.tried.Object["status"] = it.statusFor(it.tried.GetGeneration())
+		action, err := it.previewAction(ctx, b.client)
+		if err != nil {
+			return nil, nil, it.describeError(err)
 		}
-		result := resultOf(it.Unstructured, "created")
-		if it.storedVersion != "" && it.tried == nil {
-			result.Action = "configured"
-		} else if it.storedVersion != "" {
-			stored := &unstructured.Unstructured{}
-			stored.SetGroupVersionKind(it.GroupVersionKind())
-			if err := c.Get(ctx, client.ObjectKeyFromObject(it), stored); err != nil {
-				return nil, nil, it.explain(err)
-			}
-			result.Action = "configured"
-			if equality.Semantic.DeepEqual(declared(stored), declared(it.tried)) {
-				result.Action = "unchanged"
-			}
+		results = append(results, ResultOf(it.Unstructured, action))
+		if action == Unchanged || it.dryRunResult == nil {
+			continue
 		}
-		results = append(results, result)
-		if result.Action != "unchanged" && it.tried != nil {
-			changed = append(changed, it.tried)
+		if it.imported != nil && it.imported.hidden && it.imported.status != nil {
+			it.dryRunResult.Object["status"] = it.statusFor(it.dryRunResult.GetGeneration())
 		}
+		changed = append(changed, it.dryRunResult)
 	}
 	return results, changed, nil
+}
+
+func (it *item) previewAction(ctx context.Context, c client.Client) (Action, error) {
+	if it.storedVersion == "" {
+		return Created, nil
+	}
+	if it.dryRunResult == nil {
+		// Only the batch's own CRD allows the document, so it differs from what is stored.
+		return Configured, nil
+	}
+	stored := &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(it.GroupVersionKind())
+	if err := c.Get(ctx, client.ObjectKeyFromObject(it), stored); err != nil {
+		return "", err
+	}
+	if equality.Semantic.DeepEqual(declared(stored), declared(it.dryRunResult)) {
+		return Unchanged, nil
+	}
+	return Configured, nil
 }
 
 // declared leaves out what the server and controllers write.

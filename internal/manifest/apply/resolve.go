@@ -17,7 +17,10 @@ import (
 	"berth.dev/berth/internal/manifest"
 )
 
-var namespaceKind, secretKind = schema.GroupKind{Kind: "Namespace"}, schema.GroupKind{Kind: "Secret"}
+var (
+	namespaceKind = schema.GroupKind{Kind: "Namespace"}
+	secretKind    = schema.GroupKind{Kind: "Secret"}
+)
 
 func (it *item) is(kind schema.GroupKind) bool { return it.GroupVersionKind().GroupKind() == kind }
 
@@ -27,32 +30,34 @@ type identity struct {
 }
 
 func identityOf(object *unstructured.Unstructured) identity {
-	return identity{object.GroupVersionKind().GroupKind(), client.ObjectKeyFromObject(object)}
+	return identity{kind: object.GroupVersionKind().GroupKind(), key: client.ObjectKeyFromObject(object)}
 }
 
 // resolve gives each document its kind and namespace, and drops exact repeats.
 func resolve(kinds *kinds, documents []manifest.Document, namespace Namespace) ([]*item, error) {
 	var items []*item
-	var faults []error
+	var errs []error
 	seen := map[identity]*item{}
 	for _, document := range documents {
 		it := &item{Document: document}
-		it.forgetOrigin()
+		it.stripOrigin()
 		if err := it.resolve(kinds, namespace); err != nil {
-			faults = append(faults, err)
+			errs = append(errs, err)
 			continue
 		}
 		id := identityOf(it.Unstructured)
 		switch first := seen[id]; {
 		case first == nil:
-			seen[id], items = it, append(items, it)
+			seen[id] = it
+			items = append(items, it)
 		case !reflect.DeepEqual(first.Object, it.Object):
 			path := strings.TrimPrefix(firstDifference(first.Object, it.Object), ".")
-			faults = append(faults, it.FieldErrorf(path, "%s describes the same object differently: keep one of them, or rename one", first.Where(path)))
+			err := it.FieldErrorf(path, "%s describes the same object differently: keep one of them, or rename one", first.Where(path))
+			errs = append(errs, err)
 		}
 	}
-	noteFormerClaims(seen)
-	return items, errors.Join(faults...)
+	retainClaimUIDs(seen)
+	return items, errors.Join(errs...)
 }
 
 // firstDifference returns a path within two values that differ.
@@ -81,7 +86,7 @@ func (it *item) resolve(kinds *kinds, namespace Namespace) error {
 	it.newKind = kinds.defined[it.GroupVersionKind()]
 	if !served {
 		if it.newKind == nil {
-			return kinds.refuse(it.Document)
+			return kinds.unknownKindError(it.Document)
 		}
 		namespaced = it.newKind.namespaced
 	}
@@ -90,7 +95,7 @@ func (it *item) resolve(kinds *kinds, namespace Namespace) error {
 		it.SetNamespace("")
 	case own != "" && len(validation.IsDNS1123Label(own)) > 0:
 		return it.FieldErrorf("metadata.namespace", "%q cannot be a namespace: use at most 63 lower-case letters, digits and hyphens", own)
-	case namespace.Asked && own != "" && own != namespace.Name:
+	case namespace.Explicit && own != "" && own != namespace.Name:
 		return it.FieldErrorf("metadata.namespace", "its namespace is %s, and the command's is %s: leave out one of them", own, namespace.Name)
 	default:
 		it.SetNamespace(cmp.Or(own, namespace.Name))

@@ -25,7 +25,7 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// watchLag lets the controllers see one turn's objects before the next. Nothing is lost if they do not.
+// watchLag lets the controllers see one wave's objects before the next. Nothing is lost if they do not.
 const watchLag = 200 * time.Millisecond
 
 var (
@@ -33,30 +33,36 @@ var (
 	bmcKind      = metalv1.GroupVersion.WithKind("BMC").GroupKind()
 	workSetKind  = schema.GroupKind{Group: workv1alpha1.GroupName, Kind: "ManifestWorkReplicaSet"}
 
-	// turns reveals each kind after those that it chooses from, or would make anew. Other kinds come first.
-	turns = map[string]int{
-		"Server":    1,
-		"Placement": 2, "ServerClaim": 2, "BMC": 2, "PerconaServerMySQL": 2,
-		"ManifestWorkReplicaSet": 3, "Endpoint": 3, "SuperStream": 3,
+	// revealWaves reveals each kind after those that it chooses from, or would make anew. Other kinds come first.
+	revealWaves = map[string]int{
+		"Server":                 1,
+		"Placement":              2,
+		"ServerClaim":            2,
+		"BMC":                    2,
+		"PerconaServerMySQL":     2,
+		"ManifestWorkReplicaSet": 3,
+		"Endpoint":               3,
+		"SuperStream":            3,
 	}
 )
 
 // reveal hands the batch's objects to the controllers, with those of earlier imports that waited for them.
 func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, notes *notes) error {
-	objects, err := kinds.listMarked(ctx, c, client.MatchingLabels{api.ImportingLabel: waiting}, isServed)
+	objects, err := kinds.listMarked(ctx, c, client.MatchingLabels{api.ImportingLabel: importWaiting}, isServed)
 	if err != nil {
 		return err
 	}
-	byTurn := map[int][]*unstructured.Unstructured{}
+	byWave := map[int][]*unstructured.Unstructured{}
 	for _, object := range withItems(objects, items) {
-		byTurn[turns[object.GetKind()]] = append(byTurn[turns[object.GetKind()]], object)
+		wave := revealWaves[object.GetKind()]
+		byWave[wave] = append(byWave[wave], object)
 	}
-	for i, turn := range slices.Sorted(maps.Keys(byTurn)) {
+	for i, wave := range slices.Sorted(maps.Keys(byWave)) {
 		if i > 0 {
 			time.Sleep(watchLag)
 		}
 		r := newRevealer(ctx, c)
-		err := kube.ForEach(ctx, byTurn[turn], func(ctx context.Context, object *unstructured.Unstructured) error {
+		err := kube.ForEach(ctx, byWave[wave], func(ctx context.Context, object *unstructured.Unstructured) error {
 			var note string
 			err := update(ctx, c, object, func() (err error) {
 				note, err = r.decide(object)
@@ -74,18 +80,21 @@ func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, n
 	return nil
 }
 
-// revealer reads what a turn's objects depend on, and only if they do.
+// revealer reads what a wave's objects depend on, and only if they do.
 type revealer struct {
-	// withServers and visible have names of BMCs.
-	withServers, visible func() (sets.Set[string], error)
-	findRecord           func(set client.Object) (*berthv1.RolloutRecord, error)
+	// withServers names the BMCs that have a Server.
+	withServers func() (sets.Set[string], error)
+	// visible names the BMCs that the controllers see.
+	visible    func() (sets.Set[string], error)
+	findRecord func(set client.Object) (*berthv1.RolloutRecord, error)
 }
 
 func newRevealer(ctx context.Context, c client.Client) revealer {
 	return revealer{
 		withServers: sync.OnceValues(func() (sets.Set[string], error) {
 			var list metalv1.ServerList
-			names, err := sets.New[string](), c.List(ctx, &list)
+			names := sets.New[string]()
+			err := c.List(ctx, &list)
 			for _, server := range list.Items {
 				if server.Spec.BMCRef != nil {
 					names.Insert(server.Spec.BMCRef.Name)
@@ -95,7 +104,8 @@ func newRevealer(ctx context.Context, c client.Client) revealer {
 		}),
 		visible: sync.OnceValues(func() (sets.Set[string], error) {
 			var list metalv1.BMCList
-			names, err := sets.New[string](), c.List(ctx, &list, client.MatchingLabelsSelector{Selector: kube.NotImporting})
+			names := sets.New[string]()
+			err := c.List(ctx, &list, client.MatchingLabelsSelector{Selector: kube.NotImporting})
 			for _, bmc := range list.Items {
 				names.Insert(bmc.Name)
 			}
@@ -108,11 +118,11 @@ func newRevealer(ctx context.Context, c client.Client) revealer {
 }
 
 // decide reveals the object, or marks it with why it stays hidden, which it returns.
-func (r revealer) decide(object *unstructured.Unstructured) (note string, _ error) {
+func (r revealer) decide(object *unstructured.Unstructured) (note string, err error) {
 	if !api.IsImporting(object) {
 		return "", nil
 	}
-	reason, err := r.whyHide(object)
+	reason, err := r.reasonToHide(object)
 	if err != nil {
 		return "", err
 	}
@@ -125,55 +135,88 @@ func (r revealer) decide(object *unstructured.Unstructured) (note string, _ erro
 		command += " -n " + object.GetNamespace()
 	}
 	note = fmt.Sprintf("%s, so berth leaves it alone. To go on all the same: %s %s-", reason, command, api.ImportingLabel)
-	objectmeta.MergeLabels(object, map[string]string{api.ImportingLabel: waiting})
-	object.SetAnnotations(objectmeta.Merged(object.GetAnnotations(), map[string]string{api.ImportingLabel: note}))
+	objectmeta.MergeLabels(object, map[string]string{api.ImportingLabel: importWaiting})
+	annotate(object, api.ImportingLabel, note)
 	return note, nil
 }
 
-// whyHide keeps berth from discovering hosts anew, and handing out one that a claim has. It also keeps a halted
-// rollout from going on.
-func (r revealer) whyHide(object *unstructured.Unstructured) (string, error) {
+// reasonToHide is empty for an object that the controllers may see. Hiding keeps berth from discovering hosts anew,
+// and so from handing out one that a claim has. It also keeps a halted rollout from going on.
+func (r revealer) reasonToHide(object *unstructured.Unstructured) (string, error) {
 	switch object.GroupVersionKind().GroupKind() {
 	case bmcKind:
-		if names, err := r.withServers(); !names.Has(object.GetName()) {
-			return "its hosts would pass for free until their Servers are imported", err
-		}
+		return r.reasonToHideBMC(object)
 	case endpointKind:
-		var endpoint metalv1.Endpoint
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &endpoint); err != nil ||
-			status.ConditionsOf(object, &endpoint.Status.Conditions).Outcome().Reason == "NoBMCPrefix" {
-			return "", err
-		}
-		if names, err := r.visible(); !names.Has(object.GetName()) {
-			return "if it is a BMC's, its hosts would pass for free until that BMC and its Servers are imported", err
-		}
+		return r.reasonToHideEndpoint(object)
 	case workSetKind:
-		var set workv1alpha1.ManifestWorkReplicaSet
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set); err != nil ||
-			!meta.IsStatusConditionTrue(set.Status.Conditions, api.ConditionHalted) {
-			return "", err
-		}
-		if record, err := r.findRecord(object); record == nil || api.IsImporting(record) {
-			return "its halted rollout could go on until its RolloutRecord is imported", err
-		}
+		return r.reasonToHideWorkSet(object)
 	}
 	return "", nil
 }
 
-// suspendRelease keeps a Server that was leaving its claim from being shut down and erased. Hiding it would let its BMC make a twin.
-func suspendRelease(object *unstructured.Unstructured) (note string, _ error) {
-	var server metalv1.Server
-	if object.GroupVersionKind().GroupKind() != serverKind || api.IsInventoryOnly(object) {
-		return "", nil
-	} else if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &server); err != nil {
+func (r revealer) reasonToHideBMC(object *unstructured.Unstructured) (string, error) {
+	names, err := r.withServers()
+	if err != nil || names.Has(object.GetName()) {
 		return "", err
 	}
-	// No controller here has seen it, so its reference has a UID only if that claim is gone.
-	ref, state := server.Spec.ServerClaimRef, server.Status.State
-	awaitsErase := ref == nil && !server.IsParked() && meta.IsStatusConditionFalse(server.Status.Conditions, "DrivesErased")
-	if isLeaving := awaitsErase || state == metalv1.ServerErasing || state == metalv1.ServerReserved && (ref == nil || ref.UID != ""); !isLeaving {
+	return "its hosts would pass for free until their Servers are imported", nil
+}
+
+func (r revealer) reasonToHideEndpoint(object *unstructured.Unstructured) (string, error) {
+	var endpoint metalv1.Endpoint
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &endpoint); err != nil {
+		return "", err
+	}
+	if status.ConditionsOf(object, &endpoint.Status.Conditions).Outcome().Reason == "NoBMCPrefix" {
 		return "", nil
 	}
-	object.SetAnnotations(objectmeta.Merged(object.GetAnnotations(), map[string]string{metalv1.OperationAnnotation: string(metalv1.OperationIgnore)}))
-	return fmt.Sprintf("it was being released, so berth ignores it. To go on, which may shut it down and erase it: kubectl annotate server %s %s-", server.Name, metalv1.OperationAnnotation), nil
+	names, err := r.visible()
+	if err != nil || names.Has(object.GetName()) {
+		return "", err
+	}
+	return "if it is a BMC's, its hosts would pass for free until that BMC and its Servers are imported", nil
+}
+
+func (r revealer) reasonToHideWorkSet(object *unstructured.Unstructured) (string, error) {
+	var set workv1alpha1.ManifestWorkReplicaSet
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set); err != nil {
+		return "", err
+	}
+	if !meta.IsStatusConditionTrue(set.Status.Conditions, api.ConditionHalted) {
+		return "", nil
+	}
+	record, err := r.findRecord(object)
+	if err != nil {
+		return "", err
+	}
+	if record == nil || api.IsImporting(record) {
+		return "its halted rollout could go on until its RolloutRecord is imported", nil
+	}
+	return "", nil
+}
+
+// suspendRelease keeps a Server that was leaving its claim from being shut down and erased.
+// It cannot be hidden instead, since its BMC would then create a second Server for the host.
+func suspendRelease(object *unstructured.Unstructured) (note string, err error) {
+	if object.GroupVersionKind().GroupKind() != serverKind || api.IsInventoryOnly(object) {
+		return "", nil
+	}
+	var server metalv1.Server
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &server); err != nil {
+		return "", err
+	}
+	if !isBeingReleased(&server) {
+		return "", nil
+	}
+	annotate(object, metalv1.OperationAnnotation, string(metalv1.OperationIgnore))
+	return fmt.Sprintf("it was being released, so berth ignores it. To go on, which may shut it down and erase it: "+
+		"kubectl annotate server %s %s-", server.Name, metalv1.OperationAnnotation), nil
+}
+
+func isBeingReleased(server *metalv1.Server) bool {
+	ref := server.Spec.ServerClaimRef
+	// No controller here has seen the Server, so its reference has a UID only if that claim is gone.
+	lostClaim := server.Status.State == metalv1.ServerReserved && (ref == nil || ref.UID != "")
+	awaitsErase := ref == nil && !server.IsParked() && meta.IsStatusConditionFalse(server.Status.Conditions, "DrivesErased")
+	return lostClaim || awaitsErase || server.Status.State == metalv1.ServerErasing
 }

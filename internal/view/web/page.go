@@ -3,14 +3,11 @@ package web
 import (
 	"context"
 	"crypto/sha256"
-	"crypto/subtle"
 	"embed"
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 
@@ -22,8 +19,8 @@ import (
 //go:embed page
 var files embed.FS
 
-// policy lets the page load nothing but its own files, and lets no text become markup.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+// contentSecurityPolicy lets the page load nothing but its own files, and lets no text become markup.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // Source has what the page shows.
@@ -39,54 +36,31 @@ type Explanation struct {
 	Detail string           `json:"detail"`
 }
 
-// Guard says who may see the page.
-type Guard struct {
-	Token string
-	// Hosts are the names, beside localhost, under which it may be asked for.
-	Hosts []string
-}
-
-// knowsHost keeps out a site whose name has been pointed at this address. No site can do that with an address as its name.
-func (g Guard) knowsHost(header string) bool {
-	host, _, err := net.SplitHostPort(header)
-	if err != nil {
-		host = strings.Trim(header, "[]")
-	}
-	isNamed := func(name string) bool { return strings.EqualFold(name, host) }
-	return net.ParseIP(host) != nil || isNamed("localhost") || slices.ContainsFunc(g.Hosts, isNamed)
-}
-
-func (g Guard) forKnownHosts(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if g.knowsHost(r.Host) {
-			next.ServeHTTP(w, r)
-		} else {
-			http.Error(w, "berth does not know this host name: give it with --web-host", http.StatusMisdirectedRequest)
-		}
-	})
-}
-
+// page serves the routes under /api.
 type page struct {
 	source Source
 
 	mu sync.Mutex
-	// content is the JSON of view, and tag its digest.
-	view    *report.View
-	content []byte
-	tag     string
+	// content is the encoded overview of lastView, and etag is its digest.
+	lastView *report.View
+	content  []byte
+	etag     string
 }
 
-func pageHandler(source Source, guard Guard) http.Handler {
-	p, routes := &page{source: source}, http.NewServeMux()
-	own, _ := fs.Sub(files, "page") // The folder is embedded.
-	routes.Handle("GET /", http.FileServerFS(own))
-	routes.HandleFunc("GET /api/overview", p.overview)
-	routes.HandleFunc("GET /api/explain", p.explain)
-	return guard.forKnownHosts(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for key, value := range map[string]string{"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store"} {
-			w.Header().Set(key, value)
-		}
-		if strings.HasPrefix(r.URL.Path, "/api/") && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+guard.Token)) != 1 {
+func newPageHandler(source Source, guard Guard) http.Handler {
+	p := &page{source: source}
+	// This cannot fail, because the folder is embedded.
+	assets, _ := fs.Sub(files, "page")
+	routes := http.NewServeMux()
+	routes.Handle("GET /", http.FileServerFS(assets))
+	routes.HandleFunc("GET /api/overview", p.serveOverview)
+	routes.HandleFunc("GET /api/explain", p.serveExplanation)
+	return guard.requireKnownHost(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		w.Header().Set("Cache-Control", "no-store")
+		if strings.HasPrefix(r.URL.Path, "/api/") && !guard.hasToken(r) {
 			http.Error(w, "this needs the token that berth has printed at its start", http.StatusUnauthorized)
 			return
 		}
@@ -94,56 +68,34 @@ func pageHandler(source Source, guard Guard) http.Handler {
 	}))
 }
 
-// table has a row as namespace, name, state, message and the facts, since there may be tens of thousands.
-type table struct {
-	Title string     `json:"title"`
-	Kind  string     `json:"kind"`
-	Facts []string   `json:"facts"`
-	Rows  [][]string `json:"rows"`
-}
-
-type overview struct {
-	report.View
-
-	Tables []table `json:"tables"`
-}
-
-func (p *page) encode(ctx context.Context) (content []byte, tag string, _ error) {
+// currentOverview encodes the overview again only if the source has read anew.
+func (p *page) currentOverview(ctx context.Context) (content []byte, etag string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	tables, view, err := p.source.Tables(ctx)
-	if err != nil || view == p.view {
-		return p.content, p.tag, err
-	}
-	o := overview{View: *view}
-	o.Hosts = view.DistinctHosts()
-	o.Placements = slices.SortedFunc(slices.Values(view.Placements), func(a, b report.Choice) int { return a.Compare(b.Ref) })
-	o.Databases = slices.SortedFunc(slices.Values(view.Databases), func(a, b report.Database) int { return a.Compare(b.Ref) })
-	for _, t := range tables {
-		shown := table{Title: t.Title, Kind: t.Kind, Facts: t.Facts}
-		for _, row := range t.Sorted() {
-			shown.Rows = append(shown.Rows, append([]string{row.Namespace, row.Name, string(row.State), row.Message}, row.Facts...))
-		}
-		if len(shown.Rows) > 0 {
-			o.Tables = append(o.Tables, shown)
-		}
-	}
-	content, err = json.Marshal(o)
 	if err != nil {
 		return nil, "", err
 	}
-	p.view, p.content, p.tag = view, content, fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
-	return p.content, p.tag, nil
+	if view != p.lastView {
+		content, err := encodeOverview(tables, view)
+		if err != nil {
+			return nil, "", err
+		}
+		p.lastView = view
+		p.content = content
+		p.etag = fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
+	}
+	return p.content, p.etag, nil
 }
 
-func (p *page) overview(w http.ResponseWriter, r *http.Request) {
-	content, tag, err := p.encode(r.Context())
+func (p *page) serveOverview(w http.ResponseWriter, r *http.Request) {
+	content, etag, err := p.currentOverview(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("ETag", tag)
-	if r.Header.Get("If-None-Match") == tag {
+	w.Header().Set("ETag", etag)
+	if r.Header.Get("If-None-Match") == etag {
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}
@@ -151,9 +103,10 @@ func (p *page) overview(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(content)
 }
 
-func (p *page) explain(w http.ResponseWriter, r *http.Request) {
+func (p *page) serveExplanation(w http.ResponseWriter, r *http.Request) {
 	ref := report.Ref{Kind: r.FormValue("kind"), Namespace: r.FormValue("namespace"), Name: r.FormValue("name")}
-	switch explanation, err := p.source.Explain(r.Context(), ref); {
+	explanation, err := p.source.Explain(r.Context(), ref)
+	switch {
 	case apierrors.IsNotFound(err):
 		http.Error(w, "berth has no "+ref.String(), http.StatusNotFound)
 	case err != nil:

@@ -21,42 +21,45 @@ var noise = regexp.MustCompile(`failed to create typed patch object \([^)]*\): (
 func isAboutContent(err error) bool {
 	refusal, isRefusal := errors.AsType[*apierrors.StatusError](err)
 	// An apply that does not fit its schema counts as the server's own error.
-	return isRefusal && slices.Contains([]int32{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError}, refusal.ErrStatus.Code)
+	codes := []int32{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError}
+	return isRefusal && slices.Contains(codes, refusal.ErrStatus.Code)
 }
 
-// diagnose gives a line to each field that is at fault. The server stops at the first of some faults, suggests nothing, and may repeat a password.
+// diagnose gives a line to each invalid field. It prefers the schema's account to the server's,
+// since the server stops at the first of some errors, suggests nothing, and may repeat a password.
 func (it *item) diagnose(err error, schemas *schemas) error {
 	if !isAboutContent(err) {
-		return it.explain(err)
+		return it.describeError(err)
 	}
-	misfits := schemas.of(it).Misfits(it.Object)
-	if len(misfits) == 0 {
-		return it.explain(err)
+	violations := schemas.of(it).Violations(it.Object)
+	if len(violations) == 0 {
+		return it.describeError(err)
 	}
-	var faults []error
-	for _, misfit := range misfits {
-		faults = append(faults, it.FieldErrorf(misfit.Path, "%s", misfit.Message))
+	var errs []error
+	for _, violation := range violations {
+		errs = append(errs, it.FieldErrorf(violation.Path, "%s", violation.Message))
 	}
 	for _, cause := range causesOf(err) {
 		// A patch that cannot be decoded is given whole, as the value of a field of that name.
-		if cause.Field != "patch" && !slices.ContainsFunc(misfits, func(misfit manifest.Misfit) bool { return misfit.Path == cause.Field }) {
-			faults = append(faults, it.explainCause(cause))
+		isListed := slices.ContainsFunc(violations, func(violation manifest.Violation) bool { return violation.Path == cause.Field })
+		if cause.Field != "patch" && !isListed {
+			errs = append(errs, it.describeCause(cause))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-// explain puts the server's refusal after the document's place.
-func (it *item) explain(err error) error {
+// describeError puts the server's refusal after the document's place.
+func (it *item) describeError(err error) error {
 	if err == nil {
 		return nil
 	}
-	var faults []error
+	var errs []error
 	for _, cause := range causesOf(err) {
-		faults = append(faults, it.explainCause(cause))
+		errs = append(errs, it.describeCause(cause))
 	}
-	if len(faults) > 0 {
-		return errors.Join(faults...)
+	if len(errs) > 0 {
+		return errors.Join(errs...)
 	}
 	message := strings.ReplaceAll(noise.ReplaceAllString(err.Error(), ""), "\n  ", "; ")
 	// That is how an apply names a list with a repeated or empty entry.
@@ -66,15 +69,17 @@ func (it *item) explain(err error) error {
 	return it.Errorf("%s", message)
 }
 
-func (it *item) explainCause(cause metav1.StatusCause) error {
+func (it *item) describeCause(cause metav1.StatusCause) error {
 	message := strings.TrimPrefix(noise.ReplaceAllString(cause.Message, ""), "Invalid value: ")
 	if message == "Required value" {
 		message = "it is missing: add it"
 	} else if cause.Type == metav1.CauseTypeTooLong {
 		message += ": shorten it, or split it"
 	}
-	// Those two stand for the whole object.
-	return it.FieldErrorf(strings.TrimPrefix(strings.TrimPrefix(cause.Field, "<nil>"), "[]"), "%s", strings.Replace(message, cause.Field+" in body ", "it ", 1))
+	message = strings.Replace(message, cause.Field+" in body ", "it ", 1)
+	// Both prefixes stand for the whole object.
+	path := strings.TrimPrefix(strings.TrimPrefix(cause.Field, "<nil>"), "[]")
+	return it.FieldErrorf(path, "%s", message)
 }
 
 func causesOf(err error) []metav1.StatusCause {

@@ -23,24 +23,24 @@ type schemas struct {
 	paths func() (map[string]openapi.GroupVersion, error)
 
 	mu   sync.Mutex
-	read map[schema.GroupVersion]published
+	read map[schema.GroupVersion]openAPIDocument
 }
 
-// published is the document of one group and version. It is empty if the server gives none.
-type published struct {
+// openAPIDocument is the document of one group and version. It is empty if the server gives none.
+type openAPIDocument struct {
 	named map[string]apiextensionsv1.JSONSchemaProps
 	// kinds has the name of each one's schema.
 	kinds map[schema.GroupVersionKind]string
 }
 
 func newSchemas(server openapi.Client) *schemas {
-	return &schemas{paths: sync.OnceValues(server.Paths), read: map[schema.GroupVersion]published{}}
+	return &schemas{paths: sync.OnceValues(server.Paths), read: map[schema.GroupVersion]openAPIDocument{}}
 }
 
 // of returns an empty schema, which finds nothing wrong, if the server publishes none for the kind.
 func (s *schemas) of(it *item) manifest.Schema {
 	if it.newKind == nil {
-		document := s.published(it.GroupVersionKind().GroupVersion())
+		document := s.document(it.GroupVersionKind().GroupVersion())
 		return manifest.Schema{Root: document.named[document.kinds[it.GroupVersionKind()]], Named: document.named}
 	}
 	root := *it.newKind.schema
@@ -48,10 +48,10 @@ func (s *schemas) of(it *item) manifest.Schema {
 	if root.Properties != nil {
 		root.Properties["metadata"] = apiextensionsv1.JSONSchemaProps{Ref: new(metadataSchema)}
 	}
-	return manifest.Schema{Root: root, Named: s.published(apiextensionsv1.SchemeGroupVersion).named}
+	return manifest.Schema{Root: root, Named: s.document(apiextensionsv1.SchemeGroupVersion).named}
 }
 
-func (s *schemas) published(version schema.GroupVersion) published {
+func (s *schemas) document(version schema.GroupVersion) openAPIDocument {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, isRead := s.read[version]; !isRead {
@@ -60,15 +60,15 @@ func (s *schemas) published(version schema.GroupVersion) published {
 	return s.read[version]
 }
 
-// fetch hides its errors, since the server's own words do for a refusal when there is no schema.
-func (s *schemas) fetch(version schema.GroupVersion) published {
+// fetch hides its errors, since without a schema a refusal is still reported in the server's own words.
+func (s *schemas) fetch(version schema.GroupVersion) openAPIDocument {
 	paths, _ := s.paths()
 	source := paths[path.Join("apis", version.String())]
 	if version.Group == "" {
 		source = paths[path.Join("api", version.Version)]
 	}
 	if source == nil {
-		return published{}
+		return openAPIDocument{}
 	}
 	var document struct {
 		Components struct {
@@ -79,10 +79,11 @@ func (s *schemas) fetch(version schema.GroupVersion) published {
 			}
 		}
 	}
-	if content, err := source.Schema(runtime.ContentTypeJSON); err != nil || json.Unmarshal(content, &document) != nil {
-		return published{}
+	content, err := source.Schema(runtime.ContentTypeJSON)
+	if err != nil || json.Unmarshal(content, &document) != nil {
+		return openAPIDocument{}
 	}
-	p := published{map[string]apiextensionsv1.JSONSchemaProps{}, map[schema.GroupVersionKind]string{}}
+	p := openAPIDocument{named: map[string]apiextensionsv1.JSONSchemaProps{}, kinds: map[schema.GroupVersionKind]string{}}
 	for _, name := range slices.Sorted(maps.Keys(document.Components.Schemas)) {
 		p.named[name] = document.Components.Schemas[name].JSONSchemaProps
 		for _, kind := range document.Components.Schemas[name].Kinds {

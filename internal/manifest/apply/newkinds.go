@@ -23,17 +23,17 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-var definitionKind = apiextensionsv1.Kind("CustomResourceDefinition")
+var crdKind = apiextensionsv1.Kind("CustomResourceDefinition")
 
 // definedKind is a kind whose CRD the batch adds or changes. The server cannot check objects against that yet.
 type definedKind struct {
-	// definition is the CRD's name.
-	definition string
+	// crdName is the CRD's name.
+	crdName    string
 	namespaced bool
 	schema     *apiextensionsv1.JSONSchemaProps
 	compiled   func() (*crdvalidation.Schema, error)
-	// former is the kind as the server has it, or nil.
-	former *definedKind
+	// previous is the kind as the server has it, or nil.
+	previous *definedKind
 }
 
 func kindsDefinedBy(crd *apiextensionsv1.CustomResourceDefinition) map[schema.GroupVersionKind]*definedKind {
@@ -44,8 +44,10 @@ func kindsDefinedBy(crd *apiextensionsv1.CustomResourceDefinition) map[schema.Gr
 		}
 		props := version.Schema.OpenAPIV3Schema
 		kinds[schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: crd.Spec.Names.Kind}] = &definedKind{
-			definition: crd.Name, namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped, schema: props,
-			compiled: sync.OnceValues(func() (*crdvalidation.Schema, error) { return crdvalidation.New(props) }),
+			crdName:    crd.Name,
+			namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
+			schema:     props,
+			compiled:   sync.OnceValues(func() (*crdvalidation.Schema, error) { return crdvalidation.New(props) }),
 		}
 	}
 	return kinds
@@ -53,23 +55,26 @@ func kindsDefinedBy(crd *apiextensionsv1.CustomResourceDefinition) map[schema.Gr
 
 // kindsDefinedIn passes over a CRD that cannot be read, which its own dry run reports.
 func kindsDefinedIn(object *unstructured.Unstructured) map[schema.GroupVersionKind]*definedKind {
+	if object.GroupVersionKind().GroupKind() != crdKind {
+		return nil
+	}
 	var crd apiextensionsv1.CustomResourceDefinition
-	if object.GroupVersionKind().GroupKind() != definitionKind || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd) != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
 		return nil
 	}
 	return kindsDefinedBy(&crd)
 }
 
-// differsFromServed reads the kind's former definition.
+// differsFromServed reads the server's CRD into previous, and reports whether the batch changes its schema.
 func (d *definedKind) differsFromServed(ctx context.Context, c client.Client, kind schema.GroupVersionKind) bool {
-	// Who cannot read the CRD cannot apply it, and is told so by its dry run.
-	if stored, _ := kube.Find[apiextensionsv1.CustomResourceDefinition](ctx, c, "", d.definition); stored != nil {
-		d.former = kindsDefinedBy(stored)[kind]
+	// A user who cannot read the CRD cannot apply it either, and is told so by its dry run.
+	if stored, _ := kube.Find[apiextensionsv1.CustomResourceDefinition](ctx, c, "", d.crdName); stored != nil {
+		d.previous = kindsDefinedBy(stored)[kind]
 	}
-	return d.former != nil && !equality.Semantic.DeepEqual(d.former.schema, d.schema)
+	return d.previous != nil && !equality.Semantic.DeepEqual(d.previous.schema, d.schema)
 }
 
-// validate refuses in the forms that the server does.
+// validate returns the same kinds of error as the API server would.
 func (d *definedKind) validate(ctx context.Context, object *unstructured.Unstructured) error {
 	compiled, err := d.compiled()
 	if err != nil {
@@ -84,20 +89,20 @@ func (d *definedKind) validate(ctx context.Context, object *unstructured.Unstruc
 	if len(unknown) > 0 {
 		return apierrors.NewBadRequest("unknown field " + strings.Join(unknown, ", "))
 	}
-	faults := apivalidation.ValidateObjectMetaAccessor(object, d.namespaced, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	faults = append(faults, compiled.Validate(ctx, object)...)
-	if len(faults) > 0 {
-		return apierrors.NewInvalid(object.GroupVersionKind().GroupKind(), object.GetName(), faults)
+	errs := apivalidation.ValidateObjectMetaAccessor(object, d.namespaced, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	errs = append(errs, compiled.Validate(ctx, object)...)
+	if len(errs) > 0 {
+		return apierrors.NewInvalid(object.GroupVersionKind().GroupKind(), object.GetName(), errs)
 	}
 	return nil
 }
 
-// checkAhead checks an object against its CRD in the batch, and reports whether the server can try it too.
-func (it *item) checkAhead(ctx context.Context, c client.Client) (canTry bool, _ error) {
-	if err := it.newKind.validate(ctx, it.Unstructured); err != nil || it.newKind.former == nil {
+// validateOffline checks an object against its CRD in the batch, and reports whether the server can try it too.
+func (it *item) validateOffline(ctx context.Context, c client.Client) (serverCanCheck bool, err error) {
+	if err := it.newKind.validate(ctx, it.Unstructured); err != nil || it.newKind.previous == nil {
 		return false, err
 	}
-	if it.newKind.former.validate(ctx, it.Unstructured) == nil {
+	if it.newKind.previous.validate(ctx, it.Unstructured) == nil {
 		return true, nil
 	}
 	stored, err := findMetadata(ctx, c, it.GroupVersionKind(), client.ObjectKeyFromObject(it))
@@ -117,7 +122,7 @@ func (it *item) awaitKind(ctx context.Context, c client.Client) error {
 	if err != nil {
 		return fmt.Errorf("its CustomResourceDefinition was applied, but the kind is not served: %w", err)
 	}
-	if it.newKind.former != nil {
+	if it.newKind.previous != nil {
 		// Nothing announces a changed schema.
 		it.awaitDryRun(ctx, c, isAboutContent)
 	}

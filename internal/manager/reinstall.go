@@ -13,14 +13,15 @@ import (
 	"berth.dev/berth/internal/install/finalizers"
 )
 
-// resume undoes what an uninstall has done to users' objects, before the controllers see them. What fails waits for the next start.
-func (c *Controllers) resume(ctx context.Context) {
+// undoUninstall reverts what an uninstall has done to users' objects, before the controllers see them.
+// What fails is tried again at the next start.
+func (m *Manager) undoUninstall(ctx context.Context) {
 	limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
-	groups := c.Controllers.Groups()
-	err := finalizers.Restore(limited, c.live, groups)
+	groups := m.options.Controllers.Groups()
+	err := finalizers.Restore(limited, m.liveClient, groups)
 	if slices.Contains(groups, perconav1.GroupVersion.Group) {
-		err = errors.Join(err, mysql.RemoveStandaloneConfigs(limited, c.live))
+		err = errors.Join(err, mysql.RemoveStandaloneConfigs(limited, m.liveClient))
 	}
 	if err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Cannot undo all of an earlier uninstall")

@@ -37,7 +37,10 @@ func New(external *apiextensionsv1.JSONSchemaProps) (*Schema, error) {
 		return nil, err
 	}
 	validator, _, err := validation.NewSchemaValidator(&props)
-	return &Schema{structural, validator, cel.NewValidator(structural, true, celconfig.PerCallLimit)}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Schema{structural: structural, validator: validator, rules: cel.NewValidator(structural, true, celconfig.PerCallLimit)}, nil
 }
 
 // Prune removes the fields that the schema lacks, and returns their paths.
@@ -45,8 +48,8 @@ func (s *Schema) Prune(object *unstructured.Unstructured) []string {
 	return pruning.PruneWithOptions(object.Object, s.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 }
 
-// Lost is like Prune, but leaves the object as it is, and passes over fields that hold nothing.
-func (s *Schema) Lost(object *unstructured.Unstructured) []string {
+// WouldPrune returns the paths that Prune would remove, except for fields that hold nothing. It leaves the object as it is.
+func (s *Schema) WouldPrune(object *unstructured.Unstructured) []string {
 	pruned := object.DeepCopy()
 	s.Prune(pruned)
 	return missing("", object.Object, pruned.Object)
@@ -90,9 +93,9 @@ func isEmpty(value any) bool {
 func (s *Schema) Validate(ctx context.Context, object *unstructured.Unstructured) field.ErrorList {
 	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structural)
 	defaulting.Default(object.Object, s.structural)
-	faults := validation.ValidateCustomResource(nil, object.Object, s.validator)
-	if len(faults) == 0 {
-		faults, _ = s.rules.Validate(ctx, nil, s.structural, object.Object, nil, celconfig.RuntimeCELCostBudget)
+	errs := validation.ValidateCustomResource(nil, object.Object, s.validator)
+	if len(errs) == 0 {
+		errs, _ = s.rules.Validate(ctx, nil, s.structural, object.Object, nil, celconfig.RuntimeCELCostBudget)
 	}
-	return faults
+	return errs
 }

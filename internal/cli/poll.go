@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const pollInterval = 200 * time.Millisecond
+
+// poll calls check at once, and then at each interval until it is done or fails. If the context ends first, poll returns its error.
+func poll(ctx context.Context, interval time.Duration, check func() (done bool, err error)) error {
+	return wait.PollUntilContextCancel(ctx, interval, true, func(context.Context) (bool, error) { return check() })
+}
+
+// waitUntil polls until waitsFor returns no cause, and prints the cause during a long wait.
+func waitUntil(ctx context.Context, timeout time.Duration, out io.Writer, waitsFor func() (cause string, err error)) error {
+	progress := newProgress(out)
+	return poll(ctx, pollInterval, func() (bool, error) {
+		cause, err := waitsFor()
+		switch {
+		case err != nil:
+			return false, err
+		case cause == "":
+			return true, nil
+		case progress.elapsed() > timeout:
+			return false, fmt.Errorf("gave up after %s: %s", timeout, cause)
+		}
+		progress.waiting(cause)
+		return false, nil
+	})
+}
+
+// pauseAfterReport waits the longer, the longer the last report took to read.
+// Reading every object is costly on a large hub, and must leave the controllers most of the time.
+func pauseAfterReport(ctx context.Context, minimum, readTime time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(minimum + 5*readTime):
+		return nil
+	}
+}
