@@ -41,14 +41,19 @@ func (f *fixture) adopt(controllers string, args ...string) outcome {
 // versions lists the resource versions of kinds that each phase of an adoption writes.
 func (f *fixture) versions() string {
 	f.Helper()
-	return f.kubectl("get", "crds,validatingwebhookconfigurations,validatingadmissionpolicies,servers,clusterrolebindings", "-o", "jsonpath={range .items[*]}{.metadata.name}={.metadata.resourceVersion}{'\\n'}{end}")
+	const kinds = "crds,validatingwebhookconfigurations,validatingadmissionpolicies,servers,clusterrolebindings"
+	return f.kubectl("get", kinds, "-o", "jsonpath={range .items[*]}{.metadata.name}={.metadata.resourceVersion}{'\\n'}{end}")
 }
 
 // refusesAdoption also checks that nothing was written.
 func (f *fixture) refusesAdoption(controllers string, parts ...string) {
 	f.Helper()
 	before, refused := f.versions(), f.adopt(controllers)
-	f.must(equal("status", refused.status, 1), contains(refused.stderr, append(parts, "Nothing was changed")...), equal("versions", f.versions(), before))
+	f.must(
+		equal("status", refused.status, 1),
+		contains(refused.stderr, append(parts, "Nothing was changed")...),
+		equal("versions", f.versions(), before),
+	)
 }
 
 // The parts share a hub, which is slow to start.
@@ -83,12 +88,14 @@ func adoptionWaitsForTheOperator(f *fixture) {
 	edit(f, "manager", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
 	f.apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: manager}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {name: manager-1, labels: {operator: manager}}, spec: {serviceAccountName: manager, containers: [{name: manager, image: other}]}}`)
+{apiVersion: v1, kind: Pod, metadata: {name: manager-1, labels: {operator: manager}},
+  spec: {serviceAccountName: manager, containers: [{name: manager, image: other}]}}`)
 	f.refusesAdoption("metal", "in the pod "+f.id+"/manager-1")
 	remove[corev1.Pod](f, "manager-1")
 
 	const lease = "f26702e4.ironcore.dev"
-	f.apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s}, spec: {holderIdentity: laptop, leaseDurationSeconds: 600, renewTime: %q}}`,
+	f.apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: %s},
+  spec: {holderIdentity: laptop, leaseDurationSeconds: 600, renewTime: %q}}`,
 		lease, time.Now().UTC().Format(metav1.RFC3339Micro))
 	f.refusesAdoption("metal", "laptop holds the Lease")
 	edit(f, lease, func(l *coordinationv1.Lease) { l.Spec.RenewTime.Time = time.Now().Add(-time.Hour) })
@@ -105,9 +112,11 @@ func adoptionPrunesNoField(f *fixture) {
 		}
 	})
 	f.eventually(func() error {
-		return f.try(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-a}, spec: {systemUUID: a, extra: kept, blank: ""}, status: {extra: kept, state: Maintenance}}`)
+		return f.try(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-a},
+  spec: {systemUUID: a, extra: kept, blank: ""}, status: {extra: kept, state: Maintenance}}`)
 	})
-	f.refusesAdoption("metal", "Server "+f.id+"-a: the field spec.extra would be pruned", "the field status.extra would be pruned", "it is in maintenance")
+	f.refusesAdoption("metal", "Server "+f.id+"-a: the field spec.extra would be pruned",
+		"the field status.extra would be pruned", "it is in maintenance")
 
 	f.kubectl("patch", "server", f.id+"-a", "--type=merge", "-p", `{"spec":{"extra":null}}`)
 	f.kubectl("patch", "server", f.id+"-a", "--type=merge", "--subresource=status", "-p", `{"status":{"extra":null,"state":"Available"}}`)
@@ -132,44 +141,65 @@ func (f *fixture) adoptionOf(controllers string, args ...string) (output adoptio
 
 func adoptionFollowsItsDryRun(f *fixture) {
 	f.hub.Disown(f, metalGroup)
-	f.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-a, finalizers: [metal.ironcore.dev/server, example.com/mine]}, spec: {systemUUID: a}}
+	f.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server,
+  metadata: {name: $ID-a, finalizers: [metal.ironcore.dev/server, example.com/mine]},
+  spec: {systemUUID: a}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $ID-extension}}`)
 	owner := f.created[len(f.created)-1]
 	edit(f, serversCRD, func(d *definition) {
-		d.OwnerReferences = []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: owner.GetName(), UID: owner.GetUID()}}
+		d.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: owner.GetName(), UID: owner.GetUID()},
+		}
 		d.Labels["olm.managed"], d.Annotations = "true", map[string]string{"cert-manager.io/inject-ca-from": "a/b", "example.com/team": "racks"}
 		d.Spec.Conversion = deadConversion
 	})
 	served := strings.Replace(harness.WebhookYAML("policy.example.com", "policy", metalGroup), "Fail", "Ignore", 1)
 	f.hub.MustApply(f, harness.EndpointYAML("policy", true))
 	f.apply("%s\n---\n%s", harness.WebhooksYAML("$ID-old", harness.WebhookYAML("vserver.kb.io", "gone", metalGroup)),
-		harness.WebhooksYAML("$ID-mixed", harness.WebhookYAML("vendpoint.kb.io", "gone", metalGroup)+","+served+","+harness.WebhookYAML("other.example.com", "gone", "example.com")))
+		harness.WebhooksYAML("$ID-mixed", strings.Join([]string{
+			harness.WebhookYAML("vendpoint.kb.io", "gone", metalGroup),
+			served,
+			harness.WebhookYAML("other.example.com", "gone", "example.com"),
+		}, ",")))
 	f.eventually(func() error {
 		return contains(fmt.Sprint(f.try(claimYAML("c", ""), client.DryRunAll)), "failed calling webhook")
 	})
 
-	before, foreseen := f.versions(), f.adoptionOf("metal", "--dry-run", "--image=example.com/berth:2")
-	f.must(equal("versions", f.versions(), before), equal("the run", f.adoptionOf("metal", "--image=example.com/berth:2"), foreseen),
-		contains(fmt.Sprint(foreseen), "remove the finalizer metal.ironcore.dev/server", "remove its conversion webhook", "remove the owner ClusterRole", "old-installer", "policy.example.com", "Deployment berth configured"))
+	before := f.versions()
+	planned := f.adoptionOf("metal", "--dry-run", "--image=example.com/berth:2")
+	f.must(equal("versions", f.versions(), before), equal("the run", f.adoptionOf("metal", "--image=example.com/berth:2"), planned),
+		contains(fmt.Sprint(planned), "remove the finalizer metal.ironcore.dev/server", "remove its conversion webhook",
+			"remove the owner ClusterRole", "old-installer", "policy.example.com", "Deployment berth configured"))
 
 	adopted, mixed := find[definition](f, serversCRD), find[admissionv1.ValidatingWebhookConfiguration](f, "$ID-mixed").Webhooks
-	f.must(equal("labels", adopted.Labels, map[string]string{api.DefinitionLabel: "true", api.AdoptedLabel: "true"}), equal("annotation", adopted.Annotations["example.com/team"], "racks"),
+	f.must(
+		equal("labels", adopted.Labels, map[string]string{api.DefinitionLabel: "true", api.AdoptedLabel: "true"}),
+		equal("annotation", adopted.Annotations["example.com/team"], "racks"),
 		equal("owners", adopted.OwnerReferences, nil), equal("conversion", adopted.Spec.Conversion.Strategy, apiextensionsv1.NoneConverter),
-		equal("other field managers", slices.DeleteFunc(adopted.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == "berth-apply" || e.Subresource != "" }), nil),
+		equal("other field managers", slices.DeleteFunc(adopted.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
+			return e.Manager == "berth-apply" || e.Subresource != ""
+		}), nil),
 		equal("the old configuration", find[admissionv1.ValidatingWebhookConfiguration](f, "$ID-old"), nil),
 		equal("webhooks", fmt.Sprintln(len(mixed), mixed[0].Name), "2 policy.example.com\n"),
 		equal("finalizers", find[metalv1.Server](f, "$ID-a").Finalizers, []string{"example.com/mine"}),
 		equal("steps of a second run", f.adoptionOf("metal").Steps, nil))
 	f.eventually(func() error {
-		return contains(fmt.Sprint(f.hub.Client.Delete(f.Context(), adopted, client.DryRunAll)), "kubectl label crd "+serversCRD+" berth.dev/adopted-")
+		err := f.hub.Client.Delete(f.Context(), adopted, client.DryRunAll)
+		return contains(fmt.Sprint(err), "kubectl label crd "+serversCRD+" berth.dev/adopted-")
 	})
 	f.berth("install", "--timeout=0").succeeded(f)
 }
 
-var deadConversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
-	ConversionReviewVersions: []string{"v1"}, ClientConfig: &apiextensionsv1.WebhookClientConfig{Service: &apiextensionsv1.ServiceReference{Namespace: "default", Name: "gone"}},
-}}
+var deadConversion = &apiextensionsv1.CustomResourceConversion{
+	Strategy: apiextensionsv1.WebhookConverter,
+	Webhook: &apiextensionsv1.WebhookConversion{
+		ConversionReviewVersions: []string{"v1"},
+		ClientConfig: &apiextensionsv1.WebhookClientConfig{
+			Service: &apiextensionsv1.ServiceReference{Namespace: "default", Name: "gone"},
+		},
+	},
+}
 
 func adoptionMigratesStoredVersions(f *fixture) {
 	const name, former = "servicebindings.servicebinding.io", "v1alpha3"
@@ -210,7 +240,10 @@ func adoptionMigratesStoredVersions(f *fixture) {
 	first := harness.MustStart(f, harness.Berth(), "install", "--adopt", "--controllers=binding", "--kubeconfig", f.hub.Kubeconfig())
 	await(f, name, func(d *definition) error { return equal("adopted", d.Labels[api.AdoptedLabel], "true") })
 	first.Stop(syscall.SIGKILL)
-	f.must(contains(f.berth("install", "--controllers=binding").stderr, "add --adopt"), contains(f.adopt("binding").succeeded(f), "migrate what is stored as v1alpha3 to v1"))
+	f.must(
+		contains(f.berth("install", "--controllers=binding").stderr, "add --adopt"),
+		contains(f.adopt("binding").succeeded(f), "migrate what is stored as v1alpha3 to v1"),
+	)
 
 	await(f, name, func(d *definition) error {
 		return errors.Join(equal("stored versions", d.Status.StoredVersions, []string{"v1"}), equal("versions", len(d.Spec.Versions), 2))
@@ -224,7 +257,10 @@ func (f *fixture) awaitRack(rack harness.Rack) {
 	f.Helper()
 	f.awaitClaimReason("web", "Ready=True/Bound")
 	f.awaitBound("web", firstSystem)
-	for i, want := range []string{"Ready=True/Reserved", "Ready=False/FoundRunning", "Ready=False/Retained", "Ready=False/ClaimNotFound", "Ready=True/Available"} {
+	wants := []string{
+		"Ready=True/Reserved", "Ready=False/FoundRunning", "Ready=False/Retained", "Ready=False/ClaimNotFound", "Ready=True/Available",
+	}
+	for i, want := range wants {
 		server := f.awaitServerReason(fmt.Sprint("0-system-", i), want)
 		f.must(equal("owners", server.OwnerReferences, nil), equal("finalizers", server.Finalizers, nil))
 	}
@@ -273,11 +309,16 @@ func adoptionKeepsDecisions(f *fixture) {
 
 func adoptionKeepsTheSite(f *fixture) {
 	f.hub.Disown(f, "k8gb.io", "externaldns.k8s.io")
-	f.leftByK8gb("k8gb.io", "shop", "", "strategy: {type: roundRobin}, ingress: {rules: ["+harness.RuleYAML("shop.z.test", "web")+"]}", "192.0.2.1, 192.0.2.2")
+	spec := "strategy: {type: roundRobin}, ingress: {rules: [" + harness.RuleYAML("shop.z.test", "web") + "]}"
+	f.leftByK8gb("k8gb.io", "shop", "", spec, "192.0.2.1, 192.0.2.2")
 	f.refusesAdoption("gslb", "Gslb "+f.id+"/shop: it answers with the addresses of other sites")
 
 	f.apply("%s", harness.OperatorYAML("k8gb", "k8gb", 0, `{name: EDGE_DNS_SERVERS, value: "192.0.2.53"}, {name: OPERATOR_NAME, value: k8gb}`))
-	f.must(equal("status", f.adopt("gslb").status, 0), equal("the shared CRD's label", find[definition](f, "dnsendpoints.externaldns.k8s.io").Labels[api.AdoptedLabel], "shared"))
+	f.must(
+		equal("status", f.adopt("gslb").status, 0),
+		equal("the shared CRD's label", find[definition](f, "dnsendpoints.externaldns.k8s.io").Labels[api.AdoptedLabel], "shared"),
+	)
 	installed := find[appsv1.Deployment](&fixture{T: f.T, hub: f.hub, id: "berth-system"}, "berth")
-	f.must(equal("variables", installed.Spec.Template.Spec.Containers[0].Env[1:], []corev1.EnvVar{{Name: "EDGE_DNS_SERVERS", Value: "192.0.2.53"}, {Name: "CLUSTER_GEO_TAG", Value: "eu"}}))
+	wantEnv := []corev1.EnvVar{{Name: "EDGE_DNS_SERVERS", Value: "192.0.2.53"}, {Name: "CLUSTER_GEO_TAG", Value: "eu"}}
+	f.must(equal("variables", installed.Spec.Template.Spec.Containers[0].Env[1:], wantEnv))
 }

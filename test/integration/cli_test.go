@@ -76,10 +76,13 @@ func TestOneBadDocumentChangesNothing(t *testing.T) {
 		bad  string
 		want []string
 	}{
-		"an unknown field":      {claimYAML("x", "serverSelecter: {}"), []string{"standard input, document 2 (ServerClaim x)", "serverSelecter"}},
-		"an unquoted On":        {strings.Replace(claimYAML("x", ""), `"On"`, "On", 1), []string{"spec.power", "in quotes"}},
-		"a misspelt kind":       {"{apiVersion: v1, kind: Confgmap, metadata: {name: x}}", []string{"did you mean ConfigMap in v1?"}},
-		"a broken rule":         {mysqlYAML("mysql: {clusterType: async, size: 0, image: i}"), []string{"spec.mysql.size", "at least one server"}},
+		"an unknown field": {claimYAML("x", "serverSelecter: {}"), []string{"standard input, document 2 (ServerClaim x)", "serverSelecter"}},
+		"an unquoted On":   {strings.Replace(claimYAML("x", ""), `"On"`, "On", 1), []string{"spec.power", "in quotes"}},
+		"a misspelt kind":  {"{apiVersion: v1, kind: Confgmap, metadata: {name: x}}", []string{"did you mean ConfigMap in v1?"}},
+		"a broken rule": {
+			mysqlYAML("mysql: {clusterType: async, size: 0, image: i}"),
+			[]string{"spec.mysql.size", "at least one server"},
+		},
 		"broken YAML":           {"kind: [", []string{"document 2", "line 3"}},
 		"a differing repeat":    {configMapYAML("good", "other"), []string{"describes the same object differently"}},
 		"another namespace":     {"{apiVersion: v1, kind: ConfigMap, metadata: {name: x, namespace: other}}", []string{"its namespace is other"}},

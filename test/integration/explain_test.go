@@ -33,11 +33,17 @@ func TestExplainFollowsAWaitToItsRoot(t *testing.T) {
 	await(f, "default", func(*corev1.ServiceAccount) error { return nil })
 	// No StatefulSet controller runs here, so the pod and its claim are written by hand.
 	f.applyAll("{apiVersion: rabbitmq.com/v1beta1, kind: User, metadata: {name: u}, spec: {rabbitmqClusterReference: {name: mq}}}",
-		"{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b}, spec: {service: {apiVersion: rabbitmq.com/v1beta1, kind: User, name: u}, workload: {apiVersion: apps/v1, kind: Deployment, name: d}}}",
-		volumeClaimYAML, `{apiVersion: v1, kind: Pod, metadata: {name: mq-server-0}, spec: {containers: [{name: c, image: i}], volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]},
+		`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b}, spec: {
+  service: {apiVersion: rabbitmq.com/v1beta1, kind: User, name: u},
+  workload: {apiVersion: apps/v1, kind: Deployment, name: d}}}`,
+		volumeClaimYAML,
+		`{apiVersion: v1, kind: Pod, metadata: {name: mq-server-0},
+  spec: {containers: [{name: c, image: i}], volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]},
   status: {conditions: [{type: PodScheduled, status: "False", message: unbound claims}]}}`)
 	f.awaitChain("servicebinding/b", "User RabbitmqCluster Pod PersistentVolumeClaim")
-	f.must(contains(f.berth("explain", "servicebinding/b", "-n", f.id).succeeded(t), "It waits for:", "PersistentVolumeClaim "+f.id+"/disk is Waiting (NoVolume): it has no volume and no storage class"))
+	text := f.berth("explain", "servicebinding/b", "-n", f.id).succeeded(t)
+	f.must(contains(text, "It waits for:",
+		"PersistentVolumeClaim "+f.id+"/disk is Waiting (NoVolume): it has no volume and no storage class"))
 }
 
 func TestExplainLeadsFromASetToItsCluster(t *testing.T) {
@@ -46,7 +52,10 @@ func TestExplainLeadsFromASetToItsCluster(t *testing.T) {
 	f.awaitHolding("ConfigMap", "a")
 	f.kubectl("annotate", "managedcluster", f.id+"-a", "berth.dev/inventory-only-")
 	f.awaitChain("manifestworkreplicaset/s", "ManifestWork ManagedCluster")
-	for object, want := range map[string]string{"placementdecision/p-decision-1": "belongs to the Placement p", "managedclustersetbinding/" + f.id + "-main": "may use the set"} {
+	for object, want := range map[string]string{
+		"placementdecision/p-decision-1":             "belongs to the Placement p",
+		"managedclustersetbinding/" + f.id + "-main": "may use the set",
+	} {
 		f.must(contains(f.berth("explain", object, "-n", f.id).succeeded(t), want))
 	}
 }
@@ -59,7 +68,8 @@ func TestExplainKnowsEveryKind(t *testing.T) {
 	}
 	f.apply("{apiVersion: metal.ironcore.dev/v1alpha1, kind: BMCSecret, metadata: {name: $ID}, stringData: {username: u, password: hunter2}}")
 	shown := f.berth("explain", "bmcsecret/"+f.id, "-o=json").succeeded(t)
-	f.must(contains(shown, "the login"), equal("the password shows", strings.Contains(shown, "hunter2") || strings.Contains(shown, "aHVudGVy"), false))
+	showsPassword := strings.Contains(shown, "hunter2") || strings.Contains(shown, "aHVudGVy")
+	f.must(contains(shown, "the login"), equal("the password shows", showsPassword, false))
 }
 
 func TestStatusWatchPrintsEachChange(t *testing.T) {

@@ -116,9 +116,11 @@ func (m move) site() (check func()) {
 		m.awaitUpstreamPlacement()
 		m.awaitWaiting("rival", "ServerNotFree", "")
 		claim, placement := find[metalv1.ServerClaim](m.fixture, "web"), find[clusterv1beta1.Placement](m.fixture, "web")
-		m.must(equal("the claim controls its configuration", metav1.IsControlledBy(find[metalv1.ServerBootConfiguration](m.fixture, "web"), claim), true),
+		configuration := find[metalv1.ServerBootConfiguration](m.fixture, "web")
+		probe := find[metalv1.ServerBootConfiguration](m.fixture, "probe")
+		m.must(equal("the claim controls its configuration", metav1.IsControlledBy(configuration, claim), true),
 			equal("the Placement controls its decision", metav1.IsControlledBy(m.decisions("web")[0], placement), true),
-			equal("the probe's owner", find[metalv1.ServerBootConfiguration](m.fixture, "probe").OwnerReferences[0].UID, find[metalv1.Server](m.fixture, rack.Servers[1]).UID),
+			equal("the probe's owner", probe.OwnerReferences[0].UID, find[metalv1.Server](m.fixture, rack.Servers[1]).UID),
 			equal("marks", strings.Contains(fmt.Sprint(m.export(rackKinds+","+placementKinds)), api.ImportingLabel), false))
 		last := m.decisions("web")[0].ResourceVersion
 		for event := range decisions.ResultChan() {
@@ -149,15 +151,18 @@ func importInAnyOrder(m move) {
 	server := find[metalv1.Server](m.fixture, "$ID-"+firstSystem)
 	m.berthApply(fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: %s}, spec: {systemUUID: %s}}
 ---
-{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-c}, spec: {hubAcceptsClient: true, leaseDurationSeconds: 1}}`, server.Name, server.Spec.SystemUUID)).succeeded(m)
+{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-c},
+  spec: {hubAcceptsClient: true, leaseDurationSeconds: 1}}`, server.Name, server.Spec.SystemUUID)).succeeded(m)
 	m.must(equal("agent", find[clusterv1.ManagedCluster](m.fixture, "$ID-c").Annotations[api.AgentAnnotation], "berth-1234"))
 	m.kubectl("annotate", "--overwrite", "managedcluster", m.id+"-c", api.AgentAnnotation+"=berth-since")
 	m.bring(objects)
 	m.must(equal("the claim", find[metalv1.Server](m.fixture, server.Name).Spec.ServerClaimRef, server.Spec.ServerClaimRef))
 
 	// This one has been silent for less time than the imported one when it is taken for dead.
-	m.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-silent}, spec: {hubAcceptsClient: true, leaseDurationSeconds: 1},
-  status: {conditions: [{type: ManagedClusterConditionAvailable, status: "True", reason: Up, message: "", lastTransitionTime: "2026-01-02T03:04:05Z"}]}}`)
+	m.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-silent},
+  spec: {hubAcceptsClient: true, leaseDurationSeconds: 1},
+  status: {conditions: [
+    {type: ManagedClusterConditionAvailable, status: "True", reason: Up, message: "", lastTransitionTime: "2026-01-02T03:04:05Z"}]}}`)
 	isAvailable := func(c *clusterv1.ManagedCluster) bool {
 		return meta.IsStatusConditionTrue(c.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 	}
@@ -168,7 +173,8 @@ func importInAnyOrder(m move) {
 
 func importAKindAtATime(m move) {
 	check := m.site()
-	m.from.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Endpoint, metadata: {name: $ID-0}, spec: {macAddress: "02:00:00:00:00:01", ip: 127.0.0.1}}`)
+	m.from.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Endpoint, metadata: {name: $ID-0},
+  spec: {macAddress: "02:00:00:00:00:01", ip: 127.0.0.1}}`)
 	for _, step := range []struct{ kinds, says string }{
 		{"endpoints.metal.ironcore.dev", "until that BMC and its Servers are imported"},
 		{"placements,bmcs,bmcsecrets", "until their Servers are imported"},
@@ -206,7 +212,8 @@ func importCutShort(m move) {
 
 func importHoldsAMove(m move) {
 	m.from.hub.UpstreamPlacement(m, m.id)
-	m.from.kubectl("patch", "placement", "web", "--type=merge", "-p", `{"spec":{"spreadPolicy":{"spreadConstraints":[{"topologyKey":"zone","topologyKeyType":"Label","maxSkew":1}]}}}`)
+	const spread = `{"spec":{"spreadPolicy":{"spreadConstraints":[{"topologyKey":"zone","topologyKeyType":"Label","maxSkew":1}]}}}`
+	m.from.kubectl("patch", "placement", "web", "--type=merge", "-p", spread)
 	m.bring(m.from.export(placementKinds))
 	await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
 		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.id+"-d,", m.id+" "+api.ImportedAnnotation)
@@ -234,27 +241,35 @@ func importHoldsARelease(m move) {
 func importLeavesWhatIsTheOldClusters(m move) {
 	m.from.broker("")
 	owner := m.from.created[len(m.from.created)-1]
-	owned := fmt.Sprintf("ownerReferences: [{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, name: mq, uid: %s, controller: true}]", owner.GetUID())
+	owned := fmt.Sprintf("ownerReferences: [{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, name: mq, uid: %s, controller: true}]",
+		owner.GetUID())
 	m.from.apply(`{apiVersion: v1, kind: Service, metadata: {name: mq, %s}, spec: {ports: [{port: 1}]}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: notes, %[1]s}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: leaving, finalizers: [example.com/slow]}}
 ---
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: $ID}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}, claimRef: {namespace: $ID, name: data, uid: old}}}
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: $ID}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  hostPath: {path: /data}, claimRef: {namespace: $ID, name: data, uid: old}}}
 ---
 {apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r}, spec: {clusterName: db, backupName: b}}`, owned)
 	remove[corev1.ConfigMap](m.from, "leaving")
 	output := m.bring(m.from.export("services,configmaps,persistentvolumes,ps-restore"))
-	m.must(contains(output, "service/mq skipped: the RabbitmqCluster mq makes it again", "configmap/leaving skipped", "configmap/notes created: it has no owner until RabbitmqCluster mq is imported"),
-		equal("the volume's claim", *find[corev1.PersistentVolume](m.fixture, m.id).Spec.ClaimRef, corev1.ObjectReference{Namespace: m.id, Name: "data"}),
+	m.must(
+		contains(output, "service/mq skipped: the RabbitmqCluster mq makes it again", "configmap/leaving skipped",
+			"configmap/notes created: it has no owner until RabbitmqCluster mq is imported"),
+		equal("the volume's claim",
+			*find[corev1.PersistentVolume](m.fixture, m.id).Spec.ClaimRef, corev1.ObjectReference{Namespace: m.id, Name: "data"}),
 		equal("owners", find[corev1.ConfigMap](m.fixture, "notes").OwnerReferences, nil))
 	await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
 		return hasCondition(r, r.Status.Conditions, "Ready=False/AlreadyRun")
 	})
 	m.bring(m.from.export("rabbitmqclusters"))
 	notes := find[corev1.ConfigMap](m.fixture, "notes")
-	m.must(equal("owner", notes.OwnerReferences[0].UID, m.awaitBroker("PodsNotRun").UID), equal("marks", slices.Collect(maps.Keys(notes.Labels)), nil))
+	m.must(
+		equal("owner", notes.OwnerReferences[0].UID, m.awaitBroker("PodsNotRun").UID),
+		equal("marks", slices.Collect(maps.Keys(notes.Labels)), nil),
+	)
 }
 
 func TestHaltLastsOnAnotherHub(t *testing.T) {

@@ -49,7 +49,7 @@ spec:
           resources: {limits: {memory: 1Gi}}
 `
 
-func TestAMistakeIsToldWithItsPlaceAndTheNearMiss(t *testing.T) {
+func TestAnErrorNamesItsPlaceAndTheNearMiss(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, bareHub)
 	claim := func(old, edited string) string { return strings.Replace(savedClaim, old, edited, 1) }
@@ -60,41 +60,85 @@ func TestAMistakeIsToldWithItsPlaceAndTheNearMiss(t *testing.T) {
 	}
 	// Each starts on line 3.
 	for name, c := range map[string][2]string{
-		"a misspelt field":    {claim("serverSelector", "serverSelecter"), `(ServerClaim x), line 10: spec.serverSelecter: unknown field "serverSelecter": did you mean serverSelector?`},
-		"a field's case":      {claim("matchLabels", "matchlabels"), "line 11: spec.serverSelector.matchlabels: unknown field \"matchlabels\": did you mean matchLabels?"},
-		"too shallow":         {claim("  image", "labels: {a: b}\nx:\n  image"), `line 9: labels: unknown field "labels": did you mean metadata.labels?`},
-		"too deep":            {claim("    matchLabels", "    ignitionSecretRef: {name: a}\n    matchLabels"), "line 11: spec.serverSelector.ignitionSecretRef: unknown field \"ignitionSecretRef\": did you mean spec.ignitionSecretRef?"},
-		"a value":             {claim(`"On"`, `"ON"`), `line 8: spec.power: it cannot be "ON": did you mean "On"?`},
-		"a type":              {claim("rack: a", "rack: 7"), "line 12: spec.serverSelector.matchLabels.rack: it must be text, not a number: put the value in quotes"},
-		"a missing field":     {claim("  image: os\n", ""), "line 7: spec.image: it is missing: add it"},
-		"a kind":              {claim("ServerClaim", "ServerCliam"), "line 4: kind: metal.ironcore.dev/v1alpha1 has no kind ServerCliam on this server: did you mean ServerClaim in metal.ironcore.dev/v1alpha1?"},
-		"a short name":        {claim("ServerClaim", "scl"), "did you mean ServerClaim in"},
-		"a version":           {claim("v1alpha1", "v1"), "line 3: apiVersion: metal.ironcore.dev/v1 has no kind ServerClaim on this server: did you mean ServerClaim in metal.ironcore.dev/v1alpha1?\n"},
-		"a group and a kind":  {strings.Replace(claim("ironcore", "ironcor"), "Claim", "Claims", 1), "did you mean ServerClaim in metal.ironcore.dev/v1alpha1?\n"},
-		"no group":            {deployment("apps/v1", "v1"), "did you mean Deployment in apps/v1?"},
-		"a stranger's kind":   {"{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: x}}", "needs its CustomResourceDefinition"},
-		"a namespace":         {claim("name: x", "name: x\n  namespace: defautl"), "line 7: metadata.namespace: namespace defautl does not exist: add a Namespace document for it, or did you mean default?"},
-		"a namespace's form":  {claim("name: x", "name: x\n  namespace: Shop"), `line 7: metadata.namespace: "Shop" cannot be a namespace`},
-		"a repeated entry":    {savedDeployment + "        - {name: x}", "line 12: spec.template.spec.containers: duplicate entries for key"},
-		"a name":              {claim("name: x", "name: X_1"), `line 6: metadata.name: "X_1": a lowercase RFC 1123 subdomain`},
-		"a repeat":            {savedClaim + "---\n" + claim("rack: a", "rack: b"), "line 23: spec.serverSelector.matchLabels.rack: $FILE, document 2, line 12 describes the same object differently"},
-		"a built-in's depth":  {deployment("    spec:\n      containers", "    containers"), "did you mean spec.template.spec.containers?"},
-		"a built-in's value":  {deployment("Always", "always"), `line 15: spec.template.spec.containers[0].imagePullPolicy: it cannot be "always": did you mean "Always"?`},
-		"a quantity":          {deployment("1Gi", "1GB"), "line 16: spec.template.spec.containers[0].resources.limits.memory: it must be a quantity"},
+		"a misspelt field": {
+			claim("serverSelector", "serverSelecter"),
+			`(ServerClaim x), line 10: spec.serverSelecter: unknown field "serverSelecter": did you mean serverSelector?`,
+		},
+		"a field's case": {
+			claim("matchLabels", "matchlabels"),
+			"line 11: spec.serverSelector.matchlabels: unknown field \"matchlabels\": did you mean matchLabels?",
+		},
+		"too shallow": {
+			claim("  image", "labels: {a: b}\nx:\n  image"),
+			`line 9: labels: unknown field "labels": did you mean metadata.labels?`,
+		},
+		"too deep": {
+			claim("    matchLabels", "    ignitionSecretRef: {name: a}\n    matchLabels"),
+			"line 11: spec.serverSelector.ignitionSecretRef: unknown field \"ignitionSecretRef\": did you mean spec.ignitionSecretRef?",
+		},
+		"a value": {claim(`"On"`, `"ON"`), `line 8: spec.power: it cannot be "ON": did you mean "On"?`},
+		"a type": {
+			claim("rack: a", "rack: 7"),
+			"line 12: spec.serverSelector.matchLabels.rack: it must be text, not a number: put the value in quotes",
+		},
+		"a missing field": {claim("  image: os\n", ""), "line 7: spec.image: it is missing: add it"},
+		"a kind": {
+			claim("ServerClaim", "ServerCliam"),
+			"line 4: kind: metal.ironcore.dev/v1alpha1 has no kind ServerCliam on this server: " +
+				"did you mean ServerClaim in metal.ironcore.dev/v1alpha1?",
+		},
+		"a short name": {claim("ServerClaim", "scl"), "did you mean ServerClaim in"},
+		"a version": {
+			claim("v1alpha1", "v1"),
+			"line 3: apiVersion: metal.ironcore.dev/v1 has no kind ServerClaim on this server: " +
+				"did you mean ServerClaim in metal.ironcore.dev/v1alpha1?\n",
+		},
+		"a group and a kind": {
+			strings.Replace(claim("ironcore", "ironcor"), "Claim", "Claims", 1),
+			"did you mean ServerClaim in metal.ironcore.dev/v1alpha1?\n",
+		},
+		"no group":          {deployment("apps/v1", "v1"), "did you mean Deployment in apps/v1?"},
+		"a stranger's kind": {"{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: x}}", "needs its CustomResourceDefinition"},
+		"a namespace": {
+			claim("name: x", "name: x\n  namespace: defautl"),
+			"line 7: metadata.namespace: namespace defautl does not exist: add a Namespace document for it, or did you mean default?",
+		},
+		"a namespace's form": {claim("name: x", "name: x\n  namespace: Shop"), `line 7: metadata.namespace: "Shop" cannot be a namespace`},
+		"a repeated entry":   {savedDeployment + "        - {name: x}", "line 12: spec.template.spec.containers: duplicate entries for key"},
+		"a name":             {claim("name: x", "name: X_1"), `line 6: metadata.name: "X_1": a lowercase RFC 1123 subdomain`},
+		"a repeat": {
+			savedClaim + "---\n" + claim("rack: a", "rack: b"),
+			"line 23: spec.serverSelector.matchLabels.rack: $FILE, document 2, line 12 describes the same object differently",
+		},
+		"a built-in's depth": {deployment("    spec:\n      containers", "    containers"), "did you mean spec.template.spec.containers?"},
+		"a built-in's value": {
+			deployment("Always", "always"),
+			`line 15: spec.template.spec.containers[0].imagePullPolicy: it cannot be "always": did you mean "Always"?`,
+		},
+		"a quantity": {
+			deployment("1Gi", "1GB"),
+			"line 16: spec.template.spec.containers[0].resources.limits.memory: it must be a quantity",
+		},
 		"a plain password":    {secret("}, data: {password: hunter2}"), "line 3: data.password: it must be base64"},
 		"a password's type":   {secret("}, stringData: {password: [hunter2]}"), "line 3: stringData.password: it must be text"},
 		"an exported secret":  {secret(", uid: other}, stringData: {password: hunter2}, typ: a"), "did you mean type?"},
 		"a new kind's field":  {widget("}, sise: 1"), `line 3: sise: unknown field "sise": did you mean size?`},
 		"a new kind's labels": {widget(", lables: {a: b}}"), "did you mean labels?"},
 		"a new kind's name":   {strings.Replace(widget("}"), "Widget", "Widgit", 1), "did you mean Widget in"},
-		"a large ConfigMap":   {"{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {a: " + strings.Repeat("x", 2<<20) + "}}", "line 3: Too long: may not be more than 1048576 bytes: shorten it"},
-		"a large object":      {claim("image: os", "image: "+strings.Repeat("x", 2<<20)), "line 3: it is 2048 KiB as JSON"},
+		"a large ConfigMap": {
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {a: " + strings.Repeat("x", 2<<20) + "}}",
+			"line 3: Too long: may not be more than 1048576 bytes: shorten it",
+		},
+		"a large object": {claim("image: os", "image: "+strings.Repeat("x", 2<<20)), "line 3: it is 2048 KiB as JSON"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := writeFile(t, "site.yaml", f.expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: good, namespace: $ID}}\n---\n"+c[0]))
 			applied, planned := f.berth("apply", "-f", path), f.berth("plan", "-f", path)
-			harness.Must(t, equal("status", applied.status, 1), contains(applied.stderr, path+", document ", strings.ReplaceAll(c[1], "$FILE", path)),
-				equal("the plan's error", planned.stderr, applied.stderr), equal("a password is shown", strings.Contains(applied.stderr, "hunter2"), false),
+			harness.Must(t,
+				equal("status", applied.status, 1),
+				contains(applied.stderr, path+", document ", strings.ReplaceAll(c[1], "$FILE", path)),
+				equal("the plan's error", planned.stderr, applied.stderr),
+				equal("a password is shown", strings.Contains(applied.stderr, "hunter2"), false),
 				equal("something was written", find[corev1.ConfigMap](f, "good") != nil, false))
 		})
 	}
@@ -138,9 +182,11 @@ func TestWhatIsNeededMayComeLast(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
 	documents := []string{
-		"{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: $ID}, spec: {serviceAccountName: a, priorityClassName: high, containers: [{name: c, image: i}]}}",
+		`{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: $ID},
+  spec: {serviceAccountName: a, priorityClassName: high, containers: [{name: c, image: i}]}}`,
 		"{apiVersion: $ID.example.com/v1, kind: Widget, metadata: {name: w, namespace: new}, size: 1}",
-		"{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: paris}, spec: {workload: {manifests: [" +
+		"{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: paris}, " +
+			"spec: {workload: {manifests: [" +
 			"{apiVersion: v1, kind: Namespace, metadata: {name: a}}]}}}",
 		"{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: paris}, spec: {hubAcceptsClient: true}}",
 		"{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: $ID}}",
@@ -151,13 +197,22 @@ func TestWhatIsNeededMayComeLast(t *testing.T) {
 	run := func(command string) outcome {
 		return f.command(harness.Berth(), strings.Join(documents, "\n---\n"), command, "-f", "-")
 	}
-	f.must(contains(run("plan").succeeded(t), "would change 9 of 9"), equal("created", strings.Count(run("apply").succeeded(t), " created\n"), 9))
+	f.must(
+		contains(run("plan").succeeded(t), "would change 9 of 9"),
+		equal("created", strings.Count(run("apply").succeeded(t), " created\n"), 9),
+	)
 	var works workv1.ManifestWorkList
-	f.must(f.hub.Client.List(f.Context(), &works), equal("works", len(works.Items), 1), equal("priority", *find[corev1.Pod](f, "p").Spec.Priority, 7),
+	f.must(
+		f.hub.Client.List(f.Context(), &works),
+		equal("works", len(works.Items), 1),
+		equal("priority", *find[corev1.Pod](f, "p").Spec.Priority, 7),
 		equal("label", find[corev1.Namespace](f, "paris").Labels[clusterv1.ClusterNameLabelKey], "paris"))
 
 	// The server knows the kind by now, and must not judge an object by the CRD that the same batch replaces.
-	documents = []string{strings.Replace(documents[1], "size: 1", "size: 1, colour: red", 1), strings.Replace(widgetCRD, "{size:", "{colour: {type: string}, size:", 1)}
+	documents = []string{
+		strings.Replace(documents[1], "size: 1", "size: 1, colour: red", 1),
+		strings.Replace(widgetCRD, "{size:", "{colour: {type: string}, size:", 1),
+	}
 	f.must(contains(run("plan").succeeded(t), "example.com/w configured"), contains(run("apply").succeeded(t), "example.com/w configured"))
 	documents[1] = widgetCRD
 	f.must(contains(run("apply").stderr, `unknown field "colour"`, "Nothing was changed"))

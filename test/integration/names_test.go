@@ -23,7 +23,10 @@ func TestCommandsTakeKindAndNameAndExplainABadOne(t *testing.T) {
 	}
 	for _, command := range []string{"accept", "revoke", "drain", "undrain"} {
 		for name, want := range map[string]string{
-			"managedcluster/absent": "the hub has no cluster absent", "eu/paris": "alone: berth " + command + " paris", "a%b": "cannot be a name", "..": "cannot be a name",
+			"managedcluster/absent": "the hub has no cluster absent",
+			"eu/paris":              "alone: berth " + command + " paris",
+			"a%b":                   "cannot be a name",
+			"..":                    "cannot be a name",
 		} {
 			runBerth(t, command, name, "--kubeconfig", f.hub.Kubeconfig()).refused(t, want)
 		}

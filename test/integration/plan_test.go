@@ -34,7 +34,11 @@ func (f *fixture) plan(documents ...string) (p printedPlan) {
 	f.Helper()
 	result := f.command(harness.Berth(), strings.Join(documents, "\n---\n"), "plan", "-f-", "-o=json", "-n", f.id)
 	f.must(equal("errors", result.stderr, ""), json.Unmarshal([]byte(result.stdout), &p))
-	f.must(equal("exit status", result.status, map[bool]int{true: 2}[p.Destructive]))
+	wantStatus := 0
+	if p.Destructive {
+		wantStatus = 2
+	}
+	f.must(equal("exit status", result.status, wantStatus))
 	return p
 }
 
@@ -52,7 +56,7 @@ func (p printedPlan) targets(action dryrun.Action) (all []string) {
 	return all
 }
 
-// outcomes has what a plan foretells: the clusters of each Placement and of the set, each claim's server and each host's addresses.
+// outcomes has what a plan predicts: the clusters of each Placement and of the set, each claim's server and each host's addresses.
 type outcomes map[string][]string
 
 func (f *fixture) outcomes() outcomes {
@@ -111,14 +115,21 @@ func drawEdit(t *rapid.T, claims *int) (key, document string) {
 	pick := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "choice") }
 	switch name := pick("a", "b", "c", "d"); pick("cluster", "cluster", "placement", "server", "claim", "gslb", "endpoint") {
 	case "cluster":
-		return "cluster" + name, fmt.Sprintf(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-%s, labels: {region: %s},
-  annotations: {berth.dev/inventory-only: "true"}}, spec: {hubAcceptsClient: true, taints: [%s]}}`, name, pick("eu", "us"), pick("", "", "{key: down, effect: NoSelect}"))
+		region := pick("eu", "us")
+		taint := pick("", "", "{key: down, effect: NoSelect}")
+		return "cluster" + name, fmt.Sprintf(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster,
+  metadata: {name: $ID-%s, labels: {region: %s}, annotations: {berth.dev/inventory-only: "true"}},
+  spec: {hubAcceptsClient: true, taints: [%s]}}`, name, region, taint)
 	case "placement":
 		name = pick("p", "q")
-		return name, namedPlacementYAML(name, pick("", "numberOfClusters: 1,", "numberOfClusters: 2,")+"predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {"+pick("", "region: eu", "region: us")+"}}}}]")
+		count := pick("", "numberOfClusters: 1,", "numberOfClusters: 2,")
+		selector := "{matchLabels: {" + pick("", "region: eu", "region: us") + "}}"
+		return name, namedPlacementYAML(name, count+"predicates: [{requiredClusterSelector: {labelSelector: "+selector+"}}]")
 	case "server":
 		name = fmt.Sprint(name, *claims)
-		return "server" + name, fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: %s, labels: {rack: %s}, annotations: {berth.dev/inventory-only: "true"}}, spec: {systemUUID: %[1]s}}`, name, pick("r1", "r2"))
+		return "server" + name, fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server,
+  metadata: {name: %s, labels: {rack: %s}, annotations: {berth.dev/inventory-only: "true"}},
+  spec: {systemUUID: %[1]s}}`, name, pick("r1", "r2"))
 	case "claim":
 		*claims++
 		return fmt.Sprint(*claims), claimYAML(fmt.Sprint("c", *claims), pick("", "serverSelector: {matchLabels: {rack: r1}}"))
@@ -129,7 +140,7 @@ func drawEdit(t *rapid.T, claims *int) (key, document string) {
 }
 
 // Each run goes on from the hub that the one before has left, so that the states grow rich.
-func TestPlanThenApplyGivesWhatWasForetold(t *testing.T) {
+func TestApplyDoesWhatThePlanSaid(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "--dns-zone=test:z.test"))
 	f.applyAll(bindingOfGlobal, placementYAML(""))
@@ -197,7 +208,11 @@ func TestPlanNamesThePodsThatRestart(t *testing.T) {
 		{fmt.Sprintf(database, "", "podDisruptionBudget: {maxUnavailable: 2},"), "db-mysql", nil},
 		{fmt.Sprintf(database, "", "configuration: 'max_connections = 99',"), "db-mysql", []string{"db-mysql-0"}},
 		{fmt.Sprintf(broker, "service: {type: NodePort}"), "mq-server", nil},
-		{fmt.Sprintf(broker, "rabbitmq: {additionalConfig: 'channel_max = 99'}"), "mq-server", []string{"mq-server-0", "mq-server-1", "mq-server-2"}},
+		{
+			fmt.Sprintf(broker, "rabbitmq: {additionalConfig: 'channel_max = 99'}"),
+			"mq-server",
+			[]string{"mq-server-0", "mq-server-1", "mq-server-2"},
+		},
 	} {
 		before, p := template(c.set), f.plan(c.document)
 		f.must(equal("pods", p.targets(dryrun.Restarts), c.pods), equal("destructive", p.Destructive, false))
@@ -205,10 +220,15 @@ func TestPlanNamesThePodsThatRestart(t *testing.T) {
 		f.eventually(func() error {
 			tables, err := view.Report(f.Context(), f.hub.Client, f.id, controller.Selection{"mysql", "rabbitmq"})
 			f.must(err)
-			return equal("pending, and a new template", fmt.Sprint(tables.Count(status.StatePending), template(c.set) != before), fmt.Sprint(0, c.pods != nil))
+			got := fmt.Sprint(tables.Count(status.StatePending), template(c.set) != before)
+			return equal("pending, and a new template", got, fmt.Sprint(0, c.pods != nil))
 		})
 	}
 	result := f.command(harness.Berth(), fmt.Sprintf(database, "pause: true,", "")+
-		"\n---\n{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r}, spec: {clusterName: db, backupName: b}}", "plan", "-f-", "-n", f.id)
-	f.must(equal("status", result.status, 2), contains(result.stdout, "! PerconaServerMySQL "+f.id+"/db: stops db-mysql-0", "replaces all data of db"))
+		"\n---\n{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r}, spec: {clusterName: db, backupName: b}}",
+		"plan", "-f-", "-n", f.id)
+	f.must(
+		equal("status", result.status, 2),
+		contains(result.stdout, "! PerconaServerMySQL "+f.id+"/db: stops db-mysql-0", "replaces all data of db"),
+	)
 }

@@ -49,9 +49,14 @@ func TestPageIsGuardedAndMetricsCoverEveryArea(t *testing.T) {
 	f.eventually(func() error {
 		_, metrics = ask("GET", "metrics", "", "")
 		return contains(metrics, `berth_queue_depth{controller="serverbinder"} 0`,
-			`berth_servers{phase="Reserved"} 3`, `berth_objects{area="metal",kind="ServerClaim",state="Waiting"} 1`, `berth_objects{area="placement",kind="Placement",state="Ready"} 1`,
-			`berth_object_ready{kind="ManagedCluster",name="paris",namespace="",reason="InventoryOnly"} 1`, `berth_traffic_share{geotag="local",host="shop.cloud.example.com"} 1`,
-			`area="mysql",kind="PerconaServerMySQL",state="Waiting"} 1`, `area="rabbitmq",kind="RabbitmqCluster",state="Waiting"} 1`, `area="binding"`)
+			`berth_servers{phase="Reserved"} 3`,
+			`berth_objects{area="metal",kind="ServerClaim",state="Waiting"} 1`,
+			`berth_objects{area="placement",kind="Placement",state="Ready"} 1`,
+			`berth_object_ready{kind="ManagedCluster",name="paris",namespace="",reason="InventoryOnly"} 1`,
+			`berth_traffic_share{geotag="local",host="shop.cloud.example.com"} 1`,
+			`area="mysql",kind="PerconaServerMySQL",state="Waiting"} 1`,
+			`area="rabbitmq",kind="RabbitmqCluster",state="Waiting"} 1`,
+			`area="binding"`)
 	})
 	rules, err := os.ReadFile(filepath.Join(harness.Root(), "examples/monitoring/alerts.rules"))
 	f.must(err)
