@@ -34,8 +34,8 @@ var injectedKeys = map[string]string{
 
 var dataFields = []string{"data", "binaryData"}
 
-// HasKeys reports whether the object is a ConfigMap or a Secret. What is sent for those depends on the version that was read.
-func HasKeys(object *unstructured.Unstructured) bool {
+// IsConfigMapOrSecret reports whether the object is a ConfigMap or a Secret. What is sent for those depends on the version that was read.
+func IsConfigMapOrSecret(object *unstructured.Unstructured) bool {
 	return kindOf(object) == "ConfigMap" || kindOf(object) == "Secret"
 }
 
@@ -45,11 +45,11 @@ func DropPlaceholders(wanted, stored *unstructured.Unstructured, own Managers) {
 	if kind == "ClusterRole.rbac.authorization.k8s.io" && wanted.Object["aggregationRule"] != nil {
 		delete(wanted.Object, "rules")
 	}
-	if HasKeys(wanted) {
+	if IsConfigMapOrSecret(wanted) {
 		dropFilledKeys(wanted, stored, own)
 		return
 	}
-	walk(wanted, stored, func(p place) {
+	walk(wanted, stored, func(p node) {
 		for _, field := range filledFields[kind][p.name] {
 			if isEmpty(p.wanted[field]) {
 				delete(p.wanted, field)
@@ -81,7 +81,7 @@ func dropFilledKeys(wanted, stored *unstructured.Unstructured, own Managers) {
 	}
 }
 
-func dropBundle(p place, wanted, stored *unstructured.Unstructured, own Managers) {
+func dropBundle(p node, wanted, stored *unstructured.Unstructured, own Managers) {
 	annotations := wanted.GetAnnotations()
 	isInjected := slices.ContainsFunc(injectionAnnotations, func(key string) bool {
 		return annotations[key] != "" && annotations[key] != "false"
@@ -105,9 +105,9 @@ func hasCertificate(bundle any) bool {
 	return err == nil && bytes.Contains(content, []byte("-----BEGIN CERTIFICATE-----"))
 }
 
-// DropFurtherKeys removes from a stored ConfigMap the keys that its manifest lacks, since each is a further file or variable in the pods.
+// DropExtraKeys removes from a stored ConfigMap the keys that its manifest lacks, since each is a further file or variable in the pods.
 // A manifest that gives no values leaves the keys to others.
-func DropFurtherKeys(manifest, stored *unstructured.Unstructured) {
+func DropExtraKeys(manifest, stored *unstructured.Unstructured) {
 	if kindOf(manifest) != "ConfigMap" {
 		return
 	}

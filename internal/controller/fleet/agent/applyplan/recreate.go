@@ -55,8 +55,8 @@ type Candidate struct {
 	Own    Managers
 	// Edited is set if the work has applied the object before, from another manifest.
 	Edited bool
-	// Rivals are the other works that have it.
-	Rivals []string
+	// OtherWorks are the other works that have it.
+	OtherWorks []string
 	// Ended is set for a Job or Pod that has succeeded or failed.
 	Ended               bool
 	Orphaned, HoldsData bool
@@ -64,18 +64,18 @@ type Candidate struct {
 	Writers []authenticationv1.UserInfo
 }
 
-// Obstacle says why the object must not be made again, and what to do instead. It is empty if nothing speaks against that.
-func (c Candidate) Obstacle() string {
+// WhyNotRecreatable says why the object must not be made again, and what to do instead. It is empty if nothing speaks against that.
+func (c Candidate) WhyNotRecreatable() string {
 	const fix = ": undo the edit, give the object a new name, or delete it on the member"
 	kind := kindOf(c.Stored)
 	volumes, _, _ := unstructured.NestedSlice(c.Stored.Object, "spec", "volumeClaimTemplates")
-	switch authors := c.Own.others(c.Stored, substanceOf(c.Stored)...); {
+	switch authors := c.Own.others(c.Stored, contentPathsOf(c.Stored)...); {
 	case c.HoldsData || len(volumes) > 0:
 		return "it holds data, or data depends on it: undo the edit, or add an object with a new name and move the data there"
 	case !slices.Contains(recreatable, kind), kind == podKind && !c.Ended:
 		return "that could interrupt what it serves: undo the edit, or add an object with a new name and drop this one when that is ready"
-	case len(c.Rivals) > 0:
-		return "the work " + slices.Min(c.Rivals) + " has it too" + fix
+	case len(c.OtherWorks) > 0:
+		return "the work " + slices.Min(c.OtherWorks) + " has it too" + fix
 	case c.Orphaned:
 		return "the work's deleteOption keeps it" + fix
 	case metav1.GetControllerOf(c.Stored) != nil:
@@ -92,8 +92,8 @@ func (c Candidate) Obstacle() string {
 	return ""
 }
 
-// substanceOf returns the fields of which another manager holds some only if it has made the object, or has put something into it.
-func substanceOf(object *unstructured.Unstructured) []fieldpath.Path {
+// contentPathsOf returns the fields of which another manager holds some only if it has made the object, or has put something into it.
+func contentPathsOf(object *unstructured.Unstructured) []fieldpath.Path {
 	// Queues and schedulers write to the other parts of these two.
 	switch kindOf(object) {
 	case jobKind:

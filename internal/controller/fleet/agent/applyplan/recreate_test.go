@@ -39,7 +39,7 @@ func TestObstacle(t *testing.T) {
 		"a queued Job":       {kind: job, stored: managed("queue", "f:spec: {f:suspend: {}}")},
 		"another's Job":      {kind: job, stored: managed("ci", "f:spec: {f:template: {f:spec: {f:containers: {}}}}"), want: "from ci"},
 		"a Job with data":    {kind: job, facts: Candidate{HoldsData: true}, want: "holds data"},
-		"a shared Job":       {kind: job, facts: Candidate{Rivals: []string{"b", "a"}}, want: "the work a has it too"},
+		"a shared Job":       {kind: job, facts: Candidate{OtherWorks: []string{"b", "a"}}, want: "the work a has it too"},
 		"an orphan":          {kind: job, facts: Candidate{Orphaned: true}, want: "deleteOption"},
 		"an unedited Job":    {kind: job, unedited: true, want: "did not make it"},
 		"a controlled Job":   {kind: job, stored: "metadata: {ownerReferences: [{kind: CronJob, controller: true}]}", want: "CronJob"},
@@ -62,7 +62,7 @@ func TestObstacle(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := test.facts
 			c.Stored, c.Own, c.Edited, c.Writers = object(t, test.kind, test.stored), own, !test.unedited, writers
-			got := c.Obstacle()
+			got := c.WhyNotRecreatable()
 			if (got == "") != (test.want == "") || !strings.Contains(got, test.want) {
 				t.Errorf("got %q, want %q", got, test.want)
 			}

@@ -21,8 +21,8 @@ var listKeys = map[string]string{
 	"imagePullSecrets": "name", "secrets": "name", "webhooks": "name", "hostAliases": "ip",
 }
 
-// place is the same JSON object in a manifest and in the stored object.
-type place struct {
+// node is the same JSON object in a manifest and in the stored object.
+type node struct {
 	path fieldpath.Path
 	// name is that of the field, or of the list that it is an entry of.
 	name string
@@ -30,7 +30,7 @@ type place struct {
 	wanted, stored fields
 }
 
-func (p place) pathTo(steps ...any) fieldpath.Path {
+func (p node) pathTo(steps ...any) fieldpath.Path {
 	return slices.Concat(p.path, fieldpath.MakePathOrDie(steps...))
 }
 
@@ -48,52 +48,52 @@ func isBuiltIn(object *unstructured.Unstructured) bool {
 }
 
 // walk visits the places of a manifest of a built-in kind, each before those within it. The stored object may be nil.
-func walk(wanted, stored *unstructured.Unstructured, visit func(place)) {
+func walk(wanted, stored *unstructured.Unstructured, visit func(node)) {
 	if !isBuiltIn(wanted) {
 		return
 	}
-	root := place{wanted: wanted.Object}
+	root := node{wanted: wanted.Object}
 	if stored != nil {
 		root.stored = stored.Object
 	}
 	root.walk(visit)
 }
 
-func (p place) walk(visit func(place)) {
+func (p node) walk(visit func(node)) {
 	visit(p)
 	for _, name := range slices.Sorted(maps.Keys(p.wanted)) {
 		if child, isObject := p.wanted[name].(fields); isObject {
 			stored, _ := p.stored[name].(fields)
-			place{p.pathTo(name), name, child, stored}.walk(visit)
+			node{p.pathTo(name), name, child, stored}.walk(visit)
 			continue
 		}
 		stored := map[string]fields{}
-		for _, entry := range entriesOf(p.stored, name) {
+		for _, entry := range itemsOf(p.stored, name) {
 			stored[entry.key.String()] = entry.fields
 		}
-		for _, entry := range entriesOf(p.wanted, name) {
-			place{p.pathTo(name, entry.key), name, entry.fields, stored[entry.key.String()]}.walk(visit)
+		for _, entry := range itemsOf(p.wanted, name) {
+			node{p.pathTo(name, entry.key), name, entry.fields, stored[entry.key.String()]}.walk(visit)
 		}
 	}
 }
 
-// entry is one item of a list that server-side apply merges by key.
-type entry struct {
+// listItem is one item of a list that server-side apply merges by key.
+type listItem struct {
 	key    fieldpath.PathElement
 	fields fields
 }
 
-// entriesOf returns nothing unless the field is a list in which every entry has a key. The API server refuses a malformed one.
-func entriesOf(parent fields, name string) []entry {
+// itemsOf returns nothing unless the field is a list in which every entry has a key. The API server refuses a malformed one.
+func itemsOf(parent fields, name string) []listItem {
 	list, _ := parent[name].([]any)
-	var entries []entry
+	var entries []listItem
 	for _, item := range list {
 		content, _ := item.(fields)
 		key, found := keyOf(name, content)
 		if !found {
 			return nil
 		}
-		entries = append(entries, entry{key, content})
+		entries = append(entries, listItem{key, content})
 	}
 	return entries
 }

@@ -68,17 +68,17 @@ func Conditions(ctx context.Context, object *unstructured.Unstructured, rules []
 			})
 			continue
 		}
-		conditions = append(conditions, evaluate(ctx, object, rule))
+		conditions = append(conditions, conditionFor(ctx, object, rule))
 	}
 	state, known := readinessOf(object)
 	if !known || meta.FindStatusCondition(conditions, workv1.WorkProgressing) != nil {
 		return conditions
 	}
-	message := cmp.Or(state.lack, "it is ready")
+	message := cmp.Or(state.message, "it is ready")
 	if meta.FindStatusCondition(conditions, workv1.WorkDegraded) == nil {
 		conditions = append(conditions, metav1.Condition{Type: workv1.WorkDegraded, Status: statusOf(state.failed), Reason: reasonBuiltIn, Message: message})
 	}
-	return append(conditions, metav1.Condition{Type: workv1.WorkProgressing, Status: statusOf(state.lack != ""), Reason: reasonBuiltIn, Message: message})
+	return append(conditions, metav1.Condition{Type: workv1.WorkProgressing, Status: statusOf(state.message != ""), Reason: reasonBuiltIn, Message: message})
 }
 
 // IsFromRule reports whether a user's rule gave the condition.
@@ -86,8 +86,8 @@ func IsFromRule(condition metav1.Condition) bool {
 	return strings.HasPrefix(condition.Reason, "ConditionRule")
 }
 
-func evaluate(ctx context.Context, object *unstructured.Unstructured, rule workv1.ConditionRule) metav1.Condition {
-	holds, err := holds(ctx, object, rule)
+func conditionFor(ctx context.Context, object *unstructured.Unstructured, rule workv1.ConditionRule) metav1.Condition {
+	holds, err := evaluateRule(ctx, object, rule)
 	condition := metav1.Condition{Type: rule.Condition, Status: statusOf(holds), Reason: workv1.ConditionRuleEvaluated, Message: rule.Message}
 	if err != nil {
 		condition.Reason, condition.Message = workv1.ConditionRuleInvalid, err.Error()
@@ -101,7 +101,7 @@ func evaluate(ctx context.Context, object *unstructured.Unstructured, rule workv
 		return condition
 	}
 	if rule.MessageExpression != "" {
-		if message, err := run[types.String](ctx, rule.MessageExpression, object, holds); err != nil {
+		if message, err := evaluateCEL[types.String](ctx, rule.MessageExpression, object, holds); err != nil {
 			condition.Message = "messageExpression: " + err.Error()
 		} else {
 			condition.Message = cmp.Or(string(message), rule.Message)
@@ -113,7 +113,7 @@ func evaluate(ctx context.Context, object *unstructured.Unstructured, rule workv
 	return condition
 }
 
-func holds(ctx context.Context, object *unstructured.Unstructured, rule workv1.ConditionRule) (bool, error) {
+func evaluateRule(ctx context.Context, object *unstructured.Unstructured, rule workv1.ConditionRule) (bool, error) {
 	switch kind := object.GroupVersionKind().GroupKind(); {
 	case rule.Type == workv1.CelConditionExpressionsType && len(rule.CelExpressions) == 0:
 		return false, errors.New("a rule of the type CEL needs celExpressions")
@@ -124,14 +124,14 @@ func holds(ctx context.Context, object *unstructured.Unstructured, rule workv1.C
 		return false, errors.New("only Complete, of a Job or Pod, is well known: write a rule of the type CEL")
 	}
 	for _, expression := range rule.CelExpressions {
-		if result, err := run[types.Bool](ctx, expression, object, false); err != nil || result == types.False {
+		if result, err := evaluateCEL[types.Bool](ctx, expression, object, false); err != nil || result == types.False {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func run[T ref.Val](ctx context.Context, expression string, object *unstructured.Unstructured, result bool) (value T, _ error) {
+func evaluateCEL[T ref.Val](ctx context.Context, expression string, object *unstructured.Unstructured, result bool) (value T, _ error) {
 	program, known := programs.Get(expression)
 	if !known {
 		env, err := environment()

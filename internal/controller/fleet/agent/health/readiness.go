@@ -19,15 +19,15 @@ import (
 
 // readiness is how far an object is. The zero value says that it is ready.
 type readiness struct {
-	lack   string
-	failed bool
+	message string
+	failed  bool
 }
 
-func lacking(format string, args ...any) readiness {
-	return readiness{lack: fmt.Sprintf(format, args...)}
+func notReady(format string, args ...any) readiness {
+	return readiness{message: fmt.Sprintf(format, args...)}
 }
 
-var unseen = lacking("its controller has not caught up with it")
+var notObserved = notReady("its controller has not caught up with it")
 
 var (
 	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
@@ -37,11 +37,11 @@ var (
 )
 
 var readinessByKind = map[schema.GroupKind]func(*unstructured.Unstructured) readiness{
-	deploymentKind:                       typed(deployment),
-	daemonSetKind:                        typed(daemonSet),
-	{Group: "apps", Kind: "StatefulSet"}: typed(statefulSet),
+	deploymentKind:                       typed(deploymentReadiness),
+	daemonSetKind:                        typed(daemonSetReadiness),
+	{Group: "apps", Kind: "StatefulSet"}: typed(statefulSetReadiness),
 	jobKind:                              byConditions("Failed", "Complete"),
-	podKind:                              pod,
+	podKind:                              podReadiness,
 
 	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: byConditions("", "Established"),
 }
@@ -63,17 +63,17 @@ var ownKinds = map[string][]string{
 // IsOwnGroup reports whether berth's controllers serve the API group.
 func IsOwnGroup(group string) bool { return ownKinds[group] != nil }
 
-// rivalReasons are those with which berth's kinds wait for what only one object can have, such as a host or a folder.
-var rivalReasons = []string{
+// conflictReasons are those with which berth's kinds wait for what only one object can have, such as a host or a folder.
+var conflictReasons = []string{
 	"HostTaken", "FolderTaken", "VariableTaken", "Conflict", "ServerNotFree", "DuplicateMACAddress", "DuplicateUUID",
 }
 
-// AwaitsRival reports whether the object cannot be ready until another of its kind has gone.
-func AwaitsRival(object *unstructured.Unstructured) bool {
+// HasConflict reports whether the object cannot be ready until another of its kind has gone.
+func HasConflict(object *unstructured.Unstructured) bool {
 	// RabbitMQ's topology has its exact reason in a condition of its own.
 	return IsOwnGroup(object.GroupVersionKind().Group) &&
-		(slices.Contains(rivalReasons, currentCondition(object, api.ConditionReady).Reason) ||
-			slices.Contains(rivalReasons, currentCondition(object, rabbitmqv1.ConditionDeclared).Reason))
+		(slices.Contains(conflictReasons, currentCondition(object, api.ConditionReady).Reason) ||
+			slices.Contains(conflictReasons, currentCondition(object, rabbitmqv1.ConditionDeclared).Reason))
 }
 
 // readinessOf reports false for a kind that is ready by existing.
@@ -86,7 +86,7 @@ func readinessOf(object *unstructured.Unstructured) (_ readiness, known bool) {
 	}
 	switch {
 	case object.GetDeletionTimestamp() != nil:
-		return lacking("it is being deleted"), true
+		return notReady("it is being deleted"), true
 	case judge == nil:
 		return readiness{}, false
 	}
@@ -97,7 +97,7 @@ func typed[T any](judge func(*T) readiness) func(*unstructured.Unstructured) rea
 	return func(object *unstructured.Unstructured) readiness {
 		value := new(T)
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value); err != nil {
-			return lacking("it cannot be read: %v", err)
+			return notReady("it cannot be read: %v", err)
 		}
 		return judge(value)
 	}
@@ -105,25 +105,25 @@ func typed[T any](judge func(*T) readiness) func(*unstructured.Unstructured) rea
 
 func replicasOf(count *int32) int32 { return *cmp.Or(count, new(int32(1))) }
 
-func deployment(d *appsv1.Deployment) readiness {
+func deploymentReadiness(d *appsv1.Deployment) readiness {
 	status, wanted := d.Status, replicasOf(d.Spec.Replicas)
 	stuck := slices.IndexFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ProgressDeadlineExceeded" })
 	switch {
 	case status.ObservedGeneration < d.Generation:
-		return unseen
+		return notObserved
 	case stuck >= 0:
 		return readiness{status.Conditions[stuck].Message, true}
 	case status.UpdatedReplicas < wanted:
-		return lacking("%d of %d replicas are updated", status.UpdatedReplicas, wanted)
+		return notReady("%d of %d replicas are updated", status.UpdatedReplicas, wanted)
 	case status.Replicas > status.UpdatedReplicas:
-		return lacking("%d old replicas have yet to stop", status.Replicas-status.UpdatedReplicas)
+		return notReady("%d old replicas have yet to stop", status.Replicas-status.UpdatedReplicas)
 	case status.AvailableReplicas < wanted:
-		return lacking("%d of %d replicas are available", status.AvailableReplicas, wanted)
+		return notReady("%d of %d replicas are available", status.AvailableReplicas, wanted)
 	}
 	return readiness{}
 }
 
-func statefulSet(s *appsv1.StatefulSet) readiness {
+func statefulSetReadiness(s *appsv1.StatefulSet) readiness {
 	status, wanted := s.Status, replicasOf(s.Spec.Replicas)
 	toUpdate := wanted
 	if strategy := s.Spec.UpdateStrategy; strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
@@ -133,23 +133,23 @@ func statefulSet(s *appsv1.StatefulSet) readiness {
 	}
 	switch {
 	case status.ObservedGeneration < s.Generation:
-		return unseen
+		return notObserved
 	case status.UpdatedReplicas < toUpdate:
-		return lacking("%d of %d replicas are updated", status.UpdatedReplicas, toUpdate)
+		return notReady("%d of %d replicas are updated", status.UpdatedReplicas, toUpdate)
 	case status.AvailableReplicas < wanted:
-		return lacking("%d of %d replicas are available", status.AvailableReplicas, wanted)
+		return notReady("%d of %d replicas are available", status.AvailableReplicas, wanted)
 	}
 	return readiness{}
 }
 
-func daemonSet(d *appsv1.DaemonSet) readiness {
+func daemonSetReadiness(d *appsv1.DaemonSet) readiness {
 	switch status := d.Status; {
 	case status.ObservedGeneration < d.Generation:
-		return unseen
+		return notObserved
 	case status.UpdatedNumberScheduled < status.DesiredNumberScheduled && d.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType:
-		return lacking("%d of %d pods are updated", status.UpdatedNumberScheduled, status.DesiredNumberScheduled)
+		return notReady("%d of %d pods are updated", status.UpdatedNumberScheduled, status.DesiredNumberScheduled)
 	case status.NumberAvailable < status.DesiredNumberScheduled:
-		return lacking("%d of %d pods are available", status.NumberAvailable, status.DesiredNumberScheduled)
+		return notReady("%d of %d pods are available", status.NumberAvailable, status.DesiredNumberScheduled)
 	}
 	return readiness{}
 }
@@ -175,7 +175,7 @@ func phaseOf(object *unstructured.Unstructured) string {
 	return phase
 }
 
-func pod(object *unstructured.Unstructured) readiness {
+func podReadiness(object *unstructured.Unstructured) readiness {
 	switch phaseOf(object) {
 	case "Succeeded":
 		return readiness{}
@@ -213,9 +213,9 @@ func byConditions(failure string, successes ...string) func(*unstructured.Unstru
 			if found := currentCondition(object, success); found.Status == metav1.ConditionTrue {
 				return readiness{}
 			} else if found.Type != "" {
-				return lacking("%s", cmp.Or(found.Message, "it is not yet "+success))
+				return notReady("%s", cmp.Or(found.Message, "it is not yet "+success))
 			}
 		}
-		return lacking("it is not yet %s", successes[0])
+		return notReady("it is not yet %s", successes[0])
 	}
 }

@@ -17,8 +17,8 @@ const queryTimeout = time.Second
 // path has a string for each key and an int for each index.
 type path = []any
 
-// Keep copies the fields from the live object into the wanted one. With no live object, it only checks the paths.
-func Keep(ctx context.Context, wanted, live *unstructured.Unstructured, fields workv1.IgnoreField) error {
+// CopyLiveValues copies the fields from the live object into the wanted one. With no live object, it only checks the paths.
+func CopyLiveValues(ctx context.Context, wanted, live *unstructured.Unstructured, fields workv1.IgnoreField) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	queries, err := queriesOf(fields)

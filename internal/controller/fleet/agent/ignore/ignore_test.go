@@ -18,7 +18,7 @@ func keep(t *testing.T, fields workv1.IgnoreField) string {
 	if object.UnmarshalJSON([]byte(wanted)) != nil || stored.UnmarshalJSON([]byte(live)) != nil {
 		t.Fatal("the objects are not JSON")
 	}
-	if err := Keep(t.Context(), &object, &stored, fields); err != nil {
+	if err := CopyLiveValues(t.Context(), &object, &stored, fields); err != nil {
 		return err.Error()
 	}
 	content, _ := object.MarshalJSON()

@@ -64,7 +64,7 @@ func fromPointer(pointer string) (string, error) {
 	return strings.Join(steps, " | "), nil
 }
 
-var errTooRich = errors.New("use only fields, indexes, * and == filters, or write it in jq")
+var errUnsupportedJSONPath = errors.New("use only fields, indexes, * and == filters, or write it in jq")
 
 func fromJSONPath(text string) (string, error) {
 	parsed, err := jsonpath.Parse("", "{"+text+"}")
@@ -109,5 +109,5 @@ func fromNode(node jsonpath.Node) (string, error) {
 	case *jsonpath.BoolNode:
 		return literal(node.Value), nil
 	}
-	return "", errTooRich
+	return "", errUnsupportedJSONPath
 }

@@ -48,7 +48,7 @@ func (d *delivery) newApplication(
 	a.previous, a.rivals = markersOn(live, a.key)
 	if it.strategy() == workv1.UpdateStrategyTypeServerSideApply {
 		a.marker.Manager = cmp.Or(a.serverSideConfig().FieldManager, workv1.DefaultFieldManager)
-		if repeats := applyplan.RepeatsIn(it.object); len(repeats) > 0 {
+		if repeats := applyplan.DuplicateKeysIn(it.object); len(repeats) > 0 {
 			return nil, fmt.Errorf("%w: %s is there more than once, which ServerSideApply refuses: keep one, or use the strategy Update",
 				errMistake, repeats[0])
 		}
@@ -124,7 +124,9 @@ func (a *application) reclaim(ctx context.Context) error {
 	if a.previous == nil {
 		return nil
 	}
-	return a.editLive(ctx, func(live *unstructured.Unstructured) { applyplan.RepeatsIn(a.object).Reclaim(live, a.previous.Manager) })
+	return a.editLive(ctx, func(live *unstructured.Unstructured) {
+		applyplan.DuplicateKeysIn(a.object).Reclaim(live, a.previous.Manager)
+	})
 }
 
 func (a *application) createOnly(ctx context.Context) (*unstructured.Unstructured, error) {
@@ -162,10 +164,10 @@ func (a *application) update(ctx context.Context) (*unstructured.Unstructured, e
 		}
 	}
 	applied, err := a.send(ctx, a.wanted(), true)
-	if err != nil || len(a.rivals) > 0 || !applyplan.HasKeys(applied) {
+	if err != nil || len(a.rivals) > 0 || !applyplan.IsConfigMapOrSecret(applied) {
 		return applied, err
 	}
-	return edit(ctx, a.objects, applied, func(object *unstructured.Unstructured) { applyplan.DropFurtherKeys(a.object, object) })
+	return edit(ctx, a.objects, applied, func(object *unstructured.Unstructured) { applyplan.DropExtraKeys(a.object, object) })
 }
 
 // changesNothing tells a disagreement from a value that the server drops or rewrites, such as {} or 1000m.
@@ -197,7 +199,7 @@ func (a *application) serverSide(ctx context.Context, config *workv1.ServerSideA
 		if fields.Condition == workv1.IgnoreFieldsConditionOnSpokeChange && !a.isUnchanged() {
 			source = nil
 		}
-		if err := ignore.Keep(ctx, wanted, source, fields); err != nil {
+		if err := ignore.CopyLiveValues(ctx, wanted, source, fields); err != nil {
 			return nil, fmt.Errorf("%w: ignoreFields: %w", errMistake, err)
 		}
 	}

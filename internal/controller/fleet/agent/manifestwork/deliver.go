@@ -139,7 +139,7 @@ func (m *memory) outcome(items []*item) (again time.Duration, mayPrune bool, fai
 		fight, isFight := errors.AsType[fightError](err)
 		switch {
 		case isFight:
-			again = sooner(again, fight.Next(time.Now()))
+			again = sooner(again, fight.NextCheck(time.Now()))
 		case errors.Is(err, errNotStopped):
 			again = sooner(again, replacementPoll)
 		case errors.Is(err, errReplacing):
@@ -194,7 +194,7 @@ func (d *delivery) process(ctx context.Context, as dynamic.Interface, work *work
 		return err
 	})
 	if live != nil {
-		r.awaitsRival = health.AwaitsRival(live)
+		r.awaitsRival = health.HasConflict(live)
 		var synced metav1.Condition
 		r.feedback, synced = health.Feedback(live, it.config.FeedbackRules)
 		r.version, r.conditions = live.GetResourceVersion(), append(health.Conditions(ctx, live, it.config.ConditionRules), synced)

@@ -80,7 +80,7 @@ func (d *delivery) obstacleTo(ctx context.Context, a *application) (_ string, er
 	for key, rival := range a.rivals {
 		// The markers of a hub that the cluster has left hold nothing.
 		if key == d.markerKey(rival.Work) {
-			candidate.Rivals = append(candidate.Rivals, rival.Work)
+			candidate.OtherWorks = append(candidate.OtherWorks, rival.Work)
 		}
 	}
 	candidate.HoldsData, err = (&survey{delivery: d}).isAtStake(ctx, a.ResourceIdentifier, a.live)
@@ -90,7 +90,7 @@ func (d *delivery) obstacleTo(ctx context.Context, a *application) (_ string, er
 	if err != nil {
 		return "", err
 	}
-	return candidate.Obstacle(), nil
+	return candidate.WhyNotRecreatable(), nil
 }
 
 func (it *item) isBinding() bool {

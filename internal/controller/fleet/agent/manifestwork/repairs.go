@@ -16,13 +16,13 @@ import (
 type repairs struct {
 	marker   marker
 	strategy *workv1.UpdateStrategy
-	fight    applyplan.Fight
+	fight    applyplan.DriftBackoff
 	// managedFields are those after the last write. They are kept only during a fight.
 	managedFields []metav1.ManagedFieldsEntry
 }
 
 // fightError keeps a work from being ready, but is no failure: the manifest has been applied, and may well be good.
-type fightError struct{ applyplan.Fight }
+type fightError struct{ applyplan.DriftBackoff }
 
 func (e fightError) Error() string { return e.String() }
 
@@ -37,7 +37,7 @@ func (d *delivery) applyOrWait(ctx context.Context, m *memory, a *application) (
 		}
 		return applied, err
 	}
-	if known.fight.IsOn() && known.fight.Delays(time.Now(), a.driftOf(found, known.managedFields)) {
+	if known.fight.IsActive() && known.fight.Delays(time.Now(), a.driftOf(found, known.managedFields)) {
 		return found, fightError{known.fight}
 	}
 	applied, err := d.applyOrRecreate(ctx, a)
@@ -53,7 +53,7 @@ func (d *delivery) applyOrWait(ctx context.Context, m *memory, a *application) (
 	} else {
 		known.fight = known.fight.Intact(time.Now())
 	}
-	if !known.fight.IsOn() {
+	if !known.fight.IsActive() {
 		known.managedFields = nil
 		return applied, nil
 	}

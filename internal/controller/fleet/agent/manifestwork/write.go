@@ -28,7 +28,7 @@ func (a *application) send(ctx context.Context, object *unstructured.Unstructure
 	if !apierrors.IsInvalid(refusal) || a.live == nil {
 		return applied, refusal
 	}
-	leftovers := applyplan.LeftoversOf(applyplan.RepeatsIn(object).Without(object), a.live)
+	leftovers := applyplan.IncompatibleFieldsOf(applyplan.DuplicateKeysIn(object).Without(object), a.live)
 	if len(leftovers) == 0 {
 		return nil, refusal
 	}
@@ -56,7 +56,7 @@ func (a *application) editLive(ctx context.Context, change func(*unstructured.Un
 func (a *application) write(ctx context.Context, object *unstructured.Unstructured, options metav1.PatchOptions) (
 	*unstructured.Unstructured, error,
 ) {
-	repeats := applyplan.RepeatsIn(object)
+	repeats := applyplan.DuplicateKeysIn(object)
 	if len(repeats) == 0 {
 		return a.serverSideApply(ctx, object, options)
 	}
@@ -86,7 +86,7 @@ func (a *application) write(ctx context.Context, object *unstructured.Unstructur
 func (a *application) serverSideApply(ctx context.Context, object *unstructured.Unstructured, options metav1.PatchOptions) (
 	*unstructured.Unstructured, error,
 ) {
-	if a.live != nil && (applyplan.HasKeys(object) || object.GetResourceVersion() != "") {
+	if a.live != nil && (applyplan.IsConfigMapOrSecret(object) || object.GetResourceVersion() != "") {
 		// What is sent was made from this version.
 		object.SetResourceVersion(a.live.GetResourceVersion())
 	}

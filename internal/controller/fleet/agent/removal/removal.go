@@ -11,7 +11,7 @@ import (
 )
 
 // Kubernetes refuses to delete most of these, and the agent lives in the last.
-var lastingNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease", "berth-agent"}
+var protectedNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease", "berth-agent"}
 
 // Object is one that the work is to give up, as it is now.
 type Object struct {
@@ -85,7 +85,7 @@ type Plan struct {
 
 // MayDelete reports whether only what the object holds can still keep it. For others the Holds fields are not read.
 func (o Object) MayDelete() bool {
-	isLasting := IsNamespace(o.ResourceIdentifier) && slices.Contains(lastingNamespaces, o.Name)
+	isLasting := IsNamespace(o.ResourceIdentifier) && slices.Contains(protectedNamespaces, o.Name)
 	return o.Exists && o.Marked && !o.Deleting && !o.Shared && !o.Orphaned && !o.Controlled && !isLasting
 }
 

@@ -8,17 +8,17 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// Repeats are the keys that several entries of one list have. Kubernetes stores such lists, but server-side apply refuses them.
+// DuplicateKeys are the keys that several entries of one list have. Kubernetes stores such lists, but server-side apply refuses them.
 // No entry can be left out: a variable may refer to its earlier value, and a Service to either name of a port.
-type Repeats []fieldpath.Path
+type DuplicateKeys []fieldpath.Path
 
-// RepeatsIn finds those of a manifest.
-func RepeatsIn(wanted *unstructured.Unstructured) Repeats {
-	var found Repeats
-	walk(wanted, nil, func(p place) {
+// DuplicateKeysIn finds those of a manifest.
+func DuplicateKeysIn(wanted *unstructured.Unstructured) DuplicateKeys {
+	var found DuplicateKeys
+	walk(wanted, nil, func(p node) {
 		for name := range p.wanted {
 			counts := map[string]int{}
-			for _, entry := range entriesOf(p.wanted, name) {
+			for _, entry := range itemsOf(p.wanted, name) {
 				counts[entry.key.String()]++
 				if counts[entry.key.String()] == 2 {
 					found = append(found, p.pathTo(name, entry.key))
@@ -31,11 +31,11 @@ func RepeatsIn(wanted *unstructured.Unstructured) Repeats {
 }
 
 // Without returns a copy of the manifest that has none of those entries, and so can be applied.
-func (r Repeats) Without(wanted *unstructured.Unstructured) *unstructured.Unstructured {
+func (r DuplicateKeys) Without(wanted *unstructured.Unstructured) *unstructured.Unstructured {
 	rest, repeated := wanted.DeepCopy(), fieldpath.NewSet(r...)
-	walk(rest, nil, func(p place) {
+	walk(rest, nil, func(p node) {
 		for name := range p.wanted {
-			entries := entriesOf(p.wanted, name)
+			entries := itemsOf(p.wanted, name)
 			var kept []any
 			for _, entry := range entries {
 				if !repeated.Has(p.pathTo(name, entry.key)) {
@@ -55,20 +55,20 @@ func (r Repeats) Without(wanted *unstructured.Unstructured) *unstructured.Unstru
 }
 
 // Restore puts the entries into what an apply without them gave. The manifest's come in its order, and those of others keep their places.
-func (r Repeats) Restore(wanted, merged *unstructured.Unstructured) {
+func (r DuplicateKeys) Restore(wanted, merged *unstructured.Unstructured) {
 	repeated := fieldpath.NewSet(r...)
-	walk(wanted, merged, func(p place) {
+	walk(wanted, merged, func(p node) {
 		for name := range p.wanted {
-			isRepeated := func(e entry) bool { return repeated.Has(p.pathTo(name, e.key)) }
-			entries := entriesOf(p.wanted, name)
+			isRepeated := func(e listItem) bool { return repeated.Has(p.pathTo(name, e.key)) }
+			entries := itemsOf(p.wanted, name)
 			if p.stored != nil && slices.ContainsFunc(entries, isRepeated) {
-				p.stored[name] = interleave(entries, entriesOf(p.stored, name), isRepeated)
+				p.stored[name] = interleave(entries, itemsOf(p.stored, name), isRepeated)
 			}
 		}
 	})
 }
 
-func interleave(wanted, merged []entry, isRepeated func(entry) bool) []any {
+func interleave(wanted, merged []listItem, isRepeated func(listItem) bool) []any {
 	byKey, isWanted := map[string]fields{}, map[string]bool{}
 	for _, e := range merged {
 		byKey[e.key.String()] = e.fields
@@ -95,7 +95,7 @@ func interleave(wanted, merged []entry, isRepeated func(entry) bool) []any {
 }
 
 // Reclaim gives the manager what it has patched, but for these entries, so that its next apply removes what the manifest has dropped.
-func (r Repeats) Reclaim(stored *unstructured.Unstructured, manager string) {
+func (r DuplicateKeys) Reclaim(stored *unstructured.Unstructured, manager string) {
 	isPatched := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == PatchManager(manager) }
 	if !slices.ContainsFunc(stored.GetManagedFields(), isPatched) {
 		return

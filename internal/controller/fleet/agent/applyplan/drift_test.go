@@ -35,20 +35,20 @@ var (
 
 // contest plays an hour against a writer that comes back so long after each repair, until it stops. It looks once a second.
 func contest(comeback, stop time.Duration) (repairs int, began, ended time.Duration) {
-	var fight Fight
+	var fight DriftBackoff
 	var due time.Duration
 	for passed := time.Second; passed <= time.Hour; passed += time.Second {
-		now, wasOn := start.Add(passed), fight.IsOn()
+		now, wasOn := start.Add(passed), fight.IsActive()
 		switch {
 		case passed < due || due > stop:
 			fight = fight.Intact(now)
 		case !fight.Delays(now, scaled):
 			fight, repairs, due = fight.Repaired(now, scaled), repairs+1, passed+comeback
 		}
-		if fight.IsOn() && began == 0 {
+		if fight.IsActive() && began == 0 {
 			began = passed
 		}
-		if wasOn && !fight.IsOn() && ended == 0 {
+		if wasOn && !fight.IsActive() && ended == 0 {
 			ended = passed
 		}
 	}
@@ -78,11 +78,11 @@ func TestFight(t *testing.T) {
 
 func TestFightDelaysADeletionOnlyIfItIsAboutThose(t *testing.T) {
 	deleted := Drift{Deleted: true}
-	var overFields, overDeletion Fight
-	for range repairsToFight {
+	var overFields, overDeletion DriftBackoff
+	for range immediateRepairs {
 		overFields, overDeletion = overFields.Repaired(start, scaled), overDeletion.Repaired(start, deleted)
 	}
 	expect(t, []bool{overFields.Delays(start, deleted), overDeletion.Delays(start, deleted)}, []bool{false, true})
-	expect(t, overFields.Next(start), time.Second)
-	expect(t, overFields.Next(start.Add(firstPause)), 29*time.Second)
+	expect(t, overFields.NextCheck(start), time.Second)
+	expect(t, overFields.NextCheck(start.Add(initialDelay)), 29*time.Second)
 }

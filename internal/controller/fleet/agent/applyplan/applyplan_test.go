@@ -121,7 +121,7 @@ func TestDropFurtherKeys(t *testing.T) {
 		`metadata: {labels: {config.openshift.io/inject-trusted-cabundle: "true"}}, data: {a: x}`: all,
 	} {
 		stored := object(t, "v1 ConfigMap", all)
-		DropFurtherKeys(object(t, "v1 ConfigMap", manifest), stored)
+		DropExtraKeys(object(t, "v1 ConfigMap", manifest), stored)
 		expect(t, stored, object(t, "v1 ConfigMap", want))
 	}
 }
@@ -158,14 +158,14 @@ func TestLeftovers(t *testing.T) {
 		{definition, "conversion: {strategy: None}", "conversion: {strategy: Webhook, webhook: {}}", "[.conversion.webhook]"},
 		{deployment, "env: [7], ports: {a: b}, strategy: {type: {}}", "env: [{name: A}], strategy: {}", "[]"},
 	} {
-		expect(t, fmt.Sprint(LeftoversOf(object(t, test.kind, test.manifest), object(t, test.kind, test.stored))), test.want)
+		expect(t, fmt.Sprint(IncompatibleFieldsOf(object(t, test.kind, test.manifest), object(t, test.kind, test.stored))), test.want)
 	}
 }
 
 func TestClaimTakesOnlyLeftovers(t *testing.T) {
 	stored := object(t, deployment, "strategy: {rollingUpdate: {maxSurge: 1}}, "+
 		managed("kubectl", "f:paused: {}, f:strategy: {f:rollingUpdate: {f:maxSurge: {}}}", "scaler", "f:replicas: {}"))
-	leftovers := LeftoversOf(object(t, deployment, "strategy: {type: Recreate}"), stored)
+	leftovers := IncompatibleFieldsOf(object(t, deployment, "strategy: {type: Recreate}"), stored)
 	expect(t, leftovers.HeldBy(stored, own), []string{"kubectl"})
 	leftovers.Claim(stored, "work")
 	expect(t, holdings(stored), "kubectl: .paused; scaler: .replicas; work: .strategy.rollingUpdate .strategy.rollingUpdate.maxSurge")
@@ -190,7 +190,7 @@ func TestRepeats(t *testing.T) {
 			return object(t, "v1 Pod", "spec: {containers: [{name: c, "+container+"}]}")
 		}
 		wanted, merged := pod(test.manifest), pod(test.merged)
-		repeats := RepeatsIn(wanted)
+		repeats := DuplicateKeysIn(wanted)
 		expect(t, repeats.Without(wanted), pod(test.without))
 		repeats.Restore(wanted, merged)
 		expect(t, merged, pod(test.want))
@@ -200,8 +200,8 @@ func TestRepeats(t *testing.T) {
 
 func TestReclaimLeavesRepeatedEntriesOut(t *testing.T) {
 	stored := object(t, "v1 Pod", managed("work-patch", `f:image: {}, f:env: {'k:{"name":"A"}': {}}`, "other", "f:paused: {}"))
-	RepeatsIn(object(t, "v1 Pod", "env: [{name: A}, {name: A}]")).Reclaim(stored, "work")
+	DuplicateKeysIn(object(t, "v1 Pod", "env: [{name: A}, {name: A}]")).Reclaim(stored, "work")
 	expect(t, holdings(stored), `work-patch: .env[name="A"]; other: .paused; work: .image`)
-	Repeats{}.Reclaim(stored, "work")
+	DuplicateKeys{}.Reclaim(stored, "work")
 	expect(t, holdings(stored), `other: .paused; work: .image .env[name="A"]`)
 }

@@ -43,7 +43,7 @@ func TestReadiness(t *testing.T) {
 		{broker, "status: {conditions: [{type: AllReplicasReady, status: 'True'}]}", "ready"},
 	} {
 		state, known := readinessOf(objectOf(t, c[0], c[1]))
-		got := state.lack
+		got := state.message
 		if state.failed {
 			got = "failed: " + got
 		} else if got == "" && known {
@@ -66,7 +66,7 @@ func TestAwaitsRival(t *testing.T) {
 		{"rabbitmq.com/v1beta1 Policy", "type: Declared, reason: Conflict", true},
 		{"example.com/v1 Widget", "type: Ready, reason: Conflict", false},
 	} {
-		if got := AwaitsRival(objectOf(t, c.kind, "status: {conditions: [{"+c.condition+"}]}")); got != c.want {
+		if got := HasConflict(objectOf(t, c.kind, "status: {conditions: [{"+c.condition+"}]}")); got != c.want {
 			t.Errorf("%s with %s: %t", c.kind, c.condition, got)
 		}
 	}

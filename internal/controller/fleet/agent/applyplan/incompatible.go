@@ -34,14 +34,14 @@ var dependents = map[string]dependent{
 	"spec":            {"loadBalancerSourceRanges", "type", "LoadBalancer"},
 }
 
-// Leftovers are stored fields that cannot stand beside a manifest's, and that server-side apply keeps because they are defaults or
+// IncompatibleFields are stored fields that cannot stand beside a manifest's, and that server-side apply keeps because they are defaults or
 // another manager's.
-type Leftovers []fieldpath.Path
+type IncompatibleFields []fieldpath.Path
 
-// LeftoversOf compares a manifest with the stored object.
-func LeftoversOf(wanted, stored *unstructured.Unstructured) Leftovers {
-	var found Leftovers
-	walk(wanted, stored, func(p place) {
+// IncompatibleFieldsOf compares a manifest with the stored object.
+func IncompatibleFieldsOf(wanted, stored *unstructured.Unstructured) IncompatibleFields {
+	var found IncompatibleFields
+	walk(wanted, stored, func(p node) {
 		for _, field := range excluded(p) {
 			if p.stored[field] != nil && p.wanted[field] == nil {
 				found = append(found, p.pathTo(field))
@@ -53,7 +53,7 @@ func LeftoversOf(wanted, stored *unstructured.Unstructured) Leftovers {
 }
 
 // excluded names the fields that must not be set here, unless the manifest sets them.
-func excluded(p place) []string {
+func excluded(p node) []string {
 	if p.name == "volumes" && len(p.wanted) > 1 {
 		// Each field but the name is a source.
 		return slices.Sorted(maps.Keys(p.stored))
@@ -74,15 +74,15 @@ func excluded(p place) []string {
 }
 
 // renumberedPorts finds stored ports whose name the manifest gives to another number. A Service's port with no name must be its only one.
-func renumberedPorts(p place, isService bool) []fieldpath.Path {
-	wanted := entriesOf(p.wanted, "ports")
+func renumberedPorts(p node, isService bool) []fieldpath.Path {
+	wanted := itemsOf(p.wanted, "ports")
 	keys, names := map[string]bool{}, map[string]bool{}
 	for _, port := range wanted {
 		name, _ := port.fields["name"].(string)
 		keys[port.key.String()], names[name] = true, true
 	}
 	var paths []fieldpath.Path
-	for _, port := range entriesOf(p.stored, "ports") {
+	for _, port := range itemsOf(p.stored, "ports") {
 		name, _ := port.fields["name"].(string)
 		lacksName := isService && len(wanted) > 0 && (name == "" || names[""])
 		if !keys[port.key.String()] && (lacksName || name != "" && names[name]) {
@@ -93,12 +93,12 @@ func renumberedPorts(p place, isService bool) []fieldpath.Path {
 }
 
 // HeldBy names the other managers that hold any of them.
-func (l Leftovers) HeldBy(stored *unstructured.Unstructured, own Managers) []string {
+func (l IncompatibleFields) HeldBy(stored *unstructured.Unstructured, own Managers) []string {
 	return own.others(stored, l...)
 }
 
 // Claim gives them to the manager, in the stored object's managedFields. Its next apply then removes them, in the same write as the edit.
-func (l Leftovers) Claim(stored *unstructured.Unstructured, manager string) {
+func (l IncompatibleFields) Claim(stored *unstructured.Unstructured, manager string) {
 	roots := fieldpath.NewSet(l...)
 	transfer(stored, manager, roots, func(_ string, held *fieldpath.Set) *fieldpath.Set { return within(held, roots) })
 }

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// repairsToFight is how many repairs in a row make a fight. Each of those is made at once.
-	repairsToFight = 5
-	// repairMemory is the time after which a repair is no longer in a row with the last.
-	repairMemory = 10 * time.Minute
-	firstPause   = time.Second
-	longestPause = 5 * time.Minute
-	// shortestCalm is how long an object must be left alone for its fight to be over.
-	shortestCalm = 30 * time.Second
+	// immediateRepairs is how many repairs in a row make a fight. Each of those is made at once.
+	immediateRepairs = 5
+	// repairWindow is the time after which a repair is no longer in a row with the last.
+	repairWindow = 10 * time.Minute
+	initialDelay = time.Second
+	maxDelay     = 5 * time.Minute
+	// minQuietPeriod is how long an object must be left alone for its fight to be over.
+	minQuietPeriod = 30 * time.Second
 )
 
 // Drift is what others have done to an object. The zero value says that they have done nothing that a work would undo.
@@ -54,63 +54,63 @@ func DriftBetween(found, repaired []metav1.ManagedFieldsEntry, own Managers) Dri
 	return drift
 }
 
-// Fight follows the repairs of one object. The zero value has seen none.
-type Fight struct {
-	repairs int
-	last    time.Time
+// DriftBackoff follows the repairs of one object. The zero value has seen none.
+type DriftBackoff struct {
+	repairs    int
+	lastRepair time.Time
 	// period is how long the other writer takes to come back.
 	period time.Duration
 	drift  Drift
 }
 
-// IsOn reports whether the object has been repaired too often, and not been left alone since.
-func (f Fight) IsOn() bool { return f.repairs >= repairsToFight }
+// IsActive reports whether the object has been repaired too often, and not been left alone since.
+func (f DriftBackoff) IsActive() bool { return f.repairs >= immediateRepairs }
 
 // Repaired returns the fight after one more repair.
-func (f Fight) Repaired(now time.Time, drift Drift) Fight {
-	since := now.Sub(f.last)
-	if since > repairMemory && !f.IsOn() {
-		return Fight{repairs: 1, last: now, drift: drift}
+func (f DriftBackoff) Repaired(now time.Time, drift Drift) DriftBackoff {
+	since := now.Sub(f.lastRepair)
+	if since > repairWindow && !f.IsActive() {
+		return DriftBackoff{repairs: 1, lastRepair: now, drift: drift}
 	}
 	// A repair that had to wait does not show how soon the other writer came.
-	if !f.IsOn() || since > f.pause()+firstPause {
+	if !f.IsActive() || since > f.delay()+initialDelay {
 		f.period = since
 	}
-	f.repairs, f.last, f.drift = f.repairs+1, now, drift
+	f.repairs, f.lastRepair, f.drift = f.repairs+1, now, drift
 	return f
 }
 
 // Intact returns the fight after the object was found to need no repair.
-func (f Fight) Intact(now time.Time) Fight {
-	if f.IsOn() && !now.Before(f.end()) {
-		return Fight{}
+func (f DriftBackoff) Intact(now time.Time) DriftBackoff {
+	if f.IsActive() && !now.Before(f.end()) {
+		return DriftBackoff{}
 	}
 	return f
 }
 
 // Delays reports whether the repair of this drift has to wait. A fight over fields does not keep a deleted object away.
-func (f Fight) Delays(now time.Time, drift Drift) bool {
-	return f.IsOn() && drift.Exists() && now.Before(f.last.Add(f.pause())) && (f.drift.Deleted || !drift.Deleted)
+func (f DriftBackoff) Delays(now time.Time, drift Drift) bool {
+	return f.IsActive() && drift.Exists() && now.Before(f.lastRepair.Add(f.delay())) && (f.drift.Deleted || !drift.Deleted)
 }
 
-// Next returns how soon a repair is allowed again, or the fight may be over.
-func (f Fight) Next(now time.Time) time.Duration {
-	toRepair, toEnd := f.last.Add(f.pause()).Sub(now), f.end().Sub(now)
+// NextCheck returns how soon a repair is allowed again, or the fight may be over.
+func (f DriftBackoff) NextCheck(now time.Time) time.Duration {
+	toRepair, toEnd := f.lastRepair.Add(f.delay()).Sub(now), f.end().Sub(now)
 	if toRepair > 0 && toEnd > 0 {
 		return min(toRepair, toEnd)
 	}
-	return max(toRepair, toEnd, firstPause)
+	return max(toRepair, toEnd, initialDelay)
 }
 
-func (f Fight) pause() time.Duration {
+func (f DriftBackoff) delay() time.Duration {
 	const enoughDoublings = 16
-	return min(firstPause<<min(max(f.repairs-repairsToFight, 0), enoughDoublings), longestPause)
+	return min(initialDelay<<min(max(f.repairs-immediateRepairs, 0), enoughDoublings), maxDelay)
 }
 
-func (f Fight) end() time.Time { return f.last.Add(max(shortestCalm, 2*f.period)) }
+func (f DriftBackoff) end() time.Time { return f.lastRepair.Add(max(minQuietPeriod, 2*f.period)) }
 
 // String names the other writer and the fix. It has no counts or times, since each new message is a write to the hub.
-func (f Fight) String() string {
+func (f DriftBackoff) String() string {
 	if f.drift.Deleted {
 		return "another writer keeps deleting it, so the agent creates it less and less often: stop that writer, or drop the manifest"
 	}
