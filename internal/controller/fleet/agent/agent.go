@@ -1,4 +1,15 @@
 // Package agent is a member's side of the fleet. It only dials out.
+//
+// Each connection to the hub is a session, which runs these parts side by side:
+//
+//   - The lease renewer is the heartbeat, and notices when the hub is out of reach or no longer accepts the cluster.
+//   - The certificate rotator gets a new client certificate in time.
+//   - The package clusterstatus writes the status of the ManagedCluster.
+//   - The package sitesync passes drains on to the member's DNS, and writes the SiteReport.
+//   - The package manifestwork applies the works.
+//
+// A session ends when its credentials change, when a restore of the hub begins or stops holding the cluster, or when the hub is
+// back after an outage. The next one starts from nothing.
 package agent
 
 import (
@@ -10,14 +21,15 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/runtime/humanize"
-	"berth.dev/berth/internal/runtime/kube"
 )
 
 const (
-	retryPause     = time.Second
+	retryDelay     = time.Second
 	requestTimeout = 10 * time.Second
 )
 
@@ -28,80 +40,78 @@ var errRestart = errors.New("restart")
 type Options struct {
 	// RenewEvery, if set, renews the certificate sooner than its life calls for.
 	RenewEvery time.Duration
+	// EvictAfter is how long the objects of a work stay after that has vanished from the hub.
 	EvictAfter time.Duration
 	// Out gets a line whenever the agent's state changes.
 	Out io.Writer
 }
 
+// agent is what outlasts a session.
 type agent struct {
-	Options
-
-	config *rest.Config
-	member client.WithWatch
-
-	mu       sync.Mutex
-	lastSaid string
+	options      Options
+	member       client.Client
+	memberConfig *rest.Config
+	clock        clock.PassiveClock
+	out          *printer
 }
 
 // Run returns when the context ends, or at once if the cluster has not joined.
 func Run(ctx context.Context, config *rest.Config, member client.WithWatch, options Options) error {
-	a := &agent{Options: options, config: config, member: member}
 	if _, err := Load(ctx, member); err != nil {
 		return err
 	}
+	realClock := clock.RealClock{}
+	a := &agent{
+		options:      options,
+		member:       member,
+		memberConfig: config,
+		clock:        realClock,
+		out:          &printer{writer: options.Out, clock: realClock},
+	}
 	for ctx.Err() == nil {
-		if err := a.attend(ctx); !errors.Is(err, errRestart) && ctx.Err() == nil {
-			a.say("Not connected: %v", err)
-			pause(ctx, retryPause)
+		if err := a.connect(ctx); !errors.Is(err, errRestart) && ctx.Err() == nil {
+			a.out.printf("Not connected: %v", err)
+			trigger.Sleep(ctx, retryDelay)
 		}
 	}
 	return nil
 }
 
-// attend lasts as long as one set of credentials and one connection do.
-func (a *agent) attend(ctx context.Context) error {
+// connect runs one session, or gets the first certificate if there is still a bootstrap token.
+func (a *agent) connect(ctx context.Context) error {
 	credentials, err := Load(ctx, a.member)
 	if err != nil {
 		return err
 	}
-	if leaf := credentials.leaf(); credentials.Token == "" && (leaf == nil || time.Now().After(leaf.NotAfter)) {
+	isBootstrap := credentials.Token != ""
+	if !isBootstrap && !credentials.hasCertificateAt(a.clock.Now()) {
 		return errors.New("its certificate has run out: run berth join again")
 	}
-	s, err := a.connect(credentials)
+	hub, err := newHubConnection(credentials)
 	if err != nil {
 		return err
 	}
-	defer s.hangUp()
-	if credentials.Token == "" {
-		return s.run(ctx)
+	defer hub.closeSockets()
+	if isBootstrap {
+		return a.bootstrap(ctx, hub.client, credentials)
 	}
-	limited, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if err := credentials.Certify(limited, s.hub, credentials.JoinKey); err != nil {
-		return err
-	}
-	if err := credentials.Save(ctx, a.member); err != nil && !kube.IsStale(err) {
-		return err
-	}
-	return errRestart
+	return a.runSession(ctx, hub, credentials)
 }
 
-// say does not repeat itself.
-func (a *agent) say(format string, args ...any) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if line := humanize.Printable(fmt.Sprintf(format, args...)); line != a.lastSaid {
-		a.lastSaid = line
-		fmt.Fprintln(a.Out, time.Now().Format(time.DateTime), line)
-	}
+// printer writes the agent's state for a person to read. It leaves out a line that is the same as the last.
+type printer struct {
+	writer io.Writer
+	clock  clock.PassiveClock
+
+	mu       sync.Mutex
+	lastLine string
 }
 
-// pause reports false if the context ends first.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
+func (p *printer) printf(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if line := humanize.Printable(fmt.Sprintf(format, args...)); line != p.lastLine {
+		p.lastLine = line
+		fmt.Fprintln(p.writer, p.clock.Now().Format(time.DateTime), line)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,57 +40,75 @@ type Credentials struct {
 	Token, JoinKey   string
 	Certificate, Key string
 
-	version string
+	// resourceVersion is that of the Secret, and is empty until that exists.
+	resourceVersion string
 }
 
+// fields returns the fields by their keys in the Secret.
 func (c *Credentials) fields() map[string]*string {
 	return map[string]*string{
-		"cluster": &c.Cluster, "agent": &c.Agent, "hub-hash": &c.HubHash, "server": &c.Server, "server-name": &c.ServerName,
-		"ca.crt": &c.Authority, "token": &c.Token, "join.key": &c.JoinKey, "tls.crt": &c.Certificate, "tls.key": &c.Key,
+		"cluster":     &c.Cluster,
+		"agent":       &c.Agent,
+		"hub-hash":    &c.HubHash,
+		"server":      &c.Server,
+		"server-name": &c.ServerName,
+		"ca.crt":      &c.Authority,
+		"token":       &c.Token,
+		"join.key":    &c.JoinKey,
+		"tls.crt":     &c.Certificate,
+		"tls.key":     &c.Key,
 	}
 }
 
 // Load reads the member's Secret.
 func Load(ctx context.Context, member client.Reader) (Credentials, error) {
-	return load(ctx, member, SecretName)
+	return loadFrom(ctx, member, SecretName)
 }
 
-func load(ctx context.Context, member client.Reader, name string) (c Credentials, _ error) {
-	secret, err := kube.Find[corev1.Secret](ctx, member, Namespace, name)
+func loadFrom(ctx context.Context, member client.Reader, secretName string) (Credentials, error) {
+	secret, err := kube.Find[corev1.Secret](ctx, member, Namespace, secretName)
 	if err != nil {
-		return c, err
-	} else if secret == nil {
-		return c, ErrNotJoined
+		return Credentials{}, err
 	}
+	if secret == nil {
+		return Credentials{}, ErrNotJoined
+	}
+	c := Credentials{resourceVersion: secret.ResourceVersion}
 	for key, field := range c.fields() {
 		*field = string(secret.Data[key])
 	}
-	c.version = secret.ResourceVersion
 	if c.Cluster == "" || c.Server == "" || c.HubHash == "" {
-		return c, fmt.Errorf("the Secret %s/%s is incomplete: delete it, and run berth join again", Namespace, name)
+		return c, fmt.Errorf("the Secret %s/%s is incomplete: delete it, and run berth join again", Namespace, secretName)
 	}
 	return c, nil
 }
 
 // Save fails if the Secret has changed since it was read.
 func (c *Credentials) Save(ctx context.Context, member client.Client) error {
-	return c.save(ctx, member, SecretName)
+	return c.saveTo(ctx, member, SecretName)
 }
 
-func (c *Credentials) save(ctx context.Context, member client.Client, name string) (err error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name, ResourceVersion: c.version}, Data: map[string][]byte{}}
+func (c *Credentials) saveTo(ctx context.Context, member client.Client, secretName string) error {
+	secret := secretNamed(secretName)
+	secret.ResourceVersion = c.resourceVersion
+	secret.Data = map[string][]byte{}
 	for key, field := range c.fields() {
 		if *field != "" {
 			secret.Data[key] = []byte(*field)
 		}
 	}
-	if c.version == "" {
+	var err error
+	if c.resourceVersion == "" {
 		err = member.Create(ctx, secret)
 	} else {
 		err = member.Update(ctx, secret)
 	}
-	c.version = secret.ResourceVersion
+	c.resourceVersion = secret.ResourceVersion
 	return err
+}
+
+func secretNamed(name string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name}}
 }
 
 // NewIdentity makes the first key, and names the agent after it.
@@ -102,7 +121,9 @@ func (c *Credentials) NewIdentity() error {
 	if err != nil {
 		return err
 	}
-	c.JoinKey, c.Certificate, c.Key = string(content), "", ""
+	c.JoinKey = string(content)
+	c.Certificate = ""
+	c.Key = ""
 	c.Agent, err = protocol.AgentOf(key.Public())
 	return err
 }
@@ -123,11 +144,22 @@ func (c *Credentials) leaf() *x509.Certificate {
 	return nil
 }
 
+// hasCertificateAt reports whether there is a certificate that has not run out by then.
+func (c *Credentials) hasCertificateAt(now time.Time) bool {
+	leaf := c.leaf()
+	return leaf != nil && !now.After(leaf.NotAfter)
+}
+
 // Config reaches the hub with the token while there is one, and else with the certificate.
 func (c *Credentials) Config() *rest.Config {
-	config := &rest.Config{Host: c.Server, BearerToken: c.Token, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(c.Authority), ServerName: c.ServerName}}
+	config := &rest.Config{
+		Host:            c.Server,
+		BearerToken:     c.Token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(c.Authority), ServerName: c.ServerName},
+	}
 	if c.Token == "" {
-		config.CertData, config.KeyData = []byte(c.Certificate), []byte(c.Key)
+		config.CertData = []byte(c.Certificate)
+		config.KeyData = []byte(c.Key)
 	}
 	return kube.Configure(config)
 }

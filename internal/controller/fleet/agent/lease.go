@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -12,8 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 )
 
@@ -24,44 +27,72 @@ func RenewLease(ctx context.Context, hub client.Client, cluster string) error {
 	return hub.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch))
 }
 
-var errRefused = errors.New("the hub does not accept this cluster")
+var errNotAccepted = errors.New("the hub does not accept this cluster")
 
-func (s *session) renewLease(ctx context.Context, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := RenewLease(ctx, s.hub, s.credentials.Cluster)
-	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-		return fmt.Errorf("%w, whose objects stay as they are: run berth accept %s there", errRefused, s.credentials.Cluster)
-	} else if cause, isNetwork := errors.AsType[*net.OpError](err); isNetwork {
-		return fmt.Errorf("cannot reach %s: %w", s.credentials.Server, cause.Err)
-	}
-	return err
+// leaseRenewer renews the lease once in each period. How that goes tells the agent whether the hub is there, and still accepts it.
+type leaseRenewer struct {
+	hub     *hubConnection
+	cluster string
+	server  string
+	out     *printer
+
+	due trigger.Trigger
+	// period is a time.Duration.
+	period           atomic.Int64
+	isHubUnreachable atomic.Bool
 }
 
-// keepLease lets the session go on while the hub is away, so that drift is still repaired.
-func (s *session) keepLease(ctx context.Context) error {
+func newLeaseRenewer(hub *hubConnection, credentials Credentials, out *printer) *leaseRenewer {
+	renewer := &leaseRenewer{hub: hub, cluster: credentials.Cluster, server: credentials.Server, out: out, due: trigger.New()}
+	// Until the cluster has been read, too often is better than too seldom.
+	renewer.period.Store(int64(time.Second))
+	return renewer
+}
+
+// observe renews at once if the period has changed, or if the cluster has been revoked, which the agent learns from the refusal.
+func (l *leaseRenewer) observe(cluster *clusterv1.ManagedCluster) {
+	period := int64(protocol.LeasePeriod(cluster))
+	previous := l.period.Swap(period)
+	if previous != period || !cluster.Spec.HubAcceptsClient {
+		l.due.Fire()
+	}
+}
+
+// run lets the session go on while the hub is out of reach, so that drift is still repaired.
+func (l *leaseRenewer) run(ctx context.Context) error {
 	for {
-		period := time.Duration(s.leasePeriod.Load())
-		next := wait.Jitter(period*9/10, 0.1)
-		if s.isAway.Load() {
-			next = min(next, wait.Jitter(retryPause, 1))
+		period := time.Duration(l.period.Load())
+		delay := wait.Jitter(period*9/10, 0.1)
+		if l.isHubUnreachable.Load() {
+			delay = min(delay, wait.Jitter(retryDelay, 1))
 		}
-		select {
-		case <-ctx.Done():
+		if !l.due.Wait(ctx, delay) {
 			return nil
-		case <-s.leaseDue:
-		case <-time.After(next):
 		}
-		switch err := s.renewLease(ctx, min(requestTimeout, 2*period)); {
-		case errors.Is(err, errRefused):
+		err := l.renew(ctx, min(requestTimeout, 2*period))
+		switch {
+		case errors.Is(err, errNotAccepted):
 			return err
 		case err != nil && ctx.Err() == nil:
-			s.say("The hub is away, and the works stay as they are: %v", err)
-			s.hangUp()
-			s.isAway.Store(true)
-		case s.isAway.Load():
-			// New watches are quicker than those which have been backing off.
+			l.out.printf("The hub is away, and the works stay as they are: %v", err)
+			l.hub.closeSockets()
+			l.isHubUnreachable.Store(true)
+		case l.isHubUnreachable.Load():
+			// The hub is back. New watches are quicker than those which have been backing off.
 			return errRestart
 		}
 	}
+}
+
+func (l *leaseRenewer) renew(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := RenewLease(ctx, l.hub.client, l.cluster)
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("%w, whose objects stay as they are: run berth accept %s there", errNotAccepted, l.cluster)
+	}
+	if networkErr, isNetwork := errors.AsType[*net.OpError](err); isNetwork {
+		return fmt.Errorf("cannot reach %s: %w", l.server, networkErr.Err)
+	}
+	return err
 }

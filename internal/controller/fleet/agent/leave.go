@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,15 +21,11 @@ const (
 	StopsWithin = credentialsPoll + time.Second
 )
 
-func secretNamed(name string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name}}
-}
-
-// LoadLeaving is Load, but also finds the credentials of a member that is half-way out.
+// LoadLeaving is Load, but also finds the credentials of a member whose berth leave was interrupted.
 func LoadLeaving(ctx context.Context, member client.Reader) (Credentials, error) {
 	c, err := Load(ctx, member)
 	if errors.Is(err, ErrNotJoined) {
-		return load(ctx, member, leavingSecret)
+		return loadFrom(ctx, member, leavingSecret)
 	}
 	return c, err
 }
@@ -40,15 +34,16 @@ func LoadLeaving(ctx context.Context, member client.Reader) (Credentials, error)
 func TakeAway(ctx context.Context, member client.Client) (Credentials, error) {
 	c, err := Load(ctx, member)
 	if errors.Is(err, ErrNotJoined) {
-		return load(ctx, member, leavingSecret)
-	} else if err != nil {
+		return loadFrom(ctx, member, leavingSecret)
+	}
+	if err != nil {
 		return c, err
 	}
 	if err := Forget(ctx, member); err != nil {
 		return c, err
 	}
-	c.version = ""
-	if err := c.save(ctx, member, leavingSecret); err != nil {
+	c.resourceVersion = ""
+	if err := c.saveTo(ctx, member, leavingSecret); err != nil {
 		return c, err
 	}
 	return c, client.IgnoreNotFound(member.Delete(ctx, secretNamed(SecretName)))
@@ -63,14 +58,17 @@ func Forget(ctx context.Context, member client.Client) error {
 func (c *Credentials) SayGoodbye(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	hub, err := client.New(c.Config(), client.Options{Scheme: kube.Scheme, Mapper: hubKinds, FieldOwner: "berth-agent"})
+	hub, err := newHubClient(c.Config(), nil)
 	if err != nil {
 		return err
 	}
 	return kube.Retry(func() error {
 		cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", c.Cluster)
-		if cluster == nil {
+		if err != nil {
 			return err
+		}
+		if cluster == nil {
+			return nil
 		}
 		return kube.UpdateStatus(ctx, hub, cluster, func() {
 			const reason = "ManagedClusterLeft"
@@ -78,7 +76,7 @@ func (c *Credentials) SayGoodbye(ctx context.Context) error {
 			conditions.Set(api.ConditionLeft, true, reason, "its agent "+c.Agent+" has ended, and it keeps what it ran")
 			conditions.Set(clusterv1.ManagedClusterConditionJoined, false, reason, "it has left")
 			conditions.SetStatus(clusterv1.ManagedClusterConditionAvailable, metav1.ConditionUnknown, reason, "it has left")
-			meta.RemoveStatusCondition(&cluster.Status.Conditions, api.ConditionDataLeft)
+			conditions.Remove(api.ConditionDataLeft)
 		})
 	})
 }

@@ -20,10 +20,13 @@ import (
 // FindCluster fails if the hub has no such cluster.
 func FindCluster(ctx context.Context, hub client.Reader, name string) (*clusterv1.ManagedCluster, error) {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", name)
-	if cluster == nil && err == nil {
-		err = fmt.Errorf("the hub has no cluster %s: berth status lists its clusters, and berth join adds one", name)
+	if err != nil {
+		return nil, err
 	}
-	return cluster, err
+	if cluster == nil {
+		return nil, fmt.Errorf("the hub has no cluster %s: berth status lists its clusters, and berth join adds one", name)
+	}
+	return cluster, nil
 }
 
 // Accept admits a cluster. The hub itself approves the request of berth's agent. Another's is approved here, and
@@ -36,10 +39,15 @@ func Accept(ctx context.Context, hub client.Client, name, agent string) error {
 		}
 		var requests []*certificatesv1.CertificateSigningRequest
 		if !protocol.HasOwnAgent(cluster) || agent != "" {
-			agent, requests, err = pendingRequests(ctx, hub, cluster, agent)
+			byAgent, err := pendingRequests(ctx, hub, name)
 			if err != nil {
 				return err
 			}
+			agent, err = chooseAgent(cluster, agent, slices.Sorted(maps.Keys(byAgent)))
+			if err != nil {
+				return err
+			}
+			requests = byAgent[agent]
 		}
 		err = kube.Patch(ctx, hub, cluster, func() {
 			cluster.Spec.HubAcceptsClient = true
@@ -47,20 +55,24 @@ func Accept(ctx context.Context, hub client.Client, name, agent string) error {
 				metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AgentAnnotation, agent)
 			}
 		})
+		if err != nil {
+			return err
+		}
 		for _, request := range requests {
 			protocol.Decide(request, certificatesv1.CertificateApproved, "BerthAccept", "approved with berth accept")
-			if err == nil {
-				err = hub.SubResource("approval").Update(ctx, request)
+			if err := hub.SubResource("approval").Update(ctx, request); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 
-func pendingRequests(ctx context.Context, hub client.Reader, cluster *clusterv1.ManagedCluster, agent string) (string, []*certificatesv1.CertificateSigningRequest, error) {
+// pendingRequests returns a cluster's undecided certificate requests, by the agent that has made them.
+func pendingRequests(ctx context.Context, hub client.Reader, name string) (map[string][]*certificatesv1.CertificateSigningRequest, error) {
 	var list certificatesv1.CertificateSigningRequestList
-	if err := hub.List(ctx, &list, client.MatchingLabels{clusterv1.ClusterNameLabelKey: cluster.Name}); err != nil {
-		return "", nil, err
+	if err := hub.List(ctx, &list, client.MatchingLabels{clusterv1.ClusterNameLabelKey: name}); err != nil {
+		return nil, err
 	}
 	byAgent := map[string][]*certificatesv1.CertificateSigningRequest{}
 	for _, request := range kube.Pointers(list.Items) {
@@ -68,35 +80,25 @@ func pendingRequests(ctx context.Context, hub client.Reader, cluster *clusterv1.
 			byAgent[identity.Agent] = append(byAgent[identity.Agent], request)
 		}
 	}
-	switch pinned, agents := cluster.Annotations[api.AgentAnnotation], slices.Sorted(maps.Keys(byAgent)); {
-	case agent != "" && agent != pinned && byAgent[agent] == nil:
-		return "", nil, fmt.Errorf("no agent %s has asked to be %s: see kubectl get csr", agent, cluster.Name)
-	case agent != "" || len(agents) == 0:
-	case len(agents) > 1 || pinned != "" && pinned != api.AnyAgent && pinned != agents[0]:
-		return "", nil, fmt.Errorf("it is not clear which agent is %s: give one of %s with --agent", cluster.Name, strings.Join(agents, ", "))
-	default:
-		agent = agents[0]
-	}
-	return agent, byAgent[agent], nil
+	return byAgent, nil
 }
 
-// Revoke returns when the cluster's rights are gone, whether or not the hub's controllers run.
-func Revoke(ctx context.Context, hub client.Client, name string) error {
-	return kube.Retry(func() error {
-		cluster, err := FindCluster(ctx, hub, name)
-		if err != nil {
-			return err
+// chooseAgent takes the agent that the user has named, if any, and those that have asked to be the cluster.
+// It returns nothing if there is neither.
+func chooseAgent(cluster *clusterv1.ManagedCluster, named string, asking []string) (string, error) {
+	pinned := cluster.Annotations[api.AgentAnnotation]
+	if named != "" {
+		if named != pinned && !slices.Contains(asking, named) {
+			return "", fmt.Errorf("no agent %s has asked to be %s: see kubectl get csr", named, cluster.Name)
 		}
-		if err := kube.Patch(ctx, hub, cluster, func() { cluster.Spec.HubAcceptsClient = false }); err != nil {
-			return err
-		}
-		granted := protocol.AccessOf(cluster)
-		everywhere, registration, work := protocol.InheritedBindings(name)
-		for _, binding := range []client.Object{granted.RoleBinding, granted.ClusterRoleBinding, everywhere, registration, work} {
-			if err := hub.Delete(ctx, binding); client.IgnoreNotFound(err) != nil {
-				return err
-			}
-		}
-		return nil
-	})
+		return named, nil
+	}
+	if len(asking) == 0 {
+		return "", nil
+	}
+	isAnotherPinned := pinned != "" && pinned != api.AnyAgent && pinned != asking[0]
+	if len(asking) > 1 || isAnotherPinned {
+		return "", fmt.Errorf("it is not clear which agent is %s: give one of %s with --agent", cluster.Name, strings.Join(asking, ", "))
+	}
+	return asking[0], nil
 }

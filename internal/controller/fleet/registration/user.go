@@ -19,9 +19,12 @@ import (
 )
 
 // IssueUser returns a client certificate and its key, in PEM.
-func IssueUser(ctx context.Context, hub client.Client, user string, groups []string, life time.Duration) (certificate, key []byte, err error) {
-	if slices.ContainsFunc(append([]string{user}, groups...), func(name string) bool { return name == "" || strings.HasPrefix(name, "system:") }) {
-		return nil, nil, errors.New("a user or group cannot be empty, or begin with system: as those of Kubernetes and of agents do; choose another name")
+func IssueUser(
+	ctx context.Context, hub client.Client, user string, groups []string, life time.Duration,
+) (certificate, key []byte, err error) {
+	if isReservedName(user) || slices.ContainsFunc(groups, isReservedName) {
+		return nil, nil, errors.New("a user or group cannot be empty, " +
+			"or begin with system: as those of Kubernetes and of agents do; choose another name")
 	}
 	key, err = keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
@@ -35,7 +38,8 @@ func IssueUser(ctx context.Context, hub client.Client, user string, groups []str
 	if err != nil {
 		return nil, nil, err
 	}
-	request.GenerateName, request.Spec.ExpirationSeconds = "berth-user-", new(int32(life.Seconds()))
+	request.GenerateName = "berth-user-"
+	request.Spec.ExpirationSeconds = new(int32(life.Seconds()))
 	if err := hub.Create(ctx, request); err != nil {
 		return nil, nil, err
 	}
@@ -52,3 +56,5 @@ func IssueUser(ctx context.Context, hub client.Client, user string, groups []str
 	}
 	return request.Status.Certificate, key, err
 }
+
+func isReservedName(name string) bool { return name == "" || strings.HasPrefix(name, "system:") }

@@ -112,7 +112,7 @@ func TestDropPlaceholders(t *testing.T) {
 	}
 }
 
-func TestDropFurtherKeys(t *testing.T) {
+func TestDropExtraKeys(t *testing.T) {
 	const all = "data: {a: x, ca-bundle.crt: x}"
 	for manifest, want := range map[string]string{
 		"data: {a: x}":  "data: {a: x}",
@@ -140,7 +140,7 @@ func TestPostponeExpiry(t *testing.T) {
 	}
 }
 
-func TestLeftovers(t *testing.T) {
+func TestIncompatibleFields(t *testing.T) {
 	for _, test := range []struct{ kind, manifest, stored, want string }{
 		{deployment, "strategy: {type: Recreate}", "strategy: {type: RollingUpdate, rollingUpdate: {}}", "[.strategy.rollingUpdate]"},
 		{deployment, "strategy: {type: RollingUpdate}", "strategy: {type: RollingUpdate, rollingUpdate: {}}", "[]"},
@@ -158,20 +158,21 @@ func TestLeftovers(t *testing.T) {
 		{definition, "conversion: {strategy: None}", "conversion: {strategy: Webhook, webhook: {}}", "[.conversion.webhook]"},
 		{deployment, "env: [7], ports: {a: b}, strategy: {type: {}}", "env: [{name: A}], strategy: {}", "[]"},
 	} {
-		expect(t, fmt.Sprint(IncompatibleFieldsOf(object(t, test.kind, test.manifest), object(t, test.kind, test.stored))), test.want)
+		got := IncompatibleFieldsOf(object(t, test.kind, test.manifest), object(t, test.kind, test.stored))
+		expect(t, fmt.Sprint(got), test.want)
 	}
 }
 
-func TestClaimTakesOnlyLeftovers(t *testing.T) {
+func TestClaimTakesOnlyIncompatibleFields(t *testing.T) {
 	stored := object(t, deployment, "strategy: {rollingUpdate: {maxSurge: 1}}, "+
 		managed("kubectl", "f:paused: {}, f:strategy: {f:rollingUpdate: {f:maxSurge: {}}}", "scaler", "f:replicas: {}"))
-	leftovers := IncompatibleFieldsOf(object(t, deployment, "strategy: {type: Recreate}"), stored)
-	expect(t, leftovers.HeldBy(stored, own), []string{"kubectl"})
-	leftovers.Claim(stored, "work")
+	incompatible := IncompatibleFieldsOf(object(t, deployment, "strategy: {type: Recreate}"), stored)
+	expect(t, incompatible.HeldBy(stored, own), []string{"kubectl"})
+	incompatible.Claim(stored, "work")
 	expect(t, holdings(stored), "kubectl: .paused; scaler: .replicas; work: .strategy.rollingUpdate .strategy.rollingUpdate.maxSurge")
 }
 
-func TestRepeats(t *testing.T) {
+func TestDuplicateKeys(t *testing.T) {
 	for _, test := range []struct{ manifest, without, merged, want string }{
 		{"env: [{name: A}, {name: B}]", "env: [{name: A}, {name: B}]", "env: [{name: B}]", "env: [{name: B}]"},
 		{"env: [{name: A, value: a}, {name: A}]", "", "", "env: [{name: A, value: a}, {name: A}]"},
@@ -190,15 +191,15 @@ func TestRepeats(t *testing.T) {
 			return object(t, "v1 Pod", "spec: {containers: [{name: c, "+container+"}]}")
 		}
 		wanted, merged := pod(test.manifest), pod(test.merged)
-		repeats := DuplicateKeysIn(wanted)
-		expect(t, repeats.Without(wanted), pod(test.without))
-		repeats.Restore(wanted, merged)
+		duplicates := DuplicateKeysIn(wanted)
+		expect(t, duplicates.Without(wanted), pod(test.without))
+		duplicates.Restore(wanted, merged)
 		expect(t, merged, pod(test.want))
 		expect(t, wanted, pod(test.manifest))
 	}
 }
 
-func TestReclaimLeavesRepeatedEntriesOut(t *testing.T) {
+func TestReclaimLeavesDuplicatesOut(t *testing.T) {
 	stored := object(t, "v1 Pod", managed("work-patch", `f:image: {}, f:env: {'k:{"name":"A"}': {}}`, "other", "f:paused: {}"))
 	DuplicateKeysIn(object(t, "v1 Pod", "env: [{name: A}, {name: A}]")).Reclaim(stored, "work")
 	expect(t, holdings(stored), `work-patch: .env[name="A"]; other: .paused; work: .image`)

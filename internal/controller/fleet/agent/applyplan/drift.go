@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// immediateRepairs is how many repairs in a row make a fight. Each of those is made at once.
+	// immediateRepairs is how many repairs in a row are made at once. The backoff is active from the last of them.
 	immediateRepairs = 5
 	// repairWindow is the time after which a repair is no longer in a row with the last.
 	repairWindow = 10 * time.Minute
 	initialDelay = time.Second
 	maxDelay     = 5 * time.Minute
-	// minQuietPeriod is how long an object must be left alone for its fight to be over.
+	// minQuietPeriod is how long an object must be left alone for its backoff to end.
 	minQuietPeriod = 30 * time.Second
 )
 
@@ -54,7 +54,7 @@ func DriftBetween(found, repaired []metav1.ManagedFieldsEntry, own Managers) Dri
 	return drift
 }
 
-// DriftBackoff follows the repairs of one object. The zero value has seen none.
+// DriftBackoff slows down the repairs of an object that another writer keeps changing. The zero value has seen no repair.
 type DriftBackoff struct {
 	repairs    int
 	lastRepair time.Time
@@ -64,60 +64,68 @@ type DriftBackoff struct {
 }
 
 // IsActive reports whether the object has been repaired too often, and not been left alone since.
-func (f DriftBackoff) IsActive() bool { return f.repairs >= immediateRepairs }
+func (b DriftBackoff) IsActive() bool { return b.repairs >= immediateRepairs }
 
-// Repaired returns the fight after one more repair.
-func (f DriftBackoff) Repaired(now time.Time, drift Drift) DriftBackoff {
-	since := now.Sub(f.lastRepair)
-	if since > repairWindow && !f.IsActive() {
+// Repaired returns the backoff after one more repair.
+func (b DriftBackoff) Repaired(now time.Time, drift Drift) DriftBackoff {
+	since := now.Sub(b.lastRepair)
+	if since > repairWindow && !b.IsActive() {
 		return DriftBackoff{repairs: 1, lastRepair: now, drift: drift}
 	}
 	// A repair that had to wait does not show how soon the other writer came.
-	if !f.IsActive() || since > f.delay()+initialDelay {
-		f.period = since
+	if !b.IsActive() || since > b.delay()+initialDelay {
+		b.period = since
 	}
-	f.repairs, f.lastRepair, f.drift = f.repairs+1, now, drift
-	return f
+	b.repairs++
+	b.lastRepair = now
+	b.drift = drift
+	return b
 }
 
-// Intact returns the fight after the object was found to need no repair.
-func (f DriftBackoff) Intact(now time.Time) DriftBackoff {
-	if f.IsActive() && !now.Before(f.end()) {
+// Intact returns the backoff after the object was found to need no repair.
+func (b DriftBackoff) Intact(now time.Time) DriftBackoff {
+	if b.IsActive() && !now.Before(b.end()) {
 		return DriftBackoff{}
 	}
-	return f
+	return b
 }
 
-// Delays reports whether the repair of this drift has to wait. A fight over fields does not keep a deleted object away.
-func (f DriftBackoff) Delays(now time.Time, drift Drift) bool {
-	return f.IsActive() && drift.Exists() && now.Before(f.lastRepair.Add(f.delay())) && (f.drift.Deleted || !drift.Deleted)
+// Delays reports whether the repair of this drift has to wait.
+// A backoff that is about fields does not delay the creation of a deleted object.
+func (b DriftBackoff) Delays(now time.Time, drift Drift) bool {
+	if !b.IsActive() || !drift.Exists() || drift.Deleted && !b.drift.Deleted {
+		return false
+	}
+	return now.Before(b.lastRepair.Add(b.delay()))
 }
 
-// NextCheck returns how soon a repair is allowed again, or the fight may be over.
-func (f DriftBackoff) NextCheck(now time.Time) time.Duration {
-	toRepair, toEnd := f.lastRepair.Add(f.delay()).Sub(now), f.end().Sub(now)
+// NextCheck returns how soon a repair is allowed again, or the backoff may end.
+func (b DriftBackoff) NextCheck(now time.Time) time.Duration {
+	toRepair := b.lastRepair.Add(b.delay()).Sub(now)
+	toEnd := b.end().Sub(now)
 	if toRepair > 0 && toEnd > 0 {
 		return min(toRepair, toEnd)
 	}
 	return max(toRepair, toEnd, initialDelay)
 }
 
-func (f DriftBackoff) delay() time.Duration {
+func (b DriftBackoff) delay() time.Duration {
 	const enoughDoublings = 16
-	return min(initialDelay<<min(max(f.repairs-immediateRepairs, 0), enoughDoublings), maxDelay)
+	doublings := min(max(b.repairs-immediateRepairs, 0), enoughDoublings)
+	return min(initialDelay<<doublings, maxDelay)
 }
 
-func (f DriftBackoff) end() time.Time { return f.lastRepair.Add(max(minQuietPeriod, 2*f.period)) }
+func (b DriftBackoff) end() time.Time { return b.lastRepair.Add(max(minQuietPeriod, 2*b.period)) }
 
 // String names the other writer and the fix. It has no counts or times, since each new message is a write to the hub.
-func (f DriftBackoff) String() string {
-	if f.drift.Deleted {
+func (b DriftBackoff) String() string {
+	if b.drift.Deleted {
 		return "another writer keeps deleting it, so the agent creates it less and less often: stop that writer, or drop the manifest"
 	}
-	deed := "another writer keeps removing"
-	if len(f.drift.Managers) > 0 {
-		deed = strings.Join(f.drift.Managers, " and ") + " keeps changing"
+	activity := "another writer keeps removing"
+	if len(b.drift.Managers) > 0 {
+		activity = strings.Join(b.drift.Managers, " and ") + " keeps changing"
 	}
 	return fmt.Sprintf("%s %s, so the agent repairs it less and less often: stop that writer, take the field out of the manifest, "+
-		"or name it in ignoreFields of the strategy ServerSideApply", deed, humanize.List(f.drift.Fields))
+		"or name it in ignoreFields of the strategy ServerSideApply", activity, humanize.List(b.drift.Fields))
 }

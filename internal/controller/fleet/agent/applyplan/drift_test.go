@@ -33,29 +33,32 @@ var (
 	scaled = Drift{Fields: []string{".spec.replicas"}, Managers: []string{"scaler"}}
 )
 
-// contest plays an hour against a writer that comes back so long after each repair, until it stops. It looks once a second.
-func contest(comeback, stop time.Duration) (repairs int, began, ended time.Duration) {
-	var fight DriftBackoff
+// simulate plays an hour against a writer that comes back so long after each repair, until it stops. It looks once a second.
+func simulate(comeback, stop time.Duration) (repairs int, began, ended time.Duration) {
+	var backoff DriftBackoff
 	var due time.Duration
 	for passed := time.Second; passed <= time.Hour; passed += time.Second {
-		now, wasOn := start.Add(passed), fight.IsActive()
+		now := start.Add(passed)
+		wasActive := backoff.IsActive()
 		switch {
 		case passed < due || due > stop:
-			fight = fight.Intact(now)
-		case !fight.Delays(now, scaled):
-			fight, repairs, due = fight.Repaired(now, scaled), repairs+1, passed+comeback
+			backoff = backoff.Intact(now)
+		case !backoff.Delays(now, scaled):
+			backoff = backoff.Repaired(now, scaled)
+			repairs++
+			due = passed + comeback
 		}
-		if fight.IsActive() && began == 0 {
+		if backoff.IsActive() && began == 0 {
 			began = passed
 		}
-		if wasOn && !fight.IsActive() && ended == 0 {
+		if wasActive && !backoff.IsActive() && ended == 0 {
 			ended = passed
 		}
 	}
 	return repairs, began, ended
 }
 
-func TestFight(t *testing.T) {
+func TestDriftBackoff(t *testing.T) {
 	const second, minute, hour = time.Second, time.Minute, time.Hour
 	for name, test := range map[string]struct {
 		comeback, stop time.Duration
@@ -70,17 +73,18 @@ func TestFight(t *testing.T) {
 		"a slow resync":          {2 * minute, hour, 20, 8*minute + second, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			repairs, began, ended := contest(test.comeback, test.stop)
+			repairs, began, ended := simulate(test.comeback, test.stop)
 			expect(t, []any{repairs, began, ended}, []any{test.repairs, test.began, test.ended})
 		})
 	}
 }
 
-func TestFightDelaysADeletionOnlyIfItIsAboutThose(t *testing.T) {
+func TestDriftBackoffDelaysADeletionOnlyIfItIsAboutThose(t *testing.T) {
 	deleted := Drift{Deleted: true}
 	var overFields, overDeletion DriftBackoff
 	for range immediateRepairs {
-		overFields, overDeletion = overFields.Repaired(start, scaled), overDeletion.Repaired(start, deleted)
+		overFields = overFields.Repaired(start, scaled)
+		overDeletion = overDeletion.Repaired(start, deleted)
 	}
 	expect(t, []bool{overFields.Delays(start, deleted), overDeletion.Delays(start, deleted)}, []bool{false, true})
 	expect(t, overFields.NextCheck(start), time.Second)

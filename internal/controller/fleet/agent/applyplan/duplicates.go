@@ -15,13 +15,13 @@ type DuplicateKeys []fieldpath.Path
 // DuplicateKeysIn finds those of a manifest.
 func DuplicateKeysIn(wanted *unstructured.Unstructured) DuplicateKeys {
 	var found DuplicateKeys
-	walk(wanted, nil, func(p node) {
-		for name := range p.wanted {
+	walk(wanted, nil, func(n node) {
+		for name := range n.wanted {
 			counts := map[string]int{}
-			for _, entry := range itemsOf(p.wanted, name) {
+			for _, entry := range itemsOf(n.wanted, name) {
 				counts[entry.key.String()]++
 				if counts[entry.key.String()] == 2 {
-					found = append(found, p.pathTo(name, entry.key))
+					found = append(found, n.pathTo(name, entry.key))
 				}
 			}
 		}
@@ -31,23 +31,24 @@ func DuplicateKeysIn(wanted *unstructured.Unstructured) DuplicateKeys {
 }
 
 // Without returns a copy of the manifest that has none of those entries, and so can be applied.
-func (r DuplicateKeys) Without(wanted *unstructured.Unstructured) *unstructured.Unstructured {
-	rest, repeated := wanted.DeepCopy(), fieldpath.NewSet(r...)
-	walk(rest, nil, func(p node) {
-		for name := range p.wanted {
-			entries := itemsOf(p.wanted, name)
+func (d DuplicateKeys) Without(wanted *unstructured.Unstructured) *unstructured.Unstructured {
+	rest := wanted.DeepCopy()
+	duplicates := fieldpath.NewSet(d...)
+	walk(rest, nil, func(n node) {
+		for name := range n.wanted {
+			entries := itemsOf(n.wanted, name)
 			var kept []any
 			for _, entry := range entries {
-				if !repeated.Has(p.pathTo(name, entry.key)) {
+				if !duplicates.Has(n.pathTo(name, entry.key)) {
 					kept = append(kept, entry.fields)
 				}
 			}
 			switch len(kept) {
 			case len(entries):
 			case 0:
-				delete(p.wanted, name)
+				delete(n.wanted, name)
 			default:
-				p.wanted[name] = kept
+				n.wanted[name] = kept
 			}
 		}
 	})
@@ -55,28 +56,29 @@ func (r DuplicateKeys) Without(wanted *unstructured.Unstructured) *unstructured.
 }
 
 // Restore puts the entries into what an apply without them gave. The manifest's come in its order, and those of others keep their places.
-func (r DuplicateKeys) Restore(wanted, merged *unstructured.Unstructured) {
-	repeated := fieldpath.NewSet(r...)
-	walk(wanted, merged, func(p node) {
-		for name := range p.wanted {
-			isRepeated := func(e listItem) bool { return repeated.Has(p.pathTo(name, e.key)) }
-			entries := itemsOf(p.wanted, name)
-			if p.stored != nil && slices.ContainsFunc(entries, isRepeated) {
-				p.stored[name] = interleave(entries, itemsOf(p.stored, name), isRepeated)
+func (d DuplicateKeys) Restore(wanted, merged *unstructured.Unstructured) {
+	duplicates := fieldpath.NewSet(d...)
+	walk(wanted, merged, func(n node) {
+		for name := range n.wanted {
+			isDuplicate := func(e listItem) bool { return duplicates.Has(n.pathTo(name, e.key)) }
+			entries := itemsOf(n.wanted, name)
+			if n.stored != nil && slices.ContainsFunc(entries, isDuplicate) {
+				n.stored[name] = interleave(entries, itemsOf(n.stored, name), isDuplicate)
 			}
 		}
 	})
 }
 
-func interleave(wanted, merged []listItem, isRepeated func(listItem) bool) []any {
-	byKey, isWanted := map[string]fields{}, map[string]bool{}
+func interleave(wanted, merged []listItem, isDuplicate func(listItem) bool) []any {
+	byKey := map[string]fields{}
+	isWanted := map[string]bool{}
 	for _, e := range merged {
 		byKey[e.key.String()] = e.fields
 	}
 	var pending, list []any
 	for _, e := range wanted {
 		content := byKey[e.key.String()]
-		if content == nil || isRepeated(e) {
+		if content == nil || isDuplicate(e) {
 			content = e.fields
 		}
 		pending = append(pending, content)
@@ -87,7 +89,8 @@ func interleave(wanted, merged []listItem, isRepeated func(listItem) bool) []any
 		if !isWanted[e.key.String()] {
 			list = append(list, e.fields)
 		} else if len(pending) > 0 {
-			list, pending = append(list, pending[0]), pending[1:]
+			list = append(list, pending[0])
+			pending = pending[1:]
 			end = len(list)
 		}
 	}
@@ -95,16 +98,16 @@ func interleave(wanted, merged []listItem, isRepeated func(listItem) bool) []any
 }
 
 // Reclaim gives the manager what it has patched, but for these entries, so that its next apply removes what the manifest has dropped.
-func (r DuplicateKeys) Reclaim(stored *unstructured.Unstructured, manager string) {
+func (d DuplicateKeys) Reclaim(stored *unstructured.Unstructured, manager string) {
 	isPatched := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == PatchManager(manager) }
 	if !slices.ContainsFunc(stored.GetManagedFields(), isPatched) {
 		return
 	}
-	repeated := fieldpath.NewSet(r...)
+	duplicates := fieldpath.NewSet(d...)
 	transfer(stored, manager, fieldpath.NewSet(), func(holder string, held *fieldpath.Set) *fieldpath.Set {
 		if holder != PatchManager(manager) {
 			return fieldpath.NewSet()
 		}
-		return held.RecursiveDifference(repeated)
+		return held.RecursiveDifference(duplicates)
 	})
 }

@@ -34,71 +34,73 @@ var dependents = map[string]dependent{
 	"spec":            {"loadBalancerSourceRanges", "type", "LoadBalancer"},
 }
 
-// IncompatibleFields are stored fields that cannot stand beside a manifest's, and that server-side apply keeps because they are defaults or
-// another manager's.
+// IncompatibleFields are stored fields that cannot be combined with a manifest's, and that server-side apply keeps because they are
+// defaults or another manager's.
 type IncompatibleFields []fieldpath.Path
 
 // IncompatibleFieldsOf compares a manifest with the stored object.
 func IncompatibleFieldsOf(wanted, stored *unstructured.Unstructured) IncompatibleFields {
 	var found IncompatibleFields
-	walk(wanted, stored, func(p node) {
-		for _, field := range excluded(p) {
-			if p.stored[field] != nil && p.wanted[field] == nil {
-				found = append(found, p.pathTo(field))
+	walk(wanted, stored, func(n node) {
+		for _, field := range excluded(n) {
+			if n.stored[field] != nil && n.wanted[field] == nil {
+				found = append(found, n.pathTo(field))
 			}
 		}
-		found = append(found, renumberedPorts(p, kindOf(wanted) == "Service")...)
+		found = append(found, renumberedPorts(n, kindOf(wanted) == "Service")...)
 	})
 	return found
 }
 
 // excluded names the fields that must not be set here, unless the manifest sets them.
-func excluded(p node) []string {
-	if p.name == "volumes" && len(p.wanted) > 1 {
+func excluded(n node) []string {
+	if n.name == "volumes" && len(n.wanted) > 1 {
 		// Each field but the name is a source.
-		return slices.Sorted(maps.Keys(p.stored))
+		return slices.Sorted(maps.Keys(n.stored))
 	}
 	var names []string
-	if slices.ContainsFunc(alternatives[p.name], func(field string) bool { return p.wanted[field] != nil }) {
-		names = slices.Clone(alternatives[p.name])
+	if slices.ContainsFunc(alternatives[n.name], func(field string) bool { return n.wanted[field] != nil }) {
+		names = slices.Clone(alternatives[n.name])
 	}
-	d, found := dependents[p.name]
-	switch choice := p.wanted[d.switchField]; {
+	d, found := dependents[n.name]
+	choice := n.wanted[d.switchField]
+	switch {
 	case !found:
 	case choice != nil && choice != d.value:
 		names = append(names, d.field)
-	case p.wanted[d.field] != nil && p.stored[d.switchField] != d.value:
+	case n.wanted[d.field] != nil && n.stored[d.switchField] != d.value:
 		names = append(names, d.switchField)
 	}
 	return names
 }
 
 // renumberedPorts finds stored ports whose name the manifest gives to another number. A Service's port with no name must be its only one.
-func renumberedPorts(p node, isService bool) []fieldpath.Path {
-	wanted := itemsOf(p.wanted, "ports")
+func renumberedPorts(n node, isService bool) []fieldpath.Path {
+	wanted := itemsOf(n.wanted, "ports")
 	keys, names := map[string]bool{}, map[string]bool{}
 	for _, port := range wanted {
 		name, _ := port.fields["name"].(string)
-		keys[port.key.String()], names[name] = true, true
+		keys[port.key.String()] = true
+		names[name] = true
 	}
 	var paths []fieldpath.Path
-	for _, port := range itemsOf(p.stored, "ports") {
+	for _, port := range itemsOf(n.stored, "ports") {
 		name, _ := port.fields["name"].(string)
 		lacksName := isService && len(wanted) > 0 && (name == "" || names[""])
 		if !keys[port.key.String()] && (lacksName || name != "" && names[name]) {
-			paths = append(paths, p.pathTo("ports", port.key))
+			paths = append(paths, n.pathTo("ports", port.key))
 		}
 	}
 	return paths
 }
 
 // HeldBy names the other managers that hold any of them.
-func (l IncompatibleFields) HeldBy(stored *unstructured.Unstructured, own Managers) []string {
-	return own.others(stored, l...)
+func (f IncompatibleFields) HeldBy(stored *unstructured.Unstructured, own Managers) []string {
+	return own.others(stored, f...)
 }
 
 // Claim gives them to the manager, in the stored object's managedFields. Its next apply then removes them, in the same write as the edit.
-func (l IncompatibleFields) Claim(stored *unstructured.Unstructured, manager string) {
-	roots := fieldpath.NewSet(l...)
+func (f IncompatibleFields) Claim(stored *unstructured.Unstructured, manager string) {
+	roots := fieldpath.NewSet(f...)
 	transfer(stored, manager, roots, func(_ string, held *fieldpath.Set) *fieldpath.Set { return within(held, roots) })
 }

@@ -20,7 +20,7 @@ var filledFields = map[string]map[string][]string{
 	"Endpoints":             {"": {"subsets"}},
 }
 
-// injectionAnnotations ask cert-manager or OpenShift to keep an object's caBundle.
+// injectionAnnotations ask cert-manager or OpenShift to fill in an object's caBundle.
 var injectionAnnotations = []string{
 	"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret", "cert-manager.io/inject-apiserver-ca",
 	"service.beta.openshift.io/inject-cabundle",
@@ -49,18 +49,18 @@ func DropPlaceholders(wanted, stored *unstructured.Unstructured, own Managers) {
 		dropFilledKeys(wanted, stored, own)
 		return
 	}
-	walk(wanted, stored, func(p node) {
-		for _, field := range filledFields[kind][p.name] {
-			if isEmpty(p.wanted[field]) {
-				delete(p.wanted, field)
+	walk(wanted, stored, func(n node) {
+		for _, field := range filledFields[kind][n.name] {
+			if isEmpty(n.wanted[field]) {
+				delete(n.wanted, field)
 			}
 		}
 		// Templates write this for a workload that has an autoscaler.
-		if p.name == "spec" && p.wanted["replicas"] == nil {
-			delete(p.wanted, "replicas")
+		if n.name == "spec" && n.wanted["replicas"] == nil {
+			delete(n.wanted, "replicas")
 		}
-		if _, found := p.wanted["caBundle"]; found {
-			dropBundle(p, wanted, stored, own)
+		if _, found := n.wanted["caBundle"]; found {
+			dropBundle(n, wanted, stored, own)
 		}
 	})
 }
@@ -81,21 +81,22 @@ func dropFilledKeys(wanted, stored *unstructured.Unstructured, own Managers) {
 	}
 }
 
-func dropBundle(p node, wanted, stored *unstructured.Unstructured, own Managers) {
+func dropBundle(n node, wanted, stored *unstructured.Unstructured, own Managers) {
 	annotations := wanted.GetAnnotations()
 	isInjected := slices.ContainsFunc(injectionAnnotations, func(key string) bool {
 		return annotations[key] != "" && annotations[key] != "false"
 	})
-	switch bundle := p.wanted["caBundle"]; {
+	bundle := n.wanted["caBundle"]
+	switch {
 	case isEmpty(bundle):
-		delete(p.wanted, "caBundle")
-	case hasCertificate(p.stored["caBundle"]) && len(own.others(stored, p.pathTo("caBundle"))) == 0:
+		delete(n.wanted, "caBundle")
+	case hasCertificate(n.stored["caBundle"]) && len(own.others(stored, n.pathTo("caBundle"))) == 0:
 		// No injector has come yet. To drop the work's own certificate for a dummy would cut the API server off from the webhook.
 		if !hasCertificate(bundle) {
-			p.wanted["caBundle"] = p.stored["caBundle"]
+			n.wanted["caBundle"] = n.stored["caBundle"]
 		}
-	case !hasCertificate(bundle), isInjected && hasCertificate(p.stored["caBundle"]):
-		delete(p.wanted, "caBundle")
+	case !hasCertificate(bundle), isInjected && hasCertificate(n.stored["caBundle"]):
+		delete(n.wanted, "caBundle")
 	}
 }
 
@@ -112,8 +113,8 @@ func DropExtraKeys(manifest, stored *unstructured.Unstructured) {
 		return
 	}
 	var injected []string
-	for mark, key := range injectedKeys {
-		if manifest.GetLabels()[mark] == "true" || manifest.GetAnnotations()[mark] == "true" {
+	for name, key := range injectedKeys {
+		if manifest.GetLabels()[name] == "true" || manifest.GetAnnotations()[name] == "true" {
 			injected = append(injected, key)
 		}
 	}

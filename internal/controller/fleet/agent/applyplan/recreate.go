@@ -64,12 +64,13 @@ type Candidate struct {
 	Writers []authenticationv1.UserInfo
 }
 
-// WhyNotRecreatable says why the object must not be made again, and what to do instead. It is empty if nothing speaks against that.
+// WhyNotRecreatable says why the object must not be recreated, and what to do instead. It is empty if it may be.
 func (c Candidate) WhyNotRecreatable() string {
 	const fix = ": undo the edit, give the object a new name, or delete it on the member"
 	kind := kindOf(c.Stored)
 	volumes, _, _ := unstructured.NestedSlice(c.Stored.Object, "spec", "volumeClaimTemplates")
-	switch authors := c.Own.others(c.Stored, contentPathsOf(c.Stored)...); {
+	authors := c.Own.others(c.Stored, contentPathsOf(c.Stored)...)
+	switch {
 	case c.HoldsData || len(volumes) > 0:
 		return "it holds data, or data depends on it: undo the edit, or add an object with a new name and move the data there"
 	case !slices.Contains(recreatable, kind), kind == podKind && !c.Ended:

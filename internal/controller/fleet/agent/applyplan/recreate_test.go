@@ -26,7 +26,7 @@ func TestImmutableFields(t *testing.T) {
 	expect(t, ImmutableFields(errors.New("field is immutable")), nil)
 }
 
-func TestObstacle(t *testing.T) {
+func TestWhyNotRecreatable(t *testing.T) {
 	const job, binding = "batch/v1 Job", "rbac.authorization.k8s.io/v1 RoleBinding"
 	writers := []authenticationv1.UserInfo{{Username: "system:serviceaccount:ns:agent", Groups: []string{"robots"}}}
 	for name, test := range map[string]struct {
@@ -61,7 +61,10 @@ func TestObstacle(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := test.facts
-			c.Stored, c.Own, c.Edited, c.Writers = object(t, test.kind, test.stored), own, !test.unedited, writers
+			c.Stored = object(t, test.kind, test.stored)
+			c.Own = own
+			c.Edited = !test.unedited
+			c.Writers = writers
 			got := c.WhyNotRecreatable()
 			if (got == "") != (test.want == "") || !strings.Contains(got, test.want) {
 				t.Errorf("got %q, want %q", got, test.want)

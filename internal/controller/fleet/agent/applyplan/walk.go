@@ -1,5 +1,5 @@
 // Package applyplan decides how a manifest is written to a member: which of its fields are only placeholders, which stored fields
-// must make way for it, when an object may be made again, and how a fight with another writer is slowed. It does no I/O.
+// must make way for it, when an object may be recreated, and how often drift is repaired. It does no I/O.
 package applyplan
 
 import (
@@ -30,8 +30,8 @@ type node struct {
 	wanted, stored fields
 }
 
-func (p node) pathTo(steps ...any) fieldpath.Path {
-	return slices.Concat(p.path, fieldpath.MakePathOrDie(steps...))
+func (n node) pathTo(steps ...any) fieldpath.Path {
+	return slices.Concat(n.path, fieldpath.MakePathOrDie(steps...))
 }
 
 // kindOf returns a name such as Deployment.apps, or Secret.
@@ -47,7 +47,7 @@ func isBuiltIn(object *unstructured.Unstructured) bool {
 	}, group)
 }
 
-// walk visits the places of a manifest of a built-in kind, each before those within it. The stored object may be nil.
+// walk visits the nodes of a manifest of a built-in kind, each before those within it. The stored object may be nil.
 func walk(wanted, stored *unstructured.Unstructured, visit func(node)) {
 	if !isBuiltIn(wanted) {
 		return
@@ -59,20 +59,21 @@ func walk(wanted, stored *unstructured.Unstructured, visit func(node)) {
 	root.walk(visit)
 }
 
-func (p node) walk(visit func(node)) {
-	visit(p)
-	for _, name := range slices.Sorted(maps.Keys(p.wanted)) {
-		if child, isObject := p.wanted[name].(fields); isObject {
-			stored, _ := p.stored[name].(fields)
-			node{p.pathTo(name), name, child, stored}.walk(visit)
+func (n node) walk(visit func(node)) {
+	visit(n)
+	for _, name := range slices.Sorted(maps.Keys(n.wanted)) {
+		if child, isObject := n.wanted[name].(fields); isObject {
+			stored, _ := n.stored[name].(fields)
+			node{path: n.pathTo(name), name: name, wanted: child, stored: stored}.walk(visit)
 			continue
 		}
 		stored := map[string]fields{}
-		for _, entry := range itemsOf(p.stored, name) {
+		for _, entry := range itemsOf(n.stored, name) {
 			stored[entry.key.String()] = entry.fields
 		}
-		for _, entry := range itemsOf(p.wanted, name) {
-			node{p.pathTo(name, entry.key), name, entry.fields, stored[entry.key.String()]}.walk(visit)
+		for _, entry := range itemsOf(n.wanted, name) {
+			child := node{path: n.pathTo(name, entry.key), name: name, wanted: entry.fields, stored: stored[entry.key.String()]}
+			child.walk(visit)
 		}
 	}
 }
@@ -93,12 +94,12 @@ func itemsOf(parent fields, name string) []listItem {
 		if !found {
 			return nil
 		}
-		entries = append(entries, listItem{key, content})
+		entries = append(entries, listItem{key: key, fields: content})
 	}
 	return entries
 }
 
-func keyOf(list string, content fields) (_ fieldpath.PathElement, found bool) {
+func keyOf(list string, content fields) (key fieldpath.PathElement, found bool) {
 	if field := listKeys[list]; field != "" {
 		text, isText := content[field].(string)
 		return fieldpath.KeyElementByFields(field, text), isText

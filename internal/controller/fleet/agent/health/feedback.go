@@ -19,40 +19,56 @@ const (
 )
 
 var wellKnownStatus = map[schema.GroupKind][]workv1.JsonPath{
-	deploymentKind: {{Name: "ReadyReplicas", Path: ".status.readyReplicas"}, {Name: "Replicas", Path: ".status.replicas"}, {Name: "AvailableReplicas", Path: ".status.availableReplicas"}},
-	daemonSetKind: {
-		{Name: "NumberReady", Path: ".status.numberReady"}, {Name: "DesiredNumberScheduled", Path: ".status.desiredNumberScheduled"}, {Name: "NumberAvailable", Path: ".status.numberAvailable"},
+	deploymentKind: {
+		{Name: "ReadyReplicas", Path: ".status.readyReplicas"},
+		{Name: "Replicas", Path: ".status.replicas"},
+		{Name: "AvailableReplicas", Path: ".status.availableReplicas"},
 	},
-	jobKind: {{Name: "JobComplete", Path: `.status.conditions[?(@.type=="Complete")].status`}, {Name: "JobSucceeded", Path: ".status.succeeded"}},
-	podKind: {{Name: "PodReady", Path: `.status.conditions[?(@.type=="Ready")].status`}, {Name: "PodPhase", Path: ".status.phase"}},
+	daemonSetKind: {
+		{Name: "NumberReady", Path: ".status.numberReady"},
+		{Name: "DesiredNumberScheduled", Path: ".status.desiredNumberScheduled"},
+		{Name: "NumberAvailable", Path: ".status.numberAvailable"},
+	},
+	jobKind: {
+		{Name: "JobComplete", Path: `.status.conditions[?(@.type=="Complete")].status`},
+		{Name: "JobSucceeded", Path: ".status.succeeded"},
+	},
+	podKind: {
+		{Name: "PodReady", Path: `.status.conditions[?(@.type=="Ready")].status`},
+		{Name: "PodPhase", Path: ".status.phase"},
+	},
 }
 
 // Feedback returns the values that the object has, and the condition that says whether every rule worked.
-func Feedback(object *unstructured.Unstructured, rules []workv1.FeedbackRule) (values []workv1.FeedbackValue, _ metav1.Condition) {
-	var faults []error
+func Feedback(object *unstructured.Unstructured, rules []workv1.FeedbackRule) ([]workv1.FeedbackValue, metav1.Condition) {
+	var values []workv1.FeedbackValue
+	var errs []error
 	kind := object.GroupVersionKind()
 	for _, rule := range rules {
 		paths := rule.JsonPaths
 		if rule.Type == workv1.WellKnownStatusType {
 			paths = wellKnownStatus[kind.GroupKind()]
 			if paths == nil {
-				faults = append(faults, fmt.Errorf("a %s has no well-known status: use JSONPaths", kind.Kind))
+				errs = append(errs, fmt.Errorf("a %s has no well-known status: use JSONPaths", kind.Kind))
 			}
 		}
 		for _, path := range paths {
-			switch value, err := valueAt(object, path.Path); {
+			value, err := valueAt(object, path.Path)
+			switch {
 			case path.Version != "" && path.Version != kind.Version:
-				faults = append(faults, fmt.Errorf("%s is for the version %s, and the object has %s", path.Name, path.Version, kind.Version))
+				errs = append(errs, fmt.Errorf("%s is for the version %s, and the object has %s", path.Name, path.Version, kind.Version))
 			case err != nil:
-				faults = append(faults, fmt.Errorf("%s: %w", path.Name, err))
+				errs = append(errs, fmt.Errorf("%s: %w", path.Name, err))
 			case value.Type != "" && !slices.ContainsFunc(values, func(v workv1.FeedbackValue) bool { return v.Name == path.Name }):
 				values = append(values, workv1.FeedbackValue{Name: path.Name, Value: value})
 			}
 		}
 	}
 	condition := metav1.Condition{Type: feedbackCondition, Status: metav1.ConditionTrue, Reason: feedbackCondition}
-	if len(faults) > 0 {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "StatusFeedbackSyncFailed", errors.Join(faults...).Error()
+	if len(errs) > 0 {
+		condition.Status = metav1.ConditionFalse
+		condition.Reason = "StatusFeedbackSyncFailed"
+		condition.Message = errors.Join(errs...).Error()
 	} else if len(values) == 0 {
 		condition.Reason = "NoStatusFeedbackSynced"
 	}
@@ -60,20 +76,23 @@ func Feedback(object *unstructured.Unstructured, rules []workv1.FeedbackRule) (v
 }
 
 // valueAt returns the zero value if the object has none there.
-func valueAt(object *unstructured.Unstructured, path string) (none workv1.FieldValue, _ error) {
+func valueAt(object *unstructured.Unstructured, path string) (workv1.FieldValue, error) {
 	finder := jsonpath.New("").AllowMissingKeys(true)
 	if err := finder.Parse("{" + path + "}"); err != nil {
-		return none, err
+		return workv1.FieldValue{}, err
 	}
 	results, err := finder.FindResults(object.Object)
+	if err != nil {
+		return workv1.FieldValue{}, err
+	}
 	var found []any
 	for _, result := range slices.Concat(results...) {
 		if result.IsValid() && result.Interface() != nil {
 			found = append(found, result.Interface())
 		}
 	}
-	if err != nil || len(found) == 0 {
-		return none, err
+	if len(found) == 0 {
+		return workv1.FieldValue{}, nil
 	}
 	var whole any = found
 	if len(found) == 1 {
@@ -89,7 +108,7 @@ func valueAt(object *unstructured.Unstructured, path string) (none workv1.FieldV
 	}
 	raw, err := json.Marshal(whole)
 	if len(raw) > maxRawValue {
-		return none, fmt.Errorf("its JSON is over %d characters: pick a smaller part", maxRawValue)
+		return workv1.FieldValue{}, fmt.Errorf("its JSON is over %d characters: pick a smaller part", maxRawValue)
 	}
 	return workv1.FieldValue{Type: workv1.JsonRaw, JsonRaw: new(string(raw))}, err
 }

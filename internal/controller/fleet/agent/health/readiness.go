@@ -11,14 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 )
 
-// readiness is how far an object is. The zero value says that it is ready.
+// readiness says whether an object does its job. The zero value says that it does.
 type readiness struct {
+	// message says what is missing, or what has failed.
 	message string
 	failed  bool
 }
@@ -56,7 +58,8 @@ var ownKinds = map[string][]string{
 	workv1.GroupName:     {"ManifestWorkReplicaSet"},
 	"servicebinding.io":  {"ServiceBinding"},
 	"rabbitmq.com": {
-		"RabbitmqCluster", "Binding", "Exchange", "Federation", "OperatorPolicy", "Permission", "Policy", "Queue", "Shovel", "SuperStream", "TopicPermission", "User", "Vhost",
+		"RabbitmqCluster", "Binding", "Exchange", "Federation", "OperatorPolicy", "Permission", "Policy", "Queue",
+		"Shovel", "SuperStream", "TopicPermission", "User", "Vhost",
 	},
 }
 
@@ -77,42 +80,44 @@ func HasConflict(object *unstructured.Unstructured) bool {
 }
 
 // readinessOf reports false for a kind that is ready by existing.
-func readinessOf(object *unstructured.Unstructured) (_ readiness, known bool) {
+func readinessOf(object *unstructured.Unstructured) (state readiness, known bool) {
 	kind := object.GroupVersionKind().GroupKind()
-	judge := readinessByKind[kind]
+	check := readinessByKind[kind]
 	if slices.Contains(ownKinds[kind.Group], kind.Kind) {
 		// The second is what RabbitMQ's own operator writes.
-		judge = byConditions(api.ConditionStalled, api.ConditionReady, "AllReplicasReady")
+		check = byConditions(api.ConditionStalled, api.ConditionReady, "AllReplicasReady")
 	}
 	switch {
 	case object.GetDeletionTimestamp() != nil:
 		return notReady("it is being deleted"), true
-	case judge == nil:
+	case check == nil:
 		return readiness{}, false
 	}
-	return judge(object), true
+	return check(object), true
 }
 
-func typed[T any](judge func(*T) readiness) func(*unstructured.Unstructured) readiness {
+func typed[T any](check func(*T) readiness) func(*unstructured.Unstructured) readiness {
 	return func(object *unstructured.Unstructured) readiness {
 		value := new(T)
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value); err != nil {
 			return notReady("it cannot be read: %v", err)
 		}
-		return judge(value)
+		return check(value)
 	}
 }
 
-func replicasOf(count *int32) int32 { return *cmp.Or(count, new(int32(1))) }
+// replicasOf applies Kubernetes' default.
+func replicasOf(count *int32) int32 { return ptr.Deref(count, 1) }
 
 func deploymentReadiness(d *appsv1.Deployment) readiness {
-	status, wanted := d.Status, replicasOf(d.Spec.Replicas)
+	status := d.Status
+	wanted := replicasOf(d.Spec.Replicas)
 	stuck := slices.IndexFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ProgressDeadlineExceeded" })
 	switch {
 	case status.ObservedGeneration < d.Generation:
 		return notObserved
 	case stuck >= 0:
-		return readiness{status.Conditions[stuck].Message, true}
+		return readiness{message: status.Conditions[stuck].Message, failed: true}
 	case status.UpdatedReplicas < wanted:
 		return notReady("%d of %d replicas are updated", status.UpdatedReplicas, wanted)
 	case status.Replicas > status.UpdatedReplicas:
@@ -124,7 +129,8 @@ func deploymentReadiness(d *appsv1.Deployment) readiness {
 }
 
 func statefulSetReadiness(s *appsv1.StatefulSet) readiness {
-	status, wanted := s.Status, replicasOf(s.Spec.Replicas)
+	status := s.Status
+	wanted := replicasOf(s.Spec.Replicas)
 	toUpdate := wanted
 	if strategy := s.Spec.UpdateStrategy; strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 		toUpdate = 0
@@ -143,7 +149,8 @@ func statefulSetReadiness(s *appsv1.StatefulSet) readiness {
 }
 
 func daemonSetReadiness(d *appsv1.DaemonSet) readiness {
-	switch status := d.Status; {
+	status := d.Status
+	switch {
 	case status.ObservedGeneration < d.Generation:
 		return notObserved
 	case status.UpdatedNumberScheduled < status.DesiredNumberScheduled && d.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType:
@@ -180,7 +187,7 @@ func podReadiness(object *unstructured.Unstructured) readiness {
 	case "Succeeded":
 		return readiness{}
 	case "Failed":
-		return readiness{"it has failed", true}
+		return readiness{message: "it has failed", failed: true}
 	}
 	return byConditions("", "Ready")(object)
 }
@@ -196,23 +203,27 @@ func currentCondition(object *unstructured.Unstructured, conditionType string) (
 			message, _ := fields["message"].(string)
 			found.Type = conditionType
 			if generation, _ := fields["observedGeneration"].(int64); generation == 0 || generation == object.GetGeneration() {
-				found.Status, found.Reason, found.Message = metav1.ConditionStatus(status), reason, message
+				found.Status = metav1.ConditionStatus(status)
+				found.Reason = reason
+				found.Message = message
 			}
 		}
 	}
 	return found
 }
 
-// byConditions goes by the first of the types that the object has.
+// byConditions returns a check that fails if the condition failure is True, and else goes by the first of the others that is there.
 func byConditions(failure string, successes ...string) func(*unstructured.Unstructured) readiness {
 	return func(object *unstructured.Unstructured) readiness {
 		if found := currentCondition(object, failure); found.Status == metav1.ConditionTrue {
-			return readiness{cmp.Or(found.Message, "it is "+failure), true}
+			return readiness{message: cmp.Or(found.Message, "it is "+failure), failed: true}
 		}
 		for _, success := range successes {
-			if found := currentCondition(object, success); found.Status == metav1.ConditionTrue {
+			found := currentCondition(object, success)
+			if found.Status == metav1.ConditionTrue {
 				return readiness{}
-			} else if found.Type != "" {
+			}
+			if found.Type != "" {
 				return notReady("%s", cmp.Or(found.Message, "it is not yet "+success))
 			}
 		}

@@ -22,17 +22,20 @@ func CopyLiveValues(ctx context.Context, wanted, live *unstructured.Unstructured
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	queries, err := queriesOf(fields)
-	if err != nil || live == nil {
+	if err != nil {
 		return err
+	}
+	if live == nil {
+		return nil
 	}
 	for _, query := range queries {
 		targets, err := pathsIn(ctx, wanted, query)
 		if err != nil {
-			return err
+			return fmt.Errorf("a path cannot be followed: %w", err)
 		}
 		sources, err := pathsIn(ctx, live, query)
 		if err != nil {
-			return err
+			return fmt.Errorf("a path cannot be followed: %w", err)
 		}
 		// A filter may find an entry at another index once others have added to its list.
 		if len(sources) != len(targets) {
@@ -46,26 +49,34 @@ func CopyLiveValues(ctx context.Context, wanted, live *unstructured.Unstructured
 	return nil
 }
 
-func pathsIn(ctx context.Context, object *unstructured.Unstructured, query *gojq.Code) (paths []path, _ error) {
+// pathsIn returns where in the object the query finds values.
+func pathsIn(ctx context.Context, object *unstructured.Unstructured, query *gojq.Code) ([]path, error) {
 	// jq takes only the numbers that encoding/json makes.
-	var input any
 	content, err := object.MarshalJSON()
-	if err == nil {
-		err = json.Unmarshal(content, &input)
+	if err != nil {
+		return nil, err
 	}
-	for results := query.RunWithContext(ctx, input); err == nil; {
+	var input any
+	if err := json.Unmarshal(content, &input); err != nil {
+		return nil, err
+	}
+	var paths []path
+	results := query.RunWithContext(ctx, input)
+	for {
 		result, more := results.Next()
 		if !more {
 			return paths, nil
-		} else if found, isPath := result.(path); isPath && len(found) > 0 {
+		}
+		if err, isError := result.(error); isError {
+			return nil, err
+		}
+		if found, isPath := result.(path); isPath && len(found) > 0 {
 			paths = append(paths, found)
 		}
-		err, _ = result.(error)
 	}
-	return nil, fmt.Errorf("a path cannot be followed: %w", err)
 }
 
-func get(node any, at path) (_ any, exists bool) {
+func get(node any, at path) (value any, exists bool) {
 	for _, step := range at {
 		switch step := step.(type) {
 		case string:
@@ -92,7 +103,8 @@ func replace(root map[string]any, at path, value any, exists bool) {
 	if _, has := get(root, at); !has {
 		return
 	}
-	switch parent, _ := get(root, at[:len(at)-1]); parent := parent.(type) {
+	parent, _ := get(root, at[:len(at)-1])
+	switch parent := parent.(type) {
 	case map[string]any:
 		key := at[len(at)-1].(string)
 		parent[key] = value

@@ -13,7 +13,7 @@ const (
 	live   = `{"a/b":2,"extra":2,"kind":"K","list":[{"name":"sidecar","v":3},{"name":"web","v":2}],"n":9007199254740993}`
 )
 
-func keep(t *testing.T, fields workv1.IgnoreField) string {
+func copyLive(t *testing.T, fields workv1.IgnoreField) string {
 	var object, stored unstructured.Unstructured
 	if object.UnmarshalJSON([]byte(wanted)) != nil || stored.UnmarshalJSON([]byte(live)) != nil {
 		t.Fatal("the objects are not JSON")
@@ -25,7 +25,7 @@ func keep(t *testing.T, fields workv1.IgnoreField) string {
 	return strings.TrimSpace(string(content))
 }
 
-func TestKeep(t *testing.T) {
+func TestCopyLiveValues(t *testing.T) {
 	with := func(old, replacement string) string { return strings.Replace(wanted, old, replacement, 1) }
 	for _, c := range []struct {
 		fields workv1.IgnoreField
@@ -43,7 +43,7 @@ func TestKeep(t *testing.T) {
 		{workv1.IgnoreField{JQPathExpressions: []string{".a) | (.b"}}, `".a) | (.b" is no path`},
 		{workv1.IgnoreField{JQPathExpressions: []string{"until(false; .)"}}, "a path cannot be followed"},
 	} {
-		if got := keep(t, c.fields); !strings.HasPrefix(got, c.want) {
+		if got := copyLive(t, c.fields); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%v:\n got %s\nwant %s", c.fields, got, c.want)
 		}
 	}
@@ -54,7 +54,7 @@ func FuzzPaths(f *testing.F) {
 	f.Add("/list/0/v")
 	f.Fuzz(func(t *testing.T, path string) {
 		for _, fields := range []workv1.IgnoreField{{JSONPaths: []string{path}}, {JSONPointers: []string{path}}} {
-			if got := keep(t, fields); strings.HasPrefix(got, "{") && strings.Contains(got, "extra") {
+			if got := copyLive(t, fields); strings.HasPrefix(got, "{") && strings.Contains(got, "extra") {
 				t.Errorf("%q took a field that the manifest lacks: %s", path, got)
 			}
 		}

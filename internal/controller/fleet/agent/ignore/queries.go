@@ -13,16 +13,19 @@ import (
 )
 
 // queriesOf turns all three notations into jq, which can tell where it finds a value.
-func queriesOf(fields workv1.IgnoreField) (queries []*gojq.Code, _ error) {
-	for _, notation := range []struct {
+func queriesOf(fields workv1.IgnoreField) ([]*gojq.Code, error) {
+	notations := []struct {
 		texts []string
 		toJQ  func(string) (string, error)
 	}{
-		{fields.JSONPaths, fromJSONPath}, {fields.JSONPointers, fromPointer},
-		{fields.JQPathExpressions, func(text string) (string, error) { _, err := gojq.Parse(text); return text, err }},
-	} {
+		{fields.JSONPaths, fromJSONPath},
+		{fields.JSONPointers, fromPointer},
+		{fields.JQPathExpressions, fromJQ},
+	}
+	var queries []*gojq.Code
+	for _, notation := range notations {
 		for _, text := range notation.texts {
-			query, err := compile(notation.toJQ(text))
+			query, err := compile(text, notation.toJQ)
 			if err != nil {
 				return nil, fmt.Errorf("%q is no path: %w", text, err)
 			}
@@ -32,16 +35,23 @@ func queriesOf(fields workv1.IgnoreField) (queries []*gojq.Code, _ error) {
 	return queries, nil
 }
 
-func compile(text string, err error) (*gojq.Code, error) {
+func compile(text string, toJQ func(string) (string, error)) (*gojq.Code, error) {
+	expression, err := toJQ(text)
 	if err != nil {
 		return nil, err
 	}
-	// A list that the object lacks is no mistake.
-	query, err := gojq.Parse("path(" + text + "\n)?")
+	// The question mark makes it no error if the object lacks a list.
+	query, err := gojq.Parse("path(" + expression + "\n)?")
 	if err != nil {
 		return nil, err
 	}
 	return gojq.Compile(query)
+}
+
+// fromJQ parses the expression by itself, so that it cannot close the parenthesis that compile puts around it.
+func fromJQ(expression string) (string, error) {
+	_, err := gojq.Parse(expression)
+	return expression, err
 }
 
 func literal[T string | int | bool](value T) string {
@@ -91,9 +101,11 @@ func fromNode(node jsonpath.Node) (string, error) {
 	case *jsonpath.WildcardNode:
 		return ".[]?", nil
 	case *jsonpath.ArrayNode:
-		if start, end := node.Params[0], node.Params[1]; end.Derived {
+		start, end := node.Params[0], node.Params[1]
+		if end.Derived {
 			return fmt.Sprintf(".[%d]", start.Value), nil
-		} else if !start.Known && !end.Known {
+		}
+		if !start.Known && !end.Known {
 			return ".[]?", nil
 		}
 	case *jsonpath.FilterNode:

@@ -1,80 +1,96 @@
 package manifestwork
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"log/slog"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"berth.dev/berth/internal/controller/fleet/agent/remover"
+	"berth.dev/berth/internal/controller/fleet/agent/workload"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// finalize goes by the work as the hub has it now, so that nothing is deleted on an old word.
-func (d *delivery) finalize(ctx context.Context, name string) (again time.Duration, _ error) {
-	work, err := kube.Find[workv1.ManifestWork](ctx, d.Hub, d.Cluster, name)
-	if work == nil || work.DeletionTimestamp == nil || !controllerutil.ContainsFinalizer(work, workv1.ManifestWorkFinalizer) {
-		return 0, err
-	}
-	record, err := kube.Find[workv1.AppliedManifestWork](ctx, d.Member, "", d.recordName(name))
+// finalize removes the objects of a work that is being deleted, then its record, and last its finalizer.
+func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, name string) error {
+	work, err := r.liveWork(ctx, name)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if remaining, err := d.clear(ctx, record, work); len(remaining) > 0 || err != nil {
-		var names []string
-		for _, e := range remaining {
-			names = append(names, describe(e.ResourceIdentifier))
-		}
-		message := "waiting for the end of " + humanize.List(names)
-		if err != nil && !kube.IsStale(err) {
-			message = err.Error()
-		}
-		return removalPoll, cmp.Or(kube.UpdateStatus(ctx, d.Hub, work, func() {
-			status.ConditionsOf(work, &work.Status.Conditions).Set(workv1.WorkDeleting, true, "WorkDeleting", message)
-		}), err)
+	if work == nil || work.DeletionTimestamp == nil || !controllerutil.ContainsFinalizer(work, workv1.ManifestWorkFinalizer) {
+		return nil
 	}
-	return 0, client.IgnoreNotFound(kube.Patch(ctx, d.Hub, work, func() { controllerutil.RemoveFinalizer(work, workv1.ManifestWorkFinalizer) }))
+	record, err := r.inventory.Find(ctx, name)
+	if err != nil {
+		return err
+	}
+	if record != nil {
+		remaining, removeErr := r.remover.RemoveAll(ctx, record, work)
+		if len(remaining) > 0 || removeErr != nil {
+			pass.RequeueAfter(remover.PollInterval)
+			statusErr := r.reportDeleting(ctx, work, deletingMessage(remaining, removeErr))
+			return errors.Join(removeErr, statusErr)
+		}
+	}
+	err = kube.Patch(ctx, r.options.Hub, work, func() { controllerutil.RemoveFinalizer(work, workv1.ManifestWorkFinalizer) })
+	return client.IgnoreNotFound(err)
 }
 
-// evict is for a work that has left the hub unannounced. It waits, since the hub may be in the middle of a restore.
-func (d *delivery) evict(ctx context.Context, name string) (again time.Duration, _ error) {
-	record, err := kube.Find[workv1.AppliedManifestWork](ctx, d.Member, "", d.recordName(name))
+func (r *reconciler) reportDeleting(ctx context.Context, work *workv1.ManifestWork, message string) error {
+	return kube.UpdateStatus(ctx, r.options.Hub, work, func() {
+		status.ConditionsOf(work, &work.Status.Conditions).Set(workv1.WorkDeleting, true, "WorkDeleting", message)
+	})
+}
+
+func deletingMessage(remaining []workload.Ref, removeErr error) string {
+	if removeErr != nil && !kube.IsStale(removeErr) {
+		return removeErr.Error()
+	}
+	var names []string
+	for _, ref := range remaining {
+		names = append(names, workload.Describe(ref.ResourceIdentifier))
+	}
+	return "waiting for the end of " + humanize.List(names)
+}
+
+// evict removes the objects of a work that has vanished from the hub without having been finalized.
+// It waits for EvictAfter first, since the hub may be in the middle of a restore.
+func (r *reconciler) evict(ctx context.Context, pass *reconcile.Pass, name string) error {
+	record, err := r.inventory.Find(ctx, name)
+	if err != nil {
+		return err
+	}
 	if record == nil {
-		return 0, err
+		return nil
 	}
-	if work, err := kube.Find[workv1.ManifestWork](ctx, d.Hub, d.Cluster, name); work != nil || err != nil {
-		return 0, err
+	work, err := r.liveWork(ctx, name)
+	if err != nil {
+		return err
 	}
-	// The answer may have come from a hub that was restored since this pass began.
-	if err := d.CheckHold(ctx); err != nil {
-		return 0, err
+	if work != nil {
+		// The cache is behind, and its next event brings the work back.
+		return nil
+	}
+	// That answer may have come from a hub that was restored since this pass began.
+	if err := r.options.CheckHold(ctx); err != nil {
+		return err
 	}
 	if record.Status.EvictionStartTime == nil {
-		slog.Info("A work is gone from the hub; its objects will be removed", "work", name, "after", d.EvictAfter)
-		record.Status.EvictionStartTime = new(metav1.Now())
-		return removalPoll, d.Member.Status().Update(ctx, record)
+		slog.Info("A work is gone from the hub; its objects will be removed", "work", name, "after", r.options.EvictAfter)
+		pass.RequeueAfter(remover.PollInterval)
+		return r.inventory.StartEviction(ctx, record, pass.Now())
 	}
-	if left := d.EvictAfter - time.Since(record.Status.EvictionStartTime.Time); left > 0 {
-		return left, nil
+	if left := r.options.EvictAfter - pass.Now().Sub(record.Status.EvictionStartTime.Time); left > 0 {
+		pass.RequeueAfter(left)
+		return nil
 	}
-	_, err = d.clear(ctx, record, nil)
-	return removalPoll, err
-}
-
-// clear removes a record's objects, and then the record.
-func (d *delivery) clear(ctx context.Context, record *workv1.AppliedManifestWork, work *workv1.ManifestWork) (remaining []entry, err error) {
-	if record == nil {
-		return nil, nil
-	}
-	remaining, err = d.remove(ctx, record.Spec.ManifestWorkName, work, record.Status.AppliedResources)
-	if len(remaining) > 0 || err != nil {
-		return remaining, err
-	}
-	return nil, client.IgnoreNotFound(d.Member.Delete(ctx, record))
+	pass.RequeueAfter(remover.PollInterval)
+	_, err = r.remover.RemoveAll(ctx, record, nil)
+	return err
 }

@@ -10,15 +10,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
+	toolscache "k8s.io/client-go/tools/cache"
 
+	"berth.dev/berth/internal/controller/fleet/agent/workload"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
-// repairPause gathers a burst of changes into one pass.
-const repairPause = 100 * time.Millisecond
+// repairDebounce gathers a burst of changes on the member into one pass.
+const repairDebounce = 100 * time.Millisecond
+
+// watches enqueue a work when one of its objects changes on the member. There is an informer for each collection in which any work
+// has an object, and it keeps only names and resource versions.
+type watches struct {
+	client metadata.Interface
+
+	mu sync.Mutex
+	// ctx ends all informers.
+	ctx          context.Context
+	queue        workQueue
+	byCollection map[collection]*watch
+}
 
 // collection is one kind in one namespace.
 type collection struct {
@@ -26,101 +37,104 @@ type collection struct {
 	namespace string
 }
 
+func collectionOf(ref workload.Ref) collection {
+	return collection{resource: workload.ResourceOf(ref), namespace: ref.Namespace}
+}
+
 type watch struct {
-	informer cache.SharedIndexInformer
+	informer toolscache.SharedIndexInformer
 	stop     context.CancelFunc
-	// works has the names of the objects that each work has here.
-	works map[string]sets.Set[string]
+	// namesByWork has the names of the objects that each work has in the collection.
+	namesByWork map[string]sets.Set[string]
 }
 
-// watches follow the collections that works have objects in, and keep only names and versions.
-type watches struct {
-	ctx    context.Context
-	client metadata.Interface
-	queue  workqueue.TypedDelayingInterface[string]
-
-	mu  sync.Mutex
-	all map[collection]*watch
+func newWatches(c metadata.Interface) *watches {
+	return &watches{client: c, byCollection: map[collection]*watch{}}
 }
 
-func newWatches(ctx context.Context, config *rest.Config, queue workqueue.TypedDelayingInterface[string]) (*watches, error) {
-	c, err := metadata.NewForConfig(config)
-	return &watches{ctx: ctx, client: c, queue: queue, all: map[collection]*watch{}}, err
-}
-
-// follow replaces the objects whose changes bring the work back.
-func (w *watches) follow(work string, entries []entry) {
+// start takes the controller's context and queue. It comes before the first pass.
+func (w *watches) start(ctx context.Context, queue workQueue) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, one := range w.all {
-		delete(one.works, work)
+	w.ctx = ctx
+	w.queue = queue
+}
+
+// set replaces the objects that are watched for a work. It starts the informers that are missing, and stops those that no work needs.
+func (w *watches) set(work string, refs []workload.Ref) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, running := range w.byCollection {
+		delete(running.namesByWork, work)
 	}
-	for _, e := range entries {
-		where := collection{resourceOf(e), e.Namespace}
-		if w.all[where] == nil {
-			w.all[where] = w.start(where)
+	for _, ref := range refs {
+		key := collectionOf(ref)
+		if w.byCollection[key] == nil {
+			w.byCollection[key] = w.startInformer(key)
 		}
-		if works := w.all[where].works; works[work] == nil {
-			works[work] = sets.New(e.Name)
-		} else {
-			works[work].Insert(e.Name)
+		namesByWork := w.byCollection[key].namesByWork
+		if namesByWork[work] == nil {
+			namesByWork[work] = sets.New[string]()
 		}
+		namesByWork[work].Insert(ref.Name)
 	}
-	for where, one := range w.all {
-		if len(one.works) == 0 {
-			one.stop()
-			delete(w.all, where)
+	for key, running := range w.byCollection {
+		if len(running.namesByWork) == 0 {
+			running.stop()
+			delete(w.byCollection, key)
 		}
 	}
 }
 
-func (w *watches) start(where collection) *watch {
+func (w *watches) startInformer(key collection) *watch {
 	ctx, stop := context.WithCancel(w.ctx)
-	one := &watch{metadatainformer.NewFilteredMetadataInformer(w.client, where.resource, where.namespace, 0, nil, nil).Informer(), stop, map[string]sets.Set[string]{}}
-	changed := func(object any) {
-		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			w.wake(one, name.Name)
-		}
-	}
-	// These fail only for an informer that has started.
-	_ = one.informer.SetTransform(func(object any) (any, error) {
-		full := object.(*metav1.PartialObjectMetadata)
-		return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, ResourceVersion: full.ResourceVersion}}, nil
-	})
-	_, _ = one.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }})
-	go one.informer.RunWithContext(ctx)
+	informer := metadatainformer.NewFilteredMetadataInformer(w.client, key.resource, key.namespace, 0, nil, nil).Informer()
+	started := &watch{informer: informer, stop: stop, namesByWork: map[string]sets.Set[string]{}}
+	// These two fail only for an informer that has started.
+	_ = informer.SetTransform(onlyNameAndVersion)
+	_, _ = informer.AddEventHandler(onChange(func(name string) {
+		w.enqueue(started, func(names sets.Set[string]) bool { return names.Has(name) })
+	}))
+	go informer.RunWithContext(ctx)
 	go func() {
-		// An object that was deleted before the first list has no event.
-		if cache.WaitForCacheSync(ctx.Done(), one.informer.HasSynced) {
-			w.wake(one, "")
+		// An object that was deleted before the first list has no event, so each work has to look once more.
+		if toolscache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+			w.enqueue(started, func(sets.Set[string]) bool { return true })
 		}
 	}()
-	return one
+	return started
 }
 
-// wake brings back the works that have the object, or with no name any.
-func (w *watches) wake(one *watch, name string) {
+func onlyNameAndVersion(object any) (any, error) {
+	full := object.(*metav1.PartialObjectMetadata)
+	kept := metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, ResourceVersion: full.ResourceVersion}
+	return &metav1.PartialObjectMetadata{ObjectMeta: kept}, nil
+}
+
+// enqueue adds the works whose objects in the collection pass the test.
+func (w *watches) enqueue(running *watch, isAffected func(names sets.Set[string]) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for work, names := range one.works {
-		if name == "" || names.Has(name) {
-			w.queue.AddAfter(work, repairPause)
+	for work, names := range running.namesByWork {
+		if isAffected(names) {
+			w.queue.AddAfter(work, repairDebounce)
 		}
 	}
 }
 
-// isCurrent reports whether nothing later is known of the object than that version, which is empty if it did not exist.
-func (w *watches) isCurrent(e entry, version string) bool {
+// isCurrent reports whether nothing later is known of the object than that resource version, which is empty if it did not exist.
+func (w *watches) isCurrent(ref workload.Ref, resourceVersion string) bool {
 	w.mu.Lock()
-	one := w.all[collection{resourceOf(e), e.Namespace}]
+	running := w.byCollection[collectionOf(ref)]
 	w.mu.Unlock()
-	if one == nil || !one.informer.HasSynced() {
+	if running == nil || !running.informer.HasSynced() {
 		return false
 	}
-	seen, exists, _ := one.informer.GetStore().GetByKey(cache.NewObjectName(e.Namespace, e.Name).String())
+	// An informer's store returns no errors.
+	cached, exists, _ := running.informer.GetStore().GetByKey(toolscache.NewObjectName(ref.Namespace, ref.Name).String())
 	if !exists {
-		return version == ""
+		return resourceVersion == ""
 	}
-	object := seen.(metav1.Object)
-	return object.GetResourceVersion() == version || objectmeta.Older(object, version)
+	object := cached.(metav1.Object)
+	return object.GetResourceVersion() == resourceVersion || objectmeta.Older(object, resourceVersion)
 }

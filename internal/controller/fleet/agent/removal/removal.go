@@ -1,16 +1,18 @@
 // Package removal plans what is deleted on a member when a work goes, or drops objects. It does no I/O.
 //
 // A removal may take many passes, and the agent may be killed at any point. So nothing that a later pass needs is
-// kept in memory: an object that is left on purpose is put on record before its work lets go of it.
+// kept in memory: an object that is left on purpose is recorded before its work releases it.
 package removal
 
 import (
 	"slices"
 
 	workv1 "open-cluster-management.io/api/work/v1"
+
+	"berth.dev/berth/internal/controller/fleet/agent/workload"
 )
 
-// Kubernetes refuses to delete most of these, and the agent lives in the last.
+// protectedNamespaces are never deleted. Kubernetes refuses that for most of them, and the agent runs in the last.
 var protectedNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease", "berth-agent"}
 
 // Object is one that the work is to give up, as it is now.
@@ -20,7 +22,7 @@ type Object struct {
 	// Unread is set if nothing is known of it.
 	Unread           bool
 	Exists, Deleting bool
-	// Marked is set while it has the work's marker, and Shared while it has another work's.
+	// Marked is set while it has the work's owner annotation, and Shared while it has another work's.
 	Marked, Shared bool
 	// WantedBy names another work that lists it, or something in it, and has yet to apply that.
 	WantedBy string
@@ -35,22 +37,12 @@ type Object struct {
 	HoldsOrphans, HoldsOthers bool
 }
 
-// IsNamespace reports whether the object is one.
-func IsNamespace(id workv1.ResourceIdentifier) bool {
-	return id.Group == "" && id.Resource == "namespaces"
-}
-
-// IsContainer reports whether other objects live in this one: it is a namespace or a CRD.
-func IsContainer(id workv1.ResourceIdentifier) bool {
-	return IsNamespace(id) || id.Group == "apiextensions.k8s.io" && id.Resource == "customresourcedefinitions"
-}
-
 // Contains reports whether deleting the container would delete the object.
 func Contains(container, object workv1.ResourceIdentifier) bool {
-	if IsNamespace(container) {
+	if workload.IsNamespace(container) {
 		return object.Namespace == container.Name
 	}
-	return IsContainer(container) && container.Name == object.Resource+"."+object.Group
+	return workload.IsContainer(container) && container.Name == object.Resource+"."+object.Group
 }
 
 // Action is what is done to one object.
@@ -60,11 +52,11 @@ type Action string
 const (
 	// Delete is for an object that nothing keeps.
 	Delete Action = "Delete"
-	// Release takes the work's marker off.
+	// Release removes the work's owner annotation.
 	Release Action = "Release"
 	// Leave reports the object as kept for its data, and then releases it.
 	Leave Action = "Leave"
-	// Wait keeps the marker until the other work has taken the object over, or has dropped it too.
+	// Wait keeps the owner annotation until the other work has taken the object over, or has dropped it too.
 	Wait Action = "Wait"
 )
 
@@ -83,23 +75,30 @@ type Plan struct {
 	Remaining []workv1.AppliedManifestResourceMeta
 }
 
-// MayDelete reports whether only what the object holds can still keep it. For others the Holds fields are not read.
+// MayDelete reports whether nothing keeps the object, except perhaps what it holds. If it is false, the Holds fields are not read.
 func (o Object) MayDelete() bool {
-	isLasting := IsNamespace(o.ResourceIdentifier) && slices.Contains(protectedNamespaces, o.Name)
-	return o.Exists && o.Marked && !o.Deleting && !o.Shared && !o.Orphaned && !o.Controlled && !isLasting
+	isProtected := workload.IsNamespace(o.ResourceIdentifier) && slices.Contains(protectedNamespaces, o.Name)
+	return o.Exists && o.Marked && !o.Deleting && !o.Shared && !o.Orphaned && !o.Controlled && !isProtected
 }
 
 // isDone reports whether the work has no more to do with it.
 func (o Object) isDone() bool { return !o.Unread && (!o.Exists || !o.Marked) }
 
-// isOrphan reports whether it stays with no work to speak for it. That includes one which no work has made.
+// isOrphan reports whether it stays although no work owns it any more. That includes one which no work has made.
 func (o Object) isOrphan() bool {
-	return o.Exists && !o.Deleting && !IsNamespace(o.ResourceIdentifier) && (o.Orphaned || !o.Shared && !o.Left && (o.Controlled || !o.Marked))
+	if !o.Exists || o.Deleting || workload.IsNamespace(o.ResourceIdentifier) {
+		return false
+	}
+	if o.Orphaned {
+		return true
+	}
+	return !o.Shared && !o.Left && (o.Controlled || !o.Marked)
 }
 
 // Next takes the objects in the order in which they were applied. The last goes first, and namespaces and CRDs
 // go only once the work is done with all others.
-func Next(objects []Object) (plan Plan) {
+func Next(objects []Object) Plan {
+	var plan Plan
 	hasContents := false
 	for _, o := range objects {
 		if o.isOrphan() {
@@ -107,26 +106,31 @@ func Next(objects []Object) (plan Plan) {
 		}
 		if !o.isDone() {
 			plan.Remaining = append(plan.Remaining, o.AppliedManifestResourceMeta)
-			hasContents = hasContents || !IsContainer(o.ResourceIdentifier)
+			hasContents = hasContents || !workload.IsContainer(o.ResourceIdentifier)
 		}
 	}
 	for _, o := range slices.Backward(objects) {
-		if o.isDone() || o.Unread || o.Deleting || hasContents && IsContainer(o.ResourceIdentifier) {
+		waitsForContents := hasContents && workload.IsContainer(o.ResourceIdentifier)
+		if o.isDone() || o.Unread || o.Deleting || waitsForContents {
 			continue
 		}
-		holdsOrphans := o.HoldsOrphans || slices.ContainsFunc(plan.Orphans, func(orphan workv1.AppliedManifestResourceMeta) bool {
-			return Contains(o.ResourceIdentifier, orphan.ResourceIdentifier)
-		})
-		action := Delete
-		switch {
-		case !o.MayDelete() || holdsOrphans:
-			action = Release
-		case o.HoldsData || o.HoldsOthers:
-			action = Leave
-		case o.WantedBy != "":
-			action = Wait
-		}
-		plan.Steps = append(plan.Steps, Step{action, o})
+		plan.Steps = append(plan.Steps, Step{Action: actionFor(o, plan.Orphans), Object: o})
 	}
 	return plan
+}
+
+// actionFor takes the orphans of this pass, which are not yet recorded.
+func actionFor(o Object, orphans []workload.Ref) Action {
+	holdsNewOrphans := slices.ContainsFunc(orphans, func(orphan workload.Ref) bool {
+		return Contains(o.ResourceIdentifier, orphan.ResourceIdentifier)
+	})
+	switch {
+	case !o.MayDelete() || o.HoldsOrphans || holdsNewOrphans:
+		return Release
+	case o.HoldsData || o.HoldsOthers:
+		return Leave
+	case o.WantedBy != "":
+		return Wait
+	}
+	return Delete
 }

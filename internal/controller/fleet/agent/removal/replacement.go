@@ -29,8 +29,12 @@ func resourceOf(id workv1.ResourceIdentifier) schema.GroupResource {
 //
 // A workload does not hold another operator's dropped object, which may be the very policy that keeps it from being ready.
 func MayReplace(present, dropped workv1.ResourceIdentifier) bool {
-	a, b := resourceOf(present), resourceOf(dropped)
-	return !slices.Contains(jobs, a) && (a == b || mayRunPods(a) && slices.Contains(workloads, b))
+	newResource := resourceOf(present)
+	oldResource := resourceOf(dropped)
+	if slices.Contains(jobs, newResource) {
+		return false
+	}
+	return newResource == oldResource || mayRunPods(newResource) && slices.Contains(workloads, oldResource)
 }
 
 // MayClash reports whether a new object may run the same program as a dropped one. A work that stops first creates it
@@ -42,5 +46,6 @@ func MayClash(present, dropped workv1.ResourceIdentifier) bool {
 // mayRunPods is true for every kind of another operator, since nothing is known of those.
 func mayRunPods(resource schema.GroupResource) bool {
 	isBuiltIn := !strings.Contains(resource.Group, ".") || strings.HasSuffix(resource.Group, ".k8s.io")
-	return slices.Contains(workloads, resource) || slices.Contains(jobs, resource) || !isBuiltIn && !health.IsOwnGroup(resource.Group)
+	isForeign := !isBuiltIn && !health.IsOwnGroup(resource.Group)
+	return isForeign || slices.Contains(workloads, resource) || slices.Contains(jobs, resource)
 }

@@ -4,7 +4,6 @@ package sitereport
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,12 +13,11 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
-	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Gslb is one of any group.
+// Gslb is a Gslb of any of the API groups that berth serves.
 type Gslb struct {
 	metav1.Object
 
@@ -37,7 +35,7 @@ type Contents struct {
 
 // ContentsOf passes over a manifest that cannot be read, since that is never applied.
 func ContentsOf(work *workv1.ManifestWork) Contents {
-	c := Contents{sets.New[k8gbv1.Source](), map[string][]labels.Set{}}
+	c := Contents{objects: sets.New[k8gbv1.Source](), pods: map[string][]labels.Set{}}
 	for _, manifest := range work.Spec.Workload.Manifests {
 		var object metav1.PartialObjectMetadata
 		if json.Unmarshal(manifest.Raw, &object) != nil {
@@ -60,51 +58,36 @@ func ContentsOf(work *workv1.ManifestWork) Contents {
 // Selectors has the selector of each of the member's Services.
 type Selectors map[types.NamespacedName]labels.Set
 
-// HostsOf returns those of the Gslb that would suffer from the work's removal.
-func (c Contents) HostsOf(g Gslb, selectors Selectors) (hosts []string) {
-	bringsAll := c.objects.Has(k8gbv1.Source{Kind: "Gslb", Namespace: g.GetNamespace(), Name: g.GetName()}) ||
-		g.Status.Source != nil && c.objects.Has(*g.Status.Source)
-	backs := func(service k8gbv1.ServiceRef) bool {
-		if c.objects.Has(k8gbv1.Source{Kind: "Service", Namespace: service.Namespace, Name: service.Name}) {
-			return true
-		}
-		selector := selectors[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}]
-		return len(selector) > 0 && slices.ContainsFunc(c.pods[service.Namespace], func(pod labels.Set) bool {
-			return labels.SelectorFromValidatedSet(selector).Matches(pod)
-		})
-	}
+// HostsOf returns the hosts of the Gslb that would suffer from the work's removal.
+func (c Contents) HostsOf(g Gslb, selectors Selectors) []string {
+	hasGslb := c.objects.Has(k8gbv1.Source{Kind: "Gslb", Namespace: g.GetNamespace(), Name: g.GetName()})
+	hasSource := g.Status.Source != nil && c.objects.Has(*g.Status.Source)
+	var hosts []string
 	for _, server := range g.Status.Servers {
-		if bringsAll || slices.ContainsFunc(server.Services, backs) {
+		backsService := func(service k8gbv1.ServiceRef) bool { return c.backs(service, selectors) }
+		if hasGslb || hasSource || slices.ContainsFunc(server.Services, backsService) {
 			hosts = append(hosts, server.Host)
 		}
 	}
 	return hosts
 }
 
-// Fill sets the report's tag, hosts and works. It takes the contents of the works by name.
-func Fill(spec *berthv1.SiteReportSpec, gslbs []Gslb, works map[string]Contents, selectors Selectors) {
-	for _, g := range gslbs {
-		spec.GeoTag = cmp.Or(spec.GeoTag, g.Status.GeoTag)
-		spec.Hosts = append(spec.Hosts, g.answers()...)
+// backs reports whether the work brings the Service, or pods that it selects.
+func (c Contents) backs(service k8gbv1.ServiceRef, selectors Selectors) bool {
+	if c.objects.Has(k8gbv1.Source{Kind: "Service", Namespace: service.Namespace, Name: service.Name}) {
+		return true
 	}
-	slices.SortStableFunc(spec.Hosts, func(a, b k8gbv1.Answer) int { return cmp.Compare(a.Host, b.Host) })
-	spec.Hosts = slices.CompactFunc(spec.Hosts, func(a, b k8gbv1.Answer) bool { return a.Host == b.Host })
-	for _, name := range slices.Sorted(maps.Keys(works)) {
-		hosts := sets.New[string]()
-		for _, g := range gslbs {
-			hosts.Insert(works[name].HostsOf(g, selectors)...)
-		}
-		if len(hosts) > 0 {
-			spec.Works = append(spec.Works, berthv1.WorkHosts{Name: name, Hosts: sets.List(hosts)})
-		}
-	}
+	selector := selectors[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}]
+	return len(selector) > 0 && slices.ContainsFunc(c.pods[service.Namespace], func(pod labels.Set) bool {
+		return labels.SelectorFromValidatedSet(selector).Matches(pod)
+	})
 }
 
 func (g Gslb) answers() []k8gbv1.Answer {
 	if len(g.Status.Conditions) > 0 {
 		return g.Status.Answers
 	}
-	// k8gb serves this one. It knows no drain, which must so be seen to wait.
+	// k8gb serves this one, and knows nothing of drains. Its hosts are reported as answered, so that a drain waits.
 	var answers []k8gbv1.Answer
 	for host, health := range g.Health {
 		site := k8gbv1.Site{GeoTag: g.Status.GeoTag, Health: health, Answered: health == k8gbv1.Healthy}
@@ -115,6 +98,7 @@ func (g Gslb) answers() []k8gbv1.Answer {
 
 // IsUnknown reports whether the status says nothing of the Gslb as it is now, although berth's DNS may be serving it.
 func (g Gslb) IsUnknown() bool {
-	isK8gbs := len(g.Status.Conditions) == 0 && len(g.Health) > 0
-	return g.GetDeletionTimestamp() == nil && !isK8gbs && status.ConditionsOf(g, &g.Status.Conditions).Current(api.ConditionReady) == nil
+	isServedByK8gb := len(g.Status.Conditions) == 0 && len(g.Health) > 0
+	isCurrent := status.ConditionsOf(g, &g.Status.Conditions).Current(api.ConditionReady) != nil
+	return g.GetDeletionTimestamp() == nil && !isServedByK8gb && !isCurrent
 }

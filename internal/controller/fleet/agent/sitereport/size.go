@@ -29,7 +29,8 @@ func Fit(spec berthv1.SiteReportSpec) berthv1.SiteReportSpec {
 	if fits(spec) {
 		return spec
 	}
-	spec.Hosts, spec.Works = nil, nil
+	spec.Hosts = nil
+	spec.Works = nil
 	spec.Incomplete = fmt.Sprintf("its %d hosts do not fit in a report of 1 MiB; serve some of them from another cluster", len(hosts))
 	return spec
 }

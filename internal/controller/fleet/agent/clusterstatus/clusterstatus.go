@@ -1,0 +1,162 @@
+// Package clusterstatus is the agent's loop that writes the status of its ManagedCluster: whether the member's API server is
+// healthy, what resources and claims the member has, and what was left there for its data. It also creates the namespaces that
+// the cluster's sets ask for.
+package clusterstatus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/api"
+	"berth.dev/berth/internal/controller/fleet/agent/trigger"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/version"
+)
+
+const (
+	reportPeriod   = 10 * time.Second
+	nodesPeriod    = time.Minute
+	retryDelay     = time.Second
+	requestTimeout = 10 * time.Second
+	passTimeout    = 3 * requestTimeout
+	// failureThreshold is how often in a row the member's API server must fail before the cluster is unavailable, and its work is moved.
+	failureThreshold = 3
+)
+
+// Options join one member to one hub.
+type Options struct {
+	Cluster      string
+	Hub          client.Client
+	HubCache     cache.Cache
+	Member       client.Client
+	MemberConfig *rest.Config
+	Clock        clock.PassiveClock
+	// Printf tells the person who runs the agent.
+	Printf func(format string, args ...any)
+}
+
+// Reporter is the loop. Its exported methods are safe for concurrent use.
+type Reporter struct {
+	options Options
+	due     trigger.Trigger
+	// siteReportFailure says why the SiteReport cannot be written. It is empty if it can, and nil before that is known.
+	siteReportFailure atomic.Pointer[string]
+
+	// The rest belongs to Run.
+	discovery    *discovery.DiscoveryClient
+	failedProbes int
+	nodesReadAt  time.Time
+}
+
+// New returns a reporter that does nothing until Run is called.
+func New(options Options) *Reporter { return &Reporter{options: options, due: trigger.New()} }
+
+// Trigger asks for a report soon.
+func (r *Reporter) Trigger() { r.due.Fire() }
+
+// SetSiteReportResult takes nil if the SiteReport is current, and else why it cannot be written.
+func (r *Reporter) SetSiteReportResult(err error) {
+	failure := ""
+	if err != nil {
+		failure = fmt.Sprint("its agent cannot write it: ", err)
+	}
+	if previous := r.siteReportFailure.Swap(&failure); previous == nil || *previous != failure {
+		r.Trigger()
+	}
+}
+
+// Run reports until the context ends.
+func (r *Reporter) Run(ctx context.Context) error {
+	config := rest.CopyConfig(r.options.MemberConfig)
+	config.Timeout = requestTimeout
+	var err error
+	r.discovery, err = discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	if !r.options.HubCache.WaitForCacheSync(ctx) {
+		return nil
+	}
+	for {
+		delay := retryDelay
+		cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, r.options.HubCache, "", r.options.Cluster)
+		if err == nil && cluster != nil {
+			if err := r.report(ctx, cluster); err == nil {
+				delay = min(reportPeriod, protocol.LeasePeriod(cluster))
+			}
+		}
+		if !r.due.Wait(ctx, delay) {
+			return nil
+		}
+	}
+}
+
+// report writes as much of the status as it can find out.
+func (r *Reporter) report(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	updated := cluster.DeepCopy()
+	conditions := status.ConditionsOf(updated, &updated.Status.Conditions)
+	joined := "its agent has connected, and is berth " + version.Get().Berth
+	conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", joined)
+	r.setSiteReported(conditions)
+	var memberErr error
+	if r.probe(ctx, conditions) {
+		memberErr = errors.Join(
+			r.readNodes(ctx, &updated.Status),
+			r.readClaims(ctx, &updated.Status),
+			r.readLeftData(ctx, conditions),
+			r.ensureNamespaces(ctx, &updated.Status),
+		)
+	}
+
+	writeErr := kube.UpdateStatus(ctx, r.options.Hub, cluster, func() { cluster.Status = updated.Status })
+	if memberErr != nil && !kube.IsStale(memberErr) && ctx.Err() == nil {
+		r.options.Printf("Its status is incomplete: %v", memberErr)
+	}
+	err := errors.Join(writeErr, memberErr)
+	if err != nil {
+		// What was read of the nodes may not have reached the hub.
+		r.nodesReadAt = time.Time{}
+	}
+	return err
+}
+
+// setSiteReported leaves the condition as it is until this session has tried to write the SiteReport.
+func (r *Reporter) setSiteReported(conditions status.Conditions) {
+	failure := r.siteReportFailure.Load()
+	switch {
+	case failure == nil:
+	case *failure == "":
+		conditions.Set(api.ConditionSiteReported, true, "Reported", "its SiteReport is current")
+	default:
+		conditions.Set(api.ConditionSiteReported, false, "ReportFailed", *failure)
+	}
+}
+
+// probe reports whether the member's API server is healthy, and sets the condition Available.
+func (r *Reporter) probe(ctx context.Context, conditions status.Conditions) bool {
+	const available = clusterv1.ManagedClusterConditionAvailable
+	if err := r.discovery.RESTClient().Get().AbsPath("/livez").Do(ctx).Error(); err != nil {
+		r.failedProbes++
+		if r.failedProbes >= failureThreshold {
+			conditions.Set(available, false, "ManagedClusterKubeAPIServerUnavailable", "its agent is heard, but finds its API server down")
+		}
+		return false
+	}
+	r.failedProbes = 0
+	conditions.Set(available, true, "ManagedClusterAvailable", "its agent is heard, and its API server is healthy")
+	return true
+}

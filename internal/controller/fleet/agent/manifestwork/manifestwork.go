@@ -1,0 +1,259 @@
+// Package manifestwork is the agent's controller for ManifestWorks. It applies a work's manifests to the member, repairs drift,
+// prunes what an edit has dropped, and removes the objects of a work that is deleted.
+//
+// It is two controllers. The first acts on the member, and computes each work's status. The second sends that status to the hub,
+// so that a hub which is out of reach holds up no repair.
+package manifestwork
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	workv1 "open-cluster-management.io/api/work/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/controller/fleet/agent/applier"
+	"berth.dev/berth/internal/controller/fleet/agent/inventory"
+	"berth.dev/berth/internal/controller/fleet/agent/member"
+	"berth.dev/berth/internal/controller/fleet/agent/migrate"
+	"berth.dev/berth/internal/controller/fleet/agent/remover"
+	"berth.dev/berth/internal/controller/fleet/agent/trigger"
+	"berth.dev/berth/internal/controller/fleet/agent/workload"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
+)
+
+const (
+	workers     = 8
+	passTimeout = 2 * time.Minute
+)
+
+// Options join one member to one hub.
+type Options struct {
+	Cluster string
+	Agent   string
+	HubHash workload.HubHash
+	// Hub reads from the hub's API server.
+	Hub client.Client
+	// HubCache has the cluster's works, also while the hub is out of reach. It must have synced.
+	HubCache     cache.Cache
+	Member       client.Client
+	MemberConfig *rest.Config
+	Clock        clock.PassiveClock
+
+	// EvictAfter is how long the objects of a work stay after that has vanished from the hub without having been finalized.
+	EvictAfter time.Duration
+	// OnDataLeft is called after an object has been left behind for its data.
+	OnDataLeft func()
+
+	// HeldBy is the UID of the hub's restore while that holds the cluster.
+	HeldBy string
+	// CheckHold fails unless HeldBy is still true of the hub that the works came from.
+	CheckHold func(context.Context) error
+	// OnCompared gets, during a hold, how the member differs from the hub's works, or nil if that is not known.
+	OnCompared func(*berthv1.Comparison)
+}
+
+type reconciler struct {
+	options Options
+
+	member    *member.Client
+	inventory *inventory.Store
+	applier   *applier.Applier
+	remover   *remover.Remover
+	migrator  *migrate.Migrator
+	watches   *watches
+	states    workStates
+
+	// statusChanged carries the names of works to the status controller.
+	statusChanged chan event.TypedGenericEvent[string]
+	// comparisonDue fires when a work changes on the hub.
+	comparisonDue trigger.Trigger
+}
+
+// Run runs the controllers until the context ends. All that they have started ends with them, since the agent calls Run anew
+// for each connection to the hub.
+func Run(ctx context.Context, options Options) error {
+	r, err := newReconciler(options)
+	if err != nil {
+		return err
+	}
+	records, err := r.inventory.List(ctx)
+	if err != nil {
+		return err
+	}
+	r.migrator = migrate.New(r.member, options.HubHash, records)
+	works, err := options.HubCache.GetInformer(ctx, &workv1.ManifestWork{})
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return runController(ctx, "manifestwork", options.Clock, r.reconcile, r.workSource(works, records))
+	})
+	group.Go(func() error {
+		return runController(ctx, "manifestwork-status", options.Clock, r.writeStatus, r.statusSource())
+	})
+	if options.HeldBy != "" {
+		group.Go(func() error {
+			r.runComparisons(ctx)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func newReconciler(options Options) (*reconciler, error) {
+	memberClient, err := member.NewClient(options.Member, options.MemberConfig)
+	if err != nil {
+		return nil, err
+	}
+	metadataClient, err := metadata.NewForConfig(options.MemberConfig)
+	if err != nil {
+		return nil, err
+	}
+	store := &inventory.Store{Client: options.Member, HubHash: options.HubHash, Agent: options.Agent}
+	return &reconciler{
+		options:   options,
+		member:    memberClient,
+		inventory: store,
+		applier:   &applier.Applier{Member: memberClient, Hub: options.Hub, HubHash: options.HubHash},
+		remover: &remover.Remover{
+			Member:     memberClient,
+			Inventory:  store,
+			HubHash:    options.HubHash,
+			Works:      options.HubCache,
+			Cluster:    options.Cluster,
+			OnDataLeft: options.OnDataLeft,
+		},
+		watches:       newWatches(metadataClient),
+		statusChanged: make(chan event.TypedGenericEvent[string], workers),
+		comparisonDue: trigger.New(),
+	}, nil
+}
+
+// workQueue has the names of works.
+type workQueue = workqueue.TypedRateLimitingInterface[string]
+
+// runController runs a controller that belongs to no manager. It returns once the context has ended and its workers have stopped.
+func runController(
+	ctx context.Context, name string, clock clock.PassiveClock,
+	run func(context.Context, *reconcile.Pass, string) error, events source.TypedSource[string],
+) error {
+	options := reconcile.Workers[string](workers)
+	options.ReconciliationTimeout = passTimeout
+	options.LogConstructor = func(work *string) logr.Logger {
+		logger := log.Log.WithValues("controller", name)
+		if work != nil {
+			logger = logger.WithValues("work", *work)
+		}
+		return logger
+	}
+	options.Reconciler = reconcile.Loop(clock, func(passCtx context.Context, pass *reconcile.Pass, work string) error {
+		err := run(passCtx, pass, work)
+		if ctx.Err() != nil {
+			// A request that is cut short fails with whatever has ended the connection, which is no failure of this work.
+			return nil
+		}
+		return err
+	})
+	unmanaged, err := controller.NewTypedUnmanaged(name, options)
+	if err != nil {
+		return err
+	}
+	if err := unmanaged.Watch(events); err != nil {
+		return err
+	}
+	return unmanaged.Start(ctx)
+}
+
+// workSource enqueues a work when it changes on the hub, or one of its objects does on the member. At the start it also enqueues
+// each work that has a record, since that may have left the hub while no agent ran.
+func (r *reconciler) workSource(works cache.Informer, records []*workv1.AppliedManifestWork) source.TypedSource[string] {
+	return source.TypedFunc[string](func(ctx context.Context, queue workQueue) error {
+		r.watches.start(ctx, queue)
+		for _, record := range records {
+			if r.options.HubHash.HasRecord(record) {
+				queue.Add(record.Spec.ManifestWorkName)
+			}
+		}
+		_, err := works.AddEventHandler(onChange(func(name string) {
+			queue.Add(name)
+			r.comparisonDue.Fire()
+		}))
+		return err
+	})
+}
+
+// onChange returns a handler that passes on the name of each object that is added, updated or deleted.
+func onChange(changed func(name string)) toolscache.ResourceEventHandler {
+	handle := func(object any) {
+		if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil {
+			changed(name.Name)
+		}
+	}
+	return toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    handle,
+		UpdateFunc: func(_, object any) { handle(object) },
+		DeleteFunc: handle,
+	}
+}
+
+// reconcile is one pass over a work, which the hub may no longer have.
+func (r *reconciler) reconcile(ctx context.Context, pass *reconcile.Pass, name string) error {
+	work, err := r.cachedWork(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := r.checkNotHeld(ctx, name, work); err != nil {
+		return err
+	}
+	if err := r.migrator.Migrate(ctx, name, work != nil); err != nil {
+		return err
+	}
+	if work == nil {
+		r.forget(name)
+		return r.evict(ctx, pass, name)
+	}
+	if work.DeletionTimestamp != nil {
+		r.forget(name)
+		return r.finalize(ctx, pass, name)
+	}
+	// Nothing is applied until it is certain that the hub will announce the work's deletion.
+	err = kube.Patch(ctx, r.options.Hub, work, func() { controllerutil.AddFinalizer(work, workv1.ManifestWorkFinalizer) })
+	if err != nil {
+		return kube.StaleIfGone(err)
+	}
+	return r.sync(ctx, pass, work)
+}
+
+// cachedWork returns nil if the cache has no such work.
+func (r *reconciler) cachedWork(ctx context.Context, name string) (*workv1.ManifestWork, error) {
+	return kube.Find[workv1.ManifestWork](ctx, r.options.HubCache, r.options.Cluster, name)
+}
+
+// liveWork asks the hub's API server, and returns nil if that has no such work. Nothing is deleted on the strength of the cache alone.
+func (r *reconciler) liveWork(ctx context.Context, name string) (*workv1.ManifestWork, error) {
+	return kube.Find[workv1.ManifestWork](ctx, r.options.Hub, r.options.Cluster, name)
+}
+
+// forget ends the repair of a work's objects, and the reports of its status.
+func (r *reconciler) forget(name string) {
+	r.watches.set(name, nil)
+	r.states.delete(name)
+}

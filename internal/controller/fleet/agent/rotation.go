@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"k8s.io/client-go/util/keyutil"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/controller/fleet/agent/trigger"
+)
+
+// signerBackdating is how long before its issue Kubernetes' signer lets a certificate begin.
+const signerBackdating = 5 * time.Minute
+
+// certificateRotator replaces a session's key and certificate before they run out.
+type certificateRotator struct {
+	credentials Credentials
+	hub         client.Client
+	member      client.Client
+	// renewEvery is zero to go by the certificate's life alone.
+	renewEvery time.Duration
+	clock      clock.PassiveClock
+	out        *printer
+}
+
+// run waits until a new certificate is due, and stores it. That ends the session.
+func (r *certificateRotator) run(ctx context.Context) error {
+	if !r.waitUntilDue(ctx) {
+		return nil
+	}
+	key, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return err
+	}
+	for delay := 100 * time.Millisecond; trigger.Sleep(ctx, delay); delay = min(2*delay, time.Minute) {
+		err := r.rotate(ctx, string(key))
+		if err == nil {
+			return errRestart
+		}
+		if !errors.Is(err, errPending) && ctx.Err() == nil {
+			r.out.printf("Its certificate cannot be renewed: %v", err)
+		}
+	}
+	return nil
+}
+
+// waitUntilDue reports false if the context ends first.
+func (r *certificateRotator) waitUntilDue(ctx context.Context) bool {
+	due := renewalTime(r.credentials.leaf())
+	if requested := r.clock.Now().Add(r.renewEvery); r.renewEvery > 0 && requested.Before(due) {
+		due = requested
+	}
+	// Neither a timer nor the monotonic clock counts the time for which the machine sleeps, so the wall clock is read each hour.
+	due = due.Round(0)
+	for r.clock.Now().Before(due) {
+		if !trigger.Sleep(ctx, min(due.Sub(r.clock.Now()), time.Hour)) {
+			return false
+		}
+	}
+	return true
+}
+
+// rotate takes one step towards a certificate for the key, and returns nil once that is stored.
+func (r *certificateRotator) rotate(ctx context.Context, keyPEM string) error {
+	renewed := r.credentials
+	if err := renewed.Certify(ctx, r.hub, keyPEM); err != nil {
+		return err
+	}
+	if err := renewed.Save(ctx, r.member); err != nil {
+		return err
+	}
+	r.out.printf("Its certificate is renewed, and lasts until %s.", renewed.leaf().NotAfter.Format(time.DateOnly))
+	return nil
+}
+
+// renewalTime leaves a fifth to a quarter of the certificate's life, at random, so that a fleet does not renew all at once.
+func renewalTime(certificate *x509.Certificate) time.Time {
+	life := certificate.NotAfter.Sub(certificate.NotBefore)
+	due := certificate.NotAfter.Add(-life/5 - rand.N(life/20+1))
+	// A very short certificate is mostly backdating, and would be due as soon as it is issued, over and over.
+	issued := certificate.NotBefore.Add(signerBackdating)
+	earliest := issued.Add(certificate.NotAfter.Sub(issued) / 3)
+	if due.Before(earliest) && earliest.Before(certificate.NotAfter) {
+		return earliest
+	}
+	return due
+}
