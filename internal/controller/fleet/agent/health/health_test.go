@@ -117,6 +117,7 @@ func TestConditionRules(t *testing.T) {
 		{"condition: A, type: CEL, celExpressions: [object.status.count]", "A False ConditionRuleExpressionError"},
 		{"condition: A, type: CEL, celExpressions: ['1 +']", "A False ConditionRuleInvalid"},
 		{"condition: Progressing, type: CEL, celExpressions: [object.absent]", "Progressing Unknown ConditionRuleExpressionError"},
+		{"condition: Applied, type: CEL, celExpressions: ['true']", "ConditionRulesValid False ConditionRuleInvalid"},
 		{"condition: Complete, type: WellKnownConditions", "Complete False ConditionRuleInvalid"},
 		{"condition: not a type, type: CEL, celExpressions: ['true']", "ConditionRulesValid False ConditionRuleInvalid"},
 	} {
@@ -143,5 +144,14 @@ func TestFeedback(t *testing.T) {
 		if got := string(content) + condition.Reason + condition.Message; !strings.Contains(got, want) {
 			t.Errorf("%s gives %s", path, got)
 		}
+	}
+}
+
+func TestFeedbackRefusesAPathForAnotherVersion(t *testing.T) {
+	object := objectOf(t, "example.com/v1 Toy", "status: {flag: true}")
+	rule := workv1.FeedbackRule{Type: workv1.JSONPathsType, JsonPaths: []workv1.JsonPath{{Name: "v", Version: "v2", Path: ".status.flag"}}}
+	values, condition := Feedback(object, []workv1.FeedbackRule{rule})
+	if len(values) > 0 || condition.Reason != "StatusFeedbackSyncFailed" {
+		t.Errorf("got %v and %v", values, condition)
 	}
 }
