@@ -58,7 +58,7 @@ func (op *operation) applyWithBackoff(ctx context.Context, repairs Repairs, now 
 // repair applies a manifest that has not changed, and notes whether that has undone another writer's change.
 func (op *operation) repair(ctx context.Context, history *repairHistory, now time.Time) (*unstructured.Unstructured, error) {
 	found := op.live
-	if history.backoff.IsActive() && history.backoff.Delays(now, op.driftOf(found, history.managedFields)) {
+	if history.backoff.IsActive() && history.backoff.SkipsWrite(now, op.driftOf(found, history.managedFields)) {
 		return found, waitFor(history.backoff, now)
 	}
 	applied, err := op.applyOrRecreate(ctx)

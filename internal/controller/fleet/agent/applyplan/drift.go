@@ -99,6 +99,15 @@ func (b DriftBackoff) Delays(now time.Time, drift Drift) bool {
 	return now.Before(b.lastRepair.Add(b.delay()))
 }
 
+// SkipsWrite reports whether the manifest is not to be sent now. Until the backoff ends, an intact object is not written either:
+// that write would undo a change made since the object was read, at once and without counting as a repair.
+func (b DriftBackoff) SkipsWrite(now time.Time, drift Drift) bool {
+	if drift.Exists() {
+		return b.Delays(now, drift)
+	}
+	return b.Intact(now).IsActive()
+}
+
 // NextCheck returns how soon a repair is allowed again, or the backoff may end.
 func (b DriftBackoff) NextCheck(now time.Time) time.Duration {
 	toRepair := b.lastRepair.Add(b.delay()).Sub(now)

@@ -90,3 +90,15 @@ func TestDriftBackoffDelaysADeletionOnlyIfItIsAboutThose(t *testing.T) {
 	expect(t, overFields.NextCheck(start), time.Second)
 	expect(t, overFields.NextCheck(start.Add(initialDelay)), 29*time.Second)
 }
+
+func TestAnIntactObjectIsNotWrittenUntilItsBackoffEnds(t *testing.T) {
+	var backoff DriftBackoff
+	expect(t, backoff.SkipsWrite(start, Drift{}), false)
+	for range immediateRepairs {
+		backoff = backoff.Repaired(start, scaled)
+	}
+	expect(t, backoff.SkipsWrite(start, scaled), true)
+	expect(t, backoff.SkipsWrite(start.Add(initialDelay), scaled), false)
+	expect(t, backoff.SkipsWrite(start.Add(initialDelay), Drift{}), true)
+	expect(t, backoff.SkipsWrite(start.Add(time.Hour), Drift{}), false)
+}
