@@ -11,27 +11,33 @@ import (
 	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/controller/metal/assign"
+	"berth.dev/berth/internal/controller/metal/hardware"
 	"berth.dev/berth/internal/controller/metal/lifecycle"
+	"berth.dev/berth/internal/controller/metal/pool"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/report"
 	"berth.dev/berth/internal/runtime/restorehold"
 	"berth.dev/berth/internal/runtime/status"
 )
 
+// checkOwnerHint is for a server that may have gone to another claim since the snapshot.
+const checkOwnerHint = "see that it has not gone to another"
+
 // Compare says how the held servers differ from the snapshot, and what the controllers will do once they may.
 func Compare(ctx context.Context, reader client.Reader, record *berthv1.HubRestore, diff *restorehold.Diff) error {
-	all, err := readInventory(ctx, reader)
+	state, err := pool.Read(ctx, reader)
 	if err != nil {
 		return err
 	}
-	all.compare(record, diff)
+	comparePool(state, record, diff, time.Now())
 	return nil
 }
 
-func (i inventory) compare(record *berthv1.HubRestore, diff *restorehold.Diff) {
-	factsOf, freed := i.factsOf(), map[string]bool{}
-	for _, server := range i.serverList() {
+// comparePool replaces each held server in the state with what it will be after the hold, and then plans as the binder would.
+func comparePool(state pool.State, record *berthv1.HubRestore, diff *restorehold.Diff, now time.Time) {
+	claims := state.ClaimsByServer()
+	compared := map[string]bool{}
+	for _, server := range state.ServerList() {
 		if !record.HoldsServer(server.Name) {
 			continue
 		}
@@ -39,15 +45,11 @@ func (i inventory) compare(record *berthv1.HubRestore, diff *restorehold.Diff) {
 			diff.Unseen = append(diff.Unseen, *unseen)
 			continue
 		}
-		after := factsOf(server.DeepCopy())
-		// The answer must not turn on whether an image has been fetched yet.
-		after.Now, after.Boot = time.Now(), &metalv1.ServerBootConfiguration{Status: metalv1.ServerBootConfigurationStatus{State: metalv1.BootReady}}
-		lifecycle.EndHold(after.Server, after.Claim)
-		lifecycle.NoteUse(after.Server, after.Claim)
+		after := factsAfterHold(server, claims[server.Name], now)
 		step := lifecycle.Next(after)
 		if api.IsInventoryOnly(server) {
 			diff.Records++
-		} else if hasBMC(server) {
+		} else if lifecycle.HasBMC(server) {
 			diff.Servers++
 			compareServer(server, after, step, diff)
 		}
@@ -55,86 +57,107 @@ func (i inventory) compare(record *berthv1.HubRestore, diff *restorehold.Diff) {
 		if step.Release {
 			after.Server.Spec.ServerClaimRef = nil
 		}
-		i.servers[server.Name], freed[server.Name] = after.Server, true
+		state.Servers[server.Name] = after.Server
+		compared[server.Name] = true
 	}
-	for _, step := range assign.Plan(i.gated(), i.claims) {
-		if step.Server != nil && freed[step.Server.Name] {
+	for _, step := range state.Plan() {
+		if step.Server != nil && compared[step.Server.Name] {
 			diff.Add(report.RefTo("ServerClaim", step.Claim), false, "it has no server here", "it gets "+step.Server.Name)
 		}
 	}
 }
 
+// factsAfterHold has a copy of the server, as the end of its hold will leave it.
+func factsAfterHold(server *metalv1.Server, claim *metalv1.ServerClaim, now time.Time) lifecycle.Facts {
+	// The answer must not depend on whether an image has been fetched yet.
+	ready := &metalv1.ServerBootConfiguration{Status: metalv1.ServerBootConfigurationStatus{State: metalv1.BootReady}}
+	facts := lifecycle.Facts{Server: server.DeepCopy(), Claim: claim, Boot: ready, Now: now}
+	lifecycle.EndHold(facts.Server, claim)
+	lifecycle.TrackDriveUse(facts.Server, claim)
+	return facts
+}
+
+// whyUnseen returns nil if the server's status says what its machine does now.
 func whyUnseen(server *metalv1.Server) *restorehold.Unseen {
 	unseen := &restorehold.Unseen{Ref: report.RefTo("Server", server)}
-	switch outcome := serverConditions(server).Outcome(); {
+	switch {
 	case metalv1.OperationOf(server) == metalv1.OperationIgnore:
-		unseen.Why = ignoredOutcome.Message
+		unseen.Why = hardware.Ignored.Message
 	case server.Status.Restored == nil:
-		unseen.Why, unseen.Soon = status.Unseen.Message, true
-	case !hasBMC(server) || api.IsInventoryOnly(server):
+		unseen.Why = status.Unseen.Message
+		unseen.Soon = true
+	case !lifecycle.HasBMC(server) || api.IsInventoryOnly(server):
 		return nil
-	case isAtRest(server):
+	case lifecycle.IsFullyParked(server):
 		unseen.Why = "it is parked"
-	case server.Status.PowerState == powerUnknown:
-		unseen.Why, unseen.Soon = outcome.Message, outcome.Reason == reasonAskingBMC || outcome == status.Unseen
+	case server.Status.PowerState == lifecycle.PowerUnknown:
+		outcome := lifecycle.Conditions(server).Outcome()
+		unseen.Why = outcome.Message
+		unseen.Soon = outcome.Reason == lifecycle.AskingBMC.Reason || outcome == status.Unseen
 	default:
 		return nil
 	}
 	return unseen
 }
 
-const seeWhose = "see that it has not gone to another"
-
 // compareServer takes the server as it is held, and the facts and the step that follow the hold.
 func compareServer(server *metalv1.Server, after lifecycle.Facts, step lifecycle.Step, diff *restorehold.Diff) {
 	ref := report.RefTo("Server", server)
-	found, differs := findings(server, after.Claim)
-	switch then, destructive := consequence(after, step); {
+	claim := after.Claim
+	power, differs := describePower(server)
+	found := power + "; " + describeClaim(server, claim)
+	then, destructive := consequence(after, step)
+	switch {
 	case then != "":
 		diff.Add(ref, destructive, found, then)
-	case differs && after.Claim != nil:
-		diff.Add(ref, false, found, "it is left as it is, and taken to be that claim's: "+seeWhose)
+	case differs && claim != nil:
+		diff.Add(ref, false, found, "it is left as it is, and taken to be that claim's: "+checkOwnerHint)
 	case differs:
 		diff.Add(ref, false, found, "nothing is done: "+step.Outcome.Message)
 	}
 	if operation := metalv1.OperationOf(server); operation != "" {
-		diff.Add(ref, true, fmt.Sprintf("the operation %s waits, and may have been carried out already", operation), "it is carried out, unless you remove the annotation "+metalv1.OperationAnnotation)
+		diff.Add(ref, true,
+			fmt.Sprintf("the operation %s waits, and may have been carried out already", operation),
+			"it is carried out, unless you remove the annotation "+metalv1.OperationAnnotation)
 	}
-	if claim := after.Claim; claim != nil && !lifecycle.IsAbandoned(server, claim) && claim.BootsOnce() && !claim.BootsFromDisk() {
-		diff.Add(ref, true, "its claim has not had its one boot here, and may have been installed since",
+	if claim != nil && !lifecycle.IsAbandoned(server, claim) && claim.BootsOnce() && !claim.BootsFromDisk() {
+		diff.Add(ref, true,
+			"its claim has not had its one boot here, and may have been installed since",
 			fmt.Sprintf("its next start runs the installer, unless you annotate the claim with %s=true", metalv1.InstalledAnnotation))
 	}
 }
 
-func findings(server *metalv1.Server, claim *metalv1.ServerClaim) (found string, differs bool) {
-	mark, power := server.Status.Restored, server.Status.PowerState
-	found, differs = "it is "+power, mark.PowerState != power
+func describePower(server *metalv1.Server) (description string, differs bool) {
+	mark := server.Status.Restored
+	power := server.Status.PowerState
 	switch {
 	case mark.PowerState == "":
-		found += ", and the snapshot does not have it"
-	case differs:
-		found += ", and was " + mark.PowerState + " in the snapshot"
+		return fmt.Sprintf("it is %s, and the snapshot does not have it", power), power != ""
+	case mark.PowerState != power:
+		return fmt.Sprintf("it is %s, and was %s in the snapshot", power, mark.PowerState), true
 	case lifecycle.HasStartedSinceSnapshot(server):
-		found, differs = found+", as in the snapshot, but was started at "+mark.LastResetTime.UTC().Format(restorehold.TimeLayout), true
-	default:
-		found += ", as in the snapshot"
+		startedAt := mark.LastResetTime.UTC().Format(restorehold.TimeLayout)
+		return fmt.Sprintf("it is %s, as in the snapshot, but was started at %s", power, startedAt), true
 	}
-	switch ref := server.Spec.ServerClaimRef; {
+	return fmt.Sprintf("it is %s, as in the snapshot", power), false
+}
+
+func describeClaim(server *metalv1.Server, claim *metalv1.ServerClaim) string {
+	ref := server.Spec.ServerClaimRef
+	switch {
 	case ref == nil:
-		return found + "; no claim here has it", differs
+		return "no claim here has it"
 	case claim == nil || lifecycle.IsAbandoned(server, claim):
-		return fmt.Sprintf("%s; its claim %s is gone", found, humanize.Name(ref.Namespace, ref.Name)), differs
+		return fmt.Sprintf("its claim %s is gone", humanize.Name(ref.Namespace, ref.Name))
 	}
-	return fmt.Sprintf("%s; the claim %s wants it %s", found, humanize.Name(claim.Namespace, claim.Name), cmp.Or(claim.Spec.Power, metalv1.PowerOn)), differs
+	return fmt.Sprintf("the claim %s wants it %s", humanize.Name(claim.Namespace, claim.Name), cmp.Or(claim.Spec.Power, metalv1.PowerOn))
 }
 
 // consequence is empty if berth does nothing.
 func consequence(after lifecycle.Facts, step lifecycle.Step) (then string, destructive bool) {
-	off := after
-	off.Server = after.Server.DeepCopy()
-	off.Server.Status.PowerState = string(metalv1.PowerOff)
-	erases := lifecycle.Next(off).Action == lifecycle.Erase
-	switch stops := step.Action == lifecycle.ShutDown || step.Action == lifecycle.AwaitShutdown || step.Action == lifecycle.ForceOff; {
+	stops := step.Action.StopsHost()
+	erases := after.ErasesOnceOff()
+	switch {
 	case stops && erases:
 		return "it is shut down, and its drives are erased", true
 	case stops:
@@ -142,9 +165,9 @@ func consequence(after lifecycle.Facts, step lifecycle.Step) (then string, destr
 	case erases:
 		return "its drives are erased", true
 	case step.Action == lifecycle.PowerOn && after.Claim.BootsFromDisk():
-		return "it is powered on, and starts from its disk: " + seeWhose, false
+		return "it is powered on, and starts from its disk: " + checkOwnerHint, false
 	case step.Action == lifecycle.PowerOn:
-		return "it is powered on, and boots that claim's image, which may write to its drives: " + seeWhose, true
+		return "it is powered on, and boots that claim's image, which may write to its drives: " + checkOwnerHint, true
 	case step.State == metalv1.ServerError && after.Server.Status.State != metalv1.ServerError:
 		return step.Outcome.Message, false
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/controller/metal/assign"
+	"berth.dev/berth/internal/controller/metal/pool"
 	"berth.dev/berth/internal/runtime/report"
 )
 
@@ -25,11 +27,15 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	if err := reader.Get(ctx, key, claim); err != nil {
 		return nil, err
 	}
-	all, err := readInventory(ctx, reader)
+	state, err := pool.Read(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	return &Explanation{report.SubjectOf("ServerClaim", claim, all.standingOf(claim, all.waits())), assign.Explain(all.gated(), claim)}, nil
+	outcome := claimOutcome(claim, state.ServerOf(claim), waitReasons(state)[claim.UID], time.Now())
+	return &Explanation{
+		Subject: report.SubjectOf("ServerClaim", claim, outcome),
+		Servers: assign.Explain(state.TaintedServers(), claim),
+	}, nil
 }
 
 // Print writes a line for each server.

@@ -3,20 +3,21 @@ package metal
 import (
 	"context"
 	"errors"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/controller/metal/assign"
+	"berth.dev/berth/internal/controller/metal/hardware"
 	"berth.dev/berth/internal/controller/metal/lifecycle"
+	"berth.dev/berth/internal/controller/metal/pool"
+	"berth.dev/berth/internal/controller/metal/serverclaim"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/report"
 	"berth.dev/berth/internal/runtime/status"
 )
-
-var ignoredOutcome = status.Waiting("Ignored", "it has the operation ignore")
 
 // Report lists the hardware, and the claims of one namespace or of all.
 func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
@@ -25,65 +26,59 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 		bmcs      metalv1.BMCList
 		rules     metalv1.ServerReadinessRuleList
 	)
-	// Each kind is read before those that follow from it, so that a settled one implies them.
+	// Each kind is read before those that are made from it. So if an object is shown as settled, what it led to is shown too.
 	err := errors.Join(reader.List(ctx, &endpoints), reader.List(ctx, &bmcs), reader.List(ctx, &rules))
 	if err != nil {
 		return nil, err
 	}
-	all, err := readInventory(ctx, reader)
+	state, err := pool.Read(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	endpointTable := report.Table{Title: "Endpoints", Kind: "Endpoint", Facts: []string{"mac", "ip"}}
-	for _, endpoint := range kube.Pointers(endpoints.Items) {
-		endpointTable.Add(endpoint, endpointConditions(endpoint).Outcome(), endpoint.Spec.MACAddress, endpoint.Spec.IP)
-	}
-	bmcTable := report.Table{Title: "BMCs", Kind: "BMC", Facts: []string{"ip", "model"}}
-	enabled := map[string]bool{}
-	for _, bmc := range kube.Pointers(bmcs.Items) {
-		enabled[bmc.Name] = bmc.Status.State == metalv1.BMCEnabled
-		bmcTable.Add(bmc, unlessIgnored(bmc, bmcConditions(bmc).Outcome()), bmc.Status.IP, bmc.Status.Model)
-	}
-	ruleTable := report.Table{Title: "Readiness rules", Kind: "ServerReadinessRule"}
-	for _, rule := range kube.Pointers(rules.Items) {
-		ruleTable.Add(rule, ruleConditions(rule).Outcome())
-	}
-	return []report.Table{endpointTable, bmcTable, ruleTable, all.serverTable(enabled), all.claimTable(namespace)}, nil
+	return []report.Table{
+		endpointTable(endpoints.Items),
+		bmcTable(bmcs.Items),
+		ruleTable(rules.Items),
+		serverTable(state, bmcs.Items),
+		claimTable(state, namespace, time.Now()),
+	}, nil
 }
 
-func unlessIgnored(object client.Object, outcome status.Outcome) status.Outcome {
-	if metalv1.OperationOf(object) == metalv1.OperationIgnore {
-		return ignoredOutcome
+func endpointTable(endpoints []metalv1.Endpoint) report.Table {
+	table := report.Table{Title: "Endpoints", Kind: "Endpoint", Facts: []string{"mac", "ip"}}
+	for _, endpoint := range kube.Pointers(endpoints) {
+		outcome := status.ConditionsOf(endpoint, &endpoint.Status.Conditions).Outcome()
+		table.Add(endpoint, outcome, endpoint.Spec.MACAddress, endpoint.Spec.IP)
 	}
-	return outcome
+	return table
 }
 
-// factsOf returns a function that pairs a server with the claim that it refers to.
-func (i inventory) factsOf() func(*metalv1.Server) lifecycle.Facts {
-	claims := map[metalv1.ObjectReference]*metalv1.ServerClaim{}
-	for _, claim := range i.claims {
-		claims[referenceTo(claim).ObjectReference] = claim
+func bmcTable(bmcs []metalv1.BMC) report.Table {
+	table := report.Table{Title: "BMCs", Kind: "BMC", Facts: []string{"ip", "model"}}
+	for _, bmc := range kube.Pointers(bmcs) {
+		outcome := status.ConditionsOf(bmc, &bmc.Status.Conditions).Outcome()
+		table.Add(bmc, unlessIgnored(bmc, outcome), bmc.Status.IP, bmc.Status.Model)
 	}
-	return func(server *metalv1.Server) lifecycle.Facts {
-		facts := lifecycle.Facts{Server: server}
-		if ref := server.Spec.ServerClaimRef; ref != nil {
-			facts.Claim = claims[ref.ObjectReference]
-		}
-		return facts
-	}
+	return table
 }
 
-func (i inventory) serverTable(enabled map[string]bool) report.Table {
-	factsOf := i.factsOf()
+func ruleTable(rules []metalv1.ServerReadinessRule) report.Table {
+	table := report.Table{Title: "Readiness rules", Kind: "ServerReadinessRule"}
+	for _, rule := range kube.Pointers(rules) {
+		table.Add(rule, status.ConditionsOf(rule, &rule.Status.Conditions).Outcome())
+	}
+	return table
+}
+
+func serverTable(state pool.State, bmcs []metalv1.BMC) report.Table {
+	enabledBMCs := map[string]bool{}
+	for _, bmc := range kube.Pointers(bmcs) {
+		enabledBMCs[bmc.Name] = bmc.Status.State == metalv1.BMCEnabled
+	}
+	claims := state.ClaimsByServer()
 	table := report.Table{Title: "Servers", Kind: "Server", Facts: []string{"phase", "power"}}
-	for _, server := range i.servers {
-		outcome := serverConditions(server).Outcome()
-		// Without asking a BMC, only an inventory-only server's status can be checked.
-		if api.IsInventoryOnly(server) {
-			outcome = serverConditions(server).Confirm(lifecycle.Next(factsOf(server)).Outcome)
-		} else if outcome.Reason == reasonAskingBMC || outcome.Reason == reasonBMCNotEnabled && server.Spec.BMCRef != nil && enabled[server.Spec.BMCRef.Name] {
-			outcome = status.Unseen
-		}
+	for _, server := range state.Servers {
+		outcome := serverOutcome(server, claims[server.Name], enabledBMCs)
 		row := table.Add(server, unlessIgnored(server, outcome), string(server.Status.State), server.Status.PowerState)
 		if server.Spec.BMCRef != nil {
 			row.WaitsFor("BMC", "", server.Spec.BMCRef.Name)
@@ -92,36 +87,67 @@ func (i inventory) serverTable(enabled map[string]bool) report.Table {
 	return table
 }
 
-// waits holds why each claim has no server. One that the plan gives a server has no reason, and so is Pending.
-func (i inventory) waits() map[types.UID]status.Outcome {
+// serverOutcome returns the server's stored outcome, or Unseen if that is known to be behind.
+func serverOutcome(server *metalv1.Server, claim *metalv1.ServerClaim, enabledBMCs map[string]bool) status.Outcome {
+	// Without asking a BMC, only an inventory-only server's status can be checked in full.
+	if api.IsInventoryOnly(server) {
+		expected := lifecycle.Next(lifecycle.Facts{Server: server, Claim: claim})
+		return lifecycle.Conditions(server).Confirm(expected.Outcome)
+	}
+	outcome := lifecycle.Conditions(server).Outcome()
+	isBMCEnabled := server.Spec.BMCRef != nil && enabledBMCs[server.Spec.BMCRef.Name]
+	if outcome.Reason == lifecycle.AskingBMC.Reason || (outcome.Reason == hardware.ReasonBMCNotEnabled && isBMCEnabled) {
+		return status.Unseen
+	}
+	return outcome
+}
+
+func claimTable(state pool.State, namespace string, now time.Time) report.Table {
+	waits := waitReasons(state)
+	table := report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}
+	for _, claim := range state.Claims {
+		if namespace != "" && claim.Namespace != namespace {
+			continue
+		}
+		server := state.ServerOf(claim)
+		serverName := ""
+		if server != nil {
+			serverName = server.Name
+		}
+		row := table.Add(claim, claimOutcome(claim, server, waits[claim.UID], now), string(claim.Status.Phase), serverName)
+		row.WaitsFor("Server", "", serverName)
+	}
+	return table
+}
+
+// waitReasons says why each claim has no server. One that the plan gives a server has no reason, and so is Pending.
+func waitReasons(state pool.State) map[types.UID]status.Outcome {
 	waits := map[types.UID]status.Outcome{}
-	for _, step := range assign.Plan(i.gated(), i.claims) {
+	for _, step := range state.Plan() {
 		waits[step.Claim.UID] = step.Wait
 	}
 	return waits
 }
 
-func (i inventory) standingOf(claim *metalv1.ServerClaim, waits map[types.UID]status.Outcome) status.Outcome {
-	expected := waits[claim.UID]
-	if server := i.held(claim); server != nil && claimConditions(claim).Outcome().Reason != reasonBootNotOwned {
-		expected = boundOutcome(claim, server)
-	} else if server != nil {
-		expected.Reason = reasonBootNotOwned
+// claimOutcome returns the claim's stored outcome, or Unseen if that is behind. It takes the claim's server, or else why it has none.
+func claimOutcome(claim *metalv1.ServerClaim, server *metalv1.Server, waitReason status.Outcome, now time.Time) status.Outcome {
+	conditions := status.ConditionsOf(claim, &claim.Status.Conditions)
+	var expected status.Outcome
+	switch {
+	case server == nil:
+		expected = waitReason
+	case conditions.Outcome().Reason == serverclaim.ReasonBootNotOwned:
+		// Boot configurations are not read here, so this reason is taken as it is.
+		expected = conditions.Outcome()
+	default:
+		expected = serverclaim.BoundOutcome(claim, server, now)
 	}
-	return unlessIgnored(claim, claimConditions(claim).Confirm(expected))
+	return unlessIgnored(claim, conditions.Confirm(expected))
 }
 
-func (i inventory) claimTable(namespace string) report.Table {
-	table, waits := report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}, i.waits()
-	for _, claim := range i.claims {
-		if namespace != "" && claim.Namespace != namespace {
-			continue
-		}
-		name := ""
-		if server := i.held(claim); server != nil {
-			name = server.Name
-		}
-		table.Add(claim, i.standingOf(claim, waits), string(claim.Status.Phase), name).WaitsFor("Server", "", name)
+func unlessIgnored(object client.Object, outcome status.Outcome) status.Outcome {
+	if metalv1.OperationOf(object) == metalv1.OperationIgnore {
+		return hardware.Ignored
 	}
-	return table
+	return outcome
 }

@@ -12,9 +12,9 @@ import (
 // Verdict says what one server is to a claim.
 type Verdict struct {
 	Server string `json:"server"`
-	// Obstacle is empty for a server that the claim holds or could have.
-	Obstacle Obstacle `json:"obstacle,omitempty"`
-	Why      string   `json:"why"`
+	// Rejection is empty for a server that the claim holds or could have.
+	Rejection Rejection `json:"obstacle,omitempty"`
+	Why       string    `json:"why"`
 }
 
 // Explain gives a verdict on each server by name, or only on the one that a waiting claim names.
@@ -25,17 +25,18 @@ func Explain(servers map[string]*metalv1.Server, claim *metalv1.ServerClaim) []V
 		return verdicts
 	}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		server, found := servers[name], Mismatched
+		server := servers[name]
+		rejection := Mismatched
 		switch ref := claim.Spec.ServerRef; {
 		case Refers(server, claim):
-			verdicts = append(verdicts, Verdict{name, NoObstacle, "is held by this claim"})
+			verdicts = append(verdicts, Verdict{Server: name, Why: "is held by this claim"})
 			continue
 		case ref != nil && ref.Name != name:
 			continue
 		case selector.Matches(labels.Set(server.Labels)):
-			found = obstacle(claim, server)
+			rejection = filter(claim, server)
 		}
-		verdicts = append(verdicts, Verdict{name, found, describe(found, claim, server)})
+		verdicts = append(verdicts, Verdict{Server: name, Rejection: rejection, Why: describe(rejection, claim, server)})
 	}
 	return verdicts
 }

@@ -26,6 +26,14 @@ func IntentOf(claim *metalv1.ServerClaim) (intent Intent, found bool) {
 
 func (i Intent) String() string { return i.Server + "@" + i.ResourceVersion }
 
+// ReferenceTo returns the serverClaimRef of a server that is reserved for the claim.
+func ReferenceTo(claim *metalv1.ServerClaim) *metalv1.ClaimReference {
+	return &metalv1.ClaimReference{
+		ObjectReference: metalv1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name},
+		UID:             claim.UID,
+	}
+}
+
 // Refers reports whether the server is reserved for the claim. A reference with no
 // UID, as metal-operator and people write them, goes by the name.
 func Refers(server *metalv1.Server, claim *metalv1.ServerClaim) bool {
@@ -33,7 +41,7 @@ func Refers(server *metalv1.Server, claim *metalv1.ServerClaim) bool {
 	if ref == nil || ref.Namespace != claim.Namespace || ref.Name != claim.Name {
 		return false
 	}
-	return ref.UID == claim.UID || ref.UID == "" && server.Status.State != metalv1.ServerReleased
+	return ref.UID == claim.UID || (ref.UID == "" && server.Status.State != metalv1.ServerReleased)
 }
 
 // Holds reports whether the claim and the server name each other.

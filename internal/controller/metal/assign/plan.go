@@ -30,6 +30,8 @@ type Step struct {
 	Wait   status.Outcome
 }
 
+func (s *Step) isDecided() bool { return s.Server != nil || s.Wait != (status.Outcome{}) }
+
 // Plan returns a step for each claim that is not done binding, oldest first. No
 // server may have been read before the version that an intent names.
 func Plan(byName map[string]*metalv1.Server, claims []*metalv1.ServerClaim) []Step {
@@ -47,16 +49,19 @@ func Plan(byName map[string]*metalv1.Server, claims []*metalv1.ServerClaim) []St
 	for i := range steps {
 		p.resume(&steps[i])
 	}
-	short := map[*Step]*demand{}
+	unserved := map[*Step]*candidates{}
 	for i := range steps {
-		if step := &steps[i]; step.Server == nil && step.Wait.Reason == "" {
-			if d := p.choose(step); d != nil {
-				short[step] = d
-			}
+		step := &steps[i]
+		if step.isDecided() {
+			continue
+		}
+		if exhausted := p.choose(step); exhausted != nil {
+			unserved[step] = exhausted
 		}
 	}
-	for step, d := range short {
-		step.Wait = p.shortage(step.Claim, d)
+	// The reasons come last, so that they count the servers which later claims took.
+	for step, exhausted := range unserved {
+		step.Wait = p.whyNoneFree(step.Claim, exhausted)
 	}
 	return steps
 }
@@ -70,19 +75,20 @@ func unfinished(claims []*metalv1.ServerClaim, servers map[string]*metalv1.Serve
 			steps = append(steps, Step{Claim: claim})
 		}
 	}
-	slices.SortFunc(steps, func(a, b Step) int { return compareTurns(a.Claim, b.Claim) })
+	slices.SortFunc(steps, func(a, b Step) int { return compareQueueOrder(a.Claim, b.Claim) })
 	return steps
 }
 
-// compareTurns puts the oldest first. Creation times are whole seconds, and among
-// equals the choosier claim goes first, so that one batch of claims fits if it can.
-func compareTurns(a, b *metalv1.ServerClaim) int {
+// compareQueueOrder puts the oldest first. Creation times are whole seconds, and among
+// equals the more specific claim goes first, so that one batch of claims fits if it can.
+func compareQueueOrder(a, b *metalv1.ServerClaim) int {
 	if order := a.CreationTimestamp.Compare(b.CreationTimestamp.Time); order != 0 {
 		return order
 	}
 	return cmp.Or(breadth(a)-breadth(b), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 }
 
+// breadth is lowest for a claim that names its server, and highest for one that takes any.
 func breadth(claim *metalv1.ServerClaim) int {
 	switch {
 	case claim.Spec.ServerRef != nil:
@@ -107,22 +113,25 @@ func (p *planner) resume(step *Step) {
 		switch {
 		case !Refers(server, claim):
 		case claim.Spec.ServerRef == nil || claim.Spec.ServerRef.Name == server.Name:
-			step.Server, step.Wait = server, status.Outcome{}
+			step.Server = server
+			step.Wait = status.Outcome{}
 			return
 		default:
-			step.Wait = status.Waiting(ReasonServerNotFree, "%s was reserved for it before serverRef was set, and must be given back first", server.Name)
+			step.Wait = status.Waiting(ReasonServerNotFree,
+				"%s was reserved for it before serverRef was set, and must be given back first", server.Name)
 		}
 	}
-	if intent, found := IntentOf(claim); found && step.Wait.Reason == "" {
+	if intent, found := IntentOf(claim); found && !step.isDecided() {
 		// Several claims may intend one server. The write decides between them.
 		if server := p.byName[intent.Server]; server != nil && IntentFor(server) == intent && server.Spec.ServerClaimRef == nil {
-			step.Server, p.taken[server] = server, true
+			step.Server = server
+			p.taken[server] = true
 		}
 	}
 }
 
-// choose finds the claim a server or a reason. It returns a demand whose shortage is still to be worded.
-func (p *planner) choose(step *Step) *demand {
+// choose finds the claim a server or a reason. If none of its candidates is free, it does neither, and returns them.
+func (p *planner) choose(step *Step) *candidates {
 	claim := step.Claim
 	selector, err := selectorOf(claim)
 	switch {
@@ -131,10 +140,10 @@ func (p *planner) choose(step *Step) *demand {
 	case claim.Spec.ServerRef != nil:
 		step.Server, step.Wait = p.named(claim, selector)
 	default:
-		d := p.demandOf(claim, selector)
-		step.Server = p.first(claim, d)
+		matches := p.candidatesFor(claim, selector)
+		step.Server = p.firstFree(claim, matches)
 		if step.Server == nil {
-			return d
+			return matches
 		}
 	}
 	if step.Server != nil {
@@ -152,8 +161,8 @@ func (p *planner) named(claim *metalv1.ServerClaim, selector labels.Selector) (*
 	if !selector.Matches(labels.Set(server.Labels)) {
 		return nil, status.Waiting(ReasonServerMismatch, "server %s %s", name, describe(Mismatched, claim, server))
 	}
-	if found := p.obstacle(claim, server); found != NoObstacle {
-		return nil, status.Waiting(ReasonServerNotFree, "server %s %s", name, describe(found, claim, server))
+	if rejection := p.filter(claim, server); rejection != Accepted {
+		return nil, status.Waiting(ReasonServerNotFree, "server %s %s", name, describe(rejection, claim, server))
 	}
 	return server, status.Outcome{}
 }

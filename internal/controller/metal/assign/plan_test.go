@@ -43,21 +43,86 @@ func TestPlan(t *testing.T) {
 		servers, claims []string
 		want            string
 	}{
-		"oldest first":                      {[]string{"s"}, []string{"a", "b " + old}, "b: s; a: 1 match: 1 reserved"},
-		"the choosier of equals first":      {[]string{"s " + gpu, "t"}, []string{"a", "b " + wantsGPU}, "b: s; a: t"},
-		"one that fits nothing blocks none": {[]string{"s"}, []string{"a " + wantsGPU + ", " + old, "b"}, "a: 0 match: no server has the labels of serverSelector; b: s"},
-		"a running or unknown host":         {[]string{"s status: {powerState: 'On'}", "t status: {state: Initial}"}, []string{"a"}, "a: 2 match: 1 powered on, 1 not ready"},
-		"kept for namespaces":               {[]string{"s metadata: {annotations: {berth.dev/claim-namespaces: 'x, ns'}}"}, []string{"a metadata: {namespace: aa}", "b"}, "b: s"},
-		"an equal toleration":               {[]string{"s " + taint}, []string{"a " + tolerates("key: k, value: w"), "b " + tolerates("key: k, value: v")}, "b: s"},
-		"no wildcard toleration":            {[]string{"s " + taint}, []string{"a " + tolerates("operator: Exists")}, "a: 1 match: 1 tainted"},
-		"a toleration of another effect":    {[]string{"s " + taint}, []string{"a " + tolerates("key: k, operator: Exists, effect: Evict")}, "a: 1 match: 1 tainted"},
-		"Evict keeps nobody away":           {[]string{"s spec: {taints: [{key: k, effect: Evict}]}"}, []string{"a"}, "a: s"},
-		"an invalid selector":               {[]string{"s"}, []string{"a spec: {serverSelector: {matchExpressions: [{key: k, operator: Near}]}}", "b"}, "make a new claim; b: s"},
-		"a live intent is kept":             {[]string{"s", "t"}, []string{"a " + intends("t@5"), "b " + old}, "b: s; a: t"},
-		"a dead intent is replaced":         {[]string{"s", "t"}, []string{"a " + intends("t@4")}, "a: s"},
-		"a reservation is finished":         {[]string{"s", "t " + reservedFor("a", "uid-a")}, []string{"a " + intends("t@4")}, "a: t"},
-		"a namesake's server is not taken":  {[]string{"s " + reservedFor("a", "uid-old")}, []string{"a"}, "a: 1 match: 1 reserved"},
-		"one server is given back first":    {[]string{"s", "t " + reservedFor("a", "uid-a")}, []string{"a spec: {serverRef: {name: s}}"}, "must be given back first"},
+		"oldest first": {
+			servers: []string{"s"},
+			claims:  []string{"a", "b " + old},
+			want:    "b: s; a: 1 match: 1 reserved",
+		},
+		"the more specific of equals first": {
+			servers: []string{"s " + gpu, "t"},
+			claims:  []string{"a", "b " + wantsGPU},
+			want:    "b: s; a: t",
+		},
+		"one that fits nothing blocks none": {
+			servers: []string{"s"},
+			claims:  []string{"a " + wantsGPU + ", " + old, "b"},
+			want:    "a: 0 match: no server has the labels of serverSelector; b: s",
+		},
+		"a running or unknown host": {
+			servers: []string{"s status: {powerState: 'On'}", "t status: {state: Initial}"},
+			claims:  []string{"a"},
+			want:    "a: 2 match: 1 powered on, 1 not ready",
+		},
+		"kept for namespaces": {
+			servers: []string{"s metadata: {annotations: {berth.dev/claim-namespaces: 'x, ns'}}"},
+			claims:  []string{"a metadata: {namespace: aa}", "b"},
+			want:    "b: s",
+		},
+		"an equal toleration": {
+			servers: []string{"s " + taint},
+			claims:  []string{"a " + tolerates("key: k, value: w"), "b " + tolerates("key: k, value: v")},
+			want:    "b: s",
+		},
+		"no wildcard toleration": {
+			servers: []string{"s " + taint},
+			claims:  []string{"a " + tolerates("operator: Exists")},
+			want:    "a: 1 match: 1 tainted",
+		},
+		"a toleration of another effect": {
+			servers: []string{"s " + taint},
+			claims:  []string{"a " + tolerates("key: k, operator: Exists, effect: Evict")},
+			want:    "a: 1 match: 1 tainted",
+		},
+		"Evict keeps nobody away": {
+			servers: []string{"s spec: {taints: [{key: k, effect: Evict}]}"},
+			claims:  []string{"a"},
+			want:    "a: s",
+		},
+		"servers that are not to be had": {
+			servers: []string{"s status: {state: Error}", "t spec: {unclaimable: true}", "u status: {restored: {}}"},
+			claims:  []string{"a"},
+			want:    "a: 3 match: 1 not yet erased, 1 cordoned, 1 held after a restore",
+		},
+		"an invalid selector": {
+			servers: []string{"s"},
+			claims:  []string{"a spec: {serverSelector: {matchExpressions: [{key: k, operator: Near}]}}", "b"},
+			want:    "make a new claim; b: s",
+		},
+		"a live intent is kept": {
+			servers: []string{"s", "t"},
+			claims:  []string{"a " + intends("t@5"), "b " + old},
+			want:    "b: s; a: t",
+		},
+		"a dead intent is replaced": {
+			servers: []string{"s", "t"},
+			claims:  []string{"a " + intends("t@4")},
+			want:    "a: s",
+		},
+		"a reservation is finished": {
+			servers: []string{"s", "t " + reservedFor("a", "uid-a")},
+			claims:  []string{"a " + intends("t@4")},
+			want:    "a: t",
+		},
+		"a namesake's server is not taken": {
+			servers: []string{"s " + reservedFor("a", "uid-old")},
+			claims:  []string{"a"},
+			want:    "a: 1 match: 1 reserved",
+		},
+		"one server is given back first": {
+			servers: []string{"s", "t " + reservedFor("a", "uid-a")},
+			claims:  []string{"a spec: {serverRef: {name: s}}"},
+			want:    "must be given back first",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			servers := map[string]*metalv1.Server{}
@@ -71,7 +136,8 @@ func TestPlan(t *testing.T) {
 			var claims []*metalv1.ServerClaim
 			for _, description := range c.claims {
 				created := metav1.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-				claims = append(claims, parse(t, &metalv1.ServerClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", CreationTimestamp: created}}, description))
+				defaults := &metalv1.ServerClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", CreationTimestamp: created}}
+				claims = append(claims, parse(t, defaults, description))
 			}
 			var steps []string
 			for _, step := range Plan(servers, claims) {

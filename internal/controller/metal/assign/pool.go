@@ -17,18 +17,18 @@ import (
 // pool hands out servers in name order, in time that grows with servers plus
 // claims, not with their product.
 type pool struct {
-	servers []*metalv1.Server
-	byLabel map[label][]*metalv1.Server
-	taken   map[*metalv1.Server]bool
-	demands map[string]*demand
+	servers   []*metalv1.Server
+	byLabel   map[label][]*metalv1.Server
+	taken     map[*metalv1.Server]bool
+	byRequest map[string]*candidates
 	// byNamespace is set if any server is kept for certain namespaces.
 	byNamespace bool
 }
 
 type label struct{ key, value string }
 
-// demand is shared by the claims for which the same servers will do.
-type demand struct {
+// candidates are the servers that match a selector. The claims for which the same servers will do share them.
+type candidates struct {
 	matching []*metalv1.Server
 	// next is the first of them that may still be free.
 	next int
@@ -37,10 +37,10 @@ type demand struct {
 
 func newPool(servers map[string]*metalv1.Server) *pool {
 	p := &pool{
-		servers: slices.SortedFunc(maps.Values(servers), func(a, b *metalv1.Server) int { return strings.Compare(a.Name, b.Name) }),
-		byLabel: map[label][]*metalv1.Server{},
-		taken:   map[*metalv1.Server]bool{},
-		demands: map[string]*demand{},
+		servers:   slices.SortedFunc(maps.Values(servers), func(a, b *metalv1.Server) int { return strings.Compare(a.Name, b.Name) }),
+		byLabel:   map[label][]*metalv1.Server{},
+		taken:     map[*metalv1.Server]bool{},
+		byRequest: map[string]*candidates{},
 	}
 	for _, server := range p.servers {
 		p.byNamespace = p.byNamespace || metav1.HasAnnotation(server.ObjectMeta, metalv1.NamespacesAnnotation)
@@ -51,28 +51,28 @@ func newPool(servers map[string]*metalv1.Server) *pool {
 	return p
 }
 
-func (p *pool) obstacle(claim *metalv1.ServerClaim, server *metalv1.Server) Obstacle {
+func (p *pool) filter(claim *metalv1.ServerClaim, server *metalv1.Server) Rejection {
 	if p.taken[server] {
 		return Reserved
 	}
-	return obstacle(claim, server)
+	return filter(claim, server)
 }
 
-func (p *pool) demandOf(claim *metalv1.ServerClaim, selector labels.Selector) *demand {
+func (p *pool) candidatesFor(claim *metalv1.ServerClaim, selector labels.Selector) *candidates {
 	key := fmt.Sprintf("%s %q", selector, claim.Spec.Tolerations)
 	if p.byNamespace {
 		key += claim.Namespace
 	}
-	if p.demands[key] == nil {
-		d := &demand{}
+	if p.byRequest[key] == nil {
+		c := &candidates{}
 		for _, server := range p.shortlist(selector) {
 			if selector.Matches(labels.Set(server.Labels)) {
-				d.matching = append(d.matching, server)
+				c.matching = append(c.matching, server)
 			}
 		}
-		p.demands[key] = d
+		p.byRequest[key] = c
 	}
-	return p.demands[key]
+	return p.byRequest[key]
 }
 
 // shortlist narrows the servers by the selector's rarest required label.
@@ -90,35 +90,35 @@ func (p *pool) shortlist(selector labels.Selector) []*metalv1.Server {
 	return shortest
 }
 
-// first returns the first free server that the claim may have.
-func (p *pool) first(claim *metalv1.ServerClaim, d *demand) *metalv1.Server {
-	for ; d.next < len(d.matching); d.next++ {
-		if server := d.matching[d.next]; p.obstacle(claim, server) == NoObstacle {
+// firstFree returns the first free server that the claim may have.
+func (p *pool) firstFree(claim *metalv1.ServerClaim, c *candidates) *metalv1.Server {
+	for ; c.next < len(c.matching); c.next++ {
+		if server := c.matching[c.next]; p.filter(claim, server) == Accepted {
 			return server
 		}
 	}
 	return nil
 }
 
-// shortage says why a demand has no free server. Call it once all are handed out.
-func (p *pool) shortage(claim *metalv1.ServerClaim, d *demand) status.Outcome {
+// whyNoneFree says why none of the candidates is free. Call it once all servers are handed out.
+func (p *pool) whyNoneFree(claim *metalv1.ServerClaim, c *candidates) status.Outcome {
 	switch {
 	case len(p.servers) == 0:
 		return status.Waiting(ReasonNoMatch, "there are no servers")
-	case len(d.matching) == 0:
+	case len(c.matching) == 0:
 		return status.Waiting(ReasonNoMatch, "0 match: no server has the labels of serverSelector")
-	case d.wait.Reason == "":
-		counts := map[Obstacle]int{}
-		for _, server := range d.matching {
-			counts[p.obstacle(claim, server)]++
+	case c.wait.Reason == "":
+		counts := map[Rejection]int{}
+		for _, server := range c.matching {
+			counts[p.filter(claim, server)]++
 		}
 		var parts []string
-		for _, found := range obstacles {
-			if counts[found] > 0 {
-				parts = append(parts, fmt.Sprintf("%d %s", counts[found], found))
+		for _, rejection := range rejectionOrder {
+			if counts[rejection] > 0 {
+				parts = append(parts, fmt.Sprintf("%d %s", counts[rejection], rejection))
 			}
 		}
-		d.wait = status.Waiting(ReasonNoneFree, "%d match: %s", len(d.matching), strings.Join(parts, ", "))
+		c.wait = status.Waiting(ReasonNoneFree, "%d match: %s", len(c.matching), strings.Join(parts, ", "))
 	}
-	return d.wait
+	return c.wait
 }

@@ -21,7 +21,8 @@ func openFile(folder *os.Root, name string) (*os.File, error) {
 	name = strings.TrimPrefix(path.Clean("/"+name), "/")
 	if folder == nil {
 		return nil, errNoFile
-	} else if info, err := folder.Stat(name); err != nil || !info.Mode().IsRegular() {
+	}
+	if info, err := folder.Stat(name); err != nil || !info.Mode().IsRegular() {
 		return nil, errNoFile
 	}
 	return folder.Open(name)

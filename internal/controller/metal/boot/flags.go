@@ -40,13 +40,17 @@ func AddFlags(set *pflag.FlagSet) *Flags {
 	set.Var(f.listen, f.listen.Flag, "be the boot provider, and serve machines on this address")
 	set.Var(f.tftp, f.tftp.Flag, "also serve --boot-files through TFTP, on this address")
 	// Neither listens unless it is asked to.
-	set.Lookup(f.listen.Flag).DefValue, set.Lookup(f.tftp.Flag).DefValue = "", ""
+	set.Lookup(f.listen.Flag).DefValue = ""
+	set.Lookup(f.tftp.Flag).DefValue = ""
 	set.StringVar(&f.url, "boot-url", "", "the `URL` under which machines and BMCs reach --boot-listen (default its address)")
-	set.StringSliceVar(&f.registries, "boot-registry", []string{"ghcr.io"}, "where images may come from, as `[http://]HOST[:PORT][/FOLDER]` (repeatable)")
-	set.StringVar(&f.cacheDir, "boot-cache-dir", "", "keep images' layers in `DIR` (default boot-cache in the data directory, or in the user's cache)")
+	set.StringSliceVar(&f.registries, "boot-registry", []string{"ghcr.io"},
+		"where images may come from, as `[http://]HOST[:PORT][/FOLDER]` (repeatable)")
+	set.StringVar(&f.cacheDir, "boot-cache-dir", "",
+		"keep images' layers in `DIR` (default boot-cache in the data directory, or in the user's cache)")
 	set.StringVar(&f.cacheSize, "boot-cache-size", "20Gi", "the most that the layers take, as a `SIZE`")
 	set.StringVar(&f.files, "boot-files", "", "a `DIR` of boot loaders, such as /usr/lib/ipxe, to serve to anyone under /files")
-	set.DurationVar(&f.lifetime, "boot-token-lifetime", 30*time.Minute, "how long after a power-on the machine can fetch its image and secrets")
+	set.DurationVar(&f.lifetime, "boot-token-lifetime", 30*time.Minute,
+		"how long after a power-on the machine can fetch its image and secrets")
 	return f
 }
 
@@ -63,22 +67,20 @@ type Options struct {
 }
 
 // Open returns nil if another program is to be the provider. The data directory may be empty.
-func (f *Flags) Open(ctx context.Context, dataDir string) (_ *Options, err error) {
+func (f *Flags) Open(ctx context.Context, dataDir string) (*Options, error) {
 	if !f.set.Changed(f.listen.Flag) {
-		f.set.Visit(func(flag *pflag.Flag) {
-			if strings.HasPrefix(flag.Name, "boot-") {
-				err = fmt.Errorf("--%s has no effect without --boot-listen, which makes berth the boot provider", flag.Name)
-			}
-		})
-		return nil, err
+		return nil, f.checkNoneSet()
 	}
 	o := &Options{TokenLifetime: f.lifetime}
 	if f.lifetime < time.Second {
 		return nil, errors.New("--boot-token-lifetime must be at least 1s, and should outlast a machine's self-test")
 	}
 	allowed, err := image.ParseAllowList(f.registries)
-	if err != nil || len(allowed) == 0 {
-		return nil, fmt.Errorf("--boot-registry: %w", cmp.Or(err, errors.New("name at least one")))
+	if err != nil {
+		return nil, fmt.Errorf("--boot-registry: %w", err)
+	}
+	if len(allowed) == 0 {
+		return nil, errors.New("--boot-registry: name at least one")
 	}
 	o.Registries = image.NewRegistries(allowed)
 	o.Listener, err = f.listen.TCP(ctx)
@@ -93,12 +95,26 @@ func (f *Flags) Open(ctx context.Context, dataDir string) (_ *Options, err error
 		return nil, err
 	}
 	o.Cache, err = f.openCache(ctx, dataDir)
-	return o, err
+	if err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+func (f *Flags) checkNoneSet() error {
+	var err error
+	f.set.Visit(func(flag *pflag.Flag) {
+		if strings.HasPrefix(flag.Name, "boot-") {
+			err = fmt.Errorf("--%s has no effect without --boot-listen, which makes berth the boot provider", flag.Name)
+		}
+	})
+	return err
 }
 
 func (f *Flags) baseURL(address *net.TCPAddr) (string, error) {
 	if f.url == "" && address.IP.IsUnspecified() {
-		return "", fmt.Errorf("--boot-listen names no one address: give the one that machines reach in --boot-url, such as http://192.0.2.10:%d", address.Port)
+		return "", fmt.Errorf("--boot-listen names no one address: "+
+			"give the one that machines reach in --boot-url, such as http://192.0.2.10:%d", address.Port)
 	}
 	base := strings.TrimSuffix(cmp.Or(f.url, "http://"+address.String()), "/")
 	if parsed, err := url.Parse(base); err != nil || parsed.Hostname() == "" || !plainURL.MatchString(base) {
@@ -107,7 +123,8 @@ func (f *Flags) baseURL(address *net.TCPAddr) (string, error) {
 	return base, nil
 }
 
-func (f *Flags) openFiles(ctx context.Context, o *Options) (err error) {
+func (f *Flags) openFiles(ctx context.Context, o *Options) error {
+	var err error
 	if f.files != "" {
 		o.Files, err = os.OpenRoot(f.files)
 		if err != nil {
@@ -116,7 +133,8 @@ func (f *Flags) openFiles(ctx context.Context, o *Options) (err error) {
 	}
 	if !f.set.Changed(f.tftp.Flag) {
 		return nil
-	} else if o.Files == nil {
+	}
+	if o.Files == nil {
 		return errors.New("--boot-tftp-listen needs --boot-files, such as /usr/lib/ipxe")
 	}
 	o.TFTP, err = listen.Open(f.tftp, func(address string) (net.PacketConn, error) {

@@ -1,92 +1,70 @@
 package boot
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"regexp"
-
-	corev1 "k8s.io/api/core/v1"
+	"net/http"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/controller/metal/boot/image"
-	"berth.dev/berth/internal/runtime/kube"
 )
 
-const (
-	ignitionKey  = "ignition"
-	userDataType = corev1.SecretType("metal.ironcore.dev/user-data")
-)
-
-var butaneVariant = regexp.MustCompile(`(?m)^variant:|"variant"\s*:`)
-
-func (s *Service) secret(ctx context.Context, claim *metalv1.ServerClaim, field, name string) (*corev1.Secret, error) {
-	if name == "" {
-		return nil, image.Badf("SecretNotFound", "spec.%s needs a name", field)
-	}
-	secret, err := kube.Find[corev1.Secret](ctx, s.live, claim.Namespace, name)
-	if err == nil && secret == nil {
-		err = image.Badf("SecretNotFound", "Secret %s, which spec.%s names, does not exist: create it in the namespace %s", name, field, claim.Namespace)
-	}
-	return secret, err
-}
-
-// ignition returns nil if the claim has none.
-func (s *Service) ignition(ctx context.Context, claim *metalv1.ServerClaim) ([]byte, error) {
-	if claim.Spec.IgnitionSecretRef == nil {
-		return nil, nil
-	}
-	secret, err := s.secret(ctx, claim, "ignitionSecretRef", claim.Spec.IgnitionSecretRef.Name)
+func (s *Service) serveIgnition(w http.ResponseWriter, r *http.Request, m *machine) error {
+	content, err := s.Payloads.Ignition(r.Context(), m.claim)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return ignitionIn(secret)
+	if content == nil {
+		return errNotInBoot
+	}
+	return s.sendSecret(w, r, m, metalv1.StageIgnitionFetched, "application/json", content)
 }
 
-// ignitionIn quotes nothing of the content in its errors.
-func ignitionIn(secret *corev1.Secret) ([]byte, error) {
-	content, found := secret.Data[ignitionKey]
-	content = bytes.TrimPrefix(content, []byte("\ufeff"))
-	var config struct{ Ignition struct{ Version string } }
-	switch err := json.Unmarshal(content, &config); {
-	case err == nil && config.Ignition.Version != "":
-		return content, nil
-	case !found:
-		return nil, image.Badf("BadIgnition", "Secret %s has no key %s: put the configuration there", secret.Name, ignitionKey)
-	case string(secret.Data["format"]) == "fcos" || butaneVariant.Match(content):
-		return nil, image.Badf("ButaneNotTranslated", "Secret %[1]s holds Butane, which berth does not translate: "+
-			"run butane --strict config.bu > config.ign, and replace the Secret with kubectl create secret generic %[1]s --from-file=ignition=config.ign", secret.Name)
-	}
-	return nil, image.Badf("BadIgnition", "the key %s of Secret %s is not JSON with ignition.version: check it with ignition-validate", ignitionKey, secret.Name)
-}
-
-// userData returns nil if the claim has none.
-func (s *Service) userData(ctx context.Context, claim *metalv1.ServerClaim) (map[string][]byte, error) {
-	if claim.Spec.UserDataRef == nil {
-		return nil, nil
-	}
-	secret, err := s.secret(ctx, claim, "userDataRef", claim.Spec.UserDataRef.Name)
+// serveUserData gives one key's value, or all as a JSON object.
+func (s *Service) serveUserData(w http.ResponseWriter, r *http.Request, m *machine) error {
+	data, err := s.Payloads.UserData(r.Context(), m.claim)
 	if err != nil {
-		return nil, err
-	} else if secret.Type != userDataType {
-		// Otherwise whoever may write claims could read every Secret of the namespace.
-		return nil, image.Badf("BadUserData", "Secret %s has the type %s: make it again with --type=%s", secret.Name, secret.Type, userDataType)
+		return err
 	}
-	return secret.Data, nil
+	key := r.PathValue("key")
+	if value, found := data[key]; found {
+		return s.sendSecret(w, r, m, metalv1.StageUserDataFetched, "application/octet-stream", value)
+	}
+	if key != "" || m.claim.Spec.UserDataRef == nil {
+		return errNotInBoot
+	}
+	texts := map[string]string{}
+	for key, value := range data {
+		texts[key] = string(value)
+	}
+	content, err := json.Marshal(texts)
+	if err != nil {
+		return err
+	}
+	return s.sendSecret(w, r, m, metalv1.StageUserDataFetched, "application/json", content)
 }
 
-func (s *Service) login(ctx context.Context, claim *metalv1.ServerClaim, name string) (none image.Login, _ error) {
-	reference, err := s.Registries.Reference(name)
-	if err != nil {
-		return none, err
+// serveCloudInit is a NoCloud source, which must have some files even if the Secret lacks them.
+func (s *Service) serveCloudInit(w http.ResponseWriter, r *http.Request, m *machine) error {
+	err := s.serveUserData(w, r, m)
+	if !errors.Is(err, errNotInBoot) {
+		return err
 	}
-	secrets := make([]*corev1.Secret, len(claim.Spec.ImagePullSecrets))
-	for i, ref := range claim.Spec.ImagePullSecrets {
-		secrets[i], err = s.secret(ctx, claim, fmt.Sprintf("imagePullSecrets[%d]", i), ref.Name)
-		if err != nil {
-			return none, err
-		}
+	switch r.PathValue("key") {
+	case "meta-data":
+		fmt.Fprintf(w, "instance-id: %q\nlocal-hostname: %q\n", m.claim.UID, m.claim.Name)
+		return nil
+	case "user-data", "vendor-data":
+		return nil
 	}
-	return image.LoginFor(reference.Context(), secrets)
+	return err
+}
+
+func (s *Service) sendSecret(w http.ResponseWriter, r *http.Request, m *machine, stage metalv1.BootStage, mime string, body []byte) error {
+	if err := s.recordStage(r, m, stage); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", mime)
+	_, _ = w.Write(body)
+	return nil
 }

@@ -1,5 +1,5 @@
-// Package boot is the boot provider. In the leader it checks and fetches what each claim is to boot.
-// In every replica it serves that to machines, with no state but the claims' and the layers on disk.
+// Package boot is the half of berth's boot provider that runs in every replica. It serves machines their iPXE scripts, images and
+// secrets, with no state but the claims' status and the layers on disk. Package bootconfiguration is the half in the leader.
 package boot
 
 import (
@@ -8,7 +8,6 @@ import (
 	"io"
 	stdlog "log"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,46 +15,59 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/controller/metal/boot/payload"
 	"berth.dev/berth/internal/controller/metal/boot/progress"
+	"berth.dev/berth/internal/controller/metal/index"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-const (
-	uuidIndex = "uuid"
-	// drainTime lets downloads end when berth stops.
-	drainTime = 2 * time.Second
-)
+// shutdownTimeout lets downloads end when berth stops.
+const shutdownTimeout = 2 * time.Second
 
-// Service is the part that runs whether or not this process leads.
+// Service serves machines, whether or not this process leads.
 type Service struct {
 	*Options
 
-	// directory only finds a machine's objects. Whether it gets anything is decided on what the API server says now.
-	directory cache.Cache
-	live      client.Client
-	ready     atomic.Bool
+	Payloads *payload.Loader
+
+	// cache only finds a machine's objects. Whether it gets anything is decided on what the API server says now.
+	cache cache.Cache
+	live  client.Client
+	clock clock.PassiveClock
+	ready atomic.Bool
 }
 
 // NewService returns it ready to start.
-func NewService(ctx context.Context, config *rest.Config, options *Options) (s *Service, err error) {
-	s = &Service{Options: options}
-	s.live, err = kube.NewClient(config)
+func NewService(ctx context.Context, config *rest.Config, options *Options) (*Service, error) {
+	live, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
-	s.directory, err = cache.New(config, cache.Options{Scheme: kube.Scheme, DefaultTransform: trim})
+	cached, err := cache.New(config, cache.Options{Scheme: kube.Scheme, DefaultTransform: trim})
 	if err != nil {
 		return nil, err
 	}
-	return s, s.directory.IndexField(ctx, &metalv1.Server{}, uuidIndex, func(server client.Object) []string {
-		return []string{strings.ToLower(server.(*metalv1.Server).Spec.SystemUUID)}
+	err = cached.IndexField(ctx, &metalv1.Server{}, index.ByUUID, func(server client.Object) []string {
+		return []string{index.UUID(server.(*metalv1.Server))}
 	})
+	if err != nil {
+		return nil, err
+	}
+	return &Service{
+		Options:  options,
+		Payloads: &payload.Loader{Secrets: live, Registries: options.Registries, Cache: options.Cache},
+		cache:    cached,
+		live:     live,
+		clock:    clock.RealClock{},
+	}, nil
 }
 
+// trim leaves out of the cache what the service does not read.
 func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *metalv1.Server:
@@ -64,7 +76,9 @@ func trim(object any) (any, error) {
 			Spec:       metalv1.ServerSpec{SystemUUID: o.Spec.SystemUUID, ServerClaimRef: o.Spec.ServerClaimRef},
 		}, nil
 	case *metalv1.ServerClaim:
-		o.ManagedFields, o.Annotations, o.Status.Conditions = nil, nil, nil
+		o.ManagedFields = nil
+		o.Annotations = nil
+		o.Status.Conditions = nil
 	}
 	return object, nil
 }
@@ -75,23 +89,30 @@ func (s *Service) Ready() bool { return s.ready.Load() }
 // Start serves until the context ends.
 func (s *Service) Start(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	claims, err := s.directory.GetInformer(ctx, &metalv1.ServerClaim{})
+	claims, err := s.cache.GetInformer(ctx, &metalv1.ServerClaim{})
 	if err != nil {
 		return err
 	}
-	warm := func(claim any) { s.warm(ctx, claim.(*metalv1.ServerClaim)) }
-	if _, err := claims.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: warm, UpdateFunc: func(_, claim any) { warm(claim) }}); err != nil {
+	_, err = claims.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(claim any) { s.prefetch(ctx, claim.(*metalv1.ServerClaim)) },
+		UpdateFunc: func(_, claim any) { s.prefetch(ctx, claim.(*metalv1.ServerClaim)) },
+	})
+	if err != nil {
 		return err
 	}
-	group.Go(func() error { return s.directory.Start(ctx) })
+	group.Go(func() error { return s.cache.Start(ctx) })
 	if s.TFTP != nil {
 		group.Go(func() error { return serveTFTP(ctx, s.TFTP, s.Files) })
 	}
 	server := &http.Server{
-		Handler: s.routes(), ReadTimeout: 30 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10, ErrorLog: stdlog.New(io.Discard, "", 0),
+		Handler:        s.routes(),
+		ReadTimeout:    30 * time.Second,
+		IdleTimeout:    time.Minute,
+		MaxHeaderBytes: 16 << 10,
+		ErrorLog:       stdlog.New(io.Discard, "", 0),
 	}
 	group.Go(func() error {
-		if !s.directory.WaitForCacheSync(ctx) {
+		if !s.cache.WaitForCacheSync(ctx) {
 			return nil
 		}
 		s.ready.Store(true)
@@ -101,22 +122,25 @@ func (s *Service) Start(ctx context.Context) error {
 		return nil
 	})
 	<-ctx.Done()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	_ = server.Shutdown(grace)
 	return errors.Join(server.Close(), group.Wait())
 }
 
-// warm has a replica that does not lead fetch the layers while the machine tests itself, since firmware does not wait long.
-func (s *Service) warm(ctx context.Context, claim *metalv1.ServerClaim) {
-	if boot := claim.Status.Boot; progress.IsOpen(claim, time.Now()) && !progress.Reached(boot, metalv1.StageScriptFetched) {
-		go func() {
-			needed, _ := neededLayers(claim, boot.Image)
-			for _, layerType := range needed {
-				if file, err := s.open(ctx, claim, boot.Image, layerType); err == nil {
-					_ = file.Close()
-				}
-			}
-		}()
+// prefetch has a replica that does not lead fetch the layers while the machine tests itself, since firmware does not wait long.
+func (s *Service) prefetch(ctx context.Context, claim *metalv1.ServerClaim) {
+	boot := claim.Status.Boot
+	if !progress.IsOpen(claim, s.clock.Now()) || progress.Reached(boot, metalv1.StageScriptFetched) {
+		return
 	}
+	go func() {
+		// Errors are left to the machine's own requests, which meet them again.
+		needed, _ := payload.NeededLayers(claim, boot.Image)
+		for _, layerType := range needed {
+			if file, err := s.Payloads.Open(ctx, claim, boot.Image, layerType); err == nil {
+				_ = file.Close()
+			}
+		}
+	}()
 }

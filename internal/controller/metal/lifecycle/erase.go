@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -24,22 +23,30 @@ const (
 	ReasonSkipped     = "Skipped"
 )
 
-// NoteUse keeps ConditionErased in step with the server's policy and claim. It comes before Next.
-func NoteUse(server *metalv1.Server, claim *metalv1.ServerClaim) {
-	conditions, state := status.ConditionsOf(server, &server.Status.Conditions), server.Status.State
-	held := server.Spec.ServerClaimRef != nil
+const howToSkipErase = "annotate it with " + metalv1.OperationAnnotation + "=" + string(metalv1.OperationSkipErase) +
+	" once they have been erased by other means"
+
+// TrackDriveUse keeps ConditionErased in step with the server's policy and claim. It comes before Next.
+func TrackDriveUse(server *metalv1.Server, claim *metalv1.ServerClaim) {
+	state := server.Status.State
+	isReserved := server.Spec.ServerClaimRef != nil
+	isInUse := isReserved && !IsAbandoned(server, claim)
+	hasRecord := eraseReason(server) != ""
 	switch {
 	case IsErasing(server):
+		// An erase goes on, whatever has become of the policy or the claim.
 	case server.Spec.ErasePolicy != metalv1.EraseBetweenClaims:
-		conditions.Remove(ConditionErased)
+		Conditions(server).Remove(ConditionErased)
 		server.Status.Erase = nil
-	case (state == "" || state == metalv1.ServerInitial) && !api.IsInventoryOnly(server) && (!held || IsAbandoned(server, claim)):
+	case IsInitial(server) && !api.IsInventoryOnly(server) && !isInUse:
 		// It may be new, made again after a failed erase, or restored while a tenant uses it.
-		if eraseReason(server) == "" {
-			conditions.Set(ConditionErased, false, ReasonUnknown, "berth has no record of what its drives hold")
+		if !hasRecord {
+			Conditions(server).Set(ConditionErased, false, ReasonUnknown, "berth has no record of what its drives hold")
 		}
-	case held && (!IsAbandoned(server, claim) || state == metalv1.ServerAvailable),
-		eraseReason(server) == "" && (held || state == metalv1.ServerReserved || state == metalv1.ServerReleased):
+	case isInUse || (isReserved && state == metalv1.ServerAvailable):
+		MarkUsed(server)
+	case !hasRecord && (isReserved || state == metalv1.ServerReserved || state == metalv1.ServerReleased):
+		// The policy was set while the last claim was going away.
 		MarkUsed(server)
 	}
 	if condition := meta.FindStatusCondition(server.Status.Conditions, ConditionErased); condition != nil {
@@ -49,7 +56,7 @@ func NoteUse(server *metalv1.Server, claim *metalv1.ServerClaim) {
 
 // MarkUsed says that the drives have yet to be erased.
 func MarkUsed(server *metalv1.Server) {
-	status.ConditionsOf(server, &server.Status.Conditions).Set(ConditionErased, false, ReasonInUse, "they may hold a claim's data")
+	Conditions(server).Set(ConditionErased, false, ReasonInUse, "they may hold a claim's data")
 	server.Status.Erase = nil
 }
 
@@ -68,27 +75,42 @@ func NeedsErase(server *metalv1.Server) bool {
 	return meta.IsStatusConditionFalse(server.Status.Conditions, ConditionErased)
 }
 
-// onceErased returns the step once the host is off and its drives are as its policy wants them.
-func (f Facts) onceErased(then Step, because string) Step {
-	const ways = "annotate it with " + metalv1.OperationAnnotation + "=" + string(metalv1.OperationSkipErase) + " once they have been erased by other means"
-	switch {
-	case !NeedsErase(f.Server):
-		return f.onceOff(then, because)
-	case api.IsInventoryOnly(f.Server):
-		return Step{State: metalv1.ServerError, Outcome: status.Stalled(ReasonEraseFailed, "it is inventory-only, so berth cannot erase its drives: %s", ways)}
-	case eraseReason(f.Server) == ReasonEraseFailed || eraseReason(f.Server) == ReasonUnknown:
-		// Its power is left alone, for whoever looks into it.
-		cause := meta.FindStatusCondition(f.Server.Status.Conditions, ConditionErased).Message
-		return Step{State: metalv1.ServerError, Outcome: status.Stalled(eraseReason(f.Server), "%s; it stays out of the pool: %s, or with %s to erase them now", cause, ways, metalv1.OperationRetryErase)}
+// ErasesOnceOff reports whether the next step would be an erase if the host were off.
+func (f Facts) ErasesOnceOff() bool {
+	f.Server = f.Server.DeepCopy()
+	f.Server.Status.PowerState = string(metalv1.PowerOff)
+	return Next(f).Action == Erase
+}
+
+// afterErase returns the next step once the host is off and its drives are as its policy wants them.
+func (f Facts) afterErase(next Step, why string) Step {
+	if !NeedsErase(f.Server) {
+		return f.afterPowerOff(next, why)
 	}
-	return f.onceOff(f.erasing(), because)
+	if api.IsInventoryOnly(f.Server) {
+		outcome := status.Stalled(ReasonEraseFailed, "it is inventory-only, so berth cannot erase its drives: %s", howToSkipErase)
+		return Step{State: metalv1.ServerError, Outcome: outcome}
+	}
+	erased := meta.FindStatusCondition(f.Server.Status.Conditions, ConditionErased)
+	if erased.Reason == ReasonEraseFailed || erased.Reason == ReasonUnknown {
+		// Its power is left alone, for whoever looks into it.
+		outcome := status.Stalled(erased.Reason, "%s; it stays out of the pool: %s, or with %s to erase them now",
+			erased.Message, howToSkipErase, metalv1.OperationRetryErase)
+		return Step{State: metalv1.ServerError, Outcome: outcome}
+	}
+	return f.afterPowerOff(f.erasing(), why)
 }
 
 func (f Facts) erasing() Step {
-	progress := ""
+	message := "its drives are being erased"
 	if erase := f.Server.Status.Erase; erase != nil {
-		left := slices.DeleteFunc(slices.Clone(erase.Drives), func(d metalv1.DriveErase) bool { return d.State == metalv1.EraseDone })
-		progress = fmt.Sprintf(": %d of %d are done", len(erase.Drives)-len(left), len(erase.Drives))
+		done := 0
+		for _, drive := range erase.Drives {
+			if drive.State == metalv1.EraseDone {
+				done++
+			}
+		}
+		message += fmt.Sprintf(": %d of %d are done", done, len(erase.Drives))
 	}
-	return Step{State: metalv1.ServerErasing, Action: Erase, Outcome: status.Waiting(ReasonErasing, "its drives are being erased%s", progress)}
+	return Step{State: metalv1.ServerErasing, Action: Erase, Outcome: status.Waiting(ReasonErasing, "%s", message)}
 }

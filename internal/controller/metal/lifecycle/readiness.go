@@ -17,8 +17,8 @@ const (
 	// ruleTaintsAnnotation lists the keys of the taints that rules call for, so that they go when their rule does.
 	ruleTaintsAnnotation = "berth.dev/readiness-taints"
 	bootstrapPrefix      = "readiness.metal.ironcore.dev/bootstrap-completed-"
-	// longestRuleName is what fits into an annotation's name after that prefix.
-	longestRuleName = 43
+	// maxRuleName is what fits into an annotation's name after that prefix.
+	maxRuleName = 43
 )
 
 // Rule is a readiness rule with its selector compiled.
@@ -29,7 +29,8 @@ type Rule struct {
 }
 
 // CompileRules leaves out rules that are being deleted or have an invalid selector.
-func CompileRules(objects []*metalv1.ServerReadinessRule) (rules []Rule) {
+func CompileRules(objects []*metalv1.ServerReadinessRule) []Rule {
+	var rules []Rule
 	for _, object := range objects {
 		if selector, err := metav1.LabelSelectorAsSelector(&object.Spec.ServerSelector); err == nil && object.DeletionTimestamp == nil {
 			rules = append(rules, Rule{object, selector})
@@ -39,33 +40,40 @@ func CompileRules(objects []*metalv1.ServerReadinessRule) (rules []Rule) {
 }
 
 func (r Rule) bootstrapAnnotation() string {
-	if len(r.Name) <= longestRuleName {
+	if len(r.Name) <= maxRuleName {
 		return bootstrapPrefix + r.Name
 	}
 	return fmt.Sprintf("%s%.34s-%.4x", bootstrapPrefix, r.Name, sha256.Sum256([]byte(r.Name)))
 }
 
-// ApplyRules edits the server's taints and annotations.
+func (r Rule) isMetBy(server *metalv1.Server) bool {
+	for _, required := range r.Spec.Conditions {
+		if !meta.IsStatusConditionPresentAndEqual(server.Status.Conditions, required.Type, required.RequiredStatus) {
+			return false
+		}
+	}
+	return true
+}
+
+// ApplyRules gives the server the taint of each rule that it does not meet, and removes the taints that no rule calls for any more.
 func ApplyRules(rules []Rule, server *metalv1.Server) {
-	lapsed := strings.Fields(server.Annotations[ruleTaintsAnnotation])
+	removable := strings.Fields(server.Annotations[ruleTaintsAnnotation])
 	var wanted []metalv1.Taint
 	for _, rule := range rules {
 		if !rule.selector.Matches(labels.Set(server.Labels)) || metav1.HasAnnotation(server.ObjectMeta, rule.bootstrapAnnotation()) {
 			continue
 		}
-		if slices.ContainsFunc(rule.Spec.Conditions, func(c metalv1.RequiredCondition) bool {
-			return !meta.IsStatusConditionPresentAndEqual(server.Status.Conditions, c.Type, c.RequiredStatus)
-		}) {
+		if !rule.isMetBy(server) {
 			wanted = append(wanted, rule.Spec.Taint)
 			continue
 		}
-		lapsed = append(lapsed, rule.Spec.Taint.Key)
+		removable = append(removable, rule.Spec.Taint.Key)
 		if rule.Spec.EnforcementMode == metalv1.BootstrapOnly {
 			metav1.SetMetaDataAnnotation(&server.ObjectMeta, rule.bootstrapAnnotation(), "true")
 		}
 	}
 	server.Spec.Taints = slices.DeleteFunc(server.Spec.Taints, func(t metalv1.Taint) bool {
-		return slices.Contains(lapsed, t.Key) && !slices.Contains(wanted, t)
+		return slices.Contains(removable, t.Key) && !slices.Contains(wanted, t)
 	})
 	var keys []string
 	for _, taint := range wanted {

@@ -4,14 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/stmcginnis/gofish"
 )
@@ -82,8 +77,7 @@ func (s *System) TakesBootURI() bool { return s.Boot.URI != nil }
 
 // BootOnce sets where the next boot is from, in UEFI mode. The address is for UEFIHTTP, and may be empty.
 func (c *Connection) BootOnce(ctx context.Context, system *System, target Target, address string) error {
-	// Supermicro's virtual drive is a USB one, and its Cd a real one.
-	if target == Disc && slices.Contains(system.Boot.Targets, string(usbDisc)) && (system.Manufacturer == "Supermicro" || !slices.Contains(system.Boot.Targets, string(Disc))) {
+	if target == Disc && system.hasUSBDisc() {
 		target = usbDisc
 	}
 	boot := &Boot{Enabled: "Once", Target: string(target)}
@@ -96,6 +90,12 @@ func (c *Connection) BootOnce(ctx context.Context, system *System, target Target
 		boot.Mode = "UEFI"
 	}
 	return c.patch(ctx, system, systemChange{Boot: boot})
+}
+
+// hasUSBDisc reports whether the virtual drive is the target UsbCd. On Supermicro's machines, Cd is a real drive.
+func (s *System) hasUSBDisc() bool {
+	offers := func(target Target) bool { return slices.Contains(s.Boot.Targets, string(target)) }
+	return offers(usbDisc) && (s.Manufacturer == "Supermicro" || !offers(Disc))
 }
 
 // Configure sets the locator light and the boot order, where they are given and differ.
@@ -140,92 +140,4 @@ func (c *Connection) patch(ctx context.Context, system *System, change systemCha
 		}
 		return response, err
 	})
-}
-
-// change sends a request once, and follows the task that it may start.
-func (c *Connection) change(ctx context.Context, send func(*gofish.APIClient) (*http.Response, error)) error {
-	var monitor string
-	err := c.call(ctx, func(client *gofish.APIClient) error {
-		response, err := send(client)
-		if err != nil {
-			return err
-		}
-		if location, err := url.Parse(response.Header.Get("Location")); err == nil && response.StatusCode == http.StatusAccepted {
-			monitor = location.Path
-		}
-		return response.Body.Close()
-	})
-	if err != nil || monitor == "" {
-		return err
-	}
-	return c.awaitTask(ctx, monitor)
-}
-
-const (
-	taskPoll    = 200 * time.Millisecond
-	taskTimeout = time.Minute
-)
-
-type task struct {
-	TaskState, JobState   string
-	TaskStatus, JobStatus string
-	Messages              []struct {
-		MessageID   string `json:"MessageId"`
-		Message     string
-		MessageArgs []string
-	}
-}
-
-func (c *Connection) awaitTask(ctx context.Context, uri string) error {
-	for deadline := time.Now().Add(taskTimeout); time.Now().Before(deadline); {
-		var t task
-		err := c.call(ctx, func(client *gofish.APIClient) (err error) {
-			// A monitor has no body once its task has succeeded, and may be gone.
-			t, _, err = get[task](client, uri)
-			if errors.Is(err, io.EOF) || StatusOf(err) == http.StatusNotFound {
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		switch state := cmp.Or(t.TaskState, t.JobState); {
-		case t.hasFailed():
-			return t.failure()
-		case state == "Completed" || state == "":
-			uri = t.job()
-			if uri == "" {
-				return nil
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(taskPoll):
-		}
-	}
-	return fmt.Errorf("the BMC's task did not end within %s", taskTimeout)
-}
-
-// job returns the Job that Lenovo hands a completed task over to, if there is one.
-func (t task) job() string {
-	for _, message := range t.Messages {
-		if strings.HasSuffix(message.MessageID, "OperationTransitionedToJob") && len(message.MessageArgs) > 0 {
-			return message.MessageArgs[0]
-		}
-	}
-	return ""
-}
-
-func (t task) hasFailed() bool {
-	return slices.Contains([]string{"Exception", "Killed", "Cancelled"}, cmp.Or(t.TaskState, t.JobState))
-}
-
-func (t task) failure() error {
-	reason := "it gave no reason"
-	if len(t.Messages) > 0 {
-		reason = t.Messages[len(t.Messages)-1].Message
-	}
-	return fmt.Errorf("the BMC's task ended as %s: %.200s", strings.TrimSpace(cmp.Or(t.TaskState, t.JobState)+" "+cmp.Or(t.TaskStatus, t.JobStatus)), reason)
 }

@@ -23,18 +23,24 @@ func (c *Connection) Inventory(ctx context.Context, system *System, status *meta
 		if err != nil {
 			return err
 		}
-		status.Manufacturer, status.Model, status.SKU = s.Manufacturer, s.Model, s.SKU
-		status.SerialNumber, status.BIOSVersion = s.SerialNumber, s.BIOSVersion
+		status.Manufacturer = s.Manufacturer
+		status.Model = s.Model
+		status.SKU = s.SKU
+		status.SerialNumber = s.SerialNumber
+		status.BIOSVersion = s.BIOSVersion
 		status.TotalSystemMemory = size(int64(s.MemorySummary.TotalSystemMemoryGiB * (1 << 30)))
-		return cmp.Or(
-			keepIfHidden(&status.Processors, processors, s),
-			keepIfHidden(&status.Storages, storages, s),
-			keepIfHidden(&status.NetworkInterfaces, interfaces, s),
-		)
+		if err := refreshIfShown(&status.Processors, processors, s); err != nil {
+			return err
+		}
+		if err := refreshIfShown(&status.Storages, storages, s); err != nil {
+			return err
+		}
+		return refreshIfShown(&status.NetworkInterfaces, interfaces, s)
 	})
 }
 
-func keepIfHidden[T any](known *[]T, read func(*schemas.ComputerSystem) ([]T, error), s *schemas.ComputerSystem) error {
+// refreshIfShown replaces one part of the inventory if the BMC shows it. Only a session that has expired is an error.
+func refreshIfShown[T any](known *[]T, read func(*schemas.ComputerSystem) ([]T, error), s *schemas.ComputerSystem) error {
 	found, err := read(s)
 	if err == nil && len(found) > 0 {
 		*known = found
@@ -63,8 +69,15 @@ func processors(s *schemas.ComputerSystem) (all []metalv1.Processor, err error) 
 	for _, p := range found {
 		if p.Status.State != "Absent" {
 			all = append(all, metalv1.Processor{
-				ID: p.ID, Type: string(p.ProcessorType), Architecture: string(p.ProcessorArchitecture), InstructionSet: string(p.InstructionSet),
-				Manufacturer: p.Manufacturer, Model: p.Model, MaxSpeedMHz: int32(p.MaxSpeedMHz), TotalCores: int32(p.TotalCores), TotalThreads: int32(p.TotalThreads),
+				ID:             p.ID,
+				Type:           string(p.ProcessorType),
+				Architecture:   string(p.ProcessorArchitecture),
+				InstructionSet: string(p.InstructionSet),
+				Manufacturer:   p.Manufacturer,
+				Model:          p.Model,
+				MaxSpeedMHz:    int32(p.MaxSpeedMHz),
+				TotalCores:     int32(p.TotalCores),
+				TotalThreads:   int32(p.TotalThreads),
 			})
 		}
 	}
@@ -81,17 +94,27 @@ func storages(s *schemas.ComputerSystem) (all []metalv1.Storage, err error) {
 		drives, drivesErr := controller.Drives()
 		for _, d := range sorted(drives, func(d *schemas.Drive) string { return d.ODataID }) {
 			storage.Drives = append(storage.Drives, metalv1.Drive{
-				Name: d.Name, MediaType: string(d.MediaType), Type: string(d.DriveFormFactor), Capacity: size(d.CapacityBytes),
-				Vendor: d.Manufacturer, Model: d.Model, State: string(d.Status.State),
+				Name:      d.Name,
+				MediaType: string(d.MediaType),
+				Type:      string(d.DriveFormFactor),
+				Capacity:  size(d.CapacityBytes),
+				Vendor:    d.Manufacturer,
+				Model:     d.Model,
+				State:     string(d.Status.State),
 			})
 		}
 		volumes, volumesErr := controller.Volumes()
 		for _, v := range sorted(volumes, func(v *schemas.Volume) string { return v.ODataID }) {
 			storage.Volumes = append(storage.Volumes, metalv1.Volume{
-				Name: v.Name, Capacity: size(int64(v.CapacityBytes)), State: string(v.Status.State), RAIDType: string(v.RAIDType), VolumeUsage: v.VolumeUsage,
+				Name:        v.Name,
+				Capacity:    size(int64(v.CapacityBytes)),
+				State:       string(v.Status.State),
+				RAIDType:    string(v.RAIDType),
+				VolumeUsage: v.VolumeUsage,
 			})
 		}
-		all, err = append(all, storage), errors.Join(err, drivesErr, volumesErr)
+		all = append(all, storage)
+		err = errors.Join(err, drivesErr, volumesErr)
 	}
 	return all, err
 }
@@ -103,7 +126,11 @@ func simpleStorages(s *schemas.ComputerSystem) (all []metalv1.Storage, err error
 		for _, d := range controller.Devices {
 			if d.Status.State != "Absent" {
 				storage.Drives = append(storage.Drives, metalv1.Drive{
-					Name: d.Name, Capacity: size(d.CapacityBytes), Vendor: d.Manufacturer, Model: d.Model, State: string(d.Status.State),
+					Name:     d.Name,
+					Capacity: size(d.CapacityBytes),
+					Vendor:   d.Manufacturer,
+					Model:    d.Model,
+					State:    string(d.Status.State),
 				})
 			}
 		}
@@ -112,12 +139,15 @@ func simpleStorages(s *schemas.ComputerSystem) (all []metalv1.Storage, err error
 	return all, err
 }
 
+var carrierStatuses = map[schemas.LinkStatus]string{"LinkUp": "up", "LinkDown": "down", "NoLink": "down"}
+
 func interfaces(s *schemas.ComputerSystem) (all []metalv1.NetworkInterface, err error) {
 	found, err := s.EthernetInterfaces()
 	for _, e := range found {
 		port := metalv1.NetworkInterface{
-			Name: e.ID, MACAddress: strings.ToLower(cmp.Or(e.MACAddress, e.PermanentMACAddress)),
-			CarrierStatus: map[schemas.LinkStatus]string{"LinkUp": "up", "LinkDown": "down", "NoLink": "down"}[e.LinkStatus],
+			Name:          e.ID,
+			MACAddress:    strings.ToLower(cmp.Or(e.MACAddress, e.PermanentMACAddress)),
+			CarrierStatus: carrierStatuses[e.LinkStatus],
 		}
 		for _, address := range e.IPv4Addresses {
 			port.IPs = append(port.IPs, address.Address)
@@ -129,36 +159,4 @@ func interfaces(s *schemas.ComputerSystem) (all []metalv1.NetworkInterface, err 
 		all = append(all, port)
 	}
 	return sorted(all, func(n metalv1.NetworkInterface) string { return n.Name }), err
-}
-
-// Manager is the BMC itself.
-type Manager = schemas.Manager
-
-// ErrNoManager means that the BMC answers, and has no such manager.
-var ErrNoManager = errors.New("the BMC has no manager with that bmcUUID")
-
-// Manager returns the one with the UUID or, with none given, the first that has a graphical console.
-func (c *Connection) Manager(ctx context.Context, id string) (*Manager, error) {
-	var managers []*Manager
-	err := c.call(ctx, func(client *gofish.APIClient) (err error) {
-		managers, err = client.Service.Managers()
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(sorted(managers, func(m *Manager) string { return m.ODataID }), func(m *Manager) bool {
-		return id == "" && m.GraphicalConsole.ServiceEnabled || id != "" && strings.EqualFold(m.UUID, id)
-	})
-	if len(managers) == 0 || i < 0 && id != "" {
-		return nil, ErrNoManager
-	}
-	return managers[max(i, 0)], nil
-}
-
-// RestartManager restarts the BMC, which leaves its machines running.
-func (c *Connection) RestartManager(ctx context.Context, manager *Manager) error {
-	return c.change(ctx, func(client *gofish.APIClient) (*http.Response, error) {
-		return client.Post(strings.TrimSuffix(manager.ODataID, "/")+"/Actions/Manager.Reset", resetRequest{GracefulRestart})
-	})
 }

@@ -29,7 +29,7 @@ type mediaChange struct {
 	Inserted bool
 }
 
-// findMediaDrive looks under the system, and then under its manager, where BMCs before 2021 have them.
+// findMediaDrive looks under the system, and then under its manager, where BMCs before 2021 have them. It returns nil if there is none.
 func findMediaDrive(client *gofish.APIClient, system *System) (*mediaDrive, error) {
 	drives := system.VirtualMedia.URI
 	if drives == "" && len(system.Links.ManagedBy) > 0 {
@@ -40,14 +40,20 @@ func findMediaDrive(client *gofish.APIClient, system *System) (*mediaDrive, erro
 		drives = manager.VirtualMedia.URI
 	}
 	uris, err := members(client, drives)
+	if err != nil {
+		return nil, err
+	}
 	for _, uri := range uris {
 		drive, _, err := get[mediaDrive](client, uri)
-		if err != nil || slices.Contains(drive.MediaTypes, "CD") || slices.Contains(drive.MediaTypes, "DVD") {
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(drive.MediaTypes, "CD") || slices.Contains(drive.MediaTypes, "DVD") {
 			drive.URI = uri
-			return &drive, err
+			return &drive, nil
 		}
 	}
-	return nil, err
+	return nil, nil
 }
 
 // SetMedia ejects what is in the machine's virtual drive, and inserts the disc at the address, if one is given.
@@ -58,8 +64,10 @@ func (c *Connection) SetMedia(ctx context.Context, system *System, address strin
 		return err
 	})
 	switch {
-	case err != nil || drive == nil && address == "":
+	case err != nil:
 		return err
+	case drive == nil && address == "":
+		return nil
 	case drive == nil:
 		return ErrNoMedia
 	case drive.Inserted || drive.Image != "":

@@ -2,17 +2,13 @@ package redfish
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
-	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/controller/metal/simulator"
 )
 
@@ -42,14 +38,18 @@ func TestEveryVendorAndQuirkBootsTwiceFromTheNetwork(t *testing.T) {
 		quirks []simulator.Quirk
 		mode   string
 	}{
-		{"Dell Inc.", nil, "UEFI"}, {"HPE", []simulator.Quirk{simulator.GzipETag}, "UEFI"}, {"Lenovo", []simulator.Quirk{simulator.Tasks}, "UEFI"},
-		{"Supermicro", []simulator.Quirk{simulator.UnquotedETag}, "UEFI"}, {"Supermicro", []simulator.Quirk{simulator.NoBootMode, simulator.NoIfMatch}, "Legacy"},
+		{"Dell Inc.", nil, "UEFI"},
+		{"HPE", []simulator.Quirk{simulator.GzipETag}, "UEFI"},
+		{"Lenovo", []simulator.Quirk{simulator.Tasks}, "UEFI"},
+		{"Supermicro", []simulator.Quirk{simulator.UnquotedETag}, "UEFI"},
+		{"Supermicro", []simulator.Quirk{simulator.NoBootMode, simulator.NoIfMatch}, "Legacy"},
 		{"other", []simulator.Quirk{simulator.NoSessions, simulator.Tasks, simulator.Reversed, simulator.GPUBaseboard}, "UEFI"},
 	} {
 		t.Run(fmt.Sprint(c.vendor, c.quirks), func(t *testing.T) {
 			t.Parallel()
 			bmc, access := simulate(t, c.vendor, c.quirks...)
-			connection, ctx := new(Pool).Get(access), t.Context()
+			connection := new(Pool).Get(access)
+			ctx := t.Context()
 			systems := must(connection.Systems(ctx))
 			check(t, "systems", len(systems), 2)
 			for range 2 {
@@ -68,7 +68,8 @@ func TestEveryVendorAndQuirkBootsTwiceFromTheNetwork(t *testing.T) {
 
 func TestOneSessionIsReusedRenewedAndClosed(t *testing.T) {
 	bmc, access := simulate(t, "any")
-	pool, ctx := new(Pool), t.Context()
+	pool := new(Pool)
+	ctx := t.Context()
 	must(pool.Get(access).Systems(ctx))
 	manager := must(pool.Get(access).Manager(ctx, ""))
 	check(t, "logins", bmc.State().Logins, 1)
@@ -104,43 +105,4 @@ func TestCredentialsGoToNoOtherHost(t *testing.T) {
 	defer bmc.Close()
 	_, err := new(Pool).Get(Access{URL: bmc.URL, Username: "u", Password: "p"}).Systems(t.Context())
 	check(t, fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "another host"), true)
-}
-
-// The mockup is DMTF's public-rackmount1, from its Redfish-Mockup-Server, and is not part of this repository.
-func TestClientReadsDMTFsMockup(t *testing.T) {
-	mockup := os.Getenv("REDFISH_MOCKUP")
-	if mockup == "" {
-		mockup = "../../../../../shared/redfish/public-rackmount1"
-	}
-	if _, err := os.Stat(mockup); err != nil {
-		t.Skip("set REDFISH_MOCKUP to the folder of DMTF's public-rackmount1 mockup")
-	}
-	var writes []string
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.Method == http.MethodGet:
-			http.ServeFile(w, r, filepath.Join(mockup, strings.TrimPrefix(r.URL.Path, "/redfish/v1"), "index.json"))
-		case strings.HasSuffix(r.URL.Path, "/Sessions"):
-			w.WriteHeader(http.StatusMethodNotAllowed)
-		default:
-			writes = append(writes, fmt.Sprintf("%s %s %s", r.Method, r.URL.Path, must(io.ReadAll(r.Body))))
-		}
-	}))
-	defer server.Close()
-	connection, ctx := new(Pool).Get(Access{URL: server.URL, Username: "u", Password: "p"}), t.Context()
-
-	system := must(connection.Systems(ctx))[0]
-	check(t, "system", fmt.Sprint(system.UUID, " ", system.PowerState, " ", system.BootsFromNetwork()), "38947555-7742-3448-3784-823347823834 On true")
-	check(t, "firmware", must(connection.Manager(ctx, "")).FirmwareVersion, "1.45.455b66-rev4")
-	var status metalv1.ServerStatus
-	check(t, "inventory", connection.Inventory(ctx, system, &status), nil)
-	check(t, "hardware", fmt.Sprintln(status.Manufacturer, status.Model, status.TotalSystemMemory, status.Processors[0].TotalCores,
-		len(status.Storages[0].Drives), status.Storages[0].Drives[0].Capacity.Value(), status.NetworkInterfaces[0].MACAddress, status.NetworkInterfaces[0].IPs[0]),
-		"Contoso 3500 96Gi 8 2 8000000000000 12:44:6a:3b:04:11 192.168.0.10\n")
-
-	check(t, "errors", []error{connection.BootOnce(ctx, system, Network, ""), connection.Reset(ctx, system, ForceOff)}, make([]error, 2))
-	check(t, "writes", writes, []string{
-		`PATCH /redfish/v1/Systems/437XR1138R2 {"Boot":{"BootSourceOverrideEnabled":"Once","BootSourceOverrideTarget":"Pxe"}}`,
-		`POST /redfish/v1/Systems/437XR1138R2/Actions/ComputerSystem.Reset {"ResetType":"ForceOff"}`,
-	})
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // System is what a BMC says of one machine now. gofish's own type hides whether a
-// property is absent, and how the ETag came, and the vendors' differences turn on both.
+// property is absent, and how the ETag came, and the vendors' differences depend on both.
 type System struct {
 	URI string `json:"-"`
 	// UUID is in lower case. Where the firmware has none it is made from the serial number, or else empty.
@@ -77,32 +77,43 @@ func readSystem(client *gofish.APIClient, uri string) (*System, error) {
 	if err != nil {
 		return nil, err
 	}
-	system.URI, system.UUID = uri, strings.ToLower(system.UUID)
+	system.URI = uri
+	system.UUID = strings.ToLower(system.UUID)
 	// A web server in front of the BMC adds the suffix when it compresses, and the BMC does not know it.
 	system.ETag = cmp.Or(system.ETag, strings.Replace(header.Get("ETag"), "-gzip", "", 1))
 	if slices.Contains(placeholderUUIDs, system.UUID) {
 		system.UUID = ""
-		if strings.ContainsAny(system.SerialNumber, "123456789") && !strings.Contains(system.SerialNumber, "123456789") {
+		if !isPlaceholderSerial(system.SerialNumber) {
 			system.UUID = NameUUID(system.Manufacturer + "/" + system.SerialNumber)
 		}
 	}
 	if active := system.LocationIndicatorActive; system.IndicatorLED == "" && active != nil {
-		system.IndicatorLED = map[bool]string{true: "Lit", false: "Off"}[*active]
+		system.IndicatorLED = "Off"
+		if *active {
+			system.IndicatorLED = "Lit"
+		}
 	}
 	return &system, nil
+}
+
+// isPlaceholderSerial matches what firmware reports when nobody has set a number: words, zeros, or the digits in order.
+func isPlaceholderSerial(serial string) bool {
+	const digits = "123456789"
+	return !strings.ContainsAny(serial, digits) || strings.Contains(serial, digits)
 }
 
 // NameUUID makes the same UUID from the same name.
 func NameUUID(name string) string { return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String() }
 
 // members returns the URIs in a collection, from all its pages. An empty URI has none.
-func members(client *gofish.APIClient, uri string) (uris []string, _ error) {
+func members(client *gofish.APIClient, uri string) ([]string, error) {
 	type collection struct {
 		Members []link
 		Next    string `json:"Members@odata.nextLink"`
 	}
-	const mostPages = 1000
-	for pages := 0; uri != "" && pages < mostPages; pages++ {
+	const maxPages = 1000
+	var uris []string
+	for pages := 0; uri != "" && pages < maxPages; pages++ {
 		page, _, err := get[collection](client, uri)
 		if err != nil {
 			return nil, err
@@ -115,11 +126,12 @@ func members(client *gofish.APIClient, uri string) (uris []string, _ error) {
 	return uris, nil
 }
 
-func listSystems(client *gofish.APIClient) (systems []*System, _ error) {
+func listSystems(client *gofish.APIClient) ([]*System, error) {
 	uris, err := members(client, "/redfish/v1/Systems")
 	if err != nil {
 		return nil, err
 	}
+	var systems []*System
 	for _, uri := range uris {
 		system, err := readSystem(client, uri)
 		if err != nil {
@@ -144,25 +156,39 @@ func (c *Connection) Systems(ctx context.Context) (systems []*System, err error)
 // System finds a machine by its UUID, trying the URI first. It never returns one that has another UUID.
 func (c *Connection) System(ctx context.Context, uri, id string) (*System, error) {
 	var found *System
-	err := c.call(ctx, func(client *gofish.APIClient) error {
-		if uri != "" {
-			system, err := readSystem(client, uri)
-			if err != nil && StatusOf(err) != http.StatusNotFound {
-				return err
-			}
-			if err == nil && (system.UUID == "" || strings.EqualFold(system.UUID, id)) {
-				found = system
-				return nil
-			}
-		}
-		systems, err := listSystems(client)
-		if i := slices.IndexFunc(systems, func(s *System) bool { return s.UUID != "" && strings.EqualFold(s.UUID, id) }); i >= 0 {
-			found = systems[i]
-		}
+	err := c.call(ctx, func(client *gofish.APIClient) (err error) {
+		found, err = findSystem(client, uri, id)
 		return err
 	})
-	if err == nil && found == nil {
-		err = ErrNoSystem
+	if err != nil {
+		return nil, err
 	}
-	return found, err
+	// This is not returned inside the call, where it would count against the BMC.
+	if found == nil {
+		return nil, ErrNoSystem
+	}
+	return found, nil
+}
+
+// findSystem returns nil if there is none.
+func findSystem(client *gofish.APIClient, uri, id string) (*System, error) {
+	if uri != "" {
+		system, err := readSystem(client, uri)
+		if err != nil && StatusOf(err) != http.StatusNotFound {
+			return nil, err
+		}
+		if err == nil && (system.UUID == "" || strings.EqualFold(system.UUID, id)) {
+			return system, nil
+		}
+	}
+	systems, err := listSystems(client)
+	if err != nil {
+		return nil, err
+	}
+	for _, system := range systems {
+		if system.UUID != "" && strings.EqualFold(system.UUID, id) {
+			return system, nil
+		}
+	}
+	return nil, nil
 }

@@ -20,7 +20,7 @@ type erasure struct {
 func (b *BMC) erase(w http.ResponseWriter, _ *http.Request, m *Machine) {
 	for _, e := range b.erasures {
 		if e.machine == m && e.state == "Running" {
-			refuse(w, http.StatusConflict, "the drive is being erased")
+			replyError(w, http.StatusConflict, "the drive is being erased")
 			return
 		}
 	}
@@ -38,7 +38,8 @@ func (b *BMC) advanceErasures() {
 		}
 		e.state = "Exception"
 		if b.state.Fault != FailErase && (e.machine.guest == nil || e.machine.guest.wipe() == nil) {
-			e.state, e.machine.History = "Completed", append(e.machine.History, "erased")
+			e.state = "Completed"
+			e.machine.History = append(e.machine.History, "erased")
 		}
 	}
 }
@@ -46,7 +47,7 @@ func (b *BMC) advanceErasures() {
 func (b *BMC) getErasure(w http.ResponseWriter, r *http.Request) {
 	i, err := strconv.ParseUint(r.PathValue("id"), 10, 31)
 	if err != nil || int(i) >= len(b.erasures) || b.erasures[i].state == "" {
-		refuse(w, http.StatusNotFound, "no such task")
+		replyError(w, http.StatusNotFound, "no such task")
 		return
 	}
 	task := object{"TaskState": b.erasures[i].state}

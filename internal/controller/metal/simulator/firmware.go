@@ -29,7 +29,7 @@ func (g *guest) writeVariables(b boot) error {
 	if b.source == "UefiHttp" {
 		// A path of just a URI has the firmware try each port. An empty URI is taken from DHCP.
 		path := slices.Concat([]byte{3, 24}, little.AppendUint16(nil, uint16(4+len(b.uri))), []byte(b.uri), []byte{0x7f, 0xff, 4, 0})
-		option := slices.Concat([]byte{1, 0, 0, 0}, little.AppendUint16(nil, uint16(len(path))), wide("HTTP"), path)
+		option := slices.Concat([]byte{1, 0, 0, 0}, little.AppendUint16(nil, uint16(len(path))), utf16("HTTP"), path)
 		variables := slices.Concat(variable("Boot0099", option), variable("BootNext", []byte{optionNumber, 0}))
 		if len(store) < volumeHeader+storeHeader+len(variables) {
 			return errors.New(firmwareVariables + " is too small")
@@ -43,14 +43,14 @@ func (g *guest) writeVariables(b boot) error {
 func variable(name string, data []byte) []byte {
 	const added, lasting = 0x3f, 7
 	entry := slices.Concat([]byte{0xaa, 0x55, added, 0, lasting, 0, 0, 0}, make([]byte, 28),
-		little.AppendUint32(nil, uint32(len(wide(name)))), little.AppendUint32(nil, uint32(len(data))), globalVariable, wide(name), data)
+		little.AppendUint32(nil, uint32(len(utf16(name)))), little.AppendUint32(nil, uint32(len(data))), globalVariable, utf16(name), data)
 	for len(entry)%4 != 0 {
 		entry = append(entry, 0xff)
 	}
 	return entry
 }
 
-func wide(text string) (encoded []byte) {
+func utf16(text string) (encoded []byte) {
 	for _, character := range []byte(text + "\x00") {
 		encoded = append(encoded, character, 0)
 	}

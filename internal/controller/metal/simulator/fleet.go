@@ -65,7 +65,9 @@ func (f Fleet) Serve(ctx context.Context) ([]Served, error) {
 		if err != nil {
 			return nil, err
 		}
-		config, protocol.Scheme, protocol.CABundle = &tls.Config{Certificates: []tls.Certificate{pair}}, "https", string(chain)
+		config = &tls.Config{Certificates: []tls.Certificate{pair}}
+		protocol.Scheme = "https"
+		protocol.CABundle = string(chain)
 	}
 	served := make([]Served, f.Count)
 	for i := range served {
@@ -83,7 +85,11 @@ func (f Fleet) Serve(ctx context.Context) ([]Served, error) {
 		}
 		options := f.Options
 		options.Name = fmt.Sprintf("%s-%d", f.Name, i)
-		served[i] = Served{New(options), f.object(options.Name, protocol), protocol.Scheme + "://" + listener.Addr().String()}
+		served[i] = Served{
+			BMC:    New(options),
+			Object: f.object(options.Name, protocol),
+			URL:    protocol.Scheme + "://" + listener.Addr().String(),
+		}
 		if err := f.addGuests(ctx, served[i].BMC); err != nil {
 			return nil, err
 		}
@@ -102,11 +108,13 @@ func (f Fleet) addGuests(ctx context.Context, b *BMC) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range b.state.Machines {
-		m, uri := &b.state.Machines[i], fmt.Sprintf("%s/%d", systemsURI, i+1)
+		m := &b.state.Machines[i]
+		uri := fmt.Sprintf("%s/%d", systemsURI, i+1)
 		m.guest, err = f.QEMU.newGuest(ctx, fmt.Sprintf("%s-system-%d", b.options.Name, i), b.uuidOf(uri).String(), b.macOf(uri))
 		if err != nil {
 			return err
-		} else if m.Power == "On" {
+		}
+		if m.Power == "On" {
 			b.boot(m)
 		}
 	}
@@ -117,6 +125,10 @@ func (f Fleet) object(name string, protocol metalv1.Protocol) *metalv1.BMC {
 	return &metalv1.BMC{
 		TypeMeta:   metav1.TypeMeta{APIVersion: metalv1.GroupVersion.String(), Kind: "BMC"},
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"berth.dev/simulated": "true"}},
-		Spec:       metalv1.BMCSpec{Access: &metalv1.EndpointSpec{IP: loopback}, BMCSecretRef: corev1.LocalObjectReference{Name: f.Name}, Protocol: protocol},
+		Spec: metalv1.BMCSpec{
+			Access:       &metalv1.EndpointSpec{IP: loopback},
+			BMCSecretRef: corev1.LocalObjectReference{Name: f.Name},
+			Protocol:     protocol,
+		},
 	}
 }

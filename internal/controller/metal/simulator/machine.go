@@ -23,7 +23,8 @@ func (b *BMC) advance() {
 	b.advanceErasures()
 	for i := range b.state.Machines {
 		if m := &b.state.Machines[i]; m.next != "" && !time.Now().Before(m.at) {
-			m.Power, m.next = m.next, ""
+			m.Power = m.next
+			m.next = ""
 			if m.Power == "On" {
 				b.boot(m)
 			}
@@ -36,7 +37,8 @@ func (b *BMC) advance() {
 func (b *BMC) PressPower(machine int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.state.Machines[machine].next, b.state.Machines[machine].at = "On", time.Now()
+	b.state.Machines[machine].next = "On"
+	b.state.Machines[machine].at = time.Now()
 }
 
 func (b *BMC) boot(m *Machine) {
@@ -44,9 +46,11 @@ func (b *BMC) boot(m *Machine) {
 	if m.bootEnabled != "Disabled" && m.BootOverride != "None" {
 		source = m.BootOverride
 	}
-	m.History, m.booted = append(m.History, "boot "+source+" "+m.bootMode), time.Now()
+	m.History = append(m.History, "boot "+source+" "+m.bootMode)
+	m.booted = time.Now()
 	if m.bootEnabled == "Once" {
-		m.bootEnabled, m.BootOverride = "Disabled", "None"
+		m.bootEnabled = "Disabled"
+		m.BootOverride = "None"
 	}
 	if m.guest != nil {
 		m.guest.start(boot{source, m.Media, m.BootURI}, func(ended *run, restarts bool) {
@@ -59,7 +63,8 @@ func (b *BMC) boot(m *Machine) {
 			if restarts {
 				b.boot(m)
 			} else {
-				m.Power, m.guest.run = "Off", nil
+				m.Power = "Off"
+				m.guest.run = nil
 			}
 		})
 	}
@@ -69,35 +74,41 @@ func (b *BMC) reset(w http.ResponseWriter, r *http.Request, m *Machine) {
 	var request struct{ ResetType string }
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil || !slices.Contains(resetTypes, request.ResetType) ||
 		request.ResetType == "PushPowerButton" && b.options.Vendor == "Lenovo" {
-		refuse(w, http.StatusBadRequest, "that ResetType is not supported")
+		replyError(w, http.StatusBadRequest, "that ResetType is not supported")
 		return
 	}
-	b.perform(w, func() {
-		reset, running := request.ResetType, m.Power != "Off"
-		m.History = append(m.History, reset)
-		begin := func(during, next string) {
-			m.Power, m.next, m.at = during, next, time.Now().Add(b.options.PowerDelay)
-			// A guest must start even if nobody asks about it.
-			time.AfterFunc(b.options.PowerDelay, func() { b.State() })
+	b.perform(w, func() { b.changePower(m, request.ResetType) })
+}
+
+func (b *BMC) changePower(m *Machine, reset string) {
+	m.History = append(m.History, reset)
+	running := m.Power != "Off"
+	switch {
+	case reset == "ForceOff":
+		m.Power = "Off"
+		m.next = ""
+		if m.guest != nil {
+			m.guest.stop()
 		}
+	case reset == "GracefulShutdown" || (reset == "PushPowerButton" && running):
 		switch {
-		case reset == "ForceOff":
-			m.Power, m.next = "Off", ""
-			if m.guest != nil {
-				m.guest.stop()
-			}
-		case reset == "GracefulShutdown" || reset == "PushPowerButton" && running:
-			switch {
-			case !running || b.state.Fault == IgnoreShutdown:
-			case m.guest == nil || m.guest.run == nil:
-				begin("PoweringOff", "Off")
-			default:
-				m.guest.pressButton()
-			}
-		case !running || !strings.HasSuffix(reset, "On"):
-			begin("PoweringOn", "On")
+		case !running || b.state.Fault == IgnoreShutdown:
+		case m.guest == nil || m.guest.run == nil:
+			b.beginTransition(m, "PoweringOff", "Off")
+		default:
+			m.guest.pressButton()
 		}
-	})
+	case !running || !strings.HasSuffix(reset, "On"):
+		b.beginTransition(m, "PoweringOn", "On")
+	}
+}
+
+func (b *BMC) beginTransition(m *Machine, during, next string) {
+	m.Power = during
+	m.next = next
+	m.at = time.Now().Add(b.options.PowerDelay)
+	// A guest must start even if nobody asks about it.
+	time.AfterFunc(b.options.PowerDelay, func() { b.State() })
 }
 
 type bootChange struct {
@@ -114,7 +125,7 @@ func (b *BMC) patch(w http.ResponseWriter, r *http.Request, m *Machine) {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&change); err != nil {
-		refuse(w, http.StatusBadRequest, err.Error())
+		replyError(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	wanted := m.etag()
@@ -124,15 +135,17 @@ func (b *BMC) patch(w http.ResponseWriter, r *http.Request, m *Machine) {
 		wanted = ""
 	}
 	boot := change.Boot
-	switch given, objection := r.Header.Get("If-Match"), b.objection(m, boot); {
+	given := r.Header.Get("If-Match")
+	problem := b.validateBootChange(m, boot)
+	switch {
 	case given == "" && wanted != "":
-		refuse(w, http.StatusPreconditionRequired, "If-Match is required")
+		replyError(w, http.StatusPreconditionRequired, "If-Match is required")
 	case given != wanted:
-		refuse(w, http.StatusPreconditionFailed, "If-Match is not the ETag")
+		replyError(w, http.StatusPreconditionFailed, "If-Match is not the ETag")
 	case !slices.Contains([]string{"", "Lit", "Blinking", "Off"}, change.IndicatorLED):
-		refuse(w, http.StatusBadRequest, "IndicatorLED must be Lit, Blinking or Off")
-	case objection != "":
-		refuse(w, http.StatusBadRequest, objection)
+		replyError(w, http.StatusBadRequest, "IndicatorLED must be Lit, Blinking or Off")
+	case problem != "":
+		replyError(w, http.StatusBadRequest, problem)
 	default:
 		b.perform(w, func() {
 			m.LED = cmp.Or(change.IndicatorLED, m.LED)
@@ -141,7 +154,7 @@ func (b *BMC) patch(w http.ResponseWriter, r *http.Request, m *Machine) {
 	}
 }
 
-func (b *BMC) objection(m *Machine, boot bootChange) string {
+func (b *BMC) validateBootChange(m *Machine, boot bootChange) string {
 	switch target, mode := boot.BootSourceOverrideTarget, boot.BootSourceOverrideMode; {
 	case target != "" && !slices.Contains(bootTargets, target):
 		return "that BootSourceOverrideTarget is not supported"
@@ -163,8 +176,10 @@ func (b *BMC) changeBoot(m *Machine, boot bootChange) {
 	if b.options.Vendor == "Supermicro" && boot.BootSourceOverrideTarget != "" {
 		m.bootMode = "Legacy"
 	}
-	m.bootMode, m.bootEnabled = cmp.Or(mode, m.bootMode), cmp.Or(boot.BootSourceOverrideEnabled, m.bootEnabled)
-	m.BootOverride, m.BootURI = cmp.Or(boot.BootSourceOverrideTarget, m.BootOverride), cmp.Or(boot.URI, m.BootURI)
+	m.bootMode = cmp.Or(mode, m.bootMode)
+	m.bootEnabled = cmp.Or(boot.BootSourceOverrideEnabled, m.bootEnabled)
+	m.BootOverride = cmp.Or(boot.BootSourceOverrideTarget, m.BootOverride)
+	m.BootURI = cmp.Or(boot.URI, m.BootURI)
 	if boot.BootOrder != nil {
 		m.BootOrder = boot.BootOrder
 	}
@@ -187,7 +202,8 @@ func (b *BMC) perform(w http.ResponseWriter, change func()) {
 func (b *BMC) getTask(w http.ResponseWriter, r *http.Request) {
 	task := object{"TaskState": "Completed"}
 	if b.options.Vendor == "Lenovo" {
-		task["Messages"] = []object{{"MessageId": "Update.1.0.OperationTransitionedToJob", "MessageArgs": []string{root + "/JobService/Jobs/" + r.PathValue("id")}}}
+		job := root + "/JobService/Jobs/" + r.PathValue("id")
+		task["Messages"] = []object{{"MessageId": "Update.1.0.OperationTransitionedToJob", "MessageArgs": []string{job}}}
 	} else {
 		b.finish(r.PathValue("id"))
 	}

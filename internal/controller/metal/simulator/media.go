@@ -32,11 +32,11 @@ func (b *BMC) setMedia(w http.ResponseWriter, r *http.Request, m *Machine) {
 	address, _ := url.Parse(request.Image)
 	switch {
 	case err != nil:
-		refuse(w, http.StatusBadRequest, err.Error())
+		replyError(w, http.StatusBadRequest, err.Error())
 	case request.Image != "" && m.Media != "":
-		refuse(w, http.StatusConflict, "eject the disc first")
+		replyError(w, http.StatusConflict, "eject the disc first")
 	case request.Image != "" && (address == nil || path.Ext(address.Path) != ".iso" || b.state.Fault == RefuseMedia):
-		refuse(w, http.StatusBadRequest, fmt.Sprintf("%s cannot be mounted", request.Image))
+		replyError(w, http.StatusBadRequest, fmt.Sprintf("%s cannot be mounted", request.Image))
 	default:
 		b.perform(w, func() { m.Media = request.Image })
 	}

@@ -1,7 +1,6 @@
 package simulator
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,7 +57,7 @@ func (q *QEMU) Wait() { q.running.Wait() }
 type guest struct {
 	*QEMU
 
-	life           context.Context
+	ctx            context.Context
 	dir, uuid, mac string
 	number         int
 	// run is nil while the machine is off.
@@ -75,11 +74,12 @@ type run struct {
 type boot struct{ source, media, uri string }
 
 func (q *QEMU) newGuest(ctx context.Context, name, uuid, mac string) (*guest, error) {
-	g := &guest{QEMU: q, life: ctx, dir: filepath.Join(q.Dir, name), uuid: uuid, mac: mac, number: q.guests}
+	g := &guest{QEMU: q, ctx: ctx, dir: filepath.Join(q.Dir, name), uuid: uuid, mac: mac, number: q.guests}
 	q.guests++
 	if err := os.MkdirAll(g.dir, 0o700); err != nil {
 		return nil, err
-	} else if _, err := os.Stat(g.path("disk.img")); err == nil {
+	}
+	if _, err := os.Stat(g.path("disk.img")); err == nil {
 		return g, nil
 	}
 	return g, g.wipe()
@@ -88,13 +88,17 @@ func (q *QEMU) newGuest(ctx context.Context, name, uuid, mac string) (*guest, er
 func (g *guest) path(name string) string { return filepath.Join(g.dir, name) }
 
 func (g *guest) wipe() error {
-	return cmp.Or(os.WriteFile(g.path("disk.img"), nil, 0o600), os.Truncate(g.path("disk.img"), diskSize))
+	if err := os.WriteFile(g.path("disk.img"), nil, 0o600); err != nil {
+		return err
+	}
+	return os.Truncate(g.path("disk.img"), diskSize)
 }
 
 // start calls ended when the guest stops, with whether it wanted to restart.
 func (g *guest) start(b boot, ended func(_ *run, restarts bool)) {
-	ctx, cancel := context.WithCancel(g.life)
-	previous, r := g.stop(), &run{cancel, make(chan struct{}, 1), make(chan struct{})}
+	ctx, cancel := context.WithCancel(g.ctx)
+	previous := g.stop()
+	r := &run{cancel: cancel, button: make(chan struct{}, 1), done: make(chan struct{})}
 	g.run = r
 	g.running.Go(func() {
 		defer cancel()
@@ -148,13 +152,18 @@ func (g *guest) arguments(ctx context.Context, b boot) ([]string, error) {
 		network += ",bootfile=" + option(g.BootURL)
 	}
 	// The network comes last, as it does on most servers, unless the override puts it first.
-	port := "virtio-net-pci,netdev=net,mac=" + g.mac + map[bool]string{true: ",bootindex=0", false: ",bootindex=2"}[b.source == "Pxe"]
+	bootIndex := "2"
+	if b.source == "Pxe" {
+		bootIndex = "0"
+	}
+	port := "virtio-net-pci,netdev=net,mac=" + g.mac + ",bootindex=" + bootIndex
 	if g.Firmware != "" {
 		// The firmware's own stack does PXE and HTTP boot, with no iPXE in the card.
 		port += ",romfile="
 	}
 	args := []string{
-		"-machine", "q35", "-accel", "tcg", "-m", fmt.Sprint(g.MemoryMiB), "-uuid", g.uuid, "-nodefaults", "-display", "none", "-no-reboot", "-qmp", "stdio",
+		"-machine", "q35", "-accel", "tcg", "-m", fmt.Sprint(g.MemoryMiB), "-uuid", g.uuid,
+		"-nodefaults", "-display", "none", "-no-reboot", "-qmp", "stdio",
 		"-chardev", "file,id=console,append=on,path=" + option(g.path("serial.log")), "-serial", "chardev:console", "-machine", "graphics=off",
 		"-netdev", network, "-device", port, "-device", "virtio-rng-pci",
 		"-drive", "if=none,id=disk,format=raw,file=" + option(g.path("disk.img")), "-device", "virtio-blk-pci,drive=disk,bootindex=1",
@@ -169,7 +178,11 @@ func (g *guest) arguments(ctx context.Context, b boot) ([]string, error) {
 	if b.source != "Cd" || b.media == "" {
 		return args, nil
 	}
-	return append(args, "-drive", "if=none,id=disc,media=cdrom,format=raw,file="+option(g.path("disc.iso")), "-device", "ide-cd,drive=disc,bootindex=0"), g.download(ctx, b.media)
+	if err := g.download(ctx, b.media); err != nil {
+		return nil, err
+	}
+	disc := "if=none,id=disc,media=cdrom,format=raw,file=" + option(g.path("disc.iso"))
+	return append(args, "-drive", disc, "-device", "ide-cd,drive=disc,bootindex=0"), nil
 }
 
 func (g *guest) download(ctx context.Context, media string) error {
@@ -203,10 +216,14 @@ func (g *guest) download(ctx context.Context, media string) error {
 // supervise speaks QMP, to press the power button and to learn why the guest ended.
 func supervise(ctx context.Context, args []string, console io.Writer, button <-chan struct{}) (restarts bool, _ error) {
 	cmd := exec.CommandContext(ctx, qemuProgram, args...)
-	cmd.Stderr, cmd.SysProcAttr = console, diesWithParent()
+	cmd.Stderr = console
+	cmd.SysProcAttr = diesWithParent()
 	commands, inErr := cmd.StdinPipe()
 	events, outErr := cmd.StdoutPipe()
-	if err := cmp.Or(inErr, outErr, cmd.Start()); err != nil {
+	if err := errors.Join(inErr, outErr); err != nil {
+		return false, err
+	}
+	if err := cmd.Start(); err != nil {
 		return false, err
 	}
 	go func() {

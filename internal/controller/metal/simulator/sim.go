@@ -53,7 +53,9 @@ const (
 )
 
 // Quirks lists them all.
-var Quirks = []Quirk{NoSessions, NoUUID, GPUBaseboard, Reversed, NoBootMode, UnquotedETag, NoIfMatch, GzipETag, Tasks, NoErase, NoBootURI, ManagerMedia}
+var Quirks = []Quirk{
+	NoSessions, NoUUID, GPUBaseboard, Reversed, NoBootMode, UnquotedETag, NoIfMatch, GzipETag, Tasks, NoErase, NoBootURI, ManagerMedia,
+}
 
 // Options describe a BMC.
 type Options struct {
@@ -122,7 +124,14 @@ type BMC struct {
 func New(options Options) *BMC {
 	b := &BMC{options: options, state: State{Fault: NoFault}, changed: make(chan struct{}), sessions: map[string]string{}}
 	for range options.Systems {
-		m := Machine{Power: "Off", LED: "Off", BootOverride: "None", BootOrder: []string{"Disk", "Network"}, bootMode: "Legacy", bootEnabled: "Disabled"}
+		m := Machine{
+			Power:        "Off",
+			LED:          "Off",
+			BootOverride: "None",
+			BootOrder:    []string{"Disk", "Network"},
+			bootMode:     "Legacy",
+			bootEnabled:  "Disabled",
+		}
 		if options.Running {
 			m.Power = "On"
 		}
@@ -148,7 +157,8 @@ func (b *BMC) SetFault(fault Fault) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.changed)
-	b.state.Fault, b.changed = fault, make(chan struct{})
+	b.state.Fault = fault
+	b.changed = make(chan struct{})
 }
 
 // State returns a copy.
@@ -157,7 +167,8 @@ func (b *BMC) State() State {
 	defer b.mu.Unlock()
 	b.advance()
 	state := b.state
-	state.Sessions, state.Machines = len(b.sessions), slices.Clone(state.Machines)
+	state.Sessions = len(b.sessions)
+	state.Machines = slices.Clone(state.Machines)
 	return state
 }
 
@@ -166,12 +177,13 @@ func (b *BMC) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(io.LimitReader(r.Body, 1<<20))
 	r.Body = io.NopCloser(strings.NewReader(string(body)))
 	r.URL.Path = strings.TrimSuffix(r.URL.Path, "/")
-	switch fault := Fault(strings.TrimSpace(string(body))); r.Method + " " + r.URL.Path {
+	switch r.Method + " " + r.URL.Path {
 	case "GET /sim":
 		reply(w, http.StatusOK, b.State())
 	case "PUT /sim/fault":
+		fault := Fault(strings.TrimSpace(string(body)))
 		if !slices.Contains(Faults, fault) {
-			refuse(w, http.StatusBadRequest, fmt.Sprint("the fault must be one of ", Faults))
+			replyError(w, http.StatusBadRequest, fmt.Sprint("the fault must be one of ", Faults))
 			return
 		}
 		b.SetFault(fault)
@@ -198,16 +210,16 @@ func (b *BMC) serveRedfish(w http.ResponseWriter, r *http.Request) {
 	public := r.URL.Path == "/redfish" || r.URL.Path == root
 	switch login := r.Method == http.MethodPost && r.URL.Path == sessionsURI; {
 	case b.state.Fault == ServerError:
-		refuse(w, http.StatusInternalServerError, "a simulated fault")
-	case !public && (b.state.Fault == Unauthorized || !login && !b.admits(r)):
+		replyError(w, http.StatusInternalServerError, "a simulated fault")
+	case !public && (b.state.Fault == Unauthorized || !login && !b.isAuthenticated(r)):
 		w.Header().Set("WWW-Authenticate", "Basic")
-		refuse(w, http.StatusUnauthorized, "not logged in")
+		replyError(w, http.StatusUnauthorized, "not logged in")
 	default:
 		b.routes.ServeHTTP(w, r)
 	}
 }
 
-func (b *BMC) admits(r *http.Request) bool {
+func (b *BMC) isAuthenticated(r *http.Request) bool {
 	for _, token := range b.sessions {
 		if token == r.Header.Get("X-Auth-Token") {
 			return true
@@ -221,9 +233,9 @@ func (b *BMC) logIn(w http.ResponseWriter, r *http.Request) {
 	var login struct{ UserName, Password string }
 	switch err := json.NewDecoder(r.Body).Decode(&login); {
 	case b.has(NoSessions):
-		refuse(w, http.StatusMethodNotAllowed, "there are no sessions")
+		replyError(w, http.StatusMethodNotAllowed, "there are no sessions")
 	case err != nil || login.UserName != b.options.Username || login.Password != b.options.Password:
-		refuse(w, http.StatusUnauthorized, "wrong user name or password")
+		replyError(w, http.StatusUnauthorized, "wrong user name or password")
 	default:
 		b.state.Logins++
 		id := fmt.Sprint(b.state.Logins)
@@ -240,6 +252,6 @@ func reply[T any](w http.ResponseWriter, status int, value T) {
 	_ = json.NewEncoder(w).Encode(value)
 }
 
-func refuse(w http.ResponseWriter, status int, message string) {
+func replyError(w http.ResponseWriter, status int, message string) {
 	reply(w, status, object{"error": object{"code": "Base.1.0.GeneralError", "message": message}})
 }

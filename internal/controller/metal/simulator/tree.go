@@ -30,8 +30,10 @@ var manufactured = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 func link(uri string) object { return object{"@odata.id": uri} }
 
 func resource(uri, kind string, fields object) object {
-	fields["@odata.id"], fields["@odata.type"] = uri, fmt.Sprintf("#%s.v1_0_0.%[1]s", kind)
-	fields["Id"], fields["Name"] = path.Base(uri), kind+" "+path.Base(uri)
+	fields["@odata.id"] = uri
+	fields["@odata.type"] = fmt.Sprintf("#%s.v1_0_0.%[1]s", kind)
+	fields["Id"] = path.Base(uri)
+	fields["Name"] = kind + " " + path.Base(uri)
 	return fields
 }
 
@@ -44,6 +46,10 @@ func collection(uri, kind string, members ...string) object {
 		"@odata.id": uri, "@odata.type": fmt.Sprintf("#%sCollection.%[1]sCollection", kind), "Name": kind + " collection",
 		"Members": links, "Members@odata.count": len(links),
 	}
+}
+
+func resetAction(uri, name string, allowed []string) object {
+	return object{"#" + name: object{"target": uri + "/Actions/" + name, "ResetType@Redfish.AllowableValues": allowed}}
 }
 
 func (b *BMC) newRoutes() *http.ServeMux {
@@ -65,7 +71,9 @@ func (b *BMC) newRoutes() *http.ServeMux {
 	routes.HandleFunc("PATCH "+systemsURI+"/{id}", b.onMachine(b.patch))
 	routes.HandleFunc("POST "+systemsURI+"/{id}/Actions/ComputerSystem.Reset", b.onMachine(b.reset))
 	routes.HandleFunc("POST "+systemsURI+"/{id}/VirtualMedia/CD/Actions/{action}", b.onMachine(b.setMedia))
-	routes.HandleFunc("PATCH "+managerURI+"/VirtualMedia/CD", func(w http.ResponseWriter, r *http.Request) { b.setMedia(w, r, b.machine("1")) })
+	routes.HandleFunc("PATCH "+managerURI+"/VirtualMedia/CD", func(w http.ResponseWriter, r *http.Request) {
+		b.setMedia(w, r, b.machine("1"))
+	})
 	routes.HandleFunc("POST "+systemsURI+"/{id}/Storage/1/Drives/1/Actions/Drive.SecureErase", b.onMachine(b.erase))
 	routes.HandleFunc("GET "+erasesURI+"/{id}", b.getErasure)
 	routes.HandleFunc("GET "+root+"/TaskService/Tasks/{id}", b.getTask)
@@ -85,7 +93,7 @@ func (b *BMC) onMachine(handle func(http.ResponseWriter, *http.Request, *Machine
 		if m := b.machine(r.PathValue("id")); m != nil {
 			handle(w, r, m)
 		} else {
-			refuse(w, http.StatusNotFound, "no such system")
+			replyError(w, http.StatusNotFound, "no such system")
 		}
 	}
 }
@@ -108,7 +116,7 @@ func (b *BMC) get(w http.ResponseWriter, r *http.Request) {
 	} else if uri == "/redfish" {
 		reply(w, http.StatusOK, object{"v1": root + "/"})
 	} else {
-		refuse(w, http.StatusNotFound, "no such resource")
+		replyError(w, http.StatusNotFound, "no such resource")
 	}
 }
 
@@ -137,9 +145,15 @@ func (b *BMC) serviceTree() []object {
 		resource(baseboard, "ComputerSystem", object{"Manufacturer": "NVIDIA", "UUID": b.uuidOf("baseboard"), "PowerState": "On"}),
 		collection(root+"/Managers", "Manager", managerURI),
 		resource(managerURI, "Manager", object{
-			"ManagerType": "BMC", "UUID": b.uuidOf("manager"), "Manufacturer": b.options.Vendor, "Model": "Simulated BMC", "FirmwareVersion": "1.0",
-			"PowerState": "On", "Status": enabled, "GraphicalConsole": object{"ServiceEnabled": true},
-			"Actions": object{"#Manager.Reset": object{"target": managerURI + "/Actions/Manager.Reset", "ResetType@Redfish.AllowableValues": []string{"GracefulRestart"}}},
+			"ManagerType":      "BMC",
+			"UUID":             b.uuidOf("manager"),
+			"Manufacturer":     b.options.Vendor,
+			"Model":            "Simulated BMC",
+			"FirmwareVersion":  "1.0",
+			"PowerState":       "On",
+			"Status":           enabled,
+			"GraphicalConsole": object{"ServiceEnabled": true},
+			"Actions":          resetAction(managerURI, "Manager.Reset", []string{"GracefulRestart"}),
 		}),
 	}
 	if b.has(ManagerMedia) {
@@ -163,19 +177,31 @@ func (b *BMC) systemTree(uri string, m *Machine) []object {
 		boot["HttpBootUri"] = m.BootURI
 	}
 	system := object{
-		"Links":      object{"ManagedBy": []object{link(managerURI)}},
-		"SystemType": "Physical", "Manufacturer": b.options.Vendor, "Model": "Simulated server", "SKU": "SIM-1", "BiosVersion": "1.0",
-		"PowerState": m.Power, "IndicatorLED": m.LED, "Status": enabled, "Boot": boot, "MemorySummary": object{"TotalSystemMemoryGiB": 64},
-		"LastResetTime": cmp.Or(m.booted, manufactured).UTC().Format(time.RFC3339Nano),
-		"Processors":    link(uri + "/Processors"), "Storage": link(uri + "/Storage"), "EthernetInterfaces": link(uri + "/EthernetInterfaces"),
-		"Actions": object{"#ComputerSystem.Reset": object{"target": uri + "/Actions/ComputerSystem.Reset", "ResetType@Redfish.AllowableValues": resetTypes}},
+		"Links":              object{"ManagedBy": []object{link(managerURI)}},
+		"SystemType":         "Physical",
+		"Manufacturer":       b.options.Vendor,
+		"Model":              "Simulated server",
+		"SKU":                "SIM-1",
+		"BiosVersion":        "1.0",
+		"PowerState":         m.Power,
+		"IndicatorLED":       m.LED,
+		"Status":             enabled,
+		"Boot":               boot,
+		"MemorySummary":      object{"TotalSystemMemoryGiB": 64},
+		"LastResetTime":      cmp.Or(m.booted, manufactured).UTC().Format(time.RFC3339Nano),
+		"Processors":         link(uri + "/Processors"),
+		"Storage":            link(uri + "/Storage"),
+		"EthernetInterfaces": link(uri + "/EthernetInterfaces"),
+		"Actions":            resetAction(uri, "ComputerSystem.Reset", resetTypes),
 	}
 	if !b.has(NoUUID) {
-		system["UUID"], system["SerialNumber"] = strings.ToUpper(id.String()), fmt.Sprintf("SIM%X", id[:4])
+		system["UUID"] = strings.ToUpper(id.String())
+		system["SerialNumber"] = fmt.Sprintf("SIM%X", id[:4])
 	}
 	var media []object
 	if !b.has(ManagerMedia) {
-		system["VirtualMedia"], media = link(uri+"/VirtualMedia"), b.mediaTree(uri, m)
+		system["VirtualMedia"] = link(uri + "/VirtualMedia")
+		media = b.mediaTree(uri, m)
 	}
 	storage := uri + "/Storage/1"
 	drive := object{"MediaType": "SSD", "CapacityBytes": 1 << 40, "Status": enabled}
@@ -186,10 +212,20 @@ func (b *BMC) systemTree(uri string, m *Machine) []object {
 		resource(uri, "ComputerSystem", system),
 		collection(uri+"/Processors", "Processor", uri+"/Processors/1"),
 		resource(uri+"/Processors/1", "Processor", object{
-			"ProcessorType": "CPU", "ProcessorArchitecture": "x86", "InstructionSet": "x86-64", "TotalCores": 16, "TotalThreads": 32, "MaxSpeedMHz": 3000, "Status": enabled,
+			"ProcessorType":         "CPU",
+			"ProcessorArchitecture": "x86",
+			"InstructionSet":        "x86-64",
+			"TotalCores":            16,
+			"TotalThreads":          32,
+			"MaxSpeedMHz":           3000,
+			"Status":                enabled,
 		}),
 		collection(uri+"/Storage", "Storage", storage),
-		resource(storage, "Storage", object{"Status": enabled, "Drives": []object{link(storage + "/Drives/1")}, "Volumes": link(storage + "/Volumes")}),
+		resource(storage, "Storage", object{
+			"Status":  enabled,
+			"Drives":  []object{link(storage + "/Drives/1")},
+			"Volumes": link(storage + "/Volumes"),
+		}),
 		resource(storage+"/Drives/1", "Drive", drive),
 		collection(storage+"/Volumes", "Volume", storage+"/Volumes/1"),
 		resource(storage+"/Volumes/1", "Volume", object{"RAIDType": "RAID0", "CapacityBytes": 1 << 40, "Status": enabled}),

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
+
+	"berth.dev/berth/internal/runtime/reconcile"
 )
 
 // AllowList says which images may be fetched.
@@ -18,7 +20,8 @@ type allowed struct {
 }
 
 // ParseAllowList takes entries of the form [http://]HOST[:PORT][/FOLDER].
-func ParseAllowList(entries []string) (list AllowList, _ error) {
+func ParseAllowList(entries []string) (AllowList, error) {
+	var list AllowList
 	for _, entry := range entries {
 		rest, plainHTTP := strings.CutPrefix(strings.TrimPrefix(strings.TrimSpace(entry), "https://"), "http://")
 		host, folder, _ := strings.Cut(strings.TrimSuffix(rest, "/"), "/")
@@ -26,7 +29,7 @@ func ParseAllowList(entries []string) (list AllowList, _ error) {
 		if err != nil || strings.ContainsAny(rest, "*@ ") || strings.Contains(folder, ":") {
 			return nil, fmt.Errorf("%q is not HOST[:PORT][/FOLDER], such as ghcr.io/ironcore-dev", entry)
 		}
-		list = append(list, allowed{registry.RegistryStr(), folder, plainHTTP})
+		list = append(list, allowed{host: registry.RegistryStr(), folder: folder, plainHTTP: plainHTTP})
 	}
 	return list, nil
 }
@@ -35,26 +38,32 @@ func ParseAllowList(entries []string) (list AllowList, _ error) {
 func (l AllowList) Reference(image string) (name.Reference, error) {
 	reference, err := name.ParseReference(image)
 	if err != nil || slices.Contains(strings.Split(reference.Context().RepositoryStr(), "/"), "..") {
-		return nil, Badf("InvalidName", "%.200q is no image name: write REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST", image)
+		return nil, reconcile.Stalled("InvalidName", "%.200q is no image name: write REGISTRY/NAME:TAG or REGISTRY/NAME@sha256:DIGEST", image)
 	}
 	repository := reference.Context()
-	for _, entry := range l {
-		if strings.EqualFold(entry.host, repository.RegistryStr()) && (entry.folder == "" || strings.HasPrefix(repository.RepositoryStr()+"/", entry.folder+"/")) {
-			if entry.plainHTTP {
-				return name.ParseReference(image, name.Insecure)
-			}
-			return reference, nil
-		}
+	i := slices.IndexFunc(l, func(entry allowed) bool { return entry.covers(repository) })
+	if i < 0 {
+		return nil, reconcile.Stalled("RegistryNotAllowed",
+			"%s is not in %s: name an image from there, or have berth started with --boot-registry for it", repository, l)
 	}
-	return nil, Badf("RegistryNotAllowed", "%s is not in %s: name an image from there, or have berth started with --boot-registry for it", repository, l)
+	if l[i].plainHTTP {
+		return name.ParseReference(image, name.Insecure)
+	}
+	return reference, nil
+}
+
+func (a allowed) covers(repository name.Repository) bool {
+	isInFolder := a.folder == "" || strings.HasPrefix(repository.RepositoryStr()+"/", a.folder+"/")
+	return strings.EqualFold(a.host, repository.RegistryStr()) && isInFolder
 }
 
 // allowsPlainHTTP is needed because the registry client would fall back to it for any private address.
 func (l AllowList) allowsPlainHTTP(hostPort, host string) bool {
-	if address, err := netip.ParseAddr(host); host == "localhost" || err == nil && address.IsLoopback() {
-		return slices.ContainsFunc(l, func(entry allowed) bool { return strings.EqualFold(entry.host, hostPort) })
-	}
-	return slices.ContainsFunc(l, func(entry allowed) bool { return entry.plainHTTP && strings.EqualFold(entry.host, hostPort) })
+	address, err := netip.ParseAddr(host)
+	isLoopback := host == "localhost" || (err == nil && address.IsLoopback())
+	return slices.ContainsFunc(l, func(entry allowed) bool {
+		return (entry.plainHTTP || isLoopback) && strings.EqualFold(entry.host, hostPort)
+	})
 }
 
 func (l AllowList) String() string {

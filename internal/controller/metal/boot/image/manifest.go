@@ -8,13 +8,14 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/runtime/reconcile"
 )
 
 // MediaTypePrefix and a layer type make up the media type of that layer.
 const MediaTypePrefix = "application/vnd.ironcore.image."
 
-// olderTypes are those of images that were built before ironcore settled on its names.
-var olderTypes = map[types.MediaType]metalv1.LayerType{
+// legacyMediaTypes are those of images that were built before ironcore settled on its names.
+var legacyMediaTypes = map[types.MediaType]metalv1.LayerType{
 	MediaTypePrefix + "vmlinuz.v1alpha1.vmlinuz":     metalv1.LayerKernel,
 	MediaTypePrefix + "initramfs.v1alpha1.initramfs": metalv1.LayerInitramfs,
 	MediaTypePrefix + "squashfs.v1alpha1.squashfs":   metalv1.LayerSquashfs,
@@ -25,18 +26,22 @@ var olderTypes = map[types.MediaType]metalv1.LayerType{
 
 var layerTypes = []metalv1.LayerType{metalv1.LayerKernel, metalv1.LayerInitramfs, metalv1.LayerSquashfs, metalv1.LayerUKI, metalv1.LayerISO}
 
-// choose picks an index's entry. Garden Linux lists many flavours for each architecture, and marks them with annotations.
-func choose(index *oci.IndexManifest, architecture string) (oci.Hash, error) {
-	if i := slices.IndexFunc(index.Manifests, func(entry oci.Descriptor) bool {
-		return strings.HasPrefix(entry.Annotations["cname"], "metal_pxe") && entry.Annotations["architecture"] == architecture
-	}); i >= 0 {
-		return index.Manifests[i].Digest, nil
+// selectManifest picks an index's entry. Garden Linux lists many flavours for each architecture, and marks them with annotations.
+func selectManifest(index *oci.IndexManifest, architecture string) (oci.Hash, error) {
+	for _, entry := range index.Manifests {
+		if strings.HasPrefix(entry.Annotations["cname"], "metal_pxe") && entry.Annotations["architecture"] == architecture {
+			return entry.Digest, nil
+		}
 	}
 	var offered []string
 	for _, entry := range index.Manifests {
-		if entry.Platform != nil && entry.Platform.Architecture == architecture {
+		if entry.Platform == nil {
+			continue
+		}
+		if entry.Platform.Architecture == architecture {
 			return entry.Digest, nil
-		} else if entry.Platform != nil && !slices.Contains(offered, entry.Platform.Architecture) {
+		}
+		if !slices.Contains(offered, entry.Platform.Architecture) {
 			offered = append(offered, entry.Platform.Architecture)
 		}
 	}
@@ -44,15 +49,19 @@ func choose(index *oci.IndexManifest, architecture string) (oci.Hash, error) {
 }
 
 func wrongArchitecture(wanted string, offered ...string) error {
-	return Badf("WrongArchitecture", "the server needs %s, and the image is for %.200q: name another image, or select another server", wanted, offered)
+	return reconcile.Stalled("WrongArchitecture",
+		"the server needs %s, and the image is for %.200q: name another image, or select another server", wanted, offered)
 }
 
-func bootLayers(manifest *oci.Manifest) (layers []metalv1.ImageLayer) {
+func bootLayers(manifest *oci.Manifest) []metalv1.ImageLayer {
+	var layers []metalv1.ImageLayer
 	for _, layerType := range layerTypes {
-		if i := slices.IndexFunc(manifest.Layers, func(layer oci.Descriptor) bool {
-			return string(layer.MediaType) == MediaTypePrefix+string(layerType) || olderTypes[layer.MediaType] == layerType
-		}); i >= 0 {
-			layers = append(layers, metalv1.ImageLayer{Type: layerType, Digest: manifest.Layers[i].Digest.String(), Size: manifest.Layers[i].Size})
+		i := slices.IndexFunc(manifest.Layers, func(layer oci.Descriptor) bool {
+			return string(layer.MediaType) == MediaTypePrefix+string(layerType) || legacyMediaTypes[layer.MediaType] == layerType
+		})
+		if i >= 0 {
+			found := manifest.Layers[i]
+			layers = append(layers, metalv1.ImageLayer{Type: layerType, Digest: found.Digest.String(), Size: found.Size})
 		}
 	}
 	return layers

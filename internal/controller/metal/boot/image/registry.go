@@ -1,4 +1,5 @@
 // Package image finds boot images, which are OCI artifacts in ironcore's format, in registries.
+// What is wrong with an image, or with what names it, is returned as a StalledError. Other errors may pass by themselves.
 package image
 
 import (
@@ -21,40 +22,31 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/runtime/reconcile"
 )
 
 const (
-	// silence is how long a registry may send nothing.
-	silence = 30 * time.Second
-	// answerLife lets a rack of new claims share one answer, good or bad.
-	answerLife = 5 * time.Second
-	maxConfig  = 1 << 20
+	// idleTimeout is how long a registry may send nothing.
+	idleTimeout = 30 * time.Second
+	// resolutionTTL lets a rack of new claims share one answer, good or bad.
+	resolutionTTL = 5 * time.Second
+	maxConfig     = 1 << 20
 )
-
-// Bad is a fault of the image or of what names it. Other errors may pass by themselves.
-type Bad struct{ Reason, Message string }
-
-func (b *Bad) Error() string { return b.Message }
-
-// Badf returns a *Bad.
-func Badf(reason, format string, args ...any) error {
-	return &Bad{reason, fmt.Sprintf(format, args...)}
-}
 
 // Registries reads from those on its list.
 type Registries struct {
 	AllowList
 
-	transport *http.Transport
-	mu        sync.Mutex
-	answers   *cache.Expiring
+	transport   *http.Transport
+	mu          sync.Mutex
+	resolutions *cache.Expiring
 }
 
 // NewRegistries trusts the system's authorities.
 func NewRegistries(list AllowList) *Registries {
 	base := http.DefaultTransport.(*http.Transport).Clone()
-	base.ResponseHeaderTimeout = silence
-	return &Registries{AllowList: list, transport: base, answers: cache.NewExpiring()}
+	base.ResponseHeaderTimeout = idleTimeout
+	return &Registries{AllowList: list, transport: base, resolutions: cache.NewExpiring()}
 }
 
 // RoundTrip sends nothing in the clear that was not allowed to be.
@@ -73,35 +65,41 @@ func (r *Registries) options(ctx context.Context, login Login) []remote.Option {
 	return []remote.Option{remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(r)}
 }
 
-// question has the login, so that nobody is answered on the strength of another's.
-type question struct {
+// query is the key of a cached resolution. It has the login, so that no claim gets an answer that took another's credentials.
+type query struct {
 	image, architecture string
 	login               Login
 }
 
+// resolution asks the registry when it is first called, and gives all callers that answer.
+type resolution func() (*metalv1.ResolvedImage, error)
+
 // Resolve returns what the name stands for now.
 func (r *Registries) Resolve(ctx context.Context, image, architecture string, login Login) (*metalv1.ResolvedImage, error) {
-	q := question{image, architecture, login}
-	r.mu.Lock()
-	answer, found := r.answers.Get(q)
-	if !found {
-		var ask func() (*metalv1.ResolvedImage, error)
-		ask = sync.OnceValues(func() (*metalv1.ResolvedImage, error) {
-			defer r.answers.Set(q, ask, answerLife)
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), silence)
-			defer cancel()
-			resolved, err := r.resolve(ctx, q)
-			return resolved, plain(err, image)
-		})
-		answer = ask
-		r.answers.Set(q, answer, silence)
-	}
-	r.mu.Unlock()
-	resolved, err := answer.(func() (*metalv1.ResolvedImage, error))()
+	resolve := r.resolutionFor(ctx, query{image: image, architecture: architecture, login: login})
+	resolved, err := resolve()
 	return resolved.DeepCopy(), err
 }
 
-func (r *Registries) resolve(ctx context.Context, q question) (*metalv1.ResolvedImage, error) {
+func (r *Registries) resolutionFor(ctx context.Context, q query) resolution {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if cached, found := r.resolutions.Get(q); found {
+		return cached.(resolution)
+	}
+	var shared resolution
+	shared = sync.OnceValues(func() (*metalv1.ResolvedImage, error) {
+		defer r.resolutions.Set(q, shared, resolutionTTL)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), idleTimeout)
+		defer cancel()
+		resolved, err := r.resolve(ctx, q)
+		return resolved, simplifyError(err, q.image)
+	})
+	r.resolutions.Set(q, shared, idleTimeout)
+	return shared
+}
+
+func (r *Registries) resolve(ctx context.Context, q query) (*metalv1.ResolvedImage, error) {
 	reference, err := r.Reference(q.image)
 	if err != nil {
 		return nil, err
@@ -112,7 +110,7 @@ func (r *Registries) resolve(ctx context.Context, q question) (*metalv1.Resolved
 		return nil, err
 	}
 	if index, err := oci.ParseIndexManifest(bytes.NewReader(found.Manifest)); err == nil && len(index.Manifests) > 0 {
-		digest, err := choose(index, q.architecture)
+		digest, err := selectManifest(index, q.architecture)
 		if err != nil {
 			return nil, err
 		}
@@ -123,11 +121,17 @@ func (r *Registries) resolve(ctx context.Context, q question) (*metalv1.Resolved
 	}
 	manifest, err := oci.ParseManifest(bytes.NewReader(found.Manifest))
 	if err != nil {
-		return nil, Badf("NotBootable", "the manifest of %s cannot be read: %v", q.image, err)
+		return nil, reconcile.Stalled("NotBootable", "the manifest of %s cannot be read: %v", q.image, err)
 	}
-	resolved := &metalv1.ResolvedImage{Name: q.image, Architecture: q.architecture, Digest: found.Digest.String(), Layers: bootLayers(manifest)}
+	resolved := &metalv1.ResolvedImage{
+		Name:         q.image,
+		Architecture: q.architecture,
+		Digest:       found.Digest.String(),
+		Layers:       bootLayers(manifest),
+	}
 	if len(resolved.Layers) == 0 {
-		return nil, Badf("NotBootable", "%s has no layer of the type %skernel, uki or iso: name an image that ironcore-image built", q.image, MediaTypePrefix)
+		return nil, reconcile.Stalled("NotBootable", "%s has no layer of the type %skernel, uki or iso: name an image that ironcore-image built",
+			q.image, MediaTypePrefix)
 	}
 	if manifest.Config.Size == 0 || !strings.HasSuffix(string(manifest.Config.MediaType), "json") {
 		return resolved, nil
@@ -135,24 +139,27 @@ func (r *Registries) resolve(ctx context.Context, q question) (*metalv1.Resolved
 	settings, err := r.readConfig(ctx, q, manifest.Config.Digest.String())
 	if err != nil {
 		return nil, err
-	} else if settings.Architecture != "" && settings.Architecture != q.architecture {
+	}
+	if settings.Architecture != "" && settings.Architecture != q.architecture {
 		return nil, wrongArchitecture(q.architecture, settings.Architecture)
 	}
 	resolved.CommandLine = strings.Join(strings.Fields(settings.CommandLine), " ")
 	return resolved, nil
 }
 
-func (r *Registries) readConfig(ctx context.Context, q question, digest string) (settings config, _ error) {
+func (r *Registries) readConfig(ctx context.Context, q query, digest string) (config, error) {
 	blob, err := r.Open(ctx, q.image, digest, q.login)
 	if err != nil {
-		return settings, err
+		return config{}, err
 	}
 	defer blob.Close()
 	content, err := io.ReadAll(io.LimitReader(blob, maxConfig))
 	if err != nil {
-		return settings, err
-	} else if err := json.Unmarshal(content, &settings); err != nil {
-		return settings, Badf("NotBootable", "the configuration of %s cannot be read: %v", q.image, err)
+		return config{}, err
+	}
+	var settings config
+	if err := json.Unmarshal(content, &settings); err != nil {
+		return config{}, reconcile.Stalled("NotBootable", "the configuration of %s cannot be read: %v", q.image, err)
 	}
 	return settings, nil
 }
@@ -164,14 +171,15 @@ func (r *Registries) Open(ctx context.Context, image, digest string, login Login
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	watched := &watchedBlob{cancel: cancel, watchdog: time.AfterFunc(silence, func() { cancel(fmt.Errorf("the registry sent nothing for %s", silence)) })}
+	watchdog := time.AfterFunc(idleTimeout, func() { cancel(fmt.Errorf("the registry sent nothing for %s", idleTimeout)) })
+	watched := &watchedBlob{cancel: cancel, watchdog: watchdog}
 	layer, err := remote.Layer(reference.Context().Digest(digest), r.options(ctx, login)...)
 	if err == nil {
 		watched.blob, err = layer.Compressed()
 	}
 	if err != nil {
 		cancel(nil)
-		return nil, plain(err, "the layer "+digest)
+		return nil, simplifyError(err, "the layer "+digest)
 	}
 	return watched, nil
 }
@@ -184,11 +192,11 @@ type watchedBlob struct {
 }
 
 func (w *watchedBlob) Read(p []byte) (int, error) {
-	w.watchdog.Reset(silence)
+	w.watchdog.Reset(idleTimeout)
 	n, err := w.blob.Read(p)
 	// The client has no type for this error.
 	if err != nil && strings.HasPrefix(err.Error(), "error verifying") {
-		err = Badf("CorruptLayer", "the registry's copy of a layer is damaged; push the image again: %v", err)
+		err = reconcile.Stalled("CorruptLayer", "the registry's copy of a layer is damaged; push the image again: %v", err)
 	}
 	return n, err
 }
@@ -199,14 +207,15 @@ func (w *watchedBlob) Close() error {
 	return w.blob.Close()
 }
 
-// plain sorts a registry's errors, and drops what changes from try to try, such as signed addresses.
-func plain(err error, what string) error {
+// simplifyError classifies a registry's errors, and drops what changes from try to try, such as signed addresses.
+func simplifyError(err error, what string) error {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		switch refusal.StatusCode {
 		case http.StatusNotFound:
-			return Badf("ImageNotFound", "the registry does not have %s: push it, or correct spec.image", what)
+			return reconcile.Stalled("ImageNotFound", "the registry does not have %s: push it, or correct spec.image", what)
 		case http.StatusUnauthorized, http.StatusForbidden:
-			return Badf("PullDenied", "the registry refuses access to %s: check the name, and give credentials in spec.imagePullSecrets", what)
+			return reconcile.Stalled("PullDenied",
+				"the registry refuses access to %s: check the name, and give credentials in spec.imagePullSecrets", what)
 		}
 		return fmt.Errorf("the registry answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
 	}

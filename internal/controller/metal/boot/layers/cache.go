@@ -21,10 +21,10 @@ import (
 
 const (
 	partialPrefix = "partial-"
-	// failureLife keeps a rack of machines from each fetching a bad layer.
-	failureLife = 10 * time.Second
-	// corruptionLife is longer, because only a whole download shows it.
-	corruptionLife = 10 * time.Minute
+	// failureTTL keeps a rack of machines from each fetching a bad layer.
+	failureTTL = 10 * time.Second
+	// corruptionTTL is longer, because only a whole download shows it.
+	corruptionTTL = 10 * time.Minute
 )
 
 var (
@@ -48,8 +48,8 @@ type Layer struct {
 
 // Cache is a folder of files that are named by their SHA-256.
 type Cache struct {
-	// life bounds the fetches, which outlast the request that began them.
-	life  context.Context
+	// ctx bounds the fetches, which outlast the request that began them.
+	ctx   context.Context
 	dir   string
 	limit int64
 
@@ -76,9 +76,11 @@ func Open(ctx context.Context, dir string, limit int64) (*Cache, error) {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
-	if locked, err := lock.TryLock(); err != nil {
+	locked, err := lock.TryLock()
+	if err != nil {
 		return nil, err
-	} else if !locked {
+	}
+	if !locked {
 		return nil, fmt.Errorf("another berth uses %s", dir)
 	}
 	context.AfterFunc(ctx, func() { _ = lock.Unlock() })
@@ -86,7 +88,7 @@ func Open(ctx context.Context, dir string, limit int64) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{life: ctx, dir: dir, limit: limit, failures: cache.NewExpiring(), entries: map[string]*entry{}}
+	c := &Cache{ctx: ctx, dir: dir, limit: limit, failures: cache.NewExpiring(), entries: map[string]*entry{}}
 	for _, file := range files {
 		if strings.HasPrefix(file.Name(), partialPrefix) {
 			_ = os.Remove(c.path(file.Name()))
@@ -94,7 +96,7 @@ func Open(ctx context.Context, dir string, limit int64) (*Cache, error) {
 			c.entries[file.Name()] = &entry{size: info.Size(), lastUsed: info.ModTime()}
 		}
 	}
-	return c, c.makeRoom(0)
+	return c, c.evict(0)
 }
 
 // Limit is the most bytes that the cache holds.
@@ -135,6 +137,7 @@ func (c *Cache) Get(ctx context.Context, layer Layer) (*File, error) {
 	return nil, errChanged
 }
 
+// openOrFill returns either the file, or a channel that is closed when it is worth asking again.
 func (c *Cache) openOrFill(name string, layer Layer) (_ *File, pending chan struct{}, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -158,10 +161,12 @@ func (c *Cache) openOrFill(name string, layer Layer) (_ *File, pending chan stru
 	}
 	e.users++
 	defer func() { e.users-- }()
-	if err := c.makeRoom(layer.Size - e.size); err != nil {
+	if err := c.evict(layer.Size - e.size); err != nil {
 		return nil, nil, err
 	}
-	c.entries[name], e.size, e.filling = e, layer.Size, make(chan struct{})
+	e.size = layer.Size
+	e.filling = make(chan struct{})
+	c.entries[name] = e
 	go c.fill(name, e, layer)
 	return nil, e.filling, nil
 }
@@ -179,16 +184,17 @@ func (c *Cache) openUnchanged(name string, e *entry) *File {
 	return &File{file, sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		e.users, e.lastUsed = e.users-1, time.Now()
+		e.users--
+		e.lastUsed = time.Now()
 	})}
 }
 
-// makeRoom evicts the layers that were used longest ago, and none if that would not be enough.
-func (c *Cache) makeRoom(needed int64) error {
+// evict evicts the layers that were used longest ago, and none if that would not be enough.
+func (c *Cache) evict(needed int64) error {
 	var total, held int64
 	for _, e := range c.entries {
 		total += e.size
-		if e.isHeld() {
+		if e.isPinned() {
 			held += e.size
 		}
 	}
@@ -198,7 +204,7 @@ func (c *Cache) makeRoom(needed int64) error {
 	for total+needed > c.limit {
 		oldest := ""
 		for name, e := range c.entries {
-			if !e.isHeld() && (oldest == "" || e.lastUsed.Before(c.entries[oldest].lastUsed)) {
+			if !e.isPinned() && (oldest == "" || e.lastUsed.Before(c.entries[oldest].lastUsed)) {
 				oldest = name
 			}
 		}
@@ -211,7 +217,7 @@ func (c *Cache) makeRoom(needed int64) error {
 	return nil
 }
 
-func (e *entry) isHeld() bool { return e.users > 0 || e.filling != nil }
+func (e *entry) isPinned() bool { return e.users > 0 || e.filling != nil }
 
 // fill hashes a file that was found on disk, and fetches it if it is missing or damaged.
 func (c *Cache) fill(name string, e *entry, layer Layer) {
@@ -230,10 +236,15 @@ func (c *Cache) fill(name string, e *entry, layer Layer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
-		e.verified, e.lastUsed = info.ModTime(), time.Now()
+		e.verified = info.ModTime()
+		e.lastUsed = time.Now()
 	} else {
 		delete(c.entries, name)
-		c.failures.Set(name+layer.Source, err, map[bool]time.Duration{true: corruptionLife, false: failureLife}[errors.Is(err, ErrCorrupt)])
+		ttl := failureTTL
+		if errors.Is(err, ErrCorrupt) {
+			ttl = corruptionTTL
+		}
+		c.failures.Set(name+layer.Source, err, ttl)
 	}
 	close(e.filling)
 	e.filling = nil
@@ -241,7 +252,7 @@ func (c *Cache) fill(name string, e *entry, layer Layer) {
 
 // download needs no fsync, because every file is hashed again after a start.
 func (c *Cache) download(name string, layer Layer) error {
-	source, err := layer.Fetch(c.life)
+	source, err := layer.Fetch(c.ctx)
 	if err != nil {
 		return err
 	}
@@ -260,7 +271,11 @@ func (c *Cache) download(name string, layer Layer) error {
 func copyVerified(to io.Writer, from io.Reader, name string, size int64) error {
 	hash := sha256.New()
 	copied, err := io.Copy(io.MultiWriter(to, hash), io.LimitReader(from, size))
-	if (err == nil || copied == size) && (copied != size || hex.EncodeToString(hash.Sum(nil)) != name) {
+	if err != nil && copied != size {
+		// The download broke off, which says nothing about the layer.
+		return err
+	}
+	if copied != size || hex.EncodeToString(hash.Sum(nil)) != name {
 		return ErrCorrupt
 	}
 	return err

@@ -2,11 +2,6 @@
 package progress
 
 import (
-	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/hex"
 	"slices"
 	"time"
 
@@ -27,7 +22,7 @@ var (
 		metalv1.StagePrepared, metalv1.StagePoweredOn, metalv1.StageScriptFetched, metalv1.StageKernelFetched,
 		metalv1.StageImageFetched, metalv1.StageUserDataFetched, metalv1.StageIgnitionFetched, metalv1.StageRunning,
 	}
-	words = map[metalv1.BootStage]string{
+	descriptions = map[metalv1.BootStage]string{
 		metalv1.StagePrepared:        "is being powered on",
 		metalv1.StagePoweredOn:       "is on",
 		metalv1.StageScriptFetched:   "has fetched its iPXE script",
@@ -42,22 +37,28 @@ var (
 // Begin returns a new boot. The image is nil unless berth serves it.
 func Begin(claim *metalv1.ServerClaim, image *metalv1.ResolvedImage, now time.Time, lifetime time.Duration) *metalv1.BootStatus {
 	boot := &metalv1.BootStatus{
-		Source: string(claim.BootMethod()), Stage: metalv1.StagePrepared, Goal: metalv1.StagePoweredOn, Image: image,
-		StartedAt: metav1.NewTime(now), ExpiresAt: metav1.NewTime(now.Add(lifetime)),
+		Source:    string(claim.BootMethod()),
+		Stage:     metalv1.StagePrepared,
+		Goal:      metalv1.StagePoweredOn,
+		Image:     image,
+		StartedAt: metav1.NewTime(now),
+		ExpiresAt: metav1.NewTime(now.Add(lifetime)),
 	}
 	switch {
 	case claim.BootsFromDisk():
-		boot.Source, boot.Image, boot.Installed = Disk, nil, true
+		boot.Source = Disk
+		boot.Image = nil
+		boot.Installed = true
 	case image != nil && claim.Spec.IgnitionSecretRef != nil:
 		boot.Goal = metalv1.StageIgnitionFetched
 	default:
-		boot.Goal = delivered(boot)
+		boot.Goal = deliveryStage(boot)
 	}
 	return boot
 }
 
-// delivered is the stage at which the machine has the image. A BMC may read a disc long before, or only in parts.
-func delivered(boot *metalv1.BootStatus) metalv1.BootStage {
+// deliveryStage is the stage at which the machine has the image. A BMC may read a disc long before, or only in parts.
+func deliveryStage(boot *metalv1.BootStatus) metalv1.BootStage {
 	if boot.Image == nil || boot.Source == string(metalv1.BootVirtualMedia) {
 		return metalv1.StagePoweredOn
 	}
@@ -69,38 +70,21 @@ func Reached(boot *metalv1.BootStatus, stage metalv1.BootStage) bool {
 	return boot != nil && slices.Index(stages, boot.Stage) >= slices.Index(stages, stage)
 }
 
-// Advance never goes back, since a machine may fetch its files in any order.
-func Advance(claim *metalv1.ServerClaim, stage metalv1.BootStage) {
+// Advance records that the claim's boot has got to the stage. It never goes back, since a machine may fetch its files in any order.
+func Advance(claim *metalv1.ServerClaim, stage metalv1.BootStage, now time.Time) {
 	boot := claim.Status.Boot
 	if boot == nil || Reached(boot, stage) {
 		return
 	}
-	wasDelivered := Reached(boot, delivered(boot))
+	wasDelivered := Reached(boot, deliveryStage(boot))
 	boot.Stage = stage
-	if !wasDelivered && Reached(boot, delivered(boot)) && boot.Source != Disk && claim.BootsOnce() {
+	if !wasDelivered && Reached(boot, deliveryStage(boot)) && boot.Source != Disk && claim.BootsOnce() {
 		boot.Installed = true
 	}
 	if stage == metalv1.StageRunning {
 		// Every user of the machine can read the token in its command line.
-		boot.ExpiresAt = metav1.Now()
+		boot.ExpiresAt = metav1.NewTime(now)
 	}
-}
-
-// Issue gives the boot a new token, in place of any other.
-func Issue(boot *metalv1.BootStatus) (token string) {
-	token = rand.Text()
-	boot.TokenHash = hash(token)
-	return token
-}
-
-func hash(token string) string {
-	sum := sha256.Sum256([]byte(token))
-	return hex.EncodeToString(sum[:])
-}
-
-// Matches reports whether the token is that of the boot, expired or not.
-func Matches(boot *metalv1.BootStatus, token string) bool {
-	return boot != nil && boot.Image != nil && subtle.ConstantTimeCompare([]byte(boot.TokenHash), []byte(hash(token))) == 1
 }
 
 // IsOpen reports whether the claim's boot may still be served.
@@ -114,7 +98,7 @@ func Describe(boot *metalv1.BootStatus) string {
 	if boot.Source == Disk {
 		return "boots from its disk"
 	}
-	return words[boot.Stage]
+	return descriptions[boot.Stage]
 }
 
 // Wait returns why the boot does not count as done, or nil.
@@ -129,7 +113,10 @@ func Wait(boot *metalv1.BootStatus, now time.Time) *status.Outcome {
 	if boot.Image == nil || now.Before(boot.ExpiresAt.Time) {
 		return new(status.Waiting(ReasonBooting, "it %s%s", Describe(boot), refusal))
 	}
-	hint := map[metalv1.BootStage]string{metalv1.StagePoweredOn: "check DHCP and that it can reach --boot-url"}[boot.Stage]
+	hint := "look at its console"
+	if boot.Stage == metalv1.StagePoweredOn {
+		hint = "check DHCP and that it can reach --boot-url"
+	}
 	return new(status.Waiting("BootStalled", "it %s, and got no further before its token expired%s: %s, and restart it",
-		Describe(boot), refusal, cmp.Or(hint, "look at its console")))
+		Describe(boot), refusal, hint))
 }

@@ -39,10 +39,12 @@ func (j joined) ReadAt(p []byte, offset int64) (total int, _ error) {
 		}
 		want := int(min(int64(len(p)-total), part.Size()-offset))
 		n, err := part.ReadAt(p[total:total+want], offset)
-		total, offset = total+n, 0
+		total += n
+		offset = 0
 		if n < want {
 			return total, err
-		} else if total == len(p) {
+		}
+		if total == len(p) {
 			return total, nil
 		}
 	}

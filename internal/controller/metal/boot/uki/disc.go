@@ -16,9 +16,12 @@ const (
 	rootAt, catalogAt, volumeAt           = 21, 22, 23
 )
 
+// bootFileNames are what firmware looks for in /EFI/BOOT, in the form of a FAT directory entry.
+var bootFileNames = map[string]string{"amd64": "BOOTX64 EFI", "arm64": "BOOTAA64EFI"}
+
 // Disc returns an ISO 9660 image whose El Torito boot image is a FAT volume with just the program.
 func Disc(program Content, architecture string) Content {
-	volume := fatVolume(program, map[string]string{"amd64": "BOOTX64 EFI", "arm64": "BOOTAA64EFI"}[architecture])
+	volume := fatVolume(program, bootFileNames[architecture])
 	total := volumeAt + roundUp(volume.Size(), discSector)/discSector
 	head := make([]byte, volumeAt*discSector)
 	put := func(sector, offset int, content []byte) { copy(head[sector*discSector+offset:], content) }
@@ -58,7 +61,17 @@ func record(name string, sector, size int64, isFolder bool) []byte {
 	if isFolder {
 		flags = 2
 	}
-	return slices.Concat([]byte{byte(33 + len(name)), 0}, both32(sector), both32(size), []byte{80, 1, 1, 0, 0, 0, 0, flags, 0, 0}, both16(1), []byte{byte(len(name))}, []byte(name))
+	const fixedSize = 33
+	return slices.Concat(
+		[]byte{byte(fixedSize + len(name)), 0},
+		both32(sector),
+		both32(size),
+		[]byte{80, 1, 1, 0, 0, 0, 0}, // 1 January 1980
+		[]byte{flags, 0, 0},
+		both16(1), // the number of the volume
+		[]byte{byte(len(name))},
+		[]byte(name),
+	)
 }
 
 func both16(value uint16) []byte {

@@ -62,7 +62,8 @@ func Parse(content Content) (*Image, error) {
 			return nil, errors.New("it is cut short")
 		}
 		text, _, _ = bytes.Cut(text, []byte{0})
-		i.CommandLine, i.sections = string(bytes.Join(bytes.Fields(text), []byte(" "))), slices.Delete(i.sections, at, at+1)
+		i.CommandLine = string(bytes.Join(bytes.Fields(text), []byte(" ")))
+		i.sections = slices.Delete(i.sections, at, at+1)
 	}
 	switch {
 	case slices.ContainsFunc(i.sections, func(s pe.SectionHeader32) bool { return s.Name == commandSection }):
@@ -70,7 +71,8 @@ func Parse(content Content) (*Image, error) {
 	case i.tableAt()+(len(i.sections)+1)*binary.Size(pe.SectionHeader32{}) > len(i.headers):
 		return nil, errors.New("it has no room for a section .cmdline, so build it with one")
 	}
-	i.Architecture, i.Signed = architectures[i.file.Machine], i.optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY].Size > 0
+	i.Architecture = architectures[i.file.Machine]
+	i.Signed = i.optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY].Size > 0
 	return i, nil
 }
 
@@ -101,7 +103,8 @@ func (i *Image) parseHeaders() error {
 		int64(o.SizeOfHeaders) > int64(len(i.headers)) || int(o.SizeOfHeaders) < i.tableAt() {
 		return errNotEFI
 	}
-	i.headers, i.sections = i.headers[:o.SizeOfHeaders], make([]pe.SectionHeader32, i.file.NumberOfSections)
+	i.headers = i.headers[:o.SizeOfHeaders]
+	i.sections = make([]pe.SectionHeader32, i.file.NumberOfSections)
 	if _, err := binary.Decode(i.headers[i.tableAt():], order, i.sections); err != nil {
 		return errNotEFI
 	}
@@ -121,23 +124,33 @@ func (i *Image) memoryEnd() int64 {
 
 // WithCommandLine returns the image with the text in a section at its end. That voids a signature, which is dropped.
 func (i *Image) WithCommandLine(text string) Content {
-	size, alignment := i.content.Size(), int64(i.optional.FileAlignment)
+	size := i.content.Size()
+	alignment := int64(i.optional.FileAlignment)
 	section := pe.SectionHeader32{
-		Name: commandSection, VirtualAddress: uint32(i.memoryEnd()), VirtualSize: uint32(len(text)),
-		PointerToRawData: uint32(roundUp(size, alignment)), SizeOfRawData: uint32(roundUp(int64(len(text)), alignment)),
-		Characteristics: pe.IMAGE_SCN_CNT_INITIALIZED_DATA | pe.IMAGE_SCN_MEM_READ,
+		Name:             commandSection,
+		VirtualAddress:   uint32(i.memoryEnd()),
+		VirtualSize:      uint32(len(text)),
+		PointerToRawData: uint32(roundUp(size, alignment)),
+		SizeOfRawData:    uint32(roundUp(int64(len(text)), alignment)),
+		Characteristics:  pe.IMAGE_SCN_CNT_INITIALIZED_DATA | pe.IMAGE_SCN_MEM_READ,
 	}
-	file, optional, sections := i.file, i.optional, append(slices.Clone(i.sections), section)
+	sections := append(slices.Clone(i.sections), section)
+	file := i.file
 	file.NumberOfSections = uint16(len(sections))
+	optional := i.optional
 	optional.SizeOfImage = section.VirtualAddress + uint32(roundUp(int64(len(text)), int64(optional.SectionAlignment)))
-	optional.CheckSum, optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY] = 0, pe.DataDirectory{}
+	optional.CheckSum = 0
+	optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY] = pe.DataDirectory{}
 
 	headers := slices.Clone(i.headers)
 	copy(headers[i.fileAt:i.tableAt()], append(encode(file), encode(optional)...))
 	copy(headers[i.tableAt():], encode(sections))
 	return join(
-		inMemory(headers), io.NewSectionReader(i.content, int64(len(headers)), size-int64(len(headers))), padding(int64(section.PointerToRawData)-size),
-		inMemory([]byte(text)), padding(int64(section.SizeOfRawData)-int64(len(text))),
+		inMemory(headers),
+		io.NewSectionReader(i.content, int64(len(headers)), size-int64(len(headers))),
+		padding(int64(section.PointerToRawData)-size),
+		inMemory([]byte(text)),
+		padding(int64(section.SizeOfRawData)-int64(len(text))),
 	)
 }
 

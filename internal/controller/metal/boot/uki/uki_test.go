@@ -17,9 +17,15 @@ func build(signed bool, sections ...string) []byte {
 		optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY].Size = 8
 	}
 	file := pe.FileHeader{Machine: pe.IMAGE_FILE_MACHINE_AMD64, NumberOfSections: uint16(len(sections) / 2), SizeOfOptionalHeader: 240}
-	image, table := make([]byte, unit*(1+len(sections)/2)), []byte(nil)
+	image := make([]byte, unit*(1+len(sections)/2))
+	var table []byte
 	for i := 0; i < len(sections); i += 2 {
-		header := pe.SectionHeader32{VirtualAddress: uint32(i+1) * 4096, VirtualSize: uint32(len(sections[i+1])), PointerToRawData: uint32(i/2+1) * unit, SizeOfRawData: unit}
+		header := pe.SectionHeader32{
+			VirtualAddress:   uint32(i+1) * 4096,
+			VirtualSize:      uint32(len(sections[i+1])),
+			PointerToRawData: uint32(i/2+1) * unit,
+			SizeOfRawData:    unit,
+		}
 		copy(header.Name[:], sections[i])
 		copy(image[header.PointerToRawData:], sections[i+1])
 		table = append(table, encode(header)...)
@@ -29,7 +35,10 @@ func build(signed bool, sections ...string) []byte {
 }
 
 func TestWithCommandLineIsReadByAnotherParser(t *testing.T) {
-	for own, original := range map[string][]byte{"quiet ro": build(true, ".cmdline", "quiet\nro\n", ".linux", "kernel"), "": build(false, ".linux", "kernel")} {
+	for own, original := range map[string][]byte{
+		"quiet ro": build(true, ".cmdline", "quiet\nro\n", ".linux", "kernel"),
+		"":         build(false, ".linux", "kernel"),
+	} {
 		image, err := Parse(inMemory(original))
 		if err != nil || image.CommandLine != own || image.Signed != (own != "") || image.Architecture != "amd64" {
 			t.Fatalf("parsed %+v, %v", image, err)
@@ -77,7 +86,10 @@ func TestDiscHoldsTheProgram(t *testing.T) {
 			cluster = word(volume + 512 + 2*cluster)
 		}
 		clusters := (volume + (word(volume+32)|word(volume+34)<<16)*512 - data) / clusterSize
-		if last := at(data+(cluster-2)*clusterSize+left-1, 1); last[0] != '$' || word(volume+512+2*cluster) != 0xffff || clusters < 4085 || clusters > 65524 || disc.Size()%2048 != 0 {
+		last := at(data+(cluster-2)*clusterSize+left-1, 1)
+		endsChain := word(volume+512+2*cluster) == 0xffff
+		isFAT16 := clusters >= 4085 && clusters <= 65524
+		if last[0] != '$' || !endsChain || !isFAT16 || disc.Size()%2048 != 0 {
 			t.Errorf("%d bytes: it ends in %q, in a volume of %d clusters", size, last, clusters)
 		}
 	}
