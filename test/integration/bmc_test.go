@@ -34,7 +34,10 @@ func metalFixture(t *testing.T, args ...string) (*fixture, *harness.Process) {
 
 func (f *fixture) simulate(count int, options simulator.Options) []simulator.Served {
 	f.Helper()
-	options.Name, options.Username, options.Password, options.Systems = f.id, "u", "p", max(options.Systems, 1)
+	options.Name = f.id
+	options.Username = "u"
+	options.Password = "p"
+	options.Systems = max(options.Systems, 1)
 	fleet := simulator.Fleet{Options: options, Count: count}
 	bmcs, err := fleet.Serve(f.Context())
 	f.must(err)
@@ -87,8 +90,10 @@ func TestServerLifeWithABMC(t *testing.T) {
 	f, _ := metalFixture(t)
 	bmc := f.simulate(1, simulator.Options{})[0]
 	server := f.awaitServerReason(firstSystem, "Ready=True/Available")
-	f.must(equal("inventory", fmt.Sprintln(server.Status.PowerState, server.Status.TotalSystemMemory, server.Status.Processors[0].TotalCores,
-		server.Status.Storages[0].Drives[0].MediaType, server.Status.Storages[0].Volumes[0].RAIDType, server.Labels), "Off 64Gi 16 SSD RAID0 map[berth.dev/simulated:true]\n"))
+	storage := server.Status.Storages[0]
+	inventory := fmt.Sprintln(server.Status.PowerState, server.Status.TotalSystemMemory, server.Status.Processors[0].TotalCores,
+		storage.Drives[0].MediaType, storage.Volumes[0].RAIDType, server.Labels)
+	f.must(equal("inventory", inventory, "Off 64Gi 16 SSD RAID0 map[berth.dev/simulated:true]\n"))
 
 	f.claim("web", "")
 	f.awaitBound("web", firstSystem)
@@ -141,7 +146,8 @@ func TestRunningHostIsLeftRunning(t *testing.T) {
 	f.awaitServerReason("1-system-0", "Ready=False/FoundRunning")
 	f.claim("web", "")
 	f.awaitWaiting("web", "NoServerFree", "2 match: 2 powered on")
-	f.must(contains(squeeze(f.berth("explain", "scl/web", "-n", f.id).succeeded(t)), "is Waiting (NoServerFree)", firstSystem+" is powered on"))
+	explanation := squeeze(f.berth("explain", "scl/web", "-n", f.id).succeeded(t))
+	f.must(contains(explanation, "is Waiting (NoServerFree)", firstSystem+" is powered on"))
 
 	f.operate(metalv1.OperationForceOff)
 	f.boot()
@@ -219,12 +225,15 @@ func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
 }
 
 func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
-	bmcs, err := simulator.Fleet{Options: simulator.Options{Name: "e", Username: "u", Password: "rotated", Systems: 1}, Count: 1}.Serve(t.Context())
+	options := simulator.Options{Name: "e", Username: "u", Password: "rotated", Systems: 1}
+	bmcs, err := simulator.Fleet{Options: options, Count: 1}.Serve(t.Context())
 	harness.Must(t, err)
-	prefixes := writeFile(t, "prefixes.yaml", fmt.Sprintf(`macPrefixes: [{macPrefix: "23AB", manufacturer: any, type: bmc, protocol: Redfish, port: %d,
-  insecureSkipVerify: true, defaultCredentials: [{username: u, password: factory}]}]`, bmcs[0].Object.Spec.Protocol.Port))
+	prefixes := writeFile(t, "prefixes.yaml", fmt.Sprintf(`macPrefixes: [{macPrefix: "23AB", manufacturer: any, type: bmc,
+  protocol: Redfish, port: %d, insecureSkipVerify: true,
+  defaultCredentials: [{username: u, password: factory}]}]`, bmcs[0].Object.Spec.Protocol.Port))
 	f, _ := metalFixture(t, "--mac-prefixes-file", prefixes)
-	const endpoint = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Endpoint, metadata: {name: $ID-%d}, spec: {ip: 127.0.0.1, macAddress: "23:ab:00:00:00:01"}}`
+	const endpoint = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Endpoint, metadata: {name: $ID-%d},
+  spec: {ip: 127.0.0.1, macAddress: "23:ab:00:00:00:01"}}`
 	f.apply(endpoint, 0)
 	f.awaitBMC("Ready=False/AuthenticationFailed")
 	edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("rotated") })
@@ -299,7 +308,8 @@ func TestSecondServerForAMachineAndRestoredOnesAreLeftAlone(t *testing.T) {
 	f, _ := metalFixture(t)
 	bmc := f.simulate(1, simulator.Options{Running: true})[0]
 	original := f.awaitServerReason(firstSystem, "Ready=False/FoundRunning")
-	const server = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-%s}, spec: {systemUUID: %s, bmcRef: {name: $ID-0}, %s}}`
+	const server = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-%s},
+  spec: {systemUUID: %s, bmcRef: {name: $ID-0}, %s}}`
 	f.apply(server, "0-copy", original.Spec.SystemUUID, "")
 	f.must(equal("power", f.awaitServerReason("0-copy", "Stalled=True/DuplicateUUID").Status.PowerState, "Unknown"))
 
@@ -324,7 +334,9 @@ func TestReadinessRules(t *testing.T) {
 			expect := func(burntIn, tainted bool) {
 				t.Helper()
 				await(f, "$ID-a", func(s *metalv1.Server) error {
-					return kube.UpdateStatus(f.Context(), f.hub.Client, s, func() { status.ConditionsOf(s, &s.Status.Conditions).Set("BurntIn", burntIn, "Test", "") })
+					return kube.UpdateStatus(f.Context(), f.hub.Client, s, func() {
+						status.ConditionsOf(s, &s.Status.Conditions).Set("BurntIn", burntIn, "Test", "")
+					})
 				})
 				// An edit that the status must follow shows that the condition has been seen.
 				edit(f, "$ID-a", func(s *metalv1.Server) { s.Spec.SystemUUID += "x" })

@@ -23,20 +23,27 @@ const withIgnition = "ignitionSecretRef: {name: ignition}"
 func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
 	t.Parallel()
 	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{})
-	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: data}, type: metal.ironcore.dev/user-data, stringData: {user-data: "#cloud-config"}}`)
+	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: data}, type: metal.ironcore.dev/user-data,
+  stringData: {user-data: "#cloud-config"}}`)
 	b.awaitServerReason(firstSystem, "Ready=True/Available")
 	b.must(contains(b.get(b.scriptAddress()), "nothing for this machine"))
 	b.claimImage(b.push("1", "kernel", "initramfs", "squashfs"), withIgnition+", userDataRef: {name: data}")
 	b.awaitMessage("Ready=False/Booting", "it is on")
 
 	uuidAlone, _, _ := strings.Cut(b.scriptAddress(), "?")
-	b.must(equal("the UUID alone", b.get(uuidAlone), "403"), equal("with no token", b.get(strings.Replace(uuidAlone, "ipxe", "boot", 1)+"/x/ignition"), "403"))
+	noToken := strings.Replace(uuidAlone, "ipxe", "boot", 1) + "/x/ignition"
+	b.must(equal("the UUID alone", b.get(uuidAlone), "403"), equal("with no token", b.get(noToken), "403"))
 	b.awaitMessage("Ready=False/Booting", "127.0.0.1 got no script", "is none of the server's")
 	first := b.takeBoot("1")
 	b.awaitMessage("Ready=False/Booting", "has fetched its image")
-	b.must(equal("a second script", b.get(b.scriptAddress()), "403"), equal("squashfs", b.get(first+"/squashfs"), "squashfs 1"),
-		equal("user data", b.get(first+"/user-data"), `{"user-data":"#cloud-config"}`), equal("one key", b.get(first+"/cloud-init/user-data"), "#cloud-config"),
-		contains(b.get(first+"/cloud-init/meta-data"), `local-hostname: "web"`), equal("no such key", b.get(first+"/user-data/other"), "404"))
+	b.must(
+		equal("a second script", b.get(b.scriptAddress()), "403"),
+		equal("squashfs", b.get(first+"/squashfs"), "squashfs 1"),
+		equal("user data", b.get(first+"/user-data"), `{"user-data":"#cloud-config"}`),
+		equal("one key", b.get(first+"/cloud-init/user-data"), "#cloud-config"),
+		contains(b.get(first+"/cloud-init/meta-data"), `local-hostname: "web"`),
+		equal("no such key", b.get(first+"/user-data/other"), "404"),
+	)
 
 	// Nothing of a boot is in the process, and the layers are not fetched again.
 	await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
@@ -100,7 +107,9 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 		return true
 	})
 	b := newBootFixture(setUp(t, bareHub), registry, simulator.Options{}, "--boot-cache-size=1Mi")
-	good, large, arm := b.push("good", "kernel", "initramfs"), registry.Host+"/os/large:1", registry.Host+"/os/arm:1"
+	good := b.push("good", "kernel", "initramfs")
+	large := registry.Host + "/os/large:1"
+	arm := registry.Host + "/os/arm:1"
 	harness.PushBootImage(t, large, map[string]harness.Layers{"amd64": {"kernel": strings.Repeat("k", 1<<20), "initramfs": "i"}})
 	harness.PushBootImage(t, arm, map[string]harness.Layers{"arm64": {"kernel": "k", "initramfs": "i"}})
 	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: butane}, stringData: {format: fcos, ignition: "variant: fcos\nversion: 1.5.0"}}`)
@@ -133,12 +142,14 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 	refused(good, "imagePullSecrets: [{name: text}]", "BadPullSecret", "docker-registry")
 
 	private.Store(true)
-	digest := harness.PushBootImage(t, registry.Host+"/os/private:1", map[string]harness.Layers{"amd64": {"kernel": "kernel 2", "initramfs": "initramfs 2"}},
-		remote.WithAuth(&authn.Basic{Username: "u", Password: "hunter2"}))
+	privateLayers := map[string]harness.Layers{"amd64": {"kernel": "kernel 2", "initramfs": "initramfs 2"}}
+	login := remote.WithAuth(&authn.Basic{Username: "u", Password: "hunter2"})
+	digest := harness.PushBootImage(t, registry.Host+"/os/private:1", privateLayers, login)
 	refused(registry.Host+"/os/private@"+digest, "", "PullDenied", "imagePullSecrets")
 	b.must(equal("the machine's history", history(b.bmc), ""))
 
-	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: pull}, type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: '{"auths": {%q: {"auth": %q}}}'}}`,
+	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: pull}, type: kubernetes.io/dockerconfigjson,
+  stringData: {.dockerconfigjson: '{"auths": {%q: {"auth": %q}}}'}}`,
 		registry.Host, base64.StdEncoding.EncodeToString([]byte("u:hunter2")))
 	b.claimImage(registry.Host+"/os/private@"+digest, "imagePullSecrets: [{name: pull}]")
 	b.takeBoot("2")
@@ -202,7 +213,8 @@ func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
 	b.controller.Stop(syscall.SIGKILL)
 	edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Annotations, c.Spec.Power = nil, metalv1.PowerOn })
 	claim := find[metalv1.ServerClaim](b.fixture, "web")
-	claim.Status.Boot.Stage, claim.Status.Boot.Installed = metalv1.StagePrepared, false
+	claim.Status.Boot.Stage = metalv1.StagePrepared
+	claim.Status.Boot.Installed = false
 	b.must(b.hub.Client.Status().Update(t.Context(), claim))
 	b.start()
 	b.awaitMessage("Ready=True/Bound", "boots from its disk")
@@ -221,7 +233,11 @@ func TestBootFromVirtualMedia(t *testing.T) {
 			b.bmc.SetFault(simulator.NoFault)
 			b.awaitMessage("Ready=True/Bound", "which is on")
 			disc := b.bmc.State().Machines[0].Media
-			b.must(equal("history", history(b.bmc), "On, boot Cd UEFI"), equal("disc", b.get(disc), "iso 1"), contains(b.get(b.scriptAddress()), "nothing for this machine"))
+			b.must(
+				equal("history", history(b.bmc), "On, boot Cd UEFI"),
+				equal("disc", b.get(disc), "iso 1"),
+				contains(b.get(b.scriptAddress()), "nothing for this machine"),
+			)
 
 			remove[metalv1.ServerClaim](b.fixture, "web")
 			b.awaitServer(firstSystem, metalv1.ServerAvailable)

@@ -21,7 +21,8 @@ func TestBootIsServedByAnyReplicaWithAnInstallsPermissions(t *testing.T) {
 	f.berth("install", "--timeout=0", "--values", writeFile(t, "values.yaml", "boot: {url: http://192.0.2.10}")).succeeded(t)
 	f.eventually(func() error { return equal("as the provider", maySeeSecrets(), "yes\n") })
 
-	b := newBootFixture(f, harness.NewRegistry(t, nil), simulator.Options{}, "--kubeconfig", kubeconfig, "--leader-elect", "--namespace=berth-system")
+	asInstalled := []string{"--kubeconfig", kubeconfig, "--leader-elect", "--namespace=berth-system"}
+	b := newBootFixture(f, harness.NewRegistry(t, nil), simulator.Options{}, asInstalled...)
 	b.awaitServerReason(firstSystem, "Ready=True/Available")
 	leader := b.url
 	b.start("--boot-cache-dir", t.TempDir())

@@ -23,7 +23,8 @@ spec: {systemUUID: $ID-%[1]s, %[3]s}`, name, labels, fmt.Sprint(spec...))
 }
 
 func claimYAML(name, spec string) string {
-	return fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerClaim, metadata: {name: %s}, spec: {power: "On", image: os, %s}}`, name, spec)
+	const format = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerClaim, metadata: {name: %s}, spec: {power: "On", image: os, %s}}`
+	return fmt.Sprintf(format, name, spec)
 }
 
 func (f *fixture) claim(name, spec string) {

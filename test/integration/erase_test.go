@@ -19,7 +19,8 @@ func (f *fixture) useAndErase(reclaim metalv1.ReclaimPolicy) {
 	f.Helper()
 	f.awaitServerReason(firstSystem, "Ready=True/Available")
 	edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) {
-		s.Spec.ErasePolicy, s.Spec.ReclaimPolicy = metalv1.EraseBetweenClaims, reclaim
+		s.Spec.ErasePolicy = metalv1.EraseBetweenClaims
+		s.Spec.ReclaimPolicy = reclaim
 	})
 	f.claim("web", "")
 	f.boot()
@@ -84,16 +85,18 @@ func TestEraseOfARetainedServerWaitsForAPerson(t *testing.T) {
 
 	edit(f, server.Name, func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
 	server = f.awaitServer(firstSystem, metalv1.ServerError)
-	f.must(hasCondition(server, server.Status.Conditions, "Ready=False/EraseFailed", "offers no SecureErase"), equal("erased", strings.Contains(history(bmc), "rase"), false))
+	f.must(hasCondition(server, server.Status.Conditions, "Ready=False/EraseFailed", "offers no SecureErase"))
+	f.must(equal("erased", strings.Contains(history(bmc), "rase"), false))
 	f.operate(metalv1.OperationSkipErase)
 	f.awaitServer(firstSystem, metalv1.ServerAvailable)
 }
 
-func TestPlanForeseesAnErase(t *testing.T) {
+func TestPlanSeesAnErase(t *testing.T) {
 	f, _ := metalFixture(t)
 	f.simulate(1, simulator.Options{})
 	f.awaitServer(firstSystem, metalv1.ServerAvailable)
-	const server = "{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-" + firstSystem + "}, spec: {erasePolicy: BetweenClaims%s}}"
+	const server = "{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-" + firstSystem + "}, " +
+		"spec: {erasePolicy: BetweenClaims%s}}"
 	f.command(harness.Berth(), fmt.Sprintf(server, ", serverClaimRef: {namespace: $ID, name: later}"), "apply", "-f", "-").succeeded(t)
 	f.awaitServerReason(firstSystem, "Ready=False/ClaimNotFound")
 	plan := f.command(harness.Berth(), fmt.Sprintf(server, ""), "plan", "-f", "-", "-o", "json")
@@ -112,7 +115,10 @@ func TestEraseOfANewServerWaitsForAPerson(t *testing.T) {
 	remove[metalv1.Server](f, server.Name)
 	restored := &metalv1.Server{ObjectMeta: metav1.ObjectMeta{Name: server.Name}, Spec: server.Spec}
 	restored.Spec.ErasePolicy = metalv1.EraseBetweenClaims
-	restored.Spec.ServerClaimRef = &metalv1.ClaimReference{ObjectReference: metalv1.ObjectReference{Namespace: f.id, Name: "web"}, UID: "earlier"}
+	restored.Spec.ServerClaimRef = &metalv1.ClaimReference{
+		ObjectReference: metalv1.ObjectReference{Namespace: f.id, Name: "web"},
+		UID:             "earlier",
+	}
 	f.create(restored)
 	f.awaitServerReason(firstSystem, "Ready=False/UnknownClaim")
 	edit(f, server.Name, func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })

@@ -136,7 +136,8 @@ func TestNoServerOrClaimIsEverDoubleBooked(t *testing.T) {
 			f.eventually(func() error {
 				var now metalv1.ServerList
 				f.must(f.hub.Client.List(f.Context(), &now))
-				return equal("a server is reserved", slices.ContainsFunc(now.Items, func(s metalv1.Server) bool { return s.Spec.ServerClaimRef != nil }), true)
+				isReserved := func(s metalv1.Server) bool { return s.Spec.ServerClaimRef != nil }
+				return equal("a server is reserved", slices.ContainsFunc(now.Items, isReserved), true)
 			})
 			calm()
 			controllers.Wait()
@@ -160,7 +161,8 @@ func (f *fixture) churn(random *rand.Rand) {
 		}
 	}()
 	for range 150 {
-		name, server := fmt.Sprint("c", random.IntN(10)), fmt.Sprint("$ID-", random.IntN(serverCount))
+		name := fmt.Sprint("c", random.IntN(10))
+		server := fmt.Sprint("$ID-", random.IntN(serverCount))
 		claim := find[metalv1.ServerClaim](f, name)
 		// Edits may lose a race or meet an immutable field. That is part of the history.
 		switch choice := random.IntN(10); {
@@ -171,7 +173,8 @@ func (f *fixture) churn(random *rand.Rand) {
 		case claim == nil:
 			f.claim(name, []string{"", "", "serverSelector: {matchLabels: {rack: r0}}", "serverRef: {name: " + server + "}"}[random.IntN(4)])
 		case choice == 2:
-			_ = f.hub.Client.Patch(f.Context(), claim, client.RawPatch(types.MergePatchType, []byte(f.expand(`{"spec":{"serverRef":{"name":"`+server+`"}}}`))))
+			redirect := f.expand(`{"spec":{"serverRef":{"name":"` + server + `"}}}`)
+			_ = f.hub.Client.Patch(f.Context(), claim, client.RawPatch(types.MergePatchType, []byte(redirect)))
 		case choice < 7:
 			f.must(client.IgnoreNotFound(f.hub.Client.Delete(f.Context(), claim)))
 		}

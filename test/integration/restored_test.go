@@ -101,12 +101,21 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	f.claim("plain", "serverRef: {name: $ID-record}")
 	f.awaitWaiting("new", "ServerNotFree", "held after a restore")
 	f.awaitWaiting("plain", "ServerNotFree", "held after a restore")
-	const stillRuns, gets, getsRecord, unseen = handedOut + ": nothing is done: it was found running", "new: it gets $ID-" + free, "plain: it gets $ID-record", away + " unseen"
+	const (
+		stillRuns  = handedOut + ": nothing is done: it was found running"
+		gets       = "new: it gets $ID-" + free
+		getsRecord = "plain: it gets $ID-record"
+		unseen     = away + " unseen"
+	)
 	outdated := f.awaitDiff(switchedOn+": it is shut down", released+": it is powered on", stillRuns, gets, getsRecord, unseen)
 	f.awaitClaimReason("night", held)
 	f.must(contains(f.command(harness.Berth(), savedClaim, "plan", "-f", "-").stderr, "The hub is held after a restore"))
-	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "it is On, and was Off in the snapshot; the claim "+f.id+"/night wants it Off", "DESTRUCTIVE: it is shut down", "berth snapshot confirm "+outdated),
-		contains(f.berth("status").succeeded(t), "held until you have seen berth snapshot diff"))
+	f.must(contains(f.berth("snapshot", "diff").succeeded(t),
+		"it is On, and was Off in the snapshot; the claim "+f.id+"/night wants it Off",
+		"DESTRUCTIVE: it is shut down",
+		"berth snapshot confirm "+outdated,
+	))
+	f.must(contains(f.berth("status").succeeded(t), "held until you have seen berth snapshot diff"))
 
 	// The hold outlasts a kill, and a person brings the hub up to date.
 	f.hub.Stop(syscall.SIGKILL)
@@ -134,7 +143,8 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 
 	f.berth("snapshot", "confirm", code).succeeded(t)
 	f.awaitClaimReason("far", "Ready=True/Bound")
-	f.must(equal("the last BMC", history(bmcs[3]), before[3]+", "+booted), contains(f.berth("snapshot", "diff").succeeded(t), "nothing is held"))
+	f.must(equal("the last BMC", history(bmcs[3]), before[3]+", "+booted))
+	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "nothing is held"))
 }
 
 func (f *fixture) acceptedMember(name string) (*member, courier) {
@@ -150,7 +160,8 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=fleet"))
 	m, c := f.acceptedMember("a")
-	m.apply(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID}, spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}}`)
+	m.apply(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID},
+  spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}}`)
 	deliver := func(work string, manifests ...string) {
 		c.send(work, "", manifests...)
 		c.await(work, workApplied)
@@ -162,7 +173,7 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 
 	deliver("edited", mapManifest("edited", "v: two"), mapManifest("added", "v: two"))
 	deliver("lost", mapManifest("lost", "v: two"))
-	deliver("mended", mapManifest("mended", "v: two"))
+	deliver("reapplied", mapManifest("reapplied", "v: two"))
 	c.withdraw("ended")
 	drained := func(want string) {
 		m.Helper()
@@ -173,11 +184,18 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	// The agent runs on, and finds the new hub where the old one was.
 	f.restoreFrom(path, "--controllers=fleet")
 
-	const traffic, pruned, overwritten, created, evicted = "a: it gets traffic again", "edited: they are removed", "edited: they are overwritten", "ended: they are created", "lost: they are removed after"
-	f.awaitDiff(traffic, pruned, overwritten, created, evicted, "mended: they are removed after")
+	const (
+		traffic     = "a: it gets traffic again"
+		pruned      = "edited: they are removed"
+		overwritten = "edited: they are overwritten"
+		created     = "ended: they are created"
+		evicted     = "lost: they are removed after"
+	)
+	f.awaitDiff(traffic, pruned, overwritten, created, evicted, "reapplied: they are removed after")
 	c.await("edited", "Applied=Unknown/Restored")
-	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "configmaps "+f.id+"/added"), contains(f.berth("explain", "managedcluster/"+m.name).succeeded(t), "berth snapshot diff"))
-	deliver("mended", mapManifest("mended", "v: two"))
+	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "configmaps "+f.id+"/added"))
+	f.must(contains(f.berth("explain", "managedcluster/"+m.name).succeeded(t), "berth snapshot diff"))
+	deliver("reapplied", mapManifest("reapplied", "v: two"))
 	m.agent.Stop(syscall.SIGKILL)
 	m.startAgent("--evict-after=0s")
 	edit(m.fixture, "same", func(c *corev1.ConfigMap) { c.Data["v"] = "drift" })
@@ -190,7 +208,8 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 		f.must(kube.Retry(func() error {
 			cluster := find[clusterv1.ManagedCluster](f, f.id+"-"+name)
 			return kube.UpdateStatus(f.Context(), f.hub.Client, cluster, func() {
-				status.ConditionsOf(cluster, &cluster.Status.Conditions).Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
+				conditions := status.ConditionsOf(cluster, &cluster.Status.Conditions)
+				conditions.Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
 			})
 		}))
 	}
@@ -198,10 +217,12 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	code := f.awaitDiff(traffic, pruned, overwritten, created, evicted, "away unseen")
 	m.awaitData("edited", map[string]string{"v": "two"})
 	drained(api.DrainByHub)
-	f.must(equal("before the confirmation", m.configMaps(), []string{"added", "edited", "lost", "mended", "same"}))
+	f.must(equal("before the confirmation", m.configMaps(), []string{"added", "edited", "lost", "reapplied", "same"}))
 
 	f.berth("snapshot", "confirm", code).succeeded(t)
-	f.eventually(func() error { return equal("after it", m.configMaps(), []string{"edited", "ended", "mended", "same"}) })
+	f.eventually(func() error {
+		return equal("after it", m.configMaps(), []string{"edited", "ended", "reapplied", "same"})
+	})
 	m.awaitData("edited", map[string]string{"v": "one"})
 	c.await("edited", workApplied)
 	drained("")
@@ -219,7 +240,8 @@ func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
 	t.Parallel()
 	const controllers = "--controllers=fleet,rabbitmq"
 	f := setUp(t, ownHub(t, controllers))
-	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-ocm, annotations: {%s: other}}, spec: {hubAcceptsClient: true}}`, api.AgentAnnotation)
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster,
+  metadata: {name: $ID-ocm, annotations: {%s: other}}, spec: {hubAcceptsClient: true}}`, api.AgentAnnotation)
 	mayReadWorks := func(want string) error {
 		return equal("its agent may read works", f.command(harness.Kubectl(), "", "auth", "can-i", "list", "manifestworks", "-n", f.id+"-ocm",
 			"--as", protocol.Identity{Cluster: f.id + "-ocm", Agent: "other"}.User()).stdout, want+"\n")
@@ -233,7 +255,8 @@ func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
 	defer broker.Close()
 	f.apply(`{apiVersion: v1, kind: Secret, metadata: {name: mq}, stringData: {uri: %q, username: u, password: p}}
 ---
-{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: q}, spec: {name: q, rabbitmqClusterReference: {connectionSecret: {name: mq}}}}`, broker.URL)
+{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: q},
+  spec: {name: q, rabbitmqClusterReference: {connectionSecret: {name: mq}}}}`, broker.URL)
 	awaitQueue := func(reason string) {
 		f.Helper()
 		await(f, "q", func(q *rabbitmqv1.Queue) error { return hasCondition(q, q.Status.Conditions, "Declared=False/"+reason) })
