@@ -8,41 +8,55 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/controller/rabbitmq/cluster"
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
 	"berth.dev/berth/internal/runtime/dryrun"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
 // Plan finds the pods that would be replaced or stopped.
-func Plan(ctx context.Context, world *dryrun.Overlay) (changes dryrun.Changes, _ error) {
-	if world.Edits(kind) == 0 {
+func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) {
+	if overlay.Edits(kind) == 0 {
 		return nil, nil
 	}
-	var clusters rabbitmqv1.RabbitmqClusterList
-	if err := world.Live.List(ctx, &clusters); err != nil {
+	var list rabbitmqv1.RabbitmqClusterList
+	if err := overlay.Live.List(ctx, &list); err != nil {
 		return nil, err
 	}
-	for _, before := range kube.Pointers(clusters.Items) {
-		after, err := kube.Find[rabbitmqv1.RabbitmqCluster](ctx, world, before.Namespace, before.Name)
-		if after == nil {
-			return nil, err
-		}
-		f, err := readFacts(ctx, world, after)
+	var changes dryrun.Changes
+	for _, before := range kube.Pointers(list.Items) {
+		after, err := kube.Find[rabbitmqv1.RabbitmqCluster](ctx, overlay, before.Namespace, before.Name)
 		if err != nil {
 			return nil, err
-		} else if f.set == nil || !world.Has(after) || after.Labels[pauseLabel] == "true" {
+		}
+		if after == nil || !overlay.Has(after) || cluster.IsPaused(after) {
 			continue
 		}
-		old, oldErr := specs.Broker{RabbitmqCluster: before}.StatefulSet("", nil, time.Time{})
-		next, err := f.StatefulSet("", nil, time.Time{})
+		state, err := cluster.Observe(ctx, overlay, after)
 		if err != nil {
-			changes.Add(kind, after, dryrun.Fails, nil, "stays as it is: override: %v", err)
-			continue
+			return nil, err
 		}
-		changes.AddPods(kind, after, dryrun.Pods{
-			Set: f.set.Name, Running: *f.set.Spec.Replicas, Wanted: f.Replicas(), ByHand: next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
-			Changed: oldErr != nil || !equality.Semantic.DeepEqual(old.Spec.Template, next.Spec.Template) || kube.AsksForUpdate(before, after, conditions(before)),
-		})
+		if state.Set != nil {
+			planPods(&changes, before, after, state.Set)
+		}
 	}
 	return changes, nil
+}
+
+func planPods(changes *dryrun.Changes, before, after *rabbitmqv1.RabbitmqCluster, stored *appsv1.StatefulSet) {
+	broker := specs.Broker{RabbitmqCluster: after}
+	next, err := broker.StatefulSet("", nil, time.Time{})
+	if err != nil {
+		changes.Add(kind, after, dryrun.Fails, nil, "stays as it is: override: %v", err)
+		return
+	}
+	last, err := specs.Broker{RabbitmqCluster: before}.StatefulSet("", nil, time.Time{})
+	isEdited := err != nil || !equality.Semantic.DeepEqual(last.Spec.Template, next.Spec.Template)
+	changes.AddPods(kind, after, dryrun.Pods{
+		Set:     stored.Name,
+		Running: *stored.Spec.Replicas,
+		Wanted:  broker.Replicas(),
+		ByHand:  next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+		Changed: isEdited || kube.AsksForUpdate(before, after, cluster.Conditions(before)),
+	})
 }

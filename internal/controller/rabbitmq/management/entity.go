@@ -3,11 +3,7 @@ package management
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 
 	kjson "sigs.k8s.io/json"
 )
@@ -16,21 +12,26 @@ import (
 type Entity interface {
 	// Path is where the API has it. Entities with one path are one thing.
 	Path() string
-	// Differs says how the one that was found at its path is otherwise, or nothing.
-	Differs(found Entity) string
-	// Declare makes it, or changes what is there if the broker can.
+	// Diff describes how the entity that was found at its path differs from it. It is empty if they are the same.
+	Diff(found Entity) string
+	// Declare creates it, or changes what is there if the broker can.
 	Declare(context.Context, *Client) error
-	// Needs lists what must exist before it.
-	Needs() []Need
+	// Dependencies lists what must exist before it.
+	Dependencies() []Dependency
 }
 
-// Need is something that an entity refers to.
-type Need struct{ Kind, Name, Path string }
+// Dependency is something that an entity refers to.
+type Dependency struct{ Kind, Name, Path string }
 
-func vhostNeed(name string) Need { return Need{"Vhost", name, Path("vhosts", name)} }
+func vhostDependency(name string) Dependency {
+	return Dependency{Kind: "Vhost", Name: name, Path: Path("vhosts", name)}
+}
 
 // Inventory is what a broker has of one kind, by path.
 type Inventory map[string]Entity
+
+// Lister lists all that a broker has of one kind.
+type Lister func(context.Context, *Client) (Inventory, error)
 
 func list[T Entity](ctx context.Context, c *Client, collection string) ([]T, error) {
 	entities, err := get[[]T](ctx, c, collection)
@@ -40,12 +41,20 @@ func list[T Entity](ctx context.Context, c *Client, collection string) ([]T, err
 	return entities, err
 }
 
-func inventoryOf[T Entity](entities []T, err error) (Inventory, error) {
+func listInventory[T Entity](ctx context.Context, c *Client, collection string) (Inventory, error) {
+	entities, err := list[T](ctx, c, collection)
+	if err != nil {
+		return nil, err
+	}
+	return inventoryOf(entities), nil
+}
+
+func inventoryOf[T Entity](entities []T) Inventory {
 	inventory := make(Inventory, len(entities))
 	for _, entity := range entities {
 		inventory[entity.Path()] = entity
 	}
-	return inventory, err
+	return inventory
 }
 
 // Table holds arguments or settings, whose names and types only the broker knows.
@@ -53,7 +62,7 @@ type Table map[string]any
 
 // UnmarshalJSON keeps whole numbers exact, and takes the empty list that Erlang writes for an empty table.
 func (t *Table) UnmarshalJSON(text []byte) error {
-	*t = (Table{})
+	*t = Table{}
 	if string(text) == "[]" {
 		return nil
 	}
@@ -68,32 +77,26 @@ func (t Table) MarshalJSON() ([]byte, error) {
 	return json.Marshal(map[string]any(t))
 }
 
-// canonical is the same for values that the broker does not tell apart.
-func canonical(value any) string {
-	text, _ := json.Marshal(value)
-	return strings.ReplaceAll(string(text), "[]", "{}")
-}
+// MismatchError says how something that the broker cannot change differs from what was declared.
+type MismatchError string
 
-// differences collects how two entities differ.
-type differences []string
+func (m MismatchError) Error() string { return string(m) }
 
-func note[T any](d *differences, field string, found, wanted T) {
-	if has, wants := canonical(found), canonical(wanted); has != wants {
-		*d = append(*d, fmt.Sprintf("%s is %s, not %s", field, strings.Replace(has, "null", "unset", 1), strings.Replace(wants, "null", "unset", 1)))
+// declareImmutable compares an entity that already exists itself, because the broker compares only the arguments that it knows.
+func declareImmutable[T Entity](ctx context.Context, c *Client, wanted T) error {
+	created, err := send(ctx, c, http.MethodPut, wanted.Path(), wanted)
+	if created || (err != nil && !HasStatus(err, http.StatusBadRequest)) {
+		return err
 	}
-}
-
-func (d *differences) noteTables(found, wanted Table) {
-	both := Table{}
-	maps.Copy(both, found)
-	maps.Copy(both, wanted)
-	for _, key := range slices.Sorted(maps.Keys(both)) {
-		note(d, key, found[key], wanted[key])
+	found, readErr := get[T](ctx, c, wanted.Path()+"?disable_stats=true")
+	switch {
+	case readErr != nil && err != nil:
+		return err
+	case readErr != nil:
+		return readErr
 	}
-}
-
-func (d *differences) String() string { return strings.Join(*d, "; ") }
-
-func asSet(items []string) []string {
-	return append([]string{}, slices.Compact(slices.Sorted(slices.Values(items)))...)
+	if diff := wanted.Diff(found); diff != "" {
+		return MismatchError(diff)
+	}
+	return nil
 }

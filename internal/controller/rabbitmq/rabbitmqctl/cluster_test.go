@@ -7,7 +7,7 @@ import (
 
 func TestRunningNodesOfEitherFormat(t *testing.T) {
 	for _, running := range []string{`["rabbit@a.x","rabbit@b.x"]`, `"rabbit@a.xrabbit@b.x"`} {
-		var cluster Cluster
+		var cluster ClusterStatus
 		if err := json.Unmarshal([]byte(`{"running_nodes":`+running+`}`), &cluster); err != nil {
 			t.Fatal(err)
 		}

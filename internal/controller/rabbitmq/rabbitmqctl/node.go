@@ -10,27 +10,29 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"berth.dev/berth/internal/controller/rabbitmq/specs"
-	"berth.dev/berth/internal/runtime/kube"
 )
 
-const timeout = 2 * time.Minute
+const commandTimeout = 2 * time.Minute
 
 // ErrCommand is in the error of every command that failed.
 var ErrCommand = errors.New("failed")
 
-// Node is one pod's broker.
-type Node struct {
-	Exec           *kube.Exec
-	Namespace, Pod string
+// Executor runs a command in a container, as kubectl exec does. It returns what the command wrote, also when it fails.
+type Executor interface {
+	Run(ctx context.Context, namespace, pod, container string, stdin []byte, command ...string) (stdout, stderr []byte, err error)
 }
 
-// output returns what the command printed: to standard error if it failed. No shell is involved, so names stay text.
+// Node is the broker in one pod.
+type Node struct {
+	Exec                      Executor
+	Namespace, Pod, Container string
+}
+
+// output returns what the command printed, which includes standard error if it failed. No shell is involved, so names stay text.
 func (n Node) output(ctx context.Context, stdin []byte, command ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	stdout, stderr, err := n.Exec.Run(ctx, n.Namespace, n.Pod, specs.Container, stdin, command...)
+	stdout, stderr, err := n.Exec.Run(ctx, n.Namespace, n.Pod, n.Container, stdin, command...)
 	if err == nil || errors.Is(err, context.Canceled) {
 		return stdout, err
 	}
@@ -46,16 +48,49 @@ func (n Node) run(ctx context.Context, command ...string) error {
 	return err
 }
 
-// query decodes what a command prints. A check that finds fault prints that, and also fails.
-func query[T any](ctx context.Context, n Node, tool, command string, args ...string) (result T, _ error) {
+// query decodes what a command prints. A health check that finds a problem prints it and also fails, so both results may be set.
+func query[T any](ctx context.Context, n Node, tool, command string, args ...string) (T, error) {
+	var result T
 	stdout, err := n.output(ctx, nil, append([]string{tool, command, "--formatter", "json"}, args...)...)
 	// Erlang may print warnings first.
 	start := bytes.IndexAny(stdout, "[{")
-	if start >= 0 && json.NewDecoder(bytes.NewReader(stdout[start:])).Decode(&result) == nil {
-		return result, err
-	}
-	if err == nil {
-		err = fmt.Errorf("%s %s %w in pod %s: it printed no JSON that berth knows", tool, command, ErrCommand, n.Pod)
+	isDecoded := start >= 0 && json.NewDecoder(bytes.NewReader(stdout[start:])).Decode(&result) == nil
+	if !isDecoded && err == nil {
+		return result, fmt.Errorf("%s %s %w in pod %s: it printed no JSON that berth knows", tool, command, ErrCommand, n.Pod)
 	}
 	return result, err
+}
+
+// ReadFile returns a file of the broker's container.
+func (n Node) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	return n.output(ctx, nil, "cat", path)
+}
+
+// Touch creates an empty file in the broker's container.
+func (n Node) Touch(ctx context.Context, path string) error {
+	return n.run(ctx, "touch", path)
+}
+
+// SetPlugins enables the given plugins, and disables all others.
+func (n Node) SetPlugins(ctx context.Context, plugins []string) error {
+	return n.run(ctx, append([]string{"rabbitmq-plugins", "set"}, plugins...)...)
+}
+
+// Shutdown stops the broker in good order, which ends its container.
+func (n Node) Shutdown(ctx context.Context) error { return n.run(ctx, "rabbitmqctl", "stop") }
+
+// StopApp hands over the queues that the node leads, closes its connections and stops its broker. The pod keeps running.
+func (n Node) StopApp(ctx context.Context) error {
+	if err := n.run(ctx, "rabbitmq-upgrade", "drain"); err != nil {
+		return err
+	}
+	return n.run(ctx, "rabbitmqctl", "stop_app")
+}
+
+// StartApp undoes StopApp, however far that got.
+func (n Node) StartApp(ctx context.Context) error {
+	if err := n.run(ctx, "rabbitmqctl", "start_app"); err != nil {
+		return err
+	}
+	return n.run(ctx, "rabbitmq-upgrade", "revive")
 }

@@ -12,97 +12,140 @@ import (
 // ReasonRefused is that of a scale-down which would lose a queue.
 const ReasonRefused = "ScaleDownRefused"
 
-// minCopies is what a queue that is moved ends up with at least, where there are that many nodes.
-const minCopies = 3
+// minMembers is the fewest that a queue which is moved ends up with, where there are that many nodes.
+const minMembers = 3
 
-// Facts is the cluster as a node that stays sees it.
-type Facts struct {
-	// Leaving is the node to take out now. Staying are those that remain in the end.
+// Cluster is the cluster as a node that stays sees it.
+type Cluster struct {
+	// Leaving is the node to take out now.
 	Leaving string
+	// Staying are the nodes that remain when the scale-down is over. All of them are running.
 	Staying []string
 	Queues  []rabbitmqctl.Queue
-	// Led has queues that are led by a running node that does not stay. It is needed for those with no members listed.
-	Led []rabbitmqctl.Queue
+	// LedByLeaving has the queues that are led by a running node that does not stay. It is needed for those with no members listed.
+	LedByLeaving []rabbitmqctl.Queue
 }
 
-// Copy is a member to add.
-type Copy struct {
+// NewMember is a member to add to a queue.
+type NewMember struct {
 	Queue rabbitmqctl.Queue
 	Node  string
 }
 
 // Step is what to do next. With nothing set, the node holds nothing and may go.
 type Step struct {
-	Obstacle status.Outcome
-	Add      []Copy
+	// Wait says why nothing can be done now.
+	Wait status.Outcome
+	Add  []NewMember
 	// Drop has the queues that no longer need the node, once their new members have caught up.
 	Drop []rabbitmqctl.Queue
 }
 
+// IsBlocked reports whether Wait is set.
+func (s Step) IsBlocked() bool { return s.Wait != status.Outcome{} }
+
 // IsEmpty reports whether the node may go.
-func (s Step) IsEmpty() bool { return s.Obstacle.Reason == "" && len(s.Add)+len(s.Drop) == 0 }
+func (s Step) IsEmpty() bool { return !s.IsBlocked() && len(s.Add) == 0 && len(s.Drop) == 0 }
+
+// Next returns the next step. It adds every new member before it drops any.
+func Next(c Cluster) Step {
+	if unmovable := c.unmovableQueues(); len(unmovable) > 0 {
+		return Step{Wait: status.Waiting(ReasonRefused, "classic queues cannot be moved, and these are on nodes that would go: %s; "+
+			"empty and delete them, or raise replicas again", humanize.List(unmovable))}
+	}
+	if degraded := c.degradedQueues(); len(degraded) > 0 {
+		return Step{Wait: status.Waiting("QueuesDegraded",
+			"the scale-down waits until these queues have their members running: %s", humanize.List(degraded))}
+	}
+	var add []NewMember
+	var drop []rabbitmqctl.Queue
+	load := c.membersByNode()
+	for _, q := range c.Queues {
+		members := q.Members.Value
+		if !isReplicated(q) || !slices.Contains(members, c.Leaving) {
+			continue
+		}
+		free := slices.DeleteFunc(slices.Clone(c.Staying), func(node string) bool { return slices.Contains(members, node) })
+		if len(free) == 0 || len(members)-1 >= targetMembers(len(members)) {
+			drop = append(drop, q)
+			continue
+		}
+		leastLoaded := slices.MinFunc(free, func(a, b string) int { return load[a] - load[b] })
+		add = append(add, NewMember{Queue: q, Node: leastLoaded})
+		load[leastLoaded]++
+	}
+	if len(add) > 0 {
+		return Step{Add: add}
+	}
+	return Step{Drop: drop}
+}
+
+// targetMembers is how many members a queue is to have afterwards. An even count means that one has just been added.
+func targetMembers(members int) int {
+	if members%2 == 0 {
+		members--
+	}
+	return max(members, minMembers)
+}
 
 func isReplicated(q rabbitmqctl.Queue) bool { return q.IsQuorum() || q.IsStream() }
 
-// Next adds every copy before it drops any.
-func Next(f Facts) Step {
-	var stranded, degraded []string
-	for _, q := range f.Led {
-		if !isReplicated(q) && !q.Exclusive.Value && len(q.Members.Value) == 0 {
-			stranded = append(stranded, q.String())
-		}
-	}
-	var step Step
+func (c Cluster) membersByNode() map[string]int {
 	load := map[string]int{}
-	for _, q := range f.Queues {
+	for _, q := range c.Queues {
 		for _, member := range q.Members.Value {
 			load[member]++
 		}
 	}
-	for _, q := range f.Queues {
-		members := q.Members.Value
-		others := slices.DeleteFunc(slices.Clone(members), func(member string) bool { return member == f.Leaving })
-		free := slices.DeleteFunc(slices.Clone(f.Staying), func(member string) bool { return slices.Contains(members, member) })
-		switch {
-		case !isReplicated(q):
-			if f.isStranded(q) {
-				stranded = append(stranded, q.String())
-			}
-		case len(members) == 0:
-			degraded = append(degraded, q.String())
-		case len(others) == len(members):
-		case !hasMajority(q) || slices.ContainsFunc(others, func(member string) bool {
-			return slices.Contains(f.Staying, member) && !slices.Contains(q.Online.Value, member)
-		}):
-			degraded = append(degraded, q.String())
-		// An even count is one that was just added to.
-		case len(free) > 0 && len(others) < max(minCopies, len(members)-1+len(members)%2):
-			emptiest := slices.MinFunc(free, func(a, b string) int { return load[a] - load[b] })
-			step.Add = append(step.Add, Copy{q, emptiest})
-			load[emptiest]++
-		default:
-			step.Drop = append(step.Drop, q)
+	return load
+}
+
+// unmovableQueues looks at every node that would go, so that a scale-down is refused before any of it is done.
+func (c Cluster) unmovableQueues() []string {
+	var names []string
+	for _, q := range c.LedByLeaving {
+		if !isReplicated(q) && !q.Exclusive.Value && len(q.Members.Value) == 0 {
+			names = append(names, q.String())
 		}
 	}
-	switch {
-	case len(stranded) > 0:
-		return Step{Obstacle: status.Waiting(ReasonRefused, "classic queues cannot be moved, and these are on nodes that would go: %s; "+
-			"empty and delete them, or raise replicas again", humanize.List(stranded))}
-	case len(degraded) > 0:
-		return Step{Obstacle: status.Waiting("QueuesDegraded", "the scale-down waits until these queues have their members running: %s", humanize.List(degraded))}
-	case len(step.Add) > 0:
-		step.Drop = nil
+	for _, q := range c.Queues {
+		if !isReplicated(q) && c.wouldLose(q) {
+			names = append(names, q.String())
+		}
 	}
-	return step
+	return names
 }
 
-// isStranded looks at every node that would go, so that a scale-down is refused before any of it is done.
-func (f Facts) isStranded(classic rabbitmqctl.Queue) bool {
+func (c Cluster) wouldLose(classic rabbitmqctl.Queue) bool {
 	if classic.State == "down" {
-		// The nodes that stay are all running.
+		// It is on a node that goes, since those that stay are all running.
 		return classic.Durable.Value
 	}
-	return !classic.Exclusive.Value && slices.ContainsFunc(classic.Members.Value, func(member string) bool { return !slices.Contains(f.Staying, member) })
+	goes := func(node string) bool { return !slices.Contains(c.Staying, node) }
+	return !classic.Exclusive.Value && slices.ContainsFunc(classic.Members.Value, goes)
 }
 
-func hasMajority(q rabbitmqctl.Queue) bool { return 2*len(q.Online.Value) > len(q.Members.Value) }
+func (c Cluster) degradedQueues() []string {
+	var names []string
+	for _, q := range c.Queues {
+		if isReplicated(q) && c.isDegraded(q) {
+			names = append(names, q.String())
+		}
+	}
+	return names
+}
+
+// isDegraded reports whether it is unsafe to take the leaving node out of a replicated queue.
+func (c Cluster) isDegraded(q rabbitmqctl.Queue) bool {
+	members, online := q.Members.Value, q.Online.Value
+	if len(members) == 0 {
+		// The broker does not know its members, so the node may be one of them.
+		return true
+	}
+	if !slices.Contains(members, c.Leaving) {
+		return false
+	}
+	hasMajority := 2*len(online) > len(members)
+	staysOffline := func(node string) bool { return slices.Contains(c.Staying, node) && !slices.Contains(online, node) }
+	return !hasMajority || slices.ContainsFunc(members, staysOffline)
+}

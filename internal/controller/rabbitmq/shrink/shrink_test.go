@@ -15,13 +15,17 @@ import (
 // queue takes nodes as letters.
 func queue(queueType, members, online string) rabbitmqctl.Queue {
 	q := rabbitmqctl.Queue{Vhost: "/", Name: "q", Type: queueType, State: "running"}
-	q.Durable.Value, q.Members.Value, q.Online.Value = true, strings.Split(members, ""), strings.Split(online, "")
+	q.Durable.Value = true
+	q.Members.Value = strings.Split(members, "")
+	q.Online.Value = strings.Split(online, "")
 	return q
 }
 
 func TestNext(t *testing.T) {
-	exclusive, down := queue("classic", "e", ""), queue("rabbit_classic_queue", "", "")
-	exclusive.Exclusive.Value, down.State = true, "down"
+	exclusive := queue("classic", "e", "")
+	exclusive.Exclusive.Value = true
+	down := queue("rabbit_classic_queue", "", "")
+	down.State = "down"
 	for name, c := range map[string]struct {
 		queue rabbitmqctl.Queue
 		isLed bool
@@ -42,12 +46,12 @@ func TestNext(t *testing.T) {
 		"a lone member that is dead":          {queue("quorum", "e", ""), false, "QueuesDegraded"},
 		"members that are not known":          {queue("rabbit_quorum_queue", "", ""), false, "QueuesDegraded"},
 	} {
-		facts := Facts{Leaving: "e", Staying: []string{"a", "b", "c"}, Queues: []rabbitmqctl.Queue{c.queue}}
+		cluster := Cluster{Leaving: "e", Staying: []string{"a", "b", "c"}, Queues: []rabbitmqctl.Queue{c.queue}}
 		if c.isLed {
-			facts.Led = facts.Queues
+			cluster.LedByLeaving = cluster.Queues
 		}
-		step := Next(facts)
-		got := step.Obstacle.Reason
+		step := Next(cluster)
+		got := step.Wait.Reason
 		for _, added := range step.Add {
 			got += "add " + added.Node
 		}
@@ -58,15 +62,28 @@ func TestNext(t *testing.T) {
 	}
 }
 
+func TestNextSpreadsNewMembersBeforeItDropsAny(t *testing.T) {
+	step := Next(Cluster{
+		Leaving: "e",
+		Staying: []string{"a", "b", "c"},
+		Queues:  []rabbitmqctl.Queue{queue("quorum", "abce", "abce"), queue("quorum", "ae", "ae"), queue("quorum", "ae", "ae")},
+	})
+	if len(step.Drop) > 0 || len(step.Add) != 2 || step.Add[0].Node != "b" || step.Add[1].Node != "c" {
+		t.Errorf("got %+v, want new members on b and c, and none dropped", step)
+	}
+}
+
 // A pass may end after any of its moves, as when berth is killed.
-func TestEveryScaleDownEndsWithEnoughCopies(t *testing.T) {
+func TestEveryScaleDownEndsWithEnoughMembers(t *testing.T) {
 	property.Check(t, 500, func(t *rapid.T) {
 		nodes := strings.Split("abcdefg", "")[:rapid.IntRange(2, 7).Draw(t, "nodes")]
 		staying := nodes[:rapid.IntRange(1, len(nodes)-1).Draw(t, "staying")]
 		var queues []rabbitmqctl.Queue
 		var had []int
-		for i, members := range rapid.SliceOfN(rapid.SliceOfNDistinct(rapid.SampledFrom(nodes), 1, len(nodes), rapid.ID), 1, 4).Draw(t, "queues") {
-			queues, had = append(queues, queue("quorum", strings.Join(members, ""), strings.Join(members, ""))), append(had, len(members))
+		memberSets := rapid.SliceOfNDistinct(rapid.SampledFrom(nodes), 1, len(nodes), rapid.ID)
+		for i, members := range rapid.SliceOfN(memberSets, 1, 4).Draw(t, "queues") {
+			queues = append(queues, queue("quorum", strings.Join(members, ""), strings.Join(members, "")))
+			had = append(had, len(members))
 			queues[i].Name = fmt.Sprint(i)
 		}
 		set := func(q rabbitmqctl.Queue, members []string) {
@@ -75,10 +92,10 @@ func TestEveryScaleDownEndsWithEnoughCopies(t *testing.T) {
 		}
 		for _, leaving := range slices.Backward(nodes[len(staying):]) {
 			for passes := 0; ; passes++ {
-				step := Next(Facts{Leaving: leaving, Staying: staying, Queues: queues})
+				step := Next(Cluster{Leaving: leaving, Staying: staying, Queues: queues})
 				if step.IsEmpty() {
 					break
-				} else if step.Obstacle.Reason != "" || passes > 50 {
+				} else if step.IsBlocked() || passes > 50 {
 					t.Fatalf("stuck at %+v", step)
 				}
 				moves := rapid.IntRange(1, 4).Draw(t, "moves")
@@ -92,7 +109,9 @@ func TestEveryScaleDownEndsWithEnoughCopies(t *testing.T) {
 		}
 		for i, q := range queues {
 			odd := had[i] - 1 + had[i]%2
-			if members := q.Members.Value; len(members) < min(odd, len(staying)) || slices.ContainsFunc(members, func(m string) bool { return !slices.Contains(staying, m) }) {
+			members := q.Members.Value
+			hasGone := func(node string) bool { return !slices.Contains(staying, node) }
+			if len(members) < min(odd, len(staying)) || slices.ContainsFunc(members, hasGone) {
 				t.Fatalf("a queue of %d members ended on %v", had[i], members)
 			}
 		}

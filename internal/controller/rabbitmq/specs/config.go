@@ -1,19 +1,25 @@
 package specs
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
 const (
-	defaultsFile, userFile = "operatorDefaults.conf", "userDefinedConfiguration.conf"
-	pluginsFile            = "enabled_plugins"
-	sizeHintKey            = "cluster_formation.target_cluster_size_hint"
-	tlsDir                 = "/etc/rabbitmq-tls/"
+	defaultsFile = "operatorDefaults.conf"
+	userFile     = "userDefinedConfiguration.conf"
+	pluginsFile  = "enabled_plugins"
+	sizeHintKey  = "cluster_formation.target_cluster_size_hint"
+	tlsDir       = "/etc/rabbitmq-tls/"
 )
 
 // Plugins lists all that the nodes enable.
@@ -27,16 +33,28 @@ func (b Broker) Plugins() []string {
 	return plugins
 }
 
-// PluginsConfig is what a node reads when its pod starts. Running nodes are told of a change.
+// PluginsConfig is what a node reads when its pod starts. Running nodes are told of a change by a command.
 func (b Broker) PluginsConfig() *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: b.Meta(b.Name + "-plugins-conf"), Data: map[string]string{pluginsFile: "[" + strings.Join(b.Plugins(), ",") + "]."}}
+	return &corev1.ConfigMap{
+		ObjectMeta: b.ChildMeta(b.Name + "-plugins-conf"),
+		Data:       map[string]string{pluginsFile: "[" + strings.Join(b.Plugins(), ",") + "]."},
+	}
 }
 
-// ServerConfig takes the number of nodes that a starting one waits for.
+// ServerConfig has the configuration files. It takes the number of nodes that a starting node waits for.
 func (b Broker) ServerConfig(nodes int32) *corev1.ConfigMap {
 	files := b.optionalFiles()
-	files[defaultsFile], files[userFile] = b.defaults(nodes), b.userConfig()
-	return &corev1.ConfigMap{ObjectMeta: b.Meta(b.Name + "-server-conf"), Data: files}
+	files[defaultsFile] = b.defaultConfig(nodes)
+	files[userFile] = b.userConfig()
+	return &corev1.ConfigMap{ObjectMeta: b.ChildMeta(b.Name + "-server-conf"), Data: files}
+}
+
+var sizeHint = regexp.MustCompile(`(?m)^(` + regexp.QuoteMeta(sizeHintKey) + ` *= *)\d+`)
+
+// WithSizeHint returns the files of a stored ServerConfig, with only the number of nodes changed.
+func WithSizeHint(stored map[string]string, nodes int32) map[string]string {
+	defaults := sizeHint.ReplaceAllString(stored[defaultsFile], fmt.Sprint("${1}", max(nodes, 1)))
+	return objectmeta.Merged(stored, map[string]string{defaultsFile: defaults})
 }
 
 // configDigest changes with everything that needs a restart, which the number of nodes does not.
@@ -46,110 +64,46 @@ func (b Broker) configDigest() string {
 
 // optionalFiles go in /etc/rabbitmq under these names.
 func (b Broker) optionalFiles() map[string]string {
-	files, given := map[string]string{}, b.Spec.Rabbitmq
-	for name, content := range map[string]string{"advanced.config": given.AdvancedConfig, "rabbitmq-env.conf": given.EnvConfig, "erl_inetrc": given.ErlangInetConfig} {
-		if content != "" {
-			files[name] = content
-		}
+	files := map[string]string{
+		"advanced.config":   b.Spec.Rabbitmq.AdvancedConfig,
+		"rabbitmq-env.conf": b.Spec.Rabbitmq.EnvConfig,
+		"erl_inetrc":        b.Spec.Rabbitmq.ErlangInetConfig,
 	}
+	maps.DeleteFunc(files, func(_, content string) bool { return content == "" })
 	return files
 }
 
 // userConfig leaves out the first credentials, which belong in the Secret, and which the broker might read otherwise than berth did.
 func (b Broker) userConfig() string {
 	var conf strings.Builder
-	if limit := b.MemoryLimit(); limit > 0 {
+	if limit := b.memoryLimit(); limit > 0 {
 		// The broker overshoots its watermark at times, and the kernel kills it at the limit.
 		const maxHeadroom = 2 << 30
 		fmt.Fprintln(&conf, "total_memory_available_override_value =", limit-min(limit/5, maxHeadroom))
 	}
 	for line := range strings.Lines(b.Spec.Rabbitmq.AdditionalConfig) {
-		if key, _, _ := strings.Cut(line, "="); !slices.Contains([]string{"default_user", "default_pass"}, strings.TrimSpace(key)) {
+		key, _, _ := strings.Cut(line, "=")
+		if !slices.Contains([]string{"default_user", "default_pass"}, strings.TrimSpace(key)) {
 			fmt.Fprintln(&conf, strings.TrimRight(line, "\r\n"))
 		}
 	}
 	return conf.String()
 }
 
-// MemoryLimit is in bytes, and 0 for none.
-func (b Broker) MemoryLimit() int64 {
+// memoryLimit is in bytes, and 0 for none.
+func (b Broker) memoryLimit() int64 {
 	if b.Spec.Resources == nil {
 		return 0
 	}
 	return b.Spec.Resources.Limits.Memory().Value()
 }
 
-type settings struct{ strings.Builder }
-
-func set[T string | int32](s *settings, key string, value T) { fmt.Fprintln(s, key, "=", value) }
-
-func (b Broker) defaults(nodes int32) string {
-	s := &settings{}
-	set(s, "cluster_name", b.Name)
-	set(s, "cluster_partition_handling", "pause_minority")
-	set(s, "cluster_formation.peer_discovery_backend", "rabbit_peer_discovery_k8s")
-	set(s, "cluster_formation.k8s.host", "kubernetes.default")
-	set(s, "cluster_formation.k8s.address_type", "hostname")
-	set(s, sizeHintKey, max(nodes, 1))
-	set(s, "disk_free_limit.absolute", "2GB")
-	set(s, "queue_leader_locator", "balanced")
-	set(s, "log.console", "true")
-	// The root file system is read-only.
-	set(s, "log.file", "false")
-	if !strings.Contains("\n"+strings.ReplaceAll(b.userConfig(), " ", ""), "\nauth_mechanisms") {
-		// The broker would also offer ANONYMOUS.
-		set(s, "auth_mechanisms.1", "PLAIN")
-		set(s, "auth_mechanisms.2", "AMQPLAIN")
-	}
-	if b.hasTLS() {
-		b.addTLS(s)
-	}
-	return s.String()
+// DefaultVhost is the virtual host in which the default user has all permissions.
+func (b Broker) DefaultVhost() string {
+	return cmp.Or(confValue(b.Spec.Rabbitmq.AdditionalConfig, "default_vhost"), "/")
 }
 
-func (b Broker) addTLS(s *settings) {
-	onlyTLS, hasCA := b.Spec.TLS.DisableNonTLSListeners, b.Spec.TLS.CASecretName != ""
-	certificate := func(prefix string) {
-		set(s, prefix+".certfile", tlsDir+corev1.TLSCertKey)
-		set(s, prefix+".keyfile", tlsDir+corev1.TLSPrivateKeyKey)
-		if hasCA {
-			set(s, prefix+".cacertfile", tlsDir+CAKey)
-		}
-	}
-	certificate("ssl_options")
-	if hasCA {
-		set(s, "ssl_options.verify", "verify_peer")
-	}
-	for _, listener := range []struct {
-		protocol
-		prefix string
-	}{{amqp, ""}, {mqtt, "mqtt."}, {stomp, "stomp."}, {stream, "stream."}} {
-		if !b.speaks(listener.protocol) {
-			continue
-		}
-		set(s, listener.prefix+"listeners.ssl.default", listener.secure.number)
-		if onlyTLS {
-			set(s, listener.prefix+"listeners.tcp", "none")
-		}
-	}
-	for _, server := range []struct {
-		protocol
-		prefix, tls string
-		// plainByDefault is false for a server that closes its plain port once it has one for TLS.
-		plainByDefault bool
-	}{
-		{managementAPI, "management", ".ssl", false}, {prometheus, "prometheus", ".ssl", true},
-		{webMQTT, "web_mqtt", ".ssl", true}, {webSTOMP, "web_stomp", ".ssl", true}, {webAMQP, "web_amqp", ".tls", false},
-	} {
-		if !b.speaks(server.protocol) {
-			continue
-		}
-		set(s, server.prefix+server.tls+".port", server.secure.number)
-		certificate(server.prefix + server.tls)
-		if !onlyTLS {
-			set(s, server.prefix+".tcp.port", server.plain.number)
-		} else if server.plainByDefault {
-			set(s, server.prefix+".tcp.listener", "none")
-		}
-	}
+// ManagementPrefix is the path that the management API is under.
+func (b Broker) ManagementPrefix() string {
+	return confValue(b.Spec.Rabbitmq.AdditionalConfig, "management.path_prefix")
 }

@@ -10,182 +10,204 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/controller/rabbitmq/management"
-	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/controller/rabbitmq/topologystatus"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// declaring is the part of a pass that declares the objects of one kind.
-type declaring struct {
-	*pass
+var shovelEnded = status.Ready("Ended", "it has moved its messages and ended")
 
-	inventory func() (management.Inventory, error)
-	twins     twins
-	homes     map[string]string
-	// compare is set if the broker's list is at hand anyway.
+// batch is what the objects of one kind that are declared at the same time share.
+type batch struct {
+	inventory lazyInventory
+	byPath    objectsByPath
+	// compare is set if each object is compared with the inventory before it is declared.
 	compare bool
+	// defaultVhosts is set for Users.
+	defaultVhosts map[string]string
 }
 
-func (p *pass) declareAll(ctx context.Context, k *kind) {
-	d := &declaring{pass: p, twins: p.twinsAmong(k), compare: p.survey || k.fromSecret}
-	if k.name == "User" {
-		d.homes = p.homes()
+func (s *syncer) declareKind(ctx context.Context, k *kind) {
+	b := batch{byPath: groupByPath(s.items[k]), compare: s.resync || k.fromSecret}
+	if k == userKind {
+		b.defaultVhosts = defaultVhosts(s.items[permissionKind])
 	}
-	// Of the objects that name one thing, the oldest goes first, and the others see what it did.
-	var first, later []*item
-	named := map[string]bool{}
-	for _, it := range p.items[k] {
-		switch path := it.path(); {
-		case it.isDeleting() || !d.isDue(it):
-		case named[path]:
-			later = append(later, it)
-		default:
-			first, named[path] = append(first, it), true
+	var due []*item
+	for _, it := range s.items[k] {
+		if !it.isDeleting() && (b.compare || needsDeclaring(it, s.declaredAny.Load())) {
+			due = append(due, it)
 		}
 	}
-	if k.name == "Queue" {
-		p.each(first, func(it *item) error { return d.giveHeadStart(ctx, it) })
+	first, later := splitByPath(due)
+	if k == queueKind {
+		s.forEach(first, func(it *item) error {
+			s.precreateQueue(ctx, it)
+			return nil
+		})
 	}
 	for _, items := range [][]*item{first, later} {
-		d.inventory = p.inventory(ctx, k)
-		p.each(items, func(it *item) error { return d.keep(ctx, it) })
+		b.inventory = s.newInventory(ctx, k)
+		s.forEach(items, func(it *item) error { return s.syncItem(ctx, b, it) })
 	}
 }
 
-func (d *declaring) isDue(it *item) bool {
-	state := outcomeOf(it.Object).State
-	return d.compare || state == status.StatePending || (state != status.StateReady && d.progress.Load()) ||
-		(it.wanted != nil && state == status.StateReady && it.path() != statusOf(it.Object).Declared.Path)
-}
-
-func (d *declaring) keep(ctx context.Context, it *item) error {
-	switch {
-	case d.lost.Load() || it.obstacle == status.Unseen:
+// syncItem declares one object and writes its status. It returns only failures.
+func (s *syncer) syncItem(ctx context.Context, b batch, it *item) error {
+	if s.unreachable.Load() || kube.IsStale(it.desiredErr) {
 		return nil
-	case it.wanted == nil:
-		return d.record(ctx, it, it.obstacle)
 	}
-	if err := d.hold(ctx, it); apierrors.IsNotFound(err) {
-		return d.takeBack(ctx, it)
-	} else if err != nil {
-		return err
+	if it.desired == nil {
+		return s.saveOutcome(ctx, it, reconcile.OutcomeOf(it.desiredErr))
 	}
-	outcome, err := d.declare(ctx, it)
-	if err == nil && outcome.State == status.StateReady {
-		err = d.dropFormer(ctx, it)
-	}
-	if err == nil && outcome.State == status.StateReady && it.kind.name == "User" {
-		outcome, err = d.publish(ctx, it.user, d.homes[it.user.username])
+	err := s.addFinalizer(ctx, it)
+	if apierrors.IsNotFound(err) {
+		return s.undoPrecreate(ctx, it)
 	}
 	if err != nil {
-		outcome, err = d.classify(ctx, it, err)
-		if outcome.Reason == "" {
-			return err
-		}
+		return err
 	}
-	return errors.Join(err, d.record(ctx, it, outcome))
+
+	ready, err := s.declare(ctx, b, it)
+	if err == nil {
+		return s.saveOutcome(ctx, it, ready)
+	}
+	if isInterrupted(ctx, err) {
+		return err
+	}
+	err = s.classify(ctx, it, err)
+	saveErr := s.saveOutcome(ctx, it, reconcile.OutcomeOf(err))
+	if reconcile.IsFailure(err) {
+		return errors.Join(fmt.Errorf("%s %s: %w", it.kind.name, nameOf(it.object), err), saveErr)
+	}
+	return saveErr
 }
 
-// hold comes before anything is made on the broker, but for a head start.
-func (p *pass) hold(ctx context.Context, it *item) error {
-	owner := it.user
-	if it.kind.name == "User" || (owner != nil && owner.object.DeletionTimestamp != nil) {
-		owner = nil
-	}
-	if owner == nil && it.isHeld() {
+// addFinalizer comes before anything is created on the broker, except by precreateQueue. It also makes a User the owner of its permissions.
+func (s *syncer) addFinalizer(ctx context.Context, it *item) error {
+	needsOwner := it.grantee != nil && it.grantee.DeletionTimestamp == nil
+	if it.hasFinalizer() && !needsOwner {
 		return nil
 	}
-	return p.patch(ctx, it, func(object Object) {
+	return s.patch(ctx, it, func(object Object) {
 		controllerutil.AddFinalizer(object, it.kind.finalizer())
-		if owner != nil {
+		if needsOwner {
 			// This fails only for an owner of another namespace or an unknown kind.
-			_ = controllerutil.SetOwnerReference(owner.object, object, kube.Scheme)
+			_ = controllerutil.SetOwnerReference(it.grantee, object, kube.Scheme)
 		}
 	})
 }
 
-func (d *declaring) declare(ctx context.Context, it *item) (status.Outcome, error) {
-	if it.made {
-		return declared, nil
-	}
-	elder, err := d.twins.elderOf(ctx, it)
+// declare gives the broker all that the object asks for, and returns the Ready outcome that says so.
+func (s *syncer) declare(ctx context.Context, b batch, it *item) (status.Outcome, error) {
+	ended, err := s.ensureEntity(ctx, b, it)
 	if err != nil {
 		return status.Outcome{}, err
 	}
-	if d.compare || elder != nil {
-		inventory, err := d.inventory()
-		// Declaring these again does no harm, and must not depend on a list that one odd binding can break.
-		if err != nil && (!it.kind.fixed || !management.HasStatus(err, http.StatusInternalServerError)) {
+	if err := s.deleteRenamed(ctx, b, it); err != nil {
+		return status.Outcome{}, err
+	}
+	if ended {
+		return shovelEnded, nil
+	}
+	if it.kind == userKind {
+		if err := s.ensureBinding(ctx, it.credentials, b.defaultVhosts[it.credentials.username]); err != nil {
 			return status.Outcome{}, err
 		}
-		switch found := inventory[it.path()]; {
-		case found == nil && d.hasEnded(it):
-			return status.Ready("Ended", "it has moved its messages and ended"), nil
-		case found == nil:
-		case it.wanted.Differs(found) == "":
-			return declared, nil
-		case elder != nil:
-			return status.Waiting("Conflict", "%s %s already declares it otherwise (%s): make the two agree, or delete one",
-				it.kind.name, humanize.Name(elder.GetNamespace(), elder.GetName()), it.wanted.Differs(found)), nil
+	}
+	return topologystatus.Declared, nil
+}
+
+// ensureEntity creates or changes the entity on the broker, unless it is a shovel that has ended.
+func (s *syncer) ensureEntity(ctx context.Context, b batch, it *item) (ended bool, err error) {
+	if it.precreated {
+		return false, nil
+	}
+	var preceding Object
+	if !it.kind.immutable {
+		duplicates, err := s.duplicatesOf(ctx, b.byPath, it, it.path())
+		if err != nil {
+			return false, err
+		}
+		preceding = precedingDuplicate(it, duplicates)
+	}
+	if b.compare || preceding != nil {
+		found, err := findToCompare(b.inventory, it)
+		if err != nil {
+			return false, err
+		}
+		switch decideDeclare(it, found, preceding, s.broker.id) {
+		case actionUpToDate:
+			return false, nil
+		case actionEnded:
+			return true, nil
+		case actionConflict:
+			return false, reconcile.Waiting("Conflict", "%s %s already declares it otherwise (%s): make the two agree, or delete one",
+				it.kind.name, nameOf(preceding), it.desired.Diff(found))
+		case actionDeclare:
 		}
 	}
-	if err := it.wanted.Declare(ctx, d.api); err != nil {
-		return status.Outcome{}, err
+	if err := it.desired.Declare(ctx, s.broker.api); err != nil {
+		return false, err
 	}
-	d.progress.Store(true)
-	return declared, nil
+	s.declaredAny.Store(true)
+	return false, nil
 }
 
-// hasEnded knows a shovel that deletes itself. Repairing that would move messages that were meant to stay.
-func (p *pass) hasEnded(it *item) bool {
-	shovel, isShovel := it.Object.(*rabbitmqv1.Shovel)
-	last := lastDeclared(it.Object)
-	return isShovel && endOf(shovel.Spec) != "" && (last == p.declaration(it) || last == rabbitmqv1.Declared{Generation: it.GetGeneration()})
+// findToCompare returns nil if the broker has nothing at the item's path.
+func findToCompare(inventory lazyInventory, it *item) (management.Entity, error) {
+	entities, err := inventory()
+	if it.kind.immutable && management.HasStatus(err, http.StatusInternalServerError) {
+		// Declaring these again does no harm, and must not depend on a list that one odd binding can break.
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return entities[it.path()], nil
 }
 
-// dropFormer removes what the object stood for before its username changed.
-func (d *declaring) dropFormer(ctx context.Context, it *item) error {
-	former := statusOf(it.Object).Declared
-	if former.Broker != d.id || former.Path == it.path() || it.kind.fixed || d.isOwn(former.Path) {
+// deleteRenamed deletes what the object stood for before its username changed, unless another object names that.
+func (s *syncer) deleteRenamed(ctx context.Context, b batch, it *item) error {
+	former := statusOf(it.object).Declared
+	if it.kind.immutable || former.Broker != s.broker.id || former.Path == it.path() || isOwnAccess(former.Path, s.broker.api.Username) {
 		return nil
 	}
-	if twins, err := d.twins.of(ctx, it, former.Path); err != nil || len(twins) > 0 {
+	duplicates, err := s.duplicatesOf(ctx, b.byPath, it, former.Path)
+	if err != nil {
 		return err
 	}
-	return d.api.Delete(ctx, former.Path)
+	if len(duplicates) > 0 {
+		return nil
+	}
+	return s.broker.api.Delete(ctx, former.Path)
 }
 
-// classify turns an error into an outcome, or into none if the pass is just to be repeated.
-func (p *pass) classify(ctx context.Context, it *item, err error) (status.Outcome, error) {
-	refusal, isRefusal := errors.AsType[*management.Refusal](err)
-	mismatch, isMismatch := errors.AsType[management.Mismatch](err)
-	switch {
-	case kube.IsStale(err) || ctx.Err() != nil:
-		return status.Outcome{}, err
-	case errors.Is(err, management.ErrUnreachable):
-		p.lost.Store(true)
-		return status.Waiting(reasonUnreachable, "%v", err), nil
-	case isMismatch:
-		return status.Waiting("Mismatch", "it exists with other settings, which the broker cannot change, and is left alone: %s. Declare it as it is, or delete it on the broker", mismatch), nil
-	case !isRefusal:
-		return status.Retrying(err), err
+// isInterrupted reports whether an error says nothing about the object, so that the pass is only to be repeated.
+func isInterrupted(ctx context.Context, err error) bool { return kube.IsStale(err) || ctx.Err() != nil }
+
+// classify turns the broker's errors that a quick retry cannot fix into waits and stalls. It returns any other error as it is.
+func (s *syncer) classify(ctx context.Context, it *item, err error) error {
+	if errors.Is(err, management.ErrUnreachable) {
+		s.unreachable.Store(true)
+		return reconcile.Waiting(reasonUnreachable, "%v", err)
 	}
-	if it.wanted != nil && !it.isDeleting() {
-		for _, need := range it.wanted.Needs() {
-			if p.api.Lacks(ctx, need.Path) {
-				return status.Waiting(need.Kind+"Missing", "the broker has no %s %q: declare it", strings.ToLower(need.Kind), need.Name), nil
+	if mismatch, isMismatch := errors.AsType[management.MismatchError](err); isMismatch {
+		return reconcile.Waiting("Mismatch", "it exists with other settings, which the broker cannot change, and is left alone: %s. "+
+			"Declare it as it is, or delete it on the broker", mismatch)
+	}
+	statusErr, isStatusErr := errors.AsType[*management.StatusError](err)
+	if !isStatusErr {
+		return err
+	}
+	if it.desired != nil && !it.isDeleting() {
+		for _, dependency := range it.desired.Dependencies() {
+			if s.broker.api.IsMissing(ctx, dependency.Path) {
+				return reconcile.Waiting(dependency.Kind+"Missing",
+					"the broker has no %s %q: declare it", strings.ToLower(dependency.Kind), dependency.Name)
 			}
 		}
 	}
-	switch {
-	case refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden:
-		return status.Waiting("AccessRefused", "the user of %s may not do this (%s): it needs the tag administrator, and permissions in the virtual host", p.reference, refusal.Reason), nil
-	case it.kind.fromSecret && strings.Contains(refusal.Reason, "component") && strings.Contains(refusal.Reason, "not found"):
-		return status.Waiting("PluginMissing", "the broker lacks the plugin rabbitmq_%s: add it to additionalPlugins", strings.ToLower(it.kind.name)), nil
-	case refusal.Status == http.StatusBadRequest:
-		return status.Stalled("Refused", "the broker refuses it: %s", refusal.Reason), nil
-	}
-	return status.Retrying(err), fmt.Errorf("%s %s: %w", it.kind.name, humanize.Name(it.GetNamespace(), it.GetName()), err)
+	return explainStatusError(it.kind, s.reference, statusErr)
 }

@@ -1,13 +1,9 @@
 package topology
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
-	"net"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,10 +13,10 @@ import (
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/controller/rabbitmq/management"
+	"berth.dev/berth/internal/controller/rabbitmq/migrate"
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
 	"berth.dev/berth/internal/runtime/kube"
-	"berth.dev/berth/internal/runtime/objectmeta"
-	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/runtime/reconcile"
 )
 
 const (
@@ -28,192 +24,161 @@ const (
 	credentialsSuffix = "-user-credentials"
 )
 
-// account is a User with its credentials.
-type account struct {
-	object *rabbitmqv1.User
-	// secret is the one that the password is read from.
-	secret, username, password string
-	// binding is set once that Secret is up to date.
-	binding string
+// credentials are those of a User.
+type credentials struct {
+	user *rabbitmqv1.User
+	// secret names the Secret that they are read from.
+	secret   string
+	username string
+	// password is empty if the Secret has only its hash.
+	password string
 }
 
-func notOwned(name string) status.Outcome {
-	return status.Waiting("SecretNotOwned", "Secret %s belongs to something else: delete it, or rename the User", name)
-}
-
-func (p *pass) wantUser(ctx context.Context, it *item, user *rabbitmqv1.User) error {
-	secret, err := p.credentialsOf(ctx, it, user)
-	if secret == nil {
-		return err
-	}
-	a := &account{object: user, secret: secret.Name, username: string(secret.Data[specs.UsernameKey]), password: string(secret.Data[specs.PasswordKey])}
-	wanted := management.User{
-		Name: a.username, Tags: user.Spec.Tags, Password: a.password,
-		Limits: limitsOf(map[string]*int32{"max-connections": user.Spec.Limits.Connections, "max-channels": user.Spec.Limits.Channels}),
-	}
-	if hash, isGiven := secret.Data[hashKey]; isGiven {
-		wanted.Password, wanted.PasswordHash = "", strings.TrimSpace(string(hash))
-		if !management.IsHashOf(wanted.PasswordHash, a.password) {
-			a.password = ""
-		}
-	}
-	switch {
-	case !management.Addressable(a.username) || strings.ContainsAny(a.username, "\r\n"):
-		it.obstacle = status.Waiting("SecretUnusable", "the username in Secret %s must be one line, and neither . nor ..", secret.Name)
-	case wanted.PasswordHash != "" && !management.IsHash(wanted.PasswordHash):
-		it.obstacle = status.Waiting("SecretUnusable", "%s in Secret %s must be a salted SHA-512 hash, in base64", hashKey, secret.Name)
-	case a.username == p.api.Username:
-		it.obstacle = status.Waiting("OwnUser", "Secret %s names the user that berth logs in with, which a User could lock out: choose another username", secret.Name)
-	default:
-		it.wanted, it.user = wanted, a
-	}
-	return nil
-}
-
-// credentialsOf makes up what is not imported, and stores it before the broker sees it.
-func (p *pass) credentialsOf(ctx context.Context, it *item, user *rabbitmqv1.User) (*corev1.Secret, error) {
-	var username string
-	if from := user.Spec.ImportCredentialsSecret; from != nil {
-		secret, err := p.secret(ctx, user.Namespace, from.Name)
-		if secret == nil || len(secret.Data[specs.UsernameKey]) == 0 {
-			it.obstacle = status.Waiting("SecretMissing", "Secret %s must exist, with the key username", from.Name)
-			return nil, err
-		}
-		if _, hasHash := secret.Data[hashKey]; hasHash || len(secret.Data[specs.PasswordKey]) > 0 {
-			return p.unlessSuperseded(ctx, it, user, secret)
-		}
-		username = string(secret.Data[specs.UsernameKey])
-	}
-	name := user.Name + credentialsSuffix
-	if it.isDeleting() {
-		return p.secret(ctx, user.Namespace, name)
-	}
-	secret, err := p.keepSecret(ctx, user, name, corev1.SecretTypeOpaque, func(data map[string][]byte) {
-		data[specs.UsernameKey] = []byte(cmp.Or(username, string(data[specs.UsernameKey]), user.Status.Username, "user_"+strings.ToLower(rand.Text())))
-		data[specs.PasswordKey] = []byte(cmp.Or(string(data[specs.PasswordKey]), rand.Text()))
-	})
-	if errors.Is(err, kube.ErrNotOwned) {
-		it.obstacle = notOwned(name)
-		return nil, nil
-	}
-	return secret, err
-}
-
-// unlessSuperseded guards a User that berth takes over. Older versions of RabbitMQ's own operator copied the imported Secret
-// once, and from then on read the copy, so it is the copy that applications may be using.
-func (p *pass) unlessSuperseded(ctx context.Context, it *item, user *rabbitmqv1.User, imported *corev1.Secret) (*corev1.Secret, error) {
-	used := user.Status.Credentials
-	if user.Status.Declared.Path != "" || used == nil || used.Name != user.Name+credentialsSuffix {
-		return imported, nil
-	}
-	copied, err := p.secret(ctx, user.Namespace, used.Name)
+// desiredUser also sets the item's credentials.
+func (s *syncer) desiredUser(ctx context.Context, it *item, user *rabbitmqv1.User) (management.Entity, error) {
+	secret, err := s.credentialsSecret(ctx, user)
 	if err != nil {
 		return nil, err
 	}
-	differs := func(key string) bool {
-		value, found := copied.Data[key]
-		return found && !bytes.Equal(value, imported.Data[key])
+	desired, err := userOf(user.Spec, secret, s.broker.api.Username)
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case copied == nil || !slices.ContainsFunc([]string{specs.UsernameKey, specs.PasswordKey, hashKey}, differs):
-		return imported, nil
-	case it.isDeleting():
-		return copied, nil
-	}
-	it.obstacle = status.Waiting("CredentialsDiffer", "the former operator used Secret %s, and berth would use %s, which differs: copy the credentials there, or delete %[1]s to change them", used.Name, imported.Name)
-	return nil, nil
+	it.credentials = &credentials{user: user, secret: secret.Name, username: desired.Name, password: knownPassword(desired, secret)}
+	return desired, nil
 }
 
-func (p *pass) keepSecret(ctx context.Context, user *rabbitmqv1.User, name string, kind corev1.SecretType, fill func(map[string][]byte)) (*corev1.Secret, error) {
-	stored, err := p.secret(ctx, user.Namespace, name)
+// userOf prefers the Secret's password hash to its password.
+func userOf(spec rabbitmqv1.UserSpec, secret *corev1.Secret, ownUsername string) (management.User, error) {
+	user := management.User{
+		Name:   string(secret.Data[specs.UsernameKey]),
+		Tags:   spec.Tags,
+		Limits: limitsOf(map[string]*int32{"max-connections": spec.Limits.Connections, "max-channels": spec.Limits.Channels}),
+	}
+	if hash, hasHash := secret.Data[hashKey]; hasHash {
+		user.PasswordHash = strings.TrimSpace(string(hash))
+	} else {
+		user.Password = string(secret.Data[specs.PasswordKey])
+	}
+	switch {
+	case !management.Addressable(user.Name) || strings.ContainsAny(user.Name, "\r\n"):
+		return management.User{}, reconcile.Waiting(reasonSecretUnusable,
+			"the username in Secret %s must be one line, and neither . nor ..", secret.Name)
+	case user.PasswordHash != "" && !management.IsHash(user.PasswordHash):
+		return management.User{}, reconcile.Waiting(reasonSecretUnusable,
+			"%s in Secret %s must be a salted SHA-512 hash, in base64", hashKey, secret.Name)
+	case user.Name == ownUsername:
+		return management.User{}, reconcile.Waiting("OwnUser",
+			"Secret %s names the user that berth logs in with, which a User could lock out: choose another username", secret.Name)
+	}
+	return user, nil
+}
+
+// knownPassword returns the Secret's password if the broker will accept it, and else nothing.
+func knownPassword(user management.User, secret *corev1.Secret) string {
+	password := string(secret.Data[specs.PasswordKey])
+	if password == user.Password || management.IsHashOf(user.PasswordHash, password) {
+		return password
+	}
+	return ""
+}
+
+// credentialsSecret generates what is not imported, and stores it before the broker sees it.
+func (s *syncer) credentialsSecret(ctx context.Context, user *rabbitmqv1.User) (*corev1.Secret, error) {
+	var importedUsername string
+	if from := user.Spec.ImportCredentialsSecret; from != nil {
+		imported, err := s.requireUsername(ctx, user.Namespace, from.Name)
+		if err != nil {
+			return nil, err
+		}
+		if _, hasHash := imported.Data[hashKey]; hasHash || len(imported.Data[specs.PasswordKey]) > 0 {
+			return s.importedOrCopy(ctx, user, imported)
+		}
+		importedUsername = string(imported.Data[specs.UsernameKey])
+	}
+	name := user.Name + credentialsSuffix
+	if isDeleting(user) {
+		return s.requireUsername(ctx, user.Namespace, name)
+	}
+	return s.ensureSecret(ctx, user, name, corev1.SecretTypeOpaque, func(data map[string][]byte) {
+		username := cmp.Or(importedUsername, string(data[specs.UsernameKey]), user.Status.Username)
+		if username == "" {
+			username = "user_" + strings.ToLower(rand.Text())
+		}
+		data[specs.UsernameKey] = []byte(username)
+		if len(data[specs.PasswordKey]) == 0 {
+			data[specs.PasswordKey] = []byte(rand.Text())
+		}
+	})
+}
+
+// requireUsername returns a Secret that has a username.
+func (s *syncer) requireUsername(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	secret, err := s.findSecret(ctx, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	if secret == nil || len(secret.Data[specs.UsernameKey]) == 0 {
+		return nil, reconcile.Waiting(reasonSecretMissing, "Secret %s must exist, with the key username", name)
+	}
+	return secret, nil
+}
+
+// importedOrCopy stops berth from changing the credentials of a User that it takes over from RabbitMQ's own operator.
+func (s *syncer) importedOrCopy(ctx context.Context, user *rabbitmqv1.User, imported *corev1.Secret) (*corev1.Secret, error) {
+	copyName := user.Name + credentialsSuffix
+	if !migrate.UsedCopy(user, copyName) {
+		return imported, nil
+	}
+	copied, err := s.findSecret(ctx, user.Namespace, copyName)
 	switch {
 	case err != nil:
 		return nil, err
-	case stored == nil:
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: user.Namespace, Name: name}, Type: kind, Data: map[string][]byte{}}
-		fill(secret.Data)
+	case copied == nil || !migrate.CopyDiffers(copied, imported, specs.UsernameKey, specs.PasswordKey, hashKey):
+		return imported, nil
+	case isDeleting(user):
+		return copied, nil
+	}
+	return nil, reconcile.Waiting("CredentialsDiffer",
+		"the former operator used Secret %s, and berth would use %s, which differs: copy the credentials there, or delete %[1]s to change them",
+		copyName, imported.Name)
+}
+
+// ensureSecret creates or updates a Secret that the User owns, with edit setting its entries.
+func (s *syncer) ensureSecret(
+	ctx context.Context, user *rabbitmqv1.User, name string, secretType corev1.SecretType, edit func(data map[string][]byte),
+) (*corev1.Secret, error) {
+	stored, err := s.findSecret(ctx, user.Namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	if stored == nil {
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: user.Namespace, Name: name},
+			Type:       secretType,
+			Data:       map[string][]byte{},
+		}
+		edit(secret.Data)
 		if err := controllerutil.SetControllerReference(user, secret, kube.Scheme, controllerutil.WithBlockOwnerDeletion(false)); err != nil {
 			return nil, err
-		} else if err := p.client.Create(ctx, secret); err != nil {
+		}
+		if err := s.client.Create(ctx, secret); err != nil {
 			return nil, err
 		}
 		return secret, nil
-	case !metav1.IsControlledBy(stored, user):
-		return nil, kube.ErrNotOwned
+	}
+	if !metav1.IsControlledBy(stored, user) {
+		return nil, reconcile.Waiting("SecretNotOwned", "Secret %s belongs to something else: delete it, or rename the User", name)
 	}
 	secret := stored.DeepCopy()
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
-	fill(secret.Data)
+	edit(secret.Data)
 	if !equality.Semantic.DeepEqual(secret.Data, stored.Data) {
-		if err := p.client.Update(ctx, secret); err != nil {
+		if err := s.client.Update(ctx, secret); err != nil {
 			return nil, kube.StaleIfGone(err)
 		}
 	}
 	return secret, nil
-}
-
-// publish writes the binding, which must never have a password that the broker has not accepted.
-func (p *pass) publish(ctx context.Context, a *account, vhost string) (status.Outcome, error) {
-	login := management.Escape(a.username)
-	if a.password != "" {
-		login += ":" + management.Escape(a.password)
-	}
-	uri := p.target.scheme + "://" + login + "@" + net.JoinHostPort(p.target.service["host"], p.target.service["port"])
-	if vhost != "" {
-		uri = management.Path(uri, vhost)
-	}
-	name := a.object.Name + "-user-binding"
-	_, err := p.keepSecret(ctx, a.object, name, "servicebinding.io/rabbitmq", func(data map[string][]byte) {
-		clear(data)
-		for key, value := range objectmeta.Merged(p.target.service, map[string]string{
-			"type": "rabbitmq", "provider": "rabbitmq", specs.UsernameKey: a.username, specs.PasswordKey: a.password, "virtual-host": vhost, "uri": uri,
-		}) {
-			if value != "" {
-				data[key] = []byte(value)
-			}
-		}
-	})
-	if errors.Is(err, kube.ErrNotOwned) {
-		return notOwned(name), nil
-	} else if err == nil {
-		a.binding = name
-	}
-	return declared, err
-}
-
-// homes has the virtual host of each username's oldest Permission.
-func (p *pass) homes() map[string]string {
-	homes := map[string]string{}
-	for _, it := range p.items[kindNamed("Permission")] {
-		if permission, known := it.wanted.(management.Permission); known && !it.isDeleting() {
-			homes[permission.User] = cmp.Or(homes[permission.User], permission.Vhost)
-		}
-	}
-	return homes
-}
-
-func (p *pass) wantGrant(ctx context.Context, it *item, grantee rabbitmqv1.Grantee, grant func(username string) management.Entity) error {
-	if grantee.User != "" {
-		it.wanted = grant(string(grantee.User))
-		return nil
-	}
-	name := grantee.UserReference.Name
-	for _, user := range p.items[kindNamed("User")] {
-		if user.user != nil && user.GetNamespace() == it.GetNamespace() && user.GetName() == name {
-			it.wanted, it.user = grant(user.user.username), user.user
-			return nil
-		}
-	}
-	user, err := kube.Find[rabbitmqv1.User](ctx, p.client, it.GetNamespace(), name)
-	switch {
-	case user == nil:
-		it.obstacle = status.Waiting("UserMissing", "there is no User %s", name)
-	case user.Status.Username == "":
-		it.obstacle = status.Waiting("UserMissing", "User %s is not declared: %s", name, outcomeOf(user).Message)
-	default:
-		it.wanted, it.user = grant(user.Status.Username), &account{object: user}
-	}
-	return err
 }

@@ -3,6 +3,9 @@ package upgrade
 
 import "slices"
 
+// RecordAnnotation on the StatefulSet has its Record.
+const RecordAnnotation = "berth.dev/pods"
+
 // Record says what a StatefulSet's pods were made from. By it, any build of berth tells an edit by the cluster's owner
 // from a change in what berth makes of the same spec. Other builds read it, so its JSON must stay as it is.
 type Record struct {

@@ -8,7 +8,8 @@ import (
 
 func TestOnlyTheOwnerChangesThePods(t *testing.T) {
 	var last Record
-	if err := json.Unmarshal([]byte(`{"generation":4,"spec":"s","options":["o"],"request":"r","pods":"p","image":"i","version":"4.2.5"}`), &last); err != nil {
+	const stored = `{"generation":4,"spec":"s","options":["o"],"request":"r","pods":"p","image":"i","version":"4.2.5"}`
+	if err := json.Unmarshal([]byte(stored), &last); err != nil {
 		t.Fatal(err)
 	}
 	for name, c := range map[string]struct {
@@ -23,9 +24,11 @@ func TestOnlyTheOwnerChangesThePods(t *testing.T) {
 		"and an edit of the pods":               {5, "new", "o", "new", "", false},
 		"and another option":                    {4, "s", "new", "new", "", false},
 		"and a new request":                     {4, "s", "o", "new", "again", false},
+		"and a request that names the pods":     {4, "s", "o", "r", "r", false},
 		"and an earlier request":                {4, "s", "o", "new", "r", true},
 	} {
-		if got := last.Holds(Record{Generation: c.generation, Spec: c.spec, Options: []string{c.option}, Pods: c.pods, Request: c.request}); got != c.holds {
+		next := Record{Generation: c.generation, Spec: c.spec, Options: []string{c.option}, Pods: c.pods, Request: c.request}
+		if got := last.Holds(next); got != c.holds {
 			t.Errorf("%s: holds is %t", name, got)
 		}
 	}

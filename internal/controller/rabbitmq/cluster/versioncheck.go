@@ -1,0 +1,75 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/controller/rabbitmq/specs"
+	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
+)
+
+// recheckInterval is how long a version check that failed is kept before it runs again.
+const recheckInterval = time.Minute
+
+// imageVersion asks the image itself, since a tag may say anything or nothing. That also shows that the image can be pulled.
+func (s *syncer) imageVersion(ctx context.Context, template corev1.PodTemplateSpec) (string, error) {
+	desired := s.broker.VersionCheck(template)
+	checking := reconcile.Waiting("CheckingVersion",
+		"no node changes until pod %s has told the version of RabbitMQ in %s", desired.Name, specs.ImageOf(desired.Spec)).After(busyInterval)
+	pod, outcome, err := kube.RunCheck(ctx, s.client, s.cluster, desired)
+	switch {
+	case err != nil:
+		return "", err
+	case pod == nil:
+		return "", errors.Join(reconcile.ErrorFor(outcome), checking)
+	case brokerStatus(pod).State.Terminated == nil && pod.Status.Phase != corev1.PodFailed:
+		return "", s.awaitVersionCheck(ctx, pod, checking)
+	}
+
+	// No watch covers the check's pod, which has no name label.
+	s.pass.RequeueAfter(blockedInterval)
+	lastLine, isVersion := versionCheckResult(pod)
+	if isVersion {
+		return lastLine, nil
+	}
+	if s.pass.Now().Sub(pod.CreationTimestamp.Time) > recheckInterval {
+		if err := s.client.Delete(ctx, pod); client.IgnoreNotFound(err) != nil {
+			return "", err
+		}
+	}
+	return "", reconcile.Waiting(reasonVersionUnknown,
+		"no node is changed, since rabbitmqctl version fails in the image %s: %.200s", specs.ImageOf(pod.Spec), lastLine)
+}
+
+// awaitVersionCheck says why the check has not ended, if there is more to say than checking does.
+func (s *syncer) awaitVersionCheck(ctx context.Context, pod *corev1.Pod, checking reconcile.WaitingError) error {
+	if outcome := kube.PodOutcome(pod); !kube.IsPodReady(pod) && outcome.Reason != kube.ReasonStarting {
+		return reconcile.Waiting(outcome.Reason, "%s: %s", checking.Message, outcome.Message).After(retryInterval)
+	}
+	err := s.checkPodsCanRun(ctx)
+	if reconcile.IsFailure(err) {
+		return err
+	}
+	return errors.Join(err, checking)
+}
+
+// versionCheckResult returns the last line that a check which has ended wrote, and whether that is a version.
+func versionCheckResult(pod *corev1.Pod) (lastLine string, isVersion bool) {
+	ended := brokerStatus(pod).State.Terminated
+	if ended == nil {
+		return pod.Status.Message, false
+	}
+	// Erlang may print warnings first.
+	lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
+	lastLine = cmp.Or(lines[len(lines)-1], ended.Reason)
+	_, err := version.ParseGeneric(lastLine)
+	return lastLine, err == nil && ended.ExitCode == 0
+}

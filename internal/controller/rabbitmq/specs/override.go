@@ -1,0 +1,155 @@
+package specs
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/utils/ptr"
+)
+
+// overrideStatefulSet applies spec.override.statefulSet.
+func (b Broker) overrideStatefulSet(set *appsv1.StatefulSet) error {
+	override := b.Spec.Override.StatefulSet
+	if override == nil {
+		return nil
+	}
+	b.addMetadata(&set.ObjectMeta, override.Metadata)
+	if override.Spec == nil {
+		return nil
+	}
+	spec, given := &set.Spec, override.Spec
+	spec.Selector = cmp.Or(given.Selector, spec.Selector)
+	spec.ServiceName = cmp.Or(given.ServiceName, spec.ServiceName)
+	spec.PodManagementPolicy = cmp.Or(given.PodManagementPolicy, spec.PodManagementPolicy)
+	spec.UpdateStrategy = ptr.Deref(given.UpdateStrategy, spec.UpdateStrategy)
+	spec.MinReadySeconds = given.MinReadySeconds
+	spec.PersistentVolumeClaimRetentionPolicy = given.PersistentVolumeClaimRetentionPolicy
+	if given.Template != nil && given.Template.Metadata != nil {
+		b.addMetadata(&spec.Template.ObjectMeta, &given.Template.Metadata.Metadata)
+	}
+	if given.Template != nil && given.Template.Spec != nil {
+		pod, err := overridePod(spec.Template.Spec, given.Template.Spec.DeepCopy())
+		if err != nil {
+			return err
+		}
+		spec.Template.Spec = pod
+	}
+	isData := func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == dataVolume }
+	if !slices.ContainsFunc(spec.VolumeClaimTemplates, isData) && !hasVolume(&spec.Template.Spec, dataVolume) {
+		return fmt.Errorf("volumeClaimTemplates replaces the generated ones, and so needs one named %s", dataVolume)
+	}
+	return nil
+}
+
+func hasVolume(pod *corev1.PodSpec, name string) bool {
+	return slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool { return volume.Name == name })
+}
+
+func overridePod(base corev1.PodSpec, patch *corev1.PodSpec) (corev1.PodSpec, error) {
+	if err := checkPodSecurity(patch); err != nil {
+		return corev1.PodSpec{}, err
+	}
+	if patch.Containers == nil {
+		// Null would remove the broker.
+		patch.Containers = []corev1.Container{}
+	}
+	// An empty security context takes berth's away, so that OpenShift can choose the user.
+	if patch.SecurityContext != nil && patch.SecurityContext.Size() == 0 {
+		base.SecurityContext = nil
+	}
+	// A volume has one source, and a probe one handler, so these are replaced and not merged.
+	base.Volumes = slices.DeleteFunc(base.Volumes, func(volume corev1.Volume) bool { return hasVolume(patch, volume.Name) })
+	broker := &base.Containers[0]
+	for _, container := range patch.Containers {
+		if container.Name == Container {
+			clearReplacedHandler(broker.StartupProbe, container.StartupProbe)
+			clearReplacedHandler(broker.ReadinessProbe, container.ReadinessProbe)
+		}
+	}
+	merged, err := strategicMerge(base, patch)
+	if err != nil {
+		return corev1.PodSpec{}, err
+	}
+	// A merge puts the patch's items first. But kubectl takes the first container, and a variable can refer only to earlier ones.
+	sortBaseFirst(merged.Containers, base.Containers, func(c corev1.Container) string { return c.Name })
+	sortBaseFirst(merged.Containers[0].Env, broker.Env, func(v corev1.EnvVar) string { return v.Name })
+	sortBaseFirst(merged.Containers[0].VolumeMounts, broker.VolumeMounts, func(m corev1.VolumeMount) string { return m.MountPath })
+	return merged, nil
+}
+
+func clearReplacedHandler(probe, patch *corev1.Probe) {
+	if patch != nil && patch.ProbeHandler != (corev1.ProbeHandler{}) {
+		probe.ProbeHandler = corev1.ProbeHandler{}
+	}
+}
+
+// sortBaseFirst puts the items of base first, in their order, and the added items after them.
+func sortBaseFirst[T any](merged, base []T, key func(T) string) {
+	position := func(item T) int {
+		if i := slices.IndexFunc(base, func(other T) bool { return key(other) == key(item) }); i >= 0 {
+			return i
+		}
+		return len(base)
+	}
+	slices.SortStableFunc(merged, func(a, b T) int { return cmp.Compare(position(a), position(b)) })
+}
+
+// strategicMerge merges lists, such as that of containers, by name.
+func strategicMerge[T any](base T, patch *T) (T, error) {
+	if patch == nil {
+		return base, nil
+	}
+	original, err := json.Marshal(base)
+	if err != nil {
+		return base, err
+	}
+	changes, err := json.Marshal(patch)
+	if err != nil {
+		return base, err
+	}
+	content, err := strategicpatch.StrategicMergePatch(original, changes, base)
+	if err != nil {
+		return base, err
+	}
+	var merged T
+	err = json.Unmarshal(content, &merged)
+	return merged, err
+}
+
+// checkPodSecurity stops someone who may write a cluster from getting more than a broker through berth's permissions.
+// Admission refuses the plainer cases first.
+func checkPodSecurity(pod *corev1.PodSpec) error {
+	switch {
+	case pod.HostNetwork || pod.HostPID || pod.HostIPC || pod.ServiceAccountName != "" || pod.DeprecatedServiceAccount != "":
+		return errors.New("remove hostNetwork, hostPID, hostIPC and serviceAccountName")
+	case slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }):
+		return errors.New("remove hostPath")
+	case pod.SecurityContext != nil && isRoot(pod.SecurityContext.RunAsUser, pod.SecurityContext.RunAsNonRoot):
+		return errors.New("the pod may not run as root")
+	}
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		if container.SecurityContext != nil && addsPrivileges(container.SecurityContext) {
+			return fmt.Errorf(
+				"the container %s may not run as root, gain privileges or capabilities, or write to its root file system", container.Name)
+		}
+	}
+	return nil
+}
+
+func addsPrivileges(security *corev1.SecurityContext) bool {
+	return isRoot(security.RunAsUser, security.RunAsNonRoot) ||
+		ptr.Deref(security.Privileged, false) ||
+		ptr.Deref(security.AllowPrivilegeEscalation, false) ||
+		!ptr.Deref(security.ReadOnlyRootFilesystem, true) ||
+		(security.Capabilities != nil && len(security.Capabilities.Add) > 0)
+}
+
+func isRoot(user *int64, nonRoot *bool) bool {
+	return ptr.Deref(user, 1) == 0 || !ptr.Deref(nonRoot, true)
+}

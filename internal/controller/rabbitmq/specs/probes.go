@@ -1,0 +1,64 @@
+package specs
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+const (
+	legacyProbeAnnotation = "rabbitmq.com/legacy-startup-probe"
+	clusterSizeCommand    = "rabbitmqctl eval 'rabbit_nodes:reached_target_cluster_size().' | grep -qx true"
+	clusterSizePath       = "/api/health/checks/reached-target-cluster-size"
+)
+
+// startupProbe keeps clients off a node until all nodes have joined, so that a new queue gets all of its members.
+// It allows half an hour, since killing a node that replays a long log only makes it start over.
+func (b Broker) startupProbe() *corev1.Probe {
+	_, isLegacy := b.Annotations[legacyProbeAnnotation]
+	if isLegacy || b.lacksClusterSizeCheck() {
+		return &corev1.Probe{
+			ProbeHandler:     corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"/bin/bash", "-c", clusterSizeCommand}}},
+			PeriodSeconds:    10,
+			TimeoutSeconds:   10,
+			FailureThreshold: 180,
+		}
+	}
+	request := &corev1.HTTPGetAction{
+		Path:   strings.TrimRight(b.ManagementPrefix(), "/") + clusterSizePath,
+		Port:   b.probePort(managementAPI),
+		Scheme: corev1.URISchemeHTTP,
+	}
+	if b.Spec.TLS.DisableNonTLSListeners {
+		request.Scheme = corev1.URISchemeHTTPS
+	}
+	return &corev1.Probe{
+		ProbeHandler:     corev1.ProbeHandler{HTTPGet: request},
+		PeriodSeconds:    3,
+		TimeoutSeconds:   5,
+		FailureThreshold: 600,
+	}
+}
+
+// lacksClusterSizeCheck reports whether the management API is known to be too old for the startup probe.
+func (b Broker) lacksClusterSizeCheck() bool {
+	known, err := version.ParseGeneric(b.Version)
+	return err == nil && known.LessThan(version.MajorMinor(4, 2).WithPatch(4))
+}
+
+func (b Broker) readinessProbe() *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:   corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: b.probePort(amqp)}},
+		PeriodSeconds:  3,
+		TimeoutSeconds: 5,
+	}
+}
+
+func (b Broker) probePort(p protocol) intstr.IntOrString {
+	if b.Spec.TLS.DisableNonTLSListeners {
+		return intstr.FromString(p.secure.name)
+	}
+	return intstr.FromString(p.plain.name)
+}
