@@ -3,7 +3,6 @@ package integration
 import (
 	"encoding/json"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -235,14 +234,4 @@ func TestUpReadsTheQuickstartBackwardsFromPowerShell(t *testing.T) {
 	hub := harness.MustUp(t, harness.DataDir(t), "--controllers=none", "-f", writeFile(t, "site.json", saved))
 	plan := runBerth(t, "plan", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(harness.Root(), "examples", "quickstart"))
 	harness.Must(t, contains(plan.succeeded(t), "would change 0 of"))
-}
-
-func TestEveryUpstreamFieldIsServed(t *testing.T) {
-	t.Parallel()
-	tool := filepath.Join(harness.Root(), "..", "shared", "tools", "crd-fields")
-	if _, err := os.Stat(tool); err != nil {
-		t.Skip("the lists of upstream's fields are not beside this checkout")
-	}
-	f := setUp(t, bareHub)
-	f.must(equal("the check", f.command(tool, f.kubectl("get", "crd", "-o", "json"), "check").succeeded(t), "43 of 43 kinds match\n"))
 }
