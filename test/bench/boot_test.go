@@ -35,7 +35,8 @@ func BenchmarkBoot(b *testing.B) {
 	image := registry.Host + "/os:1"
 	harness.PushBootImage(b, image, map[string]harness.Layers{"amd64": layers})
 
-	compare(b, []contender{berth("--controllers=metal", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host)}, func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
+	contenders := []contender{berth("--controllers=metal", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host)}
+	compare(b, contenders, func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
 		fleet := simulator.Fleet{Options: simulator.Options{Name: "sim", Username: "u", Password: "p", Systems: 1}, Count: machines, PlainHTTP: true}
 		bmcs, err := fleet.Serve(b.Context())
 		harness.Must(b, err, hub.Client.Create(b.Context(), fleet.Secret()))

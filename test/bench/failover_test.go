@@ -69,7 +69,11 @@ func BenchmarkFailover(b *testing.B) {
 			worstOf(b, 5, "unready-s", servers[1], hosts, func(broken bool) { hubs[0].MustApply(b, harness.EndpointYAML("web", !broken)) }, settle)
 			// A stopped process is as silent as a site that is dead or cut off.
 			worstOf(b, 3, "silent-s", servers[1], hosts, func(broken bool) {
-				harness.Must(b, hubs[0].Cmd.Process.Signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGCONT}[broken]))
+				signal := syscall.SIGCONT
+				if broken {
+					signal = syscall.SIGSTOP
+				}
+				harness.Must(b, hubs[0].Cmd.Process.Signal(signal))
 			}, settle)
 		})
 	}
@@ -118,7 +122,8 @@ spec:
 				}
 				loadGslbs(b, hub, 1, []string{primaryAddress, secondaryAddress}[i], failover)
 			}
-			worstOf(b, 2, "unready-s", "127.0.0.3:"+port, 1, func(broken bool) { hubs[0].MustApply(b, harness.EndpointYAML("web", !broken)) }, func() {})
+			setUnready := func(broken bool) { hubs[0].MustApply(b, harness.EndpointYAML("web", !broken)) }
+			worstOf(b, 2, "unready-s", "127.0.0.3:"+port, 1, setUnready, func() {})
 		})
 	}
 }

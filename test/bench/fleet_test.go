@@ -82,7 +82,8 @@ type simulatedAgent struct {
 }
 
 func (a simulatedAgent) run(ctx context.Context) {
-	a.follow(ctx, &clusterv1.ManagedCluster{}, &clusterv1.ManagedClusterList{}, client.MatchingFields{"metadata.name": a.Cluster}, func(object client.Object) {
+	ownCluster := client.MatchingFields{"metadata.name": a.Cluster}
+	a.follow(ctx, &clusterv1.ManagedCluster{}, &clusterv1.ManagedClusterList{}, ownCluster, func(object client.Object) {
 		conditions := status.ConditionsOf(object, &object.(*clusterv1.ManagedCluster).Status.Conditions)
 		conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", "")
 		conditions.Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
@@ -90,12 +91,14 @@ func (a simulatedAgent) run(ctx context.Context) {
 	var generation int64
 	a.follow(ctx, &workv1.ManifestWork{}, &workv1.ManifestWorkList{}, client.InNamespace(a.Cluster), func(object client.Object) {
 		work := object.(*workv1.ManifestWork)
-		if work.Generation > generation && strings.Contains(string(work.Spec.Workload.Manifests[0].Raw), fmt.Sprintf(`"%s-%d"`, a.Cluster, work.Generation)) {
+		expanded := fmt.Sprintf(`"%s-%d"`, a.Cluster, work.Generation)
+		if work.Generation > generation && strings.Contains(string(work.Spec.Workload.Manifests[0].Raw), expanded) {
 			generation = work.Generation
 			a.received.Add(1)
 		}
 		for _, condition := range []string{workv1.WorkApplied, workv1.WorkAvailable, workv1.WorkProgressing, workv1.WorkDegraded} {
-			status.ConditionsOf(work, &work.Status.Conditions).Set(condition, condition == workv1.WorkApplied || condition == workv1.WorkAvailable, "Simulated", "")
+			isTrue := condition == workv1.WorkApplied || condition == workv1.WorkAvailable
+			status.ConditionsOf(work, &work.Status.Conditions).Set(condition, isTrue, "Simulated", "")
 		}
 		work.Status.ResourceStatus.Manifests = []workv1.ManifestCondition{{ResourceMeta: workv1.ManifestResourceMeta{Kind: "ConfigMap"}, Conditions: work.Status.Conditions}}
 	})

@@ -145,7 +145,8 @@ func (f *fleet) decisions(tainted int) []clusterv1beta1.PlacementDecision {
 	awaitIdle(f.B, f.controller)
 	var list clusterv1beta1.PlacementDecisionList
 	harness.Must(f, f.hub.Client.List(f.Context(), &list))
-	if len(list.Items) != f.size || slices.ContainsFunc(list.Items, func(d clusterv1beta1.PlacementDecision) bool { return !isRight(&d, tainted) }) {
+	isWrong := func(d clusterv1beta1.PlacementDecision) bool { return !isRight(&d, tainted) }
+	if len(list.Items) != f.size || slices.ContainsFunc(list.Items, isWrong) {
 		f.Fatal("the decisions did not stay right")
 	}
 	return list.Items

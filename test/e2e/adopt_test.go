@@ -88,7 +88,8 @@ func (s space) serveToPods(rack harness.Rack) {
 	}
 	s.kubectl("delete", "bmc", rack.Object.Name)
 	bmc := rack.Object.DeepCopy()
-	bmc.Spec.Access.IP, bmc.Spec.Protocol = nodeAddress, metalv1.Protocol{Name: "Redfish", Scheme: "http", Port: int32(listener.Addr().(*net.TCPAddr).Port)}
+	bmc.Spec.Access.IP = nodeAddress
+	bmc.Spec.Protocol = metalv1.Protocol{Name: "Redfish", Scheme: "http", Port: int32(listener.Addr().(*net.TCPAddr).Port)}
 	s.must(s.Client.Create(s.Context(), bmc))
 }
 
@@ -109,15 +110,17 @@ func TestAdoptServersAndPlacementsFromAHelmRelease(t *testing.T) {
 	helm("install", "old", chart, "--take-ownership", "--force-conflicts")
 	s.stopOperator("metal-operator-controller-manager", "metal,placement")
 
-	s.must(contains(s.berth("install", "--adopt", "--controllers=metal,placement"), "take 7 CRDs out of the Helm release old", "delete it, with the webhooks vserver.kb.io"))
+	installed := s.berth("install", "--adopt", "--controllers=metal,placement")
+	s.must(contains(installed, "take 7 CRDs out of the Helm release old", "delete it, with the webhooks vserver.kb.io"))
 	s.must(equal("Helm lists CRDs", strings.Contains(helm("get", "manifest", "old"), "CustomResourceDefinition"), false))
 	helm("uninstall", "old", "--wait")
 
 	s.eventually(func() error {
 		claim, placement := find[metalv1.ServerClaim](s, "web"), find[clusterv1beta1.Placement](s, "web")
+		isSeen := meta.IsStatusConditionFalse(placement.Status.Conditions, clusterv1beta1.PlacementConditionMisconfigured)
 		errs := []error{
 			equal("the claim", status.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), status.Ready("Bound", "holds server %s", rack.Servers[0])),
-			equal("the Placement is seen", meta.IsStatusConditionFalse(placement.Status.Conditions, clusterv1beta1.PlacementConditionMisconfigured), true),
+			equal("the Placement is seen", isSeen, true),
 		}
 		for _, name := range rack.Servers {
 			errs = append(errs, equal(name+" is seen", len(find[metalv1.Server](s, name).Status.Conditions) > 0, true))
@@ -138,7 +141,8 @@ func TestAdoptGslbsAndOutliveTheOldManifests(t *testing.T) {
 		standIn("k8gb", `{name: CLUSTER_GEO_TAG, value: eu}, {name: DNS_ZONES, value: "test:adopted.test:30"}`)+definitionsYAML(t, "k8gb.io_*"))
 	s.kubectl("apply", "--server-side", "--force-conflicts", "-f", manifests)
 	const host, answer = "shop.adopted.test", "192.0.2.1"
-	s.apply("%s\n---\n%s", harness.BackendYAML("shop", true), harness.Gslb{Name: "shop", Host: host, Addresses: answer, Strategy: "type: failover, primaryGeoTag: eu"}.YAML())
+	failover := harness.Gslb{Name: "shop", Host: host, Addresses: answer, Strategy: "type: failover, primaryGeoTag: eu"}.YAML()
+	s.apply("%s\n---\n%s", harness.BackendYAML("shop", true), failover)
 	s.kubectl("patch", "gslb.k8gb.io", "shop", "--type=merge", "-p", `{"metadata":{"finalizers":["k8gb.absa.oss/finalizer"]}}`)
 	s.apply(`
 apiVersion: externaldns.k8s.io/v1alpha1

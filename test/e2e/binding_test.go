@@ -39,7 +39,9 @@ func (s space) settledPod(app, former string) (name string) {
 		var pods corev1.PodList
 		s.must(s.Client.List(s.Context(), &pods, client.InNamespace(s.namespace), client.MatchingLabels{"app": app}))
 		deployment := find[appsv1.Deployment](s, app)
-		if status := deployment.Status; len(pods.Items) != 1 || !kube.IsPodReady(&pods.Items[0]) || status.ObservedGeneration != deployment.Generation || status.UpdatedReplicas != 1 {
+		status := deployment.Status
+		isRolledOut := status.ObservedGeneration == deployment.Generation && status.UpdatedReplicas == 1
+		if len(pods.Items) != 1 || !kube.IsPodReady(&pods.Items[0]) || !isRolledOut {
 			return fmt.Errorf("%s has %d pods, and the status %+v", app, len(pods.Items), status)
 		}
 		name = pods.Items[0].Name
@@ -116,7 +118,8 @@ spec:
 		service: {apiVersion: v1, kind: Secret, name: db}, workload: {apiVersion: apps/v1, kind: Deployment, name: app}}}`)
 	pod := s.settledPod("app", unbound)
 	sees := func(pod string) string {
-		return s.kubectl("exec", pod, "--", "sh", "-c", `cd $SERVICE_BINDING_ROOT/my.db && echo $PWD $(cat type) $(cat provider) $(cat password) $KIND $PASSWORD`)
+		const script = `cd $SERVICE_BINDING_ROOT/my.db && echo $PWD $(cat type) $(cat provider) $(cat password) $KIND $PASSWORD`
+		return s.kubectl("exec", pod, "--", "sh", "-c", script)
 	}
 	s.must(equal("the pod sees", sees(pod), "/bindings/my.db ours theirs one ours one\n"))
 

@@ -44,8 +44,9 @@ func TestBootClaimedImage(t *testing.T) {
 		return
 	}
 	s := newBootSite(t, "dnsmasq")
+	const rebootOnce = `if head -c 5 /dev/vda | grep -q again; then wget -q -O - --post-data= $base/running; else echo again > /dev/vda; sync; reboot -f; fi`
 	// The first time, the guest restarts itself, and nobody tells berth.
-	s.claim("web", "", `if head -c 5 /dev/vda | grep -q again; then wget -q -O - --post-data= $base/running; else echo again > /dev/vda; sync; reboot -f; fi`)
+	s.claim("web", "", rebootOnce)
 	s.awaitBoot("web", 1)
 	s.awaitConsole(2, "GUEST ignition "+ignitionOf("web"))
 	s.awaitClaim("web", "holds server "+bootServer+", which has said that it runs")

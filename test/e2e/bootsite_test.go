@@ -51,7 +51,8 @@ func newBootSite(t *testing.T, dhcp string, simArgs ...string) bootSite {
 		"--boot-files", s.path("files"), "--boot-tftp-listen=192.0.2.10:69")
 	s.startDHCP(dhcp)
 	s.pushImage()
-	simulator := harness.MustStart(t, harness.Berth(), append([]string{"sim", "bmc", "--power-delay=0", "--qemu", s.dir, "--qemu-tap=tap"}, simArgs...)...)
+	command := append([]string{"sim", "bmc", "--power-delay=0", "--qemu", s.dir, "--qemu-tap=tap"}, simArgs...)
+	simulator := harness.MustStart(t, harness.Berth(), command...)
 	t.Cleanup(func() {
 		simulator.Stop(syscall.SIGINT)
 		if t.Failed() {
@@ -130,7 +131,8 @@ func (s bootSite) pushImage() {
 		connection, err := net.Dial("tcp", "127.0.0.1:5000")
 		return err == nil && connection.Close() == nil
 	}))
-	harness.PushBootImage(s.T, bootImage, map[string]harness.Layers{"amd64": layers, "arm64": {"kernel": "for another processor", "initramfs": "so is this"}})
+	otherLayers := harness.Layers{"kernel": "for another processor", "initramfs": "so is this"}
+	harness.PushBootImage(s.T, bootImage, map[string]harness.Layers{"amd64": layers, "arm64": otherLayers})
 }
 
 func ignitionOf(claim string) string {

@@ -37,7 +37,8 @@ spec: {image: "localhost/rabbitmq:test", delayStartSeconds: 0, resources: {reque
 // edit takes a merge patch of the spec, in JSON.
 func (s space) edit(spec string) {
 	s.Helper()
-	s.must(s.Client.Patch(s.Context(), find[rabbitmqv1.RabbitmqCluster](s, "mq"), client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+`}`))))
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+`}`))
+	s.must(s.Client.Patch(s.Context(), find[rabbitmqv1.RabbitmqCluster](s, "mq"), patch))
 }
 
 // await takes the reason of Ready for the present spec, and parts of its message.
@@ -88,7 +89,8 @@ func (s space) at(pod int) application {
 }
 
 func (a application) use(do func(*amqp.Channel) error) error {
-	conn, err := amqp.DialConfig(a.uri, amqp.Config{TLSClientConfig: a.tls, Heartbeat: 5 * time.Second, Dial: amqp.DefaultDial(5 * time.Second)})
+	config := amqp.Config{TLSClientConfig: a.tls, Heartbeat: 5 * time.Second, Dial: amqp.DefaultDial(5 * time.Second)}
+	conn, err := amqp.DialConfig(a.uri, config)
 	if err != nil {
 		return err
 	}
@@ -126,7 +128,8 @@ func (a application) remove(queue string) error {
 func publish(channel *amqp.Channel, queue string, number int) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	confirmation, err := channel.PublishWithDeferredConfirmWithContext(ctx, "", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(strconv.Itoa(number))})
+	message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(strconv.Itoa(number))}
+	confirmation, err := channel.PublishWithDeferredConfirmWithContext(ctx, "", queue, false, false, message)
 	if err != nil {
 		return err
 	}

@@ -144,9 +144,14 @@ func (d database) awaitWhole() (primary string) {
 		primary = cluster.Status.Primary
 		var errs []error
 		for _, pod := range d.members() {
-			role := "SELECT IF(@@super_read_only, COUNT(*), 'writable') FROM performance_schema.replication_connection_status WHERE SERVICE_STATE = 'ON' AND CHANNEL_NAME NOT LIKE '%recovery'"
+			const role = "SELECT IF(@@super_read_only, COUNT(*), 'writable') FROM performance_schema.replication_connection_status " +
+				"WHERE SERVICE_STATE = 'ON' AND CHANNEL_NAME NOT LIKE '%recovery'"
 			got, err := d.on(pod).query(role)
-			errs = append(errs, err, equal(pod, got, map[bool]string{true: "writable", false: "1"}[pod == primary]),
+			wantRole := "1"
+			if pod == primary {
+				wantRole = "writable"
+			}
+			errs = append(errs, err, equal(pod, got, wantRole),
 				equal("the label of "+pod, d.pod(pod).Labels["mysql.percona.com/primary"] == "true", pod == primary))
 		}
 		return errors.Join(errs...)
@@ -312,7 +317,8 @@ func (d database) crashAll(away ...string) (letBack func()) {
 	setFinalizers := func(list string) {
 		for _, pod := range away {
 			patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": `+list+"}}"))
-			d.must(client.IgnoreNotFound(d.Client.Patch(context.Background(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: pod}}, patch)))
+			target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: pod}}
+			d.must(client.IgnoreNotFound(d.Client.Patch(context.Background(), target, patch)))
 		}
 	}
 	setFinalizers(`["example.com/hold"]`)

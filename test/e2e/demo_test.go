@@ -65,7 +65,10 @@ func TestDemoAndDrain(t *testing.T) {
 	printed := func(pattern string) string {
 		return regexp.MustCompile(pattern).FindStringSubmatch(process.Stdout.String())[1]
 	}
-	dir, dnsPort, webPort, switches := printed(`KUBECONFIG=(\S+)/hub/`), printed(`-p (\d+)`), printed(`127.0.0.2:(\d+)`), printed(`PUT (\S+)/fail`)
+	dir := printed(`KUBECONFIG=(\S+)/hub/`)
+	dnsPort := printed(`-p (\d+)`)
+	webPort := printed(`127.0.0.2:(\d+)`)
+	switches := printed(`PUT (\S+)/fail`)
 	start := func(args ...string) *harness.Process {
 		return harness.MustStart(t, harness.Berth(), append(args, "--data-dir", dir+"/hub")...)
 	}
@@ -102,7 +105,8 @@ stub-zone:
 	awaitHealth := func(want string) {
 		t.Helper()
 		harness.Eventually(t, func() error {
-			return equal("health", harness.MustRun(t, "kubectl", "--kubeconfig", dir+"/hub/kubeconfig", "get", "sitereports", "-A", "-o", "jsonpath={.items[*].spec.hosts[*].sites[*].health}"), want+" "+want)
+			reported := harness.MustRun(t, "kubectl", "--kubeconfig", dir+"/hub/kubeconfig", "get", "sitereports", "-A", "-o", "jsonpath={.items[*].spec.hosts[*].sites[*].health}")
+			return equal("health", reported, want+" "+want)
 		})
 	}
 	awaitHealth("Healthy Unhealthy")

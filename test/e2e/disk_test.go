@@ -27,7 +27,8 @@ type smallDisk string
 
 func newSmallDisk(t *testing.T, size string) smallDisk {
 	t.Helper()
-	holder := harness.MustStart(t, "unshare", "--mount", "--propagation=private", "sh", "-ec", "mount -t tmpfs -o size="+size+" small /mnt; echo ready; exec sleep infinity")
+	script := "mount -t tmpfs -o size=" + size + " small /mnt; echo ready; exec sleep infinity"
+	holder := harness.MustStart(t, "unshare", "--mount", "--propagation=private", "sh", "-ec", script)
 	harness.Must(t, holder.AwaitOutput("ready"))
 	return smallDisk(fmt.Sprintf("/proc/%d/root/mnt", holder.Cmd.Process.Pid))
 }

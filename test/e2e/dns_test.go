@@ -32,7 +32,8 @@ func TestDNSWithDig(t *testing.T) {
 	if !harness.InOwnNetwork(t) {
 		return
 	}
-	hub := harness.MustUp(t, t.TempDir(), "--controllers=gslb", "--dns-listen=[::]:53", "--dns-zone=test:z.test:7", "--dns-peer-key-file", write(t, t.TempDir(), "key", "sites:"+secret))
+	keyFile := write(t, t.TempDir(), "key", "sites:"+secret)
+	hub := harness.MustUp(t, t.TempDir(), "--controllers=gslb", "--dns-listen=[::]:53", "--dns-zone=test:z.test:7", "--dns-peer-key-file", keyFile)
 	var many []string
 	for i := range 100 {
 		many = append(many, fmt.Sprint("192.0.2.", i))
@@ -69,7 +70,8 @@ func TestDNSWithDig(t *testing.T) {
 				way = strings.Replace(way, "+notcp", "+tcp", 1)
 			}
 			output := strings.Join(strings.Fields(harness.MustRun(t, strings.Fields("dig -r +time=30 "+way+" "+args)...)), " ")
-			if !regexp.MustCompile(want).MatchString(output) || regexp.MustCompile(`malformed|extra bytes|could not be validated|mismatch`).MatchString(output) {
+			malformed := regexp.MustCompile(`malformed|extra bytes|could not be validated|mismatch`).MatchString(output)
+			if !regexp.MustCompile(want).MatchString(output) || malformed {
 				t.Errorf("dig %s %s should match %s:\n%s", way, args, want, output)
 			}
 		}
@@ -135,7 +137,8 @@ func awaitParent(t *testing.T, want ...string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		var got []string
-		for line := range strings.Lines(harness.MustRun(t, "dig", "-r", "@127.0.0.10", "-y", "hmac-sha256:update:"+secret, "example", "AXFR", "+noall", "+answer")) {
+		transfer := harness.MustRun(t, "dig", "-r", "@127.0.0.10", "-y", "hmac-sha256:update:"+secret, "example", "AXFR", "+noall", "+answer")
+		for line := range strings.Lines(transfer) {
 			if fields := strings.Fields(line); fields[0] != "example." && fields[3] != "TSIG" {
 				got = append(got, fields[0]+" "+fields[4])
 			}
@@ -164,12 +167,17 @@ func TestDNSThroughUnboundBehindKnot(t *testing.T) {
 	eu := up(t.TempDir(), "eu", "127.0.0.11")
 	us := up(t.TempDir(), "us-east-1", "127.0.0.12", "--rfc2136-key-file", write(t, t.TempDir(), "key", "update:d3Jvbmc="))
 	harness.Eventually(t, func() error {
-		if status := harness.MustRun(t, harness.Berth(), "status", "--kubeconfig", us.Kubeconfig()); !strings.Contains(status, "refuses the TSIG key update (BADSIG)") {
+		status := harness.MustRun(t, harness.Berth(), "status", "--kubeconfig", us.Kubeconfig())
+		if !strings.Contains(status, "refuses the TSIG key update (BADSIG)") {
 			return fmt.Errorf("a wrong key is not reported:\n%s", status)
 		}
 		return nil
 	})
-	const kept, euNS, usNS = `gslb-ns-eu-cloud.example. "kept"`, "cloud.example. gslb-ns-eu-cloud.example.", "cloud.example. gslb-ns-us-east-1-cloud.example."
+	const (
+		kept = `gslb-ns-eu-cloud.example. "kept"`
+		euNS = "cloud.example. gslb-ns-eu-cloud.example."
+		usNS = "cloud.example. gslb-ns-us-east-1-cloud.example."
+	)
 	awaitParent(t, kept, euNS, "gslb-ns-eu-cloud.example. 127.0.0.11")
 	us.Stop(syscall.SIGINT)
 	// This one finds the parent's servers through the resolver.
@@ -177,7 +185,8 @@ func TestDNSThroughUnboundBehindKnot(t *testing.T) {
 	awaitParent(t, kept, euNS, usNS, "gslb-ns-eu-cloud.example. 127.0.0.11", "gslb-ns-us-east-1-cloud.example. 127.0.0.12")
 
 	for hub, addresses := range map[*harness.Hub]string{eu: "192.0.2.1,2001:db8::1", us: "192.0.2.2"} {
-		hub.MustApply(t, harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: host, Addresses: addresses, Strategy: "type: failover, primaryGeoTag: eu, dnsTtlSeconds: 1"}.YAML())
+		failover := harness.Gslb{Name: "web", Host: host, Addresses: addresses, Strategy: "type: failover, primaryGeoTag: eu, dnsTtlSeconds: 1"}.YAML()
+		hub.MustApply(t, harness.BackendYAML("web", true), failover)
 	}
 	for _, server := range []string{eu.DNS(t), us.DNS(t), resolver} {
 		harness.AwaitAnswer(t, server, "cloud.example", dns.TypeNS, "gslb-ns-eu-cloud.example. gslb-ns-us-east-1-cloud.example.")

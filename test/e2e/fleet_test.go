@@ -29,7 +29,8 @@ func rollOut(member space, hub *harness.Hub, joinArgs ...string) {
 		return harness.MustRun(member, append([]string{program, "--kubeconfig", hub.Kubeconfig()}, args...)...)
 	}
 	defer member.kubectl("delete", "namespace", "berth-agent")
-	member.must(contains(member.berth(append([]string{"join", "--hub", hub.Kubeconfig(), "--name", name}, joinArgs...)...), "Its agent is deployed"))
+	join := append([]string{"join", "--hub", hub.Kubeconfig(), "--name", name}, joinArgs...)
+	member.must(contains(member.berth(join...), "Its agent is deployed"))
 	onHub(harness.Berth(), "accept", name, "--timeout", podPatience.String())
 	member.must(contains(onHub("kubectl", "get", "managedcluster", name, "-o", "jsonpath={.status.allocatable}"), "cpu"))
 

@@ -32,7 +32,8 @@ func TestInstalledBerthServes(t *testing.T) {
 		s.berth("apply", "-f", inRoot("examples/quickstart/"+file+".yaml"))
 	}
 	s.eventually(func() error {
-		return contains(strings.Join(strings.Fields(s.berth("status", "-n", "shop")), " "), "shop/web Bound rack-a1 Ready", "shop/web frankfurt, paris Ready", "198.51.100.11 Ready")
+		table := strings.Join(strings.Fields(s.berth("status", "-n", "shop")), " ")
+		return contains(table, "shop/web Bound rack-a1 Ready", "shop/web frankfurt, paris Ready", "198.51.100.11 Ready")
 	})
 	const host, answer = "shop.cloud.example.com", "198.51.100.10 198.51.100.11"
 	service := find[corev1.Service](s, "berth-dns").Spec.ClusterIP
@@ -92,7 +93,9 @@ func TestInstallAndTheHelmChartAgree(t *testing.T) {
 		cases = append(cases, []string{"-n", "berth-system", "--values", alone})
 	}
 	for _, args := range cases {
-		harness.Must(t, equal("objects", read(append([]string{"helm", "template", "--no-hooks", "berth", inRoot("deploy/chart")}, args...)...), read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)))
+		fromHelm := read(append([]string{"helm", "template", "--no-hooks", "berth", inRoot("deploy/chart")}, args...)...)
+		fromBerth := read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)
+		harness.Must(t, equal("objects", fromHelm, fromBerth))
 	}
 }
 
@@ -122,7 +125,8 @@ func TestInstallFromAPushedImage(t *testing.T) {
 	s := inCluster(t)
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
-	output := harness.MustRun(t, "make", "-C", harness.Root(), "image", fmt.Sprintf("PUSH=localhost:%s/berth:1", server.URL[strings.LastIndex(server.URL, ":")+1:]))
+	push := fmt.Sprintf("PUSH=localhost:%s/berth:1", server.URL[strings.LastIndex(server.URL, ":")+1:])
+	output := harness.MustRun(t, "make", "-C", harness.Root(), "image", push)
 	pushed := regexp.MustCompile(`--image (\S+)`).FindStringSubmatch(output)[1]
 	reference, err := name.ParseReference(pushed)
 	s.must(err)

@@ -23,7 +23,8 @@ metadata: {name: web}
 spec:
   strategy: {type: roundRobin}
   resourceRef: {apiVersion: networking.istio.io/v1beta1, kind: VirtualService, name: web}`)
-	harness.MustRun(t, harness.Berth(), "apply", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(os.Getenv("ISTIO_API"), "kubernetes", "customresourcedefinitions.gen.yaml"))
+	definitions := filepath.Join(os.Getenv("ISTIO_API"), "kubernetes", "customresourcedefinitions.gen.yaml")
+	harness.MustRun(t, harness.Berth(), "apply", "--kubeconfig", hub.Kubeconfig(), "-f", definitions)
 	for i, c := range []struct{ namespace, gateway, destination string }{
 		{"default", "edge", "web"},
 		{"kube-public", "kube-public/edge", "web.default.svc.cluster.local"},

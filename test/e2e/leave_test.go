@@ -174,8 +174,9 @@ func TestLeaveByUninstalling(t *testing.T) {
 	awaitSites(t, euRecords, usRecords)
 	books.close(1)
 	d.eventually(func() error {
+		selector := find[corev1.Service](d.space, "db-mysql-primary").Spec.Selector["mysql.percona.com/primary"]
 		return errors.Join(equal("orders", find[corev1.ConfigMap](d.space, "db-mysql-orders"), nil),
-			equal("the primary's Service follows the label", find[corev1.Service](d.space, "db-mysql-primary").Spec.Selector["mysql.percona.com/primary"], "true"))
+			equal("the primary's Service follows the label", selector, "true"))
 	})
 	cluster.checkPermissions()
 
@@ -199,5 +200,6 @@ func TestLeaveWithHelm(t *testing.T) {
 	harness.MustRun(t, "helm", "uninstall", "berth", "-n", berthNamespace, "--wait")
 	awaitSites(t, usRecords)
 	s.kubectl("delete", "namespace", s.namespace, "--timeout=1m")
-	s.must(equal("the hook's rights", strings.Contains(s.kubectl("get", "clusterroles,clusterrolebindings", "-o", "name"), "berth-uninstall"), false))
+	rights := s.kubectl("get", "clusterroles,clusterrolebindings", "-o", "name")
+	s.must(equal("the hook's rights", strings.Contains(rights, "berth-uninstall"), false))
 }

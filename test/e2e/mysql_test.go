@@ -78,7 +78,8 @@ func initDeploy(d database) {
 	d.awaitCondition("AutomaticFailover=True/Armed")
 	d.awaitCondition("Unsupported=True/FieldsHaveNoEffect", "spec.orchestrator")
 	explained := strings.Join(strings.Fields(d.berth("explain", "-n", d.namespace, "perconaservermysql/db")), " ")
-	d.must(contains(explained, primary+" primary 0.0 s 0", map[string]string{async: " replica 0.0 s", group: " secondary 0.0 s"}[d.mode], "Next: nothing"))
+	role := map[string]string{async: " replica 0.0 s", group: " secondary 0.0 s"}[d.mode]
+	d.must(contains(explained, primary+" primary 0.0 s 0", role, "Next: nothing"))
 
 	address := d.pod(primary).Status.PodIP
 	metrics, err := get("http://" + address + ":6450/metrics")
@@ -272,7 +273,8 @@ func recreate(d database) {
 	d.kubectl("delete", "perconaservermysql/db", "--wait=false")
 	var last []string
 	d.eventually(func() error {
-		if pods := slices.DeleteFunc([]string{"db-mysql-0", "db-mysql-1", "db-mysql-2"}, func(pod string) bool { return d.pod(pod).Name == "" }); len(pods) > 0 {
+		pods := slices.DeleteFunc([]string{"db-mysql-0", "db-mysql-1", "db-mysql-2"}, func(pod string) bool { return d.pod(pod).Name == "" })
+		if len(pods) > 0 {
 			last = pods
 		}
 		return equal("it is gone", d.cluster() == nil, true)
@@ -294,7 +296,8 @@ func forcedPromotion(d database) {
 	d.sql(d.bound("app"), "CREATE TABLE kept (id INT PRIMARY KEY)")
 	d.awaitAnswer(d.on(survivor), "SELECT COUNT(*) FROM shop.kept", "0")
 	letBack := d.crashAll(d.others(survivor)...)
-	d.awaitCondition("Stalled=True/"+map[string]string{async: "NoSafePrimary", group: "FullClusterCrashDetected"}[d.mode], "kubectl annotate pod "+survivor+" berth.dev/request=force-promote")
+	reason := map[string]string{async: "NoSafePrimary", group: "FullClusterCrashDetected"}[d.mode]
+	d.awaitCondition("Stalled=True/"+reason, "kubectl annotate pod "+survivor+" berth.dev/request=force-promote")
 	d.request(survivor, "force-promote")
 	d.awaitAnswer(d.bound("app"), "INSERT IGNORE INTO kept VALUES (1)", "")
 
@@ -302,7 +305,8 @@ func forcedPromotion(d database) {
 	d.kubectl("delete", "perconaservermysql/db")
 	letBack()
 	d.eventually(func() error {
-		return equal("what is left", strings.Fields(d.kubectl("get", "pvc,secret,pod", "-o", "name")), []string{"secret/db-ca-cert", "secret/db-ssl", "secret/given"})
+		left := strings.Fields(d.kubectl("get", "pvc,secret,pod", "-o", "name"))
+		return equal("what is left", left, []string{"secret/db-ca-cert", "secret/db-ssl", "secret/given"})
 	})
 }
 
@@ -329,8 +333,10 @@ func TestMySQLClusterGrowsFromOneServer(t *testing.T) {
 		l := d.openLedger(false)
 		d.patch(`{"spec": {"mysql": {"size": 2}, "unsafeFlags": {"mysqlSize": true, "proxy": true}, "orchestrator": {"enabled": true, "size": 3, "image": "unused"}}}`)
 		l.close(1)
-		d.must(equal("the clone outlasted the probe", d.sql(d.on("db-mysql-1"), "SELECT TIMESTAMPDIFF(SECOND, BEGIN_TIME, END_TIME) > 6 FROM performance_schema.clone_status"), "1"),
-			equal("restarts", d.pod("db-mysql-1").Status.ContainerStatuses[0].RestartCount+d.pod("db-mysql-0").Status.ContainerStatuses[0].RestartCount, 0), equal("failed writes", l.failures, 0))
+		const cloneWasSlow = "SELECT TIMESTAMPDIFF(SECOND, BEGIN_TIME, END_TIME) > 6 FROM performance_schema.clone_status"
+		restarts := d.pod("db-mysql-1").Status.ContainerStatuses[0].RestartCount + d.pod("db-mysql-0").Status.ContainerStatuses[0].RestartCount
+		d.must(equal("the clone outlasted the probe", d.sql(d.on("db-mysql-1"), cloneWasSlow), "1"),
+			equal("restarts", restarts, 0), equal("failed writes", l.failures, 0))
 	})
 	step("two members do not fail over", func(d database) {
 		d.awaitCondition("AutomaticFailover=False/TwoMembers", "without risk")

@@ -232,7 +232,8 @@ func TestMySQLBackupOfOneServer(t *testing.T) {
 		other.restore("one tagged compressed", "backupSource: %s, pitr: {type: date, date: %q}", sourceOf(d, backup), at.Format(time.DateTime))
 		other.must(equal("the large row", other.sql(other.bound("app"), "SELECT LENGTH(b) FROM large"), "20000000"))
 
-		d.kubectl("exec", "db-mysql-0", "-c", "mysql", "--", "sh", "-c", "kill -STOP $(pidof mysqld); echo junk > /var/lib/mysql/data/mysql.ibd; kill -9 $(pidof mysqld)")
+		const corrupt = "kill -STOP $(pidof mysqld); echo junk > /var/lib/mysql/data/mysql.ibd; kill -9 $(pidof mysqld)"
+		d.kubectl("exec", "db-mysql-0", "-c", "mysql", "--", "sh", "-c", corrupt)
 		d.awaitCondition("Available=False/MemberAbsent", "does not start")
 		d.restore("one", "backupName: first")
 
@@ -260,7 +261,8 @@ func TestMySQLBackupOfOneServer(t *testing.T) {
 		d.kubectl("patch", "secret/db-user-app", "-p", `{"stringData": {"password": "after-the-backup"}}`)
 		d.eventually(func() error { return equal("password", d.entries("db-psuser-app")["password"], "after-the-backup") })
 		d.restore("one", "backupName: first")
-		d.must(contains(backup.Status.Destination, "gs://backups/db-"), equal("owner", d.kubectl("exec", "db-mysql-0", "-c", "mysql", "--", "stat", "-c%u", "/var/lib/mysql/data/mysql.ibd"), "4321\n"))
+		owner := d.kubectl("exec", "db-mysql-0", "-c", "mysql", "--", "stat", "-c%u", "/var/lib/mysql/data/mysql.ibd")
+		d.must(contains(backup.Status.Destination, "gs://backups/db-"), equal("owner", owner, "4321\n"))
 
 		_, err := d.bound("app").query("CREATE TABLE old (id INT) ENGINE = MyISAM")
 		d.must(contains(fmt.Sprint(err), "MyISAM is disabled"))

@@ -21,8 +21,9 @@ func BenchmarkBackup(b *testing.B) {
 	d := database{newSpace(b), async}
 	store := d.startStore()
 	d.secret("key", map[string]string{"encryptionKey": "key"})
+	directS3 := strings.Replace(store.s3(""), store.gated, store.direct, 1)
 	d.declareLone(`configuration: "innodb_buffer_pool_size = 512M\ninnodb_redo_log_capacity = 512M"`,
-		fmt.Sprintf("backup: {enabled: true, encryptionKeySecret: {name: key}, storages: {s3: {type: s3, s3: %s}}}", strings.Replace(store.s3(""), store.gated, store.direct, 1)))
+		fmt.Sprintf("backup: {enabled: true, encryptionKeySecret: {name: key}, storages: {s3: {type: s3, s3: %s}}}", directS3))
 	d.awaitWhole()
 	root := d.bound("root")
 	root.config.ReadTimeout = podPatience
@@ -34,7 +35,8 @@ func BenchmarkBackup(b *testing.B) {
 			WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) SELECT RANDOM_BYTES(500), RPAD('', 500, CONCAT('order ', i, ' of ', RAND())) FROM n`)
 	}
 	checksum := d.sql(root, "SELECT BIT_XOR(CRC32(CONCAT(id, noise, words))) FROM shop.bulk")
-	volume := find[corev1.PersistentVolume](d.space, find[corev1.PersistentVolumeClaim](d.space, "datadir-db-mysql-0").Spec.VolumeName).Spec.HostPath.Path
+	volumeName := find[corev1.PersistentVolumeClaim](d.space, "datadir-db-mysql-0").Spec.VolumeName
+	volume := find[corev1.PersistentVolume](d.space, volumeName).Spec.HostPath.Path
 
 	const rounds = 3
 	var plain, backups []float64

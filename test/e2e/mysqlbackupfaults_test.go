@@ -106,13 +106,15 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 	step("other things at the destination", func(d database) {
 		store.write("theirs/xtrabackup_info.00000000000000000000", []byte("x"))
 		store.write("half/x.claim", []byte("x"))
-		for folder, want := range map[string]string{"theirs": "Error/XtraBackupArchive", "half": "Failed/BackupIncomplete", "typo": "Failed/BackupNotFound"} {
+		outcomes := map[string]string{"theirs": "Error/XtraBackupArchive", "half": "Failed/BackupIncomplete", "typo": "Failed/BackupNotFound"}
+		for folder, want := range outcomes {
 			refused(d, want, "destination", "backupSource: {destination: s3://%s/%s, storage: {type: s3, s3: %s}}", bucket, folder, store.s3(""))
 		}
 	})
 	step("wrong keys", func(d database) {
 		d.secret("other", map[string]string{"encryptionKey": "another", "AWS_ACCESS_KEY_ID": storeKey, "AWS_SECRET_ACCESS_KEY": "wrong"})
-		refused(d, "Failed/WrongKey", "another key", "backupSource: %s", strings.Replace(sourceOf(d, backup), `"name":"key"`, `"name":"other"`, 1))
+		withOtherKey := strings.Replace(sourceOf(d, backup), `"name":"key"`, `"name":"other"`, 1)
+		refused(d, "Failed/WrongKey", "another key", "backupSource: %s", withOtherKey)
 		refused(d, "Failed/StoreRefused", "credentials", "backupSource: %s", strings.Replace(sourceOf(d, backup), `"store"`, `"other"`, 1))
 	})
 	step("a target before the backup", func(d database) {
@@ -178,7 +180,8 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 			d.kill("db-mysql-0")
 		})
 		second := d.awaitBackup("second", succeeded)
-		d.must(equal("attempts", second.Status.Attempts, 2), equal("the first attempt's parts", slices.ContainsFunc(store.keys(lost), func(key string) bool { return strings.Contains(key, ".tar.") }), false))
+		hasParts := slices.ContainsFunc(store.keys(lost), func(key string) bool { return strings.Contains(key, ".tar.") })
+		d.must(equal("attempts", second.Status.Attempts, 2), equal("the first attempt's parts", hasParts, false))
 	}))
 	step("berth and the pod killed in a restore", alone(func(d database) {
 		d.kubectl("patch", "secret/key", "-p", `{"stringData": {"encryptionKey": "the second key", "former": "the first key"}}`)

@@ -40,7 +40,8 @@ func TestMySQLConfigInPods(t *testing.T) {
 		sidecarVolumes: [{name: extra, emptyDir: {}}], sidecarPVCs: [{name: kept, spec: {resources: {requests: {storage: 1Mi}}}}]`, "")
 	settings := func(d database, want string) {
 		d.Helper()
-		d.awaitAnswer(d.bound("root"), "SELECT CONCAT_WS(' ', @@innodb_buffer_pool_size DIV 1048576, @@max_connections, @@max_connect_errors)", want)
+		const settingsQuery = "SELECT CONCAT_WS(' ', @@innodb_buffer_pool_size DIV 1048576, @@max_connections, @@max_connect_errors)"
+		d.awaitAnswer(d.bound("root"), settingsQuery, want)
 	}
 	step := d.steps(t)
 	step("sidecars", func(d database) {
@@ -103,7 +104,8 @@ func TestMySQLConfigInPods(t *testing.T) {
 		registered("second token")
 		d.awaitWhole()
 		address := d.pod("db-mysql-0").Status.PodIP
-		d.awaitAnswer(d.on("db-mysql-0").as("monitor", d.entries("db-secrets")["monitor"]).port(33062), "SELECT COUNT(*) > 0 FROM performance_schema.global_status", "1")
+		asMonitor := d.on("db-mysql-0").as("monitor", d.entries("db-secrets")["monitor"]).port(33062)
+		d.awaitAnswer(asMonitor, "SELECT COUNT(*) > 0 FROM performance_schema.global_status", "1")
 		response, err := http.Get("http://" + address + ":6450/metrics")
 		d.must(err)
 		defer response.Body.Close()
@@ -118,7 +120,8 @@ func (d database) issue(subject string, needed ...string) {
 	d.Helper()
 	var names []string
 	d.eventually(func() error {
-		names = strings.Fields(d.kubectl("get", "certificates.cert-manager.io", "-o", `jsonpath={.items[?(@.spec.issuerRef.name=="ours")].spec.dnsNames[*]} `))
+		const ourNames = `jsonpath={.items[?(@.spec.issuerRef.name=="ours")].spec.dnsNames[*]} `
+		names = strings.Fields(d.kubectl("get", "certificates.cert-manager.io", "-o", ourNames))
 		return contains(strings.Join(names, " "), append(needed, "db-mysql-primary."+d.namespace+".svc")...)
 	})
 	authority, key := newAuthority(d.space)
@@ -182,7 +185,8 @@ func TestMySQLConfigOfObjects(t *testing.T) {
 		d.declareLone("", "")
 		d.must(equal("resources", applied(d).Spec.Template.Spec.Containers[0].Resources, corev1.ResourceRequirements{}))
 		d.declareLone("resources: {requests: {cpu: 300m}}", "")
-		d.must(equal("resources", applied(d).Spec.Template.Spec.Containers[0].Resources, corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("300m")}}))
+		wantResources := corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("300m")}}
+		d.must(equal("resources", applied(d).Spec.Template.Spec.Containers[0].Resources, wantResources))
 	})
 	scenario("service-per-pod", async, func(d database) {
 		for _, kind := range []corev1.ServiceType{"ClusterIP", "LoadBalancer"} {

@@ -206,7 +206,8 @@ func leaderKilled(d database) {
 	pids, record := d.processes(primary), find[corev1.ConfigMap](d.space, "db-mysql-state")
 	d.replaceLeader(func(berth space, leader string) {
 		victim := berth.processes(leader)
-		changes := d.Watch(d, &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: record.ResourceVersion}}, client.InNamespace(d.namespace), client.MatchingFields{"metadata.name": record.Name})
+		sinceRecord := &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: record.ResourceVersion}}
+		changes := d.Watch(d, sinceRecord, client.InNamespace(d.namespace), client.MatchingFields{"metadata.name": record.Name})
 		signal(pids, syscall.SIGSTOP)
 		if d.mode == async {
 			<-changes.ResultChan()

@@ -33,7 +33,8 @@ func (d database) startOutside() (root login, authority string) {
 	dir := d.TempDir()
 	common := []string{"--no-defaults", "--user=root", "--datadir=" + dir + "/data", "--innodb-buffer-pool-size=32M", "--innodb-redo-log-capacity=16M"}
 	harness.MustRun(d, append(append([]string{mysqld}, common...), "--initialize-insecure", "--innodb-flush-method=nosync")...)
-	d.must(os.WriteFile(dir+"/init.sql", []byte("CREATE USER root@'%' IDENTIFIED BY 'old-root';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n"), 0o600))
+	const initSQL = "CREATE USER root@'%' IDENTIFIED BY 'old-root';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n"
+	d.must(os.WriteFile(dir+"/init.sql", []byte(initSQL), 0o600))
 	harness.MustStart(d, mysqld, append(common, "--bind-address="+nodeAddress, fmt.Sprint("--port=", outsidePort), "--socket="+dir+"/sock", "--mysqlx=OFF", "--skip-name-resolve",
 		"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--log-bin=old-bin", "--relay-log=old-relay", "--init-file="+dir+"/init.sql")...)
 	config := mysql.NewConfig()
@@ -71,7 +72,8 @@ func (d database) awaitStandby() {
 	d.Helper()
 	d.awaitCondition("Ready=True/Standby")
 	for _, pod := range d.members() {
-		d.awaitAnswer(d.on(pod), "SELECT CONCAT(@@super_read_only, CHANNEL_NAME, SERVICE_STATE) FROM performance_schema.replication_connection_status", "1outsideON")
+		const channelQuery = "SELECT CONCAT(@@super_read_only, CHANNEL_NAME, SERVICE_STATE) FROM performance_schema.replication_connection_status"
+		d.awaitAnswer(d.on(pod), channelQuery, "1outsideON")
 	}
 }
 
@@ -122,8 +124,9 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 		d.awaitStandby()
 		d.awaitAnswer(d.bound("root"), "SELECT id FROM shop.legacy", "7")
 		_, err := d.bound("root").query("INSERT INTO shop.legacy VALUES (8)")
+		const clientsQuery = "SELECT VARIABLE_VALUE FROM performance_schema.global_status WHERE VARIABLE_NAME = 'Rpl_semi_sync_source_clients'"
 		d.must(contains(fmt.Sprint(err), "read-only"),
-			equal("replicas that the source counts on", d.sql(source, "SELECT VARIABLE_VALUE FROM performance_schema.global_status WHERE VARIABLE_NAME = 'Rpl_semi_sync_source_clients'"), "0"))
+			equal("replicas that the source counts on", d.sql(source, clientsQuery), "0"))
 	})
 	step("it shows its lag", func(d database) {
 		holder, release, err := d.on("db-mysql-1").session(d.Context())
@@ -163,7 +166,8 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 	})
 	step("it is a cluster of its own", func(d database) {
 		d.sql(source, "INSERT INTO shop.legacy VALUES (10)")
-		for user, password := range map[string]string{"app": "old-app", "reports": "old-reports", "monitor": string(find[corev1.Secret](d.space, "db-secrets").Data["monitor"])} {
+		passwords := map[string]string{"app": "old-app", "reports": "old-reports", "monitor": string(find[corev1.Secret](d.space, "db-secrets").Data["monitor"])}
+		for user, password := range passwords {
 			d.awaitAnswer(d.bound("root").as(user, password), "SELECT CURRENT_USER()", user+"@%")
 		}
 		primary, own := d.awaitWhole(), d.openLedger(false)
@@ -202,7 +206,8 @@ func TestAdoptMySQLAsAStandbyOfAnotherBerth(t *testing.T) {
 		d.awaitAnswer(source, "SELECT COUNT(*) FROM performance_schema.processlist WHERE COMMAND LIKE 'Binlog Dump%'", "0")
 		l.awaitWrite(time.Now(), "")
 		d.sql(source, "FLUSH BINARY LOGS")
-		d.sql(source, fmt.Sprintf("PURGE BINARY LOGS TO '%s'", d.sql(source, "SELECT LOCAL->>'$.binary_log_file' FROM performance_schema.log_status")))
+		currentLog := d.sql(source, "SELECT LOCAL->>'$.binary_log_file' FROM performance_schema.log_status")
+		d.sql(source, fmt.Sprintf("PURGE BINARY LOGS TO '%s'", currentLog))
 		giveLogin()
 		d.awaitCondition("Ready=False/SourceLogsPurged", "request=reclone")
 		d.request("db-mysql-1", "reclone")

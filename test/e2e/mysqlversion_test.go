@@ -6,7 +6,8 @@ import "testing"
 
 func TestUpgradeMySQLVersion(t *testing.T) {
 	s := inCluster(t)
-	old, refused := s.otherVersion("mysql", "old"), map[string]string{s.otherVersion("mysql", "8.0"): "8.0.33", s.otherVersion("mysql", "9"): "9.6.0"}
+	old := s.otherVersion("mysql", "old")
+	refused := map[string]string{s.otherVersion("mysql", "8.0"): "8.0.33", s.otherVersion("mysql", "9"): "9.6.0"}
 	inBothModes(t, func(t *testing.T, d database) {
 		step, setImage := d.steps(t), `{"spec": {"mysql": {"image": %q}}}`
 		moveTo := func(image, version string) func(database) {

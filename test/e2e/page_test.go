@@ -85,7 +85,8 @@ func (b *browser) awaitText(selector string, parts ...string) {
 
 func (b *browser) scheme(name string) {
 	b.Helper()
-	_, err := chromedp.Call(b.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}}})
+	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}}}
+	_, err := chromedp.Call(b.tab, emulation.SetEmulatedMedia, media)
 	harness.Must(b, err)
 }
 
@@ -109,8 +110,9 @@ func TestPageInABrowser(t *testing.T) {
 	b.awaitText(card("Servers"), "Available 1", "Reserved 3")
 	b.awaitText(card("Traffic"), "shop.cloud.example.com", "local 100%")
 	b.awaitText(card("Databases"), "shop/catalogue")
+	const dotLabels = `[...document.querySelectorAll(".grid .dot")].map((dot) => dot.ariaLabel)`
 	harness.Must(t, equal("the address", b.value("location.href"), address),
-		equal("the grid", b.value(`[...document.querySelectorAll(".grid .dot")].map((dot) => dot.ariaLabel)`), "not chosen,chosen,chosen,not chosen"))
+		equal("the grid", b.value(dotLabels), "not chosen,chosen,chosen,not chosen"))
 
 	t.Log("dark mode")
 	background := "getComputedStyle(document.body).backgroundColor"

@@ -116,9 +116,11 @@ func pause(s space) {
 func growVolume(s space) {
 	s.restartsNothing(func() { s.edit(`{"persistence": {"storage": "2Gi"}}`) })
 	for i := range 3 {
-		s.must(equal("capacity", find[corev1.PersistentVolumeClaim](s, fmt.Sprint("persistence-mq-server-", i)).Status.Capacity.Storage().String(), "2Gi"))
+		grown := find[corev1.PersistentVolumeClaim](s, fmt.Sprint("persistence-mq-server-", i)).Status.Capacity.Storage().String()
+		s.must(equal("capacity", grown, "2Gi"))
 	}
-	s.must(equal("template", find[appsv1.StatefulSet](s, "mq-server").Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String(), "2Gi"))
+	template := find[appsv1.StatefulSet](s, "mq-server").Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String()
+	s.must(equal("template", template, "2Gi"))
 	s.restartsNothing(func() {
 		s.edit(`{"persistence": {"storage": "1Gi"}}`)
 		s.await("FailedReconcilePVC", "cannot shrink")
@@ -252,7 +254,8 @@ func deletion(s space) {
 	s.must(s.at(1).declare("pinned", "quorum", 1))
 	s.kubectl("delete", "rabbitmqcluster/mq", "--wait=false")
 	s.eventually(func() error {
-		return equal("what is left", s.kubectl("get", "rabbitmqclusters,statefulsets,pods,pvc,services,secrets,poddisruptionbudgets", "-o", "name"), "")
+		left := s.kubectl("get", "rabbitmqclusters,statefulsets,pods,pvc,services,secrets,poddisruptionbudgets", "-o", "name")
+		return equal("what is left", left, "")
 	})
 }
 

@@ -70,7 +70,8 @@ func TestRabbitMQClusterTLS(t *testing.T) {
 		binding, address := s.binding(), find[corev1.Pod](s, "mq-server-0").Status.PodIP
 		s.must(contains(binding["uri"], "amqps://"), equal("password", binding["password"], `p#a@s"s`), equal("mqtt-port", binding["mqtt-port"], "8883"))
 		s.roundTrip(application{binding["uri"], trusting})
-		for plain, secure := range map[int]int{5672: 5671, 15672: 15671, 15692: 15691, 1883: 8883, 61613: 61614, 5552: 5551, 15675: 15676, 15674: 15673} {
+		securePorts := map[int]int{5672: 5671, 15672: 15671, 15692: 15691, 1883: 8883, 61613: 61614, 5552: 5551, 15675: 15676, 15674: 15673}
+		for plain, secure := range securePorts {
 			encrypted, err := tls.Dial("tcp", net.JoinHostPort(host, strconv.Itoa(secure)), trusting)
 			s.must(err)
 			_ = encrypted.Close()

@@ -43,7 +43,8 @@ func (a administrator) leaveTopology() []string {
 	a.do(http.MethodPut, "queues/shop/jobs", `{"durable": true, "arguments": {"x-queue-type": "quorum"}}`)
 	for _, user := range []string{"app", "rotated"} {
 		hash := sha512.Sum512([]byte("saltin-use"))
-		a.do(http.MethodPut, "users/"+user, `{"tags": "", "hashing_algorithm": "rabbit_password_hashing_sha512", "password_hash": "`+base64.StdEncoding.EncodeToString(append([]byte("salt"), hash[:]...))+`"}`)
+		encoded := base64.StdEncoding.EncodeToString(append([]byte("salt"), hash[:]...)) + `"}`
+		a.do(http.MethodPut, "users/"+user, `{"tags": "", "hashing_algorithm": "rabbit_password_hashing_sha512", "password_hash": "`+encoded)
 	}
 	a.do(http.MethodPut, "permissions/shop/app", `{"configure": "", "write": ".*", "read": ".*"}`)
 	a.LeaveBehind(a.TB, a.namespace, strings.Join([]string{
@@ -91,7 +92,8 @@ func TestAdoptRabbitMQ(t *testing.T) {
 		}
 	})
 	s.Disown(t, "rabbitmq.com", "servicebinding.io")
-	s.LeaveBehind(t, s.namespace, strings.Replace(harness.FormerBroker, "          env:\n", "          env:\n            - "+withoutAFlag+"\n", 1))
+	withoutFlag := strings.Replace(harness.FormerBroker, "          env:\n", "          env:\n            - "+withoutAFlag+"\n", 1)
+	s.LeaveBehind(t, s.namespace, withoutFlag)
 	s.kubectl("label", "rmq/mq", "rabbitmq.com/pauseReconciliation-")
 	s.kubectl("wait", "statefulset/mq-server", "--for=jsonpath={.status.readyReplicas}=3", "--timeout=5m")
 	checkStock, admin := s.stock(), s.administrator("")
@@ -118,7 +120,8 @@ func TestAdoptRabbitMQ(t *testing.T) {
 		s.askForUpdate()
 		s.await("WaitingForQuorum", "mq-server-2")
 		s.kubectl("label", "pod/mq-server-2", "skipPreStopChecks=true")
-		s.must(equal("the revision that was balanced", s.await("Running").Status.Applied.Rebalanced, find[appsv1.StatefulSet](s, "mq-server").Status.UpdateRevision))
+		balanced := s.await("Running").Status.Applied.Rebalanced
+		s.must(equal("the revision that was balanced", balanced, find[appsv1.StatefulSet](s, "mq-server").Status.UpdateRevision))
 	})
 	var revisions appsv1.ControllerRevisionList
 	s.must(s.Client.List(t.Context(), &revisions, client.InNamespace(s.namespace)))

@@ -173,7 +173,8 @@ func TestTopologyOfEveryKind(t *testing.T) {
 		// What these came from goes first.
 		s.kubectl("delete", "secret", "links", "app")
 		s.undeclare("Binding/with-arguments", "Binding/dots")
-		s.must(equal("bindings", admin.do(http.MethodGet, route("bindings", oddVhost, "e", oddExchange, "q", oddQueue)+"?columns=routing_key,arguments", ""), `[{"arguments":{},"routing_key":"orders.#"}]`))
+		bindingsPath := route("bindings", oddVhost, "e", oddExchange, "q", oddQueue) + "?columns=routing_key,arguments"
+		s.must(equal("bindings", admin.do(http.MethodGet, bindingsPath, ""), `[{"arguments":{},"routing_key":"orders.#"}]`))
 		for _, step := range [][2]string{
 			{"Shovel/mover", route("parameters", "shovel", oddVhost)}, {"Federation/origin", route("parameters", "federation-upstream", oddVhost)},
 			{"Binding/exchanges", route("exchanges", oddVhost, "amq.fanout", "bindings", "source")},

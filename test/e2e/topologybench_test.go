@@ -93,7 +93,8 @@ func declareByObjects(a administrator, queueType string) (onBroker, ready time.D
 	var queues rabbitmqv1.QueueList
 	a.eventually(func() error {
 		a.must(a.Client.List(a.Context(), &queues, client.InNamespace(a.namespace)))
-		return equal("some are unseen", slices.ContainsFunc(queues.Items, func(q rabbitmqv1.Queue) bool { return q.Status.ObservedGeneration == 0 }), false)
+		isAnyUnseen := slices.ContainsFunc(queues.Items, func(q rabbitmqv1.Queue) bool { return q.Status.ObservedGeneration == 0 })
+		return equal("some are unseen", isAnyUnseen, false)
 	})
 	stream := a.Watch(a.TB, &queues, client.InNamespace(a.namespace))
 	defer stream.Stop()

@@ -155,7 +155,8 @@ func TestTopologyUsers(t *testing.T) {
 	})
 	admin.step(t, "Imported", func(a administrator) {
 		sum := sha512.Sum512([]byte("saltsecret"))
-		a.secret("mine", map[string]string{"username": "hashed", "password": "loses", "passwordHash": base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))})
+		passwordHash := base64.StdEncoding.EncodeToString(append([]byte("salt"), sum[:]...))
+		a.secret("mine", map[string]string{"username": "hashed", "password": "loses", "passwordHash": passwordHash})
 		a.declare("User/mine", "importCredentialsSecret: {name: mine}")
 		grant(a, "mine")
 		a.must(login(a, "hashed", "secret"), equal("the binding's password", a.entries("mine-user-binding")["password"], ""))

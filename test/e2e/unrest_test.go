@@ -52,7 +52,8 @@ func measure(t *testing.T, hub *harness.Hub, controllers string) activity {
 	admin, err := rest.HTTPClientFor(hub.Config)
 	harness.Must(t, err)
 	counts := activity{}
-	for _, sample := range sampleLine.FindAllStringSubmatch(scrape(t, admin, hub.Config.Host+"/metrics")+scrape(t, http.DefaultClient, controllers), -1) {
+	scraped := scrape(t, admin, hub.Config.Host+"/metrics") + scrape(t, http.DefaultClient, controllers)
+	for _, sample := range sampleLine.FindAllStringSubmatch(scraped, -1) {
 		labels := map[string]string{}
 		for _, label := range sampleLabel.FindAllStringSubmatch(sample[2], -1) {
 			labels[label[1]] = label[2]

@@ -28,7 +28,8 @@ func buildNext(t *testing.T) (image, program string) {
 	dir, changed := t.TempDir(), inRoot("internal/controller/rabbitmq/specs/pod.go")
 	source, err := os.ReadFile(changed)
 	harness.Must(t, err, contains(string(source), "umask 077"))
-	overlay := write(t, dir, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, changed, write(t, dir, "pod.go", strings.Replace(string(source), "umask 077", "umask 0077", 1))))
+	changedSource := write(t, dir, "pod.go", strings.Replace(string(source), "umask 077", "umask 0077", 1))
+	overlay := write(t, dir, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, changed, changedSource))
 	var content bytes.Buffer
 	files := tar.NewWriter(&content)
 	for program, flags := range map[string]string{
@@ -51,7 +52,8 @@ func buildNext(t *testing.T) (image, program string) {
 	harness.Must(t, files.Close())
 	base, err := tarball.ImageFromPath(inRoot("bin/berth-image.tar"), nil)
 	harness.Must(t, err)
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }, tarball.WithCompressionLevel(gzip.NoCompression))
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithCompressionLevel(gzip.NoCompression))
 	harness.Must(t, err)
 	next, err := mutate.AppendLayers(base, layer)
 	harness.Must(t, err)
@@ -115,7 +117,8 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	for way, tally := range stopAsking() {
 		t.Logf("%d queries over %s, and %d failed: %q", tally.Asked, way, len(tally.Failures), tally.Failures)
 		// When kube-proxy moves a flow off a replica, an answer that is on its way back is lost. The flow may be on each of the two in turn.
-		if allowed := map[string]int{harness.OnePort: 2}[way]; len(tally.Failures) > allowed || strings.Contains(fmt.Sprint(tally.Failures), "refused") || tally.Asked < 100 {
+		allowed := map[string]int{harness.OnePort: 2}[way]
+		if len(tally.Failures) > allowed || strings.Contains(fmt.Sprint(tally.Failures), "refused") || tally.Asked < 100 {
 			t.Errorf("queries over %s were dropped", way)
 		}
 	}

@@ -59,7 +59,8 @@ func noWayOut(t *testing.T) error {
 			return fmt.Errorf("the link %s leads out of the test's network", link.Name)
 		}
 	}
-	for route := range strings.Lines(harness.MustRun(t, "ip", "-4", "route", "show", "table", "all") + harness.MustRun(t, "ip", "-6", "route", "show", "table", "all")) {
+	routes := harness.MustRun(t, "ip", "-4", "route", "show", "table", "all") + harness.MustRun(t, "ip", "-6", "route", "show", "table", "all")
+	for route := range strings.Lines(routes) {
 		if !strings.Contains(route, " dev lo ") {
 			return fmt.Errorf("the test's network has the route %s", route)
 		}

@@ -41,7 +41,8 @@ func (b *Bookings) NoteServer(server *metalv1.Server) error {
 		return nil
 	}
 	b.holders[server.Name] = now
-	if lost := b.claims[before]; lost != nil && lost.DeletionTimestamp == nil && (lost.Spec.ServerRef == nil || lost.Spec.ServerRef.Name == server.Name) {
+	lost := b.claims[before]
+	if lost != nil && lost.DeletionTimestamp == nil && (lost.Spec.ServerRef == nil || lost.Spec.ServerRef.Name == server.Name) {
 		return fmt.Errorf("%s was taken from claim %s", server.Name, lost.Name)
 	} else if now == "" {
 		return nil

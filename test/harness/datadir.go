@@ -58,7 +58,8 @@ var firstStartFiles = sync.OnceValues(func() (map[string][]byte, error) {
 		return nil, fmt.Errorf("the first hub ended with status %d: %s", status, &hub.Stderr)
 	}
 	files, tree := map[string][]byte{}, os.DirFS(dir)
-	for _, pattern := range []string{"format", "pki/encryption.key", "pki/service-account.key", "etcd/member/snap/*", "etcd/member/wal/*.wal"} {
+	patterns := []string{"format", "pki/encryption.key", "pki/service-account.key", "etcd/member/snap/*", "etcd/member/wal/*.wal"}
+	for _, pattern := range patterns {
 		names, _ := fs.Glob(tree, pattern)
 		if len(names) == 0 {
 			return nil, fmt.Errorf("the first hub has left no %s", pattern)

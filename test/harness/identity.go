@@ -27,7 +27,8 @@ func (h *Hub) Invite(ctx context.Context, name string, labels map[string]string,
 	if err := i.NewIdentity(); err != nil {
 		return nil, err
 	}
-	if _, err := (registration.Join{Name: name, Labels: labels, Lease: lease, TokenLife: time.Hour}).Invite(ctx, h.Client, &i.Credentials); err != nil {
+	join := registration.Join{Name: name, Labels: labels, Lease: lease, TokenLife: time.Hour}
+	if _, err := join.Invite(ctx, h.Client, &i.Credentials); err != nil {
 		return nil, err
 	}
 	return i, i.connect()

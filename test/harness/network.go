@@ -59,7 +59,8 @@ func NewHost(t testing.TB, number int) *Host {
 	h := &Host{Address: fmt.Sprintf("10.250.%d.2", number), pid: strconv.Itoa(holder.Cmd.Process.Pid)}
 	h.Enter = []string{"nsenter", "--net", "--target", h.pid}
 	link := fmt.Sprint("host", number)
-	MustRun(t, "sh", "-ec", fmt.Sprintf("ip link add %[1]s type veth peer name test netns %s; ip address add 10.250.%d.1/24 dev %[1]s; ip link set %[1]s up", link, h.pid, number))
+	const script = "ip link add %[1]s type veth peer name test netns %s; ip address add 10.250.%d.1/24 dev %[1]s; ip link set %[1]s up"
+	MustRun(t, "sh", "-ec", fmt.Sprintf(script, link, h.pid, number))
 	h.Shell(t, "ip link set lo up; ip address add "+h.Address+"/24 dev test; ip link set test up")
 	return h
 }

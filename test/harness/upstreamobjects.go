@@ -74,7 +74,8 @@ func (h *Hub) UpstreamRack(t testing.TB, namespace string) Rack {
 	Must(t, kube.UpdateStatus(t.Context(), h.Client, bmc, func() { bmc.Status.State = "Enabled" }))
 	apply := func(format string, args ...any) client.Object {
 		t.Helper()
-		applied, err := h.Apply(t.Context(), namespace, "apiVersion: metal.ironcore.dev/v1alpha1\n"+fmt.Sprintf(format, args...), client.FieldOwner("manager"))
+		text := "apiVersion: metal.ironcore.dev/v1alpha1\n" + fmt.Sprintf(format, args...)
+		applied, err := h.Apply(t.Context(), namespace, text, client.FieldOwner("manager"))
 		Must(t, err)
 		return applied[0]
 	}

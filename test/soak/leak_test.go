@@ -82,7 +82,8 @@ func TestNothingLeaks(t *testing.T) {
 func (w *world) removeWhatStays(first int) {
 	w.Helper()
 	for i := range clusters.count {
-		w.must(client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: object{clusters, first + i}.String()}})))
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: object{clusters, first + i}.String()}}
+		w.must(client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), namespace)))
 	}
 	for _, secret := range list[corev1.SecretList](w, w.hub, client.InNamespace(home)).Items {
 		if strings.HasPrefix(secret.Name, databases.prefix+"-") {

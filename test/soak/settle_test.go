@@ -74,7 +74,8 @@ func (w *world) checkClaims() error {
 			continue
 		}
 		for _, claim := range all {
-			if claim.Status.Phase != metalv1.ClaimBound && !server.Spec.Unclaimable && (claim.Spec.ServerSelector == nil || bmcs[server.Name] != "") {
+			isEligible := !server.Spec.Unclaimable && (claim.Spec.ServerSelector == nil || bmcs[server.Name] != "")
+			if claim.Status.Phase != metalv1.ClaimBound && isEligible {
 				return fmt.Errorf("%s is free and %s waits: %v, %v", server.Name, claim.Name, server.Status.Conditions, claim.Status.Conditions)
 			}
 		}
@@ -132,7 +133,8 @@ func (w *world) checkAnswers() error {
 	for index, stamp := range w.ledger[gslbs].stamps {
 		gslb := version{object{gslbs, index}, stamp}
 		got[gslb.host()], want[gslb.host()] = harness.Lookup(w.dnsAddress, gslb.host(), dns.TypeA), "NXDOMAIN"
-		if stamp != absent && slices.ContainsFunc(w.ledger.live(endpoints), func(e version) bool { return e.backend() == gslb.backend() && e.isReady() }) {
+		isReadyBackend := func(e version) bool { return e.backend() == gslb.backend() && e.isReady() }
+		if stamp != absent && slices.ContainsFunc(w.ledger.live(endpoints), isReadyBackend) {
 			want[gslb.host()] = gslb.address()
 		}
 	}

@@ -114,7 +114,9 @@ func (w *world) populate(first int) {
 func (w *world) churnAndKill(random *rand.Rand, victim string) {
 	w.Helper()
 	w.mendBMCs()
-	w.setFault(w.bmcs()[fmt.Sprintf("sim-%d-system-0", random.IntN(bmcCount))], []simulator.Fault{simulator.NoFault, simulator.Hang, simulator.ServerError, simulator.IgnoreShutdown}[random.IntN(4)])
+	faults := []simulator.Fault{simulator.NoFault, simulator.Hang, simulator.ServerError, simulator.IgnoreShutdown}
+	server := fmt.Sprintf("sim-%d-system-0", random.IntN(bmcCount))
+	w.setFault(w.bmcs()[server], faults[random.IntN(len(faults))])
 
 	churning, stop := context.WithCancel(w.Context())
 	defer stop()
@@ -191,7 +193,8 @@ func (w *world) sabotage() {
 	intruder := &metalv1.ServerClaim{}
 	harness.Eventually(w, func() error {
 		w.must(w.hub.Client.Get(ctx, client.ObjectKey{Namespace: home, Name: object{claims, claims.count}.String()}, intruder))
-		intruder.Status.Phase, intruder.Status.ClaimedServerRef = metalv1.ClaimBound, &corev1.LocalObjectReference{Name: object{servers, 0}.String()}
+		intruder.Status.Phase = metalv1.ClaimBound
+		intruder.Status.ClaimedServerRef = &corev1.LocalObjectReference{Name: object{servers, 0}.String()}
 		return w.hub.Client.Status().Update(ctx, intruder)
 	})
 	notices("is not reserved for it", w.history.check(ctx))

@@ -75,7 +75,8 @@ func newWorld(t testing.TB, apart ...string) *world {
 	if len(apart) > 0 {
 		installed, err := w.hub.AsInstalled("all")
 		w.must(err)
-		w.lines[controllers] = slices.Concat(berth, []string{"run", "--kubeconfig", installed, "--leader-elect", "-n", "berth-system"}, harness.FreePorts, serving)
+		run := []string{"run", "--kubeconfig", installed, "--leader-elect", "-n", "berth-system"}
+		w.lines[controllers] = slices.Concat(berth, run, harness.FreePorts, serving)
 		w.start(controllers)
 	}
 
