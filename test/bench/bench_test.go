@@ -21,7 +21,7 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-const patience = 20 * time.Minute
+const timeout = 20 * time.Minute
 
 // contender starts a controller against the hub.
 type contender struct {
@@ -99,7 +99,7 @@ func peakMemoryMiB(b *testing.B, p *harness.Process) (size float64) {
 // awaitIdle returns after a second in which the process used under 3% of a core.
 func awaitIdle(b *testing.B, p *harness.Process) {
 	b.Helper()
-	for start := time.Now(); time.Since(start) < patience; {
+	for start := time.Now(); time.Since(start) < timeout; {
 		before := p.CPUTime()
 		time.Sleep(time.Second)
 		if p.CPUTime()-before < 30*time.Millisecond {
@@ -130,7 +130,7 @@ func follow[T client.Object](b *testing.B, hub *harness.Hub, list client.ObjectL
 	stream := hub.Watch(b, list)
 	return func() error {
 		defer stream.Stop()
-		for timeout := time.After(patience); len(finished) < wanted; {
+		for timeout := time.After(timeout); len(finished) < wanted; {
 			select {
 			case event, open := <-stream.ResultChan():
 				if !open || event.Type == watch.Error {

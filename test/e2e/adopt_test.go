@@ -27,17 +27,17 @@ import (
 )
 
 // withoutBerth gives a test the cluster as an upstream operator's user has it, and puts berth back afterwards.
-func withoutBerth(t *testing.T, groups ...string) space {
+func withoutBerth(t *testing.T, groups ...string) fixture {
 	t.Helper()
 	s := inCluster(t)
-	s.namespace = strings.ToLower(strings.TrimPrefix(t.Name(), "Test"))
+	s.Namespace = strings.ToLower(strings.TrimPrefix(t.Name(), "Test"))
 	s.berth("uninstall", "--keep-delegation")
-	s.Disown(t, groups...)
-	s.kubectl("create", "namespace", s.namespace)
+	s.Hub.Disown(t, groups...)
+	s.kubectl("create", "namespace", s.Namespace)
 	t.Cleanup(func() {
 		s.kubectl("delete", "deployments", "--all", "--cascade=foreground")
-		s.berth("install", "--adopt", "--controllers=all", "--values", write(t, t.TempDir(), "values.yaml", "env: []"), "--")
-		s.kubectl("delete", "namespace", s.namespace, "--timeout", podPatience.String())
+		s.berth("install", "--adopt", "--controllers=all", "--values", writeFile(t, t.TempDir(), "values.yaml", "env: []"), "--")
+		s.kubectl("delete", "namespace", s.Namespace, "--timeout", podTimeout.String())
 		s.kubectl("label", "crds", "--all", api.AdoptedLabel+"-")
 	})
 	return s
@@ -64,20 +64,20 @@ func definitionsYAML(t *testing.T, patterns ...string) (text string) {
 }
 
 // stopOperator checks that adopting is refused until the Deployment's pods have gone.
-func (s space) stopOperator(deployment, controllers string) {
+func (s fixture) stopOperator(deployment, controllers string) {
 	s.Helper()
 	s.kubectl("rollout", "status", "deployment", deployment, "--timeout=2m")
-	refused := harness.MustStart(s, harness.Berth(), "install", "--adopt", "--controllers", controllers, "--kubeconfig", s.Kubeconfig())
-	s.must(equal("status", refused.Wait(), 1), contains(refused.Stderr.String(), "is still running", "kubectl scale deployment "+deployment))
+	refused := harness.MustStart(s, harness.Berth(), "install", "--adopt", "--controllers", controllers, "--kubeconfig", s.Hub.Kubeconfig())
+	s.Must(harness.Equal("status", refused.Wait(), 1), harness.Contains(refused.Stderr.String(), "is still running", "kubectl scale deployment "+deployment))
 	s.kubectl("scale", "deployment", deployment, "--replicas=0")
-	s.eventually(func() error { return equal("pods", s.runs(), nil) })
+	s.Eventually(func() error { return harness.Equal("pods", s.containerIDs(), nil) })
 }
 
 // serveToPods moves a rack's BMC from loopback to the node's address.
-func (s space) serveToPods(rack harness.Rack) {
+func (s fixture) serveToPods(rack harness.Rack) {
 	s.Helper()
 	listener, err := net.Listen("tcp", nodeAddress+":0")
-	s.must(err)
+	s.Must(err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: rack.BMC}}
 	server.Start()
 	s.Cleanup(server.Close)
@@ -90,54 +90,54 @@ func (s space) serveToPods(rack harness.Rack) {
 	bmc := rack.Object.DeepCopy()
 	bmc.Spec.Access.IP = nodeAddress
 	bmc.Spec.Protocol = metalv1.Protocol{Name: "Redfish", Scheme: "http", Port: int32(listener.Addr().(*net.TCPAddr).Port)}
-	s.must(s.Client.Create(s.Context(), bmc))
+	s.Must(s.Hub.Client.Create(s.Context(), bmc))
 }
 
 func TestAdoptServersAndPlacementsFromAHelmRelease(t *testing.T) {
 	s := withoutBerth(t, metalv1.GroupVersion.Group, clusterv1beta1.GroupName)
-	rack := s.UpstreamRack(t, s.namespace)
+	rack := s.Hub.UpstreamRack(t, s.Namespace)
 	s.serveToPods(rack)
-	s.UpstreamPlacement(t, s.namespace)
+	s.Hub.UpstreamPlacement(t, s.Namespace)
 
 	chart := t.TempDir()
-	s.must(os.Mkdir(filepath.Join(chart, "templates"), 0o700))
-	write(t, chart, "Chart.yaml", "{apiVersion: v2, name: old, version: 1.0.0}")
-	write(t, chart, "templates/all.yaml", standIn("metal-operator-controller-manager", "")+"\n---\n"+
+	s.Must(os.Mkdir(filepath.Join(chart, "templates"), 0o700))
+	writeFile(t, chart, "Chart.yaml", "{apiVersion: v2, name: old, version: 1.0.0}")
+	writeFile(t, chart, "templates/all.yaml", standIn("metal-operator-controller-manager", "")+"\n---\n"+
 		harness.WebhooksYAML("old", harness.WebhookYAML("vserver.kb.io", "old", metalv1.GroupVersion.Group))+definitionsYAML(t, "metal.*"))
 	helm := func(args ...string) string {
-		return harness.MustRun(t, append([]string{"helm", "-n", s.namespace}, args...)...)
+		return harness.MustRun(t, append([]string{"helm", "-n", s.Namespace}, args...)...)
 	}
 	helm("install", "old", chart, "--take-ownership", "--force-conflicts")
 	s.stopOperator("metal-operator-controller-manager", "metal,placement")
 
 	installed := s.berth("install", "--adopt", "--controllers=metal,placement")
-	s.must(contains(installed, "take 7 CRDs out of the Helm release old", "delete it, with the webhooks vserver.kb.io"))
-	s.must(equal("Helm lists CRDs", strings.Contains(helm("get", "manifest", "old"), "CustomResourceDefinition"), false))
+	s.Must(harness.Contains(installed, "take 7 CRDs out of the Helm release old", "delete it, with the webhooks vserver.kb.io"))
+	s.Must(harness.Equal("Helm lists CRDs", strings.Contains(helm("get", "manifest", "old"), "CustomResourceDefinition"), false))
 	helm("uninstall", "old", "--wait")
 
-	s.eventually(func() error {
-		claim, placement := find[metalv1.ServerClaim](s, "web"), find[clusterv1beta1.Placement](s, "web")
+	s.Eventually(func() error {
+		claim, placement := harness.Find[metalv1.ServerClaim](s, "web"), harness.Find[clusterv1beta1.Placement](s, "web")
 		isSeen := meta.IsStatusConditionFalse(placement.Status.Conditions, clusterv1beta1.PlacementConditionMisconfigured)
 		errs := []error{
-			equal("the claim", status.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), status.Ready("Bound", "holds server %s", rack.Servers[0])),
-			equal("the Placement is seen", isSeen, true),
+			harness.Equal("the claim", status.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), status.Ready("Bound", "holds server %s", rack.Servers[0])),
+			harness.Equal("the Placement is seen", isSeen, true),
 		}
 		for _, name := range rack.Servers {
-			errs = append(errs, equal(name+" is seen", len(find[metalv1.Server](s, name).Status.Conditions) > 0, true))
+			errs = append(errs, harness.Equal(name+" is seen", len(harness.Find[metalv1.Server](s, name).Status.Conditions) > 0, true))
 		}
 		return errors.Join(errs...)
 	})
-	s.must(rack.Untouched(), equal("decisions", s.kubectl("get", "placementdecisions", "-o", "jsonpath={..clusterName}"), s.namespace+"-c "+s.namespace+"-d"))
+	s.Must(rack.Untouched(), harness.Equal("decisions", s.kubectl("get", "placementdecisions", "-o", "jsonpath={..clusterName}"), s.Namespace+"-c "+s.Namespace+"-d"))
 	s.checkPermissions()
-	s.kubectl("delete", "servers", "-l", "rack="+s.namespace, "--timeout=1m")
-	s.kubectl("delete", "bmc/"+rack.Object.Name, "bmcsecret/"+s.namespace, "managedclusterset/"+s.namespace, "--timeout=1m")
-	s.kubectl("patch", "managedcluster", s.namespace+"-a", s.namespace+"-b", s.namespace+"-c", s.namespace+"-d", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
-	s.kubectl("delete", "managedclusters", "-l", "cluster.open-cluster-management.io/clusterset="+s.namespace, "--timeout=1m")
+	s.kubectl("delete", "servers", "-l", "rack="+s.Namespace, "--timeout=1m")
+	s.kubectl("delete", "bmc/"+rack.Object.Name, "bmcsecret/"+s.Namespace, "managedclusterset/"+s.Namespace, "--timeout=1m")
+	s.kubectl("patch", "managedcluster", s.Namespace+"-a", s.Namespace+"-b", s.Namespace+"-c", s.Namespace+"-d", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	s.kubectl("delete", "managedclusters", "-l", "cluster.open-cluster-management.io/clusterset="+s.Namespace, "--timeout=1m")
 }
 
 func TestAdoptGslbsAndOutliveTheOldManifests(t *testing.T) {
 	s := withoutBerth(t, k8gbv1.GroupVersion.Group)
-	manifests := write(t, t.TempDir(), "k8gb.yaml",
+	manifests := writeFile(t, t.TempDir(), "k8gb.yaml",
 		standIn("k8gb", `{name: CLUSTER_GEO_TAG, value: eu}, {name: DNS_ZONES, value: "test:adopted.test:30"}`)+definitionsYAML(t, "k8gb.io_*"))
 	s.kubectl("apply", "--server-side", "--force-conflicts", "-f", manifests)
 	const host, answer = "shop.adopted.test", "192.0.2.1"
@@ -151,20 +151,20 @@ metadata:
   name: shop
   labels: {k8gb.absa.oss/dnstype: local}
   ownerReferences: [{apiVersion: k8gb.io/v1beta1, kind: Gslb, name: shop, uid: %s, controller: true}]
-spec: {endpoints: [{dnsName: %s, recordType: A, recordTTL: 30, targets: [%s]}]}`, find[k8gbv1.Gslb](s, "shop").UID, host, answer)
-	records := find[externaldnsv1.DNSEndpoint](s, "shop")
+spec: {endpoints: [{dnsName: %s, recordType: A, recordTTL: 30, targets: [%s]}]}`, harness.Find[k8gbv1.Gslb](s, "shop").UID, host, answer)
+	records := harness.Find[externaldnsv1.DNSEndpoint](s, "shop")
 	s.stopOperator("k8gb", "gslb")
 
-	s.must(contains(s.berth("install", "--adopt", "--controllers=gslb"), "give berth its settings CLUSTER_GEO_TAG=eu"))
-	server := find[corev1.Service](inCluster(t), "berth-dns").Spec.ClusterIP + ":53"
+	s.Must(harness.Contains(s.berth("install", "--adopt", "--controllers=gslb"), "give berth its settings CLUSTER_GEO_TAG=eu"))
+	server := harness.Find[corev1.Service](inCluster(t), "berth-dns").Spec.ClusterIP + ":53"
 	harness.AwaitAnswer(t, server, host, dns.TypeA, answer)
-	s.eventually(func() error { return equal("site", find[k8gbv1.Gslb](s, "shop").Status.GeoTag, "eu") })
+	s.Eventually(func() error { return harness.Equal("site", harness.Find[k8gbv1.Gslb](s, "shop").Status.GeoTag, "eu") })
 
-	removal := harness.MustStart(t, "kubectl", "--kubeconfig", s.Kubeconfig(), "delete", "-n", s.namespace, "-f", manifests)
-	s.must(equal("status", removal.Wait(), 1), contains(removal.Stdout.String(), `"k8gb" deleted`), contains(removal.Stderr.String(), "berth has adopted this CRD"))
-	kept := find[externaldnsv1.DNSEndpoint](s, "shop")
-	s.must(equal("answer", harness.Lookup(server, host, dns.TypeA), answer), equal("the DNSEndpoint", kept.UID, records.UID), contains(fmt.Sprint(kept.Spec), answer),
-		equal("finalizers", find[k8gbv1.Gslb](s, "shop").Finalizers, nil))
+	removal := harness.MustStart(t, "kubectl", "--kubeconfig", s.Hub.Kubeconfig(), "delete", "-n", s.Namespace, "-f", manifests)
+	s.Must(harness.Equal("status", removal.Wait(), 1), harness.Contains(removal.Stdout.String(), `"k8gb" deleted`), harness.Contains(removal.Stderr.String(), "berth has adopted this CRD"))
+	kept := harness.Find[externaldnsv1.DNSEndpoint](s, "shop")
+	s.Must(harness.Equal("answer", harness.Lookup(server, host, dns.TypeA), answer), harness.Equal("the DNSEndpoint", kept.UID, records.UID), harness.Contains(fmt.Sprint(kept.Spec), answer),
+		harness.Equal("finalizers", harness.Find[k8gbv1.Gslb](s, "shop").Finalizers, nil))
 	s.checkPermissions()
 	s.kubectl("delete", "zonedelegation", "adopted-test", "--ignore-not-found", "--timeout=1m")
 }

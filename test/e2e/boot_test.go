@@ -136,18 +136,18 @@ func TestInstalledBootProviderServes(t *testing.T) {
 	s := inCluster(t)
 	install := func(values string) {
 		path := filepath.Join(t.TempDir(), "values.yaml")
-		s.must(os.WriteFile(path, []byte(values), 0o600))
+		s.Must(os.WriteFile(path, []byte(values), 0o600))
 		s.berth("install", "--values", path)
 	}
 	defer install(`boot: {url: ""}`)
 	install("boot: {url: http://192.0.2.10, serviceType: ClusterIP}")
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		response, err := http.Get("http://berth-boot.berth-system.svc/ipxe")
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
 		script, _ := io.ReadAll(response.Body)
-		return contains(string(script), "http://192.0.2.10/ipxe/${uuid}")
+		return harness.Contains(string(script), "http://192.0.2.10/ipxe/${uuid}")
 	})
 }

@@ -25,7 +25,7 @@ import (
 )
 
 // newBroker makes the cluster mq, with nodes that fit a small machine.
-func (s space) newBroker(spec string) {
+func (s fixture) newBroker(spec string) {
 	s.Helper()
 	s.apply(`
 apiVersion: rabbitmq.com/v1beta1
@@ -34,35 +34,35 @@ metadata: {name: mq}
 spec: {image: "localhost/rabbitmq:test", delayStartSeconds: 0, resources: {requests: {cpu: 10m, memory: 1Gi}, limits: {memory: 1Gi}}, %s}`, spec)
 }
 
-// edit takes a merge patch of the spec, in JSON.
-func (s space) edit(spec string) {
+// editBroker takes a merge patch of the spec, in JSON.
+func (s fixture) editBroker(spec string) {
 	s.Helper()
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+`}`))
-	s.must(s.Client.Patch(s.Context(), find[rabbitmqv1.RabbitmqCluster](s, "mq"), patch))
+	s.Must(s.Hub.Client.Patch(s.Context(), harness.Find[rabbitmqv1.RabbitmqCluster](s, "mq"), patch))
 }
 
-// await takes the reason of Ready for the present spec, and parts of its message.
-func (s space) await(reason string, messageParts ...string) (mq *rabbitmqv1.RabbitmqCluster) {
+// awaitBroker takes the reason of Ready for the present spec, and parts of its message.
+func (s fixture) awaitBroker(reason string, messageParts ...string) (mq *rabbitmqv1.RabbitmqCluster) {
 	s.Helper()
-	s.eventually(func() error {
-		mq = find[rabbitmqv1.RabbitmqCluster](s, "mq")
+	s.Eventually(func() error {
+		mq = harness.Find[rabbitmqv1.RabbitmqCluster](s, "mq")
 		outcome := status.ConditionsOf(mq, &mq.Status.Conditions).Outcome()
 		if outcome.Reason != reason {
 			return fmt.Errorf("the cluster is %v, want %s", outcome, reason)
 		}
-		return contains(outcome.Message, messageParts...)
+		return harness.Contains(outcome.Message, messageParts...)
 	})
 	return mq
 }
 
-func (s space) ctl(pod int, command ...string) string {
+func (s fixture) ctl(pod int, command ...string) string {
 	s.Helper()
 	return s.kubectl(append([]string{"exec", "-c", "rabbitmq", "mq-server-" + strconv.Itoa(pod), "--"}, command...)...)
 }
 
-func (s space) binding() map[string]string {
+func (s fixture) binding() map[string]string {
 	s.Helper()
-	return s.entries(find[rabbitmqv1.RabbitmqCluster](s, "mq").Status.Binding.Name)
+	return s.secretData(harness.Find[rabbitmqv1.RabbitmqCluster](s, "mq").Status.Binding.Name)
 }
 
 // application knows only the binding's URI.
@@ -71,20 +71,20 @@ type application struct {
 	tls *tls.Config
 }
 
-func (s space) application() application { return application{uri: s.brokerURI()} }
+func (s fixture) application() application { return application{uri: s.brokerURI()} }
 
 // brokerURI also serves for a Secret of RabbitMQ's own operator, which has no uri.
-func (s space) brokerURI() string {
+func (s fixture) brokerURI() string {
 	binding := s.binding()
 	return cmp.Or(binding["uri"], binding["connection_string"])
 }
 
 // at reaches one node, so as to put a queue there.
-func (s space) at(pod int) application {
+func (s fixture) at(pod int) application {
 	s.Helper()
 	uri, err := url.Parse(s.brokerURI())
-	s.must(err)
-	uri.Host = find[corev1.Pod](s, "mq-server-"+strconv.Itoa(pod)).Status.PodIP
+	s.Must(err)
+	uri.Host = harness.Find[corev1.Pod](s, "mq-server-"+strconv.Itoa(pod)).Status.PodIP
 	return application{uri: uri.String()}
 }
 
@@ -140,9 +140,9 @@ func publish(channel *amqp.Channel, queue string, number int) error {
 }
 
 // fill publishes that many messages, and returns their numbers.
-func (s space) fill(a application, queue string, count int) (numbers []int) {
+func (s fixture) fill(a application, queue string, count int) (numbers []int) {
 	s.Helper()
-	s.must(a.use(func(channel *amqp.Channel) error {
+	s.Must(a.use(func(channel *amqp.Channel) error {
 		for number := range count {
 			if err := publish(channel, queue, number); err != nil {
 				return err
@@ -155,13 +155,13 @@ func (s space) fill(a application, queue string, count int) (numbers []int) {
 }
 
 // expect consumes until every one of the numbers has come.
-func (s space) expect(a application, queue string, numbers []int, arguments amqp.Table) {
+func (s fixture) expect(a application, queue string, numbers []int, arguments amqp.Table) {
 	s.Helper()
 	missing := map[string]bool{}
 	for _, number := range numbers {
 		missing[strconv.Itoa(number)] = true
 	}
-	s.must(equal("there are messages to expect", len(missing) > 0, true))
+	s.Must(harness.Equal("there are messages to expect", len(missing) > 0, true))
 	harness.Eventually(s.TB, func() error {
 		return a.use(func(channel *amqp.Channel) error {
 			if err := channel.Qos(500, 0, false); err != nil {
@@ -185,7 +185,7 @@ func (s space) expect(a application, queue string, numbers []int, arguments amqp
 var nextNumber atomic.Int64
 
 // publishing runs do while an application publishes to the quorum queue orders, and then checks that every confirmed message arrives.
-func (s space) publishing(do func()) {
+func (s fixture) publishing(do func()) {
 	s.Helper()
 	a := s.application()
 	ctx, stop := context.WithCancel(s.Context())
@@ -211,7 +211,7 @@ func (s space) publishing(do func()) {
 	defer stop()
 	awaitMore := func() {
 		goal := count.Load() + 20
-		s.eventually(func() error { return equal("messages are being confirmed", count.Load() >= goal, true) })
+		s.Eventually(func() error { return harness.Equal("messages are being confirmed", count.Load() >= goal, true) })
 	}
 	awaitMore()
 	do()

@@ -34,23 +34,23 @@ const (
 	group = "group-replication"
 )
 
-// database is the cluster named db in a space.
+// database is the cluster named db in a test's namespace.
 type database struct {
-	space
+	fixture
 
 	mode string
 }
 
-// turns lets two clusters' steps run side by side, since most of their time is spent waiting.
-var turns sync.RWMutex
+// exclusiveSteps lets two clusters' steps run side by side, since most of their time is spent waiting.
+var exclusiveSteps sync.RWMutex
 
 // alone is for a step that kills berth, or that must not be slowed by another's clone.
 func alone(step func(database)) func(database) {
 	return func(d database) {
-		turns.RUnlock()
-		defer turns.RLock()
-		turns.Lock()
-		defer turns.Unlock()
+		exclusiveSteps.RUnlock()
+		defer exclusiveSteps.RLock()
+		exclusiveSteps.Lock()
+		defer exclusiveSteps.Unlock()
 		step(d)
 	}
 }
@@ -59,20 +59,20 @@ func inBothModes(t *testing.T, test func(*testing.T, database)) {
 	for _, mode := range []string{async, group} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			test(t, database{newSpace(t), mode})
+			test(t, database{newFixture(t), mode})
 		})
 	}
 }
 
-func (d database) in(t testing.TB) database { return database{d.space.in(t), d.mode} }
+func (d database) in(t testing.TB) database { return database{d.fixture.in(t), d.mode} }
 
 // steps runs subtests that share a cluster, and ends at one that fails, since it may have left the cluster broken.
 func (d database) steps(t *testing.T) func(name string, step func(database)) {
 	return func(name string, step func(database)) {
-		turns.RLock()
-		defer turns.RUnlock()
+		exclusiveSteps.RLock()
+		defer exclusiveSteps.RUnlock()
 		if !t.Run(name, func(t *testing.T) { step(d.in(t)) }) {
-			t.Log(d.berth("explain", "-n", d.namespace, "perconaservermysql/db"))
+			t.Log(d.berth("explain", "-n", d.Namespace, "perconaservermysql/db"))
 			t.FailNow()
 		}
 	}
@@ -114,13 +114,13 @@ func (d database) patch(format string, args ...any) {
 
 func (d database) cluster() *perconav1.PerconaServerMySQL {
 	d.Helper()
-	return find[perconav1.PerconaServerMySQL](d.space, "db")
+	return harness.Find[perconav1.PerconaServerMySQL](d.fixture, "db")
 }
 
 // awaitCondition takes TYPE=STATUS/REASON, and returns the message.
 func (d database) awaitCondition(want string, parts ...string) (message string) {
 	d.Helper()
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		cluster := d.cluster()
 		kind, _, _ := strings.Cut(want, "=")
 		found := meta.FindStatusCondition(cluster.Status.Conditions, kind)
@@ -128,15 +128,15 @@ func (d database) awaitCondition(want string, parts ...string) (message string) 
 			return fmt.Errorf("%s is not current", kind)
 		}
 		message = found.Message
-		return errors.Join(equal(message, fmt.Sprintf("%s=%s/%s", kind, found.Status, found.Reason), want), contains(message, parts...))
+		return errors.Join(harness.Equal(message, fmt.Sprintf("%s=%s/%s", kind, found.Status, found.Reason), want), harness.Contains(message, parts...))
 	})
 	return message
 }
 
-// awaitWhole returns the primary once berth calls the cluster ready, and each member bears that out.
-func (d database) awaitWhole() (primary string) {
+// awaitHealthy returns the primary once berth calls the cluster ready, and each member bears that out.
+func (d database) awaitHealthy() (primary string) {
 	d.Helper()
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		cluster := d.cluster()
 		if ready := meta.FindStatusCondition(cluster.Status.Conditions, "Ready"); ready == nil || ready.Status != "True" || ready.ObservedGeneration != cluster.Generation {
 			return fmt.Errorf("it is not ready: %v", ready)
@@ -151,8 +151,8 @@ func (d database) awaitWhole() (primary string) {
 			if pod == primary {
 				wantRole = "writable"
 			}
-			errs = append(errs, err, equal(pod, got, wantRole),
-				equal("the label of "+pod, d.pod(pod).Labels["mysql.percona.com/primary"] == "true", pod == primary))
+			errs = append(errs, err, harness.Equal(pod, got, wantRole),
+				harness.Equal("the label of "+pod, d.pod(pod).Labels["mysql.percona.com/primary"] == "true", pod == primary))
 		}
 		return errors.Join(errs...)
 	})
@@ -178,7 +178,7 @@ func (d database) others(than string) (pods []string) {
 // pod is empty for one that does not exist. It may be called from any goroutine.
 func (d database) pod(name string) *corev1.Pod {
 	pod := &corev1.Pod{}
-	_ = d.Client.Get(context.Background(), client.ObjectKey{Namespace: d.namespace, Name: name}, pod)
+	_ = d.Hub.Client.Get(context.Background(), client.ObjectKey{Namespace: d.Namespace, Name: name}, pod)
 	return pod
 }
 
@@ -188,7 +188,7 @@ type login struct{ config *mysql.Config }
 // bound logs in as an application would, with what a binding has, and checks the server's certificate.
 func (d database) bound(user string) login {
 	d.Helper()
-	data := find[corev1.Secret](d.space, "db-psuser-"+user).Data
+	data := harness.Find[corev1.Secret](d.fixture, "db-psuser-"+user).Data
 	config, authorities := mysql.NewConfig(), x509.NewCertPool()
 	authorities.AppendCertsFromPEM(data["ca.crt"])
 	config.User, config.Passwd, config.DBName = string(data["username"]), string(data["password"]), string(data["database"])
@@ -263,27 +263,27 @@ func (l login) query(statements ...string) (string, error) {
 func (d database) sql(l login, statements ...string) string {
 	d.Helper()
 	answer, err := l.query(statements...)
-	d.must(err)
+	d.Must(err)
 	return answer
 }
 
 func (d database) awaitAnswer(l login, query, want string) {
 	d.Helper()
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		got, err := l.query(query)
-		return errors.Join(err, equal(query, got, want))
+		return errors.Join(err, harness.Equal(query, got, want))
 	})
 }
 
 // processes lists those of a pod's first container, beginning with its first.
-func (s space) processes(pod string) (pids []int) {
+func (s fixture) processes(pod string) (pids []int) {
 	s.Helper()
-	id := strings.TrimPrefix(find[corev1.Pod](s, pod).Status.ContainerStatuses[0].ContainerID, "containerd://")
+	id := strings.TrimPrefix(harness.Find[corev1.Pod](s, pod).Status.ContainerStatuses[0].ContainerID, "containerd://")
 	text, err := os.ReadFile("/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + id + "/init.pid")
-	s.must(err)
+	s.Must(err)
 	for field := range strings.FieldsSeq(string(text) + " " + harness.MustRun(s, "sh", "-c", "cat /proc/"+string(text)+"/task/*/children")) {
 		pid, err := strconv.Atoi(field)
-		s.must(err)
+		s.Must(err)
 		pids = append(pids, pid)
 	}
 	return pids
@@ -317,8 +317,8 @@ func (d database) crashAll(away ...string) (letBack func()) {
 	setFinalizers := func(list string) {
 		for _, pod := range away {
 			patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": `+list+"}}"))
-			target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: pod}}
-			d.must(client.IgnoreNotFound(d.Client.Patch(context.Background(), target, patch)))
+			target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: pod}}
+			d.Must(client.IgnoreNotFound(d.Hub.Client.Patch(context.Background(), target, patch)))
 		}
 	}
 	setFinalizers(`["example.com/hold"]`)

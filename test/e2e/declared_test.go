@@ -19,76 +19,77 @@ import (
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 // stub takes KIND/NAME of the RabbitMQ API.
-func (s space) stub(object string) *unstructured.Unstructured {
+func (s fixture) stub(object string) *unstructured.Unstructured {
 	kind, name, _ := strings.Cut(object, "/")
 	stub, version := &unstructured.Unstructured{}, rabbitmqv1.GroupVersion
 	if kind == "SuperStream" {
 		version.Version = "v1alpha1"
 	}
 	stub.SetGroupVersionKind(version.WithKind(kind))
-	stub.SetNamespace(s.namespace)
+	stub.SetNamespace(s.Namespace)
 	stub.SetName(name)
 	return stub
 }
 
 // declareOn takes the fields of rabbitmqClusterReference, KIND/NAME, and the spec's other fields.
-func (s space) declareOn(broker, object, spec string) {
+func (s fixture) declareOn(broker, object, spec string) {
 	s.Helper()
 	stub := s.stub(object)
 	s.apply(`{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {rabbitmqClusterReference: {%s}, %s}}`, stub.GetAPIVersion(), stub.GetKind(), stub.GetName(), broker, spec)
 }
 
-func (s space) declare(object, spec string) {
+func (s fixture) declare(object, spec string) {
 	s.Helper()
 	s.declareOn("name: mq", object, spec)
 }
 
 // awaitReason waits for the reason of Declared, and checks that Ready goes with it.
-func (s space) awaitReason(object, reason string, messageParts ...string) {
+func (s fixture) awaitReason(object, reason string, messageParts ...string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		stored := s.stub(object)
 		var content struct {
 			Status struct {
 				Conditions []metav1.Condition `json:"conditions"`
 			} `json:"status"`
 		}
-		if err := s.Client.Get(s.Context(), client.ObjectKeyFromObject(stored), stored); err != nil {
+		if err := s.Hub.Client.Get(s.Context(), client.ObjectKeyFromObject(stored), stored); err != nil {
 			return err
 		}
-		s.must(runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &content))
+		s.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &content))
 		conditions, ready := status.ConditionsOf(stored, &content.Status.Conditions), "FailedCreateOrUpdate"
 		if reason == "Declared" || reason == "Ended" {
 			ready = "SuccessfulCreateOrUpdate"
 		}
 		outcome := conditions.OutcomeIn(rabbitmqv1.ConditionDeclared)
-		return errors.Join(equal(object+": "+outcome.Message, outcome.Reason, reason), equal("Ready", conditions.Outcome().Reason, ready), contains(outcome.Message, messageParts...))
+		return errors.Join(harness.Equal(object+": "+outcome.Message, outcome.Reason, reason), harness.Equal("Ready", conditions.Outcome().Reason, ready), harness.Contains(outcome.Message, messageParts...))
 	})
 }
 
-func (s space) awaitDeclared(objects ...string) {
+func (s fixture) awaitDeclared(objects ...string) {
 	s.Helper()
 	for _, object := range objects {
 		s.awaitReason(object, "Declared")
 	}
 }
 
-func (s space) startDeleting(objects ...string) {
+func (s fixture) startDeleting(objects ...string) {
 	s.Helper()
 	for _, object := range objects {
-		s.must(s.Client.Delete(s.Context(), s.stub(object)))
+		s.Must(s.Hub.Client.Delete(s.Context(), s.stub(object)))
 	}
 }
 
-func (s space) awaitDeleted(objects ...string) {
+func (s fixture) awaitDeleted(objects ...string) {
 	s.Helper()
 	for _, object := range objects {
-		s.eventually(func() error {
+		s.Eventually(func() error {
 			stored := s.stub(object)
-			if err := s.Client.Get(s.Context(), client.ObjectKeyFromObject(stored), stored); err != nil {
+			if err := s.Hub.Client.Get(s.Context(), client.ObjectKeyFromObject(stored), stored); err != nil {
 				return client.IgnoreNotFound(err)
 			}
 			return fmt.Errorf("%s is still there: %v", object, stored.Object["status"])
@@ -96,16 +97,16 @@ func (s space) awaitDeleted(objects ...string) {
 	}
 }
 
-func (s space) undeclare(objects ...string) {
+func (s fixture) undeclare(objects ...string) {
 	s.Helper()
 	s.startDeleting(objects...)
 	s.awaitDeleted(objects...)
 }
 
-func (s space) entries(secret string) map[string]string {
+func (s fixture) secretData(secret string) map[string]string {
 	s.Helper()
 	entries := map[string]string{}
-	for key, value := range find[corev1.Secret](s, secret).Data {
+	for key, value := range harness.Find[corev1.Secret](s, secret).Data {
 		entries[key] = string(value)
 	}
 	return entries
@@ -113,14 +114,14 @@ func (s space) entries(secret string) map[string]string {
 
 // administrator calls the management API of mq by itself, with none of berth's code.
 type administrator struct {
-	space
+	fixture
 
 	address, username, password string
 }
 
 var brokerClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 
-func (s space) administrator(prefix string) administrator {
+func (s fixture) administrator(prefix string) administrator {
 	s.Helper()
 	binding := s.binding()
 	return administrator{s, "http://" + binding["host"] + ":15672" + prefix, binding["username"], binding["password"]}
@@ -165,13 +166,13 @@ func (a administrator) call(method, path, body string) (answer string, _ error) 
 func (a administrator) do(method, path, body string) string {
 	a.Helper()
 	answer, err := a.call(method, path, body)
-	a.must(err)
+	a.Must(err)
 	return answer
 }
 
 func (a administrator) has(path string, parts ...string) error {
 	answer, err := a.call(http.MethodGet, path, "")
-	return errors.Join(err, contains(answer, parts...))
+	return errors.Join(err, harness.Contains(answer, parts...))
 }
 
 func (a administrator) lacks(path string) error {
@@ -181,13 +182,13 @@ func (a administrator) lacks(path string) error {
 	return nil
 }
 
-// awaitSurvey returns once berth has compared everything with the broker, by taking away a policy that it then repairs.
-func (a administrator) awaitSurvey() {
+// awaitResync returns once berth has compared everything with the broker, by taking away a policy that it then repairs.
+func (a administrator) awaitResync() {
 	a.Helper()
 	a.declare("Policy/canary", `name: canary, pattern: canary, definition: {max-length: 1}`)
 	a.awaitDeclared("Policy/canary")
 	for range 2 {
 		a.do(http.MethodDelete, "policies/%2F/canary", "")
-		a.eventually(func() error { return a.has("policies/%2F/canary") })
+		a.Eventually(func() error { return a.has("policies/%2F/canary") })
 	}
 }

@@ -21,14 +21,14 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// visitor asks a resolver and then the site that it names, over and over.
-type visitor struct {
+// pollingClient asks a resolver and then the site that it names, over and over.
+type pollingClient struct {
 	mu       sync.Mutex
 	served   map[string]int
 	failures []string
 }
 
-func (v *visitor) run(ctx context.Context, resolver, port string) {
+func (v *pollingClient) run(ctx context.Context, resolver, port string) {
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		address, _, _ := strings.Cut(harness.Lookup(resolver, demo.Host, dns.TypeA), " ")
 		reply, err := "", fmt.Errorf("the resolver says %s", address)
@@ -45,11 +45,11 @@ func (v *visitor) run(ctx context.Context, resolver, port string) {
 }
 
 // awaitServed waits for that many further replies of one kind.
-func (v *visitor) awaitServed(t *testing.T, reply string, count int) {
+func (v *pollingClient) awaitServed(t *testing.T, reply string, count int) {
 	t.Helper()
 	served := func() int { v.mu.Lock(); defer v.mu.Unlock(); return v.served[reply] }
 	before := served()
-	harness.EventuallyWithin(t, 2*harness.Patience, func() error { return equal("enough of "+reply, served() >= before+count, true) })
+	harness.EventuallyWithin(t, 2*harness.Patience, func() error { return harness.Equal("enough of "+reply, served() >= before+count, true) })
 }
 
 // TestDemoAndDrain follows the commands that the demo prints. Its backends are processes' sockets, which close when their work is removed.
@@ -58,9 +58,9 @@ func TestDemoAndDrain(t *testing.T) {
 		return
 	}
 	process := harness.MustStart(t, harness.Berth(), "demo")
-	harness.EventuallyWithin(t, podPatience, func() error {
-		harness.Must(t, equal("it has ended with "+process.Stderr.String(), process.Ended(), false))
-		return contains(process.Stdout.String(), "Ctrl-C stops")
+	harness.EventuallyWithin(t, podTimeout, func() error {
+		harness.Must(t, harness.Equal("it has ended with "+process.Stderr.String(), process.Ended(), false))
+		return harness.Contains(process.Stdout.String(), "Ctrl-C stops")
 	})
 	printed := func(pattern string) string {
 		return regexp.MustCompile(pattern).FindStringSubmatch(process.Stdout.String())[1]
@@ -77,7 +77,7 @@ func TestDemoAndDrain(t *testing.T) {
 	}
 	awaitStatus := func(parts ...string) {
 		t.Helper()
-		harness.Eventually(t, func() error { return contains(strings.Join(strings.Fields(berth("status")), " "), parts...) })
+		harness.Eventually(t, func() error { return harness.Contains(strings.Join(strings.Fields(berth("status")), " "), parts...) })
 	}
 	flip := func(path string) {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, switches+path, nil)
@@ -87,7 +87,7 @@ func TestDemoAndDrain(t *testing.T) {
 	}
 	const resolver = "127.0.0.20:53"
 	config := t.TempDir()
-	harness.MustStart(t, "unbound", "-d", "-c", write(t, config, "unbound.conf", fmt.Sprintf(unboundServer+`
+	harness.MustStart(t, "unbound", "-d", "-c", writeFile(t, config, "unbound.conf", fmt.Sprintf(unboundServer+`
 stub-zone:
   name: cloud.example.com
   stub-addr: 127.0.0.2@%s
@@ -96,7 +96,7 @@ stub-zone:
 
 	t.Log("a claim, and a rollout")
 	berth("apply", "-f", dir+"/claim.yaml")
-	harness.Must(t, contains(berth("plan", "-f", dir+"/shop-v2.yaml"), "shop/storefront: is updated on frankfurt, virginia"))
+	harness.Must(t, harness.Contains(berth("plan", "-f", dir+"/shop-v2.yaml"), "shop/storefront: is updated on frankfurt, virginia"))
 	berth("apply", "-f", dir+"/shop-v2.yaml")
 	awaitStatus("shop/search Bound rack-1-system-0 Ready", "shop/storefront 2/2 Ready", "shop/one-site frankfurt")
 
@@ -106,19 +106,19 @@ stub-zone:
 		t.Helper()
 		harness.Eventually(t, func() error {
 			reported := harness.MustRun(t, "kubectl", "--kubeconfig", dir+"/hub/kubeconfig", "get", "sitereports", "-A", "-o", "jsonpath={.items[*].spec.hosts[*].sites[*].health}")
-			return equal("health", reported, want+" "+want)
+			return harness.Equal("health", reported, want+" "+want)
 		})
 	}
 	awaitHealth("Healthy Unhealthy")
 	harness.AwaitAnswer(t, "127.0.0.3:"+dnsPort, demo.Host, dns.TypeA, "127.0.0.2")
 	refused := start("drain", "frankfurt")
-	harness.Must(t, equal("status", refused.Wait(), 1), contains(refused.Stderr.String(), "last healthy site of "+demo.Host))
+	harness.Must(t, harness.Equal("status", refused.Wait(), 1), harness.Contains(refused.Stderr.String(), "last healthy site of "+demo.Host))
 	flip("/heal/virginia")
 	awaitHealth("Healthy Healthy")
 
 	t.Log("a drain that is interrupted, under a client")
-	harness.Eventually(t, func() error { return contains(harness.Lookup(resolver, demo.Host, dns.TypeA), "127.0.0.") })
-	v := &visitor{served: map[string]int{}}
+	harness.Eventually(t, func() error { return harness.Contains(harness.Lookup(resolver, demo.Host, dns.TypeA), "127.0.0.") })
+	v := &pollingClient{served: map[string]int{}}
 	ctx, leave := context.WithCancel(t.Context())
 	var visiting sync.WaitGroup
 	visiting.Go(func() { v.run(ctx, resolver, webPort) })
@@ -126,26 +126,26 @@ stub-zone:
 	interrupted := start("drain", "frankfurt")
 	harness.Must(t, interrupted.AwaitOutput("resolvers may keep"))
 	interrupted.Stop(syscall.SIGINT)
-	harness.Must(t, contains(interrupted.Stdout.String(), "The drain goes on"),
-		contains(berth("drain", "frankfurt"), "frankfurt is drained"))
+	harness.Must(t, harness.Contains(interrupted.Stdout.String(), "The drain goes on"),
+		harness.Contains(berth("drain", "frankfurt"), "frankfurt is drained"))
 	awaitStatus("shop/one-site virginia", "shop/invoices 1/1 Ready")
 	awaitClosed := func(address string) {
 		t.Helper()
 		harness.Eventually(t, func() error {
 			_, err := get("http://" + address + ":" + webPort)
-			return contains(fmt.Sprint(err), "connection refused")
+			return harness.Contains(fmt.Sprint(err), "connection refused")
 		})
 	}
 	awaitClosed("127.0.0.2")
 	// This outlasts two TTLs, in which the resolver also asks the site that has lost its Gslb.
 	v.awaitServed(t, "storefront:2 in virginia", 600)
-	harness.Must(t, equal("the drained site's own answer", harness.Lookup("127.0.0.2:"+dnsPort, demo.Host, dns.TypeA), "SERVFAIL"))
+	harness.Must(t, harness.Equal("the drained site's own answer", harness.Lookup("127.0.0.2:"+dnsPort, demo.Host, dns.TypeA), "SERVFAIL"))
 	berth("undrain", "frankfurt")
 	v.awaitServed(t, "storefront:2 in frankfurt", 1)
 
 	t.Log("an application on one site is moved by an edit, and back by a drain, under the same client")
 	place := func(spec string) {
-		berth("apply", "-f", write(t, config, "placement.yaml", `{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement,
+		berth("apply", "-f", writeFile(t, config, "placement.yaml", `{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement,
   metadata: {name: everywhere, namespace: shop}, spec: {`+spec+"}}"))
 	}
 	only := func(address string) string {
@@ -156,13 +156,13 @@ stub-zone:
 	place(only("127.0.0.3"))
 	awaitClosed("127.0.0.2")
 	place("numberOfClusters: 1")
-	harness.Must(t, contains(berth("drain", "virginia"), "virginia is drained"))
+	harness.Must(t, harness.Contains(berth("drain", "virginia"), "virginia is drained"))
 	awaitClosed("127.0.0.3")
 	v.awaitServed(t, "storefront:2 in frankfurt", 300)
 	leave()
 	visiting.Wait()
 	t.Log("requests:", v.served)
-	harness.Must(t, equal("failed requests", v.failures, nil), equal("status", process.Stop(syscall.SIGINT), 0))
+	harness.Must(t, harness.Equal("failed requests", v.failures, nil), harness.Equal("status", process.Stop(syscall.SIGINT), 0))
 	_, err := os.Stat(dir)
-	harness.Must(t, equal("its data is gone", os.IsNotExist(err), true))
+	harness.Must(t, harness.Equal("its data is gone", os.IsNotExist(err), true))
 }

@@ -44,7 +44,7 @@ func (d smallDisk) fill(t *testing.T) {
 	for block := make([]byte, 1<<20); err == nil; {
 		_, err = file.Write(block)
 	}
-	harness.Must(t, equal("the disk is full", errors.Is(err, syscall.ENOSPC), true))
+	harness.Must(t, harness.Equal("the disk is full", errors.Is(err, syscall.ENOSPC), true))
 }
 
 // fillWithReserve also takes what berth then gives up.
@@ -58,7 +58,7 @@ func (d smallDisk) fillWithReserve(t *testing.T) {
 
 func (d smallDisk) hasReserve(want bool) error {
 	info, err := os.Stat(filepath.Join(d.data(), "etcd", "reserve"))
-	return equal("berth holds a reserve", err == nil && info.Size() > 0, want)
+	return harness.Equal("berth holds a reserve", err == nil && info.Size() > 0, want)
 }
 
 func (d smallDisk) clear(t *testing.T) {
@@ -72,8 +72,8 @@ func sizedMap(name string, size int) *corev1.ConfigMap {
 
 func endsWithDiskFull(t *testing.T, p *harness.Process) {
 	t.Helper()
-	harness.Must(t, equal("status", p.Wait(), 1), contains(p.Stderr.String(), "ran out of space", "start berth again"),
-		equal("lines in "+p.Stderr.String(), strings.Count(p.Stderr.String(), "\n"), 1))
+	harness.Must(t, harness.Equal("status", p.Wait(), 1), harness.Contains(p.Stderr.String(), "ran out of space", "start berth again"),
+		harness.Equal("lines in "+p.Stderr.String(), strings.Count(p.Stderr.String(), "\n"), 1))
 }
 
 func TestFullDiskStopsOnlyGrowth(t *testing.T) {
@@ -92,7 +92,7 @@ func TestFullDiskStopsOnlyGrowth(t *testing.T) {
 
 	disk.fillWithReserve(t)
 	for _, err := range []error{hub.Client.Create(ctx, sizedMap("new", 10)), hub.Client.Update(ctx, sizedMap("spare", 10_000))} {
-		harness.Must(t, contains(fmt.Sprint(err), disk.data(), "nearly full", "MiB or more there"))
+		harness.Must(t, harness.Contains(fmt.Sprint(err), disk.data(), "nearly full", "MiB or more there"))
 	}
 	harness.Must(t, hub.AwaitOutput("nearly full"), hub.Client.Update(ctx, sizedMap("kept", 100_000)), hub.Client.Delete(ctx, sizedMap("spare", 0)))
 
@@ -103,11 +103,11 @@ func TestFullDiskStopsOnlyGrowth(t *testing.T) {
 		var lease coordinationv1.Lease
 		var cluster clusterv1.ManagedCluster
 		harness.Must(t, hub.Client.Get(ctx, client.ObjectKey{Namespace: "self", Name: "managed-cluster-lease"}, &lease), hub.Client.Get(ctx, client.ObjectKey{Name: "self"}, &cluster))
-		harness.Must(t, equal("taints", len(cluster.Spec.Taints), 0))
+		harness.Must(t, harness.Equal("taints", len(cluster.Spec.Taints), 0))
 		renewals[lease.Spec.RenewTime.Time] = true
-		return equal("it has renewed for longer than the hub would wait", len(renewals) > 7, true)
+		return harness.Equal("it has renewed for longer than the hub would wait", len(renewals) > 7, true)
 	})
-	harness.Must(t, contains(berth("status"), "web.z.test"))
+	harness.Must(t, harness.Contains(berth("status"), "web.z.test"))
 	hub.MustApply(t, harness.EndpointYAML("web", false))
 	harness.AwaitAnswer(t, hub.DNS(t), "web.z.test", dns.TypeA, "NXDOMAIN")
 	hub.MustApply(t, harness.EndpointYAML("web", true))
@@ -124,7 +124,7 @@ func TestFullDiskStopsOnlyGrowth(t *testing.T) {
 	hub = harness.MustUp(t, disk.data(), args...)
 	harness.AwaitAnswer(t, hub.DNS(t), "web.z.test", dns.TypeA, "192.0.2.1")
 	harness.Must(t, hub.Client.Get(ctx, client.ObjectKeyFromObject(sizedMap("new", 0)), &corev1.ConfigMap{}),
-		contains(fmt.Sprint(hub.Client.Create(ctx, sizedMap("newer", 10))), "nearly full"))
+		harness.Contains(fmt.Sprint(hub.Client.Create(ctx, sizedMap("newer", 10))), "nearly full"))
 }
 
 func TestFullDiskOfBerthsOwnMakingIsMendedByDeleting(t *testing.T) {
@@ -134,11 +134,11 @@ func TestFullDiskOfBerthsOwnMakingIsMendedByDeleting(t *testing.T) {
 	for i := 0; refusal == nil; i++ {
 		refusal = hub.Client.Create(ctx, sizedMap(fmt.Sprint("m", i), 1_000_000))
 	}
-	harness.Must(t, contains(refusal.Error(), "nearly full", "delete objects"))
+	harness.Must(t, harness.Contains(refusal.Error(), "nearly full", "delete objects"))
 	harness.Must(t, hub.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(metav1.NamespaceDefault)))
 	harness.Eventually(t, func() error {
 		info, err := os.Stat(filepath.Join(disk.data(), "etcd", "member", "snap", "db"))
-		return errors.Join(err, equal("the database has shrunk", err == nil && info.Size() < 32<<20, true))
+		return errors.Join(err, harness.Equal("the database has shrunk", err == nil && info.Size() < 32<<20, true))
 	})
 	harness.Eventually(t, func() error { return hub.Client.Create(ctx, sizedMap("after", 1_000_000)) })
 }
@@ -157,7 +157,7 @@ func TestFullDiskWithNoReserveLeftLosesNothing(t *testing.T) {
 		acknowledged++
 	}
 	endsWithDiskFull(t, hub.Process)
-	harness.Must(t, equal("some writes were acknowledged", acknowledged > 10, true))
+	harness.Must(t, harness.Equal("some writes were acknowledged", acknowledged > 10, true))
 
 	disk.fill(t)
 	endsWithDiskFull(t, harness.MustStart(t, harness.Berth(), harness.UpArgs(disk.data())...))
@@ -168,7 +168,7 @@ func TestFullDiskWithNoReserveLeftLosesNothing(t *testing.T) {
 	for i := range acknowledged {
 		var stored coordinationv1.Lease
 		harness.Must(t, hub.Client.Get(ctx, client.ObjectKeyFromObject(lease(i)), &stored))
-		harness.Must(t, equal("it is whole", stored.Annotations["padding"] == padding["padding"], true))
+		harness.Must(t, harness.Equal("it is whole", stored.Annotations["padding"] == padding["padding"], true))
 	}
 	harness.Must(t, hub.Client.Create(ctx, sizedMap("after", 10)))
 }

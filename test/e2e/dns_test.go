@@ -21,7 +21,7 @@ import (
 
 const secret = "YSBzZWNyZXQgdGhhdCBvbmx5IHRlc3RzIHVzZQ=="
 
-func write(t *testing.T, dir, name, content string) string {
+func writeFile(t *testing.T, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
 	harness.Must(t, os.WriteFile(path, []byte(strings.ReplaceAll(content, "$DIR", dir)), 0o600))
@@ -32,7 +32,7 @@ func TestDNSWithDig(t *testing.T) {
 	if !harness.InOwnNetwork(t) {
 		return
 	}
-	keyFile := write(t, t.TempDir(), "key", "sites:"+secret)
+	keyFile := writeFile(t, t.TempDir(), "key", "sites:"+secret)
 	hub := harness.MustUp(t, t.TempDir(), "--controllers=gslb", "--dns-listen=[::]:53", "--dns-zone=test:z.test:7", "--dns-peer-key-file", keyFile)
 	var many []string
 	for i := range 100 {
@@ -81,9 +81,9 @@ func TestDNSWithDig(t *testing.T) {
 // startKnot serves the root, with the zone example. in it, on 127.0.0.10 and any further addresses.
 func startKnot(t *testing.T, further ...string) {
 	dir := t.TempDir()
-	write(t, dir, "root", ". 1 SOA ns. mail. 1 1 1 1 1\n. 1 NS ns.\nns. 1 A 127.0.0.10\nexample. 1 NS ns.\n")
-	write(t, dir, "example", "example. 1 SOA ns. mail. 1 1 1 1 1\nexample. 1 NS ns.\ngslb-ns-eu-cloud.example. 1 TXT kept\n")
-	harness.MustStart(t, "knotd", "-c", write(t, dir, "knot.conf", `
+	writeFile(t, dir, "root", ". 1 SOA ns. mail. 1 1 1 1 1\n. 1 NS ns.\nns. 1 A 127.0.0.10\nexample. 1 NS ns.\n")
+	writeFile(t, dir, "example", "example. 1 SOA ns. mail. 1 1 1 1 1\nexample. 1 NS ns.\ngslb-ns-eu-cloud.example. 1 TXT kept\n")
+	harness.MustStart(t, "knotd", "-c", writeFile(t, dir, "knot.conf", `
 server:
   rundir: $DIR
   listen: [`+strings.Join(append(further, "127.0.0.10"), "@53, ")+`@53]
@@ -122,8 +122,8 @@ server:
 // startUnbound resolves on 127.0.0.20. It asks label by label, in mixed case, and believes that nothing is beneath a name that does not exist.
 func startUnbound(t *testing.T) {
 	dir := t.TempDir()
-	write(t, dir, "hints", ". 1000 NS ns.\nns. 1000 A 127.0.0.10\n")
-	harness.MustStart(t, "unbound", "-d", "-c", write(t, dir, "unbound.conf", unboundServer+`  root-hints: $DIR/hints
+	writeFile(t, dir, "hints", ". 1000 NS ns.\nns. 1000 A 127.0.0.10\n")
+	harness.MustStart(t, "unbound", "-d", "-c", writeFile(t, dir, "unbound.conf", unboundServer+`  root-hints: $DIR/hints
   qname-minimisation: yes
   qname-minimisation-strict: yes
   harden-below-nxdomain: yes
@@ -158,14 +158,14 @@ func TestDNSThroughUnboundBehindKnot(t *testing.T) {
 	startKnot(t)
 	startUnbound(t)
 	const resolver, host = "127.0.0.20:53", "www.shop.cloud.example"
-	key := write(t, t.TempDir(), "key", "hmac-sha256:update:"+secret)
+	key := writeFile(t, t.TempDir(), "key", "hmac-sha256:update:"+secret)
 	up := func(dir, tag, address string, args ...string) *harness.Hub {
 		return harness.MustUpThrough(t, []string{"env", "NS_RECORD_TTL=1", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS=1"}, dir, append([]string{
 			"--controllers=gslb", "--geo-tag", tag, "--dns-listen", address + ":53", "--dns-zone=example:cloud.example:1", "--rfc2136-server=127.0.0.10", "--rfc2136-key-file", key,
 		}, args...)...)
 	}
 	eu := up(t.TempDir(), "eu", "127.0.0.11")
-	us := up(t.TempDir(), "us-east-1", "127.0.0.12", "--rfc2136-key-file", write(t, t.TempDir(), "key", "update:d3Jvbmc="))
+	us := up(t.TempDir(), "us-east-1", "127.0.0.12", "--rfc2136-key-file", writeFile(t, t.TempDir(), "key", "update:d3Jvbmc="))
 	harness.Eventually(t, func() error {
 		status := harness.MustRun(t, harness.Berth(), "status", "--kubeconfig", us.Kubeconfig())
 		if !strings.Contains(status, "refuses the TSIG key update (BADSIG)") {

@@ -14,15 +14,15 @@ import (
 
 // TestFleet joins the cluster to each kind of hub, with the agent in a pod, and rolls out a real Deployment.
 func TestFleet(t *testing.T) {
-	t.Run("installed", func(t *testing.T) { rollOut(newSpace(t), inCluster(t).Hub) })
+	t.Run("installed", func(t *testing.T) { rollOut(newFixture(t), inCluster(t).Hub) })
 	t.Run("embedded", func(t *testing.T) {
 		const node = "10.99.0.1"
 		hub := harness.MustUp(t, t.TempDir(), "--listen=0.0.0.0:0", "--tls-san="+node, "--controllers=fleet,placement")
-		rollOut(newSpace(t), hub, "--hub-url", strings.Replace(hub.Config.Host, "127.0.0.1", node, 1))
+		rollOut(newFixture(t), hub, "--hub-url", strings.Replace(hub.Config.Host, "127.0.0.1", node, 1))
 	})
 }
 
-func rollOut(member space, hub *harness.Hub, joinArgs ...string) {
+func rollOut(member fixture, hub *harness.Hub, joinArgs ...string) {
 	const name = "here"
 	onHub := func(program string, args ...string) string {
 		member.Helper()
@@ -30,9 +30,9 @@ func rollOut(member space, hub *harness.Hub, joinArgs ...string) {
 	}
 	defer member.kubectl("delete", "namespace", "berth-agent")
 	join := append([]string{"join", "--hub", hub.Kubeconfig(), "--name", name}, joinArgs...)
-	member.must(contains(member.berth(join...), "Its agent is deployed"))
-	onHub(harness.Berth(), "accept", name, "--timeout", podPatience.String())
-	member.must(contains(onHub("kubectl", "get", "managedcluster", name, "-o", "jsonpath={.status.allocatable}"), "cpu"))
+	member.Must(harness.Contains(member.berth(join...), "Its agent is deployed"))
+	onHub(harness.Berth(), "accept", name, "--timeout", podTimeout.String())
+	member.Must(harness.Contains(onHub("kubectl", "get", "managedcluster", name, "-o", "jsonpath={.status.allocatable}"), "cpu"))
 
 	send := func(command, want string) {
 		member.Helper()
@@ -42,19 +42,23 @@ func rollOut(member space, hub *harness.Hub, joinArgs ...string) {
   placementRefs: [{name: p, rolloutStrategy: {type: Progressive}}], manifestWorkTemplate: {workload: {manifests: [
     {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %s}, spec: {progressDeadlineSeconds: 15, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
       securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}},
-      containers: [{name: web, %s, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}}`, member.namespace, command))
-		member.eventually(func() error { return contains(onHub(harness.Berth(), "status", "-n", "default"), want) })
+      containers: [{name: web, %s, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}}`, member.Namespace, command))
+		member.Eventually(func() error { return harness.Contains(onHub(harness.Berth(), "status", "-n", "default"), want) })
 	}
 	send("image: 'localhost/berth:dev', args: [sim, bmc]", "ready on 1 of 1 cluster")
-	member.must(equal("available replicas", find[appsv1.Deployment](member, "web").Status.AvailableReplicas, 1))
+	member.Must(harness.Equal("available replicas", harness.Find[appsv1.Deployment](member, "web").Status.AvailableReplicas, 1))
 	send("image: 'localhost/absent:1'", "has timed out progressing")
 
 	onHub("kubectl", "delete", "managedcluster", name, "--wait=false")
-	member.eventually(func() error { return contains(onHub(harness.Berth(), "status", "-n", "default"), "confirm-removal") })
-	member.must(equal("the last copy stays", find[appsv1.Deployment](member, "web") != nil, true))
+	member.Eventually(func() error {
+		return harness.Contains(onHub(harness.Berth(), "status", "-n", "default"), "confirm-removal")
+	})
+	member.Must(harness.Equal("the last copy stays", harness.Find[appsv1.Deployment](member, "web") != nil, true))
 	onHub(harness.Berth(), "rollout", "confirm-removal", "web", "-n", "default")
-	member.eventually(func() error { return equal("clusters", onHub("kubectl", "get", "managedclusters", "-o", "name"), "") })
+	member.Eventually(func() error {
+		return harness.Equal("clusters", onHub("kubectl", "get", "managedclusters", "-o", "name"), "")
+	})
 	onHub("kubectl", "delete", "-n", "default", "manifestworkreplicaset/web", "placement/p", "managedclustersetbinding/default")
-	member.must(equal("the Deployment", find[appsv1.Deployment](member, "web"), nil))
+	member.Must(harness.Equal("the Deployment", harness.Find[appsv1.Deployment](member, "web"), nil))
 	member.checkPermissions()
 }

@@ -31,25 +31,25 @@ func TestInstalledBerthServes(t *testing.T) {
 	for _, file := range []string{"namespace", "servers", "placement", "gslb"} {
 		s.berth("apply", "-f", inRoot("examples/quickstart/"+file+".yaml"))
 	}
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		table := strings.Join(strings.Fields(s.berth("status", "-n", "shop")), " ")
-		return contains(table, "shop/web Bound rack-a1 Ready", "shop/web frankfurt, paris Ready", "198.51.100.11 Ready")
+		return harness.Contains(table, "shop/web Bound rack-a1 Ready", "shop/web frankfurt, paris Ready", "198.51.100.11 Ready")
 	})
 	const host, answer = "shop.cloud.example.com", "198.51.100.10 198.51.100.11"
-	service := find[corev1.Service](s, "berth-dns").Spec.ClusterIP
+	service := harness.Find[corev1.Service](s, "berth-dns").Spec.ClusterIP
 	harness.AwaitAnswer(t, service+":53", host, dns.TypeA, answer)
-	s.must(contains(harness.MustRun(t, "dig", "-r", "+tcp", "+short", "@"+service, host), "198.51.100.10"))
+	s.Must(harness.Contains(harness.MustRun(t, "dig", "-r", "+tcp", "+short", "@"+service, host), "198.51.100.10"))
 	s.berth("install")
-	for pod := range s.runs() {
-		if found := find[corev1.Pod](s, pod); found != nil && found.DeletionTimestamp == nil {
+	for pod := range s.containerIDs() {
+		if found := harness.Find[corev1.Pod](s, pod); found != nil && found.DeletionTimestamp == nil {
 			harness.AwaitAnswer(t, found.Status.PodIP+":7053", host, dns.TypeA, answer)
 		}
 	}
 	response, err := http.Get("http://berth-metrics.berth-system.svc:7480/metrics")
-	s.must(err)
+	s.Must(err)
 	defer response.Body.Close()
 	metrics, err := io.ReadAll(response.Body)
-	s.must(err, contains(string(metrics), "berth_dns_responses_total"))
+	s.Must(err, harness.Contains(string(metrics), "berth_dns_responses_total"))
 
 	// It goes from a cluster that has the namespace, with its finalizers, only while berth runs.
 	s.kubectl("delete", "namespace", "shop", "--timeout=5m")
@@ -63,18 +63,18 @@ func TestInstallSaysWhyBerthDoesNotStart(t *testing.T) {
 		"cannot pull the image localhost/absent:1\nNo image is published": {"--image=localhost/absent:1", "--"},
 		`keeps ending: berth: --geo-tag: "e_u" is not a geo tag`:          {"--image=localhost/berth:dev", "--", "--geo-tag=e_u"},
 	} {
-		install := harness.MustStart(t, harness.Berth(), append([]string{"install", "--kubeconfig", s.Kubeconfig()}, args...)...)
+		install := harness.MustStart(t, harness.Berth(), append([]string{"install", "--kubeconfig", s.Hub.Kubeconfig()}, args...)...)
 		<-install.Done()
-		s.must(equal("status", install.Wait(), 1), contains(install.Stderr.String(), want),
-			equal("replicas that still run", find[appsv1.Deployment](s, "berth").Status.AvailableReplicas, 2))
+		s.Must(harness.Equal("status", install.Wait(), 1), harness.Contains(install.Stderr.String(), want),
+			harness.Equal("replicas that still run", harness.Find[appsv1.Deployment](s, "berth").Status.AvailableReplicas, 2))
 	}
 }
 
 func TestInstallAndTheHelmChartAgree(t *testing.T) {
-	values := write(t, t.TempDir(), "values.yaml", `{controllers: [placement, gslb], replicas: 3, args: [--geo-tag=eu], env: [{name: A, value: "b: c"}], dnsService: {type: LoadBalancer}}`)
+	values := writeFile(t, t.TempDir(), "values.yaml", `{controllers: [placement, gslb], replicas: 3, args: [--geo-tag=eu], env: [{name: A, value: "b: c"}], dnsService: {type: LoadBalancer}}`)
 	read := func(line ...string) map[string]map[string]any {
 		process := harness.MustStart(t, line[0], line[1:]...)
-		harness.Must(t, equal("status after "+process.Stderr.String(), process.Wait(), 0))
+		harness.Must(t, harness.Equal("status after "+process.Stderr.String(), process.Wait(), 0))
 		documents, err := manifest.Parse(line[0], []byte(strings.ReplaceAll(process.Stdout.String(), "managed-by: Helm", "managed-by: berth")))
 		harness.Must(t, err)
 		objects := map[string]map[string]any{}
@@ -89,13 +89,13 @@ func TestInstallAndTheHelmChartAgree(t *testing.T) {
 	}
 	cases := [][]string{{"-n", "berth-system"}, {"-n", "other", "--values", values}}
 	for _, controller := range []string{"metal", "fleet", "placement", "gslb", "mysql", "rabbitmq", "binding"} {
-		alone := write(t, t.TempDir(), "values.yaml", "controllers: ["+controller+"]")
+		alone := writeFile(t, t.TempDir(), "values.yaml", "controllers: ["+controller+"]")
 		cases = append(cases, []string{"-n", "berth-system", "--values", alone})
 	}
 	for _, args := range cases {
 		fromHelm := read(append([]string{"helm", "template", "--no-hooks", "berth", inRoot("deploy/chart")}, args...)...)
 		fromBerth := read(append([]string{harness.Berth(), "install", "--dry-run"}, args...)...)
-		harness.Must(t, equal("objects", fromHelm, fromBerth))
+		harness.Must(t, harness.Equal("objects", fromHelm, fromBerth))
 	}
 }
 
@@ -103,22 +103,22 @@ func TestInstallWithHelm(t *testing.T) {
 	s := inCluster(t)
 	s.berth("uninstall")
 	defer s.berth("install")
-	helm := []string{"upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--kubeconfig", s.Kubeconfig(), "--take-ownership", "--force-conflicts", "--wait"}
+	helm := []string{"upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--kubeconfig", s.Hub.Kubeconfig(), "--take-ownership", "--force-conflicts", "--wait"}
 
 	const brokers = "crd/rabbitmqclusters.rabbitmq.com"
 	s.kubectl("label", brokers, "berth.dev/definition-")
 	refused := harness.MustStart(t, "helm", helm...)
 	refused.Wait()
 	s.kubectl("label", brokers, "berth.dev/definition=true")
-	s.must(contains(refused.Stderr.String(), "belongs to another operator"))
+	s.Must(harness.Contains(refused.Stderr.String(), "belongs to another operator"))
 
 	harness.MustRun(t, append([]string{"helm"}, helm...)...)
-	s.replaceLeader(func(berth space, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
-	other := harness.MustStart(t, harness.Berth(), "uninstall", "--kubeconfig", s.Kubeconfig())
-	s.must(equal("status", other.Wait(), 1), contains(other.Stderr.String(), "helm uninstall"))
+	s.replaceLeader(func(berth fixture, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
+	other := harness.MustStart(t, harness.Berth(), "uninstall", "--kubeconfig", s.Hub.Kubeconfig())
+	s.Must(harness.Equal("status", other.Wait(), 1), harness.Contains(other.Stderr.String(), "helm uninstall"))
 	definitions := s.kubectl("get", "crds", "-o", "name")
 	harness.MustRun(t, "helm", "uninstall", "berth", "-n", berthNamespace, "--wait")
-	s.must(equal("CRDs", s.kubectl("get", "crds", "-o", "name"), definitions))
+	s.Must(harness.Equal("CRDs", s.kubectl("get", "crds", "-o", "name"), definitions))
 }
 
 func TestInstallFromAPushedImage(t *testing.T) {
@@ -129,10 +129,10 @@ func TestInstallFromAPushedImage(t *testing.T) {
 	output := harness.MustRun(t, "make", "-C", harness.Root(), "image", push)
 	pushed := regexp.MustCompile(`--image (\S+)`).FindStringSubmatch(output)[1]
 	reference, err := name.ParseReference(pushed)
-	s.must(err)
+	s.Must(err)
 	descriptor, err := remote.Get(reference)
-	s.must(err, equal("media type", string(descriptor.MediaType), "application/vnd.oci.image.manifest.v1+json"))
+	s.Must(err, harness.Equal("media type", string(descriptor.MediaType), "application/vnd.oci.image.manifest.v1+json"))
 
 	defer s.berth("install", "--image=localhost/berth:dev")
-	s.must(contains(s.berth("install", "--image", pushed), "berth is running"))
+	s.Must(harness.Contains(s.berth("install", "--image", pushed), "berth is running"))
 }

@@ -18,51 +18,51 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// webWork runs a pod in the space, and has a ConfigMap with the text.
-func (s space) webWork(cluster, text string) string {
+// webWork runs a pod in the namespace, and has a ConfigMap with the text.
+func (s fixture) webWork(cluster, text string) string {
 	return fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: web, namespace: %s}, spec: {workload: {manifests: [
   {apiVersion: v1, kind: ConfigMap, metadata: {name: web, namespace: %s}, data: {text: %q}},
   {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %[2]s}, spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
     securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}},
-    containers: [{name: web, image: "localhost/berth:dev", args: [sim, bmc], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}`, cluster, s.namespace, text)
+    containers: [{name: web, image: "localhost/berth:dev", args: [sim, bmc], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}`, cluster, s.Namespace, text)
 }
 
-func (s space) awaitWeb(text string) {
+func (s fixture) awaitWeb(text string) {
 	s.Helper()
-	s.eventually(func() error {
-		settings, web := find[corev1.ConfigMap](s, "web"), find[appsv1.Deployment](s, "web")
+	s.Eventually(func() error {
+		settings, web := harness.Find[corev1.ConfigMap](s, "web"), harness.Find[appsv1.Deployment](s, "web")
 		if settings == nil || web == nil {
 			return errors.New("the work has not arrived")
 		}
-		return errors.Join(equal("text", settings.Data["text"], text), equal("available replicas", web.Status.AvailableReplicas, 1))
+		return errors.Join(harness.Equal("text", settings.Data["text"], text), harness.Equal("available replicas", web.Status.AvailableReplicas, 1))
 	})
 }
 
 func TestLeaveWhileTheHubIsDown(t *testing.T) {
-	member, agent := newSpace(t), inCluster(t)
-	agent.namespace = "berth-agent"
+	member, agent := newFixture(t), inCluster(t)
+	agent.Namespace = "berth-agent"
 	hubArgs := []string{"--listen=0.0.0.0:17443", "--tls-san=" + nodeAddress, "--controllers=fleet,placement"}
 	hub := harness.MustUp(t, t.TempDir(), hubArgs...)
 	join := func() {
 		member.berth("join", "--hub", hub.Kubeconfig(), "--name=here", "--hub-url=https://"+nodeAddress+":17443", "--image=localhost/berth:dev")
-		member.berth("accept", "here", "--kubeconfig", hub.Kubeconfig(), "--timeout", podPatience.String())
+		member.berth("accept", "here", "--kubeconfig", hub.Kubeconfig(), "--timeout", podTimeout.String())
 	}
 	join()
 	hub.MustApply(t, member.webWork("here", "first"))
 	member.awaitWeb("first")
-	before := member.runs()
+	before := member.containerIDs()
 
 	hub.Stop(syscall.SIGKILL)
-	member.must(contains(member.berth("leave"), "keeps 2 objects", "The hub is not told", "berth revoke here"))
-	member.eventually(func() error { return equal("the agent's pods", agent.runs(), nil) })
-	member.must(equal("its rights", strings.Contains(member.kubectl("get", "clusterrolebindings", "-o", "name"), "berth-agent"), false))
+	member.Must(harness.Contains(member.berth("leave"), "keeps 2 objects", "The hub is not told", "berth revoke here"))
+	member.Eventually(func() error { return harness.Equal("the agent's pods", agent.containerIDs(), nil) })
+	member.Must(harness.Equal("its rights", strings.Contains(member.kubectl("get", "clusterrolebindings", "-o", "name"), "berth-agent"), false))
 
 	hub = harness.MustUp(t, hub.Dir, hubArgs...)
 	member.berth("revoke", "here", "--kubeconfig", hub.Kubeconfig())
 	hub.MustApply(t, member.webWork("here", "second"))
 	join()
 	member.awaitWeb("second")
-	member.must(contains(member.berth("leave", "--hub", hub.Kubeconfig()), "keeps 2 objects", "has deleted its record"), equal("pods", member.runs(), before))
+	member.Must(harness.Contains(member.berth("leave", "--hub", hub.Kubeconfig()), "keeps 2 objects", "has deleted its record"), harness.Equal("pods", member.containerIDs(), before))
 }
 
 // The records of two sites in the parent zone of startKnot.
@@ -91,12 +91,12 @@ func withParent(t *testing.T) (us *harness.Hub, values string) {
 	startKnot(t, parent)
 	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: dns-keys}, stringData: {update: %q}}`, key)
 	t.Cleanup(func() {
-		s.berth("install", "--values", write(t, t.TempDir(), "values.yaml", "{args: [], env: [], volumes: [], volumeMounts: []}"))
+		s.berth("install", "--values", writeFile(t, t.TempDir(), "values.yaml", "{args: [], env: [], volumes: [], volumeMounts: []}"))
 		s.kubectl("delete", "zonedelegation/cloud-example", "secret/dns-keys", "--timeout=1m")
 	})
 	us = harness.MustUpThrough(t, []string{"env", "NS_RECORD_TTL=2"}, t.TempDir(), "--controllers=gslb", "--geo-tag=us", "--dns-listen=10.99.0.12:53",
-		"--dns-zone=example:cloud.example", "--rfc2136-server", parent, "--rfc2136-key-file", write(t, t.TempDir(), "key", key))
-	return us, write(t, t.TempDir(), "values.yaml", `
+		"--dns-zone=example:cloud.example", "--rfc2136-server", parent, "--rfc2136-key-file", writeFile(t, t.TempDir(), "key", key))
+	return us, writeFile(t, t.TempDir(), "values.yaml", `
 args: [--geo-tag=eu, "--dns-zone=example:cloud.example", --dns-address=10.99.0.11, --rfc2136-server=`+parent+`, --rfc2136-key-file=/keys/update]
 env: [{name: NS_RECORD_TTL, value: "2"}]
 volumes: [{name: keys, secret: {secretName: dns-keys}}]
@@ -104,30 +104,30 @@ volumeMounts: [{name: keys, mountPath: /keys}]`)
 }
 
 // restart returns when another pod has the name, and is ready.
-func (s space) restart(pod string) {
+func (s fixture) restart(pod string) {
 	s.Helper()
-	s.kubectl("delete", "pod", pod, "--timeout", podPatience.String())
+	s.kubectl("delete", "pod", pod, "--timeout", podTimeout.String())
 	s.kubectl("wait", "pod/"+pod, "--for=create", "--for=condition=Ready", "--timeout=3m")
 }
 
 // uninstall removes berth while the database takes writes, and then restarts its primary.
-func (d database) uninstall(others ...space) *ledger {
+func (d database) uninstall(others ...fixture) *ledger {
 	d.Helper()
 	runs := func() (all []map[string]string) {
-		for _, s := range append(others, d.space) {
-			all = append(all, s.runs())
+		for _, s := range append(others, d.fixture) {
+			all = append(all, s.containerIDs())
 		}
 		return all
 	}
-	primary := d.awaitWhole()
+	primary := d.awaitHealthy()
 	books, before := d.openLedger(false), runs()
 	d.berth("uninstall")
 	// A pod that has ended is listed until the kubelet has cleared it away.
 	cluster := inCluster(d.TB)
-	d.must(equal("berth's running pods", cluster.kubectl("get", "pods", "--field-selector=status.phase=Running", "-o", "name"), ""))
+	d.Must(harness.Equal("berth's running pods", cluster.kubectl("get", "pods", "--field-selector=status.phase=Running", "-o", "name"), ""))
 	books.awaitWrite(time.Now(), "")
-	d.eventually(func() error { return equal("berth's pods", cluster.runs(), nil) })
-	d.must(equal("pods", runs(), before))
+	d.Eventually(func() error { return harness.Equal("berth's pods", cluster.containerIDs(), nil) })
+	d.Must(harness.Equal("pods", runs(), before))
 	// A change spares the wait for the kubelet's next look at the pods' files.
 	d.kubectl("annotate", "pods", "--all", "example.com/touched=true")
 	d.restart(primary)
@@ -136,7 +136,7 @@ func (d database) uninstall(others ...space) *ledger {
 }
 
 func TestLeaveAGroupToItself(t *testing.T) {
-	d := database{newSpace(t), group}
+	d := database{newFixture(t), group}
 	defer d.berth("install")
 	d.declare()
 	books := d.uninstall()
@@ -145,21 +145,21 @@ func TestLeaveAGroupToItself(t *testing.T) {
 }
 
 func TestLeaveByUninstalling(t *testing.T) {
-	cluster, d, broker := inCluster(t), database{newSpace(t), async}, newSpace(t)
+	cluster, d, broker := inCluster(t), database{newFixture(t), async}, newFixture(t)
 	us, values := withParent(t)
 	d.declare()
 	d.patch(`{"spec": {"mysql": {"exposePrimary": {"enabled": true}}}}`)
 	broker.newBroker("replicas: 1")
 	cluster.berth("install", "--values", values)
-	broker.await("Running")
+	broker.awaitBroker("Running")
 	application := broker.application()
-	broker.must(application.declare("orders", "quorum", 1))
+	broker.Must(application.declare("orders", "quorum", 1))
 	messages := broker.fill(application, "orders", 20)
 	awaitSites(t, euRecords, usRecords)
 
 	books := d.uninstall(broker)
 	awaitSites(t, usRecords)
-	d.awaitAnswer(d.bound("app").at("db-mysql-primary."+d.namespace+".svc", 3306), "SELECT @@super_read_only", "0")
+	d.awaitAnswer(d.bound("app").at("db-mysql-primary."+d.Namespace+".svc", 3306), "SELECT @@super_read_only", "0")
 	d.restart(d.others(d.cluster().Status.Primary)[0])
 	broker.restart("mq-server-0")
 	broker.expect(application, "orders", messages, nil)
@@ -167,29 +167,29 @@ func TestLeaveByUninstalling(t *testing.T) {
 	t.Log("nothing waits for berth")
 	broker.kubectl("delete", "rabbitmqcluster/mq", "--timeout=10s")
 	broker.kubectl("delete", "pods", "--all", "--force")
-	broker.kubectl("delete", "namespace", broker.namespace, "--timeout=2m")
+	broker.kubectl("delete", "namespace", broker.Namespace, "--timeout=2m")
 
 	t.Log("berth returns")
 	cluster.berth("install", "--values", values)
 	awaitSites(t, euRecords, usRecords)
 	books.close(1)
-	d.eventually(func() error {
-		selector := find[corev1.Service](d.space, "db-mysql-primary").Spec.Selector["mysql.percona.com/primary"]
-		return errors.Join(equal("orders", find[corev1.ConfigMap](d.space, "db-mysql-orders"), nil),
-			equal("the primary's Service follows the label", selector, "true"))
+	d.Eventually(func() error {
+		selector := harness.Find[corev1.Service](d.fixture, "db-mysql-primary").Spec.Selector["mysql.percona.com/primary"]
+		return errors.Join(harness.Equal("orders", harness.Find[corev1.ConfigMap](d.fixture, "db-mysql-orders"), nil),
+			harness.Equal("the primary's Service follows the label", selector, "true"))
 	})
 	cluster.checkPermissions()
 
 	t.Log("a site that is one berth up retires, and returns")
-	cluster.must(contains(cluster.berth("withdraw", "--kubeconfig", us.Kubeconfig()), "cloud.example is not delegated to this site"))
+	cluster.Must(harness.Contains(cluster.berth("withdraw", "--kubeconfig", us.Kubeconfig()), "cloud.example is not delegated to this site"))
 	awaitSites(t, euRecords)
-	cluster.must(equal("its answer meanwhile", harness.Lookup(us.DNS(t), "absent.cloud.example", dns.TypeA), "NXDOMAIN"))
+	cluster.Must(harness.Equal("its answer meanwhile", harness.Lookup(us.DNS(t), "absent.cloud.example", dns.TypeA), "NXDOMAIN"))
 	cluster.berth("withdraw", "--undo", "--kubeconfig", us.Kubeconfig())
 	awaitSites(t, euRecords, usRecords)
 }
 
 func TestLeaveWithHelm(t *testing.T) {
-	cluster, s := inCluster(t), newSpace(t)
+	cluster, s := inCluster(t), newFixture(t)
 	_, values := withParent(t)
 	cluster.berth("uninstall")
 	harness.MustRun(t, "helm", "upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--values", values, "--take-ownership", "--force-conflicts", "--wait")
@@ -199,7 +199,7 @@ func TestLeaveWithHelm(t *testing.T) {
 
 	harness.MustRun(t, "helm", "uninstall", "berth", "-n", berthNamespace, "--wait")
 	awaitSites(t, usRecords)
-	s.kubectl("delete", "namespace", s.namespace, "--timeout=1m")
+	s.kubectl("delete", "namespace", s.Namespace, "--timeout=1m")
 	rights := s.kubectl("get", "clusterroles,clusterrolebindings", "-o", "name")
-	s.must(equal("the hook's rights", strings.Contains(rights, "berth-uninstall"), false))
+	s.Must(harness.Equal("the hook's rights", strings.Contains(rights, "berth-uninstall"), false))
 }

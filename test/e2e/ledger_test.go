@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"berth.dev/berth/test/harness"
 )
 
 // ledger writes numbered rows until it is closed, and remembers which were acknowledged.
@@ -90,7 +92,7 @@ func (l *ledger) write(ctx context.Context, viaProxy bool, way func() login) {
 // awaitWrite returns the first write through the proxy that began after a time, and that a member other than the named one acknowledged.
 func (l *ledger) awaitWrite(after time.Time, notBy string) (first ack) {
 	l.Helper()
-	l.eventually(func() error {
+	l.Eventually(func() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		i := slices.IndexFunc(l.acks, func(a ack) bool { return a.viaProxy && a.began.After(after) && a.member != notBy })
@@ -106,7 +108,7 @@ func (l *ledger) awaitWrite(after time.Time, notBy string) (first ack) {
 // close waits for the cluster to be whole and to take a further write, and checks the books. It returns the primaries, in order.
 func (l *ledger) close(mostPrimaries int) (primaries []string) {
 	l.Helper()
-	l.awaitWhole()
+	l.awaitHealthy()
 	l.awaitWrite(time.Now(), "")
 	l.stop()
 	l.writers.Wait()
@@ -132,7 +134,7 @@ func (l *ledger) checkRows(members ...string) {
 	l.mu.Unlock()
 	query := fmt.Sprintf("SELECT id FROM shop.ledger WHERE id <= %d ORDER BY id", lastRow.Load())
 	var rows []string
-	l.eventually(func() error {
+	l.Eventually(func() error {
 		var all []string
 		for _, pod := range members {
 			ids, err := l.on(pod).query(query)
@@ -141,7 +143,7 @@ func (l *ledger) checkRows(members ...string) {
 				return err
 			}
 		}
-		return equal("different sets of rows", len(slices.Compact(all)), 1)
+		return harness.Equal("different sets of rows", len(slices.Compact(all)), 1)
 	})
 	has := map[string]bool{}
 	for _, row := range rows {

@@ -17,6 +17,7 @@ import (
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 // declareLone takes more fields of mysql and of the spec.
@@ -33,7 +34,7 @@ func (d database) declareLone(mysql, spec string) {
 func (d database) change(format string, args ...any) {
 	d.Helper()
 	patch, err := yaml.YAMLToJSON(fmt.Appendf(nil, "spec: {"+format+"}", args...))
-	d.must(err)
+	d.Must(err)
 	d.patch("%s", patch)
 }
 
@@ -53,13 +54,13 @@ func (d database) startRestore(spec string, args ...any) (name string) {
 func (d database) awaitEnd(read func() (client.Object, *perconav1.JobStatus), want string, messageParts ...string) {
 	d.Helper()
 	var got, message string
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		object, apiStatus := read()
 		outcome := status.ConditionsOf(object, &apiStatus.Conditions).Outcome()
 		got, message = string(apiStatus.State)+"/"+outcome.Reason, apiStatus.StateDescription
-		return equal(object.GetName()+" has ended: "+got+": "+message, apiStatus.Completed != nil, true)
+		return harness.Equal(object.GetName()+" has ended: "+got+": "+message, apiStatus.Completed != nil, true)
 	})
-	d.must(equal(message, got, want), contains(message, messageParts...))
+	d.Must(harness.Equal(message, got, want), harness.Contains(message, messageParts...))
 }
 
 const succeeded = "Succeeded/Succeeded"
@@ -67,7 +68,7 @@ const succeeded = "Succeeded/Succeeded"
 func (d database) awaitBackup(name, want string, messageParts ...string) (backup *perconav1.PerconaServerMySQLBackup) {
 	d.Helper()
 	d.awaitEnd(func() (client.Object, *perconav1.JobStatus) {
-		backup = find[perconav1.PerconaServerMySQLBackup](d.space, name)
+		backup = harness.Find[perconav1.PerconaServerMySQLBackup](d.fixture, name)
 		return backup, &backup.Status.JobStatus
 	}, want, messageParts...)
 	return backup
@@ -76,7 +77,7 @@ func (d database) awaitBackup(name, want string, messageParts ...string) (backup
 func (d database) awaitRestore(name, want string, messageParts ...string) {
 	d.Helper()
 	d.awaitEnd(func() (client.Object, *perconav1.JobStatus) {
-		restore := find[perconav1.PerconaServerMySQLRestore](d.space, name)
+		restore := harness.Find[perconav1.PerconaServerMySQLRestore](d.fixture, name)
 		return restore, &restore.Status
 	}, want, messageParts...)
 }
@@ -91,7 +92,7 @@ func (d database) backUp(name, storage string) *perconav1.PerconaServerMySQLBack
 func (d database) restore(rows, spec string, args ...any) {
 	d.Helper()
 	d.awaitRestore(d.startRestore(spec, args...), succeeded)
-	d.awaitWhole()
+	d.awaitHealthy()
 	d.expectRows(rows)
 }
 
@@ -103,8 +104,8 @@ func (d database) expectRows(rows string) {
 	}
 }
 
-// note returns a time after the row was committed, and before any later one is.
-func (d database) note(name string) (after string) {
+// insertNote returns a time after the row was committed, and before any later one is.
+func (d database) insertNote(name string) (after string) {
 	d.Helper()
 	d.awaitAnswer(d.bound("app"), "CREATE TABLE IF NOT EXISTS notes (id SERIAL PRIMARY KEY, name TEXT)", "")
 	d.sql(d.bound("app"), "INSERT INTO notes (name) VALUES ('"+name+"')")
@@ -119,15 +120,15 @@ func (d database) executed() string {
 func (d database) awaitArchived() {
 	d.Helper()
 	now := time.Now()
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		window := d.cluster().Status.Restorable
-		return equal(fmt.Sprint("the window ", window, " has the present"), window != nil && window.Until.After(now), true)
+		return harness.Equal(fmt.Sprint("the window ", window, " has the present"), window != nil && window.Until.After(now), true)
 	})
 }
 
 func sourceOf(d database, backup *perconav1.PerconaServerMySQLBackup) string {
 	text, err := json.Marshal(perconav1.BackupStatus{Destination: backup.Status.Destination, Storage: backup.Status.Storage})
-	d.must(err)
+	d.Must(err)
 	return string(text)
 }
 
@@ -141,65 +142,67 @@ func TestMySQLBackupOfThreeMembers(t *testing.T) {
 		d.declare()
 		d.change("backup: {enabled: true, storages: {s3: {type: s3, s3: %s}}, %s}", store.s3("a/b"), store.pitr())
 		step := d.steps(t)
-		logFolder := "logs/binlogs/" + d.namespace + "/db/data/"
+		logFolder := "logs/binlogs/" + d.Namespace + "/db/data/"
 		var first *perconav1.PerconaServerMySQLBackup
 		step(prefix+"demand-backup", func(d database) {
-			primary := d.awaitWhole()
+			primary := d.awaitHealthy()
 			l := d.openLedger(false)
-			d.note("one")
+			d.insertNote("one")
 			// Retention is to find segments that come before any restore's branch.
-			d.eventually(func() error { return equal("three segments are archived", len(store.keys(logFolder)) >= 3, true) })
+			d.Eventually(func() error {
+				return harness.Equal("three segments are archived", len(store.keys(logFolder)) >= 3, true)
+			})
 			first = d.backUp("first", "s3")
 			l.close(1)
-			d.must(equal("it is of the primary", first.Status.BackupSource == primary, false), equal("failed writes", l.failures, 0),
-				contains(first.Status.Destination, "s3://backups/a/b/db-2", "-full"))
-			d.note("two")
+			d.Must(harness.Equal("it is of the primary", first.Status.BackupSource == primary, false), harness.Equal("failed writes", l.failures, 0),
+				harness.Contains(first.Status.Destination, "s3://backups/a/b/db-2", "-full"))
+			d.insertNote("two")
 			d.restore("one", "backupName: first")
 		})
 		step("to a time after a failover, and one before a restore", func(d database) {
-			d.note("three")
-			signal(d.processes(d.awaitWhole())[1:], syscall.SIGKILL)
-			d.awaitWhole()
-			afterFour := d.note("four")
-			afterFive := d.note("five")
+			d.insertNote("three")
+			signal(d.processes(d.awaitHealthy())[1:], syscall.SIGKILL)
+			d.awaitHealthy()
+			afterFour := d.insertNote("four")
+			afterFive := d.insertNote("five")
 			d.restore("one three four", "backupSource: %s, pitr: {type: date, date: %q}", sourceOf(d, first), afterFour)
-			d.note("six")
+			d.insertNote("six")
 			d.restore("one three four five", "backupName: first, pitr: {type: date, date: %q}", afterFive)
 			// What was restored must be as safe as what was there.
 			l := d.openLedger(true)
-			signal(d.processes(d.awaitWhole())[1:], syscall.SIGKILL)
+			signal(d.processes(d.awaitHealthy())[1:], syscall.SIGKILL)
 			l.close(2)
 		})
 		step(prefix+"scheduled-backup", func(d database) {
 			d.kubectl("delete", "ps-backup/first")
-			d.must(equal("its objects", store.keys(first.Status.Destination), nil))
+			d.Must(harness.Equal("its objects", store.keys(first.Status.Destination), nil))
 			logs := store.keys(logFolder)
 			d.change(`backup: {schedule: [{name: often, schedule: "@every 5s", storageName: s3, keep: 2}]}`)
 			var seen []string
 			var kept []perconav1.PerconaServerMySQLBackup
 			read := func() {
 				var list perconav1.PerconaServerMySQLBackupList
-				d.must(d.Client.List(d.Context(), &list, client.InNamespace(d.namespace)))
+				d.Must(d.Hub.Client.List(d.Context(), &list, client.InNamespace(d.Namespace)))
 				kept = slices.DeleteFunc(list.Items, func(b perconav1.PerconaServerMySQLBackup) bool { return b.Status.State != perconav1.JobSucceeded })
 			}
-			d.eventually(func() error {
+			d.Eventually(func() error {
 				read()
 				for _, backup := range kept {
 					if !slices.Contains(seen, backup.Status.Destination) {
 						seen = append(seen, backup.Status.Destination)
 					}
 				}
-				return equal("three have succeeded", len(seen) >= 3, true)
+				return harness.Equal("three have succeeded", len(seen) >= 3, true)
 			})
 			d.change(`backup: {schedule: [{name: often, schedule: "0 0 1 1 *", storageName: s3, keep: 2}]}`)
-			d.eventually(func() error {
+			d.Eventually(func() error {
 				read()
-				return errors.Join(equal("backups", strings.Count(d.kubectl("get", "ps-backups", "-o", "name"), "\n"), 2), equal("good ones", len(kept), 2),
-					equal("the first one's objects", store.keys(seen[0]), nil), equal("the oldest log", store.keys(logs[0]), nil))
+				return errors.Join(harness.Equal("backups", strings.Count(d.kubectl("get", "ps-backups", "-o", "name"), "\n"), 2), harness.Equal("good ones", len(kept), 2),
+					harness.Equal("the first one's objects", store.keys(seen[0]), nil), harness.Equal("the oldest log", store.keys(logs[0]), nil))
 			})
-			d.note("seven")
+			d.insertNote("seven")
 			gtids := d.executed()
-			d.note("eight")
+			d.insertNote("eight")
 			d.restore("one three four five seven", "backupName: %s, pitr: {type: gtid, gtid: %q}", kept[0].Name, gtids)
 		})
 		d.checkPermissions()
@@ -209,28 +212,28 @@ func TestMySQLBackupOfThreeMembers(t *testing.T) {
 func TestMySQLBackupOfOneServer(t *testing.T) {
 	t.Run("one-pod", func(t *testing.T) {
 		t.Parallel()
-		d := database{newSpace(t), async}
+		d := database{newFixture(t), async}
 		store := d.startStore()
 		// The pod's own identity is here that of its environment.
 		d.declareLone("envFrom: [{secretRef: {name: store}}]", fmt.Sprintf(`backup: {enabled: true, pitr: {enabled: true}, storages: {own: {type: s3, s3: {bucket: %s/in, endpointUrl: %q}}}}`, bucket, store.gated))
-		d.awaitWhole()
-		d.note("one")
+		d.awaitHealthy()
+		d.insertNote("one")
 		backup := d.backUp("first", "own")
 		d.sql(d.bound("root"), "SET gtid_next = 'AUTOMATIC:batch'", "INSERT INTO shop.notes (name) VALUES ('tagged')")
 		d.sql(d.bound("root"), "SET binlog_transaction_compression = ON", "INSERT INTO shop.notes (name) VALUES ('compressed')", "CREATE TABLE shop.large (id INT PRIMARY KEY, b LONGBLOB)")
 		d.sql(d.bound("root"), "FLUSH BINARY LOGS", "INSERT INTO shop.large VALUES (1, REPEAT('x', 20000000))")
 		at := time.Now().UTC().Truncate(time.Second).Add(time.Second)
 		time.Sleep(time.Until(at))
-		d.note("late")
+		d.insertNote("late")
 		d.awaitArchived()
-		d.must(contains(d.berth("explain", "-n", d.namespace, "ps/db"), "Restorable: from", "s3://backups/in/binlogs/"))
+		d.Must(harness.Contains(d.berth("explain", "-n", d.Namespace, "ps/db"), "Restorable: from", "s3://backups/in/binlogs/"))
 
-		other := database{newSpace(t), group}
-		other.secret("store", d.entries("store"))
+		other := database{newFixture(t), group}
+		other.secret("store", d.secretData("store"))
 		other.declareLone("", "")
 		backup.Status.Storage.S3.CredentialsSecret = "store"
 		other.restore("one tagged compressed", "backupSource: %s, pitr: {type: date, date: %q}", sourceOf(d, backup), at.Format(time.DateTime))
-		other.must(equal("the large row", other.sql(other.bound("app"), "SELECT LENGTH(b) FROM large"), "20000000"))
+		other.Must(harness.Equal("the large row", other.sql(other.bound("app"), "SELECT LENGTH(b) FROM large"), "20000000"))
 
 		const corrupt = "kill -STOP $(pidof mysqld); echo junk > /var/lib/mysql/data/mysql.ibd; kill -9 $(pidof mysqld)"
 		d.kubectl("exec", "db-mysql-0", "-c", "mysql", "--", "sh", "-c", corrupt)
@@ -240,32 +243,34 @@ func TestMySQLBackupOfOneServer(t *testing.T) {
 		// With the default interval, only the restore itself has this row archived.
 		restored := d.executed()
 		d.sql(d.bound("root"), "CREATE EVENT shop.tick ON SCHEDULE EVERY 1 DAY DO DO 1")
-		discarded := d.note("discarded")
+		discarded := d.insertNote("discarded")
 		d.backUp("second", "own")
 		d.awaitRestore(d.startRestore("backupName: second, pitr: {type: gtid, gtid: %q}", backup.Status.GTIDs), "Failed/TargetBeforeBackup")
 		d.restore("one", "backupName: first, pitr: {type: gtid, gtid: %q}", restored)
 		d.restore("one discarded", "backupName: first, pitr: {type: date, date: %q}", discarded)
-		d.must(contains(d.kubectl("get", "ps-restore", "-o", "yaml"), "EventsDisabled", "shop.tick"))
+		d.Must(harness.Contains(d.kubectl("get", "ps-restore", "-o", "yaml"), "EventsDisabled", "shop.tick"))
 	})
 	t.Run("gr-one-pod and gr-security-context", func(t *testing.T) {
 		t.Parallel()
-		d := database{newSpace(t), group}
+		d := database{newFixture(t), group}
 		store := d.startStore()
 		d.declareLone(`podSecurityContext: {runAsNonRoot: true, runAsUser: 4321, runAsGroup: 4322, fsGroup: 4323, seccompProfile: {type: RuntimeDefault}},
 			containerSecurityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`,
 			fmt.Sprintf("backup: {enabled: true, storages: {gcs: {type: gcs, gcs: %s}}}", store.s3("")))
-		d.awaitWhole()
-		d.note("one")
+		d.awaitHealthy()
+		d.insertNote("one")
 		backup := d.backUp("first", "gcs")
-		d.note("two")
+		d.insertNote("two")
 		d.kubectl("patch", "secret/db-user-app", "-p", `{"stringData": {"password": "after-the-backup"}}`)
-		d.eventually(func() error { return equal("password", d.entries("db-psuser-app")["password"], "after-the-backup") })
+		d.Eventually(func() error {
+			return harness.Equal("password", d.secretData("db-psuser-app")["password"], "after-the-backup")
+		})
 		d.restore("one", "backupName: first")
 		owner := d.kubectl("exec", "db-mysql-0", "-c", "mysql", "--", "stat", "-c%u", "/var/lib/mysql/data/mysql.ibd")
-		d.must(contains(backup.Status.Destination, "gs://backups/db-"), equal("owner", owner, "4321\n"))
+		d.Must(harness.Contains(backup.Status.Destination, "gs://backups/db-"), harness.Equal("owner", owner, "4321\n"))
 
 		_, err := d.bound("app").query("CREATE TABLE old (id INT) ENGINE = MyISAM")
-		d.must(contains(fmt.Sprint(err), "MyISAM is disabled"))
+		d.Must(harness.Contains(fmt.Sprint(err), "MyISAM is disabled"))
 		d.sql(d.bound("app"), "CREATE TABLE sheet (id INT NOT NULL) ENGINE = CSV")
 		d.startBackup("partial", "gcs")
 		d.awaitBackup("partial", "Failed/NotInnoDB", "shop.sheet")
@@ -274,8 +279,8 @@ func TestMySQLBackupOfOneServer(t *testing.T) {
 		d.backUp("second", "gcs")
 		d.kubectl("delete", "ps/db", "--cascade=foreground")
 		d.kubectl("delete", "ps-backup/first")
-		d.must(equal("objects of a backup that was deleted after its cluster", store.keys(backup.Status.Destination), nil))
-		d.kubectl("delete", "namespace", d.namespace)
-		d.must(equal("objects that outlast the namespace", len(store.keys("")), 3))
+		d.Must(harness.Equal("objects of a backup that was deleted after its cluster", store.keys(backup.Status.Destination), nil))
+		d.kubectl("delete", "namespace", d.Namespace)
+		d.Must(harness.Equal("objects that outlast the namespace", len(store.keys("")), 3))
 	})
 }

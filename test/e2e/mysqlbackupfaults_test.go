@@ -19,15 +19,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/test/harness"
 )
 
 // smallVolume readies one that can fill up for the first member, and returns its folder and the field that picks it.
 func (d database) smallVolume() (dir, volumeSpec string) {
 	dir = d.TempDir()
-	d.must(syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1g,mode=0777"))
+	d.Must(syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1g,mode=0777"))
 	d.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
 	d.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {storageClassName: small, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
-		hostPath: {path: %q}, claimRef: {namespace: %[1]s, name: datadir-db-mysql-0}}}`, d.namespace, dir)
+		hostPath: {path: %q}, claimRef: {namespace: %[1]s, name: datadir-db-mysql-0}}}`, d.Namespace, dir)
 	return dir, "volumeSpec: {persistentVolumeClaim: {storageClassName: small, resources: {requests: {storage: 1Gi}}}}"
 }
 
@@ -35,33 +36,33 @@ func (d database) smallVolume() (dir, volumeSpec string) {
 func (d database) fillUp(dir string, free int64) (undo func()) {
 	var stat syscall.Statfs_t
 	file, err := os.Create(filepath.Join(dir, "filler"))
-	d.must(err, syscall.Statfs(dir, &stat), syscall.Fallocate(int(file.Fd()), 0, 0, int64(stat.Bavail)*stat.Bsize-free<<20), file.Close())
-	return func() { d.must(os.Remove(file.Name())) }
+	d.Must(err, syscall.Statfs(dir, &stat), syscall.Fallocate(int(file.Fd()), 0, 0, int64(stat.Bavail)*stat.Bsize-free<<20), file.Close())
+	return func() { d.Must(os.Remove(file.Name())) }
 }
 
 func (d database) killBerth() {
 	d.Helper()
-	d.replaceLeader(func(berth space, pod string) { berth.kill(pod) })
+	d.replaceLeader(func(berth fixture, pod string) { berth.kill(pod) })
 }
 
 func TestMySQLBackupLosesNothing(t *testing.T) {
-	d := database{newSpace(t), async}
+	d := database{newFixture(t), async}
 	store := d.startStore()
 	dir, volume := d.smallVolume()
 	d.secret("key", map[string]string{"encryptionKey": "the first key"})
 	d.declareLone(volume, fmt.Sprintf("backup: {enabled: true, backoffLimit: 0, encryptionKeySecret: {name: key}, storages: {s3: {type: s3, s3: %s}}, %s}", store.s3(""), store.pitr()))
-	d.awaitWhole()
-	beforeBackup, earlyGTIDs := d.note("one"), d.executed()
-	d.note("two")
+	d.awaitHealthy()
+	beforeBackup, earlyGTIDs := d.insertNote("one"), d.executed()
+	d.insertNote("two")
 	backup := d.backUp("first", "s3")
 	objects := store.keys(backup.Status.Destination)
 	part := objects[slices.IndexFunc(objects, func(key string) bool { return strings.HasSuffix(key, ".000001") })]
 	for _, name := range []string{"three", "four", "five"} {
-		d.note(name)
+		d.insertNote(name)
 		d.awaitArchived()
 	}
 	const rows = "one two three four five"
-	uuid, latest := d.sql(d.bound("root"), "SELECT @@server_uuid"), d.note("six")
+	uuid, latest := d.sql(d.bound("root"), "SELECT @@server_uuid"), d.insertNote("six")
 	d.sql(d.bound("app"), "DELETE FROM notes WHERE name = 'six'")
 	d.awaitArchived()
 
@@ -69,11 +70,11 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 	leftAsItWas := func(d database) {
 		d.Helper()
 		d.expectRows(rows)
-		d.must(equal("the server", d.sql(d.bound("root"), "SELECT @@server_uuid"), uuid))
-		d.eventually(func() error {
+		d.Must(harness.Equal("the server", d.sql(d.bound("root"), "SELECT @@server_uuid"), uuid))
+		d.Eventually(func() error {
 			left, err := filepath.Glob(dir + "/berth/[sw]*")
-			d.must(err)
-			return equal("what is left on the volume", left, nil)
+			d.Must(err)
+			return harness.Equal("what is left on the volume", left, nil)
 		})
 	}
 	refused := func(d database, want, part, spec string, args ...any) {
@@ -85,13 +86,13 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 
 	step("by hand", func(d database) {
 		identity, err := age.NewScryptIdentity(base64.StdEncoding.EncodeToString([]byte("the first key")))
-		d.must(err)
+		d.Must(err)
 		plain, err := age.Decrypt(bytes.NewReader(store.read(part)), identity)
-		d.must(err)
+		d.Must(err)
 		list := exec.Command("tar", "--zstd", "-t")
 		list.Stdin = plain
 		files, err := list.Output()
-		d.must(err, contains(string(files), "mysql.ibd", "shop/notes.ibd"))
+		d.Must(err, harness.Contains(string(files), "mysql.ibd", "shop/notes.ibd"))
 	})
 	step("a truncated, altered or missing part", func(d database) {
 		whole := store.read(part)
@@ -123,7 +124,7 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 		refused(d, "Failed/TargetBeyondArchive", "end at", `backupName: first, pitr: {type: date, date: "2999-01-01 00:00:00"}`)
 	})
 	step("a gap in the binary logs", func(d database) {
-		data := store.keys("logs/binlogs/" + d.namespace + "/db/data/")
+		data := store.keys("logs/binlogs/" + d.Namespace + "/db/data/")
 		middle := data[len(data)-3]
 		name, _, _ := strings.Cut(middle, ".binlog")
 		index := strings.Replace(name, "/data/", "/index/", 1) + ".json"
@@ -161,8 +162,8 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 	step("a restore that is deleted", func(d database) {
 		var name string
 		store.stallAt(http.MethodGet, ".tar.", func() { name = d.startRestore("backupName: first") }, func() {
-			d.eventually(func() error {
-				return equal("state", find[perconav1.PerconaServerMySQLRestore](d.space, name).Status.State, perconav1.JobRunning)
+			d.Eventually(func() error {
+				return harness.Equal("state", harness.Find[perconav1.PerconaServerMySQLRestore](d.fixture, name).Status.State, perconav1.JobRunning)
 			})
 			d.kubectl("delete", "ps-restore", name)
 			leftAsItWas(d)
@@ -170,18 +171,18 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 	})
 	step("berth and the pod killed in a backup", alone(func(d database) {
 		d.change("backup: {backoffLimit: 2}")
-		d.awaitWhole()
+		d.awaitHealthy()
 		var lost string
 		store.stallAt(http.MethodPut, "backup.json", func() { d.startBackup("second", "s3") }, func() {
 			d.killBerth()
-			status := find[perconav1.PerconaServerMySQLBackup](d.space, "second").Status
-			d.must(equal("it has ended with no manifest", status.Completed != nil, false))
+			status := harness.Find[perconav1.PerconaServerMySQLBackup](d.fixture, "second").Status
+			d.Must(harness.Equal("it has ended with no manifest", status.Completed != nil, false))
 			lost = status.Destination
 			d.kill("db-mysql-0")
 		})
 		second := d.awaitBackup("second", succeeded)
 		hasParts := slices.ContainsFunc(store.keys(lost), func(key string) bool { return strings.Contains(key, ".tar.") })
-		d.must(equal("attempts", second.Status.Attempts, 2), equal("the first attempt's parts", hasParts, false))
+		d.Must(harness.Equal("attempts", second.Status.Attempts, 2), harness.Equal("the first attempt's parts", hasParts, false))
 	}))
 	step("berth and the pod killed in a restore", alone(func(d database) {
 		d.kubectl("patch", "secret/key", "-p", `{"stringData": {"encryptionKey": "the second key", "former": "the first key"}}`)
@@ -189,8 +190,8 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 		store.stallAt(http.MethodGet, ".tar.", func() { name = d.startRestore("backupName: first, pitr: {type: date, date: %q}", latest) }, func() {
 			d.kubectl("delete", "pod/db-mysql-0")
 		})
-		d.eventually(func() error {
-			return contains(find[corev1.ConfigMap](d.space, "db-mysql-state").Data["term.v1"], `"restore`)
+		d.Eventually(func() error {
+			return harness.Contains(harness.Find[corev1.ConfigMap](d.fixture, "db-mysql-state").Data["term.v1"], `"restore`)
 		})
 		signal(d.processes("db-mysql-0"), syscall.SIGKILL)
 		d.killBerth()

@@ -33,12 +33,12 @@ func BenchmarkMySQL(b *testing.B) {
 	}
 	for _, mode := range []string{async, group} {
 		b.Run(mode, func(b *testing.B) {
-			d := database{newSpace(b), mode}
+			d := database{newFixture(b), mode}
 			d.declare()
 			for _, fault := range faults {
 				var times []float64
 				for range rounds {
-					primary, l := d.awaitWhole(), d.openLedger(false)
+					primary, l := d.awaitHealthy(), d.openLedger(false)
 					l.awaitWrite(time.Now().Add(time.Second), "")
 					at := time.Now()
 					undo := fault.cause(d, primary)

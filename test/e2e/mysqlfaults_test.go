@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/test/harness"
 )
 
 // TestMySQLClusterLosesNoWrite also has the scenarios gr-self-healing, smart-update and the failover of haproxy.
@@ -47,18 +49,18 @@ func killServer(pids []int) (resume func()) {
 }
 
 func primaryKilledWhileEmpty(d database) {
-	primary := d.awaitWhole()
+	primary := d.awaitHealthy()
 	resume := killServer(d.processes(primary))
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		now := d.cluster().Status.Primary
-		return equal("another is the primary", now != "" && now != primary, true)
+		return harness.Equal("another is the primary", now != "" && now != primary, true)
 	})
 	resume()
 	d.openLedger(false).close(1)
 }
 
 func primaryKilled(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	d.kill(primary)
 	l.awaitWrite(time.Now(), "")
 	l.close(2)
@@ -66,7 +68,7 @@ func primaryKilled(d database) {
 
 // primaryKilledMidTransaction leaves half of one in the relay logs, which the successor must neither apply nor wait for.
 func primaryKilledMidTransaction(d database) {
-	primary, l, app := d.awaitWhole(), d.openLedger(false), d.bound("app")
+	primary, l, app := d.awaitHealthy(), d.openLedger(false), d.bound("app")
 	replicas := d.others(primary)
 	servers, pids, replica := d.servers(replicas...), d.processes(primary), d.on(replicas[0])
 	d.sql(app, "CREATE TABLE bulk (id INT AUTO_INCREMENT PRIMARY KEY, text TEXT)")
@@ -81,14 +83,14 @@ func primaryKilledMidTransaction(d database) {
 	l.awaitWrite(time.Now(), primary)
 	resume()
 	l.close(2)
-	d.must(equal("rows", d.sql(app, "SELECT COUNT(*) IN (0, 57600) FROM bulk"), "1"), equal("servers", d.servers(replicas...), servers))
+	d.Must(harness.Equal("rows", d.sql(app, "SELECT COUNT(*) IN (0, 57600) FROM bulk"), "1"), harness.Equal("servers", d.servers(replicas...), servers))
 }
 
 func primaryCutOff(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	uuid := d.sql(d.on(primary), "SELECT @@server_uuid")
 	idle, end, err := d.bound("app").session(d.Context())
-	d.must(err)
+	d.Must(err)
 	defer end()
 
 	at, heal := time.Now(), d.cutOff(primary)
@@ -102,7 +104,7 @@ func primaryCutOff(d database) {
 	if d.mode == async {
 		// The writer that still reached it was left waiting, with its row in the binary log.
 		tail := d.kubectl("exec", primary, "-c", "mysql", "--", "sh", "-c", "mysqlbinlog --verbose /var/lib/mysql/berth/tails/"+uuid+"/binlog.*")
-		d.must(contains(tail, "INSERT INTO `shop`.`ledger`", uuid), equal("it was cloned", d.sql(d.on(primary), "SELECT @@server_uuid") != uuid, true))
+		d.Must(harness.Contains(tail, "INSERT INTO `shop`.`ledger`", uuid), harness.Equal("it was cloned", d.sql(d.on(primary), "SELECT @@server_uuid") != uuid, true))
 		if rows := strings.Count(tail, "### INSERT"); rows > 3 {
 			d.Fatalf("the tail has %d rows, and there are only three writers", rows)
 		}
@@ -110,12 +112,12 @@ func primaryCutOff(d database) {
 }
 
 func primaryFrozen(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	pids, at := d.processes(primary), time.Now()
 	signal(pids, syscall.SIGSTOP)
 	defer signal(pids, syscall.SIGCONT)
 	d.Logf("another took a write after %v", l.awaitWrite(at, primary).ended.Sub(at))
-	d.must(equal("phase", d.pod(primary).Status.Phase, corev1.PodRunning))
+	d.Must(harness.Equal("phase", d.pod(primary).Status.Phase, corev1.PodRunning))
 	signal(pids, syscall.SIGCONT)
 	l.close(2)
 }
@@ -129,58 +131,60 @@ func (d database) servers(pods ...string) (runs [][]int) {
 }
 
 func secondaryCutOff(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	secondary := d.others(primary)[0]
-	runs, servers := d.runs(), d.servers(d.others(secondary)...)
+	runs, servers := d.containerIDs(), d.servers(d.others(secondary)...)
 	heal := d.cutOff(secondary)
 	d.awaitCondition("Ready=False/MemberAbsent", secondary)
 	// Past every timeout of replication.
 	l.awaitWrite(time.Now().Add(12*time.Second), "")
 	heal()
 	l.close(1)
-	d.must(equal("pods", d.runs(), runs), equal("servers", d.servers(d.others(secondary)...), servers), equal("failed writes", l.failures, 0))
+	d.Must(harness.Equal("pods", d.containerIDs(), runs), harness.Equal("servers", d.servers(d.others(secondary)...), servers), harness.Equal("failed writes", l.failures, 0))
 }
 
 func stall(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	servers, heal := d.servers(d.members()...), d.cutOff(primary)
 	time.Sleep(2 * time.Second)
 	heal()
 	l.awaitWrite(time.Now().Add(6*time.Second), "")
-	d.must(equal("primaries", l.close(1), []string{primary}), equal("servers", d.servers(d.members()...), servers), equal("failed writes", l.failures, 0))
+	d.Must(harness.Equal("primaries", l.close(1), []string{primary}), harness.Equal("servers", d.servers(d.members()...), servers), harness.Equal("failed writes", l.failures, 0))
 }
 
 func allKilled(d database) {
-	d.awaitWhole()
+	d.awaitHealthy()
 	l := d.openLedger(true)
 	d.crashAll()
 	l.awaitWrite(time.Now(), "")
 	l.close(2)
 	if d.mode == group {
-		d.eventually(func() error { return contains(d.kubectl("get", "events.events.k8s.io"), "FullClusterCrashRecovered") })
+		d.Eventually(func() error {
+			return harness.Contains(d.kubectl("get", "events.events.k8s.io"), "FullClusterCrashRecovered")
+		})
 	}
 }
 
 func allKilledAndSecondaryAway(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	away := d.others(primary)[0]
 	letBack := d.crashAll(away)
 	l.awaitWrite(time.Now(), "")
 	l.checkRows(d.others(away)...)
 	letBack()
 	// In a group, it may have applied a transaction that the primary died before committing.
-	d.eventually(func() error {
-		if ready := d.berth("explain", "-n", d.namespace, "ps/db"); strings.Contains(ready, "(ErrantTransactions)") && d.mode == group {
+	d.Eventually(func() error {
+		if ready := d.berth("explain", "-n", d.Namespace, "ps/db"); strings.Contains(ready, "(ErrantTransactions)") && d.mode == group {
 			d.request(away, "reclone")
 			return nil
 		}
-		return equal("state", string(d.cluster().Status.State), "ready")
+		return harness.Equal("state", string(d.cluster().Status.State), "ready")
 	})
 	l.close(2)
 }
 
 func allKilledAndPrimaryAway(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	letBack := d.crashAll(primary)
 	at := time.Now()
 	if d.mode == async {
@@ -193,7 +197,7 @@ func allKilledAndPrimaryAway(d database) {
 		for _, pod := range d.others(primary) {
 			d.awaitAnswer(d.on(pod), "SELECT @@super_read_only", "1")
 		}
-		d.must(equal("state", string(d.cluster().Status.State), "error"))
+		d.Must(harness.Equal("state", string(d.cluster().Status.State), "error"))
 	}
 	letBack()
 	l.awaitWrite(at, "")
@@ -202,18 +206,18 @@ func allKilledAndPrimaryAway(d database) {
 
 // leaderKilled strikes when the record first changes: with async replication, that is before any member is fenced.
 func leaderKilled(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
-	pids, record := d.processes(primary), find[corev1.ConfigMap](d.space, "db-mysql-state")
-	d.replaceLeader(func(berth space, leader string) {
+	primary, l := d.awaitHealthy(), d.openLedger(true)
+	pids, record := d.processes(primary), harness.Find[corev1.ConfigMap](d.fixture, "db-mysql-state")
+	d.replaceLeader(func(berth fixture, leader string) {
 		victim := berth.processes(leader)
 		sinceRecord := &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: record.ResourceVersion}}
-		changes := d.Watch(d, sinceRecord, client.InNamespace(d.namespace), client.MatchingFields{"metadata.name": record.Name})
+		changes := d.Hub.Watch(d, sinceRecord, client.InNamespace(d.Namespace), client.MatchingFields{"metadata.name": record.Name})
 		signal(pids, syscall.SIGSTOP)
 		if d.mode == async {
 			<-changes.ResultChan()
 		}
 		signal(victim, syscall.SIGKILL)
-		d.Log("berth left the record at ", find[corev1.ConfigMap](d.space, record.Name).Data["term.v1"])
+		d.Log("berth left the record at ", harness.Find[corev1.ConfigMap](d.fixture, record.Name).Data["term.v1"])
 	})
 	l.awaitWrite(time.Now(), primary)
 	signal(pids, syscall.SIGCONT)
@@ -221,36 +225,36 @@ func leaderKilled(d database) {
 }
 
 func smartUpdate(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(true)
+	primary, l := d.awaitHealthy(), d.openLedger(true)
 	d.patch(`{"spec": {"mysql": {"configuration": "max_connections = 77"}}}`)
 	l.close(2)
 	order := d.members()
 	slices.SortFunc(order, func(a, b string) int { return d.pod(a).CreationTimestamp.Compare(d.pod(b).CreationTimestamp.Time) })
-	d.must(equal("the last to be replaced", order[2], primary))
+	d.Must(harness.Equal("the last to be replaced", order[2], primary))
 	for _, pod := range order {
-		d.must(equal(pod, d.sql(d.on(pod), "SELECT @@max_connections"), "77"))
+		d.Must(harness.Equal(pod, d.sql(d.on(pod), "SELECT @@max_connections"), "77"))
 	}
 }
 
 func errantTransaction(d database) {
-	primary, l := d.awaitWhole(), d.openLedger(false)
+	primary, l := d.awaitHealthy(), d.openLedger(false)
 	errant := d.others(primary)[0]
 	uuid := d.sql(d.on(errant), "SELECT @@server_uuid")
 	// berth undoes each of these steps within moments.
-	d.eventually(func() error {
+	d.Eventually(func() error {
 		leave := map[string]string{async: "DO 0", group: "STOP GROUP_REPLICATION"}[d.mode]
 		_, err := d.on(errant).query(leave, "SET GLOBAL super_read_only = OFF", "CREATE DATABASE IF NOT EXISTS errant", "SET GLOBAL super_read_only = ON")
 		return err
 	})
 	d.awaitCondition("Stalled=True/ErrantTransactions", errant, uuid, "berth.dev/request=reclone")
 	d.request(errant, "promote")
-	d.eventually(func() error {
-		return errors.Join(equal("request", d.pod(errant).Annotations["berth.dev/request"], ""), contains(d.kubectl("get", "events.events.k8s.io"), "RequestDropped"))
+	d.Eventually(func() error {
+		return errors.Join(harness.Equal("request", d.pod(errant).Annotations["berth.dev/request"], ""), harness.Contains(d.kubectl("get", "events.events.k8s.io"), "RequestDropped"))
 	})
 	d.awaitAnswer(d.bound("app").port(3307), "SELECT @@hostname", d.others(primary)[1])
-	d.must(equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), "errant"))
+	d.Must(harness.Equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), "errant"))
 
 	d.request(errant, "reclone")
-	d.must(equal("primaries", l.close(1), []string{primary}), equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), ""),
-		contains(d.kubectl("exec", errant, "-c", "mysql", "--", "sh", "-c", "mysqlbinlog /var/lib/mysql/berth/tails/"+uuid+"/binlog.*"), "CREATE DATABASE IF NOT EXISTS errant"))
+	d.Must(harness.Equal("primaries", l.close(1), []string{primary}), harness.Equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), ""),
+		harness.Contains(d.kubectl("exec", errant, "-c", "mysql", "--", "sh", "-c", "mysqlbinlog /var/lib/mysql/berth/tails/"+uuid+"/binlog.*"), "CREATE DATABASE IF NOT EXISTS errant"))
 }

@@ -34,7 +34,7 @@ func (d database) startOutside() (root login, authority string) {
 	common := []string{"--no-defaults", "--user=root", "--datadir=" + dir + "/data", "--innodb-buffer-pool-size=32M", "--innodb-redo-log-capacity=16M"}
 	harness.MustRun(d, append(append([]string{mysqld}, common...), "--initialize-insecure", "--innodb-flush-method=nosync")...)
 	const initSQL = "CREATE USER root@'%' IDENTIFIED BY 'old-root';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n"
-	d.must(os.WriteFile(dir+"/init.sql", []byte(initSQL), 0o600))
+	d.Must(os.WriteFile(dir+"/init.sql", []byte(initSQL), 0o600))
 	harness.MustStart(d, mysqld, append(common, "--bind-address="+nodeAddress, fmt.Sprint("--port=", outsidePort), "--socket="+dir+"/sock", "--mysqlx=OFF", "--skip-name-resolve",
 		"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--log-bin=old-bin", "--relay-log=old-relay", "--init-file="+dir+"/init.sql")...)
 	config := mysql.NewConfig()
@@ -48,7 +48,7 @@ func (d database) startOutside() (root login, authority string) {
 		"SET GLOBAL group_replication_group_name = UUID(), GLOBAL group_replication_local_address = '127.0.0.1:33061', GLOBAL group_replication_bootstrap_group = ON", "START GROUP_REPLICATION")
 	d.awaitAnswer(root, "SELECT @@super_read_only", "0")
 	pem, err := os.ReadFile(filepath.Join(dir, "data", "ca.pem"))
-	d.must(err)
+	d.Must(err)
 	return root, string(pem)
 }
 
@@ -80,8 +80,8 @@ func (d database) awaitStandby() {
 // failToPromote expects the command to give up, and to leave no request behind.
 func (d database) failToPromote(why string) {
 	d.Helper()
-	said, err := exec.Command(harness.Berth(), "promote", "-n", d.namespace, "db", "--timeout=8s").CombinedOutput()
-	d.must(equal("it failed", err != nil, true), contains(string(said), why, "withdrawn"), equal("request", d.cluster().Annotations["berth.dev/promote"], ""))
+	said, err := exec.Command(harness.Berth(), "promote", "-n", d.Namespace, "db", "--timeout=8s").CombinedOutput()
+	d.Must(harness.Equal("it failed", err != nil, true), harness.Contains(string(said), why, "withdrawn"), harness.Equal("request", d.cluster().Annotations["berth.dev/promote"], ""))
 	d.awaitCondition("Following=True/Standby")
 }
 
@@ -94,7 +94,7 @@ func (d database) lagOf(pod string) (seconds float64, behind int64) {
 			Behind     int64
 		}
 	}
-	d.must(json.Unmarshal([]byte(d.berth("explain", "-n", d.namespace, "perconaservermysql/db", "-o", "json")), &explained))
+	d.Must(json.Unmarshal([]byte(d.berth("explain", "-n", d.Namespace, "perconaservermysql/db", "-o", "json")), &explained))
 	for _, m := range explained.Members {
 		if m.Pod == pod {
 			return m.LagSeconds, m.Behind
@@ -104,7 +104,7 @@ func (d database) lagOf(pod string) (seconds float64, behind int64) {
 }
 
 func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
-	d := database{newSpace(t), async}
+	d := database{newFixture(t), async}
 	source, authority := d.startOutside()
 	l, stopWrites := d.writeTo(source.as("app", "old-app"))
 	d.apply("{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {root: old-root}}")
@@ -125,19 +125,19 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 		d.awaitAnswer(d.bound("root"), "SELECT id FROM shop.legacy", "7")
 		_, err := d.bound("root").query("INSERT INTO shop.legacy VALUES (8)")
 		const clientsQuery = "SELECT VARIABLE_VALUE FROM performance_schema.global_status WHERE VARIABLE_NAME = 'Rpl_semi_sync_source_clients'"
-		d.must(contains(fmt.Sprint(err), "read-only"),
-			equal("replicas that the source counts on", d.sql(source, clientsQuery), "0"))
+		d.Must(harness.Contains(fmt.Sprint(err), "read-only"),
+			harness.Equal("replicas that the source counts on", d.sql(source, clientsQuery), "0"))
 	})
 	step("it shows its lag", func(d database) {
 		holder, release, err := d.on("db-mysql-1").session(d.Context())
-		d.must(err)
+		d.Must(err)
 		defer release()
 		_, err = holder.ExecContext(d.Context(), "LOCK TABLES shop.ledger READ")
-		d.must(err)
-		d.eventually(func() error {
+		d.Must(err)
+		d.Eventually(func() error {
 			seconds, behind := d.lagOf("db-mysql-1")
 			other, _ := d.lagOf("db-mysql-2")
-			return equal(fmt.Sprint("lags ", seconds, behind, other), seconds > 3 && behind > 20 && other < seconds, true)
+			return harness.Equal(fmt.Sprint("lags ", seconds, behind, other), seconds > 3 && behind > 20 && other < seconds, true)
 		})
 	})
 	step("it is backed up, and takes no restore", func(d database) {
@@ -149,7 +149,7 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 	step("a lost member, record and berth promote nothing", func(d database) {
 		d.kill("db-mysql-0")
 		d.kubectl("delete", "configmap", "db-mysql-state")
-		d.replaceLeader(func(berth space, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
+		d.replaceLeader(func(berth fixture, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
 		d.sql(source, "INSERT INTO shop.legacy VALUES (9)")
 		for _, way := range []login{d.bound("root"), d.on("db-mysql-0")} {
 			d.awaitAnswer(way, "SELECT MAX(id) FROM shop.legacy", "9")
@@ -159,35 +159,35 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 	step("promotion waits for the last write", func(d database) {
 		d.failToPromote("stop its clients")
 		stopWrites()
-		d.must(contains(d.berth("promote", "-n", d.namespace, "db"), "takes writes"))
-		d.must(equal("rows", d.sql(d.bound("root"), countRows), d.sql(source, countRows)))
-		d.awaitWhole()
+		d.Must(harness.Contains(d.berth("promote", "-n", d.Namespace, "db"), "takes writes"))
+		d.Must(harness.Equal("rows", d.sql(d.bound("root"), countRows), d.sql(source, countRows)))
+		d.awaitHealthy()
 		l.checkRows(d.members()...)
 	})
 	step("it is a cluster of its own", func(d database) {
 		d.sql(source, "INSERT INTO shop.legacy VALUES (10)")
-		passwords := map[string]string{"app": "old-app", "reports": "old-reports", "monitor": string(find[corev1.Secret](d.space, "db-secrets").Data["monitor"])}
+		passwords := map[string]string{"app": "old-app", "reports": "old-reports", "monitor": string(harness.Find[corev1.Secret](d.fixture, "db-secrets").Data["monitor"])}
 		for user, password := range passwords {
 			d.awaitAnswer(d.bound("root").as(user, password), "SELECT CURRENT_USER()", user+"@%")
 		}
-		primary, own := d.awaitWhole(), d.openLedger(false)
+		primary, own := d.awaitHealthy(), d.openLedger(false)
 		d.kill(primary)
 		own.awaitWrite(time.Now(), primary)
 		own.checkRows(d.others(primary)...)
-		d.must(equal("rows", d.sql(d.bound("root"), "SELECT id FROM shop.legacy"), "7 9"))
+		d.Must(harness.Equal("rows", d.sql(d.bound("root"), "SELECT id FROM shop.legacy"), "7 9"))
 	})
 	d.checkPermissions()
 }
 
 func TestAdoptMySQLAsAStandbyOfAnotherBerth(t *testing.T) {
-	site, d := database{newSpace(t), async}, database{newSpace(t), group}
+	site, d := database{newFixture(t), async}, database{newFixture(t), group}
 	site.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db}, spec: {users: [{name: app, dbs: [shop], grants: [ALL]}, {name: reports}],
 		mysql: {clusterType: async, size: 1, image: "localhost/mysql:test", gracePeriod: 10, volumeSpec: {emptyDir: {}}}}}`)
-	site.awaitWhole()
+	site.awaitHealthy()
 	source := site.bound("root")
 	site.sql(source, "CREATE TABLE shop.ledger (id BIGINT PRIMARY KEY)", "CREATE TABLE shop.keyless (id INT)")
 	l, stopWrites := d.writeTo(site.bound("app"))
-	binding := find[corev1.Secret](site.space, "db-psuser-root").Data
+	binding := harness.Find[corev1.Secret](site.fixture, "db-psuser-root").Data
 	giveLogin := func() {
 		d.apply("{apiVersion: v1, kind: Secret, metadata: {name: site}, stringData: {username: root, password: %q, ca.crt: %q}}", binding["password"], binding["ca.crt"])
 	}
@@ -222,15 +222,15 @@ func TestAdoptMySQLAsAStandbyOfAnotherBerth(t *testing.T) {
 		d.failToPromote("berth promote --force")
 		d.awaitAnswer(d.bound("root"), "SELECT @@super_read_only", "1")
 
-		d.berth("promote", "-n", d.namespace, "db", "--force", "--timeout=0")
+		d.berth("promote", "-n", d.Namespace, "db", "--force", "--timeout=0")
 		d.awaitCondition("Following=False/Promoted")
-		d.replaceLeader(func(berth space, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
-		d.awaitWhole()
+		d.replaceLeader(func(berth fixture, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
+		d.awaitHealthy()
 		l.checkRows(d.members()...)
 		d.openLedger(false).close(1)
 		undeclared := d.bound("root").as("reports", site.bound("reports").config.Passwd)
 		who, err := undeclared.query("SELECT CURRENT_USER()")
-		d.must(errors.Join(err, equal("an account that only the source declares", strings.TrimSuffix(who, "@%"), "reports")))
+		d.Must(errors.Join(err, harness.Equal("an account that only the source declares", strings.TrimSuffix(who, "@%"), "reports")))
 	})
 	d.checkPermissions()
 }

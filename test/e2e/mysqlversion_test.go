@@ -2,7 +2,11 @@
 
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	"berth.dev/berth/test/harness"
+)
 
 func TestUpgradeMySQLVersion(t *testing.T) {
 	s := inCluster(t)
@@ -16,23 +20,23 @@ func TestUpgradeMySQLVersion(t *testing.T) {
 				d.patch(setImage, image)
 				l.close(2)
 				for _, pod := range d.members() {
-					d.must(equal("the version of "+pod, d.sql(d.on(pod), "SELECT @@version"), version))
+					d.Must(harness.Equal("the version of "+pod, d.sql(d.on(pod), "SELECT @@version"), version))
 				}
-				d.must(equal("status", d.cluster().Status.MySQL.Version, version))
+				d.Must(harness.Equal("status", d.cluster().Status.MySQL.Version, version))
 			}
 		}
 		d.declareWith(old, "")
 		step("another series is refused", func(d database) {
-			d.awaitWhole()
-			d.must(equal("version", d.cluster().Status.MySQL.Version, "8.4.0"))
-			before, l := d.runs(), d.openLedger(false)
+			d.awaitHealthy()
+			d.Must(harness.Equal("version", d.cluster().Status.MySQL.Version, "8.4.0"))
+			before, l := d.containerIDs(), d.openLedger(false)
 			for image, version := range refused {
 				d.patch(setImage, image)
 				d.awaitCondition("Ready=False/VersionRefused", version)
 			}
 			d.patch(setImage, old)
 			l.close(1)
-			d.eventually(func() error { return equal("pods", d.runs(), before) })
+			d.Eventually(func() error { return harness.Equal("pods", d.containerIDs(), before) })
 		})
 		step("up", moveTo("localhost/mysql:test", "8.4.2"))
 		step("and back", moveTo(old, "8.4.0"))

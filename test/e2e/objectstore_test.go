@@ -34,7 +34,7 @@ const (
 
 // objectStore is a MinIO server, behind a gate that a test can close.
 type objectStore struct {
-	space
+	fixture
 
 	client *minio.Client
 	// direct leads past the gate.
@@ -42,25 +42,25 @@ type objectStore struct {
 	gate          *atomic.Pointer[func(*http.Request)]
 }
 
-func (s space) startStore() objectStore {
+func (s fixture) startStore() objectStore {
 	s.Helper()
 	listen := func() net.Listener {
 		listener, err := net.Listen("tcp", nodeAddress+":0")
-		s.must(err)
+		s.Must(err)
 		return listener
 	}
 	free := listen()
-	s.must(free.Close())
+	s.Must(free.Close())
 	cmd := harness.Command(s.TempDir(), "/var/cache/berth-e2e/s3/bin/minio", "server", "--quiet", "--address", free.Addr().String(), s.TempDir())
 	cmd.Env = append(cmd.Env, "MINIO_ROOT_USER="+storeKey, "MINIO_ROOT_PASSWORD="+storeSecret, "MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CI_CD=on")
 	process, err := harness.Start(cmd)
-	s.must(err)
+	s.Must(err)
 	s.Cleanup(func() { process.Stop(syscall.SIGKILL) })
 
-	o := objectStore{space: s, direct: "http://" + free.Addr().String(), gate: &atomic.Pointer[func(*http.Request)]{}}
+	o := objectStore{fixture: s, direct: "http://" + free.Addr().String(), gate: &atomic.Pointer[func(*http.Request)]{}}
 	o.client, err = minio.New(free.Addr().String(), &minio.Options{Creds: credentials.NewStaticV4(storeKey, storeSecret, "")})
-	s.must(err)
-	s.eventually(func() error { return o.client.MakeBucket(s.Context(), bucket, minio.MakeBucketOptions{}) })
+	s.Must(err)
+	s.Eventually(func() error { return o.client.MakeBucket(s.Context(), bucket, minio.MakeBucketOptions{}) })
 
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: free.Addr().String()})
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
@@ -102,7 +102,7 @@ func (o objectStore) intercept(method, part string, then func()) (reached <-chan
 // stallAt runs do while the store is stuck at such a request, and then lets it go on.
 func (o objectStore) stallAt(method, part string, cause, do func()) {
 	o.Helper()
-	ctx, resume := context.WithTimeout(context.Background(), podPatience)
+	ctx, resume := context.WithTimeout(context.Background(), podTimeout)
 	defer resume()
 	defer o.gate.Store(nil)
 	reached := o.intercept(method, part, func() { <-ctx.Done() })
@@ -128,7 +128,7 @@ func (o objectStore) keys(within string) (keys []string) {
 		within = rest + "/"
 	}
 	for object := range o.client.ListObjectsIter(o.Context(), bucket, minio.ListObjectsOptions{Prefix: within, Recursive: true}) {
-		o.must(object.Err)
+		o.Must(object.Err)
 		keys = append(keys, object.Key)
 	}
 	return keys
@@ -137,10 +137,10 @@ func (o objectStore) keys(within string) (keys []string) {
 func (o objectStore) read(key string) []byte {
 	o.Helper()
 	object, err := o.client.GetObject(o.Context(), bucket, key, minio.GetObjectOptions{})
-	o.must(err)
+	o.Must(err)
 	defer object.Close()
 	content, err := io.ReadAll(object)
-	o.must(err)
+	o.Must(err)
 	return content
 }
 
@@ -148,9 +148,9 @@ func (o objectStore) read(key string) []byte {
 func (o objectStore) write(key string, content []byte) {
 	o.Helper()
 	if content == nil {
-		o.must(o.client.RemoveObject(o.Context(), bucket, key, minio.RemoveObjectOptions{}))
+		o.Must(o.client.RemoveObject(o.Context(), bucket, key, minio.RemoveObjectOptions{}))
 		return
 	}
 	_, err := o.client.PutObject(o.Context(), bucket, key, bytes.NewReader(content), int64(len(content)), minio.PutObjectOptions{})
-	o.must(err)
+	o.Must(err)
 }

@@ -79,7 +79,7 @@ func (b *browser) value(expression string) string {
 func (b *browser) awaitText(selector string, parts ...string) {
 	b.Helper()
 	harness.EventuallyWithin(b, harness.Patience, func() error {
-		return contains(strings.Join(strings.Fields(b.value(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))), " "), parts...)
+		return harness.Contains(strings.Join(strings.Fields(b.value(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))), " "), parts...)
 	})
 }
 
@@ -111,8 +111,8 @@ func TestPageInABrowser(t *testing.T) {
 	b.awaitText(card("Traffic"), "shop.cloud.example.com", "local 100%")
 	b.awaitText(card("Databases"), "shop/catalogue")
 	const dotLabels = `[...document.querySelectorAll(".grid .dot")].map((dot) => dot.ariaLabel)`
-	harness.Must(t, equal("the address", b.value("location.href"), address),
-		equal("the grid", b.value(dotLabels), "not chosen,chosen,chosen,not chosen"))
+	harness.Must(t, harness.Equal("the address", b.value("location.href"), address),
+		harness.Equal("the grid", b.value(dotLabels), "not chosen,chosen,chosen,not chosen"))
 
 	t.Log("dark mode")
 	background := "getComputedStyle(document.body).backgroundColor"
@@ -120,12 +120,12 @@ func TestPageInABrowser(t *testing.T) {
 	light := b.value(background)
 	b.picture("light")
 	b.scheme("dark")
-	harness.Must(t, equal("it differs", b.value(background) != light, true))
+	harness.Must(t, harness.Equal("it differs", b.value(background) != light, true))
 	b.picture("dark")
 
 	t.Log("by keyboard, and live, with the focus kept")
 	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("search-2"), chromedp.KeyEvent(kb.Tab))
-	harness.Must(t, equal("the focus", b.value("document.activeElement.innerText"), "shop/search-2"))
+	harness.Must(t, harness.Equal("the focus", b.value("document.activeElement.innerText"), "shop/search-2"))
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.awaitText("dialog", "ServerClaim shop/search-2 Waiting 1 match: 1 reserved", "rack-b1")
 	b.picture("explanation")
@@ -140,15 +140,15 @@ func TestPageInABrowser(t *testing.T) {
 	hub.MustApply(t, "{apiVersion: v1, kind: Secret, metadata: {name: private}, stringData: {password: hunter2}}",
 		fmt.Sprintf("{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: odd}, spec: {predicates: [{requiredClusterSelector: {celSelector: {celExpressions: [%q]}}}]}}", markup))
 	b.awaitText(card("Not ready"), markup)
-	harness.Must(t, equal("the focus after a redraw", b.value("document.activeElement.innerText"), "dublin"), equal("images", b.value(`document.querySelectorAll("main img").length`), "0"),
-		equal("a Secret shows", strings.Contains(b.value("document.body.innerText"), "private"), false))
+	harness.Must(t, harness.Equal("the focus after a redraw", b.value("document.activeElement.innerText"), "dublin"), harness.Equal("images", b.value(`document.querySelectorAll("main img").length`), "0"),
+		harness.Equal("a Secret shows", strings.Contains(b.value("document.body.innerText"), "private"), false))
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, request := range b.requests {
-		harness.Must(t, equal(request+" is berth's own", strings.HasPrefix(request, address), true))
+		harness.Must(t, harness.Equal(request+" is berth's own", strings.HasPrefix(request, address), true))
 	}
-	harness.Must(t, equal("exceptions", b.exceptions, nil), equal("requests were seen", len(b.requests) > 0, true))
+	harness.Must(t, harness.Equal("exceptions", b.exceptions, nil), harness.Equal("requests were seen", len(b.requests) > 0, true))
 }
 
 // BenchmarkPage opens the page of a hub with 10,000 servers.

@@ -15,17 +15,18 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
 // TestRabbitMQCluster shares one cluster among its cases. Each starts with three running nodes and the quorum queue orders.
 func TestRabbitMQCluster(t *testing.T) {
-	s := newSpace(t)
+	s := newFixture(t)
 	s.newBroker("replicas: 3, persistence: {storage: 1Gi}")
-	s.await("Running")
-	s.eventually(func() error { return s.application().declare("orders", "quorum", 3) })
+	s.awaitBroker("Running")
+	s.Eventually(func() error { return s.application().declare("orders", "quorum", 3) })
 	for _, c := range []struct {
 		name string
-		run  func(space)
+		run  func(fixture)
 	}{
 		{"FormsThreeNodes", formsThreeNodes},
 		{"PluginChange", pluginChange},
@@ -47,230 +48,230 @@ func TestRabbitMQCluster(t *testing.T) {
 	s.checkPermissions()
 }
 
-func (s space) awaitMembers(count int) {
+func (s fixture) awaitMembers(count int) {
 	s.Helper()
 	var status struct {
 		Members []string `json:"disk_nodes"`
 		Running []string `json:"running_nodes"`
 	}
-	s.must(json.Unmarshal([]byte(s.ctl(0, "rabbitmqctl", "cluster_status", "--formatter", "json")), &status))
-	s.must(equal("members", len(status.Members), count), equal("running", len(status.Running), count))
+	s.Must(json.Unmarshal([]byte(s.ctl(0, "rabbitmqctl", "cluster_status", "--formatter", "json")), &status))
+	s.Must(harness.Equal("members", len(status.Members), count), harness.Equal("running", len(status.Running), count))
 }
 
-func formsThreeNodes(s space) {
+func formsThreeNodes(s fixture) {
 	s.awaitMembers(3)
-	s.eventually(func() error {
-		mq := find[rabbitmqv1.RabbitmqCluster](s, "mq")
+	s.Eventually(func() error {
+		mq := harness.Find[rabbitmqv1.RabbitmqCluster](s, "mq")
 		got := map[string]string{}
 		for _, condition := range mq.Status.Conditions {
 			got[condition.Type] = string(condition.Status) + "/" + condition.Reason
 		}
 		return errors.Join(
-			equal("conditions", got, map[string]string{
+			harness.Equal("conditions", got, map[string]string{
 				"Ready": "True/Running", "AllReplicasReady": "True/AllPodsAreReady", "ClusterAvailable": "True/AtLeastOneEndpointAvailable",
 				"NoWarnings": "True/NoWarnings", "ReconcileSuccess": "True/Success",
 			}),
-			equal("generation", mq.Status.ObservedGeneration, mq.Generation), equal("quorum", mq.Status.QuorumStatus, "ok"),
-			contains(mq.Annotations["rabbitmq.com/version"], "4.2"), contains(mq.Annotations["rabbitmq.com/erlang-version"], "2"),
-			equal("the Role that 4.1 does not need", find[rbacv1.Role](s, "mq-peer-discovery"), nil))
+			harness.Equal("generation", mq.Status.ObservedGeneration, mq.Generation), harness.Equal("quorum", mq.Status.QuorumStatus, "ok"),
+			harness.Contains(mq.Annotations["rabbitmq.com/version"], "4.2"), harness.Contains(mq.Annotations["rabbitmq.com/erlang-version"], "2"),
+			harness.Equal("the Role that 4.1 does not need", harness.Find[rbacv1.Role](s, "mq-peer-discovery"), nil))
 	})
-	s.must(contains(s.berth("explain", "rabbitmqcluster/mq", "-n", s.namespace), "is Ready", "mq-server-2  yes", "Quorum: ok"),
-		equal("guest is a user", strings.Contains(s.ctl(0, "rabbitmqctl", "list_users"), "guest"), false))
+	s.Must(harness.Contains(s.berth("explain", "rabbitmqcluster/mq", "-n", s.Namespace), "is Ready", "mq-server-2  yes", "Quorum: ok"),
+		harness.Equal("guest is a user", strings.Contains(s.ctl(0, "rabbitmqctl", "list_users"), "guest"), false))
 	s.expect(s.application(), "orders", s.fill(s.application(), "orders", 10), nil)
 }
 
 // restartsNothing fails if do, or anything that follows from it before the cluster is running again, restarts a container.
-func (s space) restartsNothing(do func()) {
+func (s fixture) restartsNothing(do func()) {
 	s.Helper()
-	before := s.runs()
+	before := s.containerIDs()
 	do()
-	s.await("Running")
-	s.must(equal("pods", s.runs(), before))
+	s.awaitBroker("Running")
+	s.Must(harness.Equal("pods", s.containerIDs(), before))
 }
 
-func pluginChange(s space) {
+func pluginChange(s fixture) {
 	running := func() string { return s.ctl(2, "rabbitmq-plugins", "list", "--enabled", "--silent") }
 	s.restartsNothing(func() {
-		s.edit(`{"rabbitmq": {"additionalPlugins": ["rabbitmq_shovel"]}}`)
-		s.await("Running")
-		s.must(contains(running(), "[E*] rabbitmq_shovel"))
-		s.edit(`{"rabbitmq": {"additionalPlugins": ["rabbitmq_shovle"]}}`)
-		s.await("FailedCLICommand", "rabbitmq_shovle")
-		s.edit(`{"rabbitmq": {"additionalPlugins": null}}`)
+		s.editBroker(`{"rabbitmq": {"additionalPlugins": ["rabbitmq_shovel"]}}`)
+		s.awaitBroker("Running")
+		s.Must(harness.Contains(running(), "[E*] rabbitmq_shovel"))
+		s.editBroker(`{"rabbitmq": {"additionalPlugins": ["rabbitmq_shovle"]}}`)
+		s.awaitBroker("FailedCLICommand", "rabbitmq_shovle")
+		s.editBroker(`{"rabbitmq": {"additionalPlugins": null}}`)
 	})
-	s.must(equal("shovel is left", strings.Contains(running(), "shovel"), false))
+	s.Must(harness.Equal("shovel is left", strings.Contains(running(), "shovel"), false))
 }
 
-func pause(s space) {
+func pause(s fixture) {
 	s.restartsNothing(func() {
 		s.kubectl("label", "rabbitmqcluster/mq", "rabbitmq.com/pauseReconciliation=true")
-		s.await("Paused")
-		s.edit(`{"replicas": 4}`)
-		s.await("Paused")
-		s.must(equal("replicas", *find[appsv1.StatefulSet](s, "mq-server").Spec.Replicas, 3))
-		s.edit(`{"replicas": 3}`)
+		s.awaitBroker("Paused")
+		s.editBroker(`{"replicas": 4}`)
+		s.awaitBroker("Paused")
+		s.Must(harness.Equal("replicas", *harness.Find[appsv1.StatefulSet](s, "mq-server").Spec.Replicas, 3))
+		s.editBroker(`{"replicas": 3}`)
 		s.kubectl("label", "rabbitmqcluster/mq", "rabbitmq.com/pauseReconciliation-")
 	})
 }
 
-func growVolume(s space) {
-	s.restartsNothing(func() { s.edit(`{"persistence": {"storage": "2Gi"}}`) })
+func growVolume(s fixture) {
+	s.restartsNothing(func() { s.editBroker(`{"persistence": {"storage": "2Gi"}}`) })
 	for i := range 3 {
-		grown := find[corev1.PersistentVolumeClaim](s, fmt.Sprint("persistence-mq-server-", i)).Status.Capacity.Storage().String()
-		s.must(equal("capacity", grown, "2Gi"))
+		grown := harness.Find[corev1.PersistentVolumeClaim](s, fmt.Sprint("persistence-mq-server-", i)).Status.Capacity.Storage().String()
+		s.Must(harness.Equal("capacity", grown, "2Gi"))
 	}
-	template := find[appsv1.StatefulSet](s, "mq-server").Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String()
-	s.must(equal("template", template, "2Gi"))
+	template := harness.Find[appsv1.StatefulSet](s, "mq-server").Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String()
+	s.Must(harness.Equal("template", template, "2Gi"))
 	s.restartsNothing(func() {
-		s.edit(`{"persistence": {"storage": "1Gi"}}`)
-		s.await("FailedReconcilePVC", "cannot shrink")
-		s.edit(`{"persistence": {"storage": "2Gi"}}`)
+		s.editBroker(`{"persistence": {"storage": "1Gi"}}`)
+		s.awaitBroker("FailedReconcilePVC", "cannot shrink")
+		s.editBroker(`{"persistence": {"storage": "2Gi"}}`)
 	})
 }
 
-// nudge makes an edit that restarts nothing, so that a running cluster afterwards shows that the leader has gone over it.
-func (s space) nudge(value string) {
+// labelService makes an edit that restarts nothing, so that a running cluster afterwards shows that the leader has gone over it.
+func (s fixture) labelService(value string) {
 	s.Helper()
-	s.edit(`{"service": {"labels": {"nudge": "` + value + `"}}}`)
+	s.editBroker(`{"service": {"labels": {"nudge": "` + value + `"}}}`)
 }
 
-func reinstall(s space) {
+func reinstall(s fixture) {
 	s.restartsNothing(func() {
-		s.replaceLeader(func(berth space, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
-		s.nudge("restart")
-		s.await("Running")
+		s.replaceLeader(func(berth fixture, pod string) { berth.kubectl("delete", "pod", pod, "--wait=false") })
+		s.labelService("restart")
+		s.awaitBroker("Running")
 		s.checkPermissions()
 		s.berth("uninstall")
-		s.eventually(func() error { return equal("berth's pods", inCluster(s.TB).runs(), nil) })
+		s.Eventually(func() error { return harness.Equal("berth's pods", inCluster(s.TB).containerIDs(), nil) })
 		s.expect(s.application(), "orders", s.fill(s.application(), "orders", 10), nil)
 		s.berth("install")
-		s.nudge("reinstall")
+		s.labelService("reinstall")
 	})
 }
 
-func killedPod(s space) {
+func killedPod(s fixture) {
 	s.publishing(func() {
 		leader := strings.Fields(strings.NewReplacer("@", " ", ".", " ").Replace(s.ctl(0, "rabbitmqctl", "list_queues", "--silent", "leader")))[1]
 		s.kill(leader)
-		s.eventually(func() error {
-			return equal("restarts", find[corev1.Pod](s, leader).Status.ContainerStatuses[0].RestartCount > 0, true)
+		s.Eventually(func() error {
+			return harness.Equal("restarts", harness.Find[corev1.Pod](s, leader).Status.ContainerStatuses[0].RestartCount > 0, true)
 		})
 		s.kubectl("wait", "pod/"+leader, "--for=condition=Ready", "--timeout=5m")
-		s.await("Running")
+		s.awaitBroker("Running")
 	})
 }
 
-func killedLeader(s space) {
+func killedLeader(s fixture) {
 	s.restartsNothing(func() {
 		s.publishing(func() {
-			s.replaceLeader(space.kill)
-			s.nudge("kill")
+			s.replaceLeader(fixture.kill)
+			s.labelService("kill")
 		})
 	})
 }
 
-func rollingUpdate(s space) {
-	s.must(s.at(2).declare("lonely", "quorum", 1))
-	before := s.runs()
+func rollingUpdate(s fixture) {
+	s.Must(s.at(2).declare("lonely", "quorum", 1))
+	before := s.containerIDs()
 	s.publishing(func() {
-		s.edit(`{"rabbitmq": {"additionalConfig": "channel_max = 77"}}`)
-		s.await("WaitingForQuorum", "mq-server-2", "'lonely'")
-		s.must(contains(s.berth("explain", "rmq/mq", "-n", s.namespace), "'lonely'", "waits for its turn"), s.at(0).remove("lonely"))
-		s.await("Running")
+		s.editBroker(`{"rabbitmq": {"additionalConfig": "channel_max = 77"}}`)
+		s.awaitBroker("WaitingForQuorum", "mq-server-2", "'lonely'")
+		s.Must(harness.Contains(s.berth("explain", "rmq/mq", "-n", s.Namespace), "'lonely'", "waits for its turn"), s.at(0).remove("lonely"))
+		s.awaitBroker("Running")
 	})
-	for pod, run := range s.runs() {
-		s.must(equal(pod+" was replaced", run != before[pod], true))
+	for pod, run := range s.containerIDs() {
+		s.Must(harness.Equal(pod+" was replaced", run != before[pod], true))
 	}
-	s.must(contains(s.ctl(0, "rabbitmqctl", "eval", "application:get_env(rabbit, channel_max)."), "77"))
+	s.Must(harness.Contains(s.ctl(0, "rabbitmqctl", "eval", "application:get_env(rabbit, channel_max)."), "77"))
 }
 
 var fromTheStart = amqp.Table{"x-stream-offset": "first"}
 
-func threeFiveThree(s space) {
-	before := s.runs()
-	s.edit(`{"replicas": 5}`)
-	s.await("Running")
+func threeFiveThree(s fixture) {
+	before := s.containerIDs()
+	s.editBroker(`{"replicas": 5}`)
+	s.awaitBroker("Running")
 	s.awaitMembers(5)
 	// All but one copy of orders end up on the nodes that go, and the other queues' only copies.
 	s.ctl(0, "bash", "-ec", `for i in 3 4; do rabbitmq-queues add_member orders rabbit@mq-server-$i.mq-nodes.$MY_POD_NAMESPACE --membership voter; done
 		for i in 1 2; do rabbitmq-queues delete_member orders rabbit@mq-server-$i.mq-nodes.$MY_POD_NAMESPACE; done`)
-	s.must(s.at(4).declare("-single", "quorum", 1), s.at(4).declare("log", "stream", 1), s.at(3).declare("classic", "classic", 1))
+	s.Must(s.at(4).declare("-single", "quorum", 1), s.at(4).declare("log", "stream", 1), s.at(3).declare("classic", "classic", 1))
 	a := s.application()
 	single, log, classic := s.fill(a, "-single", 100), s.fill(a, "log", 100), s.fill(a, "classic", 10)
 
 	s.publishing(func() {
-		s.edit(`{"replicas": 3}`)
-		s.await("ScaleDownRefused", "classic in vhost /")
+		s.editBroker(`{"replicas": 3}`)
+		s.awaitBroker("ScaleDownRefused", "classic in vhost /")
 		s.awaitMembers(5)
 		s.expect(a, "classic", classic, nil)
-		s.must(a.remove("classic"))
-		s.eventually(func() error {
-			return equal("mark", find[appsv1.StatefulSet](s, "mq-server").Annotations["berth.dev/leaving"] != "", true)
+		s.Must(a.remove("classic"))
+		s.Eventually(func() error {
+			return harness.Equal("mark", harness.Find[appsv1.StatefulSet](s, "mq-server").Annotations["berth.dev/leaving"] != "", true)
 		})
-		s.replaceLeader(space.kill)
-		s.await("Running")
+		s.replaceLeader(fixture.kill)
+		s.awaitBroker("Running")
 	})
 	s.awaitMembers(3)
 	s.expect(a, "-single", single, nil)
 	s.expect(a, "log", log, fromTheStart)
 	for line := range strings.Lines(s.ctl(0, "rabbitmqctl", "list_queues", "--silent", "name", "online")) {
-		s.must(contains(line, "mq-server-0", "mq-server-1", "mq-server-2"))
+		s.Must(harness.Contains(line, "mq-server-0", "mq-server-1", "mq-server-2"))
 	}
-	s.must(equal("pods", s.runs(), before), equal("a claim that is left", find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-3"), nil), a.remove("-single"), a.remove("log"))
+	s.Must(harness.Equal("pods", s.containerIDs(), before), harness.Equal("a claim that is left", harness.Find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-3"), nil), a.remove("-single"), a.remove("log"))
 }
 
-func zeroAndBack(s space) {
+func zeroAndBack(s fixture) {
 	s.publishing(func() {
-		s.edit(`{"replicas": 0}`)
-		mq := s.await("ScaledToZero")
-		s.must(equal("pods", s.runs(), nil), equal("remembered", mq.Annotations["rabbitmq.com/before-zero-replicas-configured"], "3"))
-		s.edit(`{"replicas": 3}`)
-		s.await("Running")
+		s.editBroker(`{"replicas": 0}`)
+		mq := s.awaitBroker("ScaledToZero")
+		s.Must(harness.Equal("pods", s.containerIDs(), nil), harness.Equal("remembered", mq.Annotations["rabbitmq.com/before-zero-replicas-configured"], "3"))
+		s.editBroker(`{"replicas": 3}`)
+		s.awaitBroker("Running")
 	})
 	s.awaitMembers(3)
 }
 
 // downToOne passes through two nodes, of which neither is a majority.
-func downToOne(s space) {
+func downToOne(s fixture) {
 	a := s.application()
-	s.must(s.at(1).declare("last", "stream", 3))
+	s.Must(s.at(1).declare("last", "stream", 3))
 	numbers := s.fill(a, "last", 100)
 	s.publishing(func() {
-		s.edit(`{"replicas": 1}`)
-		s.await("Running")
+		s.editBroker(`{"replicas": 1}`)
+		s.awaitBroker("Running")
 	})
 	s.awaitMembers(1)
 	s.expect(a, "last", numbers, fromTheStart)
-	s.must(a.declare("after", "stream", 1))
+	s.Must(a.declare("after", "stream", 1))
 
 	// The names of the forgotten nodes can be used again.
-	s.edit(`{"replicas": 3}`)
-	s.await("Running")
+	s.editBroker(`{"replicas": 3}`)
+	s.awaitBroker("Running")
 	s.awaitMembers(3)
 }
 
 // deletion meets a queue that could never do without its node.
-func deletion(s space) {
-	s.must(s.at(1).declare("pinned", "quorum", 1))
+func deletion(s fixture) {
+	s.Must(s.at(1).declare("pinned", "quorum", 1))
 	s.kubectl("delete", "rabbitmqcluster/mq", "--wait=false")
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		left := s.kubectl("get", "rabbitmqclusters,statefulsets,pods,pvc,services,secrets,poddisruptionbudgets", "-o", "name")
-		return equal("what is left", left, "")
+		return harness.Equal("what is left", left, "")
 	})
 }
 
 // With its disk lost, the first node starts as a cluster of its own, and knows nothing of the one that has the messages.
 func TestRabbitMQClusterKeepsTheVolumeOfAStranger(t *testing.T) {
-	s := newSpace(t)
+	s := newFixture(t)
 	s.newBroker("replicas: 2")
-	s.await("Running")
-	s.edit(`{"replicas": 0}`)
-	s.await("ScaledToZero")
-	kept := find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-1").UID
+	s.awaitBroker("Running")
+	s.editBroker(`{"replicas": 0}`)
+	s.awaitBroker("ScaledToZero")
+	kept := harness.Find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-1").UID
 	s.kubectl("delete", "pvc/persistence-mq-server-0")
 	s.kubectl("create", "quota", "one", "--hard=pods=1")
 	s.kubectl("wait", "quota/one", "--for=jsonpath={.status.hard.pods}=1")
-	s.edit(`{"replicas": 1}`)
-	s.await("ScaleDownRefused", "mq-server-1 is not in the cluster")
-	s.must(equal("claim", find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-1").UID, kept))
+	s.editBroker(`{"replicas": 1}`)
+	s.awaitBroker("ScaleDownRefused", "mq-server-1 is not in the cluster")
+	s.Must(harness.Equal("claim", harness.Find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-1").UID, kept))
 }

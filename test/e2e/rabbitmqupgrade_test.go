@@ -10,21 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
 // withoutAFlag is a variable with which a node of 4.1 starts as if it had been upgraded from 4.0.
 const withoutAFlag = `{name: RABBITMQ_FEATURE_FLAGS, value: "-rabbitmq_4.1.0"}`
 
-func (s space) featureFlags() string {
+func (s fixture) featureFlags() string {
 	s.Helper()
 	return strings.Join(strings.Fields(s.ctl(0, "rabbitmqctl", "list_feature_flags", "--silent")), " ")
 }
 
-// stock fills a queue of each type, and returns the check that all their messages are still there.
-func (s space) stock() (check func()) {
+// fillQueues fills a queue of each type, and returns the check that all their messages are still there.
+func (s fixture) fillQueues() (check func()) {
 	s.Helper()
 	a := s.application()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		return errors.Join(a.declare("orders", "quorum", 3), a.declare("quorum", "quorum", 3), a.declare("stream", "stream", 3), s.at(2).declare("classic", "classic", 1))
 	})
 	quorum, stream, classic := s.fill(a, "quorum", 100), s.fill(a, "stream", 100), s.fill(a, "classic", 100)
@@ -37,7 +38,7 @@ func (s space) stock() (check func()) {
 }
 
 func TestUpgradeRabbitMQVersion(t *testing.T) {
-	s := newSpace(t)
+	s := newFixture(t)
 	old := s.otherVersion("rabbitmq", "old")
 	// With this status it is no new cluster, whose flags berth would enable at once.
 	s.apply(`
@@ -52,37 +53,39 @@ spec:
   override: {statefulSet: {spec: {template: {spec: {containers: [{name: rabbitmq, env: [%s]}]}}}}}`, old, withoutAFlag)
 	s.kubectl("patch", "rmq/mq", "--subresource=status", "--type=merge", "-p", `{"status": {"applied": {"featureFlags": "earlier"}}}`)
 	s.kubectl("label", "rmq/mq", "rabbitmq.com/pauseReconciliation-")
-	s.await("Running")
-	s.must(contains(s.featureFlags(), "rabbitmq_4.1.0 disabled"))
-	checkStock := s.stock()
+	s.awaitBroker("Running")
+	s.Must(harness.Contains(s.featureFlags(), "rabbitmq_4.1.0 disabled"))
+	checkStock := s.fillQueues()
 
-	setImage := func(image string) { s.edit(`{"image": "` + image + `"}`) }
+	setImage := func(image string) { s.editBroker(`{"image": "` + image + `"}`) }
 	isRefused := func(image, back, reason, message string) {
 		s.restartsNothing(func() {
 			setImage(image)
-			s.await(reason, message)
+			s.awaitBroker(reason, message)
 			setImage(back)
-			s.eventually(func() error { return equal("the check's pod", find[corev1.Pod](s, "mq-version-check"), nil) })
+			s.Eventually(func() error {
+				return harness.Equal("the check's pod", harness.Find[corev1.Pod](s, "mq-version-check"), nil)
+			})
 		})
 	}
 	isRefused("localhost/busybox:test", old, "VersionUnknown", "rabbitmqctl: not found")
 
 	s.publishing(func() {
 		setImage("localhost/rabbitmq:test")
-		s.await("Running")
+		s.awaitBroker("Running")
 	})
 	s.awaitMembers(3)
 	checkStock()
-	s.eventually(func() error {
-		return equal("version", find[rabbitmqv1.RabbitmqCluster](s, "mq").Annotations["rabbitmq.com/version"], "4.2.5")
+	s.Eventually(func() error {
+		return harness.Equal("version", harness.Find[rabbitmqv1.RabbitmqCluster](s, "mq").Annotations["rabbitmq.com/version"], "4.2.5")
 	})
-	s.must(equal("nodes of 4.2.5", strings.Count(s.ctl(0, "rabbitmqctl", "cluster_status"), "RabbitMQ 4.2.5 on"), 3),
-		contains(s.featureFlags(), "rabbitmq_4.1.0 enabled", "rabbitmq_4.2.0 disabled"))
+	s.Must(harness.Equal("nodes of 4.2.5", strings.Count(s.ctl(0, "rabbitmqctl", "cluster_status"), "RabbitMQ 4.2.5 on"), 3),
+		harness.Contains(s.featureFlags(), "rabbitmq_4.1.0 enabled", "rabbitmq_4.2.0 disabled"))
 
 	isRefused(old, "localhost/rabbitmq:test", "VersionRefused", "downgrade from 4.2.5 to 4.1.3")
 	kept := s.fill(s.application(), "quorum", 10)
-	s.restartsNothing(func() { s.edit(`{"autoEnableAllFeatureFlags": true}`) })
-	s.must(contains(s.featureFlags(), "rabbitmq_4.2.0 enabled", "khepri_db enabled"))
+	s.restartsNothing(func() { s.editBroker(`{"autoEnableAllFeatureFlags": true}`) })
+	s.Must(harness.Contains(s.featureFlags(), "rabbitmq_4.2.0 enabled", "khepri_db enabled"))
 	s.expect(s.application(), "quorum", kept, nil)
 	s.checkPermissions()
 }

@@ -95,32 +95,32 @@ func (n *newcomer) quickstart() {
 		free    = "kubectl delete serverclaim search-1 -n shop"
 	)
 	readme, err := os.ReadFile(inRoot("README.md"))
-	harness.Must(n, err, contains(string(readme), up, status, explain, free), equal("the user", n.run("id -u"), fmt.Sprint(nobody)))
+	harness.Must(n, err, harness.Contains(string(readme), up, status, explain, free), harness.Equal("the user", n.run("id -u"), fmt.Sprint(nobody)))
 
 	hub := n.start("exec " + up)
 	hints := regexp.MustCompile(`(?s)(export KUBECONFIG=\S+).*(dig @[^\n]+)\n`)
 	harness.Must(n, hub.Await("it said how to go on", func() bool { return hints.MatchString(hub.Stdout.String()) }))
 	hint := hints.FindStringSubmatch(hub.Stdout.String())
-	harness.Must(n, contains(hint[1], n.home), contains(n.run(hint[2]), "198.51.100.10"),
-		contains(n.run(status), "shop/web Bound rack-a1 Ready", "shop/search-2 Unbound", "shop/web frankfurt, paris Ready"),
-		contains(n.run(explain), "frankfurt", "paris"))
+	harness.Must(n, harness.Contains(hint[1], n.home), harness.Contains(n.run(hint[2]), "198.51.100.10"),
+		harness.Contains(n.run(status), "shop/web Bound rack-a1 Ready", "shop/search-2 Unbound", "shop/web frankfurt, paris Ready"),
+		harness.Contains(n.run(explain), "frankfurt", "paris"))
 	n.run(hint[1] + "; " + free)
 	const moved = "shop/search-2 Bound rack-b1 Ready"
-	harness.Eventually(n, func() error { return contains(n.run(status), moved) })
-	harness.Must(n, equal("the status after Ctrl-C", hub.Stop(syscall.SIGINT), 0), contains(n.run("berth up --once"), moved))
+	harness.Eventually(n, func() error { return harness.Contains(n.run(status), moved) })
+	harness.Must(n, harness.Equal("the status after Ctrl-C", hub.Stop(syscall.SIGINT), 0), harness.Contains(n.run("berth up --once"), moved))
 }
 
 func TestReleaseArchiveRunsTheQuickstart(t *testing.T) {
 	dist, n := buildRelease(t, ""), newNewcomer(t)
 	harness.Must(t, os.CopyFS(n.home, os.DirFS(dist)), os.RemoveAll(filepath.Dir(dist)))
-	harness.Must(t, equal("checked", n.run("sha256sum --check checksums.txt"), "berth-1.2.3.tgz: OK berth-v1.2.3-image.tar: OK "+releaseFolder+".tar.gz: OK"))
+	harness.Must(t, harness.Equal("checked", n.run("sha256sum --check checksums.txt"), "berth-1.2.3.tgz: OK berth-v1.2.3-image.tar: OK "+releaseFolder+".tar.gz: OK"))
 	n.run("tar -xzf " + releaseFolder + ".tar.gz; mkdir bin; mv " + releaseFolder + "/berth bin")
 	n.dir = filepath.Join(n.home, releaseFolder)
 	harness.Must(t,
-		contains(n.run("berth version"), "berth "+releaseVersion+" (Kubernetes v1."),
-		contains(n.run("berth install --dry-run"), "image: "+releaseImage+" "),
-		contains(n.run("cat LICENSE docs/install.md"), "Apache License", "checksums.txt"),
-		contains(n.run("cat THIRD-PARTY-LICENSES"), "k8s.io/kubernetes@", "go.etcd.io/etcd/server/v3@", "golang.org/x/sys@", "Mozilla Public License"))
+		harness.Contains(n.run("berth version"), "berth "+releaseVersion+" (Kubernetes v1."),
+		harness.Contains(n.run("berth install --dry-run"), "image: "+releaseImage+" "),
+		harness.Contains(n.run("cat LICENSE docs/install.md"), "Apache License", "checksums.txt"),
+		harness.Contains(n.run("cat THIRD-PARTY-LICENSES"), "k8s.io/kubernetes@", "go.etcd.io/etcd/server/v3@", "golang.org/x/sys@", "Mozilla Public License"))
 	n.quickstart()
 }
 
@@ -135,11 +135,11 @@ func TestReleaseByGoInstallRunsTheQuickstart(t *testing.T) {
 func TestReleaseIsReproducible(t *testing.T) {
 	checksums := func(prelude string) string {
 		content, err := os.ReadFile(filepath.Join(buildRelease(t, prelude), "checksums.txt"))
-		harness.Must(t, err, contains(string(content), releaseFolder))
+		harness.Must(t, err, harness.Contains(string(content), releaseFolder))
 		return string(content)
 	}
 	const elsewhere = `rm -rf "$0/.git"; chmod -R go= "$0"; umask 077; export TZ=Asia/Tokyo`
-	harness.Must(t, equal("checksums", checksums(elsewhere), checksums("")))
+	harness.Must(t, harness.Equal("checksums", checksums(elsewhere), checksums("")))
 }
 
 func TestReleaseImageAndChartInstall(t *testing.T) {
@@ -151,8 +151,8 @@ func TestReleaseImageAndChartInstall(t *testing.T) {
 	defer s.berth("install")
 	harness.MustRun(t, "helm", "install", "berth", chart, "-n", berthNamespace, "--take-ownership", "--force-conflicts", "--wait")
 	defer harness.MustRun(t, "helm", "uninstall", "berth", "-n", berthNamespace, "--wait")
-	s.must(
-		equal("the image", find[appsv1.Deployment](s, "berth").Spec.Template.Spec.Containers[0].Image, releaseImage),
-		contains(s.kubectl("exec", "deployment/berth", "--", "/berth", "version"), "berth "+releaseVersion+" "),
-		contains(harness.MustRun(t, "helm", "list", "-n", berthNamespace, "-o", "json"), `"chart":"berth-1.2.3"`, `"app_version":"`+releaseVersion+`"`))
+	s.Must(
+		harness.Equal("the image", harness.Find[appsv1.Deployment](s, "berth").Spec.Template.Spec.Containers[0].Image, releaseImage),
+		harness.Contains(s.kubectl("exec", "deployment/berth", "--", "/berth", "version"), "berth "+releaseVersion+" "),
+		harness.Contains(harness.MustRun(t, "helm", "list", "-n", berthNamespace, "-o", "json"), `"chart":"berth-1.2.3"`, `"app_version":"`+releaseVersion+`"`))
 }

@@ -15,6 +15,7 @@ import (
 
 	rabbitmqv1alpha1 "berth.dev/berth/api/rabbitmq/v1alpha1"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
 const (
@@ -48,7 +49,7 @@ var everything = [][2]string{
 
 var oddNames = strings.NewReplacer("$V", fmt.Sprintf("%q", oddVhost), "$Q", fmt.Sprintf("%q", oddQueue), "$X", fmt.Sprintf("%q", oddExchange))
 
-func (s space) declareEverything() (objects []string) {
+func (s fixture) declareEverything() (objects []string) {
 	s.Helper()
 	for _, object := range everything {
 		s.declare(object[0], oddNames.Replace(object[1]))
@@ -76,39 +77,39 @@ func (a administrator) checkEverything() {
 		route("parameters", "shovel", oddVhost):                         {`"src-prefetch-count":5`, `"x-priority":10`},
 		route("topic-permissions", oddVhost, oddUser):                   {`"write":"^orders"`},
 	} {
-		a.eventually(func() error { return a.has(path, parts...) })
+		a.Eventually(func() error { return a.has(path, parts...) })
 	}
-	app := application{uri: a.entries(find[rabbitmqv1.User](a.space, "app").Status.Binding.Name)["uri"]}
+	app := application{uri: a.secretData(harness.Find[rabbitmqv1.User](a.fixture, "app").Status.Binding.Name)["uri"]}
 	send := func(exchange, key, body string) error {
 		return app.use(func(channel *amqp.Channel) error {
 			confirmation, err := channel.PublishWithDeferredConfirm(exchange, key, false, false, amqp.Publishing{Body: []byte(body)})
 			if err != nil {
 				return err
 			}
-			return equal("confirmed", confirmation.Wait(), true)
+			return harness.Equal("confirmed", confirmation.Wait(), true)
 		})
 	}
-	a.must(send(oddExchange, "orders.new", "1"), send("", "inbox", "2"), send("amq.fanout", "orders.old", "3"))
+	a.Must(send(oddExchange, "orders.new", "1"), send("", "inbox", "2"), send("amq.fanout", "orders.old", "3"))
 	a.expect(app, oddQueue, []int{1, 2, 3}, nil)
-	a.must(equal("a key outside the topic permission is taken", send(oddExchange, "other", "4") == nil, false),
-		equal("a user with no configure permission may declare", app.declare("mine", "classic", 1) == nil, false))
+	a.Must(harness.Equal("a key outside the topic permission is taken", send(oddExchange, "other", "4") == nil, false),
+		harness.Equal("a user with no configure permission may declare", app.declare("mine", "classic", 1) == nil, false))
 }
 
 func TestTopologyOfEveryKind(t *testing.T) {
 	t.Parallel()
-	s := newSpace(t)
+	s := newFixture(t)
 	objects := s.declareEverything()
 	s.awaitReason("Queue/odd", "ClusterMissing", "RabbitmqCluster")
 	s.newBroker(`persistence: {storage: "0"}, ` + linkPlugins)
 	s.awaitDeclared(objects...)
 	admin := s.administrator("/admin")
 	admin.checkEverything()
-	binding, host := s.entries("app-user-binding"), "mq."+s.namespace+".svc"
+	binding, host := s.secretData("app-user-binding"), "mq."+s.Namespace+".svc"
 	delete(binding, "uri")
-	s.must(equal("binding", binding, map[string]string{
+	s.Must(harness.Equal("binding", binding, map[string]string{
 		"type": "rabbitmq", "provider": "rabbitmq", "host": host, "port": "5672", "username": oddUser, "password": oddPassword, "virtual-host": oddVhost,
-	}), equal("partitions", find[rabbitmqv1alpha1.SuperStream](s, "events").Status.Partitions, []string{"events-eu", "events-nord/süd"}),
-		contains(s.berth("status", "-n", s.namespace), "RabbitMQ topic permissions", "the broker has it"))
+	}), harness.Equal("partitions", harness.Find[rabbitmqv1alpha1.SuperStream](s, "events").Status.Partitions, []string{"events-eu", "events-nord/süd"}),
+		harness.Contains(s.berth("status", "-n", s.Namespace), "RabbitMQ topic permissions", "the broker has it"))
 
 	t.Run("NothingIsWrittenAgain", func(t *testing.T) {
 		s := s.in(t)
@@ -121,27 +122,27 @@ func TestTopologyOfEveryKind(t *testing.T) {
 			return append(changes, admin.do(http.MethodGet, route("users", oddUser), ""), admin.do(http.MethodGet, route("shovels", oddVhost)+"?columns=timestamp", ""),
 				s.kubectl("get", "queues,users,shovels,superstreams,secrets", "-o", "jsonpath={.items[*].metadata.resourceVersion}"))
 		}
-		admin.awaitSurvey()
+		admin.awaitResync()
 		before := state()
-		admin.awaitSurvey()
-		s.must(equal("state", state(), before))
+		admin.awaitResync()
+		s.Must(harness.Equal("state", state(), before))
 	})
 	t.Run("DeletionsOnTheBrokerAreRepaired", func(t *testing.T) {
 		admin := s.in(t).administrator("/admin")
 		// Links that run while their virtual host is deleted declare queues in it, which RabbitMQ 4.2 then cannot make again.
 		admin.do(http.MethodDelete, route("parameters", "shovel", oddVhost, "move/on"), "")
 		admin.do(http.MethodDelete, route("parameters", "federation-upstream", oddVhost, "ori gin"), "")
-		admin.eventually(func() error { return admin.lacks(route("federation-links", oddVhost)) })
+		admin.Eventually(func() error { return admin.lacks(route("federation-links", oddVhost)) })
 		admin.do(http.MethodDelete, route("vhosts", oddVhost), "")
 		admin.do(http.MethodPut, route("users", oddUser), `{"password": "other", "tags": "administrator"}`)
 		admin.checkEverything()
 	})
 	t.Run("ANewBrokerIsFilled", func(t *testing.T) {
 		s := s.in(t)
-		before := find[rabbitmqv1.Queue](s, "odd").Status.Declared.Broker
+		before := harness.Find[rabbitmqv1.Queue](s, "odd").Status.Declared.Broker
 		s.kubectl("delete", "pod", "mq-server-0")
-		s.eventually(func() error {
-			return equal("the broker is new", find[rabbitmqv1.Queue](s, "odd").Status.Declared.Broker != before, true)
+		s.Eventually(func() error {
+			return harness.Equal("the broker is new", harness.Find[rabbitmqv1.Queue](s, "odd").Status.Declared.Broker != before, true)
 		})
 		s.administrator("/admin").checkEverything()
 	})
@@ -156,16 +157,16 @@ func TestTopologyOfEveryKind(t *testing.T) {
 			s.declare(object, oddNames.Replace(spec))
 		}
 		s.awaitDeclared(slices.Collect(maps.Keys(edits))...)
-		s.must(admin.has(route("vhost-limits", oddVhost), `"value":{"max-queues":60}`), admin.has(route("vhosts", oddVhost), `"tags":[]`),
+		s.Must(admin.has(route("vhost-limits", oddVhost), `"value":{"max-queues":60}`), admin.has(route("vhosts", oddVhost), `"tags":[]`),
 			admin.has(route("users", oddUser), `"tags":[]`, `"limits":{}`), admin.has(route("queues", oddVhost, "events-us")))
 
 		s.declare("OperatorPolicy/bound", oddNames.Replace(`name: "bo und", vhost: $V, pattern: "^inbox", definition: {max-size: 1}`))
 		s.awaitReason("OperatorPolicy/bound", "Refused", "max-size")
-		s.must(admin.has(route("operator-policies", oddVhost, "bo und"), `"max-length":1000`))
+		s.Must(admin.has(route("operator-policies", oddVhost, "bo und"), `"max-length":1000`))
 
 		s.kubectl("patch", "secret/links", "-p", `{"stringData": {"srcUri": "amqp://me:hunter2@host/?heartbeat=hunter2"}}`)
 		s.awaitReason("Shovel/mover", "Refused")
-		s.must(equal("the password is told", strings.Contains(s.kubectl("get", "shovel/mover", "-o", "yaml"), "hunter2"), false))
+		s.Must(harness.Equal("the password is told", strings.Contains(s.kubectl("get", "shovel/mover", "-o", "yaml"), "hunter2"), false))
 	})
 	t.Run("Deletion", func(t *testing.T) {
 		s := s.in(t)
@@ -174,7 +175,7 @@ func TestTopologyOfEveryKind(t *testing.T) {
 		s.kubectl("delete", "secret", "links", "app")
 		s.undeclare("Binding/with-arguments", "Binding/dots")
 		bindingsPath := route("bindings", oddVhost, "e", oddExchange, "q", oddQueue) + "?columns=routing_key,arguments"
-		s.must(equal("bindings", admin.do(http.MethodGet, bindingsPath, ""), `[{"arguments":{},"routing_key":"orders.#"}]`))
+		s.Must(harness.Equal("bindings", admin.do(http.MethodGet, bindingsPath, ""), `[{"arguments":{},"routing_key":"orders.#"}]`))
 		for _, step := range [][2]string{
 			{"Shovel/mover", route("parameters", "shovel", oddVhost)}, {"Federation/origin", route("parameters", "federation-upstream", oddVhost)},
 			{"Binding/exchanges", route("exchanges", oddVhost, "amq.fanout", "bindings", "source")},
@@ -182,19 +183,19 @@ func TestTopologyOfEveryKind(t *testing.T) {
 			{"TopicPermission/app", route("topic-permissions", oddVhost, oddUser)}, {"User/app", route("users", oddUser)},
 			{"Exchange/odd", route("exchanges", oddVhost, oddExchange)}, {"Queue/odd", route("queues", oddVhost, oddQueue)},
 		} {
-			s.must(equal("the broker lacks "+step[1], admin.lacks(step[1]) == nil, false))
+			s.Must(harness.Equal("the broker lacks "+step[1], admin.lacks(step[1]) == nil, false))
 			s.undeclare(step[0])
-			s.must(admin.lacks(step[1]))
+			s.Must(admin.lacks(step[1]))
 		}
 		s.awaitDeleted("Permission/app")
 		s.awaitReason("Binding/plain", "ExchangeMissing", oddExchange)
 		s.startDeleting("SuperStream/events", "Vhost/shop")
 		s.awaitDeleted("Queue/events-partition-0", "Queue/events-partition-1", "Queue/events-partition-2")
 		s.awaitReason("Vhost/shop", "HasQueues", "inbox")
-		s.must(admin.lacks(route("queues", oddVhost, "events-eu")))
+		s.Must(admin.lacks(route("queues", oddVhost, "events-eu")))
 		s.undeclare("Queue/inbox")
 		s.awaitDeleted("Vhost/shop")
-		s.must(admin.lacks(route("vhosts", oddVhost)))
+		s.Must(admin.lacks(route("vhosts", oddVhost)))
 		s.awaitReason("Binding/plain", "VhostMissing")
 	})
 	s.checkPermissions()

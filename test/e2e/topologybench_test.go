@@ -17,6 +17,7 @@ import (
 	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/controller/rabbitmq/management"
+	"berth.dev/berth/test/harness"
 )
 
 const benchQueues = 1000
@@ -54,7 +55,7 @@ func (a administrator) forEachQueue(do func(name string) error) {
 	for i := range benchQueues {
 		group.Go(func() error { return do(fmt.Sprint("q", i)) })
 	}
-	a.must(group.Wait())
+	a.Must(group.Wait())
 }
 
 // timeQueues asks for the broker's count ten times a second, for both sides alike, and then checks the queues.
@@ -71,7 +72,7 @@ func (a administrator) timeQueues(queueType string, cause func()) time.Duration 
 	}()
 	cause()
 	elapsed := (<-full).Sub(start)
-	a.must(equal("queues", strings.Count(a.do(http.MethodGet, "queues?disable_stats=true&columns=type", ""), queueType), benchQueues))
+	a.Must(harness.Equal("queues", strings.Count(a.do(http.MethodGet, "queues?disable_stats=true&columns=type", ""), queueType), benchQueues))
 	return elapsed
 }
 
@@ -86,17 +87,17 @@ func declareDirectly(a administrator, queueType string) time.Duration {
 
 func declareByObjects(a administrator, queueType string) (onBroker, ready time.Duration) {
 	a.forEachQueue(func(name string) error {
-		_, err := a.Apply(a.Context(), a.namespace, fmt.Sprintf(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: %s},
+		_, err := a.Hub.Apply(a.Context(), a.Namespace, fmt.Sprintf(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: %s},
 			spec: {name: %[1]s, type: %s, rabbitmqClusterReference: {connectionSecret: {name: connection}}}}`, name, queueType))
 		return err
 	})
 	var queues rabbitmqv1.QueueList
-	a.eventually(func() error {
-		a.must(a.Client.List(a.Context(), &queues, client.InNamespace(a.namespace)))
+	a.Eventually(func() error {
+		a.Must(a.Hub.Client.List(a.Context(), &queues, client.InNamespace(a.Namespace)))
 		isAnyUnseen := slices.ContainsFunc(queues.Items, func(q rabbitmqv1.Queue) bool { return q.Status.ObservedGeneration == 0 })
-		return equal("some are unseen", isAnyUnseen, false)
+		return harness.Equal("some are unseen", isAnyUnseen, false)
 	})
-	stream := a.Watch(a.TB, &queues, client.InNamespace(a.namespace))
+	stream := a.Hub.Watch(a.TB, &queues, client.InNamespace(a.Namespace))
 	defer stream.Stop()
 	onBroker = a.timeQueues(queueType, func() {
 		start, done := time.Now(), map[string]bool{}

@@ -24,11 +24,11 @@ import (
 )
 
 func startBroker(t testing.TB, spec string) administrator {
-	s := newSpace(t)
+	s := newFixture(t)
 	s.newBroker(spec)
-	s.await("Running")
+	s.awaitBroker("Running")
 	admin := s.administrator("")
-	s.eventually(func() error { return admin.has("whoami") })
+	s.Eventually(func() error { return admin.has("whoami") })
 	return admin
 }
 
@@ -67,7 +67,7 @@ func TestTopologyLosesNoMessage(t *testing.T) {
 		a.expect(app, "shared", messages, nil)
 		a.awaitDeclared("Queue/third")
 		a.undeclare("Queue/third")
-		a.must(a.lacks("queues/%2F/shared"))
+		a.Must(a.lacks("queues/%2F/shared"))
 	})
 	admin.step(t, "AVhostWithAQueueThatStays", func(a administrator) {
 		a.declare("Vhost/kept", `name: kept`)
@@ -79,17 +79,17 @@ func TestTopologyLosesNoMessage(t *testing.T) {
 		a.expect(inside, "kept", messages, nil)
 	})
 	admin.step(t, "ABindingThatBreaksTheBrokersList", func(a administrator) {
-		a.must(app.declare("odd", "classic", 1), app.use(func(channel *amqp.Channel) error {
+		a.Must(app.declare("odd", "classic", 1), app.use(func(channel *amqp.Channel) error {
 			return channel.QueueBind("odd", "a~b", "amq.direct", false, amqp.Table{"x": "z"})
 		}))
-		defer func() { a.must(app.remove("odd")) }()
+		defer func() { a.Must(app.remove("odd")) }()
 		const listed = "bindings/%2F/e/amq.topic/q/odd"
 		a.declare("Binding/sound", `source: amq.topic, destination: odd`)
 		a.awaitDeclared("Binding/sound")
 		a.do(http.MethodDelete, listed+"/~", "")
-		a.eventually(func() error { return a.has(listed, "amq.topic") })
+		a.Eventually(func() error { return a.has(listed, "amq.topic") })
 		a.undeclare("Binding/sound")
-		a.must(a.lacks(listed))
+		a.Must(a.lacks(listed))
 	})
 	admin.step(t, "ObjectsThatDisagree", func(a administrator) {
 		a.declare("Policy/z-first", `name: one, pattern: a, definition: {max-length: 1}`)
@@ -98,14 +98,14 @@ func TestTopologyLosesNoMessage(t *testing.T) {
 		a.awaitReason("Policy/a-second", "Conflict", "z-first", "max-length is 1, not 2")
 		a.undeclare("Policy/z-first")
 		a.awaitDeclared("Policy/a-second")
-		a.must(a.has("policies/%2F/one", `"max-length":2`))
+		a.Must(a.has("policies/%2F/one", `"max-length":2`))
 	})
 	admin.step(t, "DeleteIfEmptyAndUnused", func(a administrator) {
 		a.declare("Queue/quorum", `name: quorum, type: quorum, deleteIfEmpty: true`)
 		a.declare("Queue/classic", `name: classic, deleteIfEmpty: true, deleteIfUnused: true`)
 		a.awaitDeclared("Queue/quorum", "Queue/classic")
 		var messages []int
-		a.must(app.use(func(channel *amqp.Channel) error {
+		a.Must(app.use(func(channel *amqp.Channel) error {
 			_, err := channel.Consume("classic", "", false, false, false, false, nil)
 			// The broker's counts do not have these yet.
 			messages = a.fill(app, "quorum", 3)
@@ -116,10 +116,10 @@ func TestTopologyLosesNoMessage(t *testing.T) {
 		}))
 		a.expect(app, "quorum", messages, nil)
 		a.awaitDeleted("Queue/quorum", "Queue/classic")
-		a.must(a.lacks("queues/%2F/quorum"), a.lacks("queues/%2F/classic"))
+		a.Must(a.lacks("queues/%2F/quorum"), a.lacks("queues/%2F/classic"))
 	})
 	admin.step(t, "AShovelThatEndsIsNotStartedAgain", func(a administrator) {
-		a.must(app.declare("from", "classic", 1), app.declare("to", "classic", 1))
+		a.Must(app.declare("from", "classic", 1), app.declare("to", "classic", 1))
 		moved := a.fill(app, "from", 3)
 		a.secret("links", map[string]string{"srcUri": "amqp://", "destUri": "amqp://", "uri": "amqp://"})
 		a.declare("Shovel/once", `name: once, uriSecret: {name: links}, srcQueue: from, destQueue: to, srcDeleteAfter: queue-length`)
@@ -145,13 +145,13 @@ func TestTopologyUsers(t *testing.T) {
 	admin.step(t, "MadeUp", func(a administrator) {
 		a.declare("User/app", "")
 		grant(a, "app")
-		first := a.entries("app-user-credentials")
-		a.must(login(a, first["username"], first["password"]))
+		first := a.secretData("app-user-credentials")
+		a.Must(login(a, first["username"], first["password"]))
 		a.kubectl("delete", "secret", "app-user-credentials")
-		a.eventually(func() error {
-			return equal("the password is new", a.entries("app-user-binding")["password"] != first["password"], true)
+		a.Eventually(func() error {
+			return harness.Equal("the password is new", a.secretData("app-user-binding")["password"] != first["password"], true)
 		})
-		a.must(login(a, first["username"], a.entries("app-user-binding")["password"]), equal("the old one works", login(a, first["username"], first["password"]) == nil, false))
+		a.Must(login(a, first["username"], a.secretData("app-user-binding")["password"]), harness.Equal("the old one works", login(a, first["username"], first["password"]) == nil, false))
 	})
 	admin.step(t, "Imported", func(a administrator) {
 		sum := sha512.Sum512([]byte("saltsecret"))
@@ -159,25 +159,25 @@ func TestTopologyUsers(t *testing.T) {
 		a.secret("mine", map[string]string{"username": "hashed", "password": "loses", "passwordHash": passwordHash})
 		a.declare("User/mine", "importCredentialsSecret: {name: mine}")
 		grant(a, "mine")
-		a.must(login(a, "hashed", "secret"), equal("the binding's password", a.entries("mine-user-binding")["password"], ""))
+		a.Must(login(a, "hashed", "secret"), harness.Equal("the binding's password", a.secretData("mine-user-binding")["password"], ""))
 
 		a.kubectl("patch", "secret/mine", "-p", `{"data": {"password": null, "passwordHash": null}, "stringData": {"username": "renamed"}}`)
-		a.eventually(func() error { return login(a, "renamed", a.entries("mine-user-binding")["password"]) })
-		a.must(a.lacks("users/hashed"))
+		a.Eventually(func() error { return login(a, "renamed", a.secretData("mine-user-binding")["password"]) })
+		a.Must(a.lacks("users/hashed"))
 
 		for username, reason := range map[string]string{a.username: "OwnUser", "..": "SecretUnusable"} {
 			a.kubectl("patch", "secret/mine", "-p", fmt.Sprintf(`{"stringData": {"username": %q, "password": "x"}}`, username))
 			a.awaitReason("User/mine", reason)
 		}
-		a.must(login(a, "renamed", a.entries("mine-user-binding")["password"]))
+		a.Must(login(a, "renamed", a.secretData("mine-user-binding")["password"]))
 		a.undeclare("User/mine")
-		a.must(a.lacks("users/renamed"))
+		a.Must(a.lacks("users/renamed"))
 	})
 	admin.step(t, "ASecretOfSomeoneElse", func(a administrator) {
 		a.secret("other-user-credentials", map[string]string{"username": "someone"})
 		a.declare("User/other", "")
 		a.awaitReason("User/other", "SecretNotOwned")
-		a.must(equal("entries", a.entries("other-user-credentials"), map[string]string{"username": "someone"}))
+		a.Must(harness.Equal("entries", a.secretData("other-user-credentials"), map[string]string{"username": "someone"}))
 	})
 	admin.step(t, "AVhostThatBerthDidNotMake", func(a administrator) {
 		a.do(http.MethodPut, "vhosts/old", "{}")
@@ -191,56 +191,56 @@ func TestTopologyUsers(t *testing.T) {
 
 func TestTopologyAcrossNamespaces(t *testing.T) {
 	t.Parallel()
-	admin, tenant := startBroker(t, ""), newSpace(t)
+	admin, tenant := startBroker(t, ""), newFixture(t)
 	app := application{uri: admin.application().uri + "/own"}
 	admin.secret("connection", admin.connectionSecret())
-	byName, bySecret := "name: mq, namespace: "+admin.namespace, "connectionSecret: {name: connection}, namespace: "+admin.namespace
+	byName, bySecret := "name: mq, namespace: "+admin.Namespace, "connectionSecret: {name: connection}, namespace: "+admin.Namespace
 	tenant.declareOn(byName, "Vhost/own", "name: own")
 	tenant.declareOn(byName, "Queue/full", "name: full, vhost: own, deleteIfEmpty: true")
 	tenant.declareOn(bySecret, "Queue/plain", "name: plain")
-	tenant.awaitReason("Queue/full", "NamespaceNotAllowed", tenant.namespace)
-	admin.kubectl("annotate", "rabbitmqcluster/mq", "rabbitmq.com/topology-allowed-namespaces=other, "+tenant.namespace)
+	tenant.awaitReason("Queue/full", "NamespaceNotAllowed", tenant.Namespace)
+	admin.kubectl("annotate", "rabbitmqcluster/mq", "rabbitmq.com/topology-allowed-namespaces=other, "+tenant.Namespace)
 	tenant.awaitDeclared("Queue/full")
-	admin.kubectl("annotate", "secret/connection", "rabbitmq.com/topology-allowed-namespaces="+tenant.namespace+"-2")
+	admin.kubectl("annotate", "secret/connection", "rabbitmq.com/topology-allowed-namespaces="+tenant.Namespace+"-2")
 	tenant.awaitReason("Queue/plain", "NamespaceNotAllowed")
-	admin.must(admin.lacks("queues/%2F/plain"))
+	admin.Must(admin.lacks("queues/%2F/plain"))
 	admin.kubectl("annotate", "--overwrite", "secret/connection", "rabbitmq.com/topology-allowed-namespaces=*")
 	tenant.awaitDeclared("Queue/plain")
 	messages := admin.fill(app, "full", 3)
 
 	admin.secret("flaky", admin.connectionSecret())
 	admin.kubectl("annotate", "secret/flaky", "rabbitmq.com/topology-allowed-namespaces=*")
-	tenant.declareOn("connectionSecret: {name: flaky}, namespace: "+admin.namespace, "Queue/cut-off", "name: cut-off")
+	tenant.declareOn("connectionSecret: {name: flaky}, namespace: "+admin.Namespace, "Queue/cut-off", "name: cut-off")
 	tenant.awaitDeclared("Queue/cut-off")
 	admin.kubectl("patch", "secret/flaky", "-p", `{"stringData": {"uri": "http://127.0.0.1:1"}}`)
 	tenant.startDeleting("Queue/cut-off")
 	tenant.awaitReason("Queue/cut-off", "BrokerUnreachable", "deletion waits")
 
-	tenant.kubectl("delete", "namespace", tenant.namespace, "--timeout", podPatience.String())
-	admin.must(admin.lacks("queues/%2F/plain"), admin.has("queues/%2F/cut-off"))
+	tenant.kubectl("delete", "namespace", tenant.Namespace, "--timeout", podTimeout.String())
+	admin.Must(admin.lacks("queues/%2F/plain"), admin.has("queues/%2F/cut-off"))
 	admin.expect(app, "full", messages, nil)
 }
 
 func TestTopologyUnderBerthUp(t *testing.T) {
 	t.Parallel()
 	admin := startBroker(t, "")
-	hub := space{t, harness.MustUp(t, t.TempDir()), "default"}
+	hub := fixtureOn(t, harness.MustUp(t, t.TempDir()), "default")
 	target, err := url.Parse(admin.address)
-	hub.must(err)
+	hub.Must(err)
 	front := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(target))
 	front.Config.ErrorLog = log.New(t.Output(), "", 0)
 	front.StartTLS()
 	defer front.Close()
 	// This one takes connections and never answers.
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	hub.must(err)
+	hub.Must(err)
 	defer silent.Close()
 	hub.secret("silent", map[string]string{"uri": silent.Addr().String()})
 	for i := range 100 {
 		hub.declareOn("connectionSecret: {name: silent}", fmt.Sprint("Queue/silent-", i), fmt.Sprint("name: q", i))
 	}
 	call, err := silent.Accept()
-	hub.must(err)
+	hub.Must(err)
 	defer call.Close()
 
 	const broker = "connectionSecret: {name: connection}"
@@ -252,19 +252,19 @@ func TestTopologyUnderBerthUp(t *testing.T) {
 	hub.declareOn(broker, "Queue/jobs", "name: jobs")
 	hub.awaitReason("Queue/jobs", "BrokerUnreachable", "unknown authority")
 	change := func(key, value string) {
-		secret := find[corev1.Secret](hub, "connection")
+		secret := harness.Find[corev1.Secret](hub, "connection")
 		secret.Data[key] = []byte(value)
-		hub.must(hub.Client.Update(t.Context(), secret))
+		hub.Must(hub.Hub.Client.Update(t.Context(), secret))
 	}
 	change("password", "wrong")
 	change("ca.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
 	hub.awaitReason("Queue/jobs", "LoginRefused")
 	change("password", admin.password)
 	hub.awaitDeclared("Queue/jobs", "Permission/app", "User/app")
-	app := application{uri: hub.entries(find[rabbitmqv1.User](hub, "app").Status.Binding.Name)["uri"]}
+	app := application{uri: hub.secretData(harness.Find[rabbitmqv1.User](hub, "app").Status.Binding.Name)["uri"]}
 	hub.expect(app, "jobs", hub.fill(app, "jobs", 3), nil)
 
 	hub.awaitReason("Queue/silent-0", "BrokerUnreachable", "timed out")
 	hub.undeclare("Queue/silent-0")
-	hub.must(equal("the password is logged", strings.Contains(hub.Stderr.String(), admin.password), false))
+	hub.Must(harness.Equal("the password is logged", strings.Contains(hub.Hub.Stderr.String(), admin.password), false))
 }

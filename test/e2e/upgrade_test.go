@@ -27,9 +27,9 @@ import (
 func buildNext(t *testing.T) (image, program string) {
 	dir, changed := t.TempDir(), inRoot("internal/controller/rabbitmq/specs/pod.go")
 	source, err := os.ReadFile(changed)
-	harness.Must(t, err, contains(string(source), "umask 077"))
-	changedSource := write(t, dir, "pod.go", strings.Replace(string(source), "umask 077", "umask 0077", 1))
-	overlay := write(t, dir, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, changed, changedSource))
+	harness.Must(t, err, harness.Contains(string(source), "umask 077"))
+	changedSource := writeFile(t, dir, "pod.go", strings.Replace(string(source), "umask 077", "umask 0077", 1))
+	overlay := writeFile(t, dir, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, changed, changedSource))
 	var content bytes.Buffer
 	files := tar.NewWriter(&content)
 	for program, flags := range map[string]string{
@@ -65,22 +65,22 @@ func buildNext(t *testing.T) (image, program string) {
 
 func TestUpgradeUnderLoad(t *testing.T) {
 	image, next := buildNext(t)
-	cluster, agent, d := inCluster(t), inCluster(t), database{newSpace(t), async}
-	agent.namespace = "berth-agent"
-	s, web := d.space, newSpace(t)
+	cluster, agent, d := inCluster(t), inCluster(t), database{newFixture(t), async}
+	agent.Namespace = "berth-agent"
+	s, web := d.fixture, newFixture(t)
 	d.declare()
 	s.newBroker("replicas: 1")
 	join := func(program, image string) {
-		harness.MustRun(t, program, "join", "--hub", cluster.Kubeconfig(), "--name=here", "--image", image)
-		cluster.berth("accept", "here", "--timeout", podPatience.String())
+		harness.MustRun(t, program, "join", "--hub", cluster.Hub.Kubeconfig(), "--name=here", "--image", image)
+		cluster.berth("accept", "here", "--timeout", podTimeout.String())
 	}
 	deliver := func(text string) {
-		cluster.MustApply(t, web.webWork("here", text))
+		cluster.Hub.MustApply(t, web.webWork("here", text))
 		web.awaitWeb(text)
 	}
 	join(harness.Berth(), "localhost/berth:dev")
 	t.Cleanup(func() {
-		cluster.berth("leave", "--hub", cluster.Kubeconfig())
+		cluster.berth("leave", "--hub", cluster.Hub.Kubeconfig())
 		cluster.berth("install", "--image=localhost/berth:dev", "--")
 		cluster.kubectl("delete", "zonedelegation/z-test")
 	})
@@ -88,24 +88,24 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	cluster.berth("install", "--", "--geo-tag=eu", "--dns-zone=test:z.test", "--dns-peer=us="+nodeAddress+":9")
 	web.apply("%s\n---\n%s", harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.z.test", Addresses: "192.0.2.1"}.YAML())
 	deliver("before")
-	primary := d.awaitWhole()
-	s.await("Running")
-	s.must(s.application().declare("orders", "quorum", 1))
+	primary := d.awaitHealthy()
+	s.awaitBroker("Running")
+	s.Must(s.application().declare("orders", "quorum", 1))
 	awaitReplicas := func() {
-		s.eventually(func() error { return equal("berth's pods", len(cluster.runs()), 2) })
+		s.Eventually(func() error { return harness.Equal("berth's pods", len(cluster.containerIDs()), 2) })
 	}
 	awaitReplicas()
-	for pod := range cluster.runs() {
-		harness.AwaitAnswer(t, find[corev1.Pod](cluster, pod).Status.PodIP+":7053", "web.z.test", dns.TypeA, "192.0.2.1")
+	for pod := range cluster.containerIDs() {
+		harness.AwaitAnswer(t, harness.Find[corev1.Pod](cluster, pod).Status.PodIP+":7053", "web.z.test", dns.TypeA, "192.0.2.1")
 	}
 	imageOfLeader := func() string {
 		_, pod := s.leader()
-		return find[corev1.Pod](cluster, pod).Status.ContainerStatuses[0].ImageID
+		return harness.Find[corev1.Pod](cluster, pod).Status.ContainerStatuses[0].ImageID
 	}
-	before, agents, oldImage := s.runs(), agent.runs(), imageOfLeader()
+	before, agents, oldImage := s.containerIDs(), agent.containerIDs(), imageOfLeader()
 
 	books := d.openLedger(false)
-	stopAsking := harness.KeepAsking(t, find[corev1.Service](cluster, "berth-dns").Spec.ClusterIP+":53", "web.z.test", "192.0.2.1")
+	stopAsking := harness.KeepAsking(t, harness.Find[corev1.Service](cluster, "berth-dns").Spec.ClusterIP+":53", "web.z.test", "192.0.2.1")
 	s.publishing(func() {
 		harness.MustRun(t, next, "install", "--image", image, "--timeout=0")
 		deliver("during")
@@ -123,24 +123,24 @@ func TestUpgradeUnderLoad(t *testing.T) {
 		}
 	}
 	_, leader := s.leader()
-	s.must(contains(cluster.kubectl("exec", leader, "--", "/berth", "version"), "v99.0.0"), equal("the image is the same", imageOfLeader() == oldImage, false),
-		equal("pods", s.runs(), before), equal("the agent", agent.runs(), agents), equal("the primary", books.close(1), []string{primary}), equal("failed writes", books.failures, 0))
+	s.Must(harness.Contains(cluster.kubectl("exec", leader, "--", "/berth", "version"), "v99.0.0"), harness.Equal("the image is the same", imageOfLeader() == oldImage, false),
+		harness.Equal("pods", s.containerIDs(), before), harness.Equal("the agent", agent.containerIDs(), agents), harness.Equal("the primary", books.close(1), []string{primary}), harness.Equal("failed writes", books.failures, 0))
 
 	t.Log("the new berth steers the old berth-instance")
 	books = d.openLedger(false)
 	successor := d.others(primary)[0]
 	d.request(successor, "promote")
-	s.eventually(func() error { return equal("the primary", d.cluster().Status.Primary, successor) })
+	s.Eventually(func() error { return harness.Equal("the primary", d.cluster().Status.Primary, successor) })
 	books.close(2)
-	s.must(equal("pods", s.runs(), before))
+	s.Must(harness.Equal("pods", s.containerIDs(), before))
 
 	t.Log("a newer agent works under an older hub")
 	join(next, image)
 	cluster.berth("install", "--image=localhost/berth:dev")
-	s.eventually(func() error {
-		return contains(cluster.kubectl("get", "managedcluster/here", "-o", "jsonpath={.status.conditions[*].message}"), "is berth v99.0.0")
+	s.Eventually(func() error {
+		return harness.Contains(cluster.kubectl("get", "managedcluster/here", "-o", "jsonpath={.status.conditions[*].message}"), "is berth v99.0.0")
 	})
 	deliver("back")
-	s.must(equal("pods", s.runs(), before))
+	s.Must(harness.Equal("pods", s.containerIDs(), before))
 	s.checkPermissions()
 }

@@ -37,7 +37,7 @@ func TestUpstreamExamples(t *testing.T) {
 		return
 	}
 	// The examples name real addresses.
-	harness.Must(t, noWayOut(t))
+	harness.Must(t, checkNoOutsideRoute(t))
 	documents, err := manifest.Read([]string{folder}, nil)
 	harness.Must(t, err)
 	rounds := inRounds(documents)
@@ -45,14 +45,14 @@ func TestUpstreamExamples(t *testing.T) {
 	for _, document := range slices.Concat(rounds...) {
 		taken[document.Place] = true
 	}
-	harness.Must(t, equal("objects in some round", len(taken), len(documents)))
+	harness.Must(t, harness.Equal("objects in some round", len(taken), len(documents)))
 	t.Logf("%d objects, in %d rounds", len(documents), len(rounds))
 	for i, round := range rounds {
 		t.Run(fmt.Sprint("round ", i+1), func(t *testing.T) { reconcileExamples(t, round) })
 	}
 }
 
-func noWayOut(t *testing.T) error {
+func checkNoOutsideRoute(t *testing.T) error {
 	links, err := net.Interfaces()
 	for _, link := range links {
 		if link.Flags&net.FlagUp != 0 && link.Flags&net.FlagLoopback == 0 {
@@ -97,19 +97,19 @@ var (
 func reconcileExamples(t *testing.T, examples []manifest.Document) {
 	// Go's own resolver keeps names from the C library, which may ask a service outside the network namespace.
 	hub := harness.MustUpThrough(t, []string{"env", "GODEBUG=netdns=go"}, t.TempDir(), "--geo-tag=eu", "--boot-listen=127.0.0.1:0",
-		"--dns-zone=example.com:cloud.example.com", "--mac-prefixes-file", write(t, t.TempDir(), "prefixes.yaml", macPrefixes))
+		"--dns-zone=example.com:cloud.example.com", "--mac-prefixes-file", writeFile(t, t.TempDir(), "prefixes.yaml", macPrefixes))
 	harness.Must(t, hub.Await("it named its metrics", func() bool { return metricsLine.MatchString(hub.Stdout.String()) }))
-	s := space{t, hub, "default"}
-	comeToRest := func(when string) {
+	s := fixtureOn(t, hub, "default")
+	awaitIdle := func(when string) {
 		t.Helper()
 		t.Log(when)
 		for _, check := range []func() error{
-			func() error { return allSeen(s) },
-			func() error { return unrest(t, hub, metricsLine.FindStringSubmatch(hub.Stdout.String())[1]) },
+			func() error { return checkAllObserved(s) },
+			func() error { return checkIdle(t, hub, metricsLine.FindStringSubmatch(hub.Stdout.String())[1]) },
 		} {
 			harness.EventuallyWithin(t, 2*time.Minute, func() error {
 				err := check()
-				harness.Must(t, equal("panics in the log", panicLine.FindAllString(logsOf(t, hub), 3), nil))
+				harness.Must(t, harness.Equal("panics in the log", panicLine.FindAllString(logsOf(t, hub), 3), nil))
 				return err
 			})
 		}
@@ -118,21 +118,21 @@ func reconcileExamples(t *testing.T, examples []manifest.Document) {
 	var texts []string
 	for _, example := range examples {
 		text, err := example.MarshalJSON()
-		s.must(err)
+		s.Must(err)
 		texts = append(texts, string(text))
 	}
 	// berth apply validates strictly.
-	applied := berthAt(s, "apply", "-f", write(t, t.TempDir(), "examples.json", strings.Join(texts, "\n")))
-	s.must(equal("created", strings.Count(applied, " created\n"), len(examples)))
-	comeToRest("alone")
+	applied := berthAt(s, "apply", "-f", writeFile(t, t.TempDir(), "examples.json", strings.Join(texts, "\n")))
+	s.Must(harness.Equal("created", strings.Count(applied, " created\n"), len(examples)))
+	awaitIdle("alone")
 
 	bmc := harness.MustStart(t, harness.Berth(), "sim", "bmc", "--http", "--port=8000", "--username=foo", "--password=bar")
-	s.must(bmc.AwaitOutput("kind: BMC"))
-	hub.MustApply(t, companionsOf(examples)...)
-	comeToRest("with what they refer to")
+	s.Must(bmc.AwaitOutput("kind: BMC"))
+	hub.MustApply(t, dependenciesOf(examples)...)
+	awaitIdle("with what they refer to")
 	for _, example := range examples {
 		stored := example.DeepCopy()
-		s.must(hub.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: example.GetName()}, stored))
+		s.Must(hub.Client.Get(t.Context(), client.ObjectKey{Namespace: s.Namespace, Name: example.GetName()}, stored))
 		// A BMCSecret has no status, and a boot configuration is served only for the claim that made it.
 		if stored.Object["status"] == nil && !slices.Contains([]string{"BMCSecret", "ServerBootConfiguration"}, example.GetKind()) {
 			t.Error(example.Errorf("no controller has given it a status"))
@@ -141,16 +141,16 @@ func reconcileExamples(t *testing.T, examples []manifest.Document) {
 
 	for _, example := range examples {
 		doomed := example.DeepCopy()
-		doomed.SetNamespace(s.namespace)
-		s.must(client.IgnoreNotFound(hub.Client.Delete(t.Context(), doomed)))
+		doomed.SetNamespace(s.Namespace)
+		s.Must(client.IgnoreNotFound(hub.Client.Delete(t.Context(), doomed)))
 	}
-	comeToRest("deleted")
-	s.must(equal("exit status", hub.Stop(syscall.SIGINT), 0), equal("standard error", hub.Stderr.String(), ""))
+	awaitIdle("deleted")
+	s.Must(harness.Equal("exit status", hub.Stop(syscall.SIGINT), 0), harness.Equal("standard error", hub.Stderr.String(), ""))
 }
 
-func berthAt(s space, args ...string) string {
+func berthAt(s fixture, args ...string) string {
 	s.Helper()
-	return harness.MustRun(s, append([]string{harness.Berth(), "--kubeconfig=" + s.Kubeconfig()}, args...)...)
+	return harness.MustRun(s, append([]string{harness.Berth(), "--kubeconfig=" + s.Hub.Kubeconfig()}, args...)...)
 }
 
 func logsOf(t *testing.T, hub *harness.Hub) string {
@@ -161,10 +161,10 @@ func logsOf(t *testing.T, hub *harness.Hub) string {
 	return string(log) + string(stderr) + hub.Stderr.String()
 }
 
-// allSeen fails for an object that its controller has not caught up with, or keeps failing on.
-func allSeen(s space) error {
+// checkAllObserved fails for an object that its controller has not caught up with, or keeps failing on.
+func checkAllObserved(s fixture) error {
 	var summary report.Summary
-	s.must(json.Unmarshal([]byte(berthAt(s, "status", "-o", "json")), &summary))
+	s.Must(json.Unmarshal([]byte(berthAt(s, "status", "-o", "json")), &summary))
 	var faults []error
 	outcomes := map[string]int{}
 	for _, item := range summary.Items {
@@ -186,8 +186,8 @@ const (
 	podTemplate = "template: {metadata: {labels: {app: a}}, spec: {restartPolicy: %s, containers: [{name: a, image: a}]}}"
 )
 
-// companionsOf makes up what the examples refer to and lack, so that their controllers get past looking for it.
-func companionsOf(examples []manifest.Document) []string {
+// dependenciesOf makes up what the examples refer to and lack, so that their controllers get past looking for it.
+func dependenciesOf(examples []manifest.Document) []string {
 	made := map[string]string{}
 	add := func(apiVersion, kind, name, metadata, fields string) {
 		if name != "" && !slices.ContainsFunc(examples, func(d manifest.Document) bool { return d.GetKind() == kind && d.GetName() == name }) {

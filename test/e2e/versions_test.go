@@ -6,7 +6,7 @@ import "berth.dev/berth/test/harness"
 
 // otherVersion puts an image of another version of a server on the node, and returns its name.
 // hack/e2e builds those of hack/cluster/images only for tests named TestUpgrade… and TestAdopt….
-func (s space) otherVersion(server, version string) string {
+func (s fixture) otherVersion(server, version string) string {
 	s.Helper()
 	harness.MustRun(s, "ctr", "-n", "k8s.io", "images", "import", "/var/cache/berth-e2e/versions/"+server+"-"+version+".tar")
 	return "localhost/" + server + ":" + version

@@ -10,10 +10,19 @@ import (
 
 // Equal returns the difference as an error, so that it serves both Must and Eventually. Empty and nil are alike.
 func Equal[T any](what string, got, want T) error {
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		return fmt.Errorf("%s (-want +got):\n%s", what, diff)
+	return difference(what, cmp.Diff(want, got, cmpopts.EquateEmpty()))
+}
+
+// EqualUnordered is Equal, but ignores the order within slices of strings.
+func EqualUnordered[T any](what string, got, want T) error {
+	return difference(what, cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.SortSlices(strings.Compare)))
+}
+
+func difference(what, diff string) error {
+	if diff == "" {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s (-want +got):\n%s", what, diff)
 }
 
 // Contains fails for the first part that the text lacks.

@@ -211,10 +211,10 @@ func Eventually(t testing.TB, check func() error) {
 }
 
 // EventuallyWithin is for what takes long on any machine, such as rolling out pods.
-func EventuallyWithin(t testing.TB, patience time.Duration, check func() error) {
+func EventuallyWithin(t testing.TB, timeout time.Duration, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, patience/300) {
+	deadline := time.Now().Add(timeout)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, timeout/300) {
 		err := check()
 		if err == nil {
 			return

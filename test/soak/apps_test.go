@@ -26,19 +26,19 @@ const (
 	keptData = ""
 )
 
-// keeper is what keeps objects in an application's namespace when its work goes, or drops that.
-type keeper int
+// retention is what keeps objects in an application's namespace when its work goes, or drops that.
+type retention int
 
 const (
-	noKeeper keeper = iota
+	noRetention retention = iota
 	orphaningRule
 	// sharingWork lists one of the application's objects too, and guestWork has only one of its own there.
 	sharingWork
 	guestWork
 )
 
-// keepers has one for each application.
-var keepers = []keeper{noKeeper, orphaningRule, sharingWork, guestWork, orphaningRule, sharingWork}
+// retentions has one for each application.
+var retentions = []retention{noRetention, orphaningRule, sharingWork, guestWork, orphaningRule, sharingWork}
 
 // choice is what a Placement asks for. It takes count of the sites, or all of them if that is nil.
 type choice struct {
@@ -55,8 +55,8 @@ func (c choice) String() string {
 
 // app is a set with its Placement. Both have its name, and so have their namespace, its copies and the namespace that its works own.
 type app struct {
-	name   string
-	keeper keeper
+	name      string
+	retention retention
 
 	// These are what was last written.
 	choice        choice
@@ -83,7 +83,7 @@ type app struct {
 func newApp(index int) *app {
 	name := fmt.Sprint("app-", index)
 	a := &app{
-		name: name, keeper: keepers[index], choice: choice{sites: siteNames}, placementName: name,
+		name: name, retention: retentions[index], choice: choice{sites: siteNames}, placementName: name,
 		mayLeave: sets.New[string](), hadReady: sets.New[string](), works: map[string]*workv1.ManifestWork{}, copies: map[string]*workload{},
 	}
 	a.nextVersion(good)
@@ -152,25 +152,25 @@ func configMapYAML(namespace, name, data string) string {
 }
 
 func (a *app) setYAML() string {
-	manifests := []string{configMapYAML(home, a.name, "version: "+a.version)}
-	// Every other version drops the namespace, which is then pruned. With no keeper it would still be terminating for the next.
-	if a.edits%2 == 1 || a.keeper == noKeeper {
+	manifests := []string{configMapYAML(defaultNamespace, a.name, "version: "+a.version)}
+	// Every other version drops the namespace, which is then pruned. With nothing retained it would still be terminating for the next.
+	if a.edits%2 == 1 || a.retention == noRetention {
 		slow := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: %s, finalizers: [%s]}}",
 			slowName, a.name, slowFinalizer)
 		manifests = append(manifests, a.namespaceYAML(), slow, configMapYAML(a.name, keptName, keptData))
 	}
 	if strings.HasPrefix(a.version, string(invalid)) {
-		manifests = append(manifests, configMapYAML(home, a.name+"-refused", `"not a key": x`))
+		manifests = append(manifests, configMapYAML(defaultNamespace, a.name+"-refused", `"not a key": x`))
 	}
 	deleteOption := ""
-	if a.keeper == orphaningRule {
+	if a.retention == orphaningRule {
 		deleteOption = fmt.Sprintf(`deleteOption: {propagationPolicy: SelectivelyOrphan,
   selectivelyOrphans: {orphaningRules: [{group: "", resource: configmaps, namespace: %s, name: %s}]}}`, a.name, keptName)
 	}
 	rules := fmt.Sprintf(`{resourceIdentifier: {resource: configmaps, namespace: %s, name: %s}, conditionRules: [
   {condition: Progressing, type: CEL,
     celExpressions: ["!('%s' in object.metadata.annotations) || object.metadata.annotations['%[3]s'] != object.data.version"]},
-  {condition: Degraded, type: CEL, celExpressions: ["object.data.version.startsWith('%s')"]}]}`, home, a.name, startedAnnotation, degraded)
+  {condition: Degraded, type: CEL, celExpressions: ["object.data.version.startsWith('%s')"]}]}`, defaultNamespace, a.name, startedAnnotation, degraded)
 	return fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet,
   metadata: {name: %s, namespace: %[1]s},
   spec: {placementRefs: [{name: %s, rolloutStrategy: {type: Progressive, progressive: {maxConcurrency: 1}}}],
@@ -181,14 +181,14 @@ func (a *app) setYAML() string {
 // neighbourYAML is the other work in the application's namespace.
 func (a *app) neighbourYAML(site string) string {
 	name := keptName
-	if a.keeper == guestWork {
+	if a.retention == guestWork {
 		name = guestName
 	}
 	return fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: beside-%s, namespace: %s},
   spec: {workload: {manifests: [%s]}}}`, a.name, site, configMapYAML(a.name, name, keptData))
 }
 
-// keeps reports whether that ConfigMap in its namespace must never be deleted.
-func (a *app) keeps(name string) bool {
-	return name == guestName || name == keptName && (a.keeper == orphaningRule || a.keeper == sharingWork)
+// retains reports whether that ConfigMap in its namespace must never be deleted.
+func (a *app) retains(name string) bool {
+	return name == guestName || name == keptName && (a.retention == orphaningRule || a.retention == sharingWork)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-var rounds = flag.Int("soak.rounds", 2, "how many rounds of faults TestDeliverySoak mends; it takes 2 to deal every fault")
+var rounds = flag.Int("soak.rounds", 2, "how many rounds of faults TestDeliverySoak runs; it takes 2 to inject every fault")
 
 func TestDeliverySoak(t *testing.T) {
 	t.Parallel()
@@ -18,7 +18,7 @@ func TestDeliverySoak(t *testing.T) {
 	fmt.Printf("The delivery soak's seed is %d. To repeat it: make soak RUN=Delivery SEED=%[1]d ROUNDS=%d\n", chosenSeed(), *rounds)
 	f := newFleet(t)
 	f.populate()
-	forApps, forSites := deck[appFault]{all: appFaults}, deck[siteFault]{all: siteFaults}
+	forApps, forSites := shuffler[appFault]{all: appFaults}, shuffler[siteFault]{all: siteFaults}
 	for round := range *rounds {
 		f.note("round %d begins", round+1)
 		scripts := []script{{f.pause(0, 8*time.Second), f.killHub}}
@@ -28,10 +28,10 @@ func TestDeliverySoak(t *testing.T) {
 				// Each application begins on every site, so this removes one of its works, and prunes another.
 				steps = append(f.move(a), f.edit(a, good)...)
 			}
-			scripts = append(scripts, slices.Concat(steps, script{f.pause(0, 3*time.Second)}, forApps.draw(f.random)(f, a)))
+			scripts = append(scripts, slices.Concat(steps, script{f.pause(0, 3*time.Second)}, forApps.next(f.random)(f, a)))
 		}
 		for _, s := range f.sites {
-			scripts = append(scripts, append(script{f.pause(0, 2*time.Second)}, forSites.draw(f.random)(f, s)...))
+			scripts = append(scripts, append(script{f.pause(0, 2*time.Second)}, forSites.next(f.random)(f, s)...))
 		}
 		f.play(scripts...)
 		f.settle()
@@ -44,16 +44,16 @@ func TestDeliverySoak(t *testing.T) {
 	}
 }
 
-// deck deals each of its cards once before it deals any again.
-type deck[T any] struct{ all, left []T }
+// shuffler returns each of its items once, in random order, before it repeats any.
+type shuffler[T any] struct{ all, left []T }
 
-func (d *deck[T]) draw(random *rand.Rand) T {
+func (d *shuffler[T]) next(random *rand.Rand) T {
 	if len(d.left) == 0 {
 		d.left = shuffled(random, d.all)
 	}
-	card := d.left[0]
+	item := d.left[0]
 	d.left = d.left[1:]
-	return card
+	return item
 }
 
 func shuffled[T any](random *rand.Rand, items []T) []T {
@@ -84,7 +84,7 @@ func (f *fleet) play(scripts ...script) {
 				scripts[i], progressed, reported = steps[1:], time.Now(), time.Now()
 			}
 		}
-		if time.Since(progressed) > patience {
+		if time.Since(progressed) > settleTimeout {
 			f.Fatalf("%v: %v", errUnsettled, errors.Join(waits...))
 		} else if time.Since(reported) > 15*time.Second {
 			f.note("%v", errors.Join(waits...))

@@ -13,9 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/test/harness"
 )
 
-// A fault's script ends by mending it. Those of the sites never wait for an application, so no two scripts wait for each other.
+// A fault's script ends by undoing it. Those of the sites never wait for an application, so no two scripts wait for each other.
 type (
 	appFault  func(*fleet, *app) script
 	siteFault func(*fleet, *site) script
@@ -59,7 +60,7 @@ func do(action func()) step {
 // apply may have to try again, since its connection may be to a hub that was killed.
 func (f *fleet) apply(document func() string) step {
 	return func() error {
-		_, err := f.hub.Apply(f.Context(), home, document())
+		_, err := f.hub.Apply(f.Context(), defaultNamespace, document())
 		return err
 	}
 }
@@ -139,7 +140,7 @@ func (f *fleet) confirmRemoval(a *app) step {
 		a.isAsked = true
 		for _, work := range a.works {
 			if work.DeletionTimestamp == nil {
-				f.must(f.command("rollout", "confirm-removal", a.name, "-n", a.name))
+				harness.Must(f, f.command("rollout", "confirm-removal", a.name, "-n", a.name))
 				return until(false, "the confirmed removal of %s: %s", a.name, a.describe())
 			}
 		}
@@ -200,7 +201,7 @@ func (f *fleet) deleteSet(a *app) script {
 }
 
 func (f *fleet) signal(s *site, signal syscall.Signal) {
-	f.must(f.running[s.agent()].Cmd.Process.Signal(signal))
+	harness.Must(f, f.running[s.agent()].Cmd.Process.Signal(signal))
 }
 
 func (s *site) hasTaint(key string) bool {
@@ -237,7 +238,7 @@ func (f *fleet) drain(s *site, force bool) script {
 	isTainted := func() error {
 		return until(s.hasTaint(api.DrainTaint), "the drain of %s: %v", s.name, s.cluster.Status.Conditions)
 	}
-	return script{begin, isTainted, f.pause(3*time.Second, 7*time.Second), do(func() { f.must(f.command("undrain", s.name)) })}
+	return script{begin, isTainted, f.pause(3*time.Second, 7*time.Second), do(func() { harness.Must(f, f.command("undrain", s.name)) })}
 }
 
 func (f *fleet) killAgent(s *site) script {

@@ -81,16 +81,16 @@ func newFleet(t *testing.T) *fleet {
 	f.note("the hub and the sites are up")
 	var err error
 	f.hub, err = harness.Connect(f.hubDir)
-	f.must(err)
+	harness.Must(f, err)
 	f.hubStore = followStore(t, f.hubDir)
 	for _, s := range f.sites {
-		f.berth("join", "--kubeconfig", s.server.Kubeconfig(), "--hub", f.hub.Kubeconfig(), "--hub-url", "https://"+s.link.Address,
-			"--name", s.name, "--label", "site="+s.name, "--lease=1s")
+		harness.RunBerth(f, "join", "--kubeconfig", s.server.Kubeconfig(), "--hub", f.hub.Kubeconfig(), "--hub-url", "https://"+s.link.Address,
+			"--name", s.name, "--label", "site="+s.name, "--lease=1s").Succeeded(f)
 		f.lines[s.agent()] = []string{harness.Berth(), "agent", "--kubeconfig", s.server.Kubeconfig()}
 		f.start(s.agent())
 	}
 	for _, s := range f.sites {
-		f.berth("accept", s.name, "--kubeconfig", f.hub.Kubeconfig(), "--timeout=1m")
+		harness.RunBerth(f, "accept", s.name, "--kubeconfig", f.hub.Kubeconfig(), "--timeout=1m").Succeeded(f)
 	}
 	return f
 }
@@ -114,7 +114,7 @@ func (f *fleet) startSites(hubAddress string) {
 		starts.Go(func() { s.server, errs[i] = harness.Up(dir, "--controllers=none") })
 	}
 	starts.Wait()
-	f.must(errs...)
+	harness.Must(f, errs...)
 	for _, s := range f.sites {
 		s.store = followStore(f, s.server.Dir)
 	}
@@ -124,7 +124,7 @@ func (f *fleet) startSites(hubAddress string) {
 func (f *fleet) populate() {
 	f.Helper()
 	f.note("the sites have joined")
-	for i := range keepers {
+	for i := range retentions {
 		a := newApp(i)
 		f.apps = append(f.apps, a)
 		f.hub.MustApply(f, a.namespaceYAML(), a.bindingYAML(), a.placementYAML(), a.setYAML())
@@ -132,7 +132,7 @@ func (f *fleet) populate() {
 	f.settle()
 	for _, a := range f.apps {
 		for _, s := range f.sites {
-			if a.keeper == sharingWork || a.keeper == guestWork {
+			if a.retention == sharingWork || a.retention == guestWork {
 				f.hub.MustApply(f, a.neighbourYAML(s.name))
 			}
 		}
@@ -195,6 +195,6 @@ func (f *fleet) patch(s *site, configMap *corev1.ConfigMap, edit func(*corev1.Co
 	edit(next)
 	err := s.server.Client.Patch(f.Context(), next, client.MergeFromWithOptions(configMap, client.MergeFromWithOptimisticLock{}))
 	if !apierrors.IsConflict(err) {
-		f.must(client.IgnoreNotFound(err))
+		harness.Must(f, client.IgnoreNotFound(err))
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 // settle waits until each application is just where it should be. From then on, no earlier request excuses a removal.
@@ -40,7 +41,7 @@ func (f *fleet) settle() {
 	}
 }
 
-// resumeIfCanaryWasLost mends the one halt that a good version can meet. It lasts if that site's work goes before it is ready.
+// resumeIfCanaryWasLost clears the one halt that a good version can meet. It lasts if that site's work goes before it is ready.
 func (f *fleet) resumeIfCanaryWasLost(a *app) {
 	f.Helper()
 	if a.set == nil || isBad(versionOf(&a.set.Spec.ManifestWorkTemplate)) {
@@ -52,7 +53,7 @@ func (f *fleet) resumeIfCanaryWasLost(a *app) {
 	}
 	for _, name := range siteNames {
 		if strings.Contains(halt.Message, name+" (it left the rollout before it was through") && !a.hasVersion(name) {
-			f.must(f.command("rollout", "resume", a.name, "-n", a.name))
+			harness.Must(f, f.command("rollout", "resume", a.name, "-n", a.name))
 			return
 		}
 	}
@@ -88,7 +89,7 @@ func (f *fleet) checkSettled(a *app) error {
 	for _, s := range f.sites {
 		c := a.copies[s.name]
 		if a.works[s.name] == nil {
-			hasNamespace := a.keeper == noKeeper && s.hasNamespace[a.name]
+			hasNamespace := a.retention == noRetention && s.hasNamespace[a.name]
 			if c != nil || hasNamespace || s.stopping[a.name] != nil {
 				return until(false, "the objects of %s to go from %s", a.name, s.name)
 			}

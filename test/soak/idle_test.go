@@ -19,7 +19,7 @@ var idle = flag.Duration("soak.idle", 35*time.Second, "how long berth is left al
 
 func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newEnvironment(t)
 	w.populate(0)
 	stores := map[*harness.Hub]*store{w.hub: w.history.store, w.member: followStore(t, w.member.Dir)}
 	counts := map[*harness.Hub]map[string]string{}
@@ -29,7 +29,7 @@ func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
 			time.Sleep(min(time.Until(end), 30*time.Second))
 			for server, s := range stores {
 				changes, fault := s.changes(t.Context())
-				w.must(fault)
+				harness.Must(w, fault)
 				for _, c := range changes {
 					// The second is the API server's own lease on its address.
 					if strings.HasPrefix(c.key, "/registry/leases/") || strings.HasPrefix(c.key, "/registry/peerserverleases/") {
@@ -40,7 +40,7 @@ func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
 				}
 				before := counts[server]
 				counts[server] = w.writeRequests(server)
-				err = errors.Join(err, equal("the counts of requests to write", counts[server], before))
+				err = errors.Join(err, harness.Equal("the counts of requests to write", counts[server], before))
 			}
 		}
 		return leases, err
@@ -63,7 +63,7 @@ func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
 var writeSeries = regexp.MustCompile(`(?m)^apiserver_request_total(\{.*verb="(?:POST|PUT|PATCH|APPLY|DELETE|DELETECOLLECTION)".*\}) (\S+)$`)
 
 // writeRequests counts also the writes that change nothing, which the store never sees.
-func (w *world) writeRequests(server *harness.Hub) map[string]string {
+func (w *environment) writeRequests(server *harness.Hub) map[string]string {
 	w.Helper()
 	counts := map[string]string{}
 	for _, series := range writeSeries.FindAllStringSubmatch(string(w.getRaw(server, "/metrics")), -1) {
@@ -77,12 +77,12 @@ func (w *world) writeRequests(server *harness.Hub) map[string]string {
 	return counts
 }
 
-func (w *world) getRaw(server *harness.Hub, path string) []byte {
+func (w *environment) getRaw(server *harness.Hub, path string) []byte {
 	w.Helper()
 	connection, err := rest.HTTPClientFor(server.Config)
-	w.must(err)
-	answer, err := ask(connection, http.MethodGet, server.Config.Host+path, "")
-	w.must(err)
+	harness.Must(w, err)
+	answer, err := httpRequest(connection, http.MethodGet, server.Config.Host+path, "")
+	harness.Must(w, err)
 	return answer
 }
 
@@ -91,7 +91,7 @@ func (w *world) getRaw(server *harness.Hub, path string) []byte {
 func BenchmarkIdle(b *testing.B) {
 	// That takes in one poll of each BMC, and one of the collections that Go forces.
 	const period = 2 * time.Minute
-	w := newWorld(b)
+	w := newEnvironment(b)
 	w.populate(0)
 	// Go is still giving back the memory of the start until after the first of those collections.
 	time.Sleep(period + 30*time.Second)

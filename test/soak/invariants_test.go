@@ -20,6 +20,7 @@ import (
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 // The invariants of delivery.
@@ -57,7 +58,7 @@ func (f *fleet) checkStores() {
 	check := func(name string, s *store, note func(change) error) {
 		f.Helper()
 		changes, err := s.changes(f.Context())
-		f.must(err)
+		harness.Must(f, err)
 		for _, c := range changes {
 			if err := note(c); err != nil {
 				f.Errorf("at revision %d of %s, %v", c.revision, name, err)
@@ -89,7 +90,7 @@ func (f *fleet) noteOnSite(s *site, c change) error {
 	switch object := stored.(type) {
 	case *corev1.Namespace:
 		s.hasNamespace[object.Name] = !c.isGone
-		if a := f.app(object.Name); a != nil && a.keeper != noKeeper && object.DeletionTimestamp != nil {
+		if a := f.app(object.Name); a != nil && a.retention != noRetention && object.DeletionTimestamp != nil {
 			return fmt.Errorf("%w: the namespace %s", errKeptDeleted, a.name)
 		}
 	case *corev1.ConfigMap:
@@ -110,14 +111,14 @@ func (f *fleet) noteConfigMap(s *site, configMap *corev1.ConfigMap, isGone bool)
 	}
 	switch a := f.app(configMap.Namespace); {
 	case a == nil:
-	case isGone && a.keeps(configMap.Name):
+	case isGone && a.retains(configMap.Name):
 		return fmt.Errorf("%w: the ConfigMap %s/%s", errKeptDeleted, a.name, configMap.Name)
 	case configMap.DeletionTimestamp == nil:
 	case !isGone:
 		s.stopping[a.name] = delayed
 	default:
 		delete(s.stopping, a.name)
-		switch a.keeper {
+		switch a.retention {
 		case orphaningRule:
 			f.seen[removedBesideOrphan]++
 		case sharingWork:

@@ -43,14 +43,14 @@ func TestNothingLeaks(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-o", program, "./controllers").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	w := newWorld(t, "env", "GODEBUG=memprofilerate=2048", program)
+	w := newEnvironment(t, "env", "GODEBUG=memprofilerate=2048", program)
 	var before map[string]usage
 	for cycle := range warmUp + *cycles {
 		if cycle == warmUp {
 			before = w.usages()
 		}
 		w.populate(100 * (1 + cycle))
-		w.must(eachKind(func(k *kind) (err error) {
+		harness.Must(w, eachKind(func(k *kind) (err error) {
 			for _, v := range w.ledger.live(k) {
 				if !k.isKept {
 					err = errors.Join(err, w.write(version{v.object, absent}))
@@ -79,15 +79,15 @@ func TestNothingLeaks(t *testing.T) {
 }
 
 // removeWhatStays deletes what berth rightly leaves behind, and has in its caches: a cluster's namespace, and a database's Secrets.
-func (w *world) removeWhatStays(first int) {
+func (w *environment) removeWhatStays(first int) {
 	w.Helper()
 	for i := range clusters.count {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: object{clusters, first + i}.String()}}
-		w.must(client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), namespace)))
+		harness.Must(w, client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), namespace)))
 	}
-	for _, secret := range list[corev1.SecretList](w, w.hub, client.InNamespace(home)).Items {
+	for _, secret := range list[corev1.SecretList](w, w.hub, client.InNamespace(defaultNamespace)).Items {
 		if strings.HasPrefix(secret.Name, databases.prefix+"-") {
-			w.must(client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), &secret)))
+			harness.Must(w, client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), &secret)))
 		}
 	}
 }
@@ -108,7 +108,7 @@ var (
 	capped = regexp.MustCompile(`utils/lru\.|kube\.\(\*Applier\)\.(Apply|Remove)\n|binding\.inputsOf|mysql\.\(\*lines\)\.to`)
 )
 
-func (w *world) usages() map[string]usage {
+func (w *environment) usages() map[string]usage {
 	w.Helper()
 	usages := map[string]usage{}
 	for _, name := range []string{hub, controllers, agent} {
@@ -117,8 +117,8 @@ func (w *world) usages() map[string]usage {
 		if name != hub {
 			address := profilesLine.FindStringSubmatch(w.running[name].Stderr.String())[1]
 			read = func(path string) []byte {
-				answer, err := ask(http.DefaultClient, http.MethodGet, address+path, "")
-				w.must(err)
+				answer, err := httpRequest(http.DefaultClient, http.MethodGet, address+path, "")
+				harness.Must(w, err)
 				return answer
 			}
 			// It takes two collections to empty a sync.Pool.
@@ -139,10 +139,10 @@ func (w *world) usages() map[string]usage {
 }
 
 // amountsIn reads a profile's last column, which counts goroutines or the bytes in use.
-func (w *world) amountsIn(content []byte) amounts {
+func (w *environment) amountsIn(content []byte) amounts {
 	w.Helper()
 	parsed, err := profile.Parse(bytes.NewReader(content))
-	w.must(err)
+	harness.Must(w, err)
 	found := amounts{}
 	for _, sample := range parsed.Sample {
 		if amount := sample.Value[len(sample.Value)-1]; amount > 0 {

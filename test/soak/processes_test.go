@@ -14,7 +14,7 @@ import (
 type processes struct {
 	testing.TB
 
-	// lines has each process's command line, and running its present life.
+	// lines has each process's command line, and running its latest process.
 	lines   map[string][]string
 	running map[string]*harness.Process
 	hubDir  string
@@ -24,23 +24,10 @@ func newProcesses(t testing.TB) *processes {
 	return &processes{TB: t, lines: map[string][]string{}, running: map[string]*harness.Process{}, hubDir: t.TempDir()}
 }
 
-func (ps *processes) must(errs ...error) {
-	ps.Helper()
-	harness.Must(ps, errs...)
-}
+// crashReport matches what the race detector writes, and a panic, also one that a controller has recovered from.
+var crashReport = regexp.MustCompile(`(?s)(WARNING: DATA RACE|Observed a panic|panic: |fatal error: ).*`)
 
-// berth runs a command to its end.
-func (ps *processes) berth(args ...string) {
-	ps.Helper()
-	if p := harness.MustStart(ps, harness.Berth(), args...); p.Wait() != 0 {
-		ps.Fatalf("berth %s: %s%s", args[0], &p.Stdout, &p.Stderr)
-	}
-}
-
-// alarm matches what the race detector writes, and a panic, also one that a controller has recovered from.
-var alarm = regexp.MustCompile(`(?s)(WARNING: DATA RACE|Observed a panic|panic: |fatal error: ).*`)
-
-// start begins another life of a process. The test fails if that raises an alarm.
+// start starts a process, or starts it again. The test fails if that reports a panic or a race.
 func (ps *processes) start(name string) *harness.Process {
 	ps.Helper()
 	var p *harness.Process
@@ -49,7 +36,7 @@ func (ps *processes) start(name string) *harness.Process {
 		if p == nil {
 			return
 		}
-		if found := alarm.FindString(p.Stderr.String()); found != "" {
+		if found := crashReport.FindString(p.Stderr.String()); found != "" {
 			ps.Errorf("%s: %.8000s", name, found)
 		} else if ps.Failed() && p == ps.running[name] {
 			ps.Logf("%s wrote:\n%s\n%s", name, tail(p.Stdout.String()), tail(p.Stderr.String()))
@@ -69,7 +56,7 @@ func (ps *processes) checkHubLogs() {
 	logs, _ := filepath.Glob(filepath.Join(ps.hubDir, "logs", "*.log"))
 	for _, path := range logs {
 		content, err := os.ReadFile(path)
-		if found := alarm.Find(content); found != nil || err != nil {
+		if found := crashReport.Find(content); found != nil || err != nil {
 			ps.Errorf("the hub's %s: %.8000s%v", filepath.Base(path), found, err)
 		}
 	}
@@ -77,7 +64,7 @@ func (ps *processes) checkHubLogs() {
 
 func (ps *processes) awaitStart(name string) {
 	ps.Helper()
-	ps.must(ps.running[name].AwaitOutput(map[string]string{hub: "berth is up", controllers: "berth is running", agent: "Connected"}[name]))
+	harness.Must(ps, ps.running[name].AwaitOutput(map[string]string{hub: "berth is up", controllers: "berth is running", agent: "Connected"}[name]))
 }
 
 func (ps *processes) kill(name string) {

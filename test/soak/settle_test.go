@@ -5,11 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/miekg/dns"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -25,32 +21,25 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// settle mends the BMCs, and waits until every area has done just what the ledger asks for.
-func (w *world) settle() {
+// settle clears the BMCs' faults, and waits until every area has done just what the ledger asks for.
+func (w *environment) settle() {
 	w.Helper()
-	w.mendBMCs()
+	w.clearBMCFaults()
 	checks := []func() error{w.checkDeletions, w.checkClaims, w.checkDecisions, w.checkDelivery, w.checkAnswers, w.checkPods, w.checkMounts, w.checkStatus}
-	for deadline := time.Now().Add(patience); ; time.Sleep(300 * time.Millisecond) {
+	harness.EventuallyWithin(w, settleTimeout, func() error {
 		w.checkAlive()
-		w.must(w.history.check(w.Context()))
-		var err error
-		if !slices.ContainsFunc(checks, func(check func() error) bool { err = check(); return err != nil }) {
-			break
-		} else if time.Now().After(deadline) {
-			w.Fatal("it does not settle: ", err)
+		harness.Must(w, w.history.check(w.Context()))
+		for _, check := range checks {
+			if err := check(); err != nil {
+				return fmt.Errorf("it does not settle: %w", err)
+			}
 		}
-	}
-	w.must(w.history.check(w.Context()), w.checkLedger(), w.checkPasswords())
+		return nil
+	})
+	harness.Must(w, w.history.check(w.Context()), w.checkLedger(), w.checkPasswords())
 }
 
-func equal[T any](what string, got, want T) error {
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.SortSlices(strings.Compare)); diff != "" {
-		return fmt.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-	return nil
-}
-
-func (w *world) checkDeletions() error {
+func (w *environment) checkDeletions() error {
 	for _, k := range kinds {
 		for name, stored := range w.stored(k) {
 			if stored.GetDeletionTimestamp() != nil {
@@ -62,7 +51,7 @@ func (w *world) checkDeletions() error {
 }
 
 // checkClaims wants servers and claims in pairs, no claim waiting beside a free server, and each machine's power as its claim says.
-func (w *world) checkClaims() error {
+func (w *environment) checkClaims() error {
 	bmcs, all := w.bmcs(), list[metalv1.ServerClaimList](w, w.hub).Items
 	holders, powers, wantedPowers := map[string]string{}, map[string]string{}, map[string]string{}
 	for name, bmc := range bmcs {
@@ -89,10 +78,10 @@ func (w *world) checkClaims() error {
 			}
 		}
 	}
-	return errors.Join(equal("the servers' claims", holders, bound), equal("the machines' power", powers, wantedPowers))
+	return errors.Join(harness.Equal("the servers' claims", holders, bound), harness.Equal("the machines' power", powers, wantedPowers))
 }
 
-func (w *world) checkDecisions() error {
+func (w *environment) checkDecisions() error {
 	got, want := map[string][]string{}, map[string][]string{"member": {memberName}}
 	for _, placement := range w.ledger.live(placements) {
 		names := []string{memberName}
@@ -112,37 +101,37 @@ func (w *world) checkDecisions() error {
 			got[placement] = append(got[placement], cluster.ClusterName)
 		}
 	}
-	return equal("decisions", got, want)
+	return harness.EqualUnordered("decisions", got, want)
 }
 
-func (w *world) checkDelivery() error {
+func (w *environment) checkDelivery() error {
 	got, want := map[string]string{}, map[string]string{}
 	for _, work := range w.ledger.live(works, workSets) {
 		for _, name := range work.configMaps() {
-			want[name] = fmt.Sprint(work.stamp)
+			want[name] = fmt.Sprint(work.serial)
 		}
 	}
-	for _, delivered := range list[corev1.ConfigMapList](w, w.member, client.InNamespace(home)).Items {
-		got[delivered.Name] = delivered.Data["stamp"]
+	for _, delivered := range list[corev1.ConfigMapList](w, w.member, client.InNamespace(defaultNamespace)).Items {
+		got[delivered.Name] = delivered.Data["serial"]
 	}
-	return equal("the member's ConfigMaps", got, want)
+	return harness.Equal("the member's ConfigMaps", got, want)
 }
 
-func (w *world) checkAnswers() error {
+func (w *environment) checkAnswers() error {
 	got, want := map[string]string{}, map[string]string{}
-	for index, stamp := range w.ledger[gslbs].stamps {
-		gslb := version{object{gslbs, index}, stamp}
+	for index, serial := range w.ledger[gslbs].serials {
+		gslb := version{object{gslbs, index}, serial}
 		got[gslb.host()], want[gslb.host()] = harness.Lookup(w.dnsAddress, gslb.host(), dns.TypeA), "NXDOMAIN"
 		isReadyBackend := func(e version) bool { return e.backend() == gslb.backend() && e.isReady() }
-		if stamp != absent && slices.ContainsFunc(w.ledger.live(endpoints), isReadyBackend) {
+		if serial != absent && slices.ContainsFunc(w.ledger.live(endpoints), isReadyBackend) {
 			want[gslb.host()] = gslb.address()
 		}
 	}
-	return equal("DNS answers", got, want)
+	return harness.Equal("DNS answers", got, want)
 }
 
 // checkPods wants a StatefulSet for each database and broker, and no other.
-func (w *world) checkPods() error {
+func (w *environment) checkPods() error {
 	var got []string
 	want := []string{"database-mysql", "broker-server"}
 	for k, suffix := range map[*kind]string{databases: "-mysql", brokers: "-server"} {
@@ -153,13 +142,13 @@ func (w *world) checkPods() error {
 	for _, set := range list[appsv1.StatefulSetList](w, w.hub).Items {
 		got = append(got, set.Name)
 	}
-	return equal("StatefulSets", got, want)
+	return harness.EqualUnordered("StatefulSets", got, want)
 }
 
-func (w *world) checkMounts() error {
+func (w *environment) checkMounts() error {
 	got, want := map[string][]string{}, map[string][]string{}
 	for _, binding := range w.ledger.live(bindings) {
-		if app := binding.workload(); w.ledger[deployments].stamps[app.index] != absent {
+		if app := binding.workload(); w.ledger[deployments].serials[app.index] != absent {
 			want[app.String()] = append(want[app.String()], "/bindings/"+binding.String(), binding.secret())
 		}
 	}
@@ -171,13 +160,13 @@ func (w *world) checkMounts() error {
 			got[app.Name] = append(got[app.Name], volume.Projected.Sources[0].Secret.Name)
 		}
 	}
-	return equal("mounts and their Secrets", got, want)
+	return harness.EqualUnordered("mounts and their Secrets", got, want)
 }
 
 // checkStatus wants berth status to have every object as Ready, or as Waiting for a reason.
-func (w *world) checkStatus() error {
+func (w *environment) checkStatus() error {
 	tables, err := view.Report(w.Context(), w.hub.Client, "", controller.All())
-	w.must(err)
+	harness.Must(w, err)
 	for ref, row := range tables.Rows() {
 		if row.State == status.StatePending || row.State == status.StateFailed {
 			return fmt.Errorf("%s is %s (%s): %s", ref, row.State, row.Reason, row.Message)
@@ -187,7 +176,7 @@ func (w *world) checkStatus() error {
 }
 
 // checkPasswords fails if a database or broker has another password than when it was last seen.
-func (w *world) checkPasswords() (err error) {
+func (w *environment) checkPasswords() (err error) {
 	w.Helper()
 	now := map[string]string{}
 	read := func(owner client.Object, binding *corev1.LocalObjectReference) {
@@ -195,7 +184,7 @@ func (w *world) checkPasswords() (err error) {
 		if binding == nil {
 			w.Fatal(owner.GetName(), " has no binding")
 		}
-		w.must(w.hub.Client.Get(w.Context(), client.ObjectKey{Namespace: home, Name: binding.Name}, &secret))
+		harness.Must(w, w.hub.Client.Get(w.Context(), client.ObjectKey{Namespace: defaultNamespace, Name: binding.Name}, &secret))
 		now[fmt.Sprint(owner.GetName(), " ", owner.GetUID())] = string(secret.Data["password"])
 	}
 	for _, database := range list[perconav1.PerconaServerMySQLList](w, w.hub).Items {

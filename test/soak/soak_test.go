@@ -45,7 +45,7 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	// This is not left to t.Log, which a timeout would lose.
 	fmt.Printf("The soak's seed is %d. To repeat it: make soak SEED=%[1]d KILLS=%d\n", chosenSeed(), *kills)
-	w, victims := worldToSoak(t)
+	w, victims := soakEnvironment(t)
 	random := rand.New(rand.NewPCG(chosenSeed(), 0))
 	w.populate(0)
 	for round := range *kills {
@@ -56,7 +56,7 @@ func TestSoak(t *testing.T) {
 		t.Logf("round %d kills the %s", round+1, victim)
 		w.churnAndKill(random, victim)
 		w.restart(random, victim)
-		w.must(w.checkLedger(), w.history.check(t.Context()))
+		harness.Must(w, w.checkLedger(), w.history.check(t.Context()))
 		// Otherwise the next kill meets a berth that is still catching up. One that waits for its lease would meet no work.
 		if random.IntN(3) == 0 || round == *kills-1 || *raced != "" {
 			w.settle()
@@ -71,20 +71,20 @@ func TestSoak(t *testing.T) {
 	if w.history.bookings.Reservations == 0 || w.history.pageWrites == 0 {
 		t.Fatal("the history had nothing to check")
 	}
-	w.sabotage()
+	w.violateInvariants()
 }
 
-// worldToSoak also lists whom to kill, each as often as it should be.
-func worldToSoak(t *testing.T) (_ *world, victims []string) {
+// soakEnvironment also lists whom to kill, each as often as it should be.
+func soakEnvironment(t *testing.T) (_ *environment, victims []string) {
 	if *raced == "" {
-		return newWorld(t), []string{hub, hub, hub, hub, hub, agent}
+		return newEnvironment(t), []string{hub, hub, hub, hub, hub, agent}
 	}
 	built, err := buildinfo.ReadFile(*raced)
 	harness.Must(t, err)
 	if !slices.Contains(built.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Fatal(*raced, " was built without -race")
 	}
-	return newWorld(t, *raced), []string{hub, controllers, agent}
+	return newEnvironment(t, *raced), []string{hub, controllers, agent}
 }
 
 // eachKind runs a writer for each kind at once.
@@ -99,9 +99,9 @@ func eachKind(write func(*kind) error) error {
 }
 
 // populate writes every name of every kind, from the index first on, and lets that settle.
-func (w *world) populate(first int) {
+func (w *environment) populate(first int) {
 	w.Helper()
-	w.must(eachKind(func(k *kind) (err error) {
+	harness.Must(w, eachKind(func(k *kind) (err error) {
 		for i := range k.count {
 			err = errors.Join(err, w.write(version{object{k, first + i}, 1 + i}))
 		}
@@ -111,38 +111,38 @@ func (w *world) populate(first int) {
 }
 
 // churnAndKill kills the victim in the middle of random writes, and while a BMC may be at fault.
-func (w *world) churnAndKill(random *rand.Rand, victim string) {
+func (w *environment) churnAndKill(random *rand.Rand, victim string) {
 	w.Helper()
-	w.mendBMCs()
+	w.clearBMCFaults()
 	faults := []simulator.Fault{simulator.NoFault, simulator.Hang, simulator.ServerError, simulator.IgnoreShutdown}
 	server := fmt.Sprintf("sim-%d-system-0", random.IntN(bmcCount))
 	w.setFault(w.bmcs()[server], faults[random.IntN(len(faults))])
 
 	churning, stop := context.WithCancel(w.Context())
 	defer stop()
-	var hubIsDoomed atomic.Bool
+	var hubIsBeingKilled atomic.Bool
 	round, failed := random.Uint64(), make(chan error, 1)
 	go func() {
 		failed <- eachKind(func(k *kind) error {
 			err := w.churn(churning, k, rand.New(rand.NewPCG(round, uint64(slices.Index(kinds, k)))))
-			if hubIsDoomed.Load() {
+			if hubIsBeingKilled.Load() {
 				return nil
 			}
 			return err
 		})
 	}()
 	time.Sleep(between(random, time.Second, 5*time.Second))
-	hubIsDoomed.Store(victim == hub)
+	hubIsBeingKilled.Store(victim == hub)
 	w.kill(victim)
 	stop()
-	w.must(<-failed)
+	harness.Must(w, <-failed)
 }
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(random.Int64N(int64(most-least)))
 }
 
-func (w *world) churn(ctx context.Context, k *kind, random *rand.Rand) error {
+func (w *environment) churn(ctx context.Context, k *kind, random *rand.Rand) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -151,7 +151,7 @@ func (w *world) churn(ctx context.Context, k *kind, random *rand.Rand) error {
 		}
 		next := version{object{k, random.IntN(k.count)}, 1 + random.IntN(1<<30)}
 		if random.IntN(3) == 0 && !k.isKept {
-			next.stamp = absent
+			next.serial = absent
 		}
 		if err := w.write(next); err != nil {
 			return err
@@ -160,7 +160,7 @@ func (w *world) churn(ctx context.Context, k *kind, random *rand.Rand) error {
 }
 
 // restart sometimes kills the victim again while it starts.
-func (w *world) restart(random *rand.Rand, victim string) {
+func (w *environment) restart(random *rand.Rand, victim string) {
 	w.Helper()
 	if random.IntN(3) == 0 {
 		w.start(victim)
@@ -171,8 +171,8 @@ func (w *world) restart(random *rand.Rand, victim string) {
 	w.awaitStart(victim)
 }
 
-// sabotage breaks each invariant through the API, and fails unless its check notices.
-func (w *world) sabotage() {
+// violateInvariants breaks each invariant through the API, and fails unless its check notices.
+func (w *environment) violateInvariants() {
 	w.Helper()
 	ctx := w.Context()
 	notices := func(fault string, err error) {
@@ -181,18 +181,18 @@ func (w *world) sabotage() {
 			w.Errorf("a check has missed that %q, and says: %v", fault, err)
 		}
 	}
-	w.must(w.write(version{object{gslbs, 0}, 1}))
+	harness.Must(w, w.write(version{object{gslbs, 0}, 1}))
 	_, err := w.send(version{object{gslbs, 0}, absent})
-	w.must(err)
+	harness.Must(w, err)
 	notices("an acknowledged write is gone", w.checkLedger())
 
-	w.must(w.hub.Client.DeleteAllOf(ctx, &clusterv1beta1.PlacementDecision{}, client.InNamespace(home)))
+	harness.Must(w, w.hub.Client.DeleteAllOf(ctx, &clusterv1beta1.PlacementDecision{}, client.InNamespace(defaultNamespace)))
 	notices("are missing from the decisions of member", w.history.check(ctx))
 
-	w.must(w.write(version{object{claims, claims.count}, 1}))
+	harness.Must(w, w.write(version{object{claims, claims.count}, 1}))
 	intruder := &metalv1.ServerClaim{}
 	harness.Eventually(w, func() error {
-		w.must(w.hub.Client.Get(ctx, client.ObjectKey{Namespace: home, Name: object{claims, claims.count}.String()}, intruder))
+		harness.Must(w, w.hub.Client.Get(ctx, client.ObjectKey{Namespace: defaultNamespace, Name: object{claims, claims.count}.String()}, intruder))
 		intruder.Status.Phase = metalv1.ClaimBound
 		intruder.Status.ClaimedServerRef = &corev1.LocalObjectReference{Name: object{servers, 0}.String()}
 		return w.hub.Client.Status().Update(ctx, intruder)

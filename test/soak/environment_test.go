@@ -28,12 +28,12 @@ const (
 const (
 	memberName = "paris"
 	bmcCount   = 4
-	// patience allows for clients that have backed off for a minute, after many kills.
-	patience = 3 * time.Minute
+	// settleTimeout allows for clients that have backed off for a minute, after many kills.
+	settleTimeout = 3 * time.Minute
 )
 
-// world is a hub with a member, its agent, simulated BMCs and a registry to boot them from.
-type world struct {
+// environment is a hub with a member, its agent, simulated BMCs and a registry to boot them from.
+type environment struct {
 	*processes
 
 	// hub and member are only connections, which outlast any kill.
@@ -46,10 +46,10 @@ type world struct {
 	passwords map[string]string
 }
 
-// newWorld runs the controllers in the hub. If a command is given, that runs them apart, and the agent and BMCs too.
-func newWorld(t testing.TB, apart ...string) *world {
+// newEnvironment runs the controllers in the hub. If a command is given, that runs them apart, and the agent and BMCs too.
+func newEnvironment(t testing.TB, apart ...string) *environment {
 	t.Helper()
-	w := &world{processes: newProcesses(t), dnsAddress: harness.FreeDNSAddress(t), ledger: newLedger(), passwords: map[string]string{}}
+	w := &environment{processes: newProcesses(t), dnsAddress: harness.FreeDNSAddress(t), ledger: newLedger(), passwords: map[string]string{}}
 	registry := harness.NewRegistry(t, nil)
 	w.image = registry.Host + "/os/small:1"
 	harness.PushBootImage(t, w.image, map[string]harness.Layers{"amd64": {"iso": "a disc"}})
@@ -70,28 +70,28 @@ func newWorld(t testing.TB, apart ...string) *world {
 	w.awaitStart(hub)
 	var err error
 	w.hub, err = harness.Connect(dir)
-	w.must(err)
+	harness.Must(w, err)
 	w.history = newHistory(followStore(t, dir))
 	if len(apart) > 0 {
 		installed, err := w.hub.AsInstalled("all")
-		w.must(err)
+		harness.Must(w, err)
 		run := []string{"run", "--kubeconfig", installed, "--leader-elect", "-n", "berth-system"}
 		w.lines[controllers] = slices.Concat(berth, run, harness.FreePorts, serving)
 		w.start(controllers)
 	}
 
 	w.lines[agent] = slices.Concat(berth, []string{"agent", "--kubeconfig", w.member.Kubeconfig()})
-	w.berth("join", "--kubeconfig", w.member.Kubeconfig(), "--hub", w.hub.Kubeconfig(), "--name", memberName, "--lease=10s", "--label", "member=true")
+	harness.RunBerth(w, "join", "--kubeconfig", w.member.Kubeconfig(), "--hub", w.hub.Kubeconfig(), "--name", memberName, "--lease=10s", "--label", "member=true").Succeeded(w)
 	w.start(agent)
-	w.berth("accept", memberName, "--kubeconfig", w.hub.Kubeconfig(), "--timeout=1m")
+	harness.RunBerth(w, "accept", memberName, "--kubeconfig", w.hub.Kubeconfig(), "--timeout=1m").Succeeded(w)
 
 	const bmcs = "BMCs"
 	w.lines[bmcs] = slices.Concat(berth, []string{"sim", "bmc", "--http", fmt.Sprint("--count=", bmcCount), "--power-delay=100ms"})
 	simulator := w.start(bmcs)
-	w.must(simulator.Await("it served", func() bool {
+	harness.Must(w, simulator.Await("it served", func() bool {
 		return strings.Contains(simulator.Stderr.String(), "Serving") && strings.Count(simulator.Stdout.String(), "kind: BMC\n") == bmcCount
 	}))
-	w.hub.MustApply(t, simulator.Stdout.String(), scenery)
+	w.hub.MustApply(t, simulator.Stdout.String(), baseObjects)
 	return w
 }
 
@@ -99,15 +99,15 @@ func newWorld(t testing.TB, apart ...string) *world {
 func list[L any, P interface {
 	*L
 	client.ObjectList
-}](w *world, from *harness.Hub, options ...client.ListOption) P {
+}](w *environment, from *harness.Hub, options ...client.ListOption) P {
 	w.Helper()
 	objects := P(new(L))
-	w.must(from.Client.List(w.Context(), objects, options...))
+	harness.Must(w, from.Client.List(w.Context(), objects, options...))
 	return objects
 }
 
 // bmcs has the simulator's address by the name of each BMC's Server.
-func (w *world) bmcs() map[string]string {
+func (w *environment) bmcs() map[string]string {
 	addresses := map[string]string{}
 	for _, bmc := range list[metalv1.BMCList](w, w.hub).Items {
 		addresses[bmc.Name+"-system-0"] = fmt.Sprintf("http://127.0.0.1:%d/sim", bmc.Spec.Protocol.Port)
@@ -115,28 +115,28 @@ func (w *world) bmcs() map[string]string {
 	return addresses
 }
 
-func (w *world) setFault(bmc string, fault simulator.Fault) {
+func (w *environment) setFault(bmc string, fault simulator.Fault) {
 	w.Helper()
-	_, err := ask(http.DefaultClient, http.MethodPut, bmc+"/fault", string(fault))
-	w.must(err)
+	_, err := httpRequest(http.DefaultClient, http.MethodPut, bmc+"/fault", string(fault))
+	harness.Must(w, err)
 }
 
-func (w *world) mendBMCs() {
+func (w *environment) clearBMCFaults() {
 	w.Helper()
 	for _, bmc := range w.bmcs() {
 		w.setFault(bmc, simulator.NoFault)
 	}
 }
 
-func (w *world) machine(bmc string) simulator.Machine {
+func (w *environment) machine(bmc string) simulator.Machine {
 	w.Helper()
 	var state simulator.State
-	answer, err := ask(http.DefaultClient, http.MethodGet, bmc, "")
-	w.must(err, json.Unmarshal(answer, &state))
+	answer, err := httpRequest(http.DefaultClient, http.MethodGet, bmc, "")
+	harness.Must(w, err, json.Unmarshal(answer, &state))
 	return state.Machines[0]
 }
 
-func ask(c *http.Client, method, address, body string) ([]byte, error) {
+func httpRequest(c *http.Client, method, address, body string) ([]byte, error) {
 	request, err := http.NewRequest(method, address, strings.NewReader(body))
 	if err != nil {
 		return nil, err

@@ -25,21 +25,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/test/harness"
 )
 
-// restWindow is longer than the longest pause between retries, so that each failing object is tried within it.
-const restWindow = 11 * time.Second
+// idleWindow is longer than the longest pause between retries, so that each failing object is tried within it.
+const idleWindow = 11 * time.Second
 
 // activity has counters by what they count, such as "reconciles by placement".
 type activity map[string]float64
 
 // allowances are what may happen in a restWindow, by the first word of a counter. A controller that comes back
 // every 20 ms makes some 500 reconciles in one. A slow machine only lowers the counts.
-var allowances = map[string]float64{"reconciles": 55, "requests": 110, "writes": 0, "processor-seconds": restWindow.Seconds() / 2}
+var allowances = map[string]float64{"reconciles": 55, "requests": 110, "writes": 0, "processor-seconds": idleWindow.Seconds() / 2}
 
 var (
 	sampleLine  = regexp.MustCompile(`(?m)^(\w+)(?:\{(.*)\})? (\S+)$`)
@@ -90,15 +90,15 @@ func scrape(t *testing.T, through *http.Client, url string) string {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	harness.Must(t, err, equal("status of "+url, response.StatusCode, http.StatusOK))
+	harness.Must(t, err, harness.Equal("status of "+url, response.StatusCode, http.StatusOK))
 	return string(text)
 }
 
-// unrest watches for one restWindow, and returns any panic so far and whatever went past its allowance.
-func unrest(t *testing.T, hub *harness.Hub, controllers string) error {
+// checkIdle watches for one restWindow, and returns any panic so far and whatever went past its allowance.
+func checkIdle(t *testing.T, hub *harness.Hub, controllers string) error {
 	t.Helper()
 	before := measure(t, hub, controllers)
-	time.Sleep(restWindow)
+	time.Sleep(idleWindow)
 	after := measure(t, hub, controllers)
 	var faults []error
 	var seen []string
@@ -114,7 +114,7 @@ func unrest(t *testing.T, hub *harness.Hub, controllers string) error {
 			faults = append(faults, errors.New(seen[len(seen)-1]))
 		}
 	}
-	t.Logf("in %v: %s", restWindow, strings.Join(seen, ", "))
+	t.Logf("in %v: %s", idleWindow, strings.Join(seen, ", "))
 	return errors.Join(faults...)
 }
 
@@ -127,26 +127,34 @@ func TestUnrestIsNoticed(t *testing.T) {
 	hub.MustApply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: restless}}")
 	mgr, err := manager.New(hub.Config, manager.Options{Scheme: kube.Scheme, Metrics: metricsserver.Options{BindAddress: "0"}})
 	harness.Must(t, err)
-	for name, do := range map[string]func(context.Context) (reconcile.Result, error){
-		"calm":  func(context.Context) (reconcile.Result, error) { return reconcile.Result{}, nil },
-		"wild":  func(context.Context) (reconcile.Result, error) { panic("on purpose") },
-		"busy":  func(context.Context) (reconcile.Result, error) { return kube.Result(20*time.Millisecond, nil) },
-		"stale": func(context.Context) (reconcile.Result, error) { return kube.Result(0, kube.ErrStale) },
-		"slow": func(ctx context.Context) (reconcile.Result, error) {
-			return kube.Result(3*time.Second, hub.Client.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "a"}}))
+	for name, run := range map[string]func(context.Context, *reconcile.Pass, reconcile.Request) error{
+		"calm":  func(context.Context, *reconcile.Pass, reconcile.Request) error { return nil },
+		"wild":  func(context.Context, *reconcile.Pass, reconcile.Request) error { panic("on purpose") },
+		"stale": func(context.Context, *reconcile.Pass, reconcile.Request) error { return kube.ErrStale },
+		"busy": func(_ context.Context, pass *reconcile.Pass, _ reconcile.Request) error {
+			pass.RequeueAfter(20 * time.Millisecond)
+			return nil
+		},
+		"slow": func(ctx context.Context, pass *reconcile.Pass, _ reconcile.Request) error {
+			pass.RequeueAfter(3 * time.Second)
+			return hub.Client.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "a"}})
 		},
 	} {
-		harness.Must(t, builder.ControllerManagedBy(mgr).Named(name).For(&corev1.ConfigMap{}).WithOptions(kube.Workers[reconcile.Request](1)).
-			Complete(kube.BackOff(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) { return do(ctx) }))))
+		err := builder.ControllerManagedBy(mgr).
+			Named(name).
+			For(&corev1.ConfigMap{}).
+			WithOptions(reconcile.Workers[reconcile.Request](1)).
+			Complete(reconcile.Loop(nil, run))
+		harness.Must(t, err)
 	}
 	go func() { _ = mgr.Start(t.Context()) }()
 	server := httptest.NewServer(promhttp.HandlerFor(ctrlmetrics.Registry, promhttp.HandlerOpts{}))
 	defer server.Close()
 	<-mgr.Elected()
 	harness.Eventually(t, func() error {
-		found := fmt.Sprint(unrest(t, hub, server.URL))
-		return errors.Join(contains(found, " panics", "reconciles by busy", "writes of secrets"),
-			equal("calm is blamed", strings.Contains(found, "calm"), false),
-			equal("stale, which backs off, is blamed", strings.Contains(found, "stale"), false))
+		found := fmt.Sprint(checkIdle(t, hub, server.URL))
+		return errors.Join(harness.Contains(found, " panics", "reconciles by busy", "writes of secrets"),
+			harness.Equal("calm is blamed", strings.Contains(found, "calm"), false),
+			harness.Equal("stale, which backs off, is blamed", strings.Contains(found, "stale"), false))
 	})
 }
