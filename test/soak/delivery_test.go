@@ -14,6 +14,7 @@ var rounds = flag.Int("soak.rounds", 2, "how many rounds of faults TestDeliveryS
 
 func TestDeliverySoak(t *testing.T) {
 	t.Parallel()
+	takeProcessor(t)
 	// This is not left to t.Log, which a timeout would lose.
 	fmt.Printf("The delivery soak's seed is %d. To repeat it: make soak RUN=Delivery SEED=%[1]d ROUNDS=%d\n", chosenSeed(), *rounds)
 	f := newFleet(t)

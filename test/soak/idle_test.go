@@ -15,49 +15,69 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-var idle = flag.Duration("soak.idle", 35*time.Second, "how long berth is left alone; its slowest poll is 2 minutes apart")
+// The default is longer than the slowest poll, which is that of an idle BMC: 2 minutes, and up to 20% of jitter.
+var idle = flag.Duration("soak.idle", 150*time.Second, "how long berth is watched while it is left alone")
+
+// quietPeriod is how long nothing must be written before the last events and statuses are taken to have arrived.
+const quietPeriod = 15 * time.Second
 
 func TestLeftAloneItWritesOnlyLeases(t *testing.T) {
+	// It mostly waits, so it does not wait for a processor, and runs beside the other tests from the start.
 	t.Parallel()
 	w := newEnvironment(t)
 	w.populate(0)
-	stores := map[*harness.Hub]*store{w.hub: w.history.store, w.member: followStore(t, w.member.Dir)}
-	counts := map[*harness.Hub]map[string]string{}
-	// writesIn returns what has been stored or asked for in that time, apart from leases, which it counts.
-	writesIn := func(period time.Duration) (leases int, err error) {
-		for end := time.Now().Add(period); time.Now().Before(end) && err == nil; {
-			time.Sleep(min(time.Until(end), 30*time.Second))
-			for server, s := range stores {
-				changes, fault := s.changes(t.Context())
-				harness.Must(w, fault)
-				for _, c := range changes {
-					// The second is the API server's own lease on its address.
-					if strings.HasPrefix(c.key, "/registry/leases/") || strings.HasPrefix(c.key, "/registry/peerserverleases/") {
-						leases++
-					} else if strings.HasPrefix(c.key, "/registry/") {
-						err = errors.Join(err, fmt.Errorf("%s was written at revision %d", c.key, c.revision))
-					}
-				}
-				before := counts[server]
-				counts[server] = w.writeRequests(server)
-				err = errors.Join(err, harness.Equal("the counts of requests to write", counts[server], before))
-			}
-		}
-		return leases, err
-	}
-	// The last events and statuses may still be on their way. Whatever repeats itself spoils every try.
-	var leases int
-	harness.EventuallyWithin(t, harness.Patience, func() (err error) {
-		_, err = writesIn(2 * time.Second)
-		if err == nil {
-			leases, err = writesIn(*idle)
-		}
-		return err
+	hubWrites := w.followWrites(w.hub, w.history.store)
+	memberWrites := w.followWrites(w.member, followStore(t, w.member.Dir))
+	checkWrites := func() error { return errors.Join(hubWrites.check(), memberWrites.check()) }
+
+	harness.EventuallyWithin(t, settleTimeout, func() error {
+		time.Sleep(quietPeriod)
+		return checkWrites()
 	})
+
+	leasesBefore := hubWrites.leases + memberWrites.leases
+	for end := time.Now().Add(*idle); time.Now().Before(end); {
+		time.Sleep(min(time.Until(end), 30*time.Second))
+		harness.Must(t, checkWrites())
+	}
 	w.checkAlive()
-	if leases == 0 {
+	if hubWrites.leases+memberWrites.leases == leasesBefore {
 		t.Error("not even a lease was seen to be written")
 	}
+}
+
+// writeLog follows what one API server stores and is asked to write.
+type writeLog struct {
+	env    *environment
+	server *harness.Hub
+	store  *store
+	// requests has the counts of requests at the last check.
+	requests map[string]string
+	// leases counts the writes to leases, which are expected.
+	leases int
+}
+
+func (w *environment) followWrites(server *harness.Hub, store *store) *writeLog {
+	return &writeLog{env: w, server: server, store: store, requests: w.writeRequests(server)}
+}
+
+// check fails if anything but a lease has been stored or asked for since the last check.
+func (l *writeLog) check() error {
+	changes, err := l.store.changes(l.env.Context())
+	harness.Must(l.env, err)
+	var errs []error
+	for _, c := range changes {
+		switch {
+		// The second is the API server's own lease on its address.
+		case strings.HasPrefix(c.key, "/registry/leases/"), strings.HasPrefix(c.key, "/registry/peerserverleases/"):
+			l.leases++
+		case strings.HasPrefix(c.key, "/registry/"):
+			errs = append(errs, fmt.Errorf("%s was written at revision %d", c.key, c.revision))
+		}
+	}
+	before := l.requests
+	l.requests = l.env.writeRequests(l.server)
+	return errors.Join(errors.Join(errs...), harness.Equal("the counts of requests to write", l.requests, before))
 }
 
 var writeSeries = regexp.MustCompile(`(?m)^apiserver_request_total(\{.*verb="(?:POST|PUT|PATCH|APPLY|DELETE|DELETECOLLECTION)".*\}) (\S+)$`)
