@@ -37,25 +37,37 @@ func BenchmarkBoot(b *testing.B) {
 
 	contenders := []contender{berth("--controllers=metal", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host)}
 	compare(b, contenders, func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
-		fleet := simulator.Fleet{Options: simulator.Options{Name: "sim", Username: "u", Password: "p", Systems: 1}, Count: machines, PlainHTTP: true}
+		fleet := simulator.Fleet{
+			Options:   simulator.Options{Name: "sim", Username: "u", Password: "p", Systems: 1},
+			Count:     machines,
+			PlainHTTP: true,
+		}
 		bmcs, err := fleet.Serve(b.Context())
 		harness.Must(b, err, hub.Client.Create(b.Context(), fleet.Secret()))
 		hub.MustApply(b, `{apiVersion: v1, kind: Secret, metadata: {name: ignition}, stringData: {ignition: '{"ignition":{"version":"3.4.0"}}'}}`)
 		inParallel(b, machines, func(i int) error { return hub.Client.Create(b.Context(), bmcs[i].Object) })
 		controller := start()
-		harness.Must(b, follow(b, hub, &metalv1.ServerList{}, machines, func(s *metalv1.Server) bool { return s.Status.State == metalv1.ServerAvailable })())
+		harness.Must(b, follow(b, hub, &metalv1.ServerList{}, machines, func(s *metalv1.Server) bool {
+			return s.Status.State == metalv1.ServerAvailable
+		})())
 		awaitIdle(b, controller)
 		// This resets the peak to what the process has now.
 		harness.Must(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", controller.Cmd.Process.Pid), []byte("5"), 0))
 		before := peakMemoryMiB(b, controller)
 
 		atStage := func(stage metalv1.BootStage) func() error {
-			return follow(b, hub, &metalv1.ServerClaimList{}, machines, func(c *metalv1.ServerClaim) bool { return c.Status.Boot != nil && c.Status.Boot.Stage == stage })
+			return follow(b, hub, &metalv1.ServerClaimList{}, machines, func(c *metalv1.ServerClaim) bool {
+				return c.Status.Boot != nil && c.Status.Boot.Stage == stage
+			})
 		}
 		timed(b, "powered-on-s", func() {
 			inParallel(b, machines, func(i int) error {
 				claim := &metalv1.ServerClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("c", i)}}
-				claim.Spec = metalv1.ServerClaimSpec{Power: metalv1.PowerOn, Image: image, IgnitionSecretRef: &corev1.LocalObjectReference{Name: "ignition"}}
+				claim.Spec = metalv1.ServerClaimSpec{
+					Power:             metalv1.PowerOn,
+					Image:             image,
+					IgnitionSecretRef: &corev1.LocalObjectReference{Name: "ignition"},
+				}
 				return hub.Client.Create(b.Context(), claim)
 			})
 		}, atStage(metalv1.StagePoweredOn))

@@ -31,14 +31,18 @@ func rack(i int) map[string]string { return map[string]string{"rack": fmt.Sprint
 func BenchmarkClaims(b *testing.B) {
 	contenders := []contender{berth("--controllers=metal")}
 	if *metalOperator != "" {
-		contenders = append(contenders, contender{name: "metal-operator", crds: *metalCRDs, start: func(b *testing.B, hub *harness.Hub) *harness.Process {
-			// It insists on a template for discovery, which no server here goes through.
-			template := filepath.Join(b.TempDir(), "ignition.yaml")
-			harness.Must(b, os.WriteFile(template, []byte("variant: fcos\n"), 0o600))
-			return harness.MustStart(b, "env", "ENABLE_WEBHOOKS=false", *metalOperator, "--kubeconfig", hub.Kubeconfig(),
-				"--metrics-bind-address=0", "--health-probe-bind-address=0", "--registry-url=http://127.0.0.1:1", "--registry-port=0",
-				"--probe-image=none", "--probe-os-image=none", "--discovery-ignition-path", template)
-		}})
+		contenders = append(contenders, contender{
+			name: "metal-operator",
+			crds: *metalCRDs,
+			start: func(b *testing.B, hub *harness.Hub) *harness.Process {
+				// It insists on a template for discovery, which no server here goes through.
+				template := filepath.Join(b.TempDir(), "ignition.yaml")
+				harness.Must(b, os.WriteFile(template, []byte("variant: fcos\n"), 0o600))
+				return harness.MustStart(b, "env", "ENABLE_WEBHOOKS=false", *metalOperator, "--kubeconfig", hub.Kubeconfig(),
+					"--metrics-bind-address=0", "--health-probe-bind-address=0", "--registry-url=http://127.0.0.1:1", "--registry-port=0",
+					"--probe-image=none", "--probe-os-image=none", "--discovery-ignition-path", template)
+			},
+		})
 	}
 	compare(b, contenders, claimAll(1000))
 }
@@ -51,8 +55,12 @@ func claimAll(size int) func(*testing.B, *harness.Hub, func() *harness.Process) 
 	return func(b *testing.B, hub *harness.Hub, start func() *harness.Process) {
 		inParallel(b, size, func(i int) error {
 			server := &metalv1.Server{
-				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("s%05d", i), Labels: rack(i), Annotations: map[string]string{api.InventoryOnlyAnnotation: "true"}},
-				Spec:       metalv1.ServerSpec{SystemUUID: fmt.Sprint(i)},
+				ObjectMeta: metav1.ObjectMeta{
+					Name:        fmt.Sprintf("s%05d", i),
+					Labels:      rack(i),
+					Annotations: map[string]string{api.InventoryOnlyAnnotation: "true"},
+				},
+				Spec: metalv1.ServerSpec{SystemUUID: fmt.Sprint(i)},
 			}
 			if !strings.HasSuffix(b.Name(), "/berth") {
 				// This spares the peer from failing to reach a BMC again and again. Its claims still bind.
@@ -112,7 +120,9 @@ func BenchmarkClaimsBesideHangingBMCs(b *testing.B) {
 			bmcs, err := fleet.Serve(b.Context())
 			harness.Must(b, err, hub.Client.Create(b.Context(), fleet.Secret()))
 			inParallel(b, size, func(i int) error { return hub.Client.Create(b.Context(), bmcs[i].Object) })
-			available := follow(b, hub, &metalv1.ServerList{}, size, func(s *metalv1.Server) bool { return s.Status.State == metalv1.ServerAvailable })
+			available := follow(b, hub, &metalv1.ServerList{}, size, func(s *metalv1.Server) bool {
+				return s.Status.State == metalv1.ServerAvailable
+			})
 			var controller *harness.Process
 			timed(b, "discover-s", func() { controller = hub.Run(b, "--controllers=metal") }, available)
 
@@ -122,7 +132,9 @@ func BenchmarkClaimsBesideHangingBMCs(b *testing.B) {
 				server := &metalv1.Server{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("b-%d-system-0", healthy+i)}}
 				return hub.Client.Patch(b.Context(), server, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"indicatorLED":"Lit"}}`)))
 			})
-			bound := follow(b, hub, &metalv1.ServerClaimList{}, healthy, func(c *metalv1.ServerClaim) bool { return c.Status.Phase == metalv1.ClaimBound })
+			bound := follow(b, hub, &metalv1.ServerClaimList{}, healthy, func(c *metalv1.ServerClaim) bool {
+				return c.Status.Phase == metalv1.ClaimBound
+			})
 			timed(b, "bound-s", func() {
 				createClaims(b, hub, healthy, func(i int) metalv1.ServerClaimSpec {
 					return metalv1.ServerClaimSpec{ServerRef: &corev1.LocalObjectReference{Name: fmt.Sprintf("b-%d-system-0", i)}}

@@ -79,7 +79,8 @@ func startGdnsd(b *testing.B, names int) *dnsServer {
 func startK8gbDNS(b *testing.B, hub *harness.Hub, address string) *harness.Process {
 	host, port, _ := net.SplitHostPort(address)
 	config := writeTo(b, b.TempDir(), "Corefile", fmt.Sprintf(
-		"cloud.example.com:%s {\n bind %s\n k8s_crd {\n filter k8gb.io/dnstype=local\n negttl 30\n loadbalance weight\n kubecontroller local\n }\n}\n", port, host))
+		"cloud.example.com:%s {\n bind %s\n k8s_crd {\n filter k8gb.io/dnstype=local\n negttl 30\n loadbalance weight\n "+
+			"kubecontroller local\n }\n}\n", port, host))
 	// It logs every query.
 	return harness.MustStart(b, "sh", "-c", `KUBECONFIG=$2 exec "$0" -conf "$1" >/dev/null`, *k8gbDNS, config, hub.Kubeconfig())
 }

@@ -25,7 +25,8 @@ const (
 
 // awaitAll asks often, and returns once the first and the last host have the answer.
 func awaitAll(b *testing.B, server string, hosts int, want string) {
-	for start := time.Now(); harness.Lookup(server, hostName(0), dns.TypeA) != want || harness.Lookup(server, hostName(hosts-1), dns.TypeA) != want; {
+	isAnswered := func(host int) bool { return harness.Lookup(server, hostName(host), dns.TypeA) == want }
+	for start := time.Now(); !isAnswered(0) || !isAnswered(hosts-1); {
 		time.Sleep(5 * time.Millisecond)
 		if time.Since(start) > 2*time.Minute {
 			b.Fatalf("%s answers %s, want %s", server, harness.Lookup(server, hostName(0), dns.TypeA), want)
@@ -57,7 +58,8 @@ func BenchmarkFailover(b *testing.B) {
 			servers := []string{harness.FreeDNSAddress(b), harness.FreeDNSAddress(b)}
 			var hubs []*harness.Hub
 			for i, tag := range []string{"eu", "us"} {
-				hub := harness.MustUp(b, b.TempDir(), "--controllers=gslb", zoneFlag, "--geo-tag", tag, "--dns-listen", servers[i], "--dns-peer=eu="+servers[0], "--dns-peer=us="+servers[1])
+				hub := harness.MustUp(b, b.TempDir(), "--controllers=gslb", zoneFlag, "--geo-tag", tag, "--dns-listen", servers[i],
+					"--dns-peer=eu="+servers[0], "--dns-peer=us="+servers[1])
 				awaitAnswered(b, hub, loadGslbs(b, hub, hosts, []string{primaryAddress, secondaryAddress}[i], failover))
 				hubs = append(hubs, hub)
 			}
@@ -107,13 +109,16 @@ spec:
 				hub := harness.MustUp(b, b.TempDir(), "--controllers=none")
 				hubs = append(hubs, hub)
 				if (primary == "berth") == (i == 0) {
-					harness.MustStart(b, "env", slices.Concat(environment, []string{harness.Berth(), "run", "--kubeconfig", hub.Kubeconfig()}, harness.FreePorts,
-						[]string{"--controllers=gslb", "--dns-listen", address + ":" + port})...)
+					harness.MustStart(b, "env",
+						slices.Concat(environment, []string{harness.Berth(), "run", "--kubeconfig", hub.Kubeconfig()}, harness.FreePorts,
+							[]string{"--controllers=gslb", "--dns-listen", address + ":" + port})...)
 				} else {
 					hub.MustApply(b, `{apiVersion: v1, kind: ConfigMap, metadata: {name: k8gb-zone-delegation}}`,
-						`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: cloud-example-com}, spec: {parentZone: example.com, loadBalancedZone: cloud.example.com, dnsZoneNegTTL: 30}}`)
+						`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: cloud-example-com},
+  spec: {parentZone: example.com, loadBalancedZone: cloud.example.com, dnsZoneNegTTL: 30}}`)
 					startK8gbDNS(b, hub, address+":"+port)
-					p := harness.MustStart(b, "env", append(environment, "KUBECONFIG="+hub.Kubeconfig(), "METRICS_ADDRESS="+freeAddress(b), *k8gbController)...)
+					p := harness.MustStart(b, "env",
+						append(environment, "KUBECONFIG="+hub.Kubeconfig(), "METRICS_ADDRESS="+freeAddress(b), *k8gbController)...)
 					b.Cleanup(func() {
 						if log := strings.TrimSpace(p.Stdout.String() + p.Stderr.String()); b.Failed() {
 							b.Log(log[max(len(log)-3000, 0):])

@@ -60,7 +60,8 @@ func BenchmarkDelivery(b *testing.B) {
 	for i := range 200 {
 		name := fmt.Sprint("w", i)
 		deliveries = append(deliveries, until(name, func() {
-			hub.MustApply(b, fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: %s, namespace: paris},
+			hub.MustApply(b, fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork,
+  metadata: {name: %s, namespace: paris},
   spec: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s}, data: {value: %[1]s}}]}}}`, name))
 		}))
 		repairs = append(repairs, until(name, func() {
@@ -100,7 +101,9 @@ func (a simulatedAgent) run(ctx context.Context) {
 			isTrue := condition == workv1.WorkApplied || condition == workv1.WorkAvailable
 			status.ConditionsOf(work, &work.Status.Conditions).Set(condition, isTrue, "Simulated", "")
 		}
-		work.Status.ResourceStatus.Manifests = []workv1.ManifestCondition{{ResourceMeta: workv1.ManifestResourceMeta{Kind: "ConfigMap"}, Conditions: work.Status.Conditions}}
+		work.Status.ResourceStatus.Manifests = []workv1.ManifestCondition{
+			{ResourceMeta: workv1.ManifestResourceMeta{Kind: "ConfigMap"}, Conditions: work.Status.Conditions},
+		}
 	})
 	period := protocol.LeasePeriod(&clusterv1.ManagedCluster{})
 	for next := rand.N(period); ; next = period * 19 / 20 {
@@ -115,7 +118,13 @@ func (a simulatedAgent) run(ctx context.Context) {
 }
 
 // follow writes the status that report gives each version of an object.
-func (a simulatedAgent) follow(ctx context.Context, kind client.Object, list client.ObjectList, own client.ListOption, report func(client.Object)) {
+func (a simulatedAgent) follow(
+	ctx context.Context,
+	kind client.Object,
+	list client.ObjectList,
+	own client.ListOption,
+	report func(client.Object),
+) {
 	changed := func(cached any) {
 		object := cached.(client.Object).DeepCopyObject().(client.Object)
 		// A lost race brings another version.
@@ -141,7 +150,8 @@ func BenchmarkAgents(b *testing.B) {
 	const clusters = 500
 	hub, ctx := harness.MustUp(b, b.TempDir()), b.Context()
 	var received atomic.Int32
-	hub.MustApply(b, "{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: global}, spec: {clusterSet: global}}",
+	hub.MustApply(b, `{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: global},
+  spec: {clusterSet: global}}`,
 		"{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: all}, spec: {}}")
 	allChosen := func(p *clusterv1beta1.Placement) bool { return p.Status.NumberOfSelectedClusters == clusters }
 	timed(b, "join-s", func() {
@@ -166,8 +176,10 @@ func BenchmarkAgents(b *testing.B) {
 		}
 		ready, start := follow(b, hub, &workv1alpha1.ManifestWorkReplicaSetList{}, 1, isReady), time.Now()
 		timed(b, name+"-ready-s", func() {
-			hub.MustApply(b, fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s}, spec: {placementRefs: [{name: all}],
-  manifestWorkTemplate: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {at: "${berth.cluster.name}-%d", more: %s}}]}}}}`, round+1, strings.Repeat("x", 2000)))
+			hub.MustApply(b, fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
+  spec: {placementRefs: [{name: all}],
+  manifestWorkTemplate: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: m},
+    data: {at: "${berth.cluster.name}-%d", more: %s}}]}}}}`, round+1, strings.Repeat("x", 2000)))
 			for ; int(received.Load()) < clusters*(round+1); time.Sleep(10 * time.Millisecond) {
 				if time.Since(start) > harness.Patience {
 					b.Fatal("works that arrived:", received.Load())
@@ -182,6 +194,9 @@ func BenchmarkAgents(b *testing.B) {
 	time.Sleep(idle)
 	b.ReportMetric(float64(hub.CPUTime()-before)/float64(idle), "idle-cores")
 	b.ReportMetric(peakMemoryMiB(b, hub.Process), "hub-MiB")
-	harness.Must(b, follow(b, hub, &clusterv1.ManagedClusterList{}, clusters, protocol.IsAvailable)(), follow(b, hub, &clusterv1beta1.PlacementList{}, 1, allChosen)())
+	harness.Must(b,
+		follow(b, hub, &clusterv1.ManagedClusterList{}, clusters, protocol.IsAvailable)(),
+		follow(b, hub, &clusterv1beta1.PlacementList{}, 1, allChosen)(),
+	)
 	b.ReportMetric(0, "ns/op")
 }

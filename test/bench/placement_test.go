@@ -53,9 +53,11 @@ func BenchmarkPlacementWrites(b *testing.B) {
 	harness.Must(b, c.List(ctx, &placements))
 	write := func(i int) error {
 		p := &placements.Items[i]
-		decision := &clusterv1beta1.PlacementDecision{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name + "-decision-1", Labels: map[string]string{
-			clusterv1beta1.PlacementLabel: p.Name, clusterv1beta1.DecisionGroupNameLabel: "", clusterv1beta1.DecisionGroupIndexLabel: "0",
-		}}}
+		decision := &clusterv1beta1.PlacementDecision{
+			ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name + "-decision-1", Labels: map[string]string{
+				clusterv1beta1.PlacementLabel: p.Name, clusterv1beta1.DecisionGroupNameLabel: "", clusterv1beta1.DecisionGroupIndexLabel: "0",
+			}},
+		}
 		if err := errors.Join(controllerutil.SetControllerReference(p, decision, c.Scheme()), c.Create(ctx, decision)); err != nil {
 			return err
 		}
@@ -137,7 +139,8 @@ func isRight(decision *clusterv1beta1.PlacementDecision, tainted int) bool {
 }
 
 func (f *fleet) followDecisions(tainted int) func() error {
-	return follow(f.B, f.hub, &clusterv1beta1.PlacementDecisionList{}, f.size, func(d *clusterv1beta1.PlacementDecision) bool { return isRight(d, tainted) })
+	return follow(f.B, f.hub, &clusterv1beta1.PlacementDecisionList{}, f.size,
+		func(d *clusterv1beta1.PlacementDecision) bool { return isRight(d, tainted) })
 }
 
 // decisions returns the settled decisions, and checks them once more.
@@ -154,7 +157,8 @@ func (f *fleet) decisions(tainted int) []clusterv1beta1.PlacementDecision {
 
 func (f *fleet) decide(start func() *harness.Process) {
 	satisfied := follow(f.B, f.hub, &clusterv1beta1.PlacementList{}, f.size, func(p *clusterv1beta1.Placement) bool {
-		return p.Status.NumberOfSelectedClusters == perPlacement && meta.IsStatusConditionTrue(p.Status.Conditions, clusterv1beta1.PlacementConditionSatisfied)
+		return p.Status.NumberOfSelectedClusters == perPlacement &&
+			meta.IsStatusConditionTrue(p.Status.Conditions, clusterv1beta1.PlacementConditionSatisfied)
 	})
 	decided, hubCPU := f.followDecisions(0), f.hub.CPUTime()
 	timed(f.B, "decide-s", func() { f.controller = start() }, satisfied, decided)

@@ -111,7 +111,8 @@ func (c commandLine) checkCall(words []string) error {
 func (c commandLine) checkLoneFlags(words []string) error {
 	for _, word := range words {
 		flag := flagName.FindStringSubmatch(word)
-		if flag != nil && !slices.Contains(othersFlags, flag[1]) && !slices.ContainsFunc(c.all, func(cmd *cobra.Command) bool { return hasFlag(cmd, flag[1]) }) {
+		definesFlag := func(cmd *cobra.Command) bool { return hasFlag(cmd, flag[1]) }
+		if flag != nil && !slices.Contains(othersFlags, flag[1]) && !slices.ContainsFunc(c.all, definesFlag) {
 			return fmt.Errorf("no command of berth has the flag %s; if it is another program's, add it to othersFlags", flag[1])
 		}
 	}

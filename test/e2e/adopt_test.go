@@ -68,7 +68,10 @@ func (s fixture) stopOperator(deployment, controllers string) {
 	s.Helper()
 	s.kubectl("rollout", "status", "deployment", deployment, "--timeout=2m")
 	refused := harness.MustStart(s, harness.Berth(), "install", "--adopt", "--controllers", controllers, "--kubeconfig", s.Hub.Kubeconfig())
-	s.Must(harness.Equal("status", refused.Wait(), 1), harness.Contains(refused.Stderr.String(), "is still running", "kubectl scale deployment "+deployment))
+	s.Must(
+		harness.Equal("status", refused.Wait(), 1),
+		harness.Contains(refused.Stderr.String(), "is still running", "kubectl scale deployment "+deployment),
+	)
 	s.kubectl("scale", "deployment", deployment, "--replicas=0")
 	s.Eventually(func() error { return harness.Equal("pods", s.containerIDs(), nil) })
 }
@@ -119,7 +122,8 @@ func TestAdoptServersAndPlacementsFromAHelmRelease(t *testing.T) {
 		claim, placement := harness.Find[metalv1.ServerClaim](s, "web"), harness.Find[clusterv1beta1.Placement](s, "web")
 		isSeen := meta.IsStatusConditionFalse(placement.Status.Conditions, clusterv1beta1.PlacementConditionMisconfigured)
 		errs := []error{
-			harness.Equal("the claim", status.ConditionsOf(claim, &claim.Status.Conditions).Outcome(), status.Ready("Bound", "holds server %s", rack.Servers[0])),
+			harness.Equal("the claim", status.ConditionsOf(claim, &claim.Status.Conditions).Outcome(),
+				status.Ready("Bound", "holds server %s", rack.Servers[0])),
 			harness.Equal("the Placement is seen", isSeen, true),
 		}
 		for _, name := range rack.Servers {
@@ -127,11 +131,15 @@ func TestAdoptServersAndPlacementsFromAHelmRelease(t *testing.T) {
 		}
 		return errors.Join(errs...)
 	})
-	s.Must(rack.Untouched(), harness.Equal("decisions", s.kubectl("get", "placementdecisions", "-o", "jsonpath={..clusterName}"), s.Namespace+"-c "+s.Namespace+"-d"))
+	s.Must(
+		rack.Untouched(),
+		harness.Equal("decisions", s.kubectl("get", "placementdecisions", "-o", "jsonpath={..clusterName}"), s.Namespace+"-c "+s.Namespace+"-d"),
+	)
 	s.checkPermissions()
 	s.kubectl("delete", "servers", "-l", "rack="+s.Namespace, "--timeout=1m")
 	s.kubectl("delete", "bmc/"+rack.Object.Name, "bmcsecret/"+s.Namespace, "managedclusterset/"+s.Namespace, "--timeout=1m")
-	s.kubectl("patch", "managedcluster", s.Namespace+"-a", s.Namespace+"-b", s.Namespace+"-c", s.Namespace+"-d", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	s.kubectl("patch", "managedcluster", s.Namespace+"-a", s.Namespace+"-b", s.Namespace+"-c", s.Namespace+"-d", "--type=merge",
+		"-p", `{"metadata":{"finalizers":null}}`)
 	s.kubectl("delete", "managedclusters", "-l", "cluster.open-cluster-management.io/clusterset="+s.Namespace, "--timeout=1m")
 }
 
@@ -161,10 +169,18 @@ spec: {endpoints: [{dnsName: %s, recordType: A, recordTTL: 30, targets: [%s]}]}`
 	s.Eventually(func() error { return harness.Equal("site", harness.Find[k8gbv1.Gslb](s, "shop").Status.GeoTag, "eu") })
 
 	removal := harness.MustStart(t, "kubectl", "--kubeconfig", s.Hub.Kubeconfig(), "delete", "-n", s.Namespace, "-f", manifests)
-	s.Must(harness.Equal("status", removal.Wait(), 1), harness.Contains(removal.Stdout.String(), `"k8gb" deleted`), harness.Contains(removal.Stderr.String(), "berth has adopted this CRD"))
+	s.Must(
+		harness.Equal("status", removal.Wait(), 1),
+		harness.Contains(removal.Stdout.String(), `"k8gb" deleted`),
+		harness.Contains(removal.Stderr.String(), "berth has adopted this CRD"),
+	)
 	kept := harness.Find[externaldnsv1.DNSEndpoint](s, "shop")
-	s.Must(harness.Equal("answer", harness.Lookup(server, host, dns.TypeA), answer), harness.Equal("the DNSEndpoint", kept.UID, records.UID), harness.Contains(fmt.Sprint(kept.Spec), answer),
-		harness.Equal("finalizers", harness.Find[k8gbv1.Gslb](s, "shop").Finalizers, nil))
+	s.Must(
+		harness.Equal("answer", harness.Lookup(server, host, dns.TypeA), answer),
+		harness.Equal("the DNSEndpoint", kept.UID, records.UID),
+		harness.Contains(fmt.Sprint(kept.Spec), answer),
+		harness.Equal("finalizers", harness.Find[k8gbv1.Gslb](s, "shop").Finalizers, nil),
+	)
 	s.checkPermissions()
 	s.kubectl("delete", "zonedelegation", "adopted-test", "--ignore-not-found", "--timeout=1m")
 }

@@ -86,7 +86,8 @@ func TestBindingExampleOutlivesBothPasswords(t *testing.T) {
 	s.settledPod("orders", pod)
 	s.Must(harness.Contains(fmt.Sprint(oldBroker.remove("none")), "username or password not allowed"))
 	order("after")
-	s.Must(harness.Equal("rows", d.sql(d.bound("orders"), "SELECT GROUP_CONCAT(DISTINCT item ORDER BY item DESC) FROM shop.orders"), "before,after"))
+	rows := d.sql(d.bound("orders"), "SELECT GROUP_CONCAT(DISTINCT item ORDER BY item DESC) FROM shop.orders")
+	s.Must(harness.Equal("rows", rows, "before,after"))
 	s.checkPermissions()
 }
 
@@ -142,9 +143,13 @@ spec:
 	s.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: sets}, spec: {
 		service: {apiVersion: v1, kind: Secret, name: db}, workload: {apiVersion: apps/v1, kind: ReplicaSet, name: none}}}`)
 	s.kubectl("wait", "--for=condition=Ready=False", "servicebinding/sets")
-	s.Must(harness.Contains(s.kubectl("get", "replicasets", "-o", "jsonpath={..mountPath}"), "/bindings/my.db"), harness.Equal("pod", s.settledPod("app", ""), pod))
+	s.Must(
+		harness.Contains(s.kubectl("get", "replicasets", "-o", "jsonpath={..mountPath}"), "/bindings/my.db"),
+		harness.Equal("pod", s.settledPod("app", ""), pod),
+	)
 
 	s.kubectl("delete", "servicebinding/db")
 	s.settledPod("app", pod)
-	s.Must(harness.Equal("ReplicaSets, of which the first is in use again", strings.Count(s.kubectl("get", "replicasets", "-o", "name"), "\n"), 2))
+	got := strings.Count(s.kubectl("get", "replicasets", "-o", "name"), "\n")
+	s.Must(harness.Equal("ReplicaSets, of which the first is in use again", got, 2))
 }

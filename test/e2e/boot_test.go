@@ -44,7 +44,8 @@ func TestBootClaimedImage(t *testing.T) {
 		return
 	}
 	s := newBootSite(t, "dnsmasq")
-	const rebootOnce = `if head -c 5 /dev/vda | grep -q again; then wget -q -O - --post-data= $base/running; else echo again > /dev/vda; sync; reboot -f; fi`
+	const rebootOnce = `if head -c 5 /dev/vda | grep -q again; then wget -q -O - --post-data= $base/running; ` +
+		`else echo again > /dev/vda; sync; reboot -f; fi`
 	// The first time, the guest restarts itself, and nobody tells berth.
 	s.claim("web", "", rebootOnce)
 	s.awaitBoot("web", 1)
@@ -79,7 +80,8 @@ func TestBootRelease(t *testing.T) {
 	s.awaitConsole(1, "GUEST shuts down")
 	harness.Eventually(t, func() error {
 		server, err := kube.Find[metalv1.Server](t.Context(), s.Client, "", bootServer)
-		if err == nil && (server.Status.State != metalv1.ServerAvailable || server.Status.PowerState != "Off" || server.Spec.ServerClaimRef != nil) {
+		if err == nil && (server.Status.State != metalv1.ServerAvailable || server.Status.PowerState != "Off" ||
+			server.Spec.ServerClaimRef != nil) {
 			err = fmt.Errorf("the server is %s and %s: %v", server.Status.State, server.Status.PowerState, server.Status.Conditions)
 		}
 		return err
@@ -103,7 +105,8 @@ func TestBootOnceAndThenTheDisk(t *testing.T) {
 		printf '\x55\xaa' | dd of=/dev/vda bs=1 seek=510; sync; reboot -f`)
 	s.awaitBoot("web", 1)
 	s.awaitConsole(1, "#D")
-	harness.MustRun(t, harness.Kubectl(), "--kubeconfig", s.Kubeconfig(), "annotate", "server", bootServer, metalv1.OperationAnnotation+"=power-cycle-server")
+	harness.MustRun(t, harness.Kubectl(), "--kubeconfig", s.Kubeconfig(), "annotate", "server", bootServer,
+		metalv1.OperationAnnotation+"=power-cycle-server")
 	s.awaitConsole(2, "#D")
 	s.awaitClaim("web", "holds server "+bootServer+", which boots from its disk")
 	s.awaitConsole(1, "GUEST image")

@@ -93,10 +93,12 @@ func (s bootSite) startDHCP(program string) {
 	}
 	var server *harness.Process
 	if program == "dnsmasq" {
-		server = harness.MustStart(s.T, "dnsmasq", "--no-daemon", "--port=0", "--no-ping", "--interface=boot", "--dhcp-range=192.0.2.100,192.0.2.150",
+		server = harness.MustStart(s.T, "dnsmasq", "--no-daemon", "--port=0", "--no-ping", "--interface=boot",
+			"--dhcp-range=192.0.2.100,192.0.2.150",
 			"--dhcp-leasefile="+s.path("leases"), "--conf-file="+s.write("dnsmasq.conf", block("ini")))
 	} else {
-		server = harness.MustStart(s.T, "env", "KEA_PIDFILE_DIR="+s.dir, "KEA_LOCKFILE_DIR="+s.dir, "kea-dhcp4", "-c", s.write("kea.json", `{"Dhcp4": {
+		server = harness.MustStart(s.T, "env", "KEA_PIDFILE_DIR="+s.dir, "KEA_LOCKFILE_DIR="+s.dir, "kea-dhcp4",
+			"-c", s.write("kea.json", `{"Dhcp4": {
 			"interfaces-config": {"interfaces": ["boot"]}, "lease-database": {"type": "memfile", "persist": false},
 			"subnet4": [{"subnet": "192.0.2.0/24", "pools": [{"pool": "192.0.2.100 - 192.0.2.150"}]}],`+block("json")+"}}"))
 	}
@@ -115,13 +117,15 @@ func (s bootSite) pushImage() {
 	s.write("init", guestInit)
 	s.shell(`debian=/var/cache/berth-e2e/kernel
 		mkdir -p tree/bin tree/modules system; cp /bin/busybox tree/bin; mv init tree; cp $debian/boot/vmlinuz-* kernel
-		n=10; for module in virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci failover net_failover virtio_net virtio_blk loop squashfs button evdev; do
+		n=10; for module in virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci \
+				failover net_failover virtio_net virtio_blk loop squashfs button evdev; do
 			cp "$(find $debian -name $module.ko)" tree/modules/$n.ko; n=$((n + 1))
 		done
 		(cd tree; find . | cpio --quiet -o -H newc) > initramfs
 		echo small-1 > system/release; mksquashfs system squashfs -quiet -no-progress
 		printf 'quiet own=argument ignition.config.url=http://192.0.2.99/stale' > cmdline
-		objcopy --add-section .cmdline=cmdline --change-section-vma .cmdline=0x30000 --add-section .linux=kernel --change-section-vma .linux=0x2000000 \
+		objcopy --add-section .cmdline=cmdline --change-section-vma .cmdline=0x30000 \
+			--add-section .linux=kernel --change-section-vma .linux=0x2000000 \
 			--add-section .initrd=initramfs --change-section-vma .initrd=0x3000000 /usr/lib/systemd/boot/efi/linuxx64.efi.stub uki`)
 	layers := harness.Layers{}
 	for _, layerType := range []string{"kernel", "initramfs", "squashfs", "uki"} {
@@ -148,7 +152,8 @@ func (s bootSite) claim(name, boot, script string) {
 apiVersion: metal.ironcore.dev/v1alpha1
 kind: ServerClaim
 metadata: {name: %[1]s}
-spec: {power: "On", image: %[4]q, ignitionSecretRef: {name: %[1]s}, userDataRef: {name: %[1]s}, boot: {%[5]s}}`, name, ignitionOf(name), script, bootImage, boot))
+spec: {power: "On", image: %[4]q, ignitionSecretRef: {name: %[1]s}, userDataRef: {name: %[1]s}, boot: {%[5]s}}`,
+		name, ignitionOf(name), script, bootImage, boot))
 }
 
 func (s bootSite) console() string {
@@ -180,7 +185,8 @@ func (s bootSite) awaitClaim(name, message string) (claim *metalv1.ServerClaim) 
 		claim, err = kube.Find[metalv1.ServerClaim](s.Context(), s.Client, "default", name)
 		if err != nil {
 			return err
-		} else if ready := meta.FindStatusCondition(claim.Status.Conditions, "Ready"); ready == nil || !strings.HasPrefix(ready.Message, message) {
+		} else if ready := meta.FindStatusCondition(claim.Status.Conditions, "Ready"); ready == nil ||
+			!strings.HasPrefix(ready.Message, message) {
 			return fmt.Errorf("the claim has %v", claim.Status)
 		}
 		return nil

@@ -31,7 +31,8 @@ func (s fixture) newBroker(spec string) {
 apiVersion: rabbitmq.com/v1beta1
 kind: RabbitmqCluster
 metadata: {name: mq}
-spec: {image: "localhost/rabbitmq:test", delayStartSeconds: 0, resources: {requests: {cpu: 10m, memory: 1Gi}, limits: {memory: 1Gi}}, %s}`, spec)
+spec: {image: "localhost/rabbitmq:test", delayStartSeconds: 0, resources: {requests: {cpu: 10m, memory: 1Gi}, limits: {memory: 1Gi}}, %s}`,
+		spec)
 }
 
 // editBroker takes a merge patch of the spec, in JSON.

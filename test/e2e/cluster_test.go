@@ -56,7 +56,9 @@ func inCluster(t testing.TB) fixture {
 func newFixture(t testing.TB) fixture {
 	t.Helper()
 	s := inCluster(t)
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
+	namespace := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}},
+	}
 	s.Must(s.Hub.Client.Create(t.Context(), namespace))
 	s.Namespace = namespace.Name
 	t.Cleanup(func() {

@@ -128,7 +128,10 @@ func (d database) awaitCondition(want string, parts ...string) (message string) 
 			return fmt.Errorf("%s is not current", kind)
 		}
 		message = found.Message
-		return errors.Join(harness.Equal(message, fmt.Sprintf("%s=%s/%s", kind, found.Status, found.Reason), want), harness.Contains(message, parts...))
+		return errors.Join(
+			harness.Equal(message, fmt.Sprintf("%s=%s/%s", kind, found.Status, found.Reason), want),
+			harness.Contains(message, parts...),
+		)
 	})
 	return message
 }
@@ -138,7 +141,8 @@ func (d database) awaitHealthy() (primary string) {
 	d.Helper()
 	d.Eventually(func() error {
 		cluster := d.cluster()
-		if ready := meta.FindStatusCondition(cluster.Status.Conditions, "Ready"); ready == nil || ready.Status != "True" || ready.ObservedGeneration != cluster.Generation {
+		ready := meta.FindStatusCondition(cluster.Status.Conditions, "Ready")
+		if ready == nil || ready.Status != "True" || ready.ObservedGeneration != cluster.Generation {
 			return fmt.Errorf("it is not ready: %v", ready)
 		}
 		primary = cluster.Status.Primary

@@ -39,7 +39,8 @@ func (s fixture) stub(object string) *unstructured.Unstructured {
 func (s fixture) declareOn(broker, object, spec string) {
 	s.Helper()
 	stub := s.stub(object)
-	s.apply(`{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {rabbitmqClusterReference: {%s}, %s}}`, stub.GetAPIVersion(), stub.GetKind(), stub.GetName(), broker, spec)
+	s.apply(`{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {rabbitmqClusterReference: {%s}, %s}}`,
+		stub.GetAPIVersion(), stub.GetKind(), stub.GetName(), broker, spec)
 }
 
 func (s fixture) declare(object, spec string) {
@@ -66,7 +67,11 @@ func (s fixture) awaitReason(object, reason string, messageParts ...string) {
 			ready = "SuccessfulCreateOrUpdate"
 		}
 		outcome := conditions.OutcomeIn(rabbitmqv1.ConditionDeclared)
-		return errors.Join(harness.Equal(object+": "+outcome.Message, outcome.Reason, reason), harness.Equal("Ready", conditions.Outcome().Reason, ready), harness.Contains(outcome.Message, messageParts...))
+		return errors.Join(
+			harness.Equal(object+": "+outcome.Message, outcome.Reason, reason),
+			harness.Equal("Ready", conditions.Outcome().Reason, ready),
+			harness.Contains(outcome.Message, messageParts...),
+		)
 	})
 }
 

@@ -105,7 +105,8 @@ stub-zone:
 	awaitHealth := func(want string) {
 		t.Helper()
 		harness.Eventually(t, func() error {
-			reported := harness.MustRun(t, "kubectl", "--kubeconfig", dir+"/hub/kubeconfig", "get", "sitereports", "-A", "-o", "jsonpath={.items[*].spec.hosts[*].sites[*].health}")
+			reported := harness.MustRun(t, "kubectl", "--kubeconfig", dir+"/hub/kubeconfig", "get", "sitereports",
+				"-A", "-o", "jsonpath={.items[*].spec.hosts[*].sites[*].health}")
 			return harness.Equal("health", reported, want+" "+want)
 		})
 	}

@@ -67,7 +67,10 @@ func (d smallDisk) clear(t *testing.T) {
 }
 
 func sizedMap(name string, size int) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name}, Data: map[string]string{"text": strings.Repeat("x", size)}}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name},
+		Data:       map[string]string{"text": strings.Repeat("x", size)},
+	}
 }
 
 func endsWithDiskFull(t *testing.T, p *harness.Process) {
@@ -94,7 +97,11 @@ func TestFullDiskStopsOnlyGrowth(t *testing.T) {
 	for _, err := range []error{hub.Client.Create(ctx, sizedMap("new", 10)), hub.Client.Update(ctx, sizedMap("spare", 10_000))} {
 		harness.Must(t, harness.Contains(fmt.Sprint(err), disk.data(), "nearly full", "MiB or more there"))
 	}
-	harness.Must(t, hub.AwaitOutput("nearly full"), hub.Client.Update(ctx, sizedMap("kept", 100_000)), hub.Client.Delete(ctx, sizedMap("spare", 0)))
+	harness.Must(t,
+		hub.AwaitOutput("nearly full"),
+		hub.Client.Update(ctx, sizedMap("kept", 100_000)),
+		hub.Client.Delete(ctx, sizedMap("spare", 0)),
+	)
 
 	t.Log("with not a byte free, the member stays alive and DNS follows a failure")
 	renewals := map[time.Time]bool{}
@@ -102,7 +109,10 @@ func TestFullDiskStopsOnlyGrowth(t *testing.T) {
 		disk.fill(t)
 		var lease coordinationv1.Lease
 		var cluster clusterv1.ManagedCluster
-		harness.Must(t, hub.Client.Get(ctx, client.ObjectKey{Namespace: "self", Name: "managed-cluster-lease"}, &lease), hub.Client.Get(ctx, client.ObjectKey{Name: "self"}, &cluster))
+		harness.Must(t,
+			hub.Client.Get(ctx, client.ObjectKey{Namespace: "self", Name: "managed-cluster-lease"}, &lease),
+			hub.Client.Get(ctx, client.ObjectKey{Name: "self"}, &cluster),
+		)
 		harness.Must(t, harness.Equal("taints", len(cluster.Spec.Taints), 0))
 		renewals[lease.Spec.RenewTime.Time] = true
 		return harness.Equal("it has renewed for longer than the hub would wait", len(renewals) > 7, true)
@@ -150,7 +160,9 @@ func TestFullDiskWithNoReserveLeftLosesNothing(t *testing.T) {
 	// Leases are never refused, so large ones use up all that berth has put by.
 	padding := map[string]string{"padding": strings.Repeat("x", 200_000)}
 	lease := func(i int) *coordinationv1.Lease {
-		return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprint("l", i), Annotations: padding}}
+		return &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprint("l", i), Annotations: padding},
+		}
 	}
 	acknowledged := 0
 	for hub.Client.Create(ctx, lease(acknowledged)) == nil {

@@ -33,7 +33,8 @@ func TestDNSWithDig(t *testing.T) {
 		return
 	}
 	keyFile := writeFile(t, t.TempDir(), "key", "sites:"+secret)
-	hub := harness.MustUp(t, t.TempDir(), "--controllers=gslb", "--dns-listen=[::]:53", "--dns-zone=test:z.test:7", "--dns-peer-key-file", keyFile)
+	hub := harness.MustUp(t, t.TempDir(), "--controllers=gslb", "--dns-listen=[::]:53", "--dns-zone=test:z.test:7",
+		"--dns-peer-key-file", keyFile)
 	var many []string
 	for i := range 100 {
 		many = append(many, fmt.Sprint("192.0.2.", i))
@@ -119,7 +120,8 @@ server:
   do-not-query-localhost: no
 `
 
-// startUnbound resolves on 127.0.0.20. It asks label by label, in mixed case, and believes that nothing is beneath a name that does not exist.
+// startUnbound resolves on 127.0.0.20. It asks label by label, in mixed case, and believes that nothing is beneath a
+// name that does not exist.
 func startUnbound(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir, "hints", ". 1000 NS ns.\nns. 1000 A 127.0.0.10\n")
@@ -161,7 +163,8 @@ func TestDNSThroughUnboundBehindKnot(t *testing.T) {
 	key := writeFile(t, t.TempDir(), "key", "hmac-sha256:update:"+secret)
 	up := func(dir, tag, address string, args ...string) *harness.Hub {
 		return harness.MustUpThrough(t, []string{"env", "NS_RECORD_TTL=1", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS=1"}, dir, append([]string{
-			"--controllers=gslb", "--geo-tag", tag, "--dns-listen", address + ":53", "--dns-zone=example:cloud.example:1", "--rfc2136-server=127.0.0.10", "--rfc2136-key-file", key,
+			"--controllers=gslb", "--geo-tag", tag, "--dns-listen", address + ":53", "--dns-zone=example:cloud.example:1",
+			"--rfc2136-server=127.0.0.10", "--rfc2136-key-file", key,
 		}, args...)...)
 	}
 	eu := up(t.TempDir(), "eu", "127.0.0.11")
@@ -185,7 +188,12 @@ func TestDNSThroughUnboundBehindKnot(t *testing.T) {
 	awaitParent(t, kept, euNS, usNS, "gslb-ns-eu-cloud.example. 127.0.0.11", "gslb-ns-us-east-1-cloud.example. 127.0.0.12")
 
 	for hub, addresses := range map[*harness.Hub]string{eu: "192.0.2.1,2001:db8::1", us: "192.0.2.2"} {
-		failover := harness.Gslb{Name: "web", Host: host, Addresses: addresses, Strategy: "type: failover, primaryGeoTag: eu, dnsTtlSeconds: 1"}.YAML()
+		failover := harness.Gslb{
+			Name:      "web",
+			Host:      host,
+			Addresses: addresses,
+			Strategy:  "type: failover, primaryGeoTag: eu, dnsTtlSeconds: 1",
+		}.YAML()
 		hub.MustApply(t, harness.BackendYAML("web", true), failover)
 	}
 	for _, server := range []string{eu.DNS(t), us.DNS(t), resolver} {

@@ -26,7 +26,12 @@ func TestDNSSitesUnderLossAndPartition(t *testing.T) {
 		hub := harness.MustUpThrough(t, hosts[i].Enter, t.TempDir(), "--controllers=gslb", "--listen", hosts[i].Address+":0", "--dns-listen=:53",
 			"--geo-tag", tag, "--dns-zone=test:z.test", "--dns-peer=eu=10.251.0.1", "--dns-peer=us=10.251.0.2")
 		hub.MustApply(t, harness.BackendYAML("web", true),
-			harness.Gslb{Name: "web", Host: "web.z.test", Addresses: "192.0.2." + strconv.Itoa(i+1), Strategy: "type: failover, primaryGeoTag: eu"}.YAML())
+			harness.Gslb{
+				Name:      "web",
+				Host:      "web.z.test",
+				Addresses: "192.0.2." + strconv.Itoa(i+1),
+				Strategy:  "type: failover, primaryGeoTag: eu",
+			}.YAML())
 		hubs = append(hubs, hub)
 	}
 	expect := func(what, eu, us string) {

@@ -36,13 +36,16 @@ func rollOut(member fixture, hub *harness.Hub, joinArgs ...string) {
 
 	send := func(command, want string) {
 		member.Helper()
-		hub.MustApply(member, "{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: default}, spec: {clusterSet: default}}",
+		hub.MustApply(member, `{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding,
+  metadata: {name: default}, spec: {clusterSet: default}}`,
 			"{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: p}, spec: {}}",
 			fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: web}, spec: {
   placementRefs: [{name: p, rolloutStrategy: {type: Progressive}}], manifestWorkTemplate: {workload: {manifests: [
-    {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %s}, spec: {progressDeadlineSeconds: 15, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
+    {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %s},
+      spec: {progressDeadlineSeconds: 15, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
       securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}},
-      containers: [{name: web, %s, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}}`, member.Namespace, command))
+      containers: [{name: web, %s, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}}`,
+				member.Namespace, command))
 		member.Eventually(func() error { return harness.Contains(onHub(harness.Berth(), "status", "-n", "default"), want) })
 	}
 	send("image: 'localhost/berth:dev', args: [sim, bmc]", "ready on 1 of 1 cluster")

@@ -68,7 +68,8 @@ func measure(t *testing.T, hub *harness.Hub, controllers string) activity {
 			counts["processor-seconds"] = value
 		case "apiserver_request_total":
 			counts["requests for "+resource] += value
-			if !slices.Contains([]string{"GET", "LIST", "WATCH"}, labels["verb"]) && strings.HasPrefix(labels["code"], "2") && labels["dry_run"] == "" &&
+			if !slices.Contains([]string{"GET", "LIST", "WATCH"}, labels["verb"]) && strings.HasPrefix(labels["code"], "2") &&
+				labels["dry_run"] == "" &&
 				resource != "leases" && !strings.HasSuffix(resource, "reviews") {
 				counts["writes of "+resource] += value
 			}

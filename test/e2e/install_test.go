@@ -71,7 +71,8 @@ func TestInstallSaysWhyBerthDoesNotStart(t *testing.T) {
 }
 
 func TestInstallAndTheHelmChartAgree(t *testing.T) {
-	values := writeFile(t, t.TempDir(), "values.yaml", `{controllers: [placement, gslb], replicas: 3, args: [--geo-tag=eu], env: [{name: A, value: "b: c"}], dnsService: {type: LoadBalancer}}`)
+	values := writeFile(t, t.TempDir(), "values.yaml", `{controllers: [placement, gslb], replicas: 3, args: [--geo-tag=eu],
+  env: [{name: A, value: "b: c"}], dnsService: {type: LoadBalancer}}`)
 	read := func(line ...string) map[string]map[string]any {
 		process := harness.MustStart(t, line[0], line[1:]...)
 		harness.Must(t, harness.Equal("status after "+process.Stderr.String(), process.Wait(), 0))
@@ -103,7 +104,10 @@ func TestInstallWithHelm(t *testing.T) {
 	s := inCluster(t)
 	s.berth("uninstall")
 	defer s.berth("install")
-	helm := []string{"upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--kubeconfig", s.Hub.Kubeconfig(), "--take-ownership", "--force-conflicts", "--wait"}
+	helm := []string{
+		"upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--kubeconfig", s.Hub.Kubeconfig(), "--take-ownership",
+		"--force-conflicts", "--wait",
+	}
 
 	const brokers = "crd/rabbitmqclusters.rabbitmq.com"
 	s.kubectl("label", brokers, "berth.dev/definition-")

@@ -46,7 +46,8 @@ spec: {selector: {istio: gateway-%[1]d}, servers: [{hosts: ["*"], port: {number:
 apiVersion: networking.istio.io/v1
 kind: VirtualService
 metadata: {name: web}
-spec: {hosts: [web.z.test], gateways: [mesh, %[4]s], http: [{route: [{destination: {host: %s}}]}]}`, i, address, c.namespace, c.gateway, c.destination))
+spec: {hosts: [web.z.test], gateways: [mesh, %[4]s], http: [{route: [{destination: {host: %s}}]}]}`,
+				i, address, c.namespace, c.gateway, c.destination))
 			return err
 		})
 		harness.AwaitAnswer(t, hub.DNS(t), "web.z.test", dns.TypeA, address)

@@ -20,11 +20,14 @@ import (
 
 // webWork runs a pod in the namespace, and has a ConfigMap with the text.
 func (s fixture) webWork(cluster, text string) string {
-	return fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: web, namespace: %s}, spec: {workload: {manifests: [
+	return fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: web, namespace: %s},
+  spec: {workload: {manifests: [
   {apiVersion: v1, kind: ConfigMap, metadata: {name: web, namespace: %s}, data: {text: %q}},
-  {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %[2]s}, spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
+  {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %[2]s}, spec: {selector: {matchLabels: {app: web}},
+    template: {metadata: {labels: {app: web}}, spec: {
     securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}},
-    containers: [{name: web, image: "localhost/berth:dev", args: [sim, bmc], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}}]}}}`, cluster, s.Namespace, text)
+    containers: [{name: web, image: "localhost/berth:dev", args: [sim, bmc], securityContext: {allowPrivilegeEscalation: false,
+      capabilities: {drop: [ALL]}}}]}}}}]}}}`, cluster, s.Namespace, text)
 }
 
 func (s fixture) awaitWeb(text string) {
@@ -34,7 +37,10 @@ func (s fixture) awaitWeb(text string) {
 		if settings == nil || web == nil {
 			return errors.New("the work has not arrived")
 		}
-		return errors.Join(harness.Equal("text", settings.Data["text"], text), harness.Equal("available replicas", web.Status.AvailableReplicas, 1))
+		return errors.Join(
+			harness.Equal("text", settings.Data["text"], text),
+			harness.Equal("available replicas", web.Status.AvailableReplicas, 1),
+		)
 	})
 }
 
@@ -55,14 +61,18 @@ func TestLeaveWhileTheHubIsDown(t *testing.T) {
 	hub.Stop(syscall.SIGKILL)
 	member.Must(harness.Contains(member.berth("leave"), "keeps 2 objects", "The hub is not told", "berth revoke here"))
 	member.Eventually(func() error { return harness.Equal("the agent's pods", agent.containerIDs(), nil) })
-	member.Must(harness.Equal("its rights", strings.Contains(member.kubectl("get", "clusterrolebindings", "-o", "name"), "berth-agent"), false))
+	got := strings.Contains(member.kubectl("get", "clusterrolebindings", "-o", "name"), "berth-agent")
+	member.Must(harness.Equal("its rights", got, false))
 
 	hub = harness.MustUp(t, hub.Dir, hubArgs...)
 	member.berth("revoke", "here", "--kubeconfig", hub.Kubeconfig())
 	hub.MustApply(t, member.webWork("here", "second"))
 	join()
 	member.awaitWeb("second")
-	member.Must(harness.Contains(member.berth("leave", "--hub", hub.Kubeconfig()), "keeps 2 objects", "has deleted its record"), harness.Equal("pods", member.containerIDs(), before))
+	member.Must(
+		harness.Contains(member.berth("leave", "--hub", hub.Kubeconfig()), "keeps 2 objects", "has deleted its record"),
+		harness.Equal("pods", member.containerIDs(), before),
+	)
 }
 
 // The records of two sites in the parent zone of startKnot.
@@ -94,10 +104,12 @@ func withParent(t *testing.T) (us *harness.Hub, values string) {
 		s.berth("install", "--values", writeFile(t, t.TempDir(), "values.yaml", "{args: [], env: [], volumes: [], volumeMounts: []}"))
 		s.kubectl("delete", "zonedelegation/cloud-example", "secret/dns-keys", "--timeout=1m")
 	})
-	us = harness.MustUpThrough(t, []string{"env", "NS_RECORD_TTL=2"}, t.TempDir(), "--controllers=gslb", "--geo-tag=us", "--dns-listen=10.99.0.12:53",
+	us = harness.MustUpThrough(t, []string{"env", "NS_RECORD_TTL=2"}, t.TempDir(), "--controllers=gslb", "--geo-tag=us",
+		"--dns-listen=10.99.0.12:53",
 		"--dns-zone=example:cloud.example", "--rfc2136-server", parent, "--rfc2136-key-file", writeFile(t, t.TempDir(), "key", key))
 	return us, writeFile(t, t.TempDir(), "values.yaml", `
-args: [--geo-tag=eu, "--dns-zone=example:cloud.example", --dns-address=10.99.0.11, --rfc2136-server=`+parent+`, --rfc2136-key-file=/keys/update]
+args: [--geo-tag=eu, "--dns-zone=example:cloud.example", --dns-address=10.99.0.11,
+  --rfc2136-server=`+parent+`, --rfc2136-key-file=/keys/update]
 env: [{name: NS_RECORD_TTL, value: "2"}]
 volumes: [{name: keys, secret: {secretName: dns-keys}}]
 volumeMounts: [{name: keys, mountPath: /keys}]`)
@@ -192,8 +204,10 @@ func TestLeaveWithHelm(t *testing.T) {
 	cluster, s := inCluster(t), newFixture(t)
 	_, values := withParent(t)
 	cluster.berth("uninstall")
-	harness.MustRun(t, "helm", "upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--values", values, "--take-ownership", "--force-conflicts", "--wait")
-	s.apply(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s}, spec: {placementRefs: [{name: p}], manifestWorkTemplate: {}}}`)
+	harness.MustRun(t, "helm", "upgrade", "--install", "berth", inRoot("deploy/chart"), "-n", berthNamespace, "--values", values,
+		"--take-ownership", "--force-conflicts", "--wait")
+	s.apply(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
+  spec: {placementRefs: [{name: p}], manifestWorkTemplate: {}}}`)
 	s.kubectl("wait", "manifestworkreplicaset/s", "--for=jsonpath={.metadata.finalizers[0]}", "--timeout=1m")
 	awaitSites(t, euRecords, usRecords)
 

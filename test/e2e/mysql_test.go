@@ -51,7 +51,11 @@ func metrics(d database) {
 		_, leader := d.leader()
 		text, err := get("http://" + harness.Find[corev1.Pod](inCluster(d.TB), leader).Status.PodIP + ":7480/metrics")
 		labels := fmt.Sprintf(`{name="db",namespace=%q`, d.Namespace)
-		return errors.Join(err, harness.Contains(text, "berth_objects_readable 1", "berth_mysql_primaries"+labels+"} 1"), harness.Equal("lags", strings.Count(text, "berth_mysql_lag_seconds"+labels), 3))
+		return errors.Join(
+			err,
+			harness.Contains(text, "berth_objects_readable 1", "berth_mysql_primaries"+labels+"} 1"),
+			harness.Equal("lags", strings.Count(text, "berth_mysql_lag_seconds"+labels), 3),
+		)
 	})
 }
 
@@ -73,9 +77,13 @@ func initDeploy(d database) {
 		d.awaitAnswer(d.on(pod), "SELECT text FROM shop.greeting", "grüß 🐬")
 	}
 	status := d.cluster().Status
-	d.Must(harness.Equal("status", []string{string(status.State), status.Host, status.MySQL.Version, status.Binding.Name}, []string{"ready", "db-haproxy." + d.Namespace, "8.4.2", "db-psuser-root"}),
+	d.Must(
+		harness.Equal("status", []string{
+			string(status.State), status.Host, status.MySQL.Version, status.Binding.Name,
+		}, []string{"ready", "db-haproxy." + d.Namespace, "8.4.2", "db-psuser-root"}),
 		harness.Equal("ready pods", []int32{status.MySQL.Ready, status.HAProxy.Ready}, []int32{3, 1}),
-		harness.Equal("tuning", d.sql(d.on(primary), "SELECT CONCAT(@@innodb_buffer_pool_size >> 20, ' ', @@max_connections)"), "60 58"))
+		harness.Equal("tuning", d.sql(d.on(primary), "SELECT CONCAT(@@innodb_buffer_pool_size >> 20, ' ', @@max_connections)"), "60 58"),
+	)
 	d.awaitCondition("AutomaticFailover=True/Armed")
 	d.awaitCondition("Unsupported=True/FieldsHaveNoEffect", "spec.orchestrator")
 	explained := strings.Join(strings.Fields(d.berth("explain", "-n", d.Namespace, "perconaservermysql/db")), " ")
@@ -114,7 +122,10 @@ func haproxy(d database) {
 	if held.PingContext(d.Context()) == nil {
 		d.Fatal("the proxy has kept a connection to the demoted primary")
 	}
-	d.Must(harness.Equal("primaries", l.close(2), []string{primary, successor}), harness.Equal("request", d.pod(successor).Annotations["berth.dev/request"], ""))
+	d.Must(
+		harness.Equal("primaries", l.close(2), []string{primary, successor}),
+		harness.Equal("request", d.pod(successor).Annotations["berth.dev/request"], ""),
+	)
 }
 
 func users(d database) {
@@ -127,7 +138,8 @@ func users(d database) {
 		d.patch(`{"spec": {"users": [{"name": "app", "dbs": ["shop"], "grants": ["ALL"]},
 			{"name": %q, "dbs": ["a_b"], "grants": [%s], "passwordSecretRef": {"name": "given"}}]}}`, name, grants)
 	}
-	grantsOf := "SELECT CONCAT(TABLE_SCHEMA, ':', PRIVILEGE_TYPE) FROM information_schema.SCHEMA_PRIVILEGES WHERE GRANTEE LIKE '%neil%' ORDER BY 1"
+	grantsOf := "SELECT CONCAT(TABLE_SCHEMA, ':', PRIVILEGE_TYPE) FROM information_schema.SCHEMA_PRIVILEGES WHERE GRANTEE " +
+		"LIKE '%neil%' ORDER BY 1"
 	declare(`"SELECT", "insert"`)
 	d.awaitCondition("UsersApplied=False/InvalidConfiguration", "Secret given must exist")
 	setPassword(first)
@@ -150,8 +162,11 @@ func users(d database) {
 	d.kubectl("patch", "secret/db-secrets", "-p", `{"stringData": {`+strings.Join(fields, ", ")+"}}")
 	d.Eventually(func() error {
 		binding := harness.Find[corev1.Secret](d.fixture, d.cluster().Status.UserBindings[name])
-		return errors.Join(harness.Equal("the applied copy", string(harness.Find[corev1.Secret](d.fixture, "internal-db").Data["replication"]), "New-1-replication"),
-			harness.Equal("bindings", []string{string(binding.Data["password"]), d.bound("root").config.Passwd}, []string{second, "New-1-root"}))
+		return errors.Join(
+			harness.Equal("the applied copy", string(harness.Find[corev1.Secret](d.fixture, "internal-db").Data["replication"]),
+				"New-1-replication"),
+			harness.Equal("bindings", []string{string(binding.Data["password"]), d.bound("root").config.Passwd}, []string{second, "New-1-root"}),
+		)
 	})
 	old := []login{root, root.as(name, first), root.as("monitor", string(before["monitor"]))}
 	for _, way := range append([]login{d.bound("root"), root.as(name, second), root.as("monitor", "New-1-monitor")}, old...) {
@@ -166,7 +181,8 @@ func users(d database) {
 	l.close(1)
 	d.Must(harness.Equal("pods", d.containerIDs(), runs), harness.Equal("failed writes", l.failures, 0))
 
-	logs := d.kubectl("logs", "-l", "app.kubernetes.io/part-of", "--all-containers", "--tail=-1") + d.kubectl("get", "perconaservermysql,events,pods", "-o", "yaml") +
+	logs := d.kubectl("logs", "-l", "app.kubernetes.io/part-of", "--all-containers", "--tail=-1") +
+		d.kubectl("get", "perconaservermysql,events,pods", "-o", "yaml") +
 		inCluster(d.TB).kubectl("logs", "-l", "app.kubernetes.io/name=berth", "--tail=-1")
 	for _, password := range []string{second, "New-1-", member.PolicyPrefix} {
 		d.Must(harness.Equal(password+" is in a log or a status", strings.Contains(logs, password), false))
@@ -186,7 +202,10 @@ func router(d database) {
 	primary := d.awaitHealthy()
 	d.awaitCondition("Unsupported=True/FieldsHaveNoEffect", "no Router pods run")
 	app := d.bound("app")
-	d.Must(harness.Equal("address", app.config.Addr, "db-router."+d.Namespace+".svc:6446"), harness.Equal("HAProxy is gone", harness.Find[appsv1.StatefulSet](d.fixture, "db-haproxy") == nil, true))
+	d.Must(
+		harness.Equal("address", app.config.Addr, "db-router."+d.Namespace+".svc:6446"),
+		harness.Equal("HAProxy is gone", harness.Find[appsv1.StatefulSet](d.fixture, "db-haproxy") == nil, true),
+	)
 	for _, replica := range d.others(primary) {
 		d.awaitAnswer(app.port(6447), "SELECT @@hostname", replica)
 	}
@@ -201,7 +220,8 @@ func router(d database) {
 
 func brokenReplication(d database) {
 	replica := d.others(d.awaitHealthy())[0]
-	d.sql(d.on(replica), "SET sql_log_bin = 0", "SET GLOBAL super_read_only = OFF", "DELETE FROM shop.greeting", "SET GLOBAL super_read_only = ON")
+	d.sql(d.on(replica), "SET sql_log_bin = 0", "SET GLOBAL super_read_only = OFF", "DELETE FROM shop.greeting",
+		"SET GLOBAL super_read_only = ON")
 	d.sql(d.bound("app"), "UPDATE greeting SET text = 'secret'")
 	message := d.awaitCondition("Stalled=True/ReplicationBroken", replica, "error 1032")
 	d.Must(harness.Equal("it quotes a row", strings.Contains(message, "secret"), false))
@@ -281,8 +301,12 @@ func recreate(d database) {
 		return harness.Equal("it is gone", d.cluster() == nil, true)
 	})
 	l.stop()
-	d.Must(harness.Equal("the last pod", last, []string{"db-mysql-0"}), harness.Equal("the last primary", l.acks[len(l.acks)-1].member, "db-mysql-0"),
-		harness.Equal("TLS Secrets are gone", harness.Find[corev1.Secret](d.fixture, "db-ssl") == nil && harness.Find[corev1.Secret](d.fixture, "db-ca-cert") == nil, true))
+	d.Must(
+		harness.Equal("the last pod", last, []string{"db-mysql-0"}),
+		harness.Equal("the last primary", l.acks[len(l.acks)-1].member, "db-mysql-0"),
+		harness.Equal("TLS Secrets are gone", harness.Find[corev1.Secret](d.fixture, "db-ssl") == nil &&
+			harness.Find[corev1.Secret](d.fixture, "db-ca-cert") == nil, true),
+	)
 
 	d.declare()
 	d.awaitHealthy()
@@ -314,9 +338,11 @@ func forcedPromotion(d database) {
 // TestMySQLClusterGrowsFromOneServer has a liveness probe that a slow clone would fail many times over.
 func TestMySQLClusterGrowsFromOneServer(t *testing.T) {
 	d := database{newFixture(t), async}
-	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db}, spec: {users: [{name: app, dbs: [shop], grants: [ALL]}], mysql: {
+	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db},
+  spec: {users: [{name: app, dbs: [shop], grants: [ALL]}], mysql: {
 		clusterType: async, size: 1, image: "localhost/mysql:test", gracePeriod: 30, configuration: "clone_max_data_bandwidth = 4",
-		livenessProbe: {periodSeconds: 2, failureThreshold: 3, exec: {command: ["false"]}}, volumeSpec: {persistentVolumeClaim: {resources: {requests: {storage: 1Gi}}}}}}}`)
+		livenessProbe: {periodSeconds: 2, failureThreshold: 3, exec: {command: ["false"]}},
+		volumeSpec: {persistentVolumeClaim: {resources: {requests: {storage: 1Gi}}}}}}}`)
 	step := d.steps(t)
 	step("a lone server comes back", func(d database) {
 		d.awaitHealthy()
@@ -332,7 +358,8 @@ func TestMySQLClusterGrowsFromOneServer(t *testing.T) {
 	})
 	step("no probe kills a clone", func(d database) {
 		l := d.openLedger(false)
-		d.patch(`{"spec": {"mysql": {"size": 2}, "unsafeFlags": {"mysqlSize": true, "proxy": true}, "orchestrator": {"enabled": true, "size": 3, "image": "unused"}}}`)
+		d.patch(`{"spec": {"mysql": {"size": 2}, "unsafeFlags": {"mysqlSize": true, "proxy": true}, "orchestrator": {"enabled": true, "size": 3,
+  "image": "unused"}}}`)
 		l.close(1)
 		const cloneWasSlow = "SELECT TIMESTAMPDIFF(SECOND, BEGIN_TIME, END_TIME) > 6 FROM performance_schema.clone_status"
 		restarts := d.pod("db-mysql-1").Status.ContainerStatuses[0].RestartCount + d.pod("db-mysql-0").Status.ContainerStatuses[0].RestartCount
@@ -368,6 +395,9 @@ func TestMySQLClusterGrowsFromOneServer(t *testing.T) {
 		d.awaitHealthy()
 		l := d.openLedger(true)
 		d.patch(`{"spec": {"updateStrategy": "RollingUpdate", "mysql": {"configuration": "max_connections = 66"}}}`)
-		d.Must(harness.Equal("the primary moved", len(l.close(3)) > 1, true), harness.Equal("setting", d.sql(d.on("db-mysql-0"), "SELECT @@max_connections"), "66"))
+		d.Must(
+			harness.Equal("the primary moved", len(l.close(3)) > 1, true),
+			harness.Equal("setting", d.sql(d.on("db-mysql-0"), "SELECT @@max_connections"), "66"),
+		)
 	})
 }

@@ -26,8 +26,10 @@ func (d database) declareLone(mysql, spec string) {
 	if !strings.Contains(mysql, "volumeSpec") {
 		mysql = "volumeSpec: {persistentVolumeClaim: {resources: {requests: {storage: 1Gi}}}}, " + mysql
 	}
-	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db}, spec: {unsafeFlags: {mysqlSize: true, proxy: true},
-		users: [{name: app, dbs: [shop], grants: [ALL]}], mysql: {clusterType: %s, size: 1, image: "localhost/mysql:test", gracePeriod: 30, %s}, %s}}`, d.mode, mysql, spec)
+	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db},
+  spec: {unsafeFlags: {mysqlSize: true, proxy: true},
+		users: [{name: app, dbs: [shop], grants: [ALL]}], mysql: {clusterType: %s, size: 1, image: "localhost/mysql:test", gracePeriod: 30, %s},
+		%s}}`, d.mode, mysql, spec)
 }
 
 // change takes a merge patch of the spec, in YAML.
@@ -40,13 +42,15 @@ func (d database) change(format string, args ...any) {
 
 func (d database) startBackup(name, storage string) {
 	d.Helper()
-	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: %s, finalizers: [percona.com/delete-backup]}, spec: {clusterName: db, storageName: %s}}`, name, storage)
+	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: %s, finalizers: [percona.com/delete-backup]},
+  spec: {clusterName: db, storageName: %s}}`, name, storage)
 }
 
 func (d database) startRestore(spec string, args ...any) (name string) {
 	d.Helper()
 	name = fmt.Sprint("restore-", nextNumber.Add(1))
-	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: %s}, spec: {clusterName: db, %s}}`, name, fmt.Sprintf(spec, args...))
+	d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: %s}, spec: {clusterName: db, %s}}`,
+		name, fmt.Sprintf(spec, args...))
 	return name
 }
 
@@ -133,7 +137,8 @@ func sourceOf(d database, backup *perconav1.PerconaServerMySQLBackup) string {
 }
 
 func (o objectStore) pitr() string {
-	return fmt.Sprintf("pitr: {enabled: true, binlogServer: {image: unused, size: 1, checkpointInterval: 2s, storage: {s3: %s}}}", o.s3("logs"))
+	return fmt.Sprintf("pitr: {enabled: true, binlogServer: {image: unused, size: 1, checkpointInterval: 2s, storage: {s3: %s}}}",
+		o.s3("logs"))
 }
 
 func TestMySQLBackupOfThreeMembers(t *testing.T) {
@@ -183,7 +188,9 @@ func TestMySQLBackupOfThreeMembers(t *testing.T) {
 			read := func() {
 				var list perconav1.PerconaServerMySQLBackupList
 				d.Must(d.Hub.Client.List(d.Context(), &list, client.InNamespace(d.Namespace)))
-				kept = slices.DeleteFunc(list.Items, func(b perconav1.PerconaServerMySQLBackup) bool { return b.Status.State != perconav1.JobSucceeded })
+				kept = slices.DeleteFunc(list.Items, func(b perconav1.PerconaServerMySQLBackup) bool {
+					return b.Status.State != perconav1.JobSucceeded
+				})
 			}
 			d.Eventually(func() error {
 				read()
@@ -197,8 +204,12 @@ func TestMySQLBackupOfThreeMembers(t *testing.T) {
 			d.change(`backup: {schedule: [{name: often, schedule: "0 0 1 1 *", storageName: s3, keep: 2}]}`)
 			d.Eventually(func() error {
 				read()
-				return errors.Join(harness.Equal("backups", strings.Count(d.kubectl("get", "ps-backups", "-o", "name"), "\n"), 2), harness.Equal("good ones", len(kept), 2),
-					harness.Equal("the first one's objects", store.keys(seen[0]), nil), harness.Equal("the oldest log", store.keys(logs[0]), nil))
+				return errors.Join(
+					harness.Equal("backups", strings.Count(d.kubectl("get", "ps-backups", "-o", "name"), "\n"), 2),
+					harness.Equal("good ones", len(kept), 2),
+					harness.Equal("the first one's objects", store.keys(seen[0]), nil),
+					harness.Equal("the oldest log", store.keys(logs[0]), nil),
+				)
 			})
 			d.insertNote("seven")
 			gtids := d.executed()
@@ -215,12 +226,14 @@ func TestMySQLBackupOfOneServer(t *testing.T) {
 		d := database{newFixture(t), async}
 		store := d.startStore()
 		// The pod's own identity is here that of its environment.
-		d.declareLone("envFrom: [{secretRef: {name: store}}]", fmt.Sprintf(`backup: {enabled: true, pitr: {enabled: true}, storages: {own: {type: s3, s3: {bucket: %s/in, endpointUrl: %q}}}}`, bucket, store.gated))
+		d.declareLone("envFrom: [{secretRef: {name: store}}]", fmt.Sprintf(`backup: {enabled: true, pitr: {enabled: true},
+  storages: {own: {type: s3, s3: {bucket: %s/in, endpointUrl: %q}}}}`, bucket, store.gated))
 		d.awaitHealthy()
 		d.insertNote("one")
 		backup := d.backUp("first", "own")
 		d.sql(d.bound("root"), "SET gtid_next = 'AUTOMATIC:batch'", "INSERT INTO shop.notes (name) VALUES ('tagged')")
-		d.sql(d.bound("root"), "SET binlog_transaction_compression = ON", "INSERT INTO shop.notes (name) VALUES ('compressed')", "CREATE TABLE shop.large (id INT PRIMARY KEY, b LONGBLOB)")
+		d.sql(d.bound("root"), "SET binlog_transaction_compression = ON", "INSERT INTO shop.notes (name) VALUES ('compressed')",
+			"CREATE TABLE shop.large (id INT PRIMARY KEY, b LONGBLOB)")
 		d.sql(d.bound("root"), "FLUSH BINARY LOGS", "INSERT INTO shop.large VALUES (1, REPEAT('x', 20000000))")
 		at := time.Now().UTC().Truncate(time.Second).Add(time.Second)
 		time.Sleep(time.Until(at))
@@ -254,7 +267,8 @@ func TestMySQLBackupOfOneServer(t *testing.T) {
 		t.Parallel()
 		d := database{newFixture(t), group}
 		store := d.startStore()
-		d.declareLone(`podSecurityContext: {runAsNonRoot: true, runAsUser: 4321, runAsGroup: 4322, fsGroup: 4323, seccompProfile: {type: RuntimeDefault}},
+		d.declareLone(`podSecurityContext: {runAsNonRoot: true, runAsUser: 4321, runAsGroup: 4322, fsGroup: 4323,
+  seccompProfile: {type: RuntimeDefault}},
 			containerSecurityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`,
 			fmt.Sprintf("backup: {enabled: true, storages: {gcs: {type: gcs, gcs: %s}}}", store.s3("")))
 		d.awaitHealthy()

@@ -34,7 +34,8 @@ func BenchmarkBackup(b *testing.B) {
 	d.sql(root, "CREATE TABLE shop.bulk (id SERIAL PRIMARY KEY, noise VARBINARY(500), words TEXT)")
 	for range batches {
 		d.sql(root, "SET sql_log_bin = 0, cte_max_recursion_depth = 50000", `INSERT INTO shop.bulk (noise, words)
-			WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) SELECT RANDOM_BYTES(500), RPAD('', 500, CONCAT('order ', i, ' of ', RAND())) FROM n`)
+			WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000)
+			SELECT RANDOM_BYTES(500), RPAD('', 500, CONCAT('order ', i, ' of ', RAND())) FROM n`)
 	}
 	checksum := d.sql(root, "SELECT BIT_XOR(CRC32(CONCAT(id, noise, words))) FROM shop.bulk")
 	volumeName := harness.Find[corev1.PersistentVolumeClaim](d.fixture, "datadir-db-mysql-0").Spec.VolumeName
@@ -51,7 +52,8 @@ func BenchmarkBackup(b *testing.B) {
 			if err != nil || entry.IsDir() {
 				return err
 			}
-			sent, err := store.client.FPutObject(b.Context(), bucket, "plain"+strings.TrimPrefix(path, volume), path, minio.PutObjectOptions{DisableContentSha256: true})
+			sent, err := store.client.FPutObject(b.Context(), bucket, "plain"+strings.TrimPrefix(path, volume), path,
+				minio.PutObjectOptions{DisableContentSha256: true})
 			size += sent.Size
 			return err
 		}))

@@ -27,7 +27,8 @@ func (d database) smallVolume() (dir, volumeSpec string) {
 	dir = d.TempDir()
 	d.Must(syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=1g,mode=0777"))
 	d.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
-	d.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {storageClassName: small, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+	d.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s},
+  spec: {storageClassName: small, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
 		hostPath: {path: %q}, claimRef: {namespace: %[1]s, name: datadir-db-mysql-0}}}`, d.Namespace, dir)
 	return dir, "volumeSpec: {persistentVolumeClaim: {storageClassName: small, resources: {requests: {storage: 1Gi}}}}"
 }
@@ -50,7 +51,8 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 	store := d.startStore()
 	dir, volume := d.smallVolume()
 	d.secret("key", map[string]string{"encryptionKey": "the first key"})
-	d.declareLone(volume, fmt.Sprintf("backup: {enabled: true, backoffLimit: 0, encryptionKeySecret: {name: key}, storages: {s3: {type: s3, s3: %s}}, %s}", store.s3(""), store.pitr()))
+	d.declareLone(volume, fmt.Sprintf(`backup: {enabled: true, backoffLimit: 0, encryptionKeySecret: {name: key},
+  storages: {s3: {type: s3, s3: %s}}, %s}`, store.s3(""), store.pitr()))
 	d.awaitHealthy()
 	beforeBackup, earlyGTIDs := d.insertNote("one"), d.executed()
 	d.insertNote("two")
@@ -187,7 +189,9 @@ func TestMySQLBackupLosesNothing(t *testing.T) {
 	step("berth and the pod killed in a restore", alone(func(d database) {
 		d.kubectl("patch", "secret/key", "-p", `{"stringData": {"encryptionKey": "the second key", "former": "the first key"}}`)
 		var name string
-		store.stallAt(http.MethodGet, ".tar.", func() { name = d.startRestore("backupName: first, pitr: {type: date, date: %q}", latest) }, func() {
+		store.stallAt(http.MethodGet, ".tar.", func() {
+			name = d.startRestore("backupName: first, pitr: {type: date, date: %q}", latest)
+		}, func() {
 			d.kubectl("delete", "pod/db-mysql-0")
 		})
 		d.Eventually(func() error {

@@ -36,7 +36,8 @@ func TestMySQLConfigInPods(t *testing.T) {
 	d := database{newFixture(t), async}
 	d.secret("db-secrets", map[string]string{"pmmservertoken": "first token"})
 	d.declareLone(`resources: {limits: {memory: 1200Mi}}, expose: {enabled: true},
-		sidecars: [{name: mine, image: "localhost/busybox:test", command: [sh, -c, "trap exit TERM; sleep inf & wait"], `+confined+`, volumeMounts: [{name: extra, mountPath: /extra}, {name: kept, mountPath: /kept}]}],
+		sidecars: [{name: mine, image: "localhost/busybox:test", command: [sh, -c, "trap exit TERM; sleep inf & wait"],
+  `+confined+`, volumeMounts: [{name: extra, mountPath: /extra}, {name: kept, mountPath: /kept}]}],
 		sidecarVolumes: [{name: extra, emptyDir: {}}], sidecarPVCs: [{name: kept, spec: {resources: {requests: {storage: 1Mi}}}}]`, "")
 	settings := func(d database, want string) {
 		d.Helper()
@@ -70,7 +71,8 @@ func TestMySQLConfigInPods(t *testing.T) {
 		size := func(want string) {
 			d.Helper()
 			d.Eventually(func() error {
-				return harness.Equal("capacity", harness.Find[corev1.PersistentVolumeClaim](d.fixture, "datadir-db-mysql-0").Status.Capacity.Storage().String(), want)
+				capacity := harness.Find[corev1.PersistentVolumeClaim](d.fixture, "datadir-db-mysql-0").Status.Capacity.Storage().String()
+				return harness.Equal("capacity", capacity, want)
 			})
 		}
 		d.awaitHealthy()
@@ -97,7 +99,8 @@ func TestMySQLConfigInPods(t *testing.T) {
 				if pod := d.pod("db-mysql-0"); !kube.IsPodReady(pod) || len(pod.Spec.Containers) < 3 {
 					return errors.New("the pod is not ready with its sidecar")
 				}
-				return harness.Contains(d.kubectl("logs", "db-mysql-0", "-c", "pmm-client"), "pmm.example.com "+token, "add mysql", "--username=monitor",
+				return harness.Contains(d.kubectl("logs", "db-mysql-0", "-c", "pmm-client"), "pmm.example.com "+token, "add mysql",
+					"--username=monitor",
 					"--password="+d.secretData("db-secrets")["monitor"], "--service-name="+d.Namespace+"-db-mysql-0 --tls $(x) *")
 			})
 		}
@@ -139,9 +142,11 @@ func (d database) issueCertificate(subject string, needed ...string) {
 }
 
 func TestMySQLConfigWithCertManager(t *testing.T) {
-	inCluster(t).apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io}, spec: {
+	inCluster(t).apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io},
+  spec: {
 		group: cert-manager.io, scope: Namespaced, names: {kind: Certificate, plural: certificates},
-		versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
+		versions: [{name: v1, served: true, storage: true,
+		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
 	inCluster(t).kubectl("wait", "--for=condition=Established", "crd/certificates.cert-manager.io")
 	inBothModes(t, func(_ *testing.T, d database) {
 		d.declareLone("", "tls: {issuerConf: {name: ours, kind: ClusterIssuer}}")
@@ -207,15 +212,21 @@ func TestMySQLConfigOfObjects(t *testing.T) {
 			d.declareLone("exposePrimary: {enabled: true, annotations: {old: x}}", ignored)
 			applied(d)
 			service := harness.Find[corev1.Service](d.fixture, "db-mysql-primary")
-			d.Must(kube.Patch(d.Context(), d.Hub.Client, service, func() { service.Annotations["cloud/id"], service.Labels["cloud/zone"] = "7", "a" }))
+			d.Must(kube.Patch(d.Context(), d.Hub.Client, service, func() {
+				service.Annotations["cloud/id"], service.Labels["cloud/zone"] = "7", "a"
+			}))
 			d.declareLone("exposePrimary: {enabled: true, annotations: {new: x}}", ignored)
 			applied(d)
 			service = harness.Find[corev1.Service](d.fixture, "db-mysql-primary")
-			d.Must(harness.Equal("annotations", service.Annotations, map[string]string{"cloud/id": "7", "new": "x"}), harness.Equal("label", service.Labels["cloud/zone"], "a"))
+			d.Must(
+				harness.Equal("annotations", service.Annotations, map[string]string{"cloud/id": "7", "new": "x"}),
+				harness.Equal("label", service.Labels["cloud/zone"], "a"),
+			)
 		})
 	}
 	scenario("config-router", group, func(d database) {
-		d.declareLone("", `proxy: {router: {enabled: true, size: 2, image: i, configuration: "[logger]\nlevel = debug", ports: [{name: read-write, port: 7446}]}}`)
+		d.declareLone("", `proxy: {router: {enabled: true, size: 2, image: i, configuration: "[logger]\nlevel = debug",
+  ports: [{name: read-write, port: 7446}]}}`)
 		d.awaitCondition("Unsupported=True/FieldsHaveNoEffect", "spec.proxy.router.configuration", "no Router pods run")
 		d.Must(harness.Contains(fmt.Sprint(harness.Find[corev1.Service](d.fixture, "db-router").Spec.Ports), "7446"))
 	})
@@ -223,12 +234,14 @@ func TestMySQLConfigOfObjects(t *testing.T) {
 		var calls atomic.Int32
 		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			calls.Add(1)
-			version := map[string]string{"recommended": "8.4.5-5", "latest": "8.4.6-6", "8.4.3-3": "8.4.3-3", "8.0-latest": "8.0.43-34"}[strings.TrimPrefix(r.URL.Path, "/versions/v1/ps-operator/1.3.0/")]
+			versions := map[string]string{"recommended": "8.4.5-5", "latest": "8.4.6-6", "8.4.3-3": "8.4.3-3", "8.0-latest": "8.0.43-34"}
+			version := versions[strings.TrimPrefix(r.URL.Path, "/versions/v1/ps-operator/1.3.0/")]
 			if version == "" {
 				http.NotFound(w, r)
 				return
 			}
-			fmt.Fprintf(w, `{"versions": [{"product": "ps-operator", "operator": "1.3.0", "matrix": {"mysql": {%q: {"imagePath": "percona/percona-server:%[1]s", "status": "recommended"}}}}]}`, version)
+			fmt.Fprintf(w, `{"versions": [{"product": "ps-operator", "operator": "1.3.0",
+  "matrix": {"mysql": {%q: {"imagePath": "percona/percona-server:%[1]s", "status": "recommended"}}}}]}`, version)
 		}))
 		defer service.Close()
 		ask := func(apply string) {

@@ -72,18 +72,23 @@ func primaryKilledMidTransaction(d database) {
 	replicas := d.others(primary)
 	servers, pids, replica := d.servers(replicas...), d.processes(primary), d.on(replicas[0])
 	d.sql(app, "CREATE TABLE bulk (id INT AUTO_INCREMENT PRIMARY KEY, text TEXT)")
-	const received = "SELECT SUM_NUMBER_OF_BYTES_WRITE >> 20 FROM performance_schema.file_summary_by_event_name WHERE EVENT_NAME = 'wait/io/file/sql/relaylog'"
+	const received = "SELECT SUM_NUMBER_OF_BYTES_WRITE >> 20 FROM performance_schema.file_summary_by_event_name WHERE " +
+		"EVENT_NAME = 'wait/io/file/sql/relaylog'"
 	before := d.sql(replica, received)
 	go func() {
 		// It fails, as it is meant to.
-		_, _ = app.query("INSERT INTO bulk (text) WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 240) SELECT REPEAT('x', 1000) FROM n a, n b")
+		_, _ = app.query("INSERT INTO bulk (text) WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < " +
+			"240) SELECT REPEAT('x', 1000) FROM n a, n b")
 	}()
 	d.awaitAnswer(replica, "SELECT ("+received+") > 2 + "+before, "1")
 	resume := killServer(pids)
 	l.awaitWrite(time.Now(), primary)
 	resume()
 	l.close(2)
-	d.Must(harness.Equal("rows", d.sql(app, "SELECT COUNT(*) IN (0, 57600) FROM bulk"), "1"), harness.Equal("servers", d.servers(replicas...), servers))
+	d.Must(
+		harness.Equal("rows", d.sql(app, "SELECT COUNT(*) IN (0, 57600) FROM bulk"), "1"),
+		harness.Equal("servers", d.servers(replicas...), servers),
+	)
 }
 
 func primaryCutOff(d database) {
@@ -104,7 +109,10 @@ func primaryCutOff(d database) {
 	if d.mode == async {
 		// The writer that still reached it was left waiting, with its row in the binary log.
 		tail := d.kubectl("exec", primary, "-c", "mysql", "--", "sh", "-c", "mysqlbinlog --verbose /var/lib/mysql/berth/tails/"+uuid+"/binlog.*")
-		d.Must(harness.Contains(tail, "INSERT INTO `shop`.`ledger`", uuid), harness.Equal("it was cloned", d.sql(d.on(primary), "SELECT @@server_uuid") != uuid, true))
+		d.Must(
+			harness.Contains(tail, "INSERT INTO `shop`.`ledger`", uuid),
+			harness.Equal("it was cloned", d.sql(d.on(primary), "SELECT @@server_uuid") != uuid, true),
+		)
 		if rows := strings.Count(tail, "### INSERT"); rows > 3 {
 			d.Fatalf("the tail has %d rows, and there are only three writers", rows)
 		}
@@ -140,7 +148,11 @@ func secondaryCutOff(d database) {
 	l.awaitWrite(time.Now().Add(12*time.Second), "")
 	heal()
 	l.close(1)
-	d.Must(harness.Equal("pods", d.containerIDs(), runs), harness.Equal("servers", d.servers(d.others(secondary)...), servers), harness.Equal("failed writes", l.failures, 0))
+	d.Must(
+		harness.Equal("pods", d.containerIDs(), runs),
+		harness.Equal("servers", d.servers(d.others(secondary)...), servers),
+		harness.Equal("failed writes", l.failures, 0),
+	)
 }
 
 func stall(d database) {
@@ -149,7 +161,11 @@ func stall(d database) {
 	time.Sleep(2 * time.Second)
 	heal()
 	l.awaitWrite(time.Now().Add(6*time.Second), "")
-	d.Must(harness.Equal("primaries", l.close(1), []string{primary}), harness.Equal("servers", d.servers(d.members()...), servers), harness.Equal("failed writes", l.failures, 0))
+	d.Must(
+		harness.Equal("primaries", l.close(1), []string{primary}),
+		harness.Equal("servers", d.servers(d.members()...), servers),
+		harness.Equal("failed writes", l.failures, 0),
+	)
 }
 
 func allKilled(d database) {
@@ -243,18 +259,26 @@ func errantTransaction(d database) {
 	// berth undoes each of these steps within moments.
 	d.Eventually(func() error {
 		leave := map[string]string{async: "DO 0", group: "STOP GROUP_REPLICATION"}[d.mode]
-		_, err := d.on(errant).query(leave, "SET GLOBAL super_read_only = OFF", "CREATE DATABASE IF NOT EXISTS errant", "SET GLOBAL super_read_only = ON")
+		_, err := d.on(errant).query(leave, "SET GLOBAL super_read_only = OFF", "CREATE DATABASE IF NOT EXISTS errant",
+			"SET GLOBAL super_read_only = ON")
 		return err
 	})
 	d.awaitCondition("Stalled=True/ErrantTransactions", errant, uuid, "berth.dev/request=reclone")
 	d.request(errant, "promote")
 	d.Eventually(func() error {
-		return errors.Join(harness.Equal("request", d.pod(errant).Annotations["berth.dev/request"], ""), harness.Contains(d.kubectl("get", "events.events.k8s.io"), "RequestDropped"))
+		return errors.Join(
+			harness.Equal("request", d.pod(errant).Annotations["berth.dev/request"], ""),
+			harness.Contains(d.kubectl("get", "events.events.k8s.io"), "RequestDropped"),
+		)
 	})
 	d.awaitAnswer(d.bound("app").port(3307), "SELECT @@hostname", d.others(primary)[1])
 	d.Must(harness.Equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), "errant"))
 
 	d.request(errant, "reclone")
-	d.Must(harness.Equal("primaries", l.close(1), []string{primary}), harness.Equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), ""),
-		harness.Contains(d.kubectl("exec", errant, "-c", "mysql", "--", "sh", "-c", "mysqlbinlog /var/lib/mysql/berth/tails/"+uuid+"/binlog.*"), "CREATE DATABASE IF NOT EXISTS errant"))
+	d.Must(
+		harness.Equal("primaries", l.close(1), []string{primary}),
+		harness.Equal("its data", d.sql(d.on(errant), "SHOW DATABASES LIKE 'errant'"), ""),
+		harness.Contains(d.kubectl("exec", errant, "-c", "mysql", "--", "sh", "-c", "mysqlbinlog /var/lib/mysql/berth/tails/"+uuid+"/binlog.*"),
+			"CREATE DATABASE IF NOT EXISTS errant"),
+	)
 }

@@ -20,7 +20,8 @@ func TestAdoptMySQLRestoreRunsOnce(t *testing.T) {
 	d.insertNote("kept")
 	d.backUp("first", "s3")
 	d.insertNote("undone")
-	const manifest = `{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: undo}, spec: {clusterName: db, backupName: first}}`
+	const manifest = `{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: undo},
+  spec: {clusterName: db, backupName: first}}`
 	d.apply(manifest)
 	d.awaitRestore("undo", succeeded)
 	d.insertNote("later")

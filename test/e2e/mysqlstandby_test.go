@@ -26,26 +26,33 @@ const (
 	countRows   = "SELECT COUNT(*) FROM shop.ledger"
 )
 
-// startOutside runs a server on the node, as Percona's operator leaves one: in a group, with installed plugins and system users of the same names.
+// startOutside runs a server on the node, as Percona's operator leaves one: in a group, with installed plugins and
+// system users of the same names.
 func (d database) startOutside() (root login, authority string) {
 	d.Helper()
 	const mysqld = "/var/cache/berth-e2e/mysql/bin/mysqld"
 	dir := d.TempDir()
-	common := []string{"--no-defaults", "--user=root", "--datadir=" + dir + "/data", "--innodb-buffer-pool-size=32M", "--innodb-redo-log-capacity=16M"}
+	common := []string{
+		"--no-defaults", "--user=root", "--datadir=" + dir + "/data", "--innodb-buffer-pool-size=32M", "--innodb-redo-log-capacity=16M",
+	}
 	harness.MustRun(d, append(append([]string{mysqld}, common...), "--initialize-insecure", "--innodb-flush-method=nosync")...)
 	const initSQL = "CREATE USER root@'%' IDENTIFIED BY 'old-root';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n"
 	d.Must(os.WriteFile(dir+"/init.sql", []byte(initSQL), 0o600))
-	harness.MustStart(d, mysqld, append(common, "--bind-address="+nodeAddress, fmt.Sprint("--port=", outsidePort), "--socket="+dir+"/sock", "--mysqlx=OFF", "--skip-name-resolve",
+	harness.MustStart(d, mysqld, append(common, "--bind-address="+nodeAddress, fmt.Sprint("--port=", outsidePort), "--socket="+dir+"/sock",
+		"--mysqlx=OFF", "--skip-name-resolve",
 		"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--log-bin=old-bin", "--relay-log=old-relay", "--init-file="+dir+"/init.sql")...)
 	config := mysql.NewConfig()
 	config.Net, config.User, config.Passwd, config.MultiStatements, config.Logger = "tcp", "root", "old-root", true, &mysql.NopLogger{}
 	root = login{config}.at(nodeAddress, outsidePort)
 	d.awaitAnswer(root, "SELECT 1", "1")
-	d.sql(root, "CREATE DATABASE shop", "CREATE TABLE shop.ledger (id BIGINT PRIMARY KEY)", "CREATE TABLE shop.legacy (id INT PRIMARY KEY) ENGINE = MyISAM", "INSERT INTO shop.legacy VALUES (7)",
-		"CREATE USER operator IDENTIFIED BY 'old-operator', monitor IDENTIFIED BY 'old-monitor', app IDENTIFIED BY 'old-app', reports IDENTIFIED BY 'old-reports'",
+	d.sql(root, "CREATE DATABASE shop", "CREATE TABLE shop.ledger (id BIGINT PRIMARY KEY)",
+		"CREATE TABLE shop.legacy (id INT PRIMARY KEY) ENGINE = MyISAM", "INSERT INTO shop.legacy VALUES (7)",
+		"CREATE USER operator IDENTIFIED BY 'old-operator', monitor IDENTIFIED BY 'old-monitor', app IDENTIFIED BY 'old-app', "+
+			"reports IDENTIFIED BY 'old-reports'",
 		"GRANT BACKUP_ADMIN, REPLICATION SLAVE ON *.* TO operator", "GRANT ALL ON shop.* TO app, reports",
 		"INSTALL PLUGIN group_replication SONAME 'group_replication.so'", "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'",
-		"SET GLOBAL group_replication_group_name = UUID(), GLOBAL group_replication_local_address = '127.0.0.1:33061', GLOBAL group_replication_bootstrap_group = ON", "START GROUP_REPLICATION")
+		"SET GLOBAL group_replication_group_name = UUID(), GLOBAL group_replication_local_address = '127.0.0.1:33061', "+
+			"GLOBAL group_replication_bootstrap_group = ON", "START GROUP_REPLICATION")
 	d.awaitAnswer(root, "SELECT @@super_read_only", "0")
 	pem, err := os.ReadFile(filepath.Join(dir, "data", "ca.pem"))
 	d.Must(err)
@@ -81,7 +88,11 @@ func (d database) awaitStandby() {
 func (d database) failToPromote(why string) {
 	d.Helper()
 	said, err := exec.Command(harness.Berth(), "promote", "-n", d.Namespace, "db", "--timeout=8s").CombinedOutput()
-	d.Must(harness.Equal("it failed", err != nil, true), harness.Contains(string(said), why, "withdrawn"), harness.Equal("request", d.cluster().Annotations["berth.dev/promote"], ""))
+	d.Must(
+		harness.Equal("it failed", err != nil, true),
+		harness.Contains(string(said), why, "withdrawn"),
+		harness.Equal("request", d.cluster().Annotations["berth.dev/promote"], ""),
+	)
 	d.awaitCondition("Following=True/Standby")
 }
 
@@ -108,7 +119,8 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 	source, authority := d.startOutside()
 	l, stopWrites := d.writeTo(source.as("app", "old-app"))
 	d.apply("{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {root: old-root}}")
-	d.apply("{apiVersion: v1, kind: Secret, metadata: {name: old}, stringData: {username: operator, password: old-operator, ca.crt: %q}}", authority)
+	d.apply("{apiVersion: v1, kind: Secret, metadata: {name: old}, stringData: {username: operator, password: old-operator, ca.crt: %q}}",
+		authority)
 	d.declareWith("localhost/mysql:test", fmt.Sprintf("follow: {host: %s, port: %d, secretName: old}", nodeAddress, outsidePort))
 	step := d.steps(t)
 	step("mistakes are named", func(d database) {
@@ -142,7 +154,8 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 	})
 	step("it is backed up, and takes no restore", func(d database) {
 		d.change("backup: {enabled: true, storages: {s3: {type: s3, s3: %s}}}", d.startStore().s3(""))
-		d.apply("{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: first}, spec: {clusterName: db, storageName: s3}}")
+		d.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: first},
+  spec: {clusterName: db, storageName: s3}}`)
 		d.awaitBackup("first", succeeded)
 		d.awaitRestore(d.startRestore("backupName: first"), "Error/Standby")
 	})
@@ -166,7 +179,11 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 	})
 	step("it is a cluster of its own", func(d database) {
 		d.sql(source, "INSERT INTO shop.legacy VALUES (10)")
-		passwords := map[string]string{"app": "old-app", "reports": "old-reports", "monitor": string(harness.Find[corev1.Secret](d.fixture, "db-secrets").Data["monitor"])}
+		passwords := map[string]string{
+			"app":     "old-app",
+			"reports": "old-reports",
+			"monitor": string(harness.Find[corev1.Secret](d.fixture, "db-secrets").Data["monitor"]),
+		}
 		for user, password := range passwords {
 			d.awaitAnswer(d.bound("root").as(user, password), "SELECT CURRENT_USER()", user+"@%")
 		}
@@ -181,7 +198,8 @@ func TestAdoptMySQLFromAnOutsideServer(t *testing.T) {
 
 func TestAdoptMySQLAsAStandbyOfAnotherBerth(t *testing.T) {
 	site, d := database{newFixture(t), async}, database{newFixture(t), group}
-	site.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db}, spec: {users: [{name: app, dbs: [shop], grants: [ALL]}, {name: reports}],
+	site.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQL, metadata: {name: db},
+  spec: {users: [{name: app, dbs: [shop], grants: [ALL]}, {name: reports}],
 		mysql: {clusterType: async, size: 1, image: "localhost/mysql:test", gracePeriod: 10, volumeSpec: {emptyDir: {}}}}}`)
 	site.awaitHealthy()
 	source := site.bound("root")
@@ -189,7 +207,8 @@ func TestAdoptMySQLAsAStandbyOfAnotherBerth(t *testing.T) {
 	l, stopWrites := d.writeTo(site.bound("app"))
 	binding := harness.Find[corev1.Secret](site.fixture, "db-psuser-root").Data
 	giveLogin := func() {
-		d.apply("{apiVersion: v1, kind: Secret, metadata: {name: site}, stringData: {username: root, password: %q, ca.crt: %q}}", binding["password"], binding["ca.crt"])
+		d.apply("{apiVersion: v1, kind: Secret, metadata: {name: site}, stringData: {username: root, password: %q, ca.crt: %q}}",
+			binding["password"], binding["ca.crt"])
 	}
 	giveLogin()
 	d.apply("{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {root: %q}}", binding["password"])

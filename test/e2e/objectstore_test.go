@@ -51,8 +51,10 @@ func (s fixture) startStore() objectStore {
 	}
 	free := listen()
 	s.Must(free.Close())
-	cmd := harness.Command(s.TempDir(), "/var/cache/berth-e2e/s3/bin/minio", "server", "--quiet", "--address", free.Addr().String(), s.TempDir())
-	cmd.Env = append(cmd.Env, "MINIO_ROOT_USER="+storeKey, "MINIO_ROOT_PASSWORD="+storeSecret, "MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_CI_CD=on")
+	cmd := harness.Command(s.TempDir(), "/var/cache/berth-e2e/s3/bin/minio", "server",
+		"--quiet", "--address", free.Addr().String(), s.TempDir())
+	cmd.Env = append(cmd.Env, "MINIO_ROOT_USER="+storeKey, "MINIO_ROOT_PASSWORD="+storeSecret, "MINIO_BROWSER=off",
+		"MINIO_UPDATE=off", "MINIO_CI_CD=on")
 	process, err := harness.Start(cmd)
 	s.Must(err)
 	s.Cleanup(func() { process.Stop(syscall.SIGKILL) })
@@ -73,7 +75,12 @@ func (s fixture) startStore() objectStore {
 	front.Start()
 	s.Cleanup(func() { front.CloseClientConnections(); _ = front.Config.Close() })
 	o.gated = front.URL
-	s.secret("store", map[string]string{"AWS_ACCESS_KEY_ID": storeKey, "AWS_SECRET_ACCESS_KEY": storeSecret, "ACCESS_KEY_ID": storeKey, "SECRET_ACCESS_KEY": storeSecret})
+	s.secret("store", map[string]string{
+		"AWS_ACCESS_KEY_ID":     storeKey,
+		"AWS_SECRET_ACCESS_KEY": storeSecret,
+		"ACCESS_KEY_ID":         storeKey,
+		"SECRET_ACCESS_KEY":     storeSecret,
+	})
 	return o
 }
 

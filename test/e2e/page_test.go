@@ -42,13 +42,16 @@ type browser struct {
 func newBrowser(t testing.TB) *browser {
 	t.Helper()
 	process, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.NoSandbox, chromedp.WSURLReadTimeout(harness.Patience), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		chromedp.NoSandbox, chromedp.WSURLReadTimeout(harness.Patience),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	tab, closeTab := chromedp.NewContext(process)
 	t.Cleanup(func() { closeTab(); stop() })
 	b := &browser{TB: t, tab: tab}
 	requests, exceptions := chromedp.Events(tab, network.RequestWillBeSent), chromedp.Events(tab, runtime.ExceptionThrown)
 	go collect(b, &b.requests, requests, func(event network.EventRequestWillBeSent) string { return event.Request.URL })
-	go collect(b, &b.exceptions, exceptions, func(event runtime.EventExceptionThrown) string { return event.ExceptionDetails.Exception.Description })
+	go collect(b, &b.exceptions, exceptions, func(event runtime.EventExceptionThrown) string {
+		return event.ExceptionDetails.Exception.Description
+	})
 	b.do(chromedp.EmulateViewport(1280, 860))
 	return b
 }
@@ -79,7 +82,8 @@ func (b *browser) value(expression string) string {
 func (b *browser) awaitText(selector string, parts ...string) {
 	b.Helper()
 	harness.EventuallyWithin(b, harness.Patience, func() error {
-		return harness.Contains(strings.Join(strings.Fields(b.value(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))), " "), parts...)
+		output := strings.Join(strings.Fields(b.value(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))), " ")
+		return harness.Contains(output, parts...)
 	})
 }
 
@@ -138,10 +142,14 @@ func TestPageInABrowser(t *testing.T) {
 	t.Log("users' text, and Secrets")
 	const markup = "<img src=x onerror=alert(1)>"
 	hub.MustApply(t, "{apiVersion: v1, kind: Secret, metadata: {name: private}, stringData: {password: hunter2}}",
-		fmt.Sprintf("{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: odd}, spec: {predicates: [{requiredClusterSelector: {celSelector: {celExpressions: [%q]}}}]}}", markup))
+		fmt.Sprintf(`{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: odd},
+  spec: {predicates: [{requiredClusterSelector: {celSelector: {celExpressions: [%q]}}}]}}`, markup))
 	b.awaitText(card("Not ready"), markup)
-	harness.Must(t, harness.Equal("the focus after a redraw", b.value("document.activeElement.innerText"), "dublin"), harness.Equal("images", b.value(`document.querySelectorAll("main img").length`), "0"),
-		harness.Equal("a Secret shows", strings.Contains(b.value("document.body.innerText"), "private"), false))
+	harness.Must(t,
+		harness.Equal("the focus after a redraw", b.value("document.activeElement.innerText"), "dublin"),
+		harness.Equal("images", b.value(`document.querySelectorAll("main img").length`), "0"),
+		harness.Equal("a Secret shows", strings.Contains(b.value("document.body.innerText"), "private"), false),
+	)
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -161,7 +169,8 @@ func BenchmarkPage(b *testing.B) {
 		group.Go(func() error {
 			name := fmt.Sprintf("s%05d", i)
 			return hub.Client.Create(b.Context(), &metalv1.Server{
-				ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{api.InventoryOnlyAnnotation: "true"}}, Spec: metalv1.ServerSpec{SystemUUID: name},
+				ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{api.InventoryOnlyAnnotation: "true"}},
+				Spec:       metalv1.ServerSpec{SystemUUID: name},
 			})
 		})
 	}
@@ -176,7 +185,8 @@ func BenchmarkPage(b *testing.B) {
 		b.ReportMetric(time.Since(start).Seconds(), unit)
 	}
 	timed("open-s", "Available 10,000", chromedp.Reload())
-	hub.MustApply(b, `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: new, annotations: {berth.dev/inventory-only: "true"}}, spec: {systemUUID: new}}`)
+	hub.MustApply(b, `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server,
+  metadata: {name: new, annotations: {berth.dev/inventory-only: "true"}}, spec: {systemUUID: new}}`)
 	timed("change-s", "Available 10,001")
 	timed("filter-s", "s09999", chromedp.KeyEvent("/s0999"))
 	timed("explain-s", "Server s09990", chromedp.KeyEvent(kb.Tab+kb.Enter))

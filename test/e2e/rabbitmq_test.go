@@ -193,7 +193,8 @@ func threeFiveThree(s fixture) {
 	s.awaitBroker("Running")
 	s.awaitMembers(5)
 	// All but one copy of orders end up on the nodes that go, and the other queues' only copies.
-	s.ctl(0, "bash", "-ec", `for i in 3 4; do rabbitmq-queues add_member orders rabbit@mq-server-$i.mq-nodes.$MY_POD_NAMESPACE --membership voter; done
+	s.ctl(0, "bash",
+		"-ec", `for i in 3 4; do rabbitmq-queues add_member orders rabbit@mq-server-$i.mq-nodes.$MY_POD_NAMESPACE --membership voter; done
 		for i in 1 2; do rabbitmq-queues delete_member orders rabbit@mq-server-$i.mq-nodes.$MY_POD_NAMESPACE; done`)
 	s.Must(s.at(4).declare("-single", "quorum", 1), s.at(4).declare("log", "stream", 1), s.at(3).declare("classic", "classic", 1))
 	a := s.application()
@@ -217,14 +218,22 @@ func threeFiveThree(s fixture) {
 	for line := range strings.Lines(s.ctl(0, "rabbitmqctl", "list_queues", "--silent", "name", "online")) {
 		s.Must(harness.Contains(line, "mq-server-0", "mq-server-1", "mq-server-2"))
 	}
-	s.Must(harness.Equal("pods", s.containerIDs(), before), harness.Equal("a claim that is left", harness.Find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-3"), nil), a.remove("-single"), a.remove("log"))
+	s.Must(
+		harness.Equal("pods", s.containerIDs(), before),
+		harness.Equal("a claim that is left", harness.Find[corev1.PersistentVolumeClaim](s, "persistence-mq-server-3"), nil),
+		a.remove("-single"),
+		a.remove("log"),
+	)
 }
 
 func zeroAndBack(s fixture) {
 	s.publishing(func() {
 		s.editBroker(`{"replicas": 0}`)
 		mq := s.awaitBroker("ScaledToZero")
-		s.Must(harness.Equal("pods", s.containerIDs(), nil), harness.Equal("remembered", mq.Annotations["rabbitmq.com/before-zero-replicas-configured"], "3"))
+		s.Must(
+			harness.Equal("pods", s.containerIDs(), nil),
+			harness.Equal("remembered", mq.Annotations["rabbitmq.com/before-zero-replicas-configured"], "3"),
+		)
 		s.editBroker(`{"replicas": 3}`)
 		s.awaitBroker("Running")
 	})

@@ -25,7 +25,10 @@ import (
 
 func (s fixture) secret(name string, entries map[string]string) {
 	s.Helper()
-	s.Must(s.Hub.Client.Create(s.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: name}, StringData: entries}))
+	s.Must(s.Hub.Client.Create(s.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: name},
+		StringData: entries,
+	}))
 }
 
 func (s fixture) roundTrip(a application) {
@@ -38,7 +41,12 @@ func (s fixture) roundTrip(a application) {
 func newAuthority(s fixture) (*x509.Certificate, *ecdsa.PrivateKey) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	s.Must(err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "authority"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}
 	return sign(s, template, template, key), key
 }
 
@@ -54,7 +62,8 @@ func sign(s fixture, template, issuer *x509.Certificate, key *ecdsa.PrivateKey) 
 func TestRabbitMQClusterTLS(t *testing.T) {
 	s := newFixture(t)
 	host := "mq." + s.Namespace + ".svc"
-	s.newBroker(`tls: {secretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt, rabbitmq_web_stomp, rabbitmq_stream], additionalConfig: "default_pass = p#a@s\"s"}`)
+	s.newBroker(`tls: {secretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt, rabbitmq_web_stomp, rabbitmq_stream],
+  additionalConfig: "default_pass = p#a@s\"s"}`)
 	s.awaitBroker("TLSError", "Secret tls must exist")
 	authority, key := newAuthority(s)
 	certificate := sign(s, &x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}}, authority, key)
@@ -63,14 +72,22 @@ func TestRabbitMQClusterTLS(t *testing.T) {
 	encode := func(kind string, content []byte) string {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content}))
 	}
-	s.secret("tls", map[string]string{"tls.crt": encode("CERTIFICATE", certificate.Raw), "tls.key": encode("PRIVATE KEY", keyBytes), "ca.crt": encode("CERTIFICATE", authority.Raw)})
+	s.secret("tls", map[string]string{
+		"tls.crt": encode("CERTIFICATE", certificate.Raw),
+		"tls.key": encode("PRIVATE KEY", keyBytes),
+		"ca.crt":  encode("CERTIFICATE", authority.Raw),
+	})
 	trusting := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: host}
 	trusting.RootCAs.AddCert(authority)
 
 	check := func(plainIsOpen bool) {
 		s.awaitBroker("Running")
 		binding, address := s.binding(), harness.Find[corev1.Pod](s, "mq-server-0").Status.PodIP
-		s.Must(harness.Contains(binding["uri"], "amqps://"), harness.Equal("password", binding["password"], `p#a@s"s`), harness.Equal("mqtt-port", binding["mqtt-port"], "8883"))
+		s.Must(
+			harness.Contains(binding["uri"], "amqps://"),
+			harness.Equal("password", binding["password"], `p#a@s"s`),
+			harness.Equal("mqtt-port", binding["mqtt-port"], "8883"),
+		)
 		s.roundTrip(application{binding["uri"], trusting})
 		securePorts := map[int]int{5672: 5671, 15672: 15671, 15692: 15691, 1883: 8883, 61613: 61614, 5552: 5551, 15675: 15676, 15674: 15673}
 		for plain, secure := range securePorts {
@@ -101,7 +118,8 @@ func TestRabbitMQClusterCredentials(t *testing.T) {
 	const password = ` a#b@c 'd' "e" $(f) é\`
 	s := newFixture(t)
 	s.secret("mq-default-user", map[string]string{"username": "team@shop", "password": password})
-	s.newBroker(`persistence: {storage: "0"}, rabbitmq: {envConfig: "EXAMPLE=1", advancedConfig: "[{rabbit, [{channel_max, 55}]}].", erlangInetConfig: "{lookup, [native]}."}`)
+	s.newBroker(`persistence: {storage: "0"}, rabbitmq: {envConfig: "EXAMPLE=1", advancedConfig: "[{rabbit, [{channel_max, 55}]}].",
+  erlangInetConfig: "{lookup, [native]}."}`)
 	s.awaitBroker("Running")
 	s.roundTrip(s.application())
 	s.Must(harness.Equal("users", s.ctl(0, "rabbitmqctl", "list_users", "--silent"), "team@shop\t[administrator]\n"),

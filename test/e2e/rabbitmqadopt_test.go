@@ -20,20 +20,24 @@ import (
 
 // upstreamObject is one that the topology operator has declared.
 func upstreamObject(kind, name, metadata, spec, status string) string {
-	return fmt.Sprintf(`{apiVersion: rabbitmq.com/v1beta1, kind: %s, metadata: {name: %s, finalizers: [deletion.finalizers.%ss.rabbitmq.com], %s},
+	return fmt.Sprintf(`{apiVersion: rabbitmq.com/v1beta1, kind: %s,
+  metadata: {name: %s, finalizers: [deletion.finalizers.%ss.rabbitmq.com], %s},
   spec: {rabbitmqClusterReference: {name: mq}, %s}, status: {observedGeneration: 1, %s
   conditions: [{type: Ready, status: "True", reason: SuccessfulCreateOrUpdate, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`,
 		kind, name, strings.ToLower(kind), metadata, spec, status)
 }
 
 func ownedByUser(name string) string {
-	return fmt.Sprintf(`ownerReferences: [{apiVersion: rabbitmq.com/v1beta1, kind: User, name: %[1]s, uid: "$UID(User/%[1]s)", controller: true, blockOwnerDeletion: false}]`, name)
+	return fmt.Sprintf(`ownerReferences: [{apiVersion: rabbitmq.com/v1beta1, kind: User, name: %[1]s, uid: "$UID(User/%[1]s)",
+  controller: true, blockOwnerDeletion: false}]`, name)
 }
 
 func upstreamUser(name, spec, password string) string {
-	return upstreamObject("User", name, "", spec, fmt.Sprintf("username: %[1]s, credentials: {name: %[1]s-user-credentials},", name)) + fmt.Sprintf(`
+	return upstreamObject("User", name, "", spec, fmt.Sprintf("username: %[1]s, credentials: {name: %[1]s-user-credentials},", name)) +
+		fmt.Sprintf(`
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: %[1]s-user-credentials, %[2]s}, stringData: {username: %[1]s, password: %[3]s}}`, name, ownedByUser(name), password)
+{apiVersion: v1, kind: Secret, metadata: {name: %[1]s-user-credentials, %[2]s}, stringData: {username: %[1]s, password: %[3]s}}`,
+			name, ownedByUser(name), password)
 }
 
 // leaveTopology returns the objects that berth can take over without asking.
@@ -51,15 +55,19 @@ func (a administrator) leaveTopology() []string {
 		upstreamObject("Vhost", "shop", "", "name: shop", ""),
 		upstreamObject("Queue", "jobs", "", "name: jobs, vhost: shop, type: quorum, durable: true", ""),
 		upstreamUser("app", "", "in-use"),
-		upstreamObject("Permission", "app", ownedByUser("app"), `vhost: shop, userReference: {name: app}, permissions: {write: ".*", read: ".*"}`, ""),
+		upstreamObject("Permission", "app", ownedByUser("app"), `vhost: shop, userReference: {name: app}, permissions: {write: ".*", read: ".*"}`,
+			""),
 		`{apiVersion: v1, kind: Secret, metadata: {name: first}, stringData: {username: rotated, password: long-replaced}}`,
 		upstreamUser("rotated", "importCredentialsSecret: {name: first}", "in-use"),
 		// It has ended, and would now empty the queue classic.
 		`{apiVersion: v1, kind: Secret, metadata: {name: uris}, stringData: {srcUri: "amqp://", destUri: "amqp://"}}`,
-		upstreamObject("Shovel", "once", "", "name: once, uriSecret: {name: uris}, srcQueue: classic, destQueue: elsewhere, srcDeleteAfter: queue-length", ""),
+		upstreamObject("Shovel", "once", "", `name: once, uriSecret: {name: uris}, srcQueue: classic, destQueue: elsewhere,
+  srcDeleteAfter: queue-length`, ""),
 		`{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {type: mysql, password: one}}`,
-		`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: db, finalizers: [servicebinding.io/finalizer]}, status: {observedGeneration: 1, binding: {name: db}},
-  spec: {name: db, provider: us, service: {apiVersion: v1, kind: Secret, name: db}, workload: {apiVersion: apps/v1, kind: Deployment, name: app}, env: [{name: A, key: password}, {name: B, key: provider}]}}`,
+		`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: db, finalizers: [servicebinding.io/finalizer]},
+  status: {observedGeneration: 1, binding: {name: db}},
+  spec: {name: db, provider: us, service: {apiVersion: v1, kind: Secret, name: db}, workload: {apiVersion: apps/v1, kind: Deployment,
+    name: app}, env: [{name: A, key: password}, {name: B, key: provider}]}}`,
 		harness.FormerWorkload,
 	}, "\n---\n"))
 	return []string{"Vhost/shop", "Queue/jobs", "User/app", "Permission/app"}
@@ -68,8 +76,10 @@ func (a administrator) leaveTopology() []string {
 // preservedState lists what an adoption must not replace or change.
 func (s fixture) preservedState() string {
 	s.Helper()
-	return s.kubectl("get", "statefulsets,pvc,services,secrets", "--field-selector=metadata.name!=first,metadata.name!=app-user-binding,metadata.name!=rotated-user-binding", "-o",
-		`jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.spec.volumeName}{.spec.clusterIP} {.data.username} {.data.password} {.data.\.erlang\.cookie}{"\n"}{end}`)
+	return s.kubectl("get", "statefulsets,pvc,services,secrets",
+		"--field-selector=metadata.name!=first,metadata.name!=app-user-binding,metadata.name!=rotated-user-binding", "-o",
+		`jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.spec.volumeName}{.spec.clusterIP} `+
+			`{.data.username} {.data.password} {.data.\.erlang\.cookie}{"\n"}{end}`)
 }
 
 // askForUpdate runs the command that the cluster's condition gives.
@@ -112,8 +122,13 @@ func TestAdoptRabbitMQ(t *testing.T) {
 		s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: first}, stringData: {password: in-use}}`)
 		s.awaitDeclared("User/rotated")
 		s.awaitBound("db")
-		s.Must(harness.Equal("pods", s.containerIDs(), runs), harness.Equal("users and their hashes", admin.do(http.MethodGet, "users", ""), users),
-			harness.Contains(s.featureFlags(), "rabbitmq_4.1.0 disabled"), harness.Equal("rollouts of the application", harness.Find[appsv1.Deployment](s, "app").Annotations["deployment.kubernetes.io/revision"], "1"))
+		s.Must(
+			harness.Equal("pods", s.containerIDs(), runs),
+			harness.Equal("users and their hashes", admin.do(http.MethodGet, "users", ""), users),
+			harness.Contains(s.featureFlags(), "rabbitmq_4.1.0 disabled"),
+			harness.Equal("rollouts of the application", harness.Find[appsv1.Deployment](s, "app").Annotations["deployment.kubernetes.io/revision"],
+				"1"),
+		)
 
 		// The former operator's pod does not notice a label that it gets while it waits.
 		s.Must(s.at(2).declare("lonely", "quorum", 1))
@@ -125,9 +140,12 @@ func TestAdoptRabbitMQ(t *testing.T) {
 	})
 	var revisions appsv1.ControllerRevisionList
 	s.Must(s.Hub.Client.List(t.Context(), &revisions, client.InNamespace(s.Namespace)))
-	s.Must(harness.Equal("revisions of the nodes", len(revisions.Items), 2), harness.Equal("volumes and credentials", s.preservedState(), kept),
+	s.Must(
+		harness.Equal("revisions of the nodes", len(revisions.Items), 2),
+		harness.Equal("volumes and credentials", s.preservedState(), kept),
 		harness.Equal("the cookie", s.ctl(1, "cat", "/var/lib/rabbitmq/.erlang.cookie"), "former-cookie_0123456789"),
-		harness.Equal("running nodes", strings.Count(s.ctl(0, "rabbitmqctl", "cluster_status"), "RabbitMQ 4.1.3 on"), 3))
+		harness.Equal("running nodes", strings.Count(s.ctl(0, "rabbitmqctl", "cluster_status"), "RabbitMQ 4.1.3 on"), 3),
+	)
 	for pod, run := range s.containerIDs() {
 		s.Must(harness.Equal(pod+" was replaced", run != runs[pod], strings.HasPrefix(pod, "mq-")))
 	}

@@ -26,7 +26,12 @@ func (s fixture) fillQueues() (check func()) {
 	s.Helper()
 	a := s.application()
 	s.Eventually(func() error {
-		return errors.Join(a.declare("orders", "quorum", 3), a.declare("quorum", "quorum", 3), a.declare("stream", "stream", 3), s.at(2).declare("classic", "classic", 1))
+		return errors.Join(
+			a.declare("orders", "quorum", 3),
+			a.declare("quorum", "quorum", 3),
+			a.declare("stream", "stream", 3),
+			s.at(2).declare("classic", "classic", 1),
+		)
 	})
 	quorum, stream, classic := s.fill(a, "quorum", 100), s.fill(a, "stream", 100), s.fill(a, "classic", 100)
 	return func() {

@@ -95,7 +95,11 @@ func (n *newcomer) quickstart() {
 		free    = "kubectl delete serverclaim search-1 -n shop"
 	)
 	readme, err := os.ReadFile(inRoot("README.md"))
-	harness.Must(n, err, harness.Contains(string(readme), up, status, explain, free), harness.Equal("the user", n.run("id -u"), fmt.Sprint(nobody)))
+	harness.Must(n,
+		err,
+		harness.Contains(string(readme), up, status, explain, free),
+		harness.Equal("the user", n.run("id -u"), fmt.Sprint(nobody)),
+	)
 
 	hub := n.start("exec " + up)
 	hints := regexp.MustCompile(`(?s)(export KUBECONFIG=\S+).*(dig @[^\n]+)\n`)
@@ -113,14 +117,17 @@ func (n *newcomer) quickstart() {
 func TestReleaseArchiveRunsTheQuickstart(t *testing.T) {
 	dist, n := buildRelease(t, ""), newNewcomer(t)
 	harness.Must(t, os.CopyFS(n.home, os.DirFS(dist)), os.RemoveAll(filepath.Dir(dist)))
-	harness.Must(t, harness.Equal("checked", n.run("sha256sum --check checksums.txt"), "berth-1.2.3.tgz: OK berth-v1.2.3-image.tar: OK "+releaseFolder+".tar.gz: OK"))
+	checked := n.run("sha256sum --check checksums.txt")
+	harness.Must(t, harness.Equal("checked", checked, "berth-1.2.3.tgz: OK berth-v1.2.3-image.tar: OK "+releaseFolder+".tar.gz: OK"))
 	n.run("tar -xzf " + releaseFolder + ".tar.gz; mkdir bin; mv " + releaseFolder + "/berth bin")
 	n.dir = filepath.Join(n.home, releaseFolder)
 	harness.Must(t,
 		harness.Contains(n.run("berth version"), "berth "+releaseVersion+" (Kubernetes v1."),
 		harness.Contains(n.run("berth install --dry-run"), "image: "+releaseImage+" "),
 		harness.Contains(n.run("cat LICENSE docs/install.md"), "Apache License", "checksums.txt"),
-		harness.Contains(n.run("cat THIRD-PARTY-LICENSES"), "k8s.io/kubernetes@", "go.etcd.io/etcd/server/v3@", "golang.org/x/sys@", "Mozilla Public License"))
+		harness.Contains(n.run("cat THIRD-PARTY-LICENSES"), "k8s.io/kubernetes@", "go.etcd.io/etcd/server/v3@", "golang.org/x/sys@",
+			"Mozilla Public License"),
+	)
 	n.quickstart()
 }
 
@@ -154,5 +161,6 @@ func TestReleaseImageAndChartInstall(t *testing.T) {
 	s.Must(
 		harness.Equal("the image", harness.Find[appsv1.Deployment](s, "berth").Spec.Template.Spec.Containers[0].Image, releaseImage),
 		harness.Contains(s.kubectl("exec", "deployment/berth", "--", "/berth", "version"), "berth "+releaseVersion+" "),
-		harness.Contains(harness.MustRun(t, "helm", "list", "-n", berthNamespace, "-o", "json"), `"chart":"berth-1.2.3"`, `"app_version":"`+releaseVersion+`"`))
+		harness.Contains(harness.MustRun(t, "helm", "list", "-n", berthNamespace, "-o", "json"), `"chart":"berth-1.2.3"`,
+			`"app_version":"`+releaseVersion+`"`))
 }

@@ -24,22 +24,32 @@ const (
 	oddExchange = "in/bound 受信"
 	oddUser     = "team/ü ser@shop"
 	oddPassword = `p#a:s/s?%+@ "wörd`
-	linkPlugins = `rabbitmq: {additionalPlugins: [rabbitmq_shovel, rabbitmq_shovel_management, rabbitmq_federation, rabbitmq_federation_management], additionalConfig: "management.path_prefix = /admin"}`
+	linkPlugins = `rabbitmq: {additionalPlugins: [rabbitmq_shovel, rabbitmq_shovel_management, rabbitmq_federation,
+  rabbitmq_federation_management], additionalConfig: "management.path_prefix = /admin"}`
 )
 
 // everything has each kind before those that it needs.
 var everything = [][2]string{
 	{"SuperStream/events", `name: events, vhost: $V, partitions: 2, routingKeys: [eu, "nord/süd"]`},
-	{"Shovel/mover", `name: "move/on", vhost: $V, uriSecret: {name: links}, srcQueue: inbox, destQueue: $Q, ackMode: on-confirm, prefetchCount: 5, srcConsumerArgs: {x-priority: 10}, destPublishProperties: {delivery_mode: 2}`},
+	{
+		"Shovel/mover", `name: "move/on", vhost: $V, uriSecret: {name: links}, srcQueue: inbox, destQueue: $Q, ackMode: on-confirm,
+  prefetchCount: 5, srcConsumerArgs: {x-priority: 10}, destPublishProperties: {delivery_mode: 2}`,
+	},
 	{"Federation/origin", `name: "ori gin", vhost: $V, uriSecret: {name: links}, prefetch-count: 7, messageTTL: 60000, queueType: quorum`},
 	{"Binding/plain", `vhost: $V, source: $X, destination: $Q, destinationType: queue, routingKey: "orders.#"`},
-	{"Binding/with-arguments", `vhost: $V, source: $X, destination: $Q, routingKey: "orders.#", arguments: {big: 9007199254740993, nested: {a: [1, "é"], none: {}}}`},
+	{
+		"Binding/with-arguments",
+		`vhost: $V, source: $X, destination: $Q, routingKey: "orders.#", arguments: {big: 9007199254740993, nested: {a: [1, "é"], none: {}}}`,
+	},
 	{"Binding/dots", `vhost: $V, source: $X, destination: $Q, routingKey: ".."`},
 	{"Binding/exchanges", `vhost: $V, source: amq.fanout, destination: $X, destinationType: exchange`},
 	{"Queue/odd", `name: $Q, vhost: $V, arguments: {x-max-length-bytes: 9007199254740993}`},
 	{"Queue/inbox", `name: inbox, vhost: $V, type: classic`},
 	{"Exchange/odd", `name: $X, vhost: $V, type: topic, durable: true, arguments: {alternate-exchange: amq.direct}`},
-	{"Policy/federate", `name: "fede/rate", vhost: $V, pattern: "^amq.topic$", applyTo: exchanges, priority: 3, definition: {federation-upstream: "ori gin"}`},
+	{
+		"Policy/federate", `name: "fede/rate", vhost: $V, pattern: "^amq.topic$", applyTo: exchanges, priority: 3,
+  definition: {federation-upstream: "ori gin"}`,
+	},
 	{"OperatorPolicy/bound", `name: "bo und", vhost: $V, pattern: "^inbox", definition: {max-length: 1000}`},
 	{"TopicPermission/app", `vhost: $V, userReference: {name: app}, permissions: {exchange: $X, write: "^orders", read: ".*"}`},
 	{"Permission/app", `vhost: $V, userReference: {name: app}, permissions: {write: ".*", read: ".*"}`},
@@ -47,7 +57,8 @@ var everything = [][2]string{
 	{"Vhost/shop", `name: $V, defaultQueueType: quorum, tags: [b, a], limits: {queues: 50, connections: 100}`},
 }
 
-var oddNames = strings.NewReplacer("$V", fmt.Sprintf("%q", oddVhost), "$Q", fmt.Sprintf("%q", oddQueue), "$X", fmt.Sprintf("%q", oddExchange))
+var oddNames = strings.NewReplacer("$V", fmt.Sprintf("%q", oddVhost), "$Q", fmt.Sprintf("%q", oddQueue), "$X",
+	fmt.Sprintf("%q", oddExchange))
 
 func (s fixture) declareEverything() (objects []string) {
 	s.Helper()
@@ -107,8 +118,15 @@ func TestTopologyOfEveryKind(t *testing.T) {
 	binding, host := s.secretData("app-user-binding"), "mq."+s.Namespace+".svc"
 	delete(binding, "uri")
 	s.Must(harness.Equal("binding", binding, map[string]string{
-		"type": "rabbitmq", "provider": "rabbitmq", "host": host, "port": "5672", "username": oddUser, "password": oddPassword, "virtual-host": oddVhost,
-	}), harness.Equal("partitions", harness.Find[rabbitmqv1alpha1.SuperStream](s, "events").Status.Partitions, []string{"events-eu", "events-nord/süd"}),
+		"type":         "rabbitmq",
+		"provider":     "rabbitmq",
+		"host":         host,
+		"port":         "5672",
+		"username":     oddUser,
+		"password":     oddPassword,
+		"virtual-host": oddVhost,
+	}), harness.Equal("partitions", harness.Find[rabbitmqv1alpha1.SuperStream](s, "events").Status.Partitions,
+		[]string{"events-eu", "events-nord/süd"}),
 		harness.Contains(s.berth("status", "-n", s.Namespace), "RabbitMQ topic permissions", "the broker has it"))
 
 	t.Run("NothingIsWrittenAgain", func(t *testing.T) {
@@ -119,7 +137,8 @@ func TestTopologyOfEveryKind(t *testing.T) {
 			changes := slices.DeleteFunc(strings.Split(s.kubectl("logs", "mq-server-0", "-c", "rabbitmq"), "\n"), func(line string) bool {
 				return !strings.Contains(line, "süd") && !strings.Contains(line, "ser@shop") || strings.Contains(line, "connection")
 			})
-			return append(changes, admin.do(http.MethodGet, route("users", oddUser), ""), admin.do(http.MethodGet, route("shovels", oddVhost)+"?columns=timestamp", ""),
+			return append(changes, admin.do(http.MethodGet, route("users", oddUser), ""),
+				admin.do(http.MethodGet, route("shovels", oddVhost)+"?columns=timestamp", ""),
 				s.kubectl("get", "queues,users,shovels,superstreams,secrets", "-o", "jsonpath={.items[*].metadata.resourceVersion}"))
 		}
 		admin.awaitResync()

@@ -22,7 +22,8 @@ import (
 
 const benchQueues = 1000
 
-// BenchmarkTopology has berth declare queues whose objects wait for their connection Secret, and makes the same calls directly, as many at a time.
+// BenchmarkTopology has berth declare queues whose objects wait for their connection Secret, and makes the same calls
+// directly, as many at a time.
 func BenchmarkTopology(b *testing.B) {
 	const rounds = 3
 	for _, queueType := range []string{"classic", "quorum"} {

@@ -151,7 +151,10 @@ func TestTopologyUsers(t *testing.T) {
 		a.Eventually(func() error {
 			return harness.Equal("the password is new", a.secretData("app-user-binding")["password"] != first["password"], true)
 		})
-		a.Must(login(a, first["username"], a.secretData("app-user-binding")["password"]), harness.Equal("the old one works", login(a, first["username"], first["password"]) == nil, false))
+		a.Must(
+			login(a, first["username"], a.secretData("app-user-binding")["password"]),
+			harness.Equal("the old one works", login(a, first["username"], first["password"]) == nil, false),
+		)
 	})
 	admin.step(t, "Imported", func(a administrator) {
 		sum := sha512.Sum512([]byte("saltsecret"))

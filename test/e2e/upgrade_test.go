@@ -123,8 +123,14 @@ func TestUpgradeUnderLoad(t *testing.T) {
 		}
 	}
 	_, leader := s.leader()
-	s.Must(harness.Contains(cluster.kubectl("exec", leader, "--", "/berth", "version"), "v99.0.0"), harness.Equal("the image is the same", imageOfLeader() == oldImage, false),
-		harness.Equal("pods", s.containerIDs(), before), harness.Equal("the agent", agent.containerIDs(), agents), harness.Equal("the primary", books.close(1), []string{primary}), harness.Equal("failed writes", books.failures, 0))
+	s.Must(
+		harness.Contains(cluster.kubectl("exec", leader, "--", "/berth", "version"), "v99.0.0"),
+		harness.Equal("the image is the same", imageOfLeader() == oldImage, false),
+		harness.Equal("pods", s.containerIDs(), before),
+		harness.Equal("the agent", agent.containerIDs(), agents),
+		harness.Equal("the primary", books.close(1), []string{primary}),
+		harness.Equal("failed writes", books.failures, 0),
+	)
 
 	t.Log("the new berth steers the old berth-instance")
 	books = d.openLedger(false)
@@ -138,7 +144,8 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	join(next, image)
 	cluster.berth("install", "--image=localhost/berth:dev")
 	s.Eventually(func() error {
-		return harness.Contains(cluster.kubectl("get", "managedcluster/here", "-o", "jsonpath={.status.conditions[*].message}"), "is berth v99.0.0")
+		output := cluster.kubectl("get", "managedcluster/here", "-o", "jsonpath={.status.conditions[*].message}")
+		return harness.Contains(output, "is berth v99.0.0")
 	})
 	deliver("back")
 	s.Must(harness.Equal("pods", s.containerIDs(), before))

@@ -28,7 +28,8 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// TestUpstreamExamples gives the controllers the examples of the operators that berth replaces: alone, then with what they refer to, and then deleted.
+// TestUpstreamExamples gives the controllers the examples of the operators that berth replaces: alone, then with what
+// they refer to, and then deleted.
 func TestUpstreamExamples(t *testing.T) {
 	folder := filepath.Join(harness.Root(), "..", "shared", "manifests")
 	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
@@ -180,7 +181,8 @@ func checkAllObserved(s fixture) error {
 }
 
 const (
-	macPrefixes = `macPrefixes: [{macPrefix: "00:1A:2B", type: bmc, protocol: Redfish, port: 443, defaultCredentials: [{username: a, password: b}]}]`
+	macPrefixes = `macPrefixes: [{macPrefix: "00:1A:2B", type: bmc, protocol: Redfish, port: 443,
+  defaultCredentials: [{username: a, password: b}]}]`
 
 	exposed     = "status: {loadBalancer: {ingress: [{ip: 192.0.2.2}]}}"
 	podTemplate = "template: {metadata: {labels: {app: a}}, spec: {restartPolicy: %s, containers: [{name: a, image: a}]}}"
@@ -204,13 +206,15 @@ func dependenciesOf(examples []manifest.Document) []string {
 			"rabbitmqClusterReference.connectionSecret.name", "importCredentialsSecret.name", "uriSecret.name", "secretBackend.externalSecret.name",
 			"tls.secretName", "tls.caSecretName", "ignitionSecretRef.name", "service.name", "backup.storages.s3-us-west.s3.credentialsSecret",
 		} {
-			add("v1", "Secret", text(path), "", "stringData: {username: a, password: b, uri: 'http://127.0.0.1:1', type: a, ignition: '{}', target: a, number: '1', "+
+			add("v1", "Secret", text(path), "", `stringData: {username: a, password: b, uri: 'http://127.0.0.1:1', type: a, ignition: '{}',
+  target: a, number: '1', `+
 				"tls.crt: a, tls.key: a, ca.crt: a}")
 		}
 		add("metal.ironcore.dev/v1alpha1", "Endpoint", text("endpointRef.name"), "", "spec: {ip: 192.0.2.1, macAddress: '02:00:00:00:00:01'}")
 		switch text("workload.kind") {
 		case "Deployment":
-			add("apps/v1", "Deployment", text("workload.name"), "", "spec: {selector: {matchLabels: {app: a}}, "+fmt.Sprintf(podTemplate, "Always")+"}")
+			add("apps/v1", "Deployment", text("workload.name"), "",
+				"spec: {selector: {matchLabels: {app: a}}, "+fmt.Sprintf(podTemplate, "Always")+"}")
 		case "Job":
 			add("batch/v1", "Job", text("workload.name"), "", "spec: {"+fmt.Sprintf(podTemplate, "Never")+"}")
 		}
@@ -224,7 +228,8 @@ func dependenciesOf(examples []manifest.Document) []string {
 	for _, set := range []string{"default", "global"} {
 		add("cluster.open-cluster-management.io/v1beta2", "ManagedClusterSetBinding", set, "", "spec: {clusterSet: "+set+"}")
 		add("cluster.open-cluster-management.io/v1", "ManagedCluster", "in-"+set,
-			"labels: {purpose: test, accelerator: nvidia-tesla-t4}, annotations: {berth.dev/inventory-only: 'true'}", "spec: {hubAcceptsClient: true}")
+			"labels: {purpose: test, accelerator: nvidia-tesla-t4}, annotations: {berth.dev/inventory-only: 'true'}",
+			"spec: {hubAcceptsClient: true}")
 	}
 	return append(slices.Sorted(maps.Values(made)), harness.BackendYAML("frontend-podinfo", true))
 }

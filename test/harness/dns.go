@@ -81,7 +81,8 @@ func AwaitAnswer(t testing.TB, server, name string, recordType uint16, want stri
 
 // BackendYAML is a Service with one endpoint.
 func BackendYAML(name string, ready bool) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {clusterIP: None}}\n---\n%s", name, EndpointYAML(name, ready))
+	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {clusterIP: None}}\n---\n%s",
+		name, EndpointYAML(name, ready))
 }
 
 // EndpointYAML is the endpoint of BackendYAML.

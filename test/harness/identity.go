@@ -23,7 +23,10 @@ type Identity struct {
 
 // Invite does the hub's part of berth join. The identity then has its bootstrap token.
 func (h *Hub) Invite(ctx context.Context, name string, labels map[string]string, lease time.Duration) (*Identity, error) {
-	i := &Identity{Credentials: agent.Credentials{Cluster: name, Server: h.Config.Host, Authority: string(h.Config.CAData)}, kinds: h.Client.RESTMapper()}
+	i := &Identity{
+		Credentials: agent.Credentials{Cluster: name, Server: h.Config.Host, Authority: string(h.Config.CAData)},
+		kinds:       h.Client.RESTMapper(),
+	}
 	if err := i.NewIdentity(); err != nil {
 		return nil, err
 	}

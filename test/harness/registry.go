@@ -34,7 +34,8 @@ func PushBootImage(t testing.TB, image string, byArchitecture map[string]Layers,
 			Must(t, err)
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{
-			Add: mutate.ConfigMediaType(one, types.OCIConfigJSON), Descriptor: oci.Descriptor{Platform: &oci.Platform{OS: "linux", Architecture: architecture}},
+			Add:        mutate.ConfigMediaType(one, types.OCIConfigJSON),
+			Descriptor: oci.Descriptor{Platform: &oci.Platform{OS: "linux", Architecture: architecture}},
 		})
 	}
 	reference, err := name.ParseReference(image)

@@ -46,10 +46,12 @@ spec:
 // WebhookYAML is an entry of a webhook configuration, for all kinds of a group. It calls a Service in the namespace default.
 func WebhookYAML(name, service, group string) string {
 	return fmt.Sprintf(`{name: %s, sideEffects: None, admissionReviewVersions: [v1], failurePolicy: Fail, timeoutSeconds: 1,
-  clientConfig: {service: {namespace: default, name: %s}}, rules: [{apiGroups: [%s], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}]}`, name, service, group)
+  clientConfig: {service: {namespace: default, name: %s}}, rules: [{apiGroups: [%s], apiVersions: ["*"], resources: ["*"],
+    operations: [CREATE, UPDATE]}]}`, name, service, group)
 }
 
 // WebhooksYAML is a ValidatingWebhookConfiguration.
 func WebhooksYAML(name, webhooks string) string {
-	return fmt.Sprintf("{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s}, webhooks: [%s]}", name, webhooks)
+	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s},
+  webhooks: [%s]}`, name, webhooks)
 }

@@ -95,7 +95,8 @@ func (h *Hub) UpstreamRack(t testing.TB, namespace string) Rack {
 		servers = append(servers, apply(`kind: Server
 metadata: {name: %s, labels: {rack: %s}, finalizers: [metal.ironcore.dev/server], %s}
 spec: {%s, bmcRef: {name: %s}, %s}
-status: {state: %s, powerState: %q}`, r.Servers[i], namespace, ownedBy("BMC", bmc), r.identity(t, i), bmc.Name, strings.ReplaceAll(host.spec, "$NS", namespace), host.state, host.power))
+status: {state: %s, powerState: %q}`, r.Servers[i], namespace, ownedBy("BMC", bmc), r.identity(t, i), bmc.Name,
+			strings.ReplaceAll(host.spec, "$NS", namespace), host.state, host.power))
 	}
 	claim := apply(`kind: ServerClaim
 metadata: {name: web, finalizers: [metal.ironcore.dev/serverclaim]}
@@ -146,7 +147,8 @@ status:
 kind: PlacementDecision
 metadata:
   name: web-decision-1
-  labels: {cluster.open-cluster-management.io/placement: web, cluster.open-cluster-management.io/decision-group-index: "0", cluster.open-cluster-management.io/decision-group-name: ""}
+  labels: {cluster.open-cluster-management.io/placement: web, cluster.open-cluster-management.io/decision-group-index: "0",
+  cluster.open-cluster-management.io/decision-group-name: ""}
   ownerReferences: [{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, name: web, uid: %s, controller: true}]
 status: {decisions: [{clusterName: $NS-c, reason: ""}, {clusterName: $NS-d, reason: ""}]}`, placement.GetUID())
 }

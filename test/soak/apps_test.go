@@ -170,7 +170,8 @@ func (a *app) setYAML() string {
 	rules := fmt.Sprintf(`{resourceIdentifier: {resource: configmaps, namespace: %s, name: %s}, conditionRules: [
   {condition: Progressing, type: CEL,
     celExpressions: ["!('%s' in object.metadata.annotations) || object.metadata.annotations['%[3]s'] != object.data.version"]},
-  {condition: Degraded, type: CEL, celExpressions: ["object.data.version.startsWith('%s')"]}]}`, defaultNamespace, a.name, startedAnnotation, degraded)
+  {condition: Degraded, type: CEL, celExpressions: ["object.data.version.startsWith('%s')"]}]}`,
+		defaultNamespace, a.name, startedAnnotation, degraded)
 	return fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet,
   metadata: {name: %s, namespace: %[1]s},
   spec: {placementRefs: [{name: %s, rolloutStrategy: {type: Progressive, progressive: {maxConcurrency: 1}}}],

@@ -81,7 +81,8 @@ func newEnvironment(t testing.TB, apart ...string) *environment {
 	}
 
 	w.lines[agent] = slices.Concat(berth, []string{"agent", "--kubeconfig", w.member.Kubeconfig()})
-	harness.RunBerth(w, "join", "--kubeconfig", w.member.Kubeconfig(), "--hub", w.hub.Kubeconfig(), "--name", memberName, "--lease=10s", "--label", "member=true").Succeeded(w)
+	harness.RunBerth(w, "join", "--kubeconfig", w.member.Kubeconfig(), "--hub", w.hub.Kubeconfig(), "--name", memberName, "--lease=10s",
+		"--label", "member=true").Succeeded(w)
 	w.start(agent)
 	harness.RunBerth(w, "accept", memberName, "--kubeconfig", w.hub.Kubeconfig(), "--timeout=1m").Succeeded(w)
 

@@ -39,6 +39,7 @@ const (
 // The controllers run apart, since the API server and etcd rightly keep recent history in memory.
 func TestNothingLeaks(t *testing.T) {
 	t.Parallel()
+	takeProcessor(t)
 	program := filepath.Join(harness.Root(), "bin", "berth-controllers")
 	if output, err := exec.Command("go", "build", "-o", program, "./controllers").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -67,7 +68,8 @@ func TestNothingLeaks(t *testing.T) {
 		for name, now := range w.usages() {
 			was := before[name]
 			summary = append(summary, fmt.Sprintf("%s: %d to %d goroutines, %d to %d for connections, %d to %d KiB",
-				name, was.goroutines.total(), now.goroutines.total(), was.connections.total(), now.connections.total(), was.bytes.total()>>10, now.bytes.total()>>10))
+				name, was.goroutines.total(), now.goroutines.total(), was.connections.total(), now.connections.total(), was.bytes.total()>>10,
+				now.bytes.total()>>10))
 			err = errors.Join(err,
 				now.goroutines.within(spareGoroutines, was.goroutines, "goroutines in the "+name),
 				now.connections.within(spareConnections, was.connections, "goroutines for connections in the "+name),
@@ -103,7 +105,8 @@ var (
 	// These match a goroutine that serves a connection, and memory that belongs to one, to a goroutine or to profiling.
 	// A histogram gains a bucket for each new range of durations, up to a limit.
 	ofConnection = regexp.MustCompile(`net/http\.\(\*(persistConn|conn|connReader)\)|http2`)
-	overhead     = regexp.MustCompile(`crypto/tls\.|net/http\.\(\*Transport\)|net/http\.\(\*conn\)\.serve|http2|runtime\.(malg|allocm)|runtime/pprof\.|prometheus\.addToBucket`)
+	overhead     = regexp.MustCompile(`crypto/tls\.|net/http\.\(\*Transport\)|net/http\.\(\*conn\)\.serve|http2|` +
+		`runtime\.(malg|allocm)|runtime/pprof\.|prometheus\.addToBucket`)
 	// capped matches the entries of caches that drop their oldest at a fixed count, and not when an object goes.
 	capped = regexp.MustCompile(`utils/lru\.|kube\.\(\*Applier\)\.(Apply|Remove)\n|binding\.inputsOf|mysql\.\(\*lines\)\.to`)
 )

@@ -70,7 +70,8 @@ func (w *environment) write(v version) error {
 func (w *environment) send(v version) (int, error) {
 	if v.serial == absent {
 		return absent, client.IgnoreNotFound(w.hub.Client.Delete(w.Context(), &metav1.PartialObjectMetadata{
-			TypeMeta: metav1.TypeMeta{APIVersion: v.apiVersion, Kind: v.name}, ObjectMeta: metav1.ObjectMeta{Namespace: v.namespace, Name: v.String()},
+			TypeMeta:   metav1.TypeMeta{APIVersion: v.apiVersion, Kind: v.name},
+			ObjectMeta: metav1.ObjectMeta{Namespace: v.namespace, Name: v.String()},
 		}))
 	}
 	applied, err := w.hub.Apply(w.Context(), v.namespace, v.manifest(w))

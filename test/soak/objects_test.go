@@ -13,7 +13,8 @@ const steadyClusters = 5
 
 // baseObjects is what the churned objects refer to, and is itself left alone.
 var baseObjects = strings.Join([]string{
-	`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: global}, spec: {clusterSet: global}}`,
+	`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: global},
+  spec: {clusterSet: global}}`,
 	`{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: Placement, metadata: {name: member},
   spec: {predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {member: "true"}}}}]}}`,
 	steadyYAML(),
@@ -25,7 +26,8 @@ var baseObjects = strings.Join([]string{
 
 const (
 	inventoryOnly = `berth.dev/inventory-only: "true"`
-	loneServer    = `mysql: {clusterType: async, size: 1, image: mysql, volumeSpec: {persistentVolumeClaim: {resources: {requests: {storage: 1Gi}}}}}`
+	loneServer    = `mysql: {clusterType: async, size: 1, image: mysql,
+  volumeSpec: {persistentVolumeClaim: {resources: {requests: {storage: 1Gi}}}}}`
 )
 
 func steadyYAML() string {
@@ -78,7 +80,8 @@ func (v version) manifest(w *environment) string {
 	if v.labels != nil {
 		labels = v.labels(v)
 	}
-	return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s, annotations: {%s}, labels: {%s}}, %s}", v.apiVersion, v.name, v, annotations, labels, v.body(w, v))
+	return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s, annotations: {%s}, labels: {%s}}, %s}",
+		v.apiVersion, v.name, v, annotations, labels, v.body(w, v))
 }
 
 func (v version) power() metalv1.Power {
@@ -109,7 +112,8 @@ func (v version) configMaps() []string {
 func (v version) workloadYAML() string {
 	var manifests []string
 	for _, name := range v.configMaps() {
-		manifests = append(manifests, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: default}, data: {serial: "%d"}}`, name, v.serial))
+		manifests = append(manifests, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: default},
+  data: {serial: "%d"}}`, name, v.serial))
 	}
 	return "workload: {manifests: [" + strings.Join(manifests, ", ") + "]}"
 }
@@ -121,10 +125,17 @@ const (
 )
 
 var (
-	claims = &kind{prefix: "claim", apiVersion: metalAPI, name: "ServerClaim", namespace: defaultNamespace, count: 10, body: func(w *environment, v version) string {
-		selector := []string{`serverSelector: {matchLabels: {berth.dev/simulated: "true"}}`, ""}[v.index%2]
-		return fmt.Sprintf(`spec: {power: %q, image: %q, boot: {method: VirtualMedia}, %s}`, v.power(), w.image, selector)
-	}}
+	claims = &kind{
+		prefix:     "claim",
+		apiVersion: metalAPI,
+		name:       "ServerClaim",
+		namespace:  defaultNamespace,
+		count:      10,
+		body: func(w *environment, v version) string {
+			selector := []string{`serverSelector: {matchLabels: {berth.dev/simulated: "true"}}`, ""}[v.index%2]
+			return fmt.Sprintf(`spec: {power: %q, image: %q, boot: {method: VirtualMedia}, %s}`, v.power(), w.image, selector)
+		},
+	}
 	servers = &kind{
 		prefix: "record", apiVersion: metalAPI, name: "Server", count: 2, isKept: true,
 		annotations: func(version) string { return inventoryOnly },
@@ -139,21 +150,44 @@ var (
 		body:        func(*environment, version) string { return "spec: {hubAcceptsClient: true}" },
 	}
 	// The pages of a Placement are small and change their size, so that clusters have to move between them.
-	placements = &kind{prefix: "placement", apiVersion: "cluster.open-cluster-management.io/v1beta1", name: "Placement", namespace: defaultNamespace, count: 4, body: func(_ *environment, v version) string {
-		return fmt.Sprintf(`spec: {decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: %d}},
-  predicates: [{requiredClusterSelector: {labelSelector: {matchExpressions: [{key: colour, operator: NotIn, values: [%s]}]}}}]}`, 2+v.serial%4, v.colour())
-	}}
-	works = &kind{prefix: "work", apiVersion: "work.open-cluster-management.io/v1", name: "ManifestWork", namespace: memberName, count: 6, body: func(_ *environment, v version) string {
-		return "spec: {" + v.workloadYAML() + "}"
-	}}
-	workSets = &kind{prefix: "set", apiVersion: "work.open-cluster-management.io/v1alpha1", name: "ManifestWorkReplicaSet", namespace: defaultNamespace, count: 4, body: func(_ *environment, v version) string {
-		return "spec: {placementRefs: [{name: member}], manifestWorkTemplate: {" + v.workloadYAML() + "}}"
-	}}
+	placements = &kind{
+		prefix:     "placement",
+		apiVersion: "cluster.open-cluster-management.io/v1beta1",
+		name:       "Placement",
+		namespace:  defaultNamespace,
+		count:      4,
+		body: func(_ *environment, v version) string {
+			return fmt.Sprintf(`spec: {decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: %d}},
+  predicates: [{requiredClusterSelector: {labelSelector: {matchExpressions: [{key: colour, operator: NotIn, values: [%s]}]}}}]}`,
+				2+v.serial%4, v.colour())
+		},
+	}
+	works = &kind{
+		prefix:     "work",
+		apiVersion: "work.open-cluster-management.io/v1",
+		name:       "ManifestWork",
+		namespace:  memberName,
+		count:      6,
+		body: func(_ *environment, v version) string {
+			return "spec: {" + v.workloadYAML() + "}"
+		},
+	}
+	workSets = &kind{
+		prefix:     "set",
+		apiVersion: "work.open-cluster-management.io/v1alpha1",
+		name:       "ManifestWorkReplicaSet",
+		namespace:  defaultNamespace,
+		count:      4,
+		body: func(_ *environment, v version) string {
+			return "spec: {placementRefs: [{name: member}], manifestWorkTemplate: {" + v.workloadYAML() + "}}"
+		},
+	}
 	gslbs = &kind{
 		prefix: "gslb", apiVersion: "k8gb.io/v1beta1", name: "Gslb", namespace: defaultNamespace, count: 6,
 		annotations: func(v version) string { return "k8gb.io/exposed-ip-addresses: " + v.address() },
 		body: func(_ *environment, v version) string {
-			return "spec: {strategy: {type: roundRobin}, ingress: {rules: [" + harness.RuleYAML(v.host(), fmt.Sprint("backend-", v.backend())) + "]}}"
+			return "spec: {strategy: {type: roundRobin}, ingress: {rules: [" + harness.RuleYAML(v.host(),
+				fmt.Sprint("backend-", v.backend())) + "]}}"
 		},
 	}
 	endpoints = &kind{
@@ -163,28 +197,74 @@ var (
 			return fmt.Sprintf("addressType: IPv4, endpoints: [{addresses: [10.0.0.1], conditions: {ready: %t}}]", v.isReady())
 		},
 	}
-	databases = &kind{prefix: "db", apiVersion: "ps.percona.com/v1", name: "PerconaServerMySQL", namespace: defaultNamespace, count: 2, body: func(_ *environment, v version) string {
-		return fmt.Sprintf("spec: {%s, users: [{name: %s}]}", loneServer, v.colour())
-	}}
-	brokers = &kind{prefix: "mq", apiVersion: rabbitmqAPI, name: "RabbitmqCluster", namespace: defaultNamespace, count: 2, body: func(_ *environment, v version) string {
-		return fmt.Sprintf(`spec: {rabbitmq: {additionalConfig: "channel_max = %d"}}`, 1+v.serial%1000)
-	}}
-	users = &kind{prefix: "user", apiVersion: rabbitmqAPI, name: "User", namespace: defaultNamespace, count: 2, body: func(_ *environment, v version) string {
-		return fmt.Sprintf("spec: {rabbitmqClusterReference: {name: %s}, tags: [%s]}", object{brokers, v.index}, []string{"management", "monitoring"}[v.serial%2])
-	}}
-	queues = &kind{prefix: "queue", apiVersion: rabbitmqAPI, name: "Queue", namespace: defaultNamespace, count: 2, body: func(_ *environment, v version) string {
-		return fmt.Sprintf("spec: {rabbitmqClusterReference: {name: %s}, name: %s, deleteIfEmpty: %t}", object{brokers, v.index}, v, v.isReady())
-	}}
-	deployments = &kind{prefix: "app", apiVersion: "apps/v1", name: "Deployment", namespace: defaultNamespace, count: 4, body: func(_ *environment, v version) string {
-		return fmt.Sprintf("spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: app, image: %s}]}}}", v.colour())
-	}}
-	bindings = &kind{prefix: "binding", apiVersion: "servicebinding.io/v1", name: "ServiceBinding", namespace: defaultNamespace, count: 4, body: func(_ *environment, v version) string {
-		service := "apiVersion: v1, kind: Secret, name: " + v.secret()
-		if strings.HasPrefix(v.secret(), "broker") {
-			service = "apiVersion: " + rabbitmqAPI + ", kind: RabbitmqCluster, name: broker"
-		}
-		return fmt.Sprintf("spec: {service: {%s}, workload: {apiVersion: apps/v1, kind: Deployment, name: %s}}", service, v.workload())
-	}}
+	databases = &kind{
+		prefix:     "db",
+		apiVersion: "ps.percona.com/v1",
+		name:       "PerconaServerMySQL",
+		namespace:  defaultNamespace,
+		count:      2,
+		body: func(_ *environment, v version) string {
+			return fmt.Sprintf("spec: {%s, users: [{name: %s}]}", loneServer, v.colour())
+		},
+	}
+	brokers = &kind{
+		prefix:     "mq",
+		apiVersion: rabbitmqAPI,
+		name:       "RabbitmqCluster",
+		namespace:  defaultNamespace,
+		count:      2,
+		body: func(_ *environment, v version) string {
+			return fmt.Sprintf(`spec: {rabbitmq: {additionalConfig: "channel_max = %d"}}`, 1+v.serial%1000)
+		},
+	}
+	users = &kind{
+		prefix:     "user",
+		apiVersion: rabbitmqAPI,
+		name:       "User",
+		namespace:  defaultNamespace,
+		count:      2,
+		body: func(_ *environment, v version) string {
+			return fmt.Sprintf("spec: {rabbitmqClusterReference: {name: %s}, tags: [%s]}",
+				object{brokers, v.index}, []string{"management", "monitoring"}[v.serial%2])
+		},
+	}
+	queues = &kind{
+		prefix:     "queue",
+		apiVersion: rabbitmqAPI,
+		name:       "Queue",
+		namespace:  defaultNamespace,
+		count:      2,
+		body: func(_ *environment, v version) string {
+			return fmt.Sprintf("spec: {rabbitmqClusterReference: {name: %s}, name: %s, deleteIfEmpty: %t}", object{brokers, v.index}, v, v.isReady())
+		},
+	}
+	deployments = &kind{
+		prefix:     "app",
+		apiVersion: "apps/v1",
+		name:       "Deployment",
+		namespace:  defaultNamespace,
+		count:      4,
+		body: func(_ *environment, v version) string {
+			return fmt.Sprintf(`spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
+  spec: {containers: [{name: app, image: %s}]}}}`, v.colour())
+		},
+	}
+	bindings = &kind{
+		prefix:     "binding",
+		apiVersion: "servicebinding.io/v1",
+		name:       "ServiceBinding",
+		namespace:  defaultNamespace,
+		count:      4,
+		body: func(_ *environment, v version) string {
+			service := "apiVersion: v1, kind: Secret, name: " + v.secret()
+			if strings.HasPrefix(v.secret(), "broker") {
+				service = "apiVersion: " + rabbitmqAPI + ", kind: RabbitmqCluster, name: broker"
+			}
+			return fmt.Sprintf("spec: {service: {%s}, workload: {apiVersion: apps/v1, kind: Deployment, name: %s}}", service, v.workload())
+		},
+	}
 
-	kinds = []*kind{servers, claims, clusters, placements, works, workSets, gslbs, endpoints, databases, brokers, users, queues, deployments, bindings}
+	kinds = []*kind{
+		servers, claims, clusters, placements, works, workSets, gslbs, endpoints, databases, brokers, users, queues, deployments, bindings,
+	}
 )

@@ -64,7 +64,8 @@ func (ps *processes) checkHubLogs() {
 
 func (ps *processes) awaitStart(name string) {
 	ps.Helper()
-	harness.Must(ps, ps.running[name].AwaitOutput(map[string]string{hub: "berth is up", controllers: "berth is running", agent: "Connected"}[name]))
+	readyLines := map[string]string{hub: "berth is up", controllers: "berth is running", agent: "Connected"}
+	harness.Must(ps, ps.running[name].AwaitOutput(readyLines[name]))
 }
 
 func (ps *processes) kill(name string) {

@@ -25,7 +25,9 @@ import (
 func (w *environment) settle() {
 	w.Helper()
 	w.clearBMCFaults()
-	checks := []func() error{w.checkDeletions, w.checkClaims, w.checkDecisions, w.checkDelivery, w.checkAnswers, w.checkPods, w.checkMounts, w.checkStatus}
+	checks := []func() error{
+		w.checkDeletions, w.checkClaims, w.checkDecisions, w.checkDelivery, w.checkAnswers, w.checkPods, w.checkMounts, w.checkStatus,
+	}
 	harness.EventuallyWithin(w, settleTimeout, func() error {
 		w.checkAlive()
 		harness.Must(w, w.history.check(w.Context()))

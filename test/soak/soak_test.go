@@ -43,6 +43,7 @@ var chosenSeed = sync.OnceValue(func() uint64 {
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
+	takeProcessor(t)
 	// This is not left to t.Log, which a timeout would lose.
 	fmt.Printf("The soak's seed is %d. To repeat it: make soak SEED=%[1]d KILLS=%d\n", chosenSeed(), *kills)
 	w, victims := soakEnvironment(t)
@@ -192,7 +193,8 @@ func (w *environment) violateInvariants() {
 	harness.Must(w, w.write(version{object{claims, claims.count}, 1}))
 	intruder := &metalv1.ServerClaim{}
 	harness.Eventually(w, func() error {
-		harness.Must(w, w.hub.Client.Get(ctx, client.ObjectKey{Namespace: defaultNamespace, Name: object{claims, claims.count}.String()}, intruder))
+		key := client.ObjectKey{Namespace: defaultNamespace, Name: object{claims, claims.count}.String()}
+		harness.Must(w, w.hub.Client.Get(ctx, key, intruder))
 		intruder.Status.Phase = metalv1.ClaimBound
 		intruder.Status.ClaimedServerRef = &corev1.LocalObjectReference{Name: object{servers, 0}.String()}
 		return w.hub.Client.Status().Update(ctx, intruder)

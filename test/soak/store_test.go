@@ -37,9 +37,14 @@ type change struct {
 func followStore(t testing.TB, dir string) *store {
 	t.Helper()
 	// After a kill, the watch must be back before berth can compact what it has missed.
-	promptly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, MaxDelay: 50 * time.Millisecond}, MinConnectTimeout: harness.Patience}
+	promptly := grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, MaxDelay: 50 * time.Millisecond},
+		MinConnectTimeout: harness.Patience,
+	}
 	etcd, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{"unix://" + filepath.Join(dir, "etcd", "socket")}, DialOptions: []grpc.DialOption{grpc.WithConnectParams(promptly)}, Logger: zap.NewNop(),
+		Endpoints:   []string{"unix://" + filepath.Join(dir, "etcd", "socket")},
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(promptly)},
+		Logger:      zap.NewNop(),
 	})
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = etcd.Close() })
