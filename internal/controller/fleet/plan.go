@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -9,56 +8,75 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/api"
+	"berth.dev/berth/internal/controller/fleet/hub/clusterdrain"
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
+	"berth.dev/berth/internal/controller/fleet/hub/managedcluster"
 	"berth.dev/berth/internal/controller/fleet/hub/workreplicaset"
 	"berth.dev/berth/internal/runtime/dryrun"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/report"
 )
 
-// PlanClusters gives the edited clusters their set, taints and namespace. It comes before the Placements.
-func PlanClusters(ctx context.Context, world *dryrun.Overlay, scheduler workreplicaset.Scheduler) (changes dryrun.Changes, _ error) {
-	if world.Edits("ManagedCluster") == 0 {
+// PlanClusters gives the edited clusters of a dry run their set, taints and namespace. It runs before the Placements are planned.
+func PlanClusters(ctx context.Context, overlay *dryrun.Overlay, scheduler workreplicaset.Scheduler) (dryrun.Changes, error) {
+	if overlay.Edits("ManagedCluster") == 0 {
 		return nil, nil
 	}
 	var clusters clusterv1.ManagedClusterList
-	err := world.List(ctx, &clusters)
+	if err := overlay.List(ctx, &clusters); err != nil {
+		return nil, err
+	}
+	var changes dryrun.Changes
 	for _, cluster := range kube.Pointers(clusters.Items) {
-		if !world.Has(cluster) {
+		if !overlay.Has(cluster) {
 			continue
 		}
-		if available := availability(cluster); available != nil && available.Reason == reasonInventoryOnly && !api.IsInventoryOnly(cluster) {
-			available.Status = metav1.ConditionUnknown
+		managedcluster.DryRun(cluster, time.Now())
+		if err := planDrain(ctx, overlay, scheduler, cluster, &changes); err != nil {
+			return nil, err
 		}
-		mark(cluster)
-		err = cmp.Or(err, foreseeDrain(ctx, world, scheduler, cluster, &changes))
-		err = cmp.Or(err, world.Put(cluster))
-		if cluster.Spec.HubAcceptsClient {
-			err = cmp.Or(err, world.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}}))
+		if err := overlay.Put(cluster); err != nil {
+			return nil, err
+		}
+		if !cluster.Spec.HubAcceptsClient {
+			continue
+		}
+		if err := overlay.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}}); err != nil {
+			return nil, err
 		}
 	}
-	return changes, err
+	return changes, nil
 }
 
-func foreseeDrain(ctx context.Context, world *dryrun.Overlay, scheduler workreplicaset.Scheduler, cluster *clusterv1.ManagedCluster,
-	changes *dryrun.Changes,
+// planDrain gives the cluster the drain's taint if its drain would begin, and notes a drain that would be refused.
+func planDrain(
+	ctx context.Context, overlay *dryrun.Overlay, scheduler workreplicaset.Scheduler,
+	cluster *clusterv1.ManagedCluster, changes *dryrun.Changes,
 ) error {
-	asked, forced := drain.IsAsked(cluster)
-	if !asked {
-		drain.SetTaint(cluster, false)
+	now := time.Now()
+	requested, forced := drain.IsAsked(cluster)
+	if !requested {
+		drain.SetTaint(cluster, false, now)
 		return nil
 	}
-	facts, err := DrainFacts(ctx, world, scheduler, cluster)
+	snapshot, err := clusterdrain.ReadSnapshot(ctx, overlay, scheduler, cluster, now)
 	if err != nil {
 		return err
 	}
-	if objections := facts.Objections(time.Now()); len(objections) > 0 && !forced {
-		changes.Add("ManagedCluster", cluster, dryrun.Waits, nil, "is not drained: %s", strings.Join(objections, "; "))
-	} else {
-		drain.SetTaint(cluster, true)
-		world.Uncertain.Insert(report.RefTo("ManagedCluster", cluster))
+	if blockers := snapshot.Objections(now); len(blockers) > 0 && !forced {
+		changes.Add("ManagedCluster", cluster, dryrun.Waits, nil, "is not drained: %s", strings.Join(blockers, "; "))
+		return nil
 	}
+	drain.SetTaint(cluster, true, now)
+	overlay.Uncertain.Insert(report.RefTo("ManagedCluster", cluster))
 	return nil
+}
+
+// DrainFacts reads what the drain of a cluster depends on, for berth drain to check before it begins.
+func DrainFacts(
+	ctx context.Context, reader client.Reader, scheduler workreplicaset.Scheduler, cluster *clusterv1.ManagedCluster,
+) (drain.Snapshot, error) {
+	return clusterdrain.ReadSnapshot(ctx, reader, scheduler, cluster, time.Now())
 }

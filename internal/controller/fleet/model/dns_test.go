@@ -34,35 +34,37 @@ func (m *member) health() k8gbv1.Health {
 // isAnswered holds at every site alike, since sites reach each other also when they have lost the hub.
 func (m *member) isAnswered() bool {
 	isHealthy := func(other *member) bool { return other.health() == k8gbv1.Healthy }
-	return isHealthy(m) || m.health() == k8gbv1.Leaving && !slices.ContainsFunc(m.members, isHealthy)
+	return isHealthy(m) || m.health() == k8gbv1.Leaving && !slices.ContainsFunc(m.sim.members, isHealthy)
 }
 
-func (w *world) tick(length time.Duration) {
-	w.now = w.now.Add(length)
-	for _, m := range w.members {
+func (sim *simulation) tick(length time.Duration) {
+	sim.now = sim.now.Add(length)
+	for _, m := range sim.members {
 		if m.isAnswered() {
-			m.lastAnswered = w.now
+			m.lastAnswered = sim.now
 		}
 	}
 }
 
-// syncSite passes the hub's marks on to DNS, and reports what that answers.
+// syncSite passes the hub's conditions and annotations on to DNS, and reports what that answers.
 func (m *member) syncSite() {
 	if !m.isLinked {
 		return
 	}
-	m.isDrained, m.isLeaving = drain.Recorded(m.cluster).Withdraw, m.work != nil && protocol.IsReplaced(m.work)
+	m.isDrained = drain.StoredStep(m.cluster).Withdraw
+	m.isLeaving = m.work != nil && protocol.IsReplaced(m.work)
 	report := &berthv1.SiteReportSpec{
 		GeoTag: m.cluster.Name, Drained: m.isDrained, RequestedAt: m.cluster.Annotations[api.ReportRequestedAnnotation],
 	}
 	if m.health() != k8gbv1.NotFound {
 		answer := k8gbv1.Answer{Host: host, TTL: int64(ttl.Seconds())}
-		for _, site := range m.members {
+		for _, site := range m.sim.members {
 			answer.Sites = append(answer.Sites, k8gbv1.Site{GeoTag: site.cluster.Name, Health: site.health(), Answered: site.isAnswered()})
 		}
-		report.Hosts, report.Works = []k8gbv1.Answer{answer}, []berthv1.WorkHosts{{Name: m.work.Name, Hosts: []string{host}}}
+		report.Hosts = []k8gbv1.Answer{answer}
+		report.Works = []berthv1.WorkHosts{{Name: m.work.Name, Hosts: []string{host}}}
 	}
-	if !reflect.DeepEqual(report, m.report) && m.write() {
+	if !reflect.DeepEqual(report, m.report) && m.sim.write() {
 		m.report = report
 	}
 }

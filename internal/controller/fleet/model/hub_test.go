@@ -26,8 +26,8 @@ import (
 
 var names = []string{"a", "b", "c", "d"}
 
-// world is a hub with one set, its Placements, and the members.
-type world struct {
+// simulation is a hub with one set, its Placements, and the members.
+type simulation struct {
 	*rapid.T
 
 	random  *rand.Rand
@@ -52,68 +52,79 @@ type world struct {
 	lastConfirmation string
 }
 
-func newWorld(t *rapid.T, regions int, stopsFirst bool, seen sets.Set[string]) *world {
-	w := &world{
-		T: t, random: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "schedule"), 0)), now: time.Unix(1e9, 0), seen: seen,
-		set: &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
-		bad: map[int]bool{}, confirmed: sets.New[types.UID](),
+func newSimulation(t *rapid.T, regions int, stopsFirst bool, seen sets.Set[string]) *simulation {
+	sim := &simulation{
+		T:         t,
+		random:    rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "schedule"), 0)),
+		now:       time.Unix(1e9, 0),
+		seen:      seen,
+		set:       &workv1alpha1.ManifestWorkReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}},
+		bad:       map[int]bool{},
+		confirmed: sets.New[types.UID](),
 	}
-	w.set.Annotations = map[string]string{}
+	sim.set.Annotations = map[string]string{}
 	if stopsFirst {
-		w.set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
+		sim.set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
 	}
 	for region := range slices.Chunk(names, len(names)/regions) {
-		w.addPlacement(region)
+		sim.addPlacement(region)
 	}
-	w.editTemplate(false)
-	return w
+	sim.editTemplate(false)
+	return sim
 }
 
-func (w *world) nextID() int {
-	w.lastID++
-	return w.lastID
+func (sim *simulation) nextID() int {
+	sim.lastID++
+	return sim.lastID
 }
 
-func (w *world) anyMember() *member {
-	return w.members[rapid.IntRange(0, len(names)-1).Draw(w.T, "member")]
+func (sim *simulation) anyMember() *member {
+	return sim.members[rapid.IntRange(0, len(names)-1).Draw(sim.T, "member")]
 }
 
-func (w *world) editTemplate(isBad bool) {
-	w.version++
-	w.bad[w.version], w.isHalted, w.isResumed = isBad, false, false
-	objects := rapid.SliceOfDistinct(rapid.SampledFrom(optionalObjects), rapid.ID).Draw(w.T, "objects")
-	w.set.Spec.ManifestWorkTemplate = templateOf(w.version, objects)
+func (sim *simulation) editTemplate(isBad bool) {
+	sim.version++
+	sim.bad[sim.version] = isBad
+	sim.isHalted = false
+	sim.isResumed = false
+	objects := rapid.SliceOfDistinct(rapid.SampledFrom(optionalObjects), rapid.ID).Draw(sim.T, "objects")
+	sim.set.Spec.ManifestWorkTemplate = templateOf(sim.version, objects)
 }
 
 // write reports whether the process lives to make its next write.
-func (w *world) write() bool {
-	if w.mayKill && w.random.IntN(6) == 0 {
+func (sim *simulation) write() bool {
+	if sim.mayKill && sim.random.IntN(6) == 0 {
 		return false
 	}
-	w.writes++
+	sim.writes++
 	return true
 }
 
-func (w *world) sites() traffic.Sites {
+func (sim *simulation) sites() traffic.Sites {
 	sites := traffic.Sites{}
-	for _, m := range w.members {
+	for _, m := range sim.members {
 		sites[m.cluster.Name] = traffic.Site{Cluster: m.cluster, Report: m.report}
 	}
 	return sites
 }
 
-func (w *world) snapshot() *workplan.Snapshot {
+func (sim *simulation) snapshot() *workplan.Snapshot {
 	s := &workplan.Snapshot{
-		Set: w.set, Record: w.record, Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New(names...),
-		Sites: w.sites(), Upcoming: sets.New[string](), Now: w.now,
+		Set:        sim.set,
+		Record:     sim.record,
+		Clusters:   map[string]*clusterv1.ManagedCluster{},
+		Namespaces: sets.New(names...),
+		Sites:      sim.sites(),
+		Upcoming:   sets.New[string](),
+		Now:        sim.now,
 	}
-	for _, p := range w.placements {
-		s.Choices = append(s.Choices, p.choice())
+	for _, p := range sim.placements {
+		s.Decisions = append(s.Decisions, p.decision())
 		if p.isReferenced() {
 			s.Upcoming = s.Upcoming.Union(p.choose(""))
 		}
 	}
-	for _, m := range w.members {
+	for _, m := range sim.members {
 		s.Clusters[m.cluster.Name] = m.cluster
 		if m.work != nil {
 			s.Works = append(s.Works, m.work)
@@ -122,47 +133,50 @@ func (w *world) snapshot() *workplan.Snapshot {
 	return s
 }
 
-func (w *world) member(name string) *member { return w.members[slices.Index(names, name)] }
+func (sim *simulation) member(name string) *member { return sim.members[slices.Index(names, name)] }
 
-func (w *world) syncSet() {
-	snapshot := w.snapshot()
+func (sim *simulation) syncSet() {
+	snapshot := sim.snapshot()
 	plan := workplan.Next(snapshot)
 	if plan.Record != nil {
-		if !w.write() {
+		if !sim.write() {
 			return
 		}
-		w.record = plan.Record
+		sim.record = plan.Record
 	}
-	w.noteWhatTheHubKnows(snapshot)
-	w.outcome = plan.Outcome(w.set)
-	w.seen.Insert(w.outcome.Reason)
+	sim.updateExpectations(snapshot)
+	sim.outcome = plan.Outcome(sim.set)
+	sim.seen.Insert(sim.outcome.Reason)
 	for _, r := range plan.Removals {
-		w.seen.Insert(r.Reason)
+		sim.seen.Insert(r.Reason)
 	}
-	w.random.Shuffle(len(plan.Writes), func(i, j int) { plan.Writes[i], plan.Writes[j] = plan.Writes[j], plan.Writes[i] })
+	sim.random.Shuffle(len(plan.Writes), func(i, j int) { plan.Writes[i], plan.Writes[j] = plan.Writes[j], plan.Writes[i] })
 	for _, write := range plan.Writes {
-		m := w.member(write.New.Namespace)
-		if !w.write() {
+		m := sim.member(write.New.Namespace)
+		if !sim.write() {
 			return
 		}
-		w.checkDelivery(m, write.New)
+		sim.checkDelivery(m, write.New)
 		m.store(write.New)
-		if write.Deletes && !w.write() {
-			return
-		} else if write.Deletes {
-			w.checkWithdrawal(m)
-			m.work.DeletionTimestamp = new(metav1.NewTime(w.now))
+		if !write.Deletes {
+			continue
 		}
+		if !sim.write() {
+			return
+		}
+		sim.checkWorkDeletion(m)
+		m.work.DeletionTimestamp = new(metav1.NewTime(sim.now))
 	}
 	for _, name := range plan.ReportRequests {
-		w.member(name).requestReport()
+		sim.member(name).requestReport()
 	}
 }
 
 // store does what the API server would.
 func (m *member) store(work *workv1.ManifestWork) {
 	if m.work == nil {
-		work.UID, work.Generation = types.UID(fmt.Sprint(m.nextID())), 1
+		work.UID = types.UID(fmt.Sprint(m.sim.nextID()))
+		work.Generation = 1
 	} else if !equality.Semantic.DeepEqual(m.work.Spec, work.Spec) {
 		work.Generation++
 	}
@@ -170,14 +184,14 @@ func (m *member) store(work *workv1.ManifestWork) {
 }
 
 func (m *member) requestReport() {
-	if m.write() {
-		m.cluster.Annotations[api.ReportRequestedAnnotation] = m.now.Format(time.RFC3339Nano)
+	if m.sim.write() {
+		m.cluster.Annotations[api.ReportRequestedAnnotation] = m.sim.now.Format(time.RFC3339Nano)
 	}
 }
 
 // followLease and followAvailability are two writes, as they are on a real hub.
 func (m *member) followLease() {
-	if protocol.IsAvailable(m.cluster) != m.isLinked && m.write() {
+	if protocol.IsAvailable(m.cluster) != m.isLinked && m.sim.write() {
 		conditions := status.ConditionsOf(m.cluster, &m.cluster.Status.Conditions)
 		conditions.Set(clusterv1.ManagedClusterConditionAvailable, m.isLinked, "Lease", "")
 	}
@@ -186,12 +200,14 @@ func (m *member) followLease() {
 func (m *member) followAvailability() {
 	const key = clusterv1.ManagedClusterTaintUnreachable
 	isTainted := m.cluster.Annotations[api.AutomaticTaintAnnotation] != ""
-	switch {
-	case isTainted != protocol.IsAvailable(m.cluster) || !m.write():
-	case isTainted:
+	shouldBeTainted := !protocol.IsAvailable(m.cluster)
+	if isTainted == shouldBeTainted || !m.sim.write() {
+		return
+	}
+	if isTainted {
 		delete(m.cluster.Annotations, api.AutomaticTaintAnnotation)
 		m.cluster.Spec.Taints = slices.DeleteFunc(m.cluster.Spec.Taints, func(taint clusterv1.Taint) bool { return taint.Key == key })
-	default:
+	} else {
 		m.cluster.Annotations[api.AutomaticTaintAnnotation] = key
 		m.cluster.Spec.Taints = append(m.cluster.Spec.Taints, clusterv1.Taint{Key: key})
 	}
@@ -200,30 +216,30 @@ func (m *member) followAvailability() {
 func (m *member) syncDrain() {
 	var step drain.Step
 	if asked, _ := drain.IsAsked(m.cluster); asked {
-		facts := drain.Facts{Cluster: m.cluster, Sites: m.sites()}
+		snapshot := drain.Snapshot{Cluster: m.cluster, Sites: m.sim.sites()}
 		if m.work != nil {
-			hasSpare := !m.placement.choose("").IsSuperset(m.placement.choose(m.cluster.Name))
-			facts.Moving = []drain.Work{{ManifestWork: m.work, Set: "web", HasSpare: hasSpare}}
+			hasAlternative := !m.placement.choose("").IsSuperset(m.placement.choose(m.cluster.Name))
+			snapshot.Moving = []drain.Work{{ManifestWork: m.work, Set: "web", HasAlternative: hasAlternative}}
 		}
-		step = facts.Next(m.now)
-		m.seen.Insert(step.Reason)
+		step = snapshot.Next(m.sim.now)
+		m.sim.seen.Insert(step.Reason)
 	}
-	before := drain.Recorded(m.cluster)
+	before := drain.StoredStep(m.cluster)
 	if step.Evict != before.Evict {
-		if !m.write() {
+		if !m.sim.write() {
 			return
 		}
-		drain.SetTaint(m.cluster, step.Evict)
+		drain.SetTaint(m.cluster, step.Evict, m.sim.now)
 	}
 	if step.Reason != before.Reason || step.Withdraw != before.Withdraw || step.Withdrawn != before.Withdrawn {
-		if !m.write() {
+		if !m.sim.write() {
 			return
 		}
 		step.SetConditions(m.cluster)
 		for i, condition := range m.cluster.Status.Conditions {
 			// One that has just changed has the time of the real clock.
-			if condition.LastTransitionTime.After(m.now) {
-				m.cluster.Status.Conditions[i].LastTransitionTime = metav1.NewTime(m.now)
+			if condition.LastTransitionTime.After(m.sim.now) {
+				m.cluster.Status.Conditions[i].LastTransitionTime = metav1.NewTime(m.sim.now)
 			}
 		}
 	}

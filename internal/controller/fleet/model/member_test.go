@@ -51,7 +51,7 @@ func templateOf(version int, objects []id) (spec workv1.ManifestWorkSpec) {
 	return spec
 }
 
-// parsed spares the model most of its time.
+// parsed caches the manifests, whose decoding would take most of the model's time.
 var parsed = map[string]manifest{}
 
 func parse(raw workv1.Manifest) manifest {
@@ -82,7 +82,7 @@ type object struct {
 
 // member is one cluster, with what the hub has of it.
 type member struct {
-	*world
+	sim *simulation
 
 	// placement is the only one that can choose it.
 	placement *placement
@@ -101,7 +101,7 @@ type member struct {
 	lastAnswered         time.Time
 }
 
-func newMember(w *world, p *placement, name string) *member {
+func newMember(sim *simulation, p *placement, name string) *member {
 	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	cluster.Annotations = map[string]string{api.AgentAnnotation: "berth-" + name}
 	cluster.Spec.HubAcceptsClient = true
@@ -110,17 +110,17 @@ func newMember(w *world, p *placement, name string) *member {
 		{Type: api.ConditionSiteReported, Status: metav1.ConditionTrue},
 	}
 	return &member{
-		world: w, placement: p, cluster: cluster, isLinked: true,
+		sim: sim, placement: p, cluster: cluster, isLinked: true,
 		objects: map[id]*object{}, records: map[string][]id{}, orphans: sets.New[id](),
 	}
 }
 
 func (m *member) toggleOtherWork() {
 	if m.other == nil {
-		objects := []id{shared, foreign}[:1+m.random.IntN(2)]
+		objects := []id{shared, foreign}[:1+m.sim.random.IntN(2)]
 		m.other = &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Spec: templateOf(0, objects)}
 	} else {
-		m.other.DeletionTimestamp = new(metav1.NewTime(m.now))
+		m.other.DeletionTimestamp = new(metav1.NewTime(m.sim.now))
 	}
 }
 
@@ -135,24 +135,25 @@ func (m *member) serves() bool { return m.running() > 0 }
 
 // runPods is Kubernetes' part: pods come up, finalizers end, and a namespace takes its contents with it.
 func (m *member) runPods() {
-	if o := m.objects[application]; o != nil && !m.bad[o.version] && o.serving != o.version {
+	if o := m.objects[application]; o != nil && !m.sim.bad[o.version] && o.serving != o.version {
 		o.serving = o.version
-		m.writes++
+		m.sim.writes++
 	}
-	if o := m.objects[slow]; o != nil && o.isDeleting && (!m.mayKill || m.random.IntN(3) == 0) {
+	if o := m.objects[slow]; o != nil && o.isDeleting && (!m.sim.mayKill || m.sim.random.IntN(3) == 0) {
 		delete(m.objects, slow)
-		m.writes++
+		m.sim.writes++
 	}
 }
 
 func (m *member) syncWorks() {
 	for _, slot := range []**workv1.ManifestWork{&m.work, &m.other} {
-		switch work := *slot; {
-		case work == nil || !m.isLinked || m.mayKill && m.random.IntN(4) == 0:
+		work := *slot
+		switch {
+		case work == nil || !m.isLinked || m.sim.mayKill && m.sim.random.IntN(4) == 0:
 		case work.DeletionTimestamp == nil:
 			m.deliver(work)
 		default:
-			if remaining, isAlive := m.remove(work, m.records[work.Name]); isAlive && len(remaining) == 0 && m.write() {
+			if remaining, isAlive := m.remove(work, m.records[work.Name]); isAlive && len(remaining) == 0 && m.sim.write() {
 				delete(m.records, work.Name)
 				*slot = nil
 			}
@@ -164,7 +165,7 @@ func (m *member) deliver(work *workv1.ManifestWork) {
 	wanted := objectsOf(work)
 	for _, object := range wanted {
 		if !slices.Contains(m.records[work.Name], object) {
-			if !m.write() {
+			if !m.sim.write() {
 				return
 			}
 			m.records[work.Name] = append(m.records[work.Name], object)
@@ -175,18 +176,20 @@ func (m *member) deliver(work *workv1.ManifestWork) {
 		if o != nil && o.markers.Has(work.Name) && o.version >= versionOf(work) {
 			continue
 		}
-		if !m.write() {
+		if !m.sim.write() {
 			return
 		}
 		if o == nil {
 			o = &object{markers: sets.New[string]()}
 		}
 		o.markers.Insert(work.Name)
-		o.version, o.isLeft, m.objects[name] = max(o.version, versionOf(work)), false, o
+		o.version = max(o.version, versionOf(work))
+		o.isLeft = false
+		m.objects[name] = o
 	}
 	dropped := slices.DeleteFunc(slices.Clone(m.records[work.Name]), func(object id) bool { return slices.Contains(wanted, object) })
 	remaining, isAlive := m.remove(work, dropped)
-	if !isAlive || len(remaining) < len(dropped) && !m.write() {
+	if !isAlive || len(remaining) < len(dropped) && !m.sim.write() {
 		return
 	}
 	m.records[work.Name] = append(wanted, remaining...)
@@ -194,19 +197,19 @@ func (m *member) deliver(work *workv1.ManifestWork) {
 }
 
 func (m *member) reportOn(work *workv1.ManifestWork) {
-	apiStatus := work.Status.DeepCopy()
-	conditions := status.ConditionsOf(work, &apiStatus.Conditions)
+	updated := work.Status.DeepCopy()
+	conditions := status.ConditionsOf(work, &updated.Conditions)
 	conditions.Set(workv1.WorkApplied, true, "Model", "")
 	conditions.Set(workv1.WorkProgressing, work == m.work && m.running() != versionOf(work), "Model", "")
 	// Every other bad version only never turns ready, as with pods that crash.
-	conditions.Set(workv1.WorkDegraded, m.bad[versionOf(work)] && versionOf(work)%2 == 0, "Model", "")
-	for i, condition := range apiStatus.Conditions {
+	conditions.Set(workv1.WorkDegraded, m.sim.bad[versionOf(work)] && versionOf(work)%2 == 0, "Model", "")
+	for i, condition := range updated.Conditions {
 		if len(work.Status.Conditions) == 0 || work.Status.Conditions[i].Status != condition.Status {
-			apiStatus.Conditions[i].LastTransitionTime = metav1.NewTime(m.now)
+			updated.Conditions[i].LastTransitionTime = metav1.NewTime(m.sim.now)
 		}
 	}
-	if !equality.Semantic.DeepEqual(apiStatus, &work.Status) && m.write() {
-		work.Status = *apiStatus
+	if !equality.Semantic.DeepEqual(updated, &work.Status) && m.sim.write() {
+		work.Status = *updated
 	}
 }
 
@@ -218,13 +221,13 @@ func (m *member) remove(work *workv1.ManifestWork, going []id) (remaining []id, 
 	}
 	plan := removal.Next(objects)
 	for _, e := range plan.Orphans {
-		if !m.orphans.Has(e.ResourceIdentifier) && !m.write() {
+		if !m.orphans.Has(e.ResourceIdentifier) && !m.sim.write() {
 			return nil, false
 		}
 		m.orphans.Insert(e.ResourceIdentifier)
 	}
 	for _, step := range plan.Steps {
-		m.seen.Insert(string(step.Action))
+		m.sim.seen.Insert(string(step.Action))
 		if step.Action != removal.Wait && !m.take(work, step) {
 			return nil, false
 		}
@@ -241,8 +244,12 @@ func (m *member) observe(work *workv1.ManifestWork, name id, going []id) (seen r
 	if o == nil {
 		return seen
 	}
-	seen.Exists, seen.Deleting, seen.Left, seen.Orphaned = true, o.isDeleting, o.isLeft, name == orphan
-	seen.Marked, seen.Shared = o.markers.Has(work.Name), len(o.markers.Clone().Delete(work.Name)) > 0
+	seen.Exists = true
+	seen.Deleting = o.isDeleting
+	seen.Left = o.isLeft
+	seen.Orphaned = name == orphan
+	seen.Marked = o.markers.Has(work.Name)
+	seen.Shared = len(o.markers.Clone().Delete(work.Name)) > 0
 	isIn := func(inner id) bool { return removal.Contains(name, inner) }
 	for _, other := range []*workv1.ManifestWork{m.work, m.other} {
 		if other == nil || other == work || other.DeletionTimestamp != nil {
@@ -267,7 +274,7 @@ func (m *member) observe(work *workv1.ManifestWork, name id, going []id) (seen r
 func (m *member) take(work *workv1.ManifestWork, step removal.Step) (isAlive bool) {
 	name := step.Object.ResourceIdentifier
 	o := m.objects[name]
-	if !m.write() {
+	if !m.sim.write() {
 		return false
 	}
 	switch step.Action {
@@ -278,7 +285,7 @@ func (m *member) take(work *workv1.ManifestWork, step removal.Step) (isAlive boo
 		return true
 	case removal.Leave:
 		o.isLeft = true
-		if !m.write() {
+		if !m.sim.write() {
 			return false
 		}
 	case removal.Release:

@@ -8,7 +8,7 @@
 //   - A member that is away, or about to be chosen again, keeps its work.
 //   - A copy goes only after resolvers have forgotten it, and one that stops first never runs twice.
 //
-// Once the faults are mended, everything must settle.
+// Once the faults have ended, everything must converge.
 package model
 
 import (
@@ -29,37 +29,38 @@ import (
 )
 
 // faults are what people and networks do.
-var faults = map[string]func(*world){
-	"cut a link":  func(w *world) { w.anyMember().isLinked = false },
-	"heal a link": func(w *world) { w.anyMember().isLinked = true },
-	"move":        func(w *world) { w.anyPlacement().move() },
-	"choose none": func(w *world) { w.anyPlacement().chooseNone() },
+var faults = map[string]func(*simulation){
+	"cut a link":  func(sim *simulation) { sim.anyMember().isLinked = false },
+	"heal a link": func(sim *simulation) { sim.anyMember().isLinked = true },
+	"move":        func(sim *simulation) { sim.anyPlacement().move() },
+	"choose none": func(sim *simulation) { sim.anyPlacement().chooseNone() },
 	// A deleted binding looks the same to the set.
-	"mistype the selector":  func(w *world) { w.anyPlacement().mistypeSelector() },
-	"mistype the reference": func(w *world) { w.anyPlacement().mistypeReference() },
-	"mend the reference":    func(w *world) { w.anyPlacement().mendReference() },
-	"edit":                  func(w *world) { w.editTemplate(false) },
-	"edit badly":            func(w *world) { w.editTemplate(true) },
-	"recover": func(w *world) {
-		delete(w.bad, w.version)
-		w.isHalted = false
+	"mistype the selector":  func(sim *simulation) { sim.anyPlacement().mistypeSelector() },
+	"mistype the reference": func(sim *simulation) { sim.anyPlacement().mistypeReference() },
+	"fix the reference":     func(sim *simulation) { sim.anyPlacement().fixReference() },
+	"edit":                  func(sim *simulation) { sim.editTemplate(false) },
+	"edit badly":            func(sim *simulation) { sim.editTemplate(true) },
+	"recover": func(sim *simulation) {
+		delete(sim.bad, sim.version)
+		sim.isHalted = false
 	},
-	"drain":   func(w *world) { w.anyMember().cluster.Annotations[api.DrainAnnotation] = "true" },
-	"undrain": func(w *world) { delete(w.anyMember().cluster.Annotations, api.DrainAnnotation) },
-	"confirm": func(w *world) { w.set.Annotations[api.ConfirmRemovalAnnotation] = fmt.Sprint(w.nextID()) },
-	"resume": func(w *world) {
-		w.set.Annotations[api.ResumeAnnotation] = fmt.Sprint(w.nextID())
-		w.isHalted, w.isResumed = false, true
+	"drain":   func(sim *simulation) { sim.anyMember().cluster.Annotations[api.DrainAnnotation] = "true" },
+	"undrain": func(sim *simulation) { delete(sim.anyMember().cluster.Annotations, api.DrainAnnotation) },
+	"confirm": func(sim *simulation) { sim.set.Annotations[api.ConfirmRemovalAnnotation] = fmt.Sprint(sim.nextID()) },
+	"resume": func(sim *simulation) {
+		sim.set.Annotations[api.ResumeAnnotation] = fmt.Sprint(sim.nextID())
+		sim.isHalted = false
+		sim.isResumed = true
 	},
-	"add or delete another work": func(w *world) { w.anyMember().toggleOtherWork() },
-	"wait":                       func(w *world) { w.tick(time.Minute) },
+	"add or delete another work": func(sim *simulation) { sim.anyMember().toggleOtherWork() },
+	"wait":                       func(sim *simulation) { sim.tick(time.Minute) },
 }
 
 // Each mix of few faults reaches its own corners far more often than the mix of all does.
 var mixes = []struct {
 	name   string
 	faults []string
-	// regions is the number of Placements, which share the clusters out among them.
+	// regions is the number of Placements, which divide the clusters among them.
 	regions    int
 	stopsFirst bool
 	// reaches are the states that some run must come to, or else the mix would prove nothing.
@@ -67,7 +68,7 @@ var mixes = []struct {
 }{
 	{"links", []string{"cut a link", "heal a link", "heal a link"}, 1, false, []string{"ClusterAway", "PlacementUndecided"}},
 	{"moves", []string{"move"}, 1, false, []string{"AwaitingReplacement", "WaitingForCaches", "Removing"}},
-	{"typos", []string{"mistype the selector", "mistype the reference", "mend the reference"}, 1, false, []string{"LastCopy"}},
+	{"typos", []string{"mistype the selector", "mistype the reference", "fix the reference"}, 1, false, []string{"LastCopy"}},
 	{"halts", []string{"edit badly", "cut a link", "drain"}, 1, false, []string{"RolloutHalted", "last good template"}},
 	{"objects", []string{"edit", "add or delete another work"}, 1, false, []string{"Delete", "Release", "Leave", "Wait"}},
 	{"drains", []string{"drain", "undrain", "move", "wait"}, 1, false, []string{"DrainRefused", "Drained"}},
@@ -84,14 +85,14 @@ func TestDeliveryUnderFaults(t *testing.T) {
 		t.Run(mix.name, func(t *testing.T) {
 			seen := sets.New[string]()
 			property.Check(t, 150, func(t *rapid.T) {
-				w := newWorld(t, mix.regions, mix.stopsFirst, seen)
-				w.settle()
+				sim := newSimulation(t, mix.regions, mix.stopsFirst, seen)
+				sim.checkConverges()
 				for range rapid.IntRange(1, 10).Draw(t, "faults") {
-					faults[rapid.SampledFrom(mix.faults).Draw(t, "fault")](w)
-					w.run(rapid.IntRange(0, 12).Draw(t, "rounds"))
+					faults[rapid.SampledFrom(mix.faults).Draw(t, "fault")](sim)
+					sim.run(rapid.IntRange(0, 12).Draw(t, "rounds"))
 				}
-				w.mend()
-				w.settle()
+				sim.heal()
+				sim.checkConverges()
 			})
 			if !seen.HasAll(mix.reaches...) {
 				t.Errorf("the faults have led to %q, and not to all of %q", sets.List(seen), mix.reaches)
@@ -101,83 +102,90 @@ func TestDeliveryUnderFaults(t *testing.T) {
 }
 
 // run lets the parts act in any order. Each may be skipped, or killed after any of its writes.
-func (w *world) run(rounds int) {
-	w.mayKill = true
+func (sim *simulation) run(rounds int) {
+	sim.mayKill = true
 	for range rounds {
-		parts := w.parts()
-		w.random.Shuffle(len(parts), func(i, j int) { parts[i], parts[j] = parts[j], parts[i] })
+		parts := sim.parts()
+		sim.random.Shuffle(len(parts), func(i, j int) { parts[i], parts[j] = parts[j], parts[i] })
 		for _, part := range parts {
-			if w.random.IntN(4) > 0 {
+			if sim.random.IntN(4) > 0 {
 				part()
 			}
 		}
-		w.tick(time.Second)
+		sim.tick(time.Second)
 	}
-	w.mayKill = false
+	sim.mayKill = false
 }
 
-func (w *world) parts() []func() {
-	parts := []func(){w.syncSet}
-	for _, p := range w.placements {
+func (sim *simulation) parts() []func() {
+	parts := []func(){sim.syncSet}
+	for _, p := range sim.placements {
 		parts = append(parts, p.schedule)
 	}
-	for _, m := range w.members {
+	for _, m := range sim.members {
 		parts = append(parts, m.followLease, m.followAvailability, m.syncDrain, m.syncWorks, m.syncSite, m.runPods)
 	}
 	return parts
 }
 
-// mend leaves at most one drain, which must then come to its end.
-func (w *world) mend() {
-	for i, m := range w.members {
+// heal ends all faults. It leaves at most one drain, which must then come to its end.
+func (sim *simulation) heal() {
+	for i, m := range sim.members {
 		m.isLinked = true
 		if i > 0 {
 			delete(m.cluster.Annotations, api.DrainAnnotation)
 		}
 	}
-	for _, p := range w.placements {
-		p.mendReference()
+	for _, p := range sim.placements {
+		p.fixReference()
 		p.edit(sets.New(p.region...), new(int32(len(p.region)/2)))
 	}
-	if w.bad[w.version] || w.isResumed || w.record != nil && len(w.record.Halts) > 0 {
-		w.editTemplate(false)
+	if sim.bad[sim.version] || sim.isResumed || sim.record != nil && len(sim.record.Halts) > 0 {
+		sim.editTemplate(false)
 	}
 }
 
-func (w *world) comeToRest() {
-	const patience, calm = 100, 15
-	for quiet, rounds := 0, 0; quiet < calm; rounds++ {
-		if rounds > patience {
-			w.Fatalf("it does not come to rest: %s", w.outcome.Message)
+func (sim *simulation) runUntilIdle() {
+	const (
+		maxRounds = 100
+		// idleRounds is how many rounds in a row must pass with no write.
+		idleRounds = 15
+	)
+	quiet := 0
+	for rounds := 0; quiet < idleRounds; rounds++ {
+		if rounds > maxRounds {
+			sim.Fatalf("it does not come to rest: %s", sim.outcome.Message)
 		}
-		before := w.writes
-		for _, part := range w.parts() {
+		before := sim.writes
+		for _, part := range sim.parts() {
 			part()
 		}
-		w.tick(time.Second)
+		sim.tick(time.Second)
 		quiet++
-		if w.writes != before {
+		if sim.writes != before {
 			quiet = 0
 		}
 	}
 }
 
-func (w *world) settle() {
-	w.comeToRest()
-	if strings.Contains(w.outcome.Message, "left the rollout before it was through") {
-		// The mending itself has removed a canary, and only a person can say that its template is good.
-		faults["resume"](w)
-		w.comeToRest()
+func (sim *simulation) checkConverges() {
+	sim.runUntilIdle()
+	if strings.Contains(sim.outcome.Message, "left the rollout before it was through") {
+		// Healing the faults has itself removed a canary, and only a person can say that its template is good.
+		faults["resume"](sim)
+		sim.runUntilIdle()
 	}
-	if w.outcome.State != status.StateReady {
-		w.Fatalf("the set has come to rest as %+v", w.outcome)
+	if sim.outcome.State != status.StateReady {
+		sim.Fatalf("the set has come to rest as %+v", sim.outcome)
 	}
-	for _, m := range w.members {
-		if got, want := m.running() == w.version, m.isDecided(); got != want || (m.work != nil) != want {
-			w.Fatalf("%s runs version %d of %d, and is chosen: %v", m.cluster.Name, m.running(), w.version, want)
+	for _, m := range sim.members {
+		isChosen := m.isDecided()
+		runsTemplate := m.running() == sim.version
+		if runsTemplate != isChosen || (m.work != nil) != isChosen {
+			sim.Fatalf("%s runs version %d of %d, and is chosen: %v", m.cluster.Name, m.running(), sim.version, isChosen)
 		}
-		if asked, _ := drain.IsAsked(m.cluster); asked && drain.Recorded(m.cluster).Reason != drain.ReasonDrained {
-			w.Fatalf("the drain of %s has come to rest as %+v", m.cluster.Name, drain.Recorded(m.cluster))
+		if asked, _ := drain.IsAsked(m.cluster); asked && drain.StoredStep(m.cluster).Reason != drain.ReasonDrained {
+			sim.Fatalf("the drain of %s has come to rest as %+v", m.cluster.Name, drain.StoredStep(m.cluster))
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 // placement chooses among the clusters of one region.
 type placement struct {
-	world  *world
+	sim    *simulation
 	object clusterv1beta1.Placement
 	region []string
 	// selector has the clusters that match, and decided those that the scheduler last wrote.
@@ -26,48 +26,50 @@ type placement struct {
 }
 
 // addPlacement also adds the region's members.
-func (w *world) addPlacement(region []string) {
-	p := &placement{world: w, region: region}
-	p.object.Name = fmt.Sprint("region-", len(w.placements))
-	p.edit(sets.New(region[:rapid.IntRange(1, len(region)).Draw(w.T, "sites")]...), w.anyCount())
+func (sim *simulation) addPlacement(region []string) {
+	p := &placement{sim: sim, region: region}
+	p.object.Name = fmt.Sprint("region-", len(sim.placements))
+	p.edit(sets.New(region[:rapid.IntRange(1, len(region)).Draw(sim.T, "sites")]...), sim.anyCount())
 	oneByOne := clusterv1alpha1.RolloutStrategy{
 		Type: clusterv1alpha1.Progressive, Progressive: &clusterv1alpha1.RolloutProgressive{MaxConcurrency: intstr.FromInt32(1)},
 	}
 	reference := workv1alpha1.LocalPlacementReference{Name: p.object.Name, RolloutStrategy: oneByOne}
-	w.set.Spec.PlacementRefs = append(w.set.Spec.PlacementRefs, reference)
-	w.placements = append(w.placements, p)
+	sim.set.Spec.PlacementRefs = append(sim.set.Spec.PlacementRefs, reference)
+	sim.placements = append(sim.placements, p)
 	for _, name := range region {
-		w.members = append(w.members, newMember(w, p, name))
+		sim.members = append(sim.members, newMember(sim, p, name))
 	}
 }
 
-func (w *world) anyPlacement() *placement {
-	return w.placements[rapid.IntRange(0, len(w.placements)-1).Draw(w.T, "placement")]
+func (sim *simulation) anyPlacement() *placement {
+	return sim.placements[rapid.IntRange(0, len(sim.placements)-1).Draw(sim.T, "placement")]
 }
 
-func (w *world) anyCount() *int32 {
-	if count := rapid.Int32Range(0, 2).Draw(w.T, "count"); count > 0 {
+func (sim *simulation) anyCount() *int32 {
+	if count := rapid.Int32Range(0, 2).Draw(sim.T, "count"); count > 0 {
 		return &count
 	}
 	return nil
 }
 
 func (p *placement) edit(selector sets.Set[string], count *int32) {
-	p.selector, p.object.Spec.NumberOfClusters, p.isDecided = selector, count, false
+	p.selector = selector
+	p.object.Spec.NumberOfClusters = count
+	p.isDecided = false
 }
 
 func (p *placement) move() {
-	clusters := rapid.SliceOfN(rapid.SampledFrom(p.region), 1, 3).Draw(p.world.T, "clusters")
-	p.edit(sets.New(clusters...), p.world.anyCount())
+	clusters := rapid.SliceOfN(rapid.SampledFrom(p.region), 1, 3).Draw(p.sim.T, "clusters")
+	p.edit(sets.New(clusters...), p.sim.anyCount())
 }
 
 func (p *placement) chooseNone()       { p.edit(p.selector, new(int32(0))) }
 func (p *placement) mistypeSelector()  { p.edit(nil, p.object.Spec.NumberOfClusters) }
 func (p *placement) mistypeReference() { p.reference().Name = p.object.Name + "-typo" }
-func (p *placement) mendReference()    { p.reference().Name = p.object.Name }
+func (p *placement) fixReference()     { p.reference().Name = p.object.Name }
 
 func (p *placement) reference() *workv1alpha1.LocalPlacementReference {
-	return &p.world.set.Spec.PlacementRefs[slices.Index(p.world.placements, p)]
+	return &p.sim.set.Spec.PlacementRefs[slices.Index(p.sim.placements, p)]
 }
 
 func (p *placement) isReferenced() bool { return p.reference().Name == p.object.Name }
@@ -82,7 +84,7 @@ func (p *placement) choose(tainted string) sets.Set[string] {
 	var kept, others []string
 	for _, name := range p.region {
 		switch {
-		case !p.selector.Has(name) || len(p.world.member(name).cluster.Spec.Taints) > 0 || name == tainted:
+		case !p.selector.Has(name) || len(p.sim.member(name).cluster.Spec.Taints) > 0 || name == tainted:
 		case p.decided.Has(name):
 			kept = append(kept, name)
 		default:
@@ -97,23 +99,26 @@ func (p *placement) choose(tainted string) sets.Set[string] {
 }
 
 func (p *placement) schedule() {
-	if chosen := p.choose(""); (!p.isDecided || !chosen.Equal(p.decided)) && p.world.write() {
-		p.decided, p.isDecided = chosen, true
+	chosen := p.choose("")
+	isCurrent := p.isDecided && chosen.Equal(p.decided)
+	if !isCurrent && p.sim.write() {
+		p.decided = chosen
+		p.isDecided = true
 	}
 }
 
-func (p *placement) choice() workplan.Choice {
+func (p *placement) decision() workplan.Decision {
 	if !p.isReferenced() {
-		return workplan.Choice{Doubt: workplan.Missing}
+		return workplan.Decision{Pending: workplan.PlacementMissing}
 	}
-	choice := workplan.Choice{Placement: &p.object}
+	decision := workplan.Decision{Placement: &p.object}
 	for _, name := range sets.List(p.decided) {
-		choice.Clusters = append(choice.Clusters, rollout.Cluster{Name: name})
+		decision.Clusters = append(decision.Clusters, rollout.Cluster{Name: name})
 	}
 	if !p.isDecided {
-		choice.Doubt = workplan.Deciding
+		decision.Pending = workplan.PlacementDeciding
 	}
-	return choice
+	return decision
 }
 
 func (m *member) isDecided() bool { return m.placement.decided.Has(m.cluster.Name) }

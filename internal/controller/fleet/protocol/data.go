@@ -7,7 +7,7 @@ import (
 	"berth.dev/berth/api"
 )
 
-// DataKinds are those whose deletion destroys data, with their resources' names.
+// DataKinds maps the kinds whose deletion destroys data to the names of their resources.
 var DataKinds = map[schema.GroupKind]string{
 	{Kind: "PersistentVolumeClaim"}:                                   "persistentvolumeclaims",
 	{Kind: "PersistentVolume"}:                                        "persistentvolumes",
@@ -24,7 +24,7 @@ var DataKinds = map[schema.GroupKind]string{
 	{Group: "rabbitmq.com", Kind: "SuperStream"}:                 "superstreams",
 }
 
-// DeletesData reports whether a work, or a set of works, has opted in to that.
+// DeletesData reports whether a work, or a set of works, has opted in to deleting objects of those kinds.
 func DeletesData(work metav1.Object) bool {
 	return work.GetAnnotations()[api.DeleteDataAnnotation] == "true"
 }

@@ -41,13 +41,17 @@ func JoinUser(cluster string) string { return "system:serviceaccount:" + cluster
 func IdentityOf(user string) (Identity, bool) {
 	rest, isAgent := strings.CutPrefix(user, subjectPrefix)
 	cluster, agent, _ := strings.Cut(rest, ":")
-	return Identity{cluster, agent}, isAgent && CheckName(cluster) == nil && agent != "" && !strings.Contains(agent, ":")
+	isValid := CheckName(cluster) == nil && agent != "" && !strings.Contains(agent, ":")
+	return Identity{Cluster: cluster, Agent: agent}, isAgent && isValid
 }
 
 // AgentOf names an agent after its first key, so that a stolen bootstrap token gets no certificate.
 func AgentOf(key crypto.PublicKey) (string, error) {
 	encoded, err := x509.MarshalPKIXPublicKey(key)
-	return fmt.Sprintf("%s%.16x", ownAgentPrefix, sha256.Sum256(encoded)), err
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s%.16x", ownAgentPrefix, sha256.Sum256(encoded)), nil
 }
 
 // RequestName is the name of every request by berth's agent, so that it needs the right to read no other.
@@ -55,8 +59,9 @@ func RequestName(cluster string) string { return cluster + ".berth" }
 
 // NewRequest asks for a client certificate for the key.
 func (i Identity) NewRequest(key crypto.Signer) (*certificatesv1.CertificateSigningRequest, error) {
-	request, err := NewClientRequest(key, pkix.Name{CommonName: i.User(), Organization: []string{Group(i.Cluster), Group(allClusters)}})
-	request.ObjectMeta = metav1.ObjectMeta{Name: RequestName(i.Cluster), Labels: map[string]string{clusterv1.ClusterNameLabelKey: i.Cluster}}
+	subject := pkix.Name{CommonName: i.User(), Organization: []string{Group(i.Cluster), Group(allClusters)}}
+	request, err := NewClientRequest(key, subject)
+	request.ObjectMeta = Metadata(i.Cluster, "", RequestName(i.Cluster))
 	return request, err
 }
 
@@ -64,8 +69,9 @@ func (i Identity) NewRequest(key crypto.Signer) (*certificatesv1.CertificateSign
 func NewClientRequest(key crypto.Signer, subject pkix.Name) (*certificatesv1.CertificateSigningRequest, error) {
 	content, err := certutil.MakeCSR(key, &subject, nil, nil)
 	return &certificatesv1.CertificateSigningRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
-		Request: content, SignerName: certificatesv1.KubeAPIServerClientSignerName,
-		Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
+		Request:    content,
+		SignerName: certificatesv1.KubeAPIServerClientSignerName,
+		Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
 	}}, err
 }
 
@@ -95,28 +101,33 @@ func ReadRequest(request *certificatesv1.CertificateSigningRequest) (Identity, c
 }
 
 // Decision returns a request's condition Denied or Failed if it has one, else Approved, else nil.
-func Decision(request *certificatesv1.CertificateSigningRequest) (decision *certificatesv1.CertificateSigningRequestCondition) {
+func Decision(request *certificatesv1.CertificateSigningRequest) *certificatesv1.CertificateSigningRequestCondition {
+	var approved *certificatesv1.CertificateSigningRequestCondition
 	for _, condition := range request.Status.Conditions {
 		switch condition.Type {
 		case certificatesv1.CertificateDenied, certificatesv1.CertificateFailed:
 			return &condition
 		case certificatesv1.CertificateApproved:
-			decision = &condition
+			approved = &condition
 		}
 	}
-	return decision
+	return approved
 }
 
 // Decide adds the condition Approved or Denied, to be sent to the subresource approval.
-func Decide(request *certificatesv1.CertificateSigningRequest, verdict certificatesv1.RequestConditionType, reason, message string) {
+func Decide(request *certificatesv1.CertificateSigningRequest, decision certificatesv1.RequestConditionType, reason, message string) {
 	request.Status.Conditions = append(request.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
-		Type: verdict, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastUpdateTime: metav1.Now(),
+		Type:           decision,
+		Status:         corev1.ConditionTrue,
+		Reason:         reason,
+		Message:        message,
+		LastUpdateTime: metav1.Now(),
 	})
 }
 
-// NotIssued is what is said of an approved request that gets no certificate.
+// NotIssued ends the message about an approved request that gets no certificate.
 const NotIssued = "was approved, but the hub issues no certificate for it; some hosted clusters, such as EKS, never sign for " +
 	certificatesv1.KubeAPIServerClientSignerName + ": use a hub that does, such as berth up"
 
-// SigningTime is how long a signer may take before that is said.
+// SigningTime is how long a signer may take before a request is reported as not issued.
 const SigningTime = 10 * time.Second

@@ -22,7 +22,7 @@ const (
 	WaitingForCaches    Phase = "WaitingForCaches"
 )
 
-// PhaseOf also returns when the phase began, by the hub's clock.
+// PhaseOf returns a work's phase, and when that began by the hub's clock.
 func PhaseOf(work metav1.Object) (Phase, time.Time) {
 	annotations := work.GetAnnotations()
 	since, _ := time.Parse(time.RFC3339Nano, annotations[api.RemovalSinceAnnotation])

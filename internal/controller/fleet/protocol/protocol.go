@@ -1,4 +1,5 @@
-// Package protocol holds what hub and agent must agree on. The names are Open Cluster Management's.
+// Package protocol holds what the hub and its agents must agree on: the agents' identities and rights,
+// the names of the objects that they share, and the annotations by which the hub steers a move. Most names are Open Cluster Management's.
 package protocol
 
 import (
@@ -23,13 +24,16 @@ const (
 	PolicyName = "berth-fleet-clusters"
 
 	defaultLeasePeriod = time.Minute
+	// maxLeaseSeconds keeps a multiple of the period from overflowing a time.Duration.
+	maxLeaseSeconds = 1 << 24
 )
 
 // CheckName refuses a name that cannot be a member's.
 func CheckName(cluster string) error {
 	switch {
 	case len(validation.IsDNS1123Label(cluster)) > 0:
-		return fmt.Errorf("%q cannot name a cluster, since it also names a namespace: use up to 63 lower-case letters, digits and hyphens", cluster)
+		return fmt.Errorf(
+			"%q cannot name a cluster, since it also names a namespace: use up to 63 lower-case letters, digits and hyphens", cluster)
 	case cluster == allClusters:
 		return fmt.Errorf("%q cannot name a cluster, since it is the group of all agents: choose another name", cluster)
 	}
@@ -39,7 +43,7 @@ func CheckName(cluster string) error {
 // LeasePeriod is how often the cluster's agent renews its lease.
 func LeasePeriod(cluster *clusterv1.ManagedCluster) time.Duration {
 	if seconds := cluster.Spec.LeaseDurationSeconds; seconds > 0 {
-		return time.Duration(min(seconds, 1<<24)) * time.Second
+		return time.Duration(min(seconds, maxLeaseSeconds)) * time.Second
 	}
 	return defaultLeasePeriod
 }
@@ -54,7 +58,7 @@ func IsHeld(cluster metav1.Object) bool {
 	return cluster.GetAnnotations()[api.RestoredAnnotation] != ""
 }
 
-// IsAvailable reports whether the cluster's agent is heard from, and finds its API server healthy.
+// IsAvailable reports whether the cluster's agent renews its lease, and finds its API server healthy.
 func IsAvailable(cluster *clusterv1.ManagedCluster) bool {
 	return meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 }

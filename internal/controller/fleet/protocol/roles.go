@@ -9,13 +9,13 @@ import (
 	"berth.dev/berth/api"
 )
 
-// RoleName is that of the roles and bindings of an accepted cluster.
+// RoleName is the name of the roles and bindings of an accepted cluster.
 func RoleName(cluster string) string { return "berth:cluster:" + cluster }
 
-// JoinRoleName is that of the role and binding of the cluster's bootstrap token.
+// JoinRoleName is the name of the role and binding of the cluster's bootstrap token.
 func JoinRoleName(cluster string) string { return "berth:join:" + cluster }
 
-// Access is all that lets an accepted cluster's agent in.
+// Access is the roles and bindings of an accepted cluster's agent.
 type Access struct {
 	Role               *rbacv1.Role
 	RoleBinding        *rbacv1.RoleBinding
@@ -23,14 +23,16 @@ type Access struct {
 	ClusterRoleBinding *rbacv1.ClusterRoleBinding
 }
 
-// InheritedBindings are those by which Open Cluster Management's hub has let the cluster in. The last has a finalizer.
-func InheritedBindings(cluster string) (everywhere *rbacv1.ClusterRoleBinding, registration, work *rbacv1.RoleBinding) {
+// InheritedBindings names the bindings by which Open Cluster Management's hub has let the cluster in. The last has a finalizer.
+func InheritedBindings(cluster string) (clusterWide *rbacv1.ClusterRoleBinding, registration, work *rbacv1.RoleBinding) {
 	name := "open-cluster-management:managedcluster:" + cluster
-	return &rbacv1.ClusterRoleBinding{ObjectMeta: Metadata(cluster, "", name)},
-		&rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":registration")}, &rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":work")}
+	clusterWide = &rbacv1.ClusterRoleBinding{ObjectMeta: Metadata(cluster, "", name)}
+	registration = &rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":registration")}
+	work = &rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":work")}
+	return clusterWide, registration, work
 }
 
-// Metadata is for an object on the hub that belongs to the cluster.
+// Metadata returns the metadata of an object on the hub that belongs to the cluster, and so is labelled with its name.
 func Metadata(cluster, namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{clusterv1.ClusterNameLabelKey: cluster}}
 }
@@ -51,46 +53,67 @@ func RequestRules(cluster string) []rbacv1.PolicyRule {
 	}
 }
 
-// AccessOf binds the one agent that the cluster names, if it does. A group would take in the certificates of an earlier cluster of that name.
+// AccessOf returns the rights that the cluster's agent should have.
 func AccessOf(cluster *clusterv1.ManagedCluster) Access {
-	name, role := cluster.Name, RoleName(cluster.Name)
-	var subjects []rbacv1.Subject
-	if agent := cluster.Annotations[api.AgentAnnotation]; agent == api.AnyAgent {
-		subjects = []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: Group(name)}}
-	} else if agent != "" {
-		subjects = []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: Identity{name, agent}.User()}}
+	name := cluster.Name
+	role := RoleName(name)
+	subjects := agentSubjects(cluster)
+	return Access{
+		Role: &rbacv1.Role{ObjectMeta: Metadata(name, name, role), Rules: namespaceRules(cluster)},
+		RoleBinding: &rbacv1.RoleBinding{
+			ObjectMeta: Metadata(name, name, role),
+			Subjects:   subjects,
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role},
+		},
+		ClusterRole: &rbacv1.ClusterRole{ObjectMeta: Metadata(name, "", role), Rules: clusterRules(cluster)},
+		ClusterRoleBinding: &rbacv1.ClusterRoleBinding{
+			ObjectMeta: Metadata(name, "", role),
+			Subjects:   subjects,
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+		},
 	}
-	inNamespace := []rbacv1.PolicyRule{
+}
+
+// agentSubjects names the one agent that the cluster records. It falls back on the cluster's group only if any agent is allowed,
+// because that group includes the certificates of an earlier cluster of the same name.
+func agentSubjects(cluster *clusterv1.ManagedCluster) []rbacv1.Subject {
+	agent := cluster.Annotations[api.AgentAnnotation]
+	switch agent {
+	case "":
+		return nil
+	case api.AnyAgent:
+		return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: Group(cluster.Name)}}
+	}
+	identity := Identity{Cluster: cluster.Name, Agent: agent}
+	return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: identity.User()}}
+}
+
+func namespaceRules(cluster *clusterv1.ManagedCluster) []rbacv1.PolicyRule {
+	rules := []rbacv1.PolicyRule{
 		rule("coordination.k8s.io", "leases", LeaseName, "get", "update", "patch"),
-		rule("berth.dev", "sitereports", name, "create", "patch"),
+		rule("berth.dev", "sitereports", cluster.Name, "create", "patch"),
 		rule("", "serviceaccounts", JoinAccount, "delete"),
 	}
-	// Open Cluster Management's agent knows no hold, but leaves everything as it is while it may not read its works.
-	if HasOwnAgent(cluster) || !IsHeld(cluster) {
-		inNamespace = append(inNamespace,
-			rule(workv1.GroupName, "manifestworks", "", "get", "list", "watch", "update", "patch"),
-			rule(workv1.GroupName, "manifestworks/status", "", "update", "patch"))
+	if IsHeld(cluster) && !HasOwnAgent(cluster) {
+		// Open Cluster Management's agent ignores a hold, but leaves everything as it is while it may not read its works.
+		return rules
 	}
-	everywhere := append(RequestRules(name),
+	return append(rules,
+		rule(workv1.GroupName, "manifestworks", "", "get", "list", "watch", "update", "patch"),
+		rule(workv1.GroupName, "manifestworks/status", "", "update", "patch"))
+}
+
+func clusterRules(cluster *clusterv1.ManagedCluster) []rbacv1.PolicyRule {
+	name := cluster.Name
+	rules := append(RequestRules(name),
 		rule(clusterv1.GroupName, "managedclusters", name, "get", "list", "watch"),
 		rule(clusterv1.GroupName, "managedclusters/status", name, "update", "patch"),
 		rule(rbacv1.GroupName, "clusterrolebindings", JoinRoleName(name), "delete"))
-	if !HasOwnAgent(cluster) {
-		// Open Cluster Management's agent follows its requests through a watch of all, and publishes its address.
-		everywhere = append(everywhere,
-			rule("certificates.k8s.io", "certificatesigningrequests", "", "get", "list", "watch"),
-			rule(clusterv1.GroupName, "managedclusters", name, "update", "patch"))
+	if HasOwnAgent(cluster) {
+		return rules
 	}
-	return Access{
-		&rbacv1.Role{ObjectMeta: Metadata(name, name, role), Rules: inNamespace},
-		&rbacv1.RoleBinding{
-			ObjectMeta: Metadata(name, name, role), Subjects: subjects,
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role},
-		},
-		&rbacv1.ClusterRole{ObjectMeta: Metadata(name, "", role), Rules: everywhere},
-		&rbacv1.ClusterRoleBinding{
-			ObjectMeta: Metadata(name, "", role), Subjects: subjects,
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
-		},
-	}
+	// Open Cluster Management's agent follows its requests through a watch of all, and publishes its address.
+	return append(rules,
+		rule("certificates.k8s.io", "certificatesigningrequests", "", "get", "list", "watch"),
+		rule(clusterv1.GroupName, "managedclusters", name, "update", "patch"))
 }

@@ -33,73 +33,83 @@ func liveSite(tag string) traffic.Site {
 }
 
 // serving has two sites that both answer with both, and one work, which the host does not depend on, to move from eu.
-func serving() Facts {
-	f := Facts{Sites: traffic.Sites{"eu": liveSite("eu"), "us": liveSite("us")}}
-	f.Moving = []Work{{ManifestWork: &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "w"}}, Set: "shop/web", Wait: "starting"}}
-	f.Cluster = f.Sites["eu"].Cluster
-	f.Cluster.Annotations[api.DrainAnnotation] = "true"
-	return f
+func serving() Snapshot {
+	s := Snapshot{Sites: traffic.Sites{"eu": liveSite("eu"), "us": liveSite("us")}}
+	s.Moving = []Work{{ManifestWork: &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Name: "w"}}, Set: "shop/web", SetMessage: "starting"}}
+	s.Cluster = s.Sites["eu"].Cluster
+	s.Cluster.Annotations[api.DrainAnnotation] = "true"
+	return s
 }
 
-type change func(*Facts)
+type change func(*Snapshot)
 
 func seenAt(cluster string) change {
-	return func(f *Facts) {
-		f.Sites["eu"].Report.Drained = true
-		f.Sites[cluster].Report.Hosts[0].Sites[0] = k8gbv1.Site{GeoTag: "eu", Health: k8gbv1.Drained}
+	return func(s *Snapshot) {
+		s.Sites["eu"].Report.Drained = true
+		s.Sites[cluster].Report.Hosts[0].Sites[0] = k8gbv1.Site{GeoTag: "eu", Health: k8gbv1.Drained}
 	}
 }
 
 func outFor(length time.Duration) change {
-	return func(f *Facts) {
-		seenAt("eu")(f)
-		seenAt("us")(f)
-		SetTaint(f.Cluster, true)
-		f.Cluster.Status.Conditions = append(f.Cluster.Status.Conditions,
-			metav1.Condition{Type: api.ConditionDrained, Status: metav1.ConditionFalse, Reason: ReasonCaches},
-			metav1.Condition{Type: api.ConditionTrafficWithdrawn, Status: metav1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.Add(-length))})
+	return func(s *Snapshot) {
+		seenAt("eu")(s)
+		seenAt("us")(s)
+		since := metav1.NewTime(now.Add(-length))
+		SetTaint(s.Cluster, true, now)
+		s.Cluster.Status.Conditions = append(s.Cluster.Status.Conditions,
+			metav1.Condition{Type: api.ConditionDrained, Status: metav1.ConditionFalse, Reason: ReasonWaitingForCaches},
+			metav1.Condition{Type: api.ConditionTrafficWithdrawn, Status: metav1.ConditionTrue, LastTransitionTime: since})
 	}
 }
 
 func inPhase(phase protocol.Phase, length time.Duration) change {
-	return func(f *Facts) {
-		SetTaint(f.Cluster, true)
-		f.Moving[0].Annotations = map[string]string{
+	return func(s *Snapshot) {
+		SetTaint(s.Cluster, true, now)
+		s.Moving[0].Annotations = map[string]string{
 			api.RemovalAnnotation: string(phase), api.RemovalSinceAnnotation: now.Add(-length).Format(time.RFC3339),
 		}
 	}
 }
 
 func otherDrains(reason string) change {
-	return func(f *Facts) {
-		other := f.Sites["us"].Cluster
+	return func(s *Snapshot) {
+		other := s.Sites["us"].Cluster
 		other.Annotations[api.DrainAnnotation] = "true"
 		other.Status.Conditions = append(other.Status.Conditions, metav1.Condition{Type: api.ConditionDrained, Reason: reason})
 	}
 }
 
 func stale(cluster string) change {
-	return func(f *Facts) { f.Sites[cluster].Cluster.Status.Conditions[1].Status = metav1.ConditionFalse }
+	return func(s *Snapshot) { s.Sites[cluster].Cluster.Status.Conditions[1].Status = metav1.ConditionFalse }
 }
 
-func database(f *Facts) {
+func database(s *Snapshot) {
 	const manifest = `{"apiVersion":"ps.percona.com/v1","kind":"PerconaServerMySQL","metadata":{"name":"db"}}`
-	f.Moving[0].Spec.Workload.Manifests = []workv1.Manifest{{RawExtension: runtime.RawExtension{Raw: []byte(manifest)}}}
+	s.Moving[0].Spec.Workload.Manifests = []workv1.Manifest{{RawExtension: runtime.RawExtension{Raw: []byte(manifest)}}}
 }
 
 func TestNext(t *testing.T) {
-	otherFails := func(f *Facts) { f.Sites["eu"].Report.Hosts[0].Sites[1].Health = k8gbv1.Unhealthy }
-	forced := func(f *Facts) { f.Cluster.Annotations[api.DrainAnnotation] = api.DrainByForce }
-	deletesData := func(f *Facts) { f.Moving[0].DeletesData = true }
-	away := func(f *Facts) { f.Cluster.Status.Conditions[0].Status = metav1.ConditionUnknown }
-	moved := func(f *Facts) { f.Moving = nil }
-	servesHost := func(f *Facts) { f.Sites["eu"].Report.Works = []berthv1.WorkHosts{{Name: "w", Hosts: []string{"web"}}} }
-	oneSite := func(f *Facts) { servesHost(f); otherFails(f) }
-	spare := func(f *Facts) { f.Moving[0].HasSpare = true }
-	silent := func(f *Facts) { f.Sites["eu"].Report.RequestedAt = now.Add(-time.Minute).Format(time.RFC3339) }
-	incomplete := func(f *Facts) { f.Sites["eu"].Report.Incomplete, f.Sites["eu"].Report.Hosts = "too large", nil }
-	olderAgent := func(f *Facts) { f.Cluster.Status.Conditions = f.Cluster.Status.Conditions[:1] }
-	starting, replaced := inPhase(protocol.AwaitingReplacement, time.Hour), inPhase(protocol.WithdrawingTraffic, time.Second)
+	otherFails := func(s *Snapshot) { s.Sites["eu"].Report.Hosts[0].Sites[1].Health = k8gbv1.Unhealthy }
+	forced := func(s *Snapshot) { s.Cluster.Annotations[api.DrainAnnotation] = api.DrainByForce }
+	deletesData := func(s *Snapshot) { s.Moving[0].DeletesData = true }
+	away := func(s *Snapshot) { s.Cluster.Status.Conditions[0].Status = metav1.ConditionUnknown }
+	moved := func(s *Snapshot) { s.Moving = nil }
+	servesHost := func(s *Snapshot) {
+		s.Sites["eu"].Report.Works = []berthv1.WorkHosts{{Name: "w", Hosts: []string{"web"}}}
+	}
+	oneSite := func(s *Snapshot) {
+		servesHost(s)
+		otherFails(s)
+	}
+	hasAlternative := func(s *Snapshot) { s.Moving[0].HasAlternative = true }
+	silent := func(s *Snapshot) { s.Sites["eu"].Report.RequestedAt = now.Add(-time.Minute).Format(time.RFC3339) }
+	incomplete := func(s *Snapshot) {
+		s.Sites["eu"].Report.Incomplete = "too large"
+		s.Sites["eu"].Report.Hosts = nil
+	}
+	olderAgent := func(s *Snapshot) { s.Cluster.Status.Conditions = s.Cluster.Status.Conditions[:1] }
+	starting := inPhase(protocol.AwaitingReplacement, time.Hour)
+	replaced := inPhase(protocol.WithdrawingTraffic, time.Second)
 	const last, elsewhere = "it is the last healthy site of web", "shop/web must first be ready elsewhere"
 	// What is wanted is whether to withdraw and to evict, and the message.
 	for _, c := range []struct {
@@ -124,7 +134,7 @@ func TestNext(t *testing.T) {
 		{"a site that is asked to drain is no replacement", []change{otherDrains("")}, "false false " + last},
 		{"until it has yielded", []change{otherDrains(ReasonRefused)}, "true true its agent"},
 
-		{"a one-site application moves first", []change{oneSite, spare}, "false true " + elsewhere},
+		{"a one-site application moves first", []change{oneSite, hasAlternative}, "false true " + elsewhere},
 		{"also by force", []change{oneSite, starting, forced}, "false true " + elsewhere},
 		{"and until DNS has seen its new site", []change{oneSite, replaced, forced}, "false true " + elsewhere},
 		{"which it may never do", []change{oneSite, inPhase(protocol.WithdrawingTraffic, time.Minute)}, "false true " + last},
@@ -149,11 +159,11 @@ func TestNext(t *testing.T) {
 		{"so does a peer's", []change{outFor(time.Minute), stale("us")}, "true true the report on the DNS of us"},
 		{"force does not wait for it", []change{stale("eu"), forced, seenAt("us")}, "true true it is out of DNS"},
 	} {
-		f := serving()
+		s := serving()
 		for _, apply := range c.changes {
-			apply(&f)
+			apply(&s)
 		}
-		step := f.Next(now)
+		step := s.Next(now)
 		if !strings.HasPrefix(fmt.Sprintln(step.Withdraw, step.Evict, step.Message), c.want) {
 			t.Errorf("%s: %+v", c.name, step)
 		}

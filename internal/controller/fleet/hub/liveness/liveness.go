@@ -1,5 +1,5 @@
-// Package liveness decides when a silent cluster is dead. It trusts only the hub's own clock,
-// and counts only time in which the hub could have heard. It does no I/O.
+// Package liveness decides when a cluster's lease has expired. It trusts only the hub's own clock,
+// and counts only the time in which the hub could have received a renewal. It does no I/O.
 package liveness
 
 import (
@@ -8,64 +8,68 @@ import (
 )
 
 const (
-	// WitnessPeriod is how often the hub checks that it is there.
-	WitnessPeriod = time.Second
-	// WitnessGap is the longest time between two checks that is no absence.
-	WitnessGap = 3 * time.Second
+	// ProbePeriod is how often the hub checks that its API server answers.
+	ProbePeriod = time.Second
+	// MaxProbeGap is the longest time between two successful probes that does not count as an outage of the hub.
+	MaxProbeGap = 3 * time.Second
 
 	missedRenewals = 5
-	// crowd is the least number of clusters whose common silence is blamed on the hub.
-	crowd = 3
+	// minSilentClusters is how many clusters must all be silent for the hub to take itself for isolated.
+	minSilentClusters = 3
 )
 
-// Grace is how long a cluster may be silent.
-func Grace(period time.Duration) time.Duration { return missedRenewals * period }
+// GracePeriod is how long a cluster with that lease period may go without a renewal.
+func GracePeriod(period time.Duration) time.Duration { return missedRenewals * period }
 
-// State is what a cluster is taken for.
+// State is what the monitor concludes from a lease.
 type State uint8
 
 // The states.
 const (
 	Alive State = iota
-	Spared
-	Dead
+	// HubIsolated is for an overdue lease while no cluster renews, which points to the hub's own network.
+	HubIsolated
+	Expired
 )
 
-// Sign is what the hub can see of a cluster.
-type Sign struct {
-	// Renewed is by the member's clock. Only its changes count.
-	Renewed time.Time
-	Period  time.Duration
-	// Revoked explains a silence.
+// Lease is what the hub can see of a cluster's lease.
+type Lease struct {
+	// RenewTime is by the member's clock, so only its changes count.
+	RenewTime time.Time
+	Period    time.Duration
+	// Revoked is set for a cluster that may not renew. Its silence says nothing about the hub.
 	Revoked bool
 }
 
-// Verdict is the answer for one cluster.
-type Verdict struct {
+// Result is the answer for one cluster.
+type Result struct {
 	State State
 	// Renewed is true if the lease has changed since the last check.
 	Renewed bool
-	Again   time.Duration
+	// RecheckAfter is when to check again if the lease does not change. It is zero for an expired lease.
+	RecheckAfter time.Duration
 }
 
-type record struct {
-	Sign
-
-	heard time.Time
+// observation is a lease, and when by the hub's clock it last changed.
+type observation struct {
+	lease     Lease
+	changedAt time.Time
 }
 
-// Monitor follows the clusters that are not yet taken for dead.
+// Monitor follows the leases that have not expired. It is safe for concurrent use.
 type Monitor struct {
 	mu       sync.Mutex
-	clusters map[string]record
-	// witnessed is when the hub was last there, and resumed when it last came back.
-	witnessed, resumed time.Time
-	// isolated is true from when all are found silent until one is heard.
+	clusters map[string]observation
+	// lastProbe is when the API server last answered.
+	lastProbe time.Time
+	// reachableSince is when the hub last came back from an outage or from isolation.
+	reachableSince time.Time
+	// isolated is true from when all clusters are found silent until one renews.
 	isolated bool
 }
 
-// NewMonitor returns one that has heard nobody.
-func NewMonitor() *Monitor { return &Monitor{clusters: map[string]record{}} }
+// NewMonitor returns a monitor that follows no cluster yet.
+func NewMonitor() *Monitor { return &Monitor{clusters: map[string]observation{}} }
 
 // IsIdle reports whether no cluster is followed.
 func (m *Monitor) IsIdle() bool {
@@ -74,14 +78,14 @@ func (m *Monitor) IsIdle() bool {
 	return len(m.clusters) == 0
 }
 
-// Witness notes that the hub's API server answers.
-func (m *Monitor) Witness(now time.Time) {
+// RecordProbe notes that the hub's API server has answered.
+func (m *Monitor) RecordProbe(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if now.Sub(m.witnessed) > WitnessGap {
-		m.resumed = now
+	if now.Sub(m.lastProbe) > MaxProbeGap {
+		m.reachableSince = now
 	}
-	m.witnessed = now
+	m.lastProbe = now
 }
 
 // Forget stops following a cluster.
@@ -91,44 +95,56 @@ func (m *Monitor) Forget(cluster string) {
 	delete(m.clusters, cluster)
 }
 
-// Check takes the cluster's present sign.
-func (m *Monitor) Check(cluster string, sign Sign, now time.Time) (v Verdict) {
+// Check takes the cluster's present lease, and follows the cluster from then on.
+func (m *Monitor) Check(cluster string, lease Lease, now time.Time) Result {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r, known := m.clusters[cluster]
-	v.Renewed = known && !sign.Renewed.IsZero() && !sign.Renewed.Equal(r.Renewed)
-	if v.Renewed && m.isolated {
-		// The others get the whole grace to find their way back.
-		m.isolated, m.resumed = false, now
-	}
-	if v.Renewed || sign.Period != r.Period {
-		r.heard = now
-	}
-	r.Sign = sign
-	m.clusters[cluster] = r
-	v.Again = Grace(sign.Period) - min(now.Sub(r.heard), now.Sub(m.resumed))
+	changedAt, renewed := m.observe(cluster, lease, now)
+	silence := min(now.Sub(changedAt), now.Sub(m.reachableSince))
+	remaining := GracePeriod(lease.Period) - silence
 	switch {
-	case v.Again > 0:
-	case now.Sub(m.witnessed) > WitnessGap:
-		v.Again = WitnessPeriod
-	case !sign.Revoked && m.allAreSilent(r.heard, now):
-		m.isolated, v.State, v.Again = true, Spared, sign.Period
-	default:
-		v.State, v.Again = Dead, 0
+	case remaining > 0:
+		return Result{State: Alive, Renewed: renewed, RecheckAfter: remaining}
+	case now.Sub(m.lastProbe) > MaxProbeGap:
+		// The API server is down, so nobody can renew.
+		return Result{State: Alive, RecheckAfter: ProbePeriod}
+	case !lease.Revoked && m.allAreSilent(changedAt, now):
+		m.isolated = true
+		return Result{State: HubIsolated, RecheckAfter: lease.Period}
 	}
-	return v
+	return Result{State: Expired}
 }
 
-// allAreSilent reports whether nobody has been heard since shortly after the given time.
+// observe records the lease. It returns when that last changed, and whether it has been renewed since the last call.
+func (m *Monitor) observe(cluster string, lease Lease, now time.Time) (changedAt time.Time, renewed bool) {
+	last, known := m.clusters[cluster]
+	renewed = known && !lease.RenewTime.IsZero() && !lease.RenewTime.Equal(last.lease.RenewTime)
+	if renewed && m.isolated {
+		// The other clusters get a whole grace period to reconnect.
+		m.isolated = false
+		m.reachableSince = now
+	}
+	changedAt = last.changedAt
+	if renewed || lease.Period != last.lease.Period {
+		changedAt = now
+	}
+	m.clusters[cluster] = observation{lease: lease, changedAt: changedAt}
+	return changedAt, renewed
+}
+
+// allAreSilent reports whether enough clusters are overdue, and none has renewed since shortly after the given time.
 func (m *Monitor) allAreSilent(since, now time.Time) bool {
 	silent := 0
-	for _, r := range m.clusters {
-		// One that renews rarely may be well, though not heard from yet.
-		if now.Sub(r.heard) < 2*r.Period && now.Sub(r.heard) < now.Sub(since)/2 {
+	for _, other := range m.clusters {
+		age := now.Sub(other.changedAt)
+		isOverdue := age >= 2*other.lease.Period
+		// A cluster with a long period is not overdue for a long time, so only a recent renewal shows that the hub is reachable.
+		if !isOverdue && age < now.Sub(since)/2 {
 			return false
-		} else if !r.Revoked && now.Sub(r.heard) >= 2*r.Period {
+		}
+		if isOverdue && !other.lease.Revoked {
 			silent++
 		}
 	}
-	return silent >= crowd
+	return silent >= minSilentClusters
 }

@@ -6,30 +6,34 @@ import (
 	"time"
 )
 
-// run plays 200 seconds with a period of 10, and returns the second at which each cluster is taken for dead.
-func run(clusters int, hubIsThere func(second int) bool, isHeard func(cluster, second int) bool) string {
-	m, start, deaths := NewMonitor(), time.Unix(1e9, 0), map[int]int{}
+// run plays 200 seconds with a period of 10, and returns the second at which each cluster's lease expires.
+func run(clusters int, hubIsUp func(second int) bool, renews func(cluster, second int) bool) string {
+	m := NewMonitor()
+	start := time.Unix(1e9, 0)
+	expiries := map[int]int{}
 	renewed := make([]time.Time, clusters)
 	for second := range 200 {
 		now := start.Add(time.Duration(second) * time.Second)
-		if hubIsThere(second) {
-			m.Witness(now)
+		if hubIsUp(second) {
+			m.RecordProbe(now)
 		}
 		for cluster := range clusters {
-			if second%10 == cluster && hubIsThere(second) && isHeard(cluster, second) {
+			if second%10 == cluster && hubIsUp(second) && renews(cluster, second) {
 				// The members' clocks are a day behind.
 				renewed[cluster] = now.Add(-24 * time.Hour)
 			}
-			if name := fmt.Sprint(cluster); deaths[cluster] == 0 && m.Check(name, Sign{Renewed: renewed[cluster], Period: 10 * time.Second}, now).State == Dead {
-				deaths[cluster] = second
+			name := fmt.Sprint(cluster)
+			lease := Lease{RenewTime: renewed[cluster], Period: 10 * time.Second}
+			if expiries[cluster] == 0 && m.Check(name, lease, now).State == Expired {
+				expiries[cluster] = second
 				m.Forget(name)
 			}
 		}
 	}
-	return fmt.Sprint(deaths)
+	return fmt.Sprint(expiries)
 }
 
-func TestWhoIsTakenForDead(t *testing.T) {
+func TestWhoseLeaseExpires(t *testing.T) {
 	always := func(int) bool { return true }
 	outside := func(second int) bool { return second < 25 || second >= 120 }
 	for name, c := range map[string]struct{ got, want string }{

@@ -17,12 +17,12 @@ import (
 
 var now = time.Unix(1e9, 0)
 
-func paceOf(text string) (Pace, error) {
+func strategyOf(text string) (Strategy, error) {
 	var strategy clusterv1alpha1.RolloutStrategy
 	if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &strategy); err != nil {
-		return Pace{}, err
+		return Strategy{}, err
 	}
-	return PaceOf(strategy, &clusterv1beta1.GroupStrategy{
+	return ParseStrategy(strategy, &clusterv1beta1.GroupStrategy{
 		ClustersPerDecisionGroup: intstr.FromInt32(3), DecisionGroups: []clusterv1beta1.DecisionGroup{{GroupName: "g1"}},
 	})
 }
@@ -32,8 +32,12 @@ func fleetOf(states string) (clusters []Cluster) {
 	for index, group := range strings.Fields(states) {
 		for _, letter := range group {
 			clusters = append(clusters, Cluster{
-				Name: string(rune('a' + len(clusters))), Group: index, GroupName: fmt.Sprint("g", index),
-				State: State(max(0, strings.IndexRune("wurf", letter))), Ailing: letter == 'a', Since: now.Add(-time.Minute),
+				Name:      string(rune('a' + len(clusters))),
+				Group:     index,
+				GroupName: fmt.Sprint("g", index),
+				State:     State(max(0, strings.IndexRune("wurf", letter))),
+				Unhealthy: letter == 'a',
+				Since:     now.Add(-time.Minute),
 			})
 		}
 	}
@@ -45,15 +49,15 @@ func TestNext(t *testing.T) {
 	for _, c := range []struct {
 		name, form, settings, states, start string
 		halted                              bool
-		again                               time.Duration
+		requeueAfter                        time.Duration
 	}{
 		{"All ignores failures", "%s", "", "fw uw", "bd", false, 0},
 		{"the group size is the default concurrency", "%s", "type: Progressive", "uwwww", "bc", false, 0},
 		{"a percentage is rounded up", "type: Progressive, progressive: {%s}", "maxConcurrency: 25%", "wwwww", "ab", false, 0},
 		{"a failure within the budget frees its place", one, "maxFailures: 1", "fww", "b", false, 0},
-		{"one that ails with an older template goes first", one, "", "wa", "b", false, 0},
+		{"one that is unhealthy with an older template goes first", one, "", "wa", "b", false, 0},
 		{"one more halts", one, "maxFailures: 1", "ffw", "", true, 0},
-		{"a soak holds its place", one, "minSuccessTime: 90s", "rw", "", false, 30 * time.Second},
+		{"minSuccessTime holds its place", one, "minSuccessTime: 90s", "rw", "", false, 30 * time.Second},
 		{"until it is over", one, "minSuccessTime: 1m", "rw", "b", false, 0},
 		{"a deadline is awaited", one, "progressDeadline: 2m", "uw", "", false, time.Minute},
 		{"and then is a failure", one, "progressDeadline: 1m", "uw", "", true, 0},
@@ -63,15 +67,17 @@ func TestNext(t *testing.T) {
 		{"each group has its budget", perGroup, "maxFailures: 50%", "rf fr ww w", "ef", false, 0},
 		{"a later group's failure halts an earlier one's newcomer", perGroup, "", "rw f", "", true, 0},
 	} {
-		pace, err := paceOf(fmt.Sprintf(c.form, c.settings))
-		step := pace.Next(fleetOf(c.states), now)
-		if err != nil || strings.Join(step.Start, "") != c.start || (len(step.Halts) > 0) != c.halted || max(0, step.Again.Sub(now)) != c.again {
+		strategy, err := strategyOf(fmt.Sprintf(c.form, c.settings))
+		step := strategy.Next(fleetOf(c.states), now)
+		halted := len(step.Halts) > 0
+		requeueAfter := max(0, step.RequeueAt.Sub(now))
+		if err != nil || strings.Join(step.Start, "") != c.start || halted != c.halted || requeueAfter != c.requeueAfter {
 			t.Errorf("%s: %+v, %v", c.name, step, err)
 		}
 	}
 }
 
-func TestMistakesAreNamed(t *testing.T) {
+func TestInvalidStrategiesAreNamed(t *testing.T) {
 	for strategy, want := range map[string]string{
 		"progressive: {}": "its type is All",
 		"type: Progressive, progressivePerGroup: {}":                                  "the settings of another",
@@ -80,7 +86,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"type: Progressive, progressive: {progressDeadline: 1d}":                      "progressDeadline",
 		"type: Progressive, progressive: {mandatoryDecisionGroups: [{groupName: x}]}": `no decision group "x"`,
 	} {
-		if _, err := paceOf(strategy); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := strategyOf(strategy); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: %v", strategy, err)
 		}
 	}
@@ -89,25 +95,29 @@ func TestMistakesAreNamed(t *testing.T) {
 func TestRolloutKeepsItsLimitsAndEnds(t *testing.T) {
 	property.Check(t, 500, func(t *rapid.T) {
 		limit, budget := rapid.IntRange(1, 4).Draw(t, "limit"), rapid.IntRange(0, 2).Draw(t, "budget")
-		pace, err := paceOf(fmt.Sprintf("type: Progressive, progressive: {maxConcurrency: %d, maxFailures: %d}", limit, budget))
+		strategy, err := strategyOf(fmt.Sprintf("type: Progressive, progressive: {maxConcurrency: %d, maxFailures: %d}", limit, budget))
 		if err != nil {
 			t.Fatal(err)
 		}
 		clusters := fleetOf(rapid.StringMatching("w{1,5}( w{1,5}){0,2}").Draw(t, "fleet"))
 		for {
-			for _, name := range pace.Next(clusters, now).Start {
-				clusters[name[0]-'a'].State = UnderWay
+			for _, name := range strategy.Next(clusters, now).Start {
+				clusters[name[0]-'a'].State = Progressing
 			}
 			in := map[State][]int{}
 			for i, cluster := range clusters {
 				in[cluster.State] = append(in[cluster.State], i)
 			}
-			if len(in[UnderWay]) > limit || len(in[Failed]) > budget+limit || len(in[Waiting]) > 0 && len(in[UnderWay]) < limit && len(in[Failed]) <= budget {
+			exceedsLimits := len(in[Progressing]) > limit || len(in[Failed]) > budget+limit
+			wastesPlace := len(in[Waiting]) > 0 && len(in[Progressing]) < limit && len(in[Failed]) <= budget
+			if exceedsLimits || wastesPlace {
 				t.Fatal(in)
-			} else if len(in[UnderWay]) == 0 {
+			}
+			if len(in[Progressing]) == 0 {
 				return
 			}
-			clusters[rapid.SampledFrom(in[UnderWay]).Draw(t, "ends")].State = rapid.SampledFrom([]State{Ready, Ready, Failed}).Draw(t, "as")
+			ending := rapid.SampledFrom(in[Progressing]).Draw(t, "ends")
+			clusters[ending].State = rapid.SampledFrom([]State{Ready, Ready, Failed}).Draw(t, "as")
 		}
 	})
 }

@@ -1,47 +1,45 @@
 package workplan
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/runtime"
-	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
-	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
-// followHalts ends the recorded halts that are over, paces each Placement's clusters, and records the new halts.
-func (p *planner) followHalts() {
+// updateHalts ends the recorded halts that are over, takes each rollout's next step, and records the new halts.
+func (p *planner) updateHalts() {
 	record := p.record
-	// A typo that is then undone is no new template.
+	// Halts are about one template. An invalid template does not end them, so that a typo which is then undone changes nothing.
 	if p.template != nil && record.TemplateDigest != p.template.Digest() {
-		record.TemplateDigest, record.Halts, record.Excused = p.template.Digest(), nil, nil
+		record.TemplateDigest = p.template.Digest()
+		record.Halts = nil
+		record.Excused = nil
 	}
 	p.dropEndedHalts()
-	isResumed := p.isNewRequest(api.ResumeAnnotation, &record.LastResume)
+	isResumed := p.takeRequest(api.ResumeAnnotation, &record.LastResume)
 	if isResumed {
 		p.excuse(record.Halts)
 		record.Halts = nil
 	}
-	halts := p.pace()
+	halts := p.stepRollouts()
 	if isResumed && len(halts) > 0 {
+		// A resume also covers the failures that were not on record.
 		p.excuse(halts)
-		halts = p.pace()
+		halts = p.stepRollouts()
 	}
 	for _, halt := range halts {
 		p.recordHalt(halt)
 	}
 	if all := slices.Concat(record.Halts, halts); len(all) > 0 {
-		p.Halted = p.describeHalt(all[0])
+		p.plan.HaltMessage = p.describeHalt(all[0])
 	}
-	if len(record.Halts)+len(record.Excused) == 0 {
+	if len(record.Halts) == 0 && len(record.Excused) == 0 {
+		// A rollout that goes well writes no record.
 		record.TemplateDigest = ""
 	}
 }
@@ -65,138 +63,136 @@ func (p *planner) dropEndedHalts() {
 	p.record.Halts = lasting
 }
 
-// hasRecovered is never true for a cluster that is lost, or has lost its work.
+// hasRecovered reports whether a recorded failure is over. A cluster that is unreachable, or has lost its work, cannot show that.
 func (p *planner) hasRecovered(failure berthv1.Failure) bool {
-	if t := p.target(failure.Cluster); t != nil && t.present != nil && t.present.Digest() != failure.WorkDigest {
+	if t := p.target(failure.Cluster); t != nil && t.current != nil && t.current.Digest() != failure.WorkDigest {
 		// An edit of its labels has changed the template for this cluster.
 		return true
 	}
 	work := p.works[failure.Cluster]
-	return isReady(work) && work.Annotations[digestAnnotation] == failure.WorkDigest && p.isHeard(failure.Cluster)
+	return isReady(work) && work.Annotations[digestAnnotation] == failure.WorkDigest && p.isReachable(failure.Cluster)
 }
 
-func (p *planner) target(cluster string) *Target {
-	at, found := slices.BinarySearchFunc(p.Targets, cluster, func(t *Target, name string) int { return cmp.Compare(t.Name, name) })
-	if !found {
-		return nil
-	}
-	return p.Targets[at]
-}
-
-// shareOf returns nil if the set does not refer to that Placement.
-func (p *planner) shareOf(placement string) *share {
-	if at := slices.IndexFunc(p.shares, func(s *share) bool { return s.name == placement }); at >= 0 {
-		return p.shares[at]
-	}
-	return nil
-}
-
-func groupOfHalt(halt berthv1.Halt) rollout.Cluster {
-	return rollout.Cluster{Group: halt.GroupIndex, GroupName: halt.GroupName}
-}
-
-// budgetOf follows an edit of the strategy, and not a change in the number of clusters.
-func (p *planner) budgetOf(halt berthv1.Halt) int {
-	if s := p.shareOf(halt.Placement); s != nil && s.pace != nil {
-		return s.pace.Budget(groupOfHalt(halt), halt.Clusters)
-	}
-	return 0
-}
-
-// pace takes each Placement's next step, and returns the halts that the clusters' present states call for.
-func (p *planner) pace() (halts []berthv1.Halt) {
-	for _, s := range p.shares {
-		if s.pace == nil {
+// stepRollouts takes each Placement's next step, and returns the halts that the clusters' present states call for.
+func (p *planner) stepRollouts() []berthv1.Halt {
+	var halts []berthv1.Halt
+	for _, placement := range p.plan.rollouts {
+		if placement.strategy == nil {
 			continue
 		}
-		clusters := p.deselectedFrom(s)
-		for _, t := range s.targets {
+		clusters := p.deselectedFrom(placement)
+		for _, t := range placement.targets {
 			clusters = append(clusters, t.Cluster)
 		}
 		for i := range clusters {
 			clusters[i].Excused = slices.Contains(p.record.Excused, clusters[i].Name)
 		}
-		s.step = s.pace.Next(clusters, p.Now)
-		p.wakeAt(s.step.Again)
-		for _, judged := range s.step.Clusters {
-			t := p.target(judged.Name)
-			t.State, t.Impediment = judged.State, judged.Impediment
+		placement.step = placement.strategy.Next(clusters, p.snapshot.Now)
+		p.requeueAt(placement.step.RequeueAt)
+		for _, cluster := range placement.step.Clusters {
+			t := p.target(cluster.Name)
+			t.State = cluster.State
+			t.Message = cluster.Message
 		}
-		for _, halt := range s.step.Halts {
-			halts = append(halts, p.haltOf(s, halt))
+		for _, halt := range placement.step.Halts {
+			halts = append(halts, p.newHalt(placement.name, halt))
 		}
 	}
 	return halts
 }
 
-// deselectedFrom returns the clusters that left the Placement after they got a template which has yet to prove itself.
-// Their failures count, or else a canary that is drained as it fails would clear the way.
-func (p *planner) deselectedFrom(s *share) (clusters []rollout.Cluster) {
-	if p.isProven() {
+// deselectedFrom returns the clusters that left the Placement after they got a template which is not yet known to be good.
+// Their failures count, or else a canary that is drained as it fails would let the template through.
+func (p *planner) deselectedFrom(placement *placementRollout) []rollout.Cluster {
+	if p.isLastGood() {
 		return nil
 	}
-	for _, r := range p.Removals {
-		stamped, _ := p.stampFor(p.template, r.Cluster)
-		if cmp.Or(p.shareOf(PlacementOf(r.Work)), p.shares[0]) != s || !hasStamp(r.Work, stamped) || r.Work.DeletionTimestamp != nil {
+	// A Placement that is left with no cluster by a typo interrupts nothing, since its rollout cannot go on.
+	decision := placement.decision
+	hasOtherClusters := len(decision.Clusters) > 0 || (decision.wantsNone() && len(p.plan.Targets) > 0)
+	goesOn := decision.Pending == "" && hasOtherClusters
+
+	var clusters []rollout.Cluster
+	for _, r := range p.plan.Removals {
+		// A work whose Placement the set no longer refers to counts for the first.
+		if p.rolloutsFor(r.Work)[0] != placement || r.Work.DeletionTimestamp != nil {
+			continue
+		}
+		if rendered, _ := p.render(p.template, r.Cluster); !hasTemplate(r.Work, rendered) {
 			continue
 		}
 		cluster := rollout.Cluster{Name: r.Cluster, Deselected: true}
 		cluster.Group, cluster.GroupName = groupOf(r.Work)
-		p.follow(&cluster, r.Work)
-		// If it is lost, the template may be what took it down. A typo that leaves nowhere to go cuts nothing short.
-		goesOn := s.Doubt == "" && (len(s.Clusters) > 0 || s.wantsNone() && len(p.Targets) > 0)
+		p.setProgress(&cluster, r.Work)
 		isMoving := goesOn && !p.hasNeverRun(r)
-		cluster.CutShort = isMoving || !protocol.IsAvailable(p.Clusters[r.Cluster])
+		// If the cluster is away, the template may be what took it down.
+		cluster.Interrupted = isMoving || !protocol.IsAvailable(p.snapshot.Clusters[r.Cluster])
 		clusters = append(clusters, cluster)
 	}
 	return clusters
 }
 
-func (p *planner) haltOf(s *share, found rollout.Halt) berthv1.Halt {
+// newHalt returns a halt in the form that the record has. A failure has no digest if the cluster never got the template.
+func (p *planner) newHalt(placement string, found rollout.Halt) berthv1.Halt {
 	first := found.Failed[0]
-	halt := berthv1.Halt{Placement: s.name, GroupIndex: first.Group, GroupName: first.GroupName, Clusters: found.Size}
+	halt := berthv1.Halt{Placement: placement, GroupIndex: first.Group, GroupName: first.GroupName, Clusters: found.Size}
 	for _, cluster := range found.Failed {
-		failure := berthv1.Failure{Cluster: cluster.Name, Message: fmt.Sprintf("%.300s", cluster.Impediment)}
-		if stamped, _ := p.stampFor(p.template, cluster.Name); hasStamp(p.works[cluster.Name], stamped) {
-			failure.WorkDigest = stamped.Digest()
+		failure := berthv1.Failure{Cluster: cluster.Name, Message: fmt.Sprintf("%.300s", cluster.Message)}
+		if rendered, _ := p.render(p.template, cluster.Name); hasTemplate(p.works[cluster.Name], rendered) {
+			failure.WorkDigest = rendered.Digest()
 		}
 		halt.Failures = append(halt.Failures, failure)
 	}
 	return halt
 }
 
-// recordHalt makes a halt outlast its clusters.
+// recordHalt puts a halt on record, so that it lasts after its failed clusters have gone.
 func (p *planner) recordHalt(halt berthv1.Halt) {
 	isOutdated := func(t *Target) bool { return t.Work != nil && !t.IsUpdated() }
-	if p.isProven() && !slices.ContainsFunc(p.Targets, isOutdated) {
-		// No rollout is under way, so the fault is the cluster's, and goes with it.
+	if p.isLastGood() && !slices.ContainsFunc(p.plan.Targets, isOutdated) {
+		// No rollout is under way, so the cause is in the cluster, and the halt ends when that cluster goes.
 		return
 	}
-	// A cluster that never got the template says nothing about it, and one that is on record keeps its first cause.
+	// A cluster that never got the template says nothing about it.
 	halt.Failures = slices.DeleteFunc(slices.Clone(halt.Failures), func(f berthv1.Failure) bool { return f.WorkDigest == "" })
 	if len(halt.Failures) <= p.budgetOf(halt) {
 		return
 	}
-	for i := range p.record.Halts {
-		recorded := &p.record.Halts[i]
-		if recorded.Placement != halt.Placement || p.stageOf(*recorded) != p.stageOf(halt) {
-			continue
-		}
-		for _, failure := range halt.Failures {
-			if !slices.ContainsFunc(recorded.Failures, func(f berthv1.Failure) bool { return f.Cluster == failure.Cluster }) {
-				recorded.Failures = append(recorded.Failures, failure)
-			}
-		}
+	index := slices.IndexFunc(p.record.Halts, func(recorded berthv1.Halt) bool {
+		return recorded.Placement == halt.Placement && p.stageOf(recorded) == p.stageOf(halt)
+	})
+	if index < 0 {
+		p.record.Halts = append(p.record.Halts, halt)
 		return
 	}
-	p.record.Halts = append(p.record.Halts, halt)
+	recorded := &p.record.Halts[index]
+	for _, failure := range halt.Failures {
+		// A cluster that is on record keeps its first cause.
+		if !slices.ContainsFunc(recorded.Failures, func(f berthv1.Failure) bool { return f.Cluster == failure.Cluster }) {
+			recorded.Failures = append(recorded.Failures, failure)
+		}
+	}
+}
+
+// budgetOf returns how many failures the halt's stage allows. It follows an edit of the strategy, but not a new number of clusters.
+func (p *planner) budgetOf(halt berthv1.Halt) int {
+	placement := p.rolloutNamed(halt.Placement)
+	if placement == nil || placement.strategy == nil {
+		return 0
+	}
+	return placement.strategy.Budget(groupOfHalt(halt), halt.Clusters)
 }
 
 func (p *planner) stageOf(halt berthv1.Halt) string {
-	if s := p.shareOf(halt.Placement); s != nil && s.pace != nil {
-		return s.pace.Stage(groupOfHalt(halt))
+	placement := p.rolloutNamed(halt.Placement)
+	if placement == nil || placement.strategy == nil {
+		return ""
 	}
-	return ""
+	return placement.strategy.DescribeStage(groupOfHalt(halt))
+}
+
+func groupOfHalt(halt berthv1.Halt) rollout.Cluster {
+	return rollout.Cluster{Group: halt.GroupIndex, GroupName: halt.GroupName}
 }
 
 func (p *planner) describeHalt(halt berthv1.Halt) string {
@@ -204,45 +200,8 @@ func (p *planner) describeHalt(halt berthv1.Halt) string {
 	for _, failure := range halt.Failures {
 		failures = append(failures, failure.Cluster+" ("+failure.Message+")")
 	}
-	return fmt.Sprintf("%s failed%s, and %d may: %s; mend the template, or go on regardless with %s",
-		humanize.Count(len(failures), "cluster"), p.stageOf(halt), p.budgetOf(halt), humanize.List(failures), command("resume", p.Set))
-}
-
-func (p *planner) isProven() bool {
-	return p.template != nil && p.record.LastGood != nil && p.record.LastGood.Digest == p.template.Digest()
-}
-
-// rememberGoodTemplate does so once the rollout is over on every cluster that is heard, and has succeeded on most.
-func (p *planner) rememberGoodTemplate() {
-	if p.Mistake != nil || p.doubt != "" || p.Halted != "" || p.isProven() {
-		return
-	}
-	ready, failed := 0, 0
-	for _, t := range p.Targets {
-		switch {
-		case t.State == rollout.Ready:
-			ready++
-		case t.State == rollout.Failed:
-			failed++
-		case p.isHeard(t.Name):
-			return
-		}
-	}
-	if ready <= failed {
-		return
-	}
-	// stamp.Parse has marshalled it before.
-	content, _ := json.Marshal(&p.Set.Spec.ManifestWorkTemplate)
-	p.record.LastGood = &berthv1.Revision{Digest: p.template.Digest(), Template: runtime.RawExtension{Raw: content}}
-}
-
-// lastGoodTemplate returns nil if there is none. It parses that only once a halt needs it.
-func (p *planner) lastGoodTemplate() *worktemplate.Template {
-	if p.lastGood == nil && p.record.LastGood != nil {
-		var spec workv1.ManifestWorkSpec
-		if json.Unmarshal(p.record.LastGood.Template.Raw, &spec) == nil {
-			p.lastGood, _ = worktemplate.Parse(&spec, protocol.DeletesData(p.Set))
-		}
-	}
-	return p.lastGood
+	count := humanize.Count(len(failures), "cluster")
+	resume := rolloutCommand("resume", p.snapshot.Set)
+	return fmt.Sprintf("%s failed%s, and %d may: %s; fix the template, or go on regardless with %s",
+		count, p.stageOf(halt), p.budgetOf(halt), humanize.List(failures), resume)
 }

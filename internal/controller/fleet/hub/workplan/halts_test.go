@@ -38,8 +38,8 @@ func TestWhatEndsAHalt(t *testing.T) {
 	} {
 		h := halted(t)
 		c.edit(h)
-		if got := h.pass(); got != c.want || (h.last.Halted == "") != (got == "^b") {
-			t.Errorf("%s: it writes %q, and says %q", name, got, h.last.Halted)
+		if got := h.pass(); got != c.want || (h.last.HaltMessage == "") != (got == "^b") {
+			t.Errorf("%s: it writes %q, and says %q", name, got, h.last.HaltMessage)
 		}
 	}
 }
@@ -68,7 +68,7 @@ func TestAFailureAfterTheRolloutGoesWithItsCluster(t *testing.T) {
 }
 
 func TestACanaryThatIsDeselectedBeforeItIsThroughHalts(t *testing.T) {
-	for _, state := range []rollout.State{rollout.UnderWay, rollout.Ready} {
+	for _, state := range []rollout.State{rollout.Progressing, rollout.Ready} {
 		h := newHub(t, "ab")
 		h.edit("kind: Secret", "type: Progressive, progressive: {maxConcurrency: 1, minSuccessTime: 1h}")
 		h.expect("^a")
@@ -91,16 +91,16 @@ func TestTheFirstResumeCountsWhenNothingElseIsOnRecord(t *testing.T) {
 	h.expect("+b")
 }
 
-func TestACanaryThatLeavesHaltsWhileALaterPlacementIsInDoubt(t *testing.T) {
-	for _, doubt := range []Doubt{Missing, Misconfigured, Deciding} {
+func TestACanaryThatLeavesHaltsWhileALaterPlacementIsPending(t *testing.T) {
+	for _, pending := range []PendingReason{PlacementMissing, PlacementMisconfigured, PlacementDeciding} {
 		h := newHub(t, "ab")
 		h.edit("kind: Bad", oneByOne)
 		h.expect("^a")
-		h.report("a", rollout.UnderWay)
+		h.report("a", rollout.Progressing)
 		h.choose("b", "")
-		h.Choices[1].Doubt = doubt
-		if writes := h.pass(); writes != "" || h.last.Halted == "" {
-			t.Errorf("q %s: it writes %q, and says %q", doubt, writes, h.last.Halted)
+		h.Decisions[1].Pending = pending
+		if writes := h.pass(); writes != "" || h.last.HaltMessage == "" {
+			t.Errorf("q %s: it writes %q, and says %q", pending, writes, h.last.HaltMessage)
 		}
 	}
 }
@@ -109,7 +109,7 @@ func TestACanaryThatLeavesWithItsPlacementHalts(t *testing.T) {
 	h := newHub(t, "ab")
 	h.edit("kind: Bad", oneByOne)
 	h.expect("^a")
-	h.report("a", rollout.UnderWay)
+	h.report("a", rollout.Progressing)
 	h.choose("b", "")
 	h.Set.Spec.PlacementRefs[0].Name = "renamed"
 	h.expect("", "RolloutHalted")

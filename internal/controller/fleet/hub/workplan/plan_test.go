@@ -37,13 +37,17 @@ type hub struct {
 // newHub has a set that is ready on the clusters, which are letters.
 func newHub(t *testing.T, clusters string) *hub {
 	h := &hub{T: t, Snapshot: Snapshot{
-		Set:      &workSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{}}},
-		Clusters: map[string]*clusterv1.ManagedCluster{}, Namespaces: sets.New[string](), Sites: traffic.Sites{}, Now: time.Unix(1e9, 0),
+		Set:        &workSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{}}},
+		Clusters:   map[string]*clusterv1.ManagedCluster{},
+		Namespaces: sets.New[string](),
+		Sites:      traffic.Sites{},
+		Now:        time.Unix(1e9, 0),
 	}}
 	for name := range strings.SplitSeq("abcd", "") {
 		cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{}}}
 		cluster.Spec.HubAcceptsClient = true
-		h.Clusters[name], h.Sites[name] = cluster, traffic.Site{Cluster: cluster}
+		h.Clusters[name] = cluster
+		h.Sites[name] = traffic.Site{Cluster: cluster}
 		h.Namespaces.Insert(name)
 		h.setCondition(name, clusterv1.ManagedClusterConditionAvailable, true)
 	}
@@ -69,13 +73,14 @@ func (h *hub) edit(manifest, strategy string) {
 
 // choose takes the clusters of each Placement. A second one is called q.
 func (h *hub) choose(placements ...string) {
-	h.Choices, h.Set.Spec.PlacementRefs = nil, h.Set.Spec.PlacementRefs[:1]
+	h.Decisions = nil
+	h.Set.Spec.PlacementRefs = h.Set.Spec.PlacementRefs[:1]
 	for i, clusters := range placements {
-		choice := Choice{Placement: &clusterv1beta1.Placement{}}
+		decision := Decision{Placement: &clusterv1beta1.Placement{}}
 		for _, name := range clusters {
-			choice.Clusters = append(choice.Clusters, rollout.Cluster{Name: string(name)})
+			decision.Clusters = append(decision.Clusters, rollout.Cluster{Name: string(name)})
 		}
-		h.Choices = append(h.Choices, choice)
+		h.Decisions = append(h.Decisions, decision)
 		if i > 0 {
 			h.Set.Spec.PlacementRefs = append(h.Set.Spec.PlacementRefs, workv1alpha1.LocalPlacementReference{Name: "q"})
 		}
@@ -84,7 +89,8 @@ func (h *hub) choose(placements ...string) {
 
 func (h *hub) report(clusters string, state rollout.State) {
 	for _, work := range h.Works {
-		if conditions := status.ConditionsOf(work, &work.Status.Conditions); strings.Contains(clusters, work.Namespace) {
+		if strings.Contains(clusters, work.Namespace) {
+			conditions := status.ConditionsOf(work, &work.Status.Conditions)
 			conditions.Set(workv1.WorkApplied, true, "Test", "")
 			conditions.Set(workv1.WorkProgressing, state != rollout.Ready, "Test", "")
 			conditions.Set(workv1.WorkDegraded, state == rollout.Failed, "Test", "")
@@ -110,9 +116,12 @@ func (h *hub) pass() string {
 			writes = append(writes, "-"+work.Namespace)
 			continue
 		case write.Old == nil:
-			work.UID, work.Generation, writes = types.UID(work.Namespace), 1, append(writes, "+"+work.Namespace)
+			work.UID = types.UID(work.Namespace)
+			work.Generation = 1
+			writes = append(writes, "+"+work.Namespace)
 		case write.Delivers:
-			work.Generation, writes = work.Generation+1, append(writes, "^"+work.Namespace)
+			work.Generation++
+			writes = append(writes, "^"+work.Namespace)
 		}
 		h.Works = append(h.Works, work)
 	}
@@ -159,7 +168,7 @@ func TestWhatIsNoReplacement(t *testing.T) {
 	for name, spoil := range map[string]func(*hub){
 		"a cluster that is away": func(h *hub) { h.setCondition("b", clusterv1.ManagedClusterConditionAvailable, false) },
 		"or is held":             func(h *hub) { h.Clusters["b"].Annotations[api.RestoredAnnotation] = "restore" },
-		"a copy that soaks":      func(h *hub) { h.edit("kind: ConfigMap", "type: Progressive, progressive: {minSuccessTime: 1h}") },
+		"a copy that is too new": func(h *hub) { h.edit("kind: ConfigMap", "type: Progressive, progressive: {minSuccessTime: 1h}") },
 		"or is being updated":    func(h *hub) { h.edit("kind: Secret", "") },
 	} {
 		h := newHub(t, "ab")
@@ -178,16 +187,17 @@ func TestAPlacementThatFindsNothingKeepsItsCopies(t *testing.T) {
 	h.report("b", rollout.Ready)
 	h.choose("a", "")
 	h.expect("", "b (the Placement q chooses no cluster)")
-	h.Choices[1].Placement.Spec.NumberOfClusters = new(int32(0))
+	h.Decisions[1].Placement.Spec.NumberOfClusters = new(int32(0))
 	h.expect("-b")
 }
 
 func TestAConfirmationThatCameWithTheSetAsksForNothing(t *testing.T) {
-	for _, firstDoubt := range []Doubt{"", Deciding, Missing} {
+	for _, firstPending := range []PendingReason{"", PlacementDeciding, PlacementMissing} {
 		h := newHub(t, "a")
-		h.Record, h.Set.Annotations[api.ConfirmRemovalAnnotation] = nil, "old"
+		h.Record = nil
+		h.Set.Annotations[api.ConfirmRemovalAnnotation] = "old"
 		h.choose("")
-		h.Choices[0].Doubt = firstDoubt
+		h.Decisions[0].Pending = firstPending
 		h.expect("")
 		h.choose("")
 		h.expect("")
@@ -199,10 +209,11 @@ func TestAConfirmationThatCameWithTheSetAsksForNothing(t *testing.T) {
 func TestAForcedDrainLeavesTheLastCopyOfASetThatToleratesIt(t *testing.T) {
 	h := newHub(t, "a")
 	h.Clusters["a"].Annotations[api.DrainAnnotation] = api.DrainByForce
-	drain.SetTaint(h.Clusters["a"], true)
-	drain.Step{Outcome: status.Waiting(drain.ReasonDrained, "it is drained"), Withdraw: true, Withdrawn: true}.SetConditions(h.Clusters["a"])
+	drain.SetTaint(h.Clusters["a"], true, h.Now)
+	drained := drain.Step{Outcome: status.Waiting(drain.ReasonDrained, "it is drained"), Withdraw: true, Withdrawn: true}
+	drained.SetConditions(h.Clusters["a"])
 	h.choose("")
-	placement := &h.Choices[0].Placement.Spec
+	placement := &h.Decisions[0].Placement.Spec
 	placement.Tolerations = []clusterv1beta1.Toleration{{Key: api.DrainTaint, Operator: clusterv1beta1.TolerationOpExists}}
 	h.expect("", "it keeps its work on a (the Placement p chooses no cluster)")
 	placement.Tolerations = nil
@@ -293,7 +304,7 @@ func TestADrainWaitsForACopyThatMustStopFirstAndIsAway(t *testing.T) {
 	h.Set.Annotations[api.MoveOrderAnnotation] = api.StopFirst
 	h.setCondition("a", clusterv1.ManagedClusterConditionAvailable, false)
 	h.Clusters["a"].Annotations[api.DrainAnnotation] = "true"
-	drain.SetTaint(h.Clusters["a"], true)
+	drain.SetTaint(h.Clusters["a"], true, h.Now)
 	h.choose("b")
 	h.expect("")
 	if slices.ContainsFunc(h.Works, func(work *workv1.ManifestWork) bool { return protocol.IsReplaced(work) }) {

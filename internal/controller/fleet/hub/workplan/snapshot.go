@@ -1,4 +1,8 @@
-// Package workplan plans which of a ManifestWorkReplicaSet's works are written and withdrawn. It does no I/O.
+// Package workplan plans which of a ManifestWorkReplicaSet's works are created, updated and deleted. It does no I/O.
+//
+// The clusters that the set's Placements choose are its targets, and get the template as the package rollout paces them.
+// A work on any other cluster is a removal: it stays until it has a replacement and its traffic has moved.
+// Too many failures halt a rollout, and the set's RolloutRecord keeps that halt after the failed clusters have gone.
 //
 // Each write of a plan is safe by itself, but for the record, which must be stored before the others.
 package workplan
@@ -8,12 +12,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
-	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
-	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/traffic"
 )
 
@@ -22,51 +24,28 @@ type Snapshot struct {
 	Set *workv1alpha1.ManifestWorkReplicaSet
 	// Record is nil if the set has none.
 	Record *berthv1.RolloutRecordSpec
-	// Choices has one for each of the set's placementRefs.
-	Choices []Choice
-	Works   []*workv1.ManifestWork
+	// Decisions has one entry for each of the set's placementRefs.
+	Decisions []Decision
+	Works     []*workv1.ManifestWork
 	// Clusters has those that are chosen or have a work, as far as they exist.
 	Clusters map[string]*clusterv1.ManagedCluster
-	// Namespaces has the chosen clusters that have theirs on the hub.
+	// Namespaces names the chosen clusters whose namespace exists on the hub.
 	Namespaces sets.Set[string]
 	// Sites is needed only if a cluster that has a work is not chosen.
 	Sites traffic.Sites
 	// Upcoming has the clusters that the scheduler chooses now. The Placements' decisions lag behind that.
 	Upcoming sets.Set[string]
-	// Since has, by cluster, when its work last turned ready or unready by the hub's clock. It replaces the time in the work.
-	Since map[string]time.Time
-	Now   time.Time
-}
-
-// Choice is what one Placement has decided.
-type Choice struct {
-	// Placement is nil if it does not exist.
-	Placement *clusterv1beta1.Placement
-	// Clusters have only their names and groups.
-	Clusters []rollout.Cluster
-	Doubt    Doubt
-}
-
-// Doubt says why a Placement's clusters may not be all. Nothing is then started or taken away.
-type Doubt string
-
-// The doubts, which end a sentence about the Placement.
-const (
-	Missing       Doubt = "does not exist"
-	Misconfigured Doubt = "is misconfigured"
-	Deciding      Doubt = "is deciding"
-)
-
-// wantsNone reports whether the Placement has been told to choose no cluster.
-func (c Choice) wantsNone() bool {
-	return c.Placement != nil && c.Placement.Spec.NumberOfClusters != nil && *c.Placement.Spec.NumberOfClusters == 0
+	// TransitionTimes has, by cluster, when its work last turned ready or unready by the hub's clock.
+	// An entry replaces the time in the work's status, which is by the member's clock.
+	TransitionTimes map[string]time.Time
+	Now             time.Time
 }
 
 // Chosen returns the clusters of all the Placements.
 func (s *Snapshot) Chosen() sets.Set[string] {
 	names := sets.New[string]()
-	for _, choice := range s.Choices {
-		for _, cluster := range choice.Clusters {
+	for _, decision := range s.Decisions {
+		for _, cluster := range decision.Clusters {
 			names.Insert(cluster.Name)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// ReasonHalted is that of the set's conditions during a halt.
+// ReasonHalted is the reason of the set's conditions during a halt.
 const ReasonHalted = "RolloutHalted"
 
 type (
@@ -41,27 +41,29 @@ func (p Plan) Outcome(set *workSet) status.Outcome {
 
 func (p Plan) rolloutOutcome() status.Outcome {
 	var failures, unfinished, waiting []string
+	ready := 0
 	for _, t := range p.Targets {
 		switch {
 		case t.State == rollout.Failed:
-			failures = append(failures, t.Name+" ("+t.Impediment+")")
+			failures = append(failures, t.Name+" ("+t.Message+")")
 		case t.State == rollout.Ready:
-		case t.Impediment != "":
-			unfinished = append(unfinished, t.Name+" ("+t.Impediment+")")
+			ready++
+		case t.Message != "":
+			unfinished = append(unfinished, t.Name+" ("+t.Message+")")
 		default:
 			waiting = append(waiting, t.Name)
 		}
 	}
-	// Only the first few are shown, and those with a cause say most.
+	// Only the first few are shown, so those that have a message come first.
 	unfinished = append(unfinished, waiting...)
-	done := fmt.Sprintf("ready on %d of %s", len(p.Targets)-len(failures)-len(unfinished), humanize.Count(len(p.Targets), "cluster"))
+	done := fmt.Sprintf("ready on %d of %s", ready, humanize.Count(len(p.Targets), "cluster"))
 	switch {
-	case p.Mistake != nil:
-		return status.Stalled(reasonInvalidSpec, "%v", p.Mistake)
-	case p.Halted != "":
-		return status.Stalled(ReasonHalted, "%s", p.Halted)
-	case p.doubt != "":
-		return status.Waiting(workv1alpha1.ReasonPlacementDecisionNotFound, "%s, so the works stay as they are", p.doubt)
+	case p.SpecError != nil:
+		return status.Stalled(reasonInvalidSpec, "%v", p.SpecError)
+	case p.HaltMessage != "":
+		return status.Stalled(ReasonHalted, "%s", p.HaltMessage)
+	case p.pendingMessage != "":
+		return status.Waiting(workv1alpha1.ReasonPlacementDecisionNotFound, "%s, so the works stay as they are", p.pendingMessage)
 	case len(p.Targets) == 0:
 		return status.Waiting(workv1alpha1.ReasonPlacementDecisionEmpty, "no cluster is chosen; berth explain tells why for each Placement")
 	case len(unfinished) > 0:
@@ -72,17 +74,17 @@ func (p Plan) rolloutOutcome() status.Outcome {
 	return status.Ready(workv1alpha1.ReasonComplete, "%s", done)
 }
 
-// describeRemovals puts first those that stay, since they may need a person.
+// describeRemovals returns the condition RemovalPending. The reason is that of the first work that stays, since it may need a person.
 func (p Plan) describeRemovals(set *workSet) (reason, message string) {
 	var staying, going []string
 	mayNeedPerson := false
 	for _, r := range p.Removals {
-		if r.Goes {
+		if r.Deletes {
 			going = append(going, r.Cluster)
 		} else {
 			reason = cmp.Or(reason, r.Reason)
-			staying = append(staying, r.Cluster+" ("+r.Why+")")
-			mayNeedPerson = mayNeedPerson || r.Phase != "" && r.Phase != protocol.WaitingForCaches
+			staying = append(staying, r.Cluster+" ("+r.Message+")")
+			mayNeedPerson = mayNeedPerson || (r.Phase != "" && r.Phase != protocol.WaitingForCaches)
 		}
 	}
 	var parts []string
@@ -92,65 +94,85 @@ func (p Plan) describeRemovals(set *workSet) (reason, message string) {
 	if len(staying) > 0 {
 		parts = append(parts, "it keeps its work on "+humanize.List(staying))
 	}
-	if mayNeedPerson && slices.ContainsFunc(p.Targets, func(t *Target) bool { return isReady(t.Work) }) {
-		parts = append(parts, "to remove that without waiting: "+command("confirm-removal", set))
-	} else if mayNeedPerson {
-		parts = append(parts, "no other copy is ready, so the application stops if you remove that with "+command("confirm-removal", set))
+	if mayNeedPerson {
+		parts = append(parts, p.confirmationHint(set))
 	}
 	return cmp.Or(reason, ReasonRemoving), strings.Join(parts, "; ")
 }
 
-// command is the line that a person runs to act on the set.
-func command(verb string, set *workSet) string {
+func (p Plan) confirmationHint(set *workSet) string {
+	confirm := rolloutCommand("confirm-removal", set)
+	if slices.ContainsFunc(p.Targets, func(t *Target) bool { return isReady(t.Work) }) {
+		return "to remove that without waiting: " + confirm
+	}
+	return "no other copy is ready, so the application stops if you remove that with " + confirm
+}
+
+// rolloutCommand is the line that a person runs to act on the set.
+func rolloutCommand(verb string, set *workSet) string {
 	return fmt.Sprintf("berth rollout %s %s -n %s", verb, set.Name, set.Namespace)
 }
 
-func summarize(targets []*Target) (s summary) {
+func summarize(targets []*Target) summary {
+	counts := summary{DesiredTotal: len(targets)}
 	for _, t := range targets {
-		s.DesiredTotal++
 		if t.Work == nil || t.Work.DeletionTimestamp != nil {
 			continue
 		}
-		s.Total++
+		counts.Total++
 		if t.IsUpdated() {
-			s.Updated++
-		}
-		counters := map[string]*int{
-			workv1.WorkApplied: &s.Applied, workv1.WorkAvailable: &s.Available,
-			workv1.WorkProgressing: &s.Progressing, workv1.WorkDegraded: &s.Degraded,
+			counts.Updated++
 		}
 		for _, condition := range t.Work.Status.Conditions {
-			counter := counters[condition.Type]
-			if counter != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == t.Work.Generation {
-				*counter++
+			if condition.Status != metav1.ConditionTrue || condition.ObservedGeneration != t.Work.Generation {
+				continue
+			}
+			switch condition.Type {
+			case workv1.WorkApplied:
+				counts.Applied++
+			case workv1.WorkAvailable:
+				counts.Available++
+			case workv1.WorkProgressing:
+				counts.Progressing++
+			case workv1.WorkDegraded:
+				counts.Degraded++
 			}
 		}
 	}
-	return s
+	return counts
 }
 
-// Describe fills in the set's status. It takes the error of the plan's writes, if there was one.
-func (p Plan) Describe(set *workSet, writeErr error) {
-	apiStatus := &set.Status
-	apiStatus.Summary, apiStatus.PlacementsSummary = summarize(p.Targets), []workv1alpha1.PlacementSummary{}
-	for _, s := range p.shares {
-		own, groups := summarize(s.targets), 0
-		if s.Placement != nil {
-			groups = len(s.Placement.Status.DecisionGroups)
-		}
-		apiStatus.PlacementsSummary = append(apiStatus.PlacementsSummary, workv1alpha1.PlacementSummary{
-			Name: s.name, Summary: own, AvailableDecisionGroups: fmt.Sprintf("%d (%d / %d clusters applied)", groups, own.Applied, own.DesiredTotal),
-		})
+func (r *placementRollout) summary() workv1alpha1.PlacementSummary {
+	counts := summarize(r.targets)
+	groups := 0
+	if placement := r.decision.Placement; placement != nil {
+		groups = len(placement.Status.DecisionGroups)
+	}
+	return workv1alpha1.PlacementSummary{
+		Name:                    r.name,
+		Summary:                 counts,
+		AvailableDecisionGroups: fmt.Sprintf("%d (%d / %d clusters applied)", groups, counts.Applied, counts.DesiredTotal),
+	}
+}
+
+// SetStatus fills in the set's status. It takes the error of the plan's writes, if there was one.
+func (p Plan) SetStatus(set *workSet, writeErr error) {
+	set.Status.Summary = summarize(p.Targets)
+	set.Status.PlacementsSummary = []workv1alpha1.PlacementSummary{}
+	for _, placement := range p.rollouts {
+		set.Status.PlacementsSummary = append(set.Status.PlacementsSummary, placement.summary())
 	}
 	outcome := p.Outcome(set)
-	if writeErr != nil && p.Mistake == nil {
+	if writeErr != nil && p.SpecError == nil {
 		outcome = status.Retrying(writeErr)
 	}
-	conditions := status.ConditionsOf(set, &apiStatus.Conditions)
+	conditions := status.ConditionsOf(set, &set.Status.Conditions)
 	conditions.Record(outcome)
-	describeAsUpstream(conditions, outcome, apiStatus.Summary, p.doubt)
-	if p.Halted != "" {
-		conditions.Set(api.ConditionHalted, true, ReasonHalted, p.Halted)
+	setPlacementVerified(conditions, set.Status.Summary, p.pendingMessage)
+	setManifestworkApplied(conditions, set.Status.Summary, outcome)
+	setPlacementRolledOut(conditions, outcome)
+	if p.HaltMessage != "" {
+		conditions.Set(api.ConditionHalted, true, ReasonHalted, p.HaltMessage)
 	} else {
 		conditions.Remove(api.ConditionHalted)
 	}
@@ -160,37 +182,54 @@ func (p Plan) Describe(set *workSet, writeErr error) {
 	} else {
 		conditions.Remove(api.ConditionRemovalPending)
 	}
-	var ignored []status.Ignored
-	if option := set.Spec.ManifestWorkTemplate.DeleteOption; option != nil && option.TTLSecondsAfterFinished != nil {
-		fields := []string{"spec.manifestWorkTemplate.deleteOption.ttlSecondsAfterFinished"}
-		ignored = append(ignored, status.Ignored{Fields: fields, Why: "the set would deliver a deleted work again"})
-	}
-	conditions.SetUnsupported(ignored...)
+	conditions.SetUnsupported(ignoredFields(set)...)
 }
 
-func describeAsUpstream(conditions status.Conditions, outcome status.Outcome, total summary, doubt string) {
-	verified, applied, rolledOut := workv1alpha1.ReasonAsExpected, workv1alpha1.ReasonAsExpected, workv1alpha1.ReasonProgressing
+func ignoredFields(set *workSet) []status.Ignored {
+	option := set.Spec.ManifestWorkTemplate.DeleteOption
+	if option == nil || option.TTLSecondsAfterFinished == nil {
+		return nil
+	}
+	return []status.Ignored{{
+		Fields: []string{"spec.manifestWorkTemplate.deleteOption.ttlSecondsAfterFinished"},
+		Why:    "the set would deliver a deleted work again",
+	}}
+}
+
+// The three conditions below are those that Open Cluster Management's hub sets.
+
+func setPlacementVerified(conditions status.Conditions, counts summary, pendingMessage string) {
+	reason := workv1alpha1.ReasonAsExpected
+	message := humanize.Count(counts.DesiredTotal, "cluster") + " chosen"
 	switch {
-	case doubt != "":
-		verified = workv1alpha1.ReasonPlacementDecisionNotFound
-	case total.DesiredTotal == 0:
-		verified = workv1alpha1.ReasonPlacementDecisionEmpty
+	case pendingMessage != "":
+		reason = workv1alpha1.ReasonPlacementDecisionNotFound
+		message = pendingMessage
+	case counts.DesiredTotal == 0:
+		reason = workv1alpha1.ReasonPlacementDecisionEmpty
 	}
+	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionPlacementVerified, reason == workv1alpha1.ReasonAsExpected, reason, message)
+}
+
+func setManifestworkApplied(conditions status.Conditions, counts summary, outcome status.Outcome) {
+	reason := workv1alpha1.ReasonAsExpected
 	switch {
-	case total.DesiredTotal == 0:
-		applied = workv1alpha1.ReasonPlacementDecisionEmpty
-	case total.Degraded > 0 || outcome.State == status.StateFailed:
-		applied = workv1alpha1.ReasonNotAsExpected
-	case min(total.Updated, total.Applied, total.Available) < total.DesiredTotal:
-		applied = workv1alpha1.ReasonProcessing
+	case counts.DesiredTotal == 0:
+		reason = workv1alpha1.ReasonPlacementDecisionEmpty
+	case counts.Degraded > 0 || outcome.State == status.StateFailed:
+		reason = workv1alpha1.ReasonNotAsExpected
+	case min(counts.Updated, counts.Applied, counts.Available) < counts.DesiredTotal:
+		reason = workv1alpha1.ReasonProcessing
 	}
-	if outcome.State == status.StateReady {
-		rolledOut = workv1alpha1.ReasonComplete
+	message := fmt.Sprintf("applied on %d of %d", counts.Applied, counts.DesiredTotal)
+	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionManifestworkApplied, reason == workv1alpha1.ReasonAsExpected, reason, message)
+}
+
+func setPlacementRolledOut(conditions status.Conditions, outcome status.Outcome) {
+	isComplete := outcome.State == status.StateReady
+	reason := workv1alpha1.ReasonProgressing
+	if isComplete {
+		reason = workv1alpha1.ReasonComplete
 	}
-	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionPlacementVerified, verified == workv1alpha1.ReasonAsExpected, verified,
-		cmp.Or(doubt, humanize.Count(total.DesiredTotal, "cluster")+" chosen"))
-	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionManifestworkApplied, applied == workv1alpha1.ReasonAsExpected, applied,
-		fmt.Sprintf("applied on %d of %d", total.Applied, total.DesiredTotal))
-	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionPlacementRolledOut, outcome.State == status.StateReady, rolledOut,
-		outcome.Message)
+	conditions.Set(workv1alpha1.ManifestWorkReplicaSetConditionPlacementRolledOut, isComplete, reason, outcome.Message)
 }

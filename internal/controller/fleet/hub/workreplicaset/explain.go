@@ -11,7 +11,6 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
 	"berth.dev/berth/internal/runtime/kube"
@@ -23,11 +22,11 @@ import (
 type Explanation struct {
 	report.Subject
 
-	Clusters []Verdict `json:"clusters"`
+	Clusters []ClusterExplanation `json:"clusters"`
 }
 
-// Verdict is one cluster's line.
-type Verdict struct {
+// ClusterExplanation is one cluster's line.
+type ClusterExplanation struct {
 	Cluster string `json:"cluster"`
 	Chosen  bool   `json:"chosen"`
 	// Reason is Ready, Progressing, Waiting or Failed for a chosen cluster, and one of RemovalPending's for another.
@@ -35,73 +34,82 @@ type Verdict struct {
 	Why    string `json:"why"`
 }
 
-// Explain runs the controller's own plan. It returns nil for someone who may not read the clusters and their works.
+// Explain runs the controller's own plan.
+// It returns nil for a set that is being deleted, and for someone who may not read the clusters and their works.
 func Explain(ctx context.Context, reader client.Reader, scheduler Scheduler, key client.ObjectKey) (report.Printer, error) {
 	set := &workSet{}
-	if err := reader.Get(ctx, key, set); err != nil || set.DeletionTimestamp != nil {
+	if err := reader.Get(ctx, key, set); err != nil {
 		return nil, err
 	}
-	next, err := planOffline(ctx, reader, scheduler, set)
+	if set.DeletionTimestamp != nil {
+		return nil, nil
+	}
+	plan, err := readAndPlan(ctx, reader, scheduler, set)
 	if apierrors.IsForbidden(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Subject: report.SubjectOf(setKind, set, status.ConditionsOf(set, &set.Status.Conditions).Outcome()), Clusters: []Verdict{}}
-	for _, t := range next.Targets {
-		e.Clusters = append(e.Clusters, verdictOn(t, next))
+	clusters := []ClusterExplanation{}
+	for _, target := range plan.Targets {
+		clusters = append(clusters, explainTarget(target, plan))
 	}
-	for _, r := range next.Removals {
-		e.Clusters = append(e.Clusters, Verdict{Cluster: r.Cluster, Reason: r.Reason, Why: r.Why})
+	for _, removal := range plan.Removals {
+		clusters = append(clusters, ClusterExplanation{Cluster: removal.Cluster, Reason: removal.Reason, Why: removal.Message})
 	}
-	slices.SortFunc(e.Clusters, func(a, b Verdict) int { return strings.Compare(a.Cluster, b.Cluster) })
-	return e, nil
+	slices.SortFunc(clusters, func(a, b ClusterExplanation) int { return strings.Compare(a.Cluster, b.Cluster) })
+	outcome := status.ConditionsOf(set, &set.Status.Conditions).Outcome()
+	return &Explanation{Subject: report.SubjectOf(setKind, set, outcome), Clusters: clusters}, nil
 }
 
-func planOffline(ctx context.Context, reader client.Reader, scheduler Scheduler, set *workSet) (workplan.Plan, error) {
+func readAndPlan(ctx context.Context, reader client.Reader, scheduler Scheduler, set *workSet) (workplan.Plan, error) {
 	var list workv1.ManifestWorkList
 	if err := reader.List(ctx, &list); err != nil {
 		return workplan.Plan{}, err
 	}
-	isOthers := func(work *workv1.ManifestWork) bool { return workplan.SetOf(work) != client.ObjectKeyFromObject(set) }
-	snapshot, err := readStored(ctx, reader, set, slices.DeleteFunc(kube.Pointers(list.Items), isOthers))
+	works := slices.DeleteFunc(kube.Pointers(list.Items), func(work *workv1.ManifestWork) bool {
+		return workplan.SetOf(work) != client.ObjectKeyFromObject(set)
+	})
+	snapshot, err := readStoredSnapshot(ctx, reader, set, works)
 	if err != nil {
 		return workplan.Plan{}, err
 	}
-	return plan(ctx, reader, scheduler, snapshot)
+	return planWithScheduler(ctx, reader, scheduler, snapshot)
 }
 
-// readStored is for commands, which have no memory of their own writes.
-func readStored(ctx context.Context, reader client.Reader, set *workSet, works []*workv1.ManifestWork) (*workplan.Snapshot, error) {
-	record, err := kube.Find[berthv1.RolloutRecord](ctx, reader, set.Namespace, set.Name)
-	if err != nil {
-		return nil, err
-	}
-	return readSnapshot(ctx, reader, set, works, record)
-}
-
-func verdictOn(t *workplan.Target, next workplan.Plan) Verdict {
-	v := Verdict{Cluster: t.Name, Chosen: true, Reason: "Waiting", Why: t.Impediment}
+func explainTarget(target *workplan.Target, plan workplan.Plan) ClusterExplanation {
+	line := ClusterExplanation{Cluster: target.Name, Chosen: true, Why: target.Message}
 	switch {
-	case t.State == rollout.Ready:
-		v.Reason, v.Why = "Ready", "it has the template"
-	case t.State == rollout.Failed:
-		v.Reason = "Failed"
-	case t.IsUpdated():
-		v.Reason = "Progressing"
-	case v.Why != "":
-	case next.Mistake != nil:
-		v.Why = "the set has a mistake"
-	case next.Halted == "":
-		v.Why = "its turn has not come"
-	case t.Work != nil:
-		v.Why = "it keeps an earlier template during the halt"
-	case t.Due != nil:
-		v.Why = "it gets the last good template during the halt"
+	case target.State == rollout.Ready:
+		line.Reason = "Ready"
+		line.Why = "it has the template"
+	case target.State == rollout.Failed:
+		line.Reason = "Failed"
+	case target.IsUpdated():
+		line.Reason = "Progressing"
 	default:
-		v.Why = "the rollout is halted, and no earlier template was good"
+		line.Reason = "Waiting"
+		line.Why = waitingMessage(target, plan)
 	}
-	return v
+	return line
+}
+
+// waitingMessage says why a chosen cluster does not have the current template.
+func waitingMessage(target *workplan.Target, plan workplan.Plan) string {
+	switch {
+	case target.Message != "":
+		return target.Message
+	case plan.SpecError != nil:
+		return "the set has a mistake"
+	case plan.HaltMessage == "":
+		return "its turn has not come"
+	case target.Work != nil:
+		return "it keeps an earlier template during the halt"
+	case target.Desired != nil:
+		return "it gets the last good template during the halt"
+	}
+	return "the rollout is halted, and no earlier template was good"
 }
 
 // Print writes a line for each cluster.
@@ -111,12 +119,12 @@ func (e *Explanation) Print(w io.Writer) {
 		return
 	}
 	lines := [][]string{{"cluster", "chosen", "reason", "why"}}
-	for _, v := range e.Clusters {
+	for _, line := range e.Clusters {
 		chosen := "no"
-		if v.Chosen {
+		if line.Chosen {
 			chosen = "yes"
 		}
-		lines = append(lines, []string{v.Cluster, chosen, v.Reason, v.Why})
+		lines = append(lines, []string{line.Cluster, chosen, line.Reason, line.Why})
 	}
 	fmt.Fprintln(w)
 	report.Columns(w, lines)

@@ -19,72 +19,100 @@ import (
 	"berth.dev/berth/internal/runtime/report"
 )
 
-// Plan says what each set's rollout would do by its end, and what edited works would drop. It comes after the Placements.
-func Plan(ctx context.Context, world *dryrun.Overlay) (changes dryrun.Changes, _ error) {
-	if world.Edits(setKind, "ManifestWork", "Placement", "ManagedCluster", "ManagedClusterSet", "ManagedClusterSetBinding", "AddOnPlacementScore") == 0 {
+// affectingKinds are the kinds whose edits can change what is delivered.
+var affectingKinds = []string{
+	setKind, "ManifestWork", "Placement", "ManagedCluster", "ManagedClusterSet", "ManagedClusterSetBinding", "AddOnPlacementScore",
+}
+
+// Plan says, for a dry run, what each set's rollout would do by its end, and what edited works would drop.
+// It runs after the Placements are planned.
+func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) {
+	if overlay.Edits(affectingKinds...) == 0 {
 		return nil, nil
 	}
-	var all workv1alpha1.ManifestWorkReplicaSetList
+	var workSets workv1alpha1.ManifestWorkReplicaSetList
 	var works workv1.ManifestWorkList
-	for _, list := range []client.ObjectList{&all, &works} {
-		if err := world.List(ctx, list); err != nil {
+	for _, list := range []client.ObjectList{&workSets, &works} {
+		if err := overlay.List(ctx, list); err != nil {
 			return nil, err
 		}
 	}
-	bySet := map[client.ObjectKey][]*workv1.ManifestWork{}
+	var changes dryrun.Changes
+	worksBySet := map[client.ObjectKey][]*workv1.ManifestWork{}
 	for _, work := range kube.Pointers(works.Items) {
-		bySet[workplan.SetOf(work)] = append(bySet[workplan.SetOf(work)], work)
-		if !world.Has(work) {
-			continue
-		}
-		if old, err := kube.Find[workv1.ManifestWork](ctx, world.Live, work.Namespace, work.Name); err != nil {
+		key := workplan.SetOf(work)
+		worksBySet[key] = append(worksBySet[key], work)
+		if err := planWork(ctx, overlay, &changes, work); err != nil {
 			return nil, err
-		} else if old != nil {
-			notePruned(&changes, "ManifestWork", work, objectsOf(old.Spec).Difference(objectsOf(work.Spec)))
 		}
 	}
-	for _, set := range kube.Pointers(all.Items) {
+	for _, set := range kube.Pointers(workSets.Items) {
 		if set.DeletionTimestamp != nil {
 			continue
 		}
-		snapshot, err := readStored(ctx, world, set, bySet[client.ObjectKeyFromObject(set)])
+		setChanges, err := planSet(ctx, overlay, set, worksBySet[client.ObjectKeyFromObject(set)])
 		if err != nil {
 			return nil, err
 		}
-		next, first := workplan.Next(snapshot), len(changes)
-		if err := noteDeliveries(&changes, set, next); err != nil {
-			return nil, err
-		}
-		noteRemovals(&changes, snapshot, next)
-		for i := first; i < len(changes); i++ {
-			changes[i].Uncertain = isUncertain(world, set, changes[i])
-		}
+		changes = append(changes, setChanges...)
 	}
 	return changes, nil
 }
 
-func noteDeliveries(changes *dryrun.Changes, set *workSet, next workplan.Plan) error {
+// planWork notes the objects that an edit of the work would drop.
+func planWork(ctx context.Context, overlay *dryrun.Overlay, changes *dryrun.Changes, work *workv1.ManifestWork) error {
+	if !overlay.Has(work) {
+		return nil
+	}
+	stored, err := kube.Find[workv1.ManifestWork](ctx, overlay.Live, work.Namespace, work.Name)
+	if err != nil || stored == nil {
+		return err
+	}
+	notePruned(changes, "ManifestWork", work, droppedObjects(stored.Spec, work.Spec))
+	return nil
+}
+
+func planSet(ctx context.Context, overlay *dryrun.Overlay, set *workSet, works []*workv1.ManifestWork) (dryrun.Changes, error) {
+	snapshot, err := readStoredSnapshot(ctx, overlay, set, works)
+	if err != nil {
+		return nil, err
+	}
+	plan := workplan.Next(snapshot)
+	var changes dryrun.Changes
+	if err := noteDeliveries(&changes, set, plan); err != nil {
+		return nil, err
+	}
+	noteRemovals(&changes, snapshot, plan)
+	for i := range changes {
+		changes[i].Uncertain = isUncertain(overlay, set, changes[i])
+	}
+	return changes, nil
+}
+
+func noteDeliveries(changes *dryrun.Changes, set *workSet, plan workplan.Plan) error {
 	var delivered, updated []string
 	pruned := sets.New[string]()
-	for _, t := range next.Targets {
-		switch {
-		case t.Due == nil:
-		case t.Work == nil:
-			delivered = append(delivered, t.Name)
-		default:
-			spec, err := t.Due.Spec()
-			if err != nil {
-				return err
-			}
-			updated, pruned = append(updated, t.Name), pruned.Union(objectsOf(t.Work.Spec).Difference(objectsOf(spec)))
+	for _, target := range plan.Targets {
+		if target.Desired == nil {
+			continue
 		}
+		if target.Work == nil {
+			delivered = append(delivered, target.Name)
+			continue
+		}
+		spec, err := target.Desired.Spec()
+		if err != nil {
+			return err
+		}
+		updated = append(updated, target.Name)
+		pruned = pruned.Union(droppedObjects(target.Work.Spec, spec))
 	}
-	if next.Mistake != nil {
-		changes.Add(setKind, set, dryrun.Fails, nil, "delivers nothing: %v", next.Mistake)
+	if plan.SpecError != nil {
+		changes.Add(setKind, set, dryrun.Fails, nil, "delivers nothing: %v", plan.SpecError)
 	}
 	if len(delivered) > 0 {
 		change := changes.Add(setKind, set, dryrun.Delivers, delivered, "is delivered to %s", humanize.List(delivered))
-		if next.Halted != "" {
+		if plan.HaltMessage != "" {
 			change.Message += ", with its last good template, since its rollout is halted"
 		}
 	}
@@ -95,23 +123,25 @@ func noteDeliveries(changes *dryrun.Changes, set *workSet, next workplan.Plan) e
 	return nil
 }
 
-// noteRemovals leaves out a removal that is under way, or held, whatever is applied.
-func noteRemovals(changes *dryrun.Changes, snapshot *workplan.Snapshot, next workplan.Plan) {
+func noteRemovals(changes *dryrun.Changes, snapshot *workplan.Snapshot, plan workplan.Plan) {
 	set := snapshot.Set
 	var removed, kept []string
 	var whyKept string
 	data := sets.New[string]()
-	for _, r := range next.Removals {
-		before, _ := protocol.PhaseOf(r.Work)
-		switch {
-		case r.Work.DeletionTimestamp != nil:
-		case r.Phase == before && !r.Goes:
-		case r.Phase == protocol.Kept && !r.Goes && !isForced(snapshot, r):
-			kept, whyKept = append(kept, r.Cluster), r.Why
-		default:
-			removed = append(removed, r.Cluster)
-			data.Insert(drain.DataOf(r.Work, protocol.DeletesData(set))...)
+	for _, removal := range plan.Removals {
+		storedPhase, _ := protocol.PhaseOf(removal.Work)
+		isUnchanged := removal.Phase == storedPhase && !removal.Deletes
+		if removal.Work.DeletionTimestamp != nil || isUnchanged {
+			// It is under way, or held, whatever is applied.
+			continue
 		}
+		if removal.Phase == protocol.Kept && !removal.Deletes && !isForcedLastCopy(snapshot, removal) {
+			kept = append(kept, removal.Cluster)
+			whyKept = removal.Message
+			continue
+		}
+		removed = append(removed, removal.Cluster)
+		data.Insert(drain.DataOf(removal.Work, protocol.DeletesData(set))...)
 	}
 	if len(kept) > 0 {
 		changes.Add(setKind, set, dryrun.Keeps, kept, "stays on %s, which is no longer chosen: %s", humanize.List(kept), whyKept)
@@ -128,18 +158,21 @@ func noteRemovals(changes *dryrun.Changes, snapshot *workplan.Snapshot, next wor
 	}
 }
 
-// isForced is for a last copy, which a forced drain removes once the site is out of DNS.
-func isForced(snapshot *workplan.Snapshot, r *workplan.Removal) bool {
-	_, forced := drain.IsAsked(snapshot.Clusters[r.Cluster])
-	return forced && r.Reason == workplan.ReasonLastCopy
+// isForcedLastCopy reports whether a forced drain will remove a last copy once the site is out of DNS.
+func isForcedLastCopy(snapshot *workplan.Snapshot, removal *workplan.Removal) bool {
+	_, forced := drain.IsAsked(snapshot.Clusters[removal.Cluster])
+	return forced && removal.Reason == workplan.ReasonLastCopy
 }
 
-// isUncertain is true after a Placement that is, and for a removal that a drain may hold.
-func isUncertain(world *dryrun.Overlay, set *workSet, change dryrun.Change) bool {
-	return slices.ContainsFunc(set.Spec.PlacementRefs, func(ref workv1alpha1.LocalPlacementReference) bool {
-		return world.Uncertain.Has(report.Ref{Kind: "Placement", Namespace: set.Namespace, Name: ref.Name})
-	}) || change.Action == dryrun.Removes && slices.ContainsFunc(change.Targets, func(cluster string) bool {
-		return world.Uncertain.Has(report.Ref{Kind: "ManagedCluster", Name: cluster})
+// isUncertain reports whether a change follows from a Placement that is uncertain, or is a removal that a drain may hold up.
+func isUncertain(overlay *dryrun.Overlay, set *workSet, change dryrun.Change) bool {
+	for _, ref := range set.Spec.PlacementRefs {
+		if overlay.Uncertain.Has(report.Ref{Kind: "Placement", Namespace: set.Namespace, Name: ref.Name}) {
+			return true
+		}
+	}
+	return change.Action == dryrun.Removes && slices.ContainsFunc(change.Targets, func(cluster string) bool {
+		return overlay.Uncertain.Has(report.Ref{Kind: "ManagedCluster", Name: cluster})
 	})
 }
 
@@ -153,6 +186,10 @@ func notePruned(changes *dryrun.Changes, kind string, owner metav1.Object, objec
 	if protocol.DeletesData(owner) {
 		change.Message += ", and may delete data"
 	}
+}
+
+func droppedObjects(before, after workv1.ManifestWorkSpec) sets.Set[string] {
+	return objectsOf(before).Difference(objectsOf(after))
 }
 
 func objectsOf(spec workv1.ManifestWorkSpec) sets.Set[string] {

@@ -9,7 +9,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/protocol"
 )
 
-// orphanData asks the agent to leave the data, and every namespace, since the hub cannot see what is in one.
+// orphanData adds orphaning rules for the objects that hold data. It includes every namespace, since the hub cannot see what is in one.
 func orphanData(spec *workv1.ManifestWorkSpec) error {
 	objects, err := protocol.Contents(spec)
 	if err != nil {
@@ -23,7 +23,8 @@ func orphanData(spec *workv1.ManifestWorkSpec) error {
 			resource = "namespaces"
 		}
 		if resource != "" {
-			rules = append(rules, workv1.OrphaningRule{Group: kind.Group, Resource: resource, Namespace: object.Namespace, Name: object.Name})
+			rule := workv1.OrphaningRule{Group: kind.Group, Resource: resource, Namespace: object.Namespace, Name: object.Name}
+			rules = append(rules, rule)
 		}
 	}
 	option := cmp.Or(spec.DeleteOption, &workv1.DeleteOption{})
@@ -33,7 +34,8 @@ func orphanData(spec *workv1.ManifestWorkSpec) error {
 	if option.PropagationPolicy == workv1.DeletePropagationPolicyTypeSelectivelyOrphan && option.SelectivelyOrphan != nil {
 		rules = append(option.SelectivelyOrphan.OrphaningRules, rules...)
 	}
-	option.PropagationPolicy, option.SelectivelyOrphan = workv1.DeletePropagationPolicyTypeSelectivelyOrphan, &workv1.SelectivelyOrphan{OrphaningRules: rules}
+	option.PropagationPolicy = workv1.DeletePropagationPolicyTypeSelectivelyOrphan
+	option.SelectivelyOrphan = &workv1.SelectivelyOrphan{OrphaningRules: rules}
 	spec.DeleteOption = option
 	return nil
 }

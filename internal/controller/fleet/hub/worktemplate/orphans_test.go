@@ -1,0 +1,51 @@
+package worktemplate
+
+import (
+	"fmt"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	workv1 "open-cluster-management.io/api/work/v1"
+
+	"berth.dev/berth/api"
+)
+
+func TestDataIsOrphanedForAnAgentThatWouldDeleteIt(t *testing.T) {
+	const orphaned = "[{ namespaces  shop} { persistentvolumeclaims shop uploads}]"
+	for _, c := range []struct {
+		name, agent string
+		deletesData bool
+		policy      workv1.DeletePropagationPolicyType
+		want        string
+	}{
+		{name: "another agent", want: orphaned},
+		{name: "berth's agent", agent: "berth-1", want: "[]"},
+		{name: "a set that deletes data", deletesData: true, want: "[]"},
+		{name: "a set that orphans everything", policy: workv1.DeletePropagationPolicyTypeOrphan, want: "[]"},
+	} {
+		spec := specOf(
+			`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"shop"}}`,
+			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"shop","name":"settings"}}`,
+			`{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"namespace":"shop","name":"uploads"}}`)
+		spec.DeleteOption = &workv1.DeleteOption{PropagationPolicy: c.policy}
+		template, err := Parse(spec, c.deletesData)
+		if err != nil {
+			t.Fatal(err)
+		}
+		rendered, err := template.Render(&metav1.ObjectMeta{Annotations: map[string]string{api.AgentAnnotation: c.agent}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		result, err := rendered.Spec()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var rules []workv1.OrphaningRule
+		if selective := result.DeleteOption.SelectivelyOrphan; selective != nil {
+			rules = selective.OrphaningRules
+		}
+		if got := fmt.Sprint(rules); got != c.want {
+			t.Errorf("%s: the rules are %s, want %s", c.name, got, c.want)
+		}
+	}
+}
