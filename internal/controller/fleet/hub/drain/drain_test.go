@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -107,6 +108,9 @@ func TestNext(t *testing.T) {
 		s.Sites["eu"].Report.Incomplete = "too large"
 		s.Sites["eu"].Report.Hosts = nil
 	}
+	notYetOut := func(s *Snapshot) {
+		meta.FindStatusCondition(s.Cluster.Status.Conditions, api.ConditionTrafficWithdrawn).Status = metav1.ConditionFalse
+	}
 	olderAgent := func(s *Snapshot) { s.Cluster.Status.Conditions = s.Cluster.Status.Conditions[:1] }
 	starting := inPhase(protocol.AwaitingReplacement, time.Hour)
 	replaced := inPhase(protocol.WithdrawingTraffic, time.Second)
@@ -132,7 +136,8 @@ func TestNext(t *testing.T) {
 		{"or while work is moving", []change{outFor(time.Minute), otherFails}, "false true " + last},
 		{"unless forced", []change{otherFails, forced}, "true true its agent"},
 		{"a site that is asked to drain is no replacement", []change{otherDrains("")}, "false false " + last},
-		{"until it has yielded", []change{otherDrains(ReasonRefused)}, "true true its agent"},
+		{"unless this drain has begun", []change{outFor(time.Second), otherDrains("")}, "true true it is out of DNS"},
+		{"or the other has yielded", []change{otherDrains(ReasonRefused)}, "true true its agent"},
 
 		{"a one-site application moves first", []change{oneSite, hasAlternative}, "false true " + elsewhere},
 		{"also by force", []change{oneSite, starting, forced}, "false true " + elsewhere},
@@ -151,6 +156,7 @@ func TestNext(t *testing.T) {
 			"false false the set shop/web has berth.dev/delete-data, and would delete PerconaServerMySQL db"},
 
 		{"an old report starts nothing", []change{silent}, "false false the hub has asked"},
+		{"nor does it start the TTL", []change{outFor(time.Second), notYetOut, silent}, "true true the hub has asked"},
 		{"and removes nothing", []change{outFor(time.Minute), silent}, "true true the hub has asked"},
 		{"a stale one is refused", []change{stale("eu")}, "false false the report on the DNS of eu is stale"},
 		{"and an incomplete one", []change{incomplete}, "false false the report on the DNS of eu is incomplete"},

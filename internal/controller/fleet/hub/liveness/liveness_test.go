@@ -51,3 +51,24 @@ func TestWhoseLeaseExpires(t *testing.T) {
 		}
 	}
 }
+
+func TestARevokedClustersSilenceIsNotTheHubsFault(t *testing.T) {
+	// Each case has a letter for each silent cluster: r if it is revoked, and a if it is accepted. The first one is checked.
+	for clusters, want := range map[string]State{"aaa": HubIsolated, "raaa": Expired, "aar": Expired} {
+		m := NewMonitor()
+		now := time.Unix(1e9, 0)
+		check := func(i int) State {
+			return m.Check(fmt.Sprint(i), Lease{Period: time.Second, Revoked: clusters[i] == 'r'}, now).State
+		}
+		for i := range clusters {
+			check(i)
+		}
+		for range 10 {
+			now = now.Add(time.Second)
+			m.RecordProbe(now)
+		}
+		if got := check(0); got != want {
+			t.Errorf("%s: got state %d, want %d", clusters, got, want)
+		}
+	}
+}

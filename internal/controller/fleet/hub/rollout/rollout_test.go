@@ -121,3 +121,24 @@ func TestRolloutKeepsItsLimitsAndEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestWhichFailuresHalt(t *testing.T) {
+	strategy, err := strategyOf("type: Progressive")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		cluster Cluster
+		halts   bool
+	}{
+		"an excused one":              {Cluster{State: Failed, Excused: true}, false},
+		"a deselected cluster's":      {Cluster{State: Failed, Deselected: true}, true},
+		"a cluster that leaves early": {Cluster{State: Progressing, Deselected: true, Interrupted: true}, true},
+		"one that leaves when ready":  {Cluster{State: Ready, Deselected: true, Interrupted: true}, false},
+	} {
+		step := strategy.Next(append(fleetOf("w"), c.cluster), now)
+		if (len(step.Halts) > 0) != c.halts || (len(step.Start) == 0) != c.halts {
+			t.Errorf("%s: %+v", name, step)
+		}
+	}
+}

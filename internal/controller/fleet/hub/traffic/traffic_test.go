@@ -73,6 +73,10 @@ func TestAnswersWith(t *testing.T) {
 		{"no host", func(Sites) {}, sets.New[string](), "{[] 0s }"},
 		{"the peer is away", func(all Sites) { away(all["us"]) }, nil, "{[www at eu] 30s }"},
 		{"the site is away", func(all Sites) { away(all["eu"]) }, nil, "{[www at us] 30s }"},
+		{"both are away, and the site's last TTL counts", func(all Sites) {
+			away(all["eu"])
+			away(all["us"])
+		}, nil, "{[] 30s }"},
 		{"the peer's report is cut", func(all Sites) { all["us"].Report.Incomplete = "cut" }, nil,
 			"{[www at eu] 30s the report on the DNS of us is incomplete: cut}"},
 		{"a stranger's report is cut", func(all Sites) { all["asia"].Report.Incomplete = "cut" }, nil, "{[www at eu www at us] 30s }"},

@@ -123,3 +123,14 @@ func TestTheTTLStartsAgainWhenTheNewCopyHasBeenDown(t *testing.T) {
 	h.answerRequest(h.Now)
 	h.expect("-a")
 }
+
+func TestAReportFromBeforeTheEndOfTheTTLRemovesNothing(t *testing.T) {
+	h := leaving(t)
+	h.answerRequest(h.Now)
+	h.expect("", "may keep its addresses")
+	h.Now = h.Now.Add(34 * time.Second)
+	h.answerRequest(h.Now.Add(-2 * time.Second))
+	h.expect("", "has asked its agent")
+	h.answerRequest(h.Now)
+	h.expect("-a")
+}

@@ -348,3 +348,35 @@ func TestATypoInTheMoveOrderLetsNothingRunTwice(t *testing.T) {
 	h.choose("b")
 	h.expect("", "InvalidSpec")
 }
+
+func TestAPendingPlacementHoldsUpTheLaterOnes(t *testing.T) {
+	h := newHub(t, "a")
+	h.choose("a", "b")
+	h.Decisions[0].Pending = PlacementDeciding
+	h.expect("", "the Placement p is deciding")
+	h.Decisions[0].Pending = ""
+	h.expect("+b")
+}
+
+func TestAWorkIsDeletedByTheSetsLatestOrphaningRules(t *testing.T) {
+	h := newHub(t, "a")
+	h.Set.Spec.ManifestWorkTemplate.DeleteOption = &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}
+	h.Set.DeletionTimestamp = new(metav1.NewTime(h.Now))
+	h.expect("-a")
+	option := h.last.Writes[0].New.Spec.DeleteOption
+	if option == nil || option.PropagationPolicy != workv1.DeletePropagationPolicyTypeOrphan {
+		t.Errorf("it is deleted with the option %+v", option)
+	}
+}
+
+func TestTheNewerOfAClustersTwoWorksIsDeleted(t *testing.T) {
+	h := newHub(t, "a")
+	newer := h.Works[0].DeepCopy()
+	newer.Name = "newer"
+	newer.CreationTimestamp = metav1.NewTime(h.Now)
+	h.Works = append(h.Works, newer)
+	h.expect("-a")
+	if deleted := h.last.Writes[0].Old; deleted != newer {
+		t.Errorf("it deletes %s", deleted.Name)
+	}
+}

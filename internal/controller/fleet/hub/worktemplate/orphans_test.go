@@ -11,7 +11,7 @@ import (
 )
 
 func TestDataIsOrphanedForAnAgentThatWouldDeleteIt(t *testing.T) {
-	const orphaned = "[{ namespaces  shop} { persistentvolumeclaims shop uploads}]"
+	const orphaned = "[namespaces//shop persistentvolumeclaims/shop/uploads]"
 	for _, c := range []struct {
 		name, agent string
 		deletesData bool
@@ -40,9 +40,11 @@ func TestDataIsOrphanedForAnAgentThatWouldDeleteIt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var rules []workv1.OrphaningRule
+		var rules []string
 		if selective := result.DeleteOption.SelectivelyOrphan; selective != nil {
-			rules = selective.OrphaningRules
+			for _, rule := range selective.OrphaningRules {
+				rules = append(rules, rule.Resource+"/"+rule.Namespace+"/"+rule.Name)
+			}
 		}
 		if got := fmt.Sprint(rules); got != c.want {
 			t.Errorf("%s: the rules are %s, want %s", c.name, got, c.want)
