@@ -81,7 +81,7 @@ func (w *writer) syncAnnotated(ctx context.Context, key source.Key) error {
 	}
 	// An older k8gb has made it in the former group. That one would overrule a second.
 	key.Kind = source.LegacyGslb
-	if former := source.One[*legacyv1.Gslb](w.objects, key).DeepCopy(); former != nil && metav1.IsControlledBy(former, ingress) && !source.GslbOf(former).HasLeft() {
+	if former := source.One[*legacyv1.Gslb](w.objects, key).DeepCopy(); former != nil && metav1.IsControlledBy(former, ingress) && !source.GslbOf(former).IsMigrated() {
 		key.Kind = source.TodaysGslb
 		if err := kube.Patch(ctx, w.client, former, func() { follow(former, &former.Spec) }); err != nil || source.One[*k8gbv1.Gslb](w.objects, key) == nil {
 			return kube.StaleIfGone(err)

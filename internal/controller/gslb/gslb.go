@@ -94,7 +94,7 @@ func (s *Site) Start(ctx context.Context) error {
 		}
 	})
 	running.Go(func() {
-		if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return s.engine.IsSure(), nil }) == nil {
+		if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return s.engine.IsReady(), nil }) == nil {
 			s.options.Server.Serve()
 			close(s.options.ready)
 		}

@@ -102,7 +102,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		shadowed := slices.ContainsFunc(source.GslbKinds[:slices.Index(source.GslbKinds, result.Key.Kind)], func(kind schema.GroupKind) bool {
 			return c.site.engine.Result(source.Key{Kind: kind, Namespace: result.Key.Namespace, Name: result.Key.Name}) != nil
 		})
-		if !shadowed && !result.HasLeft() {
+		if !shadowed && !result.IsMigrated() {
 			collectGslb(out, result, o.GeoTag)
 		}
 	}

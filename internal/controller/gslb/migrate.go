@@ -30,7 +30,7 @@ var migrated = status.Ready("Migrated", "the k8gb.io Gslb of this name has taken
 // migrate moves a Gslb of the former group on, and reports whether that is all there is to do for it.
 // The old one is served until the new one has a status, so that no host goes unanswered in between.
 func (w *writer) migrate(ctx context.Context, g source.Gslb) (handled bool, err error) {
-	moving, deleted := g.IsLeaving() || g.HasLeft(), g.GetDeletionTimestamp() != nil
+	moving, deleted := g.IsMigrating() || g.IsMigrated(), g.GetDeletionTimestamp() != nil
 	setFinalizer := func(change func(client.Object, string) bool) error {
 		return kube.Patch(ctx, w.client, g.Object, func() { change(g.Object, migrationFinalizer) })
 	}
@@ -53,13 +53,13 @@ func (w *writer) migrate(ctx context.Context, g source.Gslb) (handled bool, err 
 	if err := setFinalizer(controllerutil.AddFinalizer); err != nil {
 		return true, err
 	}
-	if successor == nil && !g.HasLeft() {
+	if successor == nil && !g.IsMigrated() {
 		return w.createSuccessor(ctx, g)
 	}
 	if err := w.handOver(ctx, g, successor); err != nil {
 		return true, err
 	}
-	if g.HasLeft() {
+	if g.IsMigrated() {
 		return true, w.retire(ctx, g)
 	}
 	if source.GslbOf(successor).Conditions().Current(api.ConditionReady) == nil {

@@ -42,7 +42,7 @@ type Options struct {
 
 	// ready is closed once the server has its answers.
 	ready       chan struct{}
-	board       *peers.Board
+	board       *peers.Publisher
 	zones       []k8gbv1.ZoneDelegationSpec
 	updater     *delegation.Updater
 	externalDNS bool
@@ -91,7 +91,7 @@ func (f *Flags) Open(lookup func(name string) (value string, isSet bool)) (*Opti
 	if err != nil {
 		return nil, err
 	}
-	o.board = peers.NewBoard(strings.ToLower(o.GeoTag))
+	o.board = peers.NewPublisher(strings.ToLower(o.GeoTag))
 	config := dnsserver.Config{Key: o.PeerKey, Exchange: o.board.Exchange}
 	if f.inherited != nil {
 		if f.listen.Admits(f.inherited.Addr()) {

@@ -30,7 +30,7 @@ func Plan(ctx context.Context, world *dryrun.Overlay) (changes dryrun.Changes, _
 	}
 	objects := source.NewSnapshot(ctx, world, metav1.NamespaceAll)
 	all := allGslbs(objects)
-	forecasts, err := engine.Foresee(objects, all, time.Now())
+	forecasts, err := engine.Plan(objects, all, time.Now())
 	given := map[string]string{}
 	for _, g := range all {
 		for _, answer := range g.Status.Answers {

@@ -75,7 +75,7 @@ func inZones(objects source.Objects, name string) bool {
 // standingOf returns the recorded outcome, unless the cluster's objects have moved on from the status.
 func standingOf(objects *source.Snapshot, g source.Gslb) status.Outcome {
 	recorded := g.Conditions().Outcome()
-	if g.IsLeaving() || g.HasLeft() {
+	if g.IsMigrating() || g.IsMigrated() {
 		if recorded.State == status.StateReady && recorded != migrated {
 			return status.Unseen
 		}
@@ -85,7 +85,7 @@ func standingOf(objects *source.Snapshot, g source.Gslb) status.Outcome {
 	if err != nil {
 		return status.Retrying(err)
 	}
-	expected := g.Copy()
+	expected := g.DeepCopy()
 	fillObserved(expected, observed)
 	if !equality.Semantic.DeepEqual(expected.Object, g.Object) && !objects.Denied() {
 		return status.Unseen
@@ -118,7 +118,7 @@ func recordsTable(objects source.Objects, servedBy func() map[string]string) rep
 	table := report.Table{Title: "DNS records", Kind: "DNSEndpoint", Facts: []string{"names"}}
 	joined := map[string]dnsserver.Records{}
 	for _, object := range slices.SortedFunc(slices.Values(source.All[*externaldnsv1.DNSEndpoint](objects, source.Key{Kind: source.DNSEndpoint})), objectmeta.OlderFirst) {
-		if !source.IsHandWritten(object) {
+		if !source.IsStatic(object) {
 			continue
 		}
 		records, faults := source.RecordsOf(object)

@@ -36,17 +36,17 @@ func (w *writer) fillStatus(g source.Gslb, result *engine.Result, problems []sta
 	}
 	conditions.Set(k8gbv1.ConditionHostsServed, served.State == status.StateReady, served.Reason, served.Message)
 	conditions.Set(k8gbv1.ConditionHealthy, healthy.State == status.StateReady, healthy.Reason, healthy.Message)
-	stranger := "no site that this one knows has the tag " + humanize.List(result.Strangers)
-	if len(result.Strangers) > 0 {
+	stranger := "no site that this one knows has the tag " + humanize.List(result.UnknownTags)
+	if len(result.UnknownTags) > 0 {
 		healthy.Message += ", but " + stranger
 	}
 	conditions.Record(summarize(slices.Concat(problems, result.Problems, result.Unserved, result.Unhealthy), healthy))
 
 	ignored := g.Ignored()
-	if len(result.Overruled) > 0 {
-		ignored = append(ignored, status.Ignored{Fields: []string{"spec.strategy"}, Why: "an older Gslb of this namespace sets that of " + humanize.List(result.Overruled)})
+	if len(result.Overridden) > 0 {
+		ignored = append(ignored, status.Ignored{Fields: []string{"spec.strategy"}, Why: "an older Gslb of this namespace sets that of " + humanize.List(result.Overridden)})
 	}
-	if len(result.Strangers) > 0 {
+	if len(result.UnknownTags) > 0 {
 		ignored = append(ignored, status.Ignored{Fields: []string{"spec.strategy"}, Why: stranger})
 	}
 	conditions.SetUnsupported(ignored...)

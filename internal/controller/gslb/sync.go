@@ -26,7 +26,7 @@ func isK8gbFinalizer(name string) bool {
 }
 
 func (w *writer) syncGslb(ctx context.Context, result *engine.Result) error {
-	g := result.Copy()
+	g := result.DeepCopy()
 	if err := kube.Patch(ctx, w.client, g.Object, func() { g.SetFinalizers(slices.DeleteFunc(g.GetFinalizers(), isK8gbFinalizer)) }); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (w *writer) syncGslb(ctx context.Context, result *engine.Result) error {
 		}
 		note("Ingress", err)
 	}
-	if result.Settling || kube.IsStale(failure) {
+	if result.Initializing || kube.IsStale(failure) {
 		return failure
 	}
 	note("DNSEndpoint", w.ensureMirror(ctx, g, result))
@@ -111,7 +111,7 @@ func endpointsOf(result *engine.Result) (endpoints []externaldnsv1.Endpoint) {
 		}
 		for _, public := range addressEndpoints(answer.Host, answer.Policy.TTL, answer.Addresses()) {
 			public.Labels = map[string]string{"strategy": string(answer.Policy.Strategy)}
-			for _, verdict := range answer.Verdicts {
+			for _, verdict := range answer.Sites {
 				for i, address := range source.Strings(verdict.Addresses) {
 					if verdict.Weight > 0 && slices.Contains(public.Targets, address) {
 						public.Labels[source.WeightLabel(verdict.Tag, i, verdict.Weight)] = address

@@ -66,15 +66,15 @@ func (w *writer) getOut(ctx context.Context, result *engine.ZoneResult) (none st
 		return none, nil
 	}
 	switch err := w.withdraw(ctx, result); {
-	case o.updater != nil && !isListed && result.ParentFault == "" && !o.externalDNS:
+	case o.updater != nil && !isListed && result.ParentError == "" && !o.externalDNS:
 		// A key that the parent refuses has never got this site in.
 		return none, nil
 	case err != nil || o.updater != nil:
 		return none, err
 	case len(o.Edge) == 0:
 		return status.Waiting(k8gbv1.ReasonParentUnknown, "berth has no --dns-edge to ask: see yourself that %s does not list %s", result.Zone.Parent, own), nil
-	case result.ParentFault != "":
-		return none, errors.New(result.ParentFault)
+	case result.ParentError != "":
+		return none, errors.New(result.ParentError)
 	case isListed && o.externalDNS:
 		return status.Waiting("StillDelegated", "external-dns has yet to remove the name server %s from %s", own, result.Zone.Parent), nil
 	case isListed:
@@ -89,16 +89,16 @@ func (w *writer) withdraw(ctx context.Context, result *engine.ZoneResult) error 
 	isRepeated := slices.ContainsFunc(slices.Collect(maps.Values(w.engine.Zones())), func(other *engine.ZoneResult) bool {
 		return other.Zone.Name == result.Zone.Name && other.Object.DeletionTimestamp == nil && !isWithdrawing(other.Object)
 	})
-	if isRepeated || result.RepeatOf != "" || result.Zone.Check(o.GeoTag) != nil {
+	if isRepeated || result.DuplicateOf != "" || result.Zone.Check(o.GeoTag) != nil {
 		return nil
 	}
 	if err := w.checkMayWriteParent(ctx); err != nil {
 		return err
 	}
 	if o.externalDNS {
-		if result.ParentFault != "" {
+		if result.ParentError != "" {
 			// Taking this site for the last would remove the others' delegation.
-			return errors.New(result.ParentFault)
+			return errors.New(result.ParentError)
 		}
 		if err := w.writeDelegation(ctx, result, nil); err != nil {
 			return err

@@ -35,7 +35,7 @@ func zoneConditions(zone *k8gbv1.ZoneDelegation) status.Conditions {
 
 func (w *writer) syncZone(ctx context.Context, name string) (again time.Duration, _ error) {
 	result := w.engine.Zones()[name]
-	if result == nil || result.Settling {
+	if result == nil || result.Initializing {
 		return 0, nil
 	}
 	zone := result.Object.DeepCopy()
@@ -95,8 +95,8 @@ func (w *writer) dnsServers(result *engine.ZoneResult) (servers []k8gbv1.DNSServ
 func (w *writer) delegate(ctx context.Context, result *engine.ZoneResult) (status.Outcome, error) {
 	o, zone := w.options, result.Zone
 	own := zone.NameServer(o.GeoTag)
-	if result.RepeatOf != "" {
-		return status.Stalled("ZoneRepeated", "the ZoneDelegation %s already has this zone: delete one of the two", result.RepeatOf), nil
+	if result.DuplicateOf != "" {
+		return status.Stalled("ZoneRepeated", "the ZoneDelegation %s already has this zone: delete one of the two", result.DuplicateOf), nil
 	}
 	if err := zone.Check(o.GeoTag); err != nil {
 		return status.Stalled("NameTooLong", "%v", err), nil
@@ -118,8 +118,8 @@ func (w *writer) delegate(ctx context.Context, result *engine.ZoneResult) (statu
 		}
 	}
 	switch {
-	case result.ParentFault != "":
-		return status.Waiting("ParentUnreachable", "%s; the last known peers stay in use", result.ParentFault), nil
+	case result.ParentError != "":
+		return status.Waiting("ParentUnreachable", "%s; the last known peers stay in use", result.ParentError), nil
 	case o.updater != nil || slices.Contains(result.Delegation.NameServers, own):
 		return status.Ready("Delegated", "%s delegates it to %s", zone.Parent, own), nil
 	case len(o.Edge) == 0:

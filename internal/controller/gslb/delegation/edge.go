@@ -24,16 +24,16 @@ const (
 // Edge lists servers, each with a port, that answer for the parent zone: its own, or resolvers.
 type Edge []string
 
-// ask tries each server twice, so that one lost packet is no failure.
-func (e Edge) ask(ctx context.Context, name string, recordType uint16, recurse bool) (response *dns.Msg, err error) {
+// query tries each server twice, so that one lost packet is no failure.
+func (e Edge) query(ctx context.Context, name string, recordType uint16, recurse bool) (response *dns.Msg, err error) {
 	for _, server := range slices.Concat(e, e) {
 		query := dnsclient.Question(name, recordType)
 		query.RecursionDesired = recurse
 		attempt, cancel := context.WithTimeout(ctx, queryTimeout)
-		response, err = dnsclient.Once(attempt, server, nil, query)
+		response, err = dnsclient.Query(attempt, server, nil, query)
 		cancel()
 		if err == nil {
-			err = dnsclient.Refusal(response)
+			err = dnsclient.ResponseError(response)
 		}
 		if err == nil {
 			return response, nil
@@ -49,9 +49,9 @@ func (e Edge) Resolve(ctx context.Context, name string) (addresses []netip.Addr,
 		addresses, err = resolveBySystem(ctx, name)
 	} else {
 		var ipv6 []netip.Addr
-		addresses, err = e.follow(ctx, name, dns.TypeA)
+		addresses, err = e.lookUp(ctx, name, dns.TypeA)
 		if err == nil {
-			ipv6, err = e.follow(ctx, name, dns.TypeAAAA)
+			ipv6, err = e.lookUp(ctx, name, dns.TypeAAAA)
 		}
 		addresses = append(addresses, ipv6...)
 	}
@@ -74,13 +74,13 @@ func resolveBySystem(ctx context.Context, name string) ([]netip.Addr, error) {
 	return addresses, nil
 }
 
-func (e Edge) follow(ctx context.Context, name string, recordType uint16) ([]netip.Addr, error) {
+func (e Edge) lookUp(ctx context.Context, name string, recordType uint16) ([]netip.Addr, error) {
 	var known []dns.RR
 	target := dns.Fqdn(name)
 	for range maxAliases + 1 {
 		owned := func(record dns.RR) bool { return strings.EqualFold(record.Header().Name, target) }
 		if !slices.ContainsFunc(known, owned) {
-			response, err := e.ask(ctx, target, recordType, true)
+			response, err := e.query(ctx, target, recordType, true)
 			if err != nil {
 				return nil, err
 			}
@@ -129,7 +129,7 @@ func (e Edge) Read(ctx context.Context, zone Zone, further []string) (Delegation
 
 // nameServers goes past a resolver to the parent's own servers: it would only repeat this zone's copy of the set.
 func (e Edge) nameServers(ctx context.Context, zone Zone) ([]string, error) {
-	apex, err := e.ask(ctx, zone.Parent, dns.TypeNS, true)
+	apex, err := e.query(ctx, zone.Parent, dns.TypeNS, true)
 	if err != nil {
 		return nil, err
 	}
@@ -139,11 +139,11 @@ func (e Edge) nameServers(ctx context.Context, zone Zone) ([]string, error) {
 	}
 	var response *dns.Msg
 	if len(servers) > 0 {
-		response, _ = servers.ask(ctx, zone.Name, dns.TypeNS, false)
+		response, _ = servers.query(ctx, zone.Name, dns.TypeNS, false)
 	}
 	if response == nil {
 		// A firewall may let only the resolver out.
-		response, err = e.ask(ctx, zone.Name, dns.TypeNS, true)
+		response, err = e.query(ctx, zone.Name, dns.TypeNS, true)
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +154,7 @@ func (e Edge) nameServers(ctx context.Context, zone Zone) ([]string, error) {
 // serversOf gives the first few names' addresses, on the first edge server's port as k8gb does.
 func (e Edge) serversOf(ctx context.Context, names []string) (servers Edge) {
 	for _, name := range names[:min(len(names), 2)] {
-		if addresses, _ := e.follow(ctx, name, dns.TypeA); len(addresses) > 0 {
+		if addresses, _ := e.lookUp(ctx, name, dns.TypeA); len(addresses) > 0 {
 			servers = append(servers, net.JoinHostPort(addresses[0].String(), e.Ports()[0]))
 		}
 	}

@@ -68,7 +68,7 @@ func (u Updater) withoutAddresses(zone Zone, name string) *dns.Msg {
 func (u Updater) send(ctx context.Context, update *dns.Msg) error {
 	ctx, cancel := context.WithTimeout(ctx, updateTimeout)
 	defer cancel()
-	response, err := dnsclient.Over(ctx, "tcp", u.Server, u.Key, update)
+	response, err := dnsclient.QueryOver(ctx, "tcp", u.Server, u.Key, update)
 	if err == nil && response.Rcode != dns.RcodeSuccess {
 		err = fmt.Errorf("it answers %s", dns.RcodeToString[response.Rcode])
 	}

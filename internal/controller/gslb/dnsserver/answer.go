@@ -24,8 +24,8 @@ type answer struct {
 	scope int
 }
 
-// judge returns the code for a query that is not looked up, and otherwise success.
-func judge(q *query, wellFormed bool) int {
+// validate returns the code for a query that is not looked up, and otherwise success.
+func validate(q *query, wellFormed bool) int {
 	switch {
 	case q.flags&opcodeBits != 0:
 		return dns.RcodeNotImplemented

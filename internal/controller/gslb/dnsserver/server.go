@@ -145,7 +145,7 @@ func (r *responder) respond(packet, buffer []byte, source netip.Addr) []byte {
 
 func (r *responder) respondWithin(buffer []byte, source netip.Addr, wellFormed bool, limit int) []byte {
 	q := &r.query
-	a := answer{rcode: judge(q, wellFormed)}
+	a := answer{rcode: validate(q, wellFormed)}
 	if index := r.index.Load(); a.rcode == dns.RcodeSuccess && index == nil {
 		a.rcode = dns.RcodeServerFailure
 	} else if a.rcode == dns.RcodeSuccess {

@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// tcpIdle bounds the wait for a whole query, and for the client to take a response.
-	tcpIdle        = 10 * time.Second
+	// tcpIdleTimeout bounds the wait for a whole query, and for the client to take a response.
+	tcpIdleTimeout = 10 * time.Second
 	maxConnections = 1000
-	// tcpFarewell is how long a connection outlasts the server, since its query may be on the way.
-	tcpFarewell = 500 * time.Millisecond
+	// tcpGracePeriod is how long a connection outlasts the server, since its query may be on the way.
+	tcpGracePeriod = 500 * time.Millisecond
 )
 
 // connections keeps the open ones, least recently used first, so that idle clients cannot keep others out.
@@ -62,7 +62,7 @@ func (s *Server) serveTCP(ctx context.Context) {
 		s.running.Go(func() {
 			defer open.remove(entry)
 			defer conn.Close()
-			defer context.AfterFunc(ctx, func() { time.AfterFunc(tcpFarewell, func() { _ = conn.Close() }) })()
+			defer context.AfterFunc(ctx, func() { time.AfterFunc(tcpGracePeriod, func() { _ = conn.Close() }) })()
 			s.serveConnection(conn, func() { open.touch(entry) })
 		})
 	}
@@ -74,7 +74,7 @@ func (s *Server) serveConnection(conn net.Conn, used func()) {
 	in, buffer := bufio.NewReaderSize(conn, 1024), make([]byte, MaxUDPSize)
 	var packet []byte
 	for {
-		_ = conn.SetDeadline(time.Now().Add(tcpIdle))
+		_ = conn.SetDeadline(time.Now().Add(tcpIdleTimeout))
 		var prefix [2]byte
 		if _, err := io.ReadFull(in, prefix[:]); err != nil {
 			return
@@ -94,7 +94,7 @@ func (s *Server) serveConnection(conn net.Conn, used func()) {
 		for _, message := range r.more {
 			frames = append(frames, be.AppendUint16(nil, uint16(len(message))), message)
 		}
-		_ = conn.SetDeadline(time.Now().Add(tcpIdle))
+		_ = conn.SetDeadline(time.Now().Add(tcpIdleTimeout))
 		if _, err := frames.WriteTo(conn); err != nil {
 			return
 		}

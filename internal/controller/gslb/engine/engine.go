@@ -57,7 +57,7 @@ type Engine struct {
 	config Config
 	tag    string
 	server *dnsserver.Server
-	board  *peers.Board
+	board  *peers.Publisher
 	inbox  inbox
 	// loadedAt is when the server got its first index.
 	loadedAt atomic.Pointer[time.Time]
@@ -90,7 +90,7 @@ type Engine struct {
 }
 
 // New returns an engine that publishes to the server and the board.
-func New(config Config, server *dnsserver.Server, board *peers.Board) *Engine {
+func New(config Config, server *dnsserver.Server, board *peers.Publisher) *Engine {
 	e := &Engine{
 		config: config, tag: strings.ToLower(config.GeoTag), server: server, board: board, inbox: newInbox(),
 		zones: map[string]*zone{}, gslbs: map[source.Key]*gslb{}, written: map[source.Key][]source.Record{},
@@ -106,8 +106,8 @@ func New(config Config, server *dnsserver.Server, board *peers.Board) *Engine {
 // Loaded reports whether the server has been given its first index.
 func (e *Engine) Loaded() bool { return e.loadedAt.Load() != nil }
 
-// IsSure reports whether a server that has just started has heard what its answers depend on, or has waited long enough.
-func (e *Engine) IsSure() bool {
+// IsReady reports whether a server that has just started has heard what its answers depend on, or has waited long enough.
+func (e *Engine) IsReady() bool {
 	loadedAt := e.loadedAt.Load()
 	if loadedAt == nil {
 		return false
@@ -116,7 +116,7 @@ func (e *Engine) IsSure() bool {
 	}
 	for _, z := range e.Zones() {
 		for _, p := range z.Peers {
-			if !p.IsHeard() {
+			if !p.HasSynced() {
 				return false
 			}
 		}
@@ -180,7 +180,7 @@ func (e *Engine) run(ctx context.Context, w *work) {
 		return
 	}
 	for zone, offers := range r.offers {
-		e.board.Post(zone, offers)
+		e.board.Publish(zone, offers)
 	}
 	if !e.Loaded() && len(e.loading) == 0 {
 		r.reindex = true

@@ -76,11 +76,11 @@ func (r *reading) observe(object source.Gslb) (g *gslb, err error) {
 	sibling := g.Key
 	sibling.Kind = source.DNSEndpoint
 	r.keys = append(r.keys, sibling)
-	if g.IsLeaving() {
+	if g.IsMigrating() {
 		sibling.Kind = source.TodaysGslb
 		r.keys = append(r.keys, sibling)
 	}
-	if g.HasLeft() || g.GetDeletionTimestamp() != nil {
+	if g.IsMigrated() || g.GetDeletionTimestamp() != nil {
 		return g, nil
 	}
 	g.Observation, err = source.Observe(r, object, r.config.ExposedIPs)
@@ -110,7 +110,7 @@ func (g *gslb) makeOffers(tag string, judge func(g *gslb, host string, site, bef
 	for _, host := range g.Hosts {
 		if isServable(host.Host) {
 			before, _ := verdictOf(verdictsOf(g.recorded[host.Host]), tag)
-			g.offers[host.Host] = judge(g, host.Host, strategy.Site{Tag: tag, Health: host.Health, Fault: host.Fault, Addresses: g.addresses.addresses}, before.Site)
+			g.offers[host.Host] = judge(g, host.Host, strategy.Site{Tag: tag, Health: host.Health, Message: host.Message, Addresses: g.addresses.addresses}, before.Site)
 		}
 	}
 }
@@ -130,11 +130,11 @@ func (r *reading) offer(g *gslb, host string, site, before strategy.Site) strate
 	switch {
 	case site.Health != k8gbv1.Healthy:
 	case len(site.Addresses) == 0 && !g.addresses.done:
-		site.Health, site.Fault = k8gbv1.Unknown, "its addresses are being looked up"
+		site.Health, site.Message = k8gbv1.Unknown, "its addresses are being looked up"
 	case len(site.Addresses) == 0:
-		site.Health, site.Fault = k8gbv1.NoAddress, cmp.Or(g.AddressFault, g.addresses.fault)
+		site.Health, site.Message = k8gbv1.NoAddress, cmp.Or(g.AddressError, g.addresses.fault)
 	case g.Probe != nil && len(passing) == 0:
-		site.Health, site.Fault = k8gbv1.ProbeFailed, "the probe fails: "+fault
+		site.Health, site.Message = k8gbv1.ProbeFailed, "the probe fails: "+fault
 	case g.Probe != nil:
 		site.Addresses = passing
 	}
@@ -165,7 +165,7 @@ func (e *Engine) readRecords(ctx context.Context, round *round, key source.Key) 
 	}
 	delete(e.written, key)
 	object := source.One[*externaldnsv1.DNSEndpoint](e.objects, key)
-	if object == nil || !source.IsHandWritten(object) {
+	if object == nil || !source.IsStatic(object) {
 		return
 	}
 	e.written[key], _ = source.RecordsOf(object)

@@ -63,7 +63,7 @@ func (e *Engine) Changed(kind schema.GroupKind, object metav1.Object) {
 	keys := source.KeysOf(kind, object)
 	e.inbox.add(func(w *work) {
 		w.objects.Insert(keys...)
-		if slices.Contains(source.GslbKinds, kind) || (kind == source.DNSEndpoint && source.IsHandWritten(object)) {
+		if slices.Contains(source.GslbKinds, kind) || (kind == source.DNSEndpoint && source.IsStatic(object)) {
 			w.readers.Insert(keys[0])
 		}
 	})

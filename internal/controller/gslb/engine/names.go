@@ -31,7 +31,7 @@ type name struct {
 	heldSince time.Time
 	decision  strategy.Decision
 	// settled has the last verdicts that were not pending.
-	settled []strategy.Verdict
+	settled []strategy.SiteDecision
 	// inherited is k8gb's last answer, if berth has given none.
 	inherited []netip.Addr
 	alarm     *time.Timer
@@ -64,7 +64,7 @@ func (e *Engine) decide(r *round, text string) {
 	if n.zone != nil && (n.zone != z || len(n.holders) == 0) {
 		r.post(n, nil)
 		for _, p := range n.zone.peers {
-			p.Forget(text)
+			p.Untrack(text)
 		}
 		n.heldSince, n.settled = time.Time{}, nil
 	}
@@ -139,7 +139,7 @@ func (n *name) unlessDrained(site strategy.Site) strategy.Site {
 	// A Gslb that fails open answers with any address that it knows, also of a site that has since been switched off.
 	site.Addresses = nil
 	if site.Health == k8gbv1.Healthy {
-		site.Health, site.Fault = k8gbv1.Drained, "this site is drained"
+		site.Health, site.Message = k8gbv1.Drained, "this site is drained"
 	}
 	return site
 }
@@ -164,17 +164,17 @@ func (e *Engine) steer(n *name) *peers.Offer {
 			sites[i].Addresses = before.Addresses
 		case site.Health != k8gbv1.Unknown:
 		case len(inherited) > 0:
-			sites[i].Health, sites[i].Addresses, sites[i].Fault = k8gbv1.Healthy, inherited, ""
+			sites[i].Health, sites[i].Addresses, sites[i].Message = k8gbv1.Healthy, inherited, ""
 		case now.Before(impatient):
 			next = impatient
 		case known && before.Health != k8gbv1.Unknown && len(n.inherited) == 0:
 			// Asking k8gb about thousands of hosts takes minutes.
-			sites[i].Health, sites[i].Addresses, sites[i].Fault = before.Health, before.Addresses, before.Fault
+			sites[i].Health, sites[i].Addresses, sites[i].Message = before.Health, before.Addresses, before.Message
 		default:
 			sites[i].Health = k8gbv1.Unreachable
 		}
 	}
-	if end := strategy.Hold(policy, sites, n.settled, now); next.IsZero() || (!end.IsZero() && end.Before(next)) {
+	if end := strategy.ApplyFailbackDelay(policy, sites, n.settled, now); next.IsZero() || (!end.IsZero() && end.Before(next)) {
 		next = end
 	}
 	if !next.IsZero() {
@@ -182,9 +182,9 @@ func (e *Engine) steer(n *name) *peers.Offer {
 	}
 	n.decision = strategy.Decide(policy, sites)
 	if !n.decision.Pending {
-		n.settled = n.decision.Verdicts
+		n.settled = n.decision.Sites
 	}
-	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, Doubts: strategy.Doubts(policy, e.tag, n.settled)}
+	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, HeldSites: strategy.HeldSites(policy, e.tag, n.settled)}
 }
 
 // inheritedFrom returns the addresses in k8gb's last answer that are taken to be a peer's until it has been asked.
@@ -207,10 +207,10 @@ func (n *name) sitesBeside(local strategy.Site) []strategy.Site {
 	sites, doubters := []strategy.Site{local}, map[string]string{}
 	for _, tag := range slices.Sorted(maps.Keys(n.zone.peers)) {
 		p := n.zone.peers[tag]
-		p.Want(n.text)
+		p.Track(n.text)
 		offer, fault := p.Offer(n.text)
-		sites = append(sites, strategy.Site{Tag: tag, Health: offer.Health, Addresses: offer.Addresses, Fault: fault})
-		for _, doubted := range offer.Doubts {
+		sites = append(sites, strategy.Site{Tag: tag, Health: offer.Health, Addresses: offer.Addresses, Message: fault})
+		for _, doubted := range offer.HeldSites {
 			doubters[doubted] = tag
 		}
 	}
@@ -221,9 +221,9 @@ func (n *name) sitesBeside(local strategy.Site) []strategy.Site {
 	return sites
 }
 
-func verdictOf(verdicts []strategy.Verdict, tag string) (_ strategy.Verdict, found bool) {
-	if at := slices.IndexFunc(verdicts, func(v strategy.Verdict) bool { return v.Tag == tag }); at >= 0 {
+func verdictOf(verdicts []strategy.SiteDecision, tag string) (_ strategy.SiteDecision, found bool) {
+	if at := slices.IndexFunc(verdicts, func(v strategy.SiteDecision) bool { return v.Tag == tag }); at >= 0 {
 		return verdicts[at], true
 	}
-	return strategy.Verdict{}, false
+	return strategy.SiteDecision{}, false
 }

@@ -34,7 +34,7 @@ func TestTheFirstAnswerAfterK8gbsBeforeThePeerIsAsked(t *testing.T) {
 			// The peer's polls end a moment after the test's context does.
 			t.Cleanup(func() { time.Sleep(time.Second) })
 			// A peer with no address is never heard from.
-			us := &peer{Peer: peers.Follow(t.Context(), peers.Config{Tag: "us", Zone: "z.test", Changed: func([]string) {}})}
+			us := &peer{Peer: peers.StartPolling(t.Context(), peers.Config{Tag: "us", Zone: "z.test", Changed: func([]string) {}})}
 			n := &name{text: host, zone: &zone{peers: map[string]*peer{"us": us}}, holders: []*gslb{{
 				Gslb:        source.Gslb{Status: &k8gbv1.Serving{HealthyRecords: map[string][]string{host: c.k8gbsAnswer}}},
 				Observation: &source.Observation{Settings: source.Settings{Policy: c.policy}},

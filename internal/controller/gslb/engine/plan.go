@@ -12,8 +12,8 @@ import (
 	"berth.dev/berth/internal/controller/gslb/strategy"
 )
 
-// Forecast is what a host would be answered with.
-type Forecast struct {
+// PlannedAnswer is what a host would be answered with.
+type PlannedAnswer struct {
 	Answer
 
 	Gslb source.Gslb
@@ -21,8 +21,8 @@ type Forecast struct {
 	Uncertain bool
 }
 
-// Foresee decides every host of the Gslbs as a running engine would. What is outside the cluster is taken from their status.
-func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[string]Forecast, error) {
+// Plan decides every host of the Gslbs as a running engine would. What is outside the cluster is taken from their status.
+func Plan(objects source.Objects, all []source.Gslb, now time.Time) (map[string]PlannedAnswer, error) {
 	tag, hasPeers := "local", false
 	for _, g := range all {
 		tag = cmp.Or(strings.ToLower(g.Status.GeoTag), tag)
@@ -33,7 +33,7 @@ func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[stri
 		e.zones[delegation.Canonical(string(object.Spec.LoadBalancedZone))] = &zone{drained: isDrained(object)}
 	}
 	for _, object := range all {
-		if object.HasLeft() || object.GetDeletionTimestamp() != nil {
+		if object.IsMigrated() || object.GetDeletionTimestamp() != nil {
 			continue
 		}
 		g, err := observeOffline(objects, object, tag)
@@ -44,7 +44,7 @@ func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[stri
 			e.nameOf(host).claims[g.Key] = g
 		}
 	}
-	forecasts := map[string]Forecast{}
+	forecasts := map[string]PlannedAnswer{}
 	for host, n := range e.names {
 		n.zone, n.holders = e.zoneOf(host), holdersOf(n)
 		if n.zone == nil {
@@ -55,12 +55,12 @@ func Foresee(objects source.Objects, all []source.Gslb, now time.Time) (map[stri
 		sites := []strategy.Site{local}
 		for _, verdict := range before {
 			if verdict.Tag != tag {
-				sites = append(sites, strategy.Site{Tag: verdict.Tag, Health: verdict.Health, Addresses: verdict.Addresses, Fault: verdict.Fault})
+				sites = append(sites, strategy.Site{Tag: verdict.Tag, Health: verdict.Health, Addresses: verdict.Addresses, Message: verdict.Message})
 			}
 		}
 		slices.SortFunc(sites, func(a, b strategy.Site) int { return cmp.Compare(a.Tag, b.Tag) })
-		strategy.Hold(first.Policy, sites, before, now)
-		forecasts[host] = Forecast{Answer{strategy.Decide(first.Policy, sites), host, first.Policy, local}, first.Gslb, hasPeers && before == nil || first.Probe != nil || !first.addresses.done}
+		strategy.ApplyFailbackDelay(first.Policy, sites, before, now)
+		forecasts[host] = PlannedAnswer{Answer{strategy.Decide(first.Policy, sites), host, first.Policy, local}, first.Gslb, hasPeers && before == nil || first.Probe != nil || !first.addresses.done}
 	}
 	return forecasts, nil
 }

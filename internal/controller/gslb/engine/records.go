@@ -50,7 +50,7 @@ func (n *name) writtenRecords() (map[string]dnsserver.Records, *peers.Offer) {
 func (n *name) addAnswer(all map[string]dnsserver.Records, local *peers.Offer) {
 	g := n.holders[0]
 	answer := dnsserver.Records{AddressTTL: g.Policy.TTL, Pending: n.decision.Pending, Texts: all[n.text].Texts, TextTTL: all[n.text].TextTTL}
-	for _, verdict := range n.decision.Verdicts {
+	for _, verdict := range n.decision.Sites {
 		if verdict.Answered {
 			answer.Groups = append(answer.Groups, dnsserver.Group{Weight: uint32(verdict.Weight), Addresses: verdict.Addresses})
 		}

@@ -23,12 +23,12 @@ type Result struct {
 	Answers   []Answer
 	// Unserved says why hosts are not answered for as asked, and Unhealthy why this site is not offered for them.
 	Unserved, Unhealthy []status.Outcome
-	// Overruled names the hosts for which an older Gslb of the namespace sets another strategy.
-	Overruled []string
-	// Strangers are the tags in the strategy that no known site has.
-	Strangers []string
-	// Settling is true while a site has yet to be heard from, which takes seconds at most.
-	Settling bool
+	// Overridden names the hosts for which an older Gslb of the namespace sets another strategy.
+	Overridden []string
+	// UnknownTags are the tags in the strategy that no known site has.
+	UnknownTags []string
+	// Initializing is true while a site has yet to be heard from, which takes seconds at most.
+	Initializing bool
 }
 
 // Answer is the decision for one host that the Gslb serves.
@@ -43,7 +43,7 @@ type Answer struct {
 // Status returns the answer as the API has it.
 func (a Answer) Status() k8gbv1.Answer {
 	status := k8gbv1.Answer{Host: a.Host, Why: a.Why, TTL: int64(a.Policy.TTL)}
-	for _, v := range a.Verdicts {
+	for _, v := range a.Sites {
 		site := k8gbv1.Site{GeoTag: v.Tag, Health: v.Health, Addresses: source.Strings(v.Addresses), Answered: v.Answered, Weight: v.Weight, Why: v.Why}
 		if !v.HeldUntil.IsZero() {
 			site.HeldUntil = new(metav1.NewTime(v.HeldUntil))
@@ -54,12 +54,12 @@ func (a Answer) Status() k8gbv1.Answer {
 }
 
 // verdictsOf undoes Status, so that a restart goes on where the last leader was.
-func verdictsOf(status *k8gbv1.Answer) (verdicts []strategy.Verdict) {
+func verdictsOf(status *k8gbv1.Answer) (verdicts []strategy.SiteDecision) {
 	if status == nil {
 		return nil
 	}
 	for _, site := range status.Sites {
-		v := strategy.Verdict{Site: strategy.Site{Tag: site.GeoTag, Health: site.Health, Fault: site.Why, Proven: site.Health != k8gbv1.NotFound}, Answered: site.Answered}
+		v := strategy.SiteDecision{Site: strategy.Site{Tag: site.GeoTag, Health: site.Health, Message: site.Why, WasHealthy: site.Health != k8gbv1.NotFound}, Answered: site.Answered}
 		v.Addresses, _ = source.ParseAddresses(site.Addresses)
 		if site.HeldUntil != nil {
 			v.HeldUntil = site.HeldUntil.Time
@@ -70,7 +70,7 @@ func verdictsOf(status *k8gbv1.Answer) (verdicts []strategy.Verdict) {
 }
 
 func (e *Engine) resultOf(g *gslb) *Result {
-	r := &Result{Gslb: g.Gslb, Observation: g.Observation, Addresses: g.addresses.addresses, Settling: len(g.Exposed) > 0 && !g.addresses.done}
+	r := &Result{Gslb: g.Gslb, Observation: g.Observation, Addresses: g.addresses.addresses, Initializing: len(g.Exposed) > 0 && !g.addresses.done}
 	var outside []string
 	for _, host := range g.Hosts {
 		n := e.names[host.Host]
@@ -94,8 +94,8 @@ func (e *Engine) resultOf(g *gslb) *Result {
 		r.Unserved = append(r.Unserved, status.Waiting("GeoFileMissing", "%s; what it last held stays in use", g.geo.fault))
 	}
 	for _, host := range g.Hosts {
-		if offer := e.names[host.Host].unlessDrained(g.offers[host.Host]); offer.Fault != "" {
-			r.Unhealthy = append(r.Unhealthy, status.Waiting(reasons[offer.Health], "%s", offer.Fault))
+		if offer := e.names[host.Host].unlessDrained(g.offers[host.Host]); offer.Message != "" {
+			r.Unhealthy = append(r.Unhealthy, status.Waiting(reasons[offer.Health], "%s", offer.Message))
 		}
 	}
 	if g.addresses.fault != "" && len(r.Addresses) > 0 {
@@ -113,15 +113,15 @@ func (r *Result) addAnswer(n *name, g *gslb, offer strategy.Site) {
 	policy := n.holders[0].Policy
 	r.Answers = append(r.Answers, Answer{n.decision, n.text, policy, offer})
 	for _, tag := range slices.Concat(policy.Ranking, slices.Sorted(maps.Keys(policy.Weights))) {
-		if _, known := verdictOf(n.decision.Verdicts, tag); !known && !slices.Contains(r.Strangers, tag) {
-			r.Strangers = append(r.Strangers, tag)
+		if _, known := verdictOf(n.decision.Sites, tag); !known && !slices.Contains(r.UnknownTags, tag) {
+			r.UnknownTags = append(r.UnknownTags, tag)
 		}
 	}
 	if !policy.Equal(g.Policy) {
-		r.Overruled = append(r.Overruled, n.text)
+		r.Overridden = append(r.Overridden, n.text)
 	}
-	if slices.ContainsFunc(n.decision.Verdicts, func(v strategy.Verdict) bool { return v.Health == k8gbv1.Unknown }) {
-		r.Settling = true
+	if slices.ContainsFunc(n.decision.Sites, func(v strategy.SiteDecision) bool { return v.Health == k8gbv1.Unknown }) {
+		r.Initializing = true
 	}
 }
 

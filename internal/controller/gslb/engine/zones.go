@@ -37,13 +37,13 @@ type peer struct {
 type ZoneResult struct {
 	Object *k8gbv1.ZoneDelegation
 	Zone   delegation.Zone
-	// RepeatOf names an older ZoneDelegation of the same zone, if there is one.
-	RepeatOf string
+	// DuplicateOf names an older ZoneDelegation of the same zone, if there is one.
+	DuplicateOf string
 	// Delegation is as the parent last told it. ParentFault says why it cannot be read now.
 	Delegation  delegation.Delegation
-	ParentFault string
-	// Settling is true until the parent and this site's own addresses have been asked for once.
-	Settling bool
+	ParentError string
+	// Initializing is true until the parent and this site's own addresses have been asked for once.
+	Initializing bool
 	// Addresses are those of this site's name server.
 	Addresses []netip.Addr
 	Peers     map[string]*peers.Peer
@@ -57,10 +57,10 @@ func (e *Engine) readZones(ctx context.Context, round *round) {
 	own := r.nameServerAddresses()
 	for _, object := range slices.SortedFunc(slices.Values(source.All[*k8gbv1.ZoneDelegation](r, zonesKey)), objectmeta.OlderFirst) {
 		z := e.zoneOfObject(object)
-		result := &ZoneResult{Object: object, Zone: z, RepeatOf: first[z.Name], Addresses: own.addresses, Settling: !own.done}
+		result := &ZoneResult{Object: object, Zone: z, DuplicateOf: first[z.Name], Addresses: own.addresses, Initializing: !own.done}
 		// Under k8gb's CRD, anything is admitted.
 		results[object.Name] = result
-		if result.RepeatOf == "" && source.IsName(z.Name) {
+		if result.DuplicateOf == "" && source.IsName(z.Name) {
 			first[z.Name] = object.Name
 			r.readDelegation(result)
 			e.serveZone(ctx, round, result)
@@ -89,7 +89,7 @@ func (r *reading) readDelegation(result *ZoneResult) {
 	}
 	r.parented = append(r.parented, result.Zone)
 	state := r.parents.get(r, result.Zone, func() parentState { return parentState{Delegation: recorded(result.Object)} })
-	result.Delegation, result.ParentFault, result.Settling = state.Delegation, state.fault, result.Settling || !state.done
+	result.Delegation, result.ParentError, result.Initializing = state.Delegation, state.fault, result.Initializing || !state.done
 	if !state.done && len(state.Addresses) == 0 {
 		r.loading.Insert(zonesKey)
 	}
@@ -248,7 +248,7 @@ func (e *Engine) follow(ctx context.Context, zone, tag string, servers []string)
 		config.Key = e.config.PeerKey
 	}
 	ctx, stop := context.WithCancel(ctx)
-	return &peer{peers.Follow(ctx, config), stop}
+	return &peer{peers.StartPolling(ctx, config), stop}
 }
 
 // zoneOf returns the narrowest zone that holds a name, or nil.

@@ -75,7 +75,7 @@ func (p *Peer) pollHosts(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := tick / 2
 		p.mu.Lock()
-		if p.byHost && p.fault == "" {
+		if p.byHost && p.failure == "" {
 			if poll := p.hosts.takeDue(); poll != nil {
 				pause = queryGap
 				go p.pollHost(ctx, p.server, poll)
@@ -119,7 +119,7 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 			offer.Addresses = before.Addresses
 		}
 	}
-	if before == nil || before.Health != offer.Health || !slices.Equal(before.Addresses, offer.Addresses) || before.Doubts != nil {
+	if before == nil || before.Health != offer.Health || !slices.Equal(before.Addresses, offer.Addresses) || before.HeldSites != nil {
 		p.offers[key] = offer
 		p.changed([]string{key})
 	}
@@ -129,11 +129,11 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 func (p *Peer) askTargets(ctx context.Context, server, name string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout-tick)
 	defer cancel()
-	response, err := dnsclient.Once(ctx, server, p.key, dnsclient.Question(name, dns.TypeA))
+	response, err := dnsclient.Query(ctx, server, p.key, dnsclient.Question(name, dns.TypeA))
 	if err != nil {
 		return nil, err
 	}
 	addresses := dnsclient.Addresses(response.Answer, name)
 	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.Compact(addresses), dnsclient.Refusal(response)
+	return slices.Compact(addresses), dnsclient.ResponseError(response)
 }

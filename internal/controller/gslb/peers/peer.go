@@ -34,10 +34,10 @@ type Peer struct {
 	offers map[string]*Offer
 	// digest is that of offers, if they came from a berth.
 	digest string
-	// heard is false until the first offers have come, or the site is given up.
-	heard bool
-	// fault is why the site is given up, if it is.
-	fault string
+	// synced is false until the first offers have come, or the site is given up.
+	synced bool
+	// failure is why the site is given up, if it is.
+	failure string
 	// missed counts the ticks since it last answered.
 	missed int
 	// byHost is true while the site has to be asked for one host at a time.
@@ -45,8 +45,8 @@ type Peer struct {
 	hosts  hostQueue
 }
 
-// Follow polls a site until the context ends.
-func Follow(ctx context.Context, config Config) *Peer {
+// StartPolling polls a site until the context ends.
+func StartPolling(ctx context.Context, config Config) *Peer {
 	p := &Peer{tag: config.Tag, zone: config.Zone, key: config.Key, changed: config.Changed, servers: config.Servers, offers: map[string]*Offer{}}
 	go p.poll(ctx)
 	go p.pollHosts(ctx)
@@ -63,15 +63,15 @@ func (p *Peer) SetServers(servers []string) {
 	}
 }
 
-// Want says that this site serves the host, and needs the peer's offer for it.
-func (p *Peer) Want(host string) {
+// Track says that this site serves the host, and needs the peer's offer for it.
+func (p *Peer) Track(host string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.hosts.add(host, p.zone)
 }
 
-// Forget undoes Want.
-func (p *Peer) Forget(host string) {
+// Untrack undoes Want.
+func (p *Peer) Untrack(host string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.hosts.remove(host)
@@ -88,19 +88,19 @@ func (p *Peer) Offer(name string) (offer Offer, fault string) {
 		offer = *known
 	}
 	switch {
-	case p.fault != "":
-		return Offer{Health: k8gbv1.Unreachable, Addresses: offer.Addresses}, p.fault
-	case !p.heard || (p.byHost && offer.Health == ""):
+	case p.failure != "":
+		return Offer{Health: k8gbv1.Unreachable, Addresses: offer.Addresses}, p.failure
+	case !p.synced || (p.byHost && offer.Health == ""):
 		return Offer{Health: k8gbv1.Unknown}, "it has not been heard from yet"
 	case offer.Health == "":
 		return Offer{Health: k8gbv1.NotFound, Texts: offer.Texts}, "it has no Gslb for this host"
 	case offer.Health == k8gbv1.Healthy && len(offer.Addresses) == 0:
 		offer.Health = k8gbv1.NoAddress
 	}
-	return offer, faults[offer.Health]
+	return offer, healthMessages[offer.Health]
 }
 
-var faults = map[k8gbv1.Health]string{
+var healthMessages = map[k8gbv1.Health]string{
 	k8gbv1.Unhealthy:   "it reports no ready endpoint",
 	k8gbv1.NotFound:    "it reports that the Services do not exist",
 	k8gbv1.NoAddress:   "it offers no address",
@@ -113,21 +113,21 @@ func (p *Peer) Serves(name string) bool {
 	key := KeyOf(name)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return !p.byHost && p.fault == "" && p.offers[key] != nil && p.offers[key].Health != ""
+	return !p.byHost && p.failure == "" && p.offers[key] != nil && p.offers[key].Health != ""
 }
 
-// IsHeard reports whether the site has answered once, or is given up.
-func (p *Peer) IsHeard() bool {
+// HasSynced reports whether the site has answered once, or is given up.
+func (p *Peer) HasSynced() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.heard
+	return p.synced
 }
 
 // Up reports whether the site answers.
 func (p *Peer) Up() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.heard && p.fault == ""
+	return p.synced && p.failure == ""
 }
 
 // Challenges lists the names for which the site has TXT records.

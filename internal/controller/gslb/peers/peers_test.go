@@ -46,8 +46,8 @@ func keyOf(t *testing.T, secret string) *tsig.Key {
 }
 
 // site starts a berth's server with the tag us. Its one target name is that of host 0.
-func site(t *testing.T, key *tsig.Key) (*Board, *dnsserver.Server) {
-	board := NewBoard("us")
+func site(t *testing.T, key *tsig.Key) (*Publisher, *dnsserver.Server) {
+	board := NewPublisher("us")
 	server, err := dnsserver.Listen("127.0.0.1:0", dnsserver.Config{Key: key, Exchange: board.Exchange})
 	harness.Must(t, err)
 	t.Cleanup(server.Close)
@@ -88,7 +88,7 @@ func follow(t *testing.T, config Config) *Peer {
 	if config.Changed == nil {
 		config.Changed = func([]string) {}
 	}
-	return Follow(t.Context(), config)
+	return StartPolling(t.Context(), config)
 }
 
 func await(t *testing.T, p *Peer, name, want string) {
@@ -107,17 +107,17 @@ func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
 	const hosts = 5000
 	key := keyOf(t, "c2VjcmV0")
 	board, server := site(t, key)
-	board.Post(zone, offersOf(hosts, healthyAt(1)))
+	board.Publish(zone, offersOf(hosts, healthyAt(1)))
 	var mu sync.Mutex
 	var last []string
 	p := follow(t, Config{Key: key, Servers: []string{server.Addr().String()}, Changed: func(keys []string) { mu.Lock(); last = keys; mu.Unlock() }})
 	for i := range hosts {
-		p.Want(host(i))
+		p.Track(host(i))
 	}
 	await(t, p, host(hosts-1), "Healthy [192.0.2.1]")
 	await(t, p, host(hosts), "NotFound []")
 
-	board.Post(zone, map[string]*Offer{KeyOf(host(7)): {Health: k8gbv1.Unhealthy}, KeyOf(host(8)): healthyAt(1)})
+	board.Publish(zone, map[string]*Offer{KeyOf(host(7)): {Health: k8gbv1.Unhealthy}, KeyOf(host(8)): healthyAt(1)})
 	await(t, p, host(7), "Unhealthy")
 	mu.Lock()
 	if !slices.Equal(last, []string{KeyOf(host(7))}) {
@@ -125,7 +125,7 @@ func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
 	}
 	mu.Unlock()
 
-	board.Post(zone, offersOf(hosts/2, nil))
+	board.Publish(zone, offersOf(hosts/2, nil))
 	await(t, p, host(0), "NotFound")
 	await(t, p, host(hosts/2), "Healthy")
 	if counts := server.Responses(); counts["NXDOMAIN"] > 0 {
@@ -138,7 +138,7 @@ func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
 func TestLostPacketsFailNobodyOver(t *testing.T) {
 	t.Parallel()
 	board, server := site(t, nil)
-	board.Post(zone, offersOf(1, healthyAt(1)))
+	board.Publish(zone, offersOf(1, healthyAt(1)))
 	var polls, changes atomic.Int32
 	// Five in a row are lost, time after time.
 	lossy := relay(t, server.Addr().String(), func(*dns.Msg) bool { return polls.Add(1)%7 > 1 })
@@ -155,7 +155,7 @@ func TestLostPacketsFailNobodyOver(t *testing.T) {
 func TestAnyAddressOfASiteWillDo(t *testing.T) {
 	t.Parallel()
 	board, server := site(t, nil)
-	board.Post(zone, offersOf(1, healthyAt(1)))
+	board.Publish(zone, offersOf(1, healthyAt(1)))
 	var dead [2]atomic.Bool
 	var servers []string
 	for i := range dead {
@@ -171,7 +171,7 @@ func TestAnyAddressOfASiteWillDo(t *testing.T) {
 	await(t, p, host(0), "Healthy [192.0.2.1]")
 	dead[0].Store(true)
 	dead[1].Store(false)
-	board.Post(zone, offersOf(1, healthyAt(2)))
+	board.Publish(zone, offersOf(1, healthyAt(2)))
 	await(t, p, host(0), "Healthy [192.0.2.2]")
 	if wholesale.Load() != 1 {
 		t.Error("the site was given up on the way")
@@ -181,9 +181,9 @@ func TestAnyAddressOfASiteWillDo(t *testing.T) {
 func TestWithoutTCPHostsAreAskedOneByOne(t *testing.T) {
 	t.Parallel()
 	board, server := site(t, nil)
-	board.Post(zone, offersOf(100, healthyAt(1)))
+	board.Publish(zone, offersOf(100, healthyAt(1)))
 	p := follow(t, Config{Servers: []string{relay(t, server.Addr().String(), func(*dns.Msg) bool { return false })}})
-	p.Want(host(0))
+	p.Track(host(0))
 	await(t, p, host(0), "Healthy [192.0.2.1]")
 }
 
@@ -233,10 +233,10 @@ func TestK8gbIsAskedGently(t *testing.T) {
 	start := time.Now()
 	p := follow(t, Config{Servers: []string{k8gb}})
 	for i := range 60 {
-		p.Want(host(i))
+		p.Track(host(i))
 	}
-	p.Want(long)
-	p.Want(zone)
+	p.Track(long)
+	p.Track(zone)
 	await(t, p, zone, "Healthy [192.0.2.4]")
 	await(t, p, host(0), "Healthy [192.0.2.1]")
 	await(t, p, host(1), "Healthy [192.0.2.2]")
@@ -254,12 +254,12 @@ func TestK8gbIsAskedGently(t *testing.T) {
 
 func TestUpdatesLeadToTheBoardsState(t *testing.T) {
 	property.Check(t, 200, func(t *rapid.T) {
-		board, truth := NewBoard("us"), map[string]*Offer{}
+		board, truth := NewPublisher("us"), map[string]*Offer{}
 		p := &poller{Peer: &Peer{offers: map[string]*Offer{}, changed: func([]string) {}}}
 		offer := rapid.SampledFrom([]*Offer{nil, healthyAt(1), healthyAt(2), {Texts: []string{`"\`}}})
 		for range rapid.IntRange(1, 30).Draw(t, "postings") {
 			changes := rapid.MapOfN(rapid.StringMatching(`[a-h]{1,2}`), offer, 0, 50).Draw(t, "changes")
-			board.Post(zone, changes)
+			board.Publish(zone, changes)
 			maps.Copy(truth, changes)
 			maps.DeleteFunc(truth, func(_ string, offer *Offer) bool { return offer == nil })
 			if rapid.Bool().Draw(t, "missed") {
@@ -275,9 +275,9 @@ func TestUpdatesLeadToTheBoardsState(t *testing.T) {
 				t.Fatalf("%v: the peer has %v, want %v", err, p.offers, truth)
 			}
 		}
-		replica := NewBoard("us")
-		replica.Post(zone, truth)
-		if replica.noticesOf(zone).digest != board.noticesOf(zone).digest {
+		replica := NewPublisher("us")
+		replica.Publish(zone, truth)
+		if replica.offersIn(zone).digest != board.offersIn(zone).digest {
 			t.Fatal("a replica with the same offers has another digest")
 		}
 	})

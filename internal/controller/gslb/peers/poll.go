@@ -21,16 +21,16 @@ import (
 const (
 	tick = 200 * time.Millisecond
 	// A site is given up after this many polls in a row go unanswered. At 5% loss each way, chance does that once in 10^10.
-	giveUpAfter = 10
+	failureThreshold = 10
 	// After this many, every address of the site is tried.
 	tryAllAfter = 3
 	// A site that is asked host by host gets a poll only when it has been quiet for this many ticks.
-	gentleRest = 4
+	byHostQuietTicks = 4
 
 	pollTimeout  = time.Second
 	fetchTimeout = 5 * time.Second
-	// fetchRest is how long TCP is left alone after it has failed.
-	fetchRest = 10 * time.Second
+	// fetchBackoff is how long TCP is left alone after it has failed.
+	fetchBackoff = 10 * time.Second
 )
 
 // poller is the state of the polls for _berth. The peer's lock guards it.
@@ -60,10 +60,10 @@ func (p *poller) tick(ctx context.Context) {
 	silent := p.missed
 	p.missed++
 	if p.byHost {
-		silent -= gentleRest
+		silent -= byHostQuietTicks
 	}
-	if silent >= giveUpAfter {
-		p.giveUp()
+	if silent >= failureThreshold {
+		p.markUnreachable()
 	}
 	if silent < 0 {
 		return
@@ -81,7 +81,7 @@ func (p *poller) tick(ctx context.Context) {
 	}
 }
 
-func (p *poller) giveUp() {
+func (p *poller) markUnreachable() {
 	fault := "it does not answer"
 	switch {
 	case len(p.servers) == 0:
@@ -90,8 +90,8 @@ func (p *poller) giveUp() {
 		fault = p.lastError.Error()
 	}
 	// The first cause stays, so that statuses do not follow each lost packet.
-	if p.fault == "" || (p.lastError != nil && p.fault != fault) {
-		p.heard, p.fault = true, fault
+	if p.failure == "" || (p.lastError != nil && p.failure != fault) {
+		p.synced, p.failure = true, fault
 		if p.byHost {
 			// When it is back, each host has to be asked about before it counts.
 			for key, offer := range p.offers {
@@ -117,7 +117,7 @@ func (p *poller) pollOnce(ctx context.Context, conn *dnsclient.Conn, server, kno
 			return
 		}
 	}
-	response, err := conn.Ask(askCtx, p.question(known))
+	response, err := conn.Exchange(askCtx, p.question(known))
 	answered := response != nil
 	var u *update
 	if err == nil {
@@ -149,7 +149,7 @@ func (p *poller) pollOnce(ctx context.Context, conn *dnsclient.Conn, server, kno
 
 // read returns no update for a response that is cut short, or that comes from another server than berth.
 func (p *poller) read(ctx context.Context, conn *dnsclient.Conn, response *dns.Msg) (*update, error) {
-	if err := dnsclient.Refusal(response); err != nil || response.Truncated || !strings.HasPrefix(textOf(response), "berth1 ") {
+	if err := dnsclient.ResponseError(response); err != nil || response.Truncated || !strings.HasPrefix(textOf(response), "berth1 ") {
 		return nil, err
 	}
 	u, err := readUpdate(textOf(response), func() (string, error) {
@@ -185,7 +185,7 @@ func (p *poller) fetch(ctx context.Context, server, known string) {
 	if err == nil {
 		p.apply(server, known, u)
 	} else if p.missed < tryAllAfter || p.byHost {
-		p.nextFetch = time.Now().Add(fetchRest)
+		p.nextFetch = time.Now().Add(fetchBackoff)
 		p.askByHost(server)
 	}
 }
@@ -196,7 +196,7 @@ func (p *poller) overTCP(ctx context.Context, server, known string) (*update, er
 		return nil, err
 	}
 	defer conn.Close()
-	response, err := conn.Ask(ctx, p.question(known))
+	response, err := conn.Exchange(ctx, p.question(known))
 	if err != nil {
 		return nil, err
 	}
@@ -207,10 +207,10 @@ func (p *poller) overTCP(ctx context.Context, server, known string) (*update, er
 	return u, err
 }
 
-// answered notes a sign of life, and reports whether the site was not up before.
-func (p *poller) answered(server string) (revived bool) {
-	revived = !p.heard || p.fault != ""
-	p.server, p.missed, p.heard, p.fault, p.lastError = server, 0, true, "", nil
+// markReachable notes a sign of life, and reports whether the site was not up before.
+func (p *poller) markReachable(server string) (revived bool) {
+	revived = !p.synced || p.failure != ""
+	p.server, p.missed, p.synced, p.failure, p.lastError = server, 0, true, "", nil
 	return revived
 }
 
@@ -219,7 +219,7 @@ func (p *poller) apply(server, known string, u *update) {
 		// Another answer came first, and this one may be older.
 		return
 	}
-	all := p.answered(server) || p.byHost
+	all := p.markReachable(server) || p.byHost
 	keys := slices.Collect(maps.Keys(u.Offers))
 	if u.Whole {
 		keys, p.offers = slices.AppendSeq(keys, maps.Keys(p.offers)), map[string]*Offer{}
@@ -240,7 +240,7 @@ func (p *poller) apply(server, known string, u *update) {
 
 // askByHost keeps the hosts' offers, since a site that has turned from berth into k8gb most likely has the same.
 func (p *poller) askByHost(server string) {
-	if revived := p.answered(server); revived || !p.byHost {
+	if revived := p.markReachable(server); revived || !p.byHost {
 		p.digest, p.byHost = "", true
 		maps.DeleteFunc(p.offers, func(key string, _ *Offer) bool { return IsChallenge(key) })
 		p.changed(nil)

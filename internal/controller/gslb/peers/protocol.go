@@ -21,8 +21,8 @@ import (
 type Offer struct {
 	Health    k8gbv1.Health `json:"h,omitempty"`
 	Addresses []netip.Addr  `json:"a,omitempty"`
-	// Doubts lists the sites that this one holds to the failback delay.
-	Doubts []string `json:"d,omitempty"`
+	// HeldSites lists the sites that this one holds to the failback delay.
+	HeldSites []string `json:"d,omitempty"`
 	// Texts are the TXT records of a challenge.
 	Texts []string `json:"t,omitempty"`
 }
@@ -87,7 +87,7 @@ func (u update) parts() (parts []string) {
 	return parts
 }
 
-var errGarbled = fmt.Errorf("its answer for %s is garbled", dnsserver.ExchangeLabel)
+var errMalformed = fmt.Errorf("its answer for %s is garbled", dnsserver.ExchangeLabel)
 
 // readUpdate takes the first part, and calls next for each further one.
 func readUpdate(part string, next func() (string, error)) (u update, err error) {
@@ -96,7 +96,7 @@ func readUpdate(part string, next func() (string, error)) (u update, err error) 
 		var number, count int
 		var piece []byte
 		if _, err := fmt.Sscanf(part, partFormat, &number, &count, &piece); err != nil || number != expected || count > maxParts || number > count {
-			return u, errGarbled
+			return u, errMalformed
 		}
 		encoded = append(encoded, piece...)
 		if number == count {
@@ -109,11 +109,11 @@ func readUpdate(part string, next func() (string, error)) (u update, err error) 
 	}
 	content, err := base64.RawStdEncoding.AppendDecode(nil, encoded)
 	if err != nil || json.Unmarshal(content, &u) != nil || !isDigest(u.Digest) {
-		return u, errGarbled
+		return u, errMalformed
 	}
 	for _, offer := range u.Offers {
 		if offer != nil && slices.ContainsFunc(offer.Addresses, func(a netip.Addr) bool { return !a.IsValid() }) {
-			return u, errGarbled
+			return u, errMalformed
 		}
 	}
 	return u, nil

@@ -45,8 +45,8 @@ func GslbOf(object client.Object) Gslb {
 	return g
 }
 
-// Copy returns one that may be edited.
-func (g Gslb) Copy() Gslb { return GslbOf(g.DeepCopyObject().(client.Object)) }
+// DeepCopy returns one that may be edited.
+func (g Gslb) DeepCopy() Gslb { return GslbOf(g.DeepCopyObject().(client.Object)) }
 
 // Conditions edits those of the object.
 func (g Gslb) Conditions() status.Conditions { return status.ConditionsOf(g, &g.Status.Conditions) }
@@ -78,13 +78,13 @@ func (g Gslb) embeddedServices() (services []k8gbv1.ServiceRef) {
 	return services
 }
 
-// IsLeaving reports whether a Gslb of the former group was asked to move to today's.
-func (g Gslb) IsLeaving() bool {
+// IsMigrating reports whether a Gslb of the former group was asked to move to today's.
+func (g Gslb) IsMigrating() bool {
 	return g.Key.Kind == LegacyGslb && g.GetLabels()[k8gbv1.MigrationRequestedLabel] == "true"
 }
 
-// HasLeft reports whether it has moved, and so does nothing any more.
-func (g Gslb) HasLeft() bool {
+// IsMigrated reports whether it has moved, and so does nothing any more.
+func (g Gslb) IsMigrated() bool {
 	return g.Key.Kind == LegacyGslb && g.GetLabels()[k8gbv1.MigratedLabel] == "true"
 }
 

@@ -28,7 +28,7 @@ type Observation struct {
 	ByService map[string]k8gbv1.Health
 	// Exposed holds this site's addresses, and names that stand for them. AddressFault says why it is empty.
 	Exposed      []string
-	AddressFault string
+	AddressError string
 	Problems     []status.Outcome
 }
 
@@ -37,8 +37,8 @@ type Host struct {
 	k8gbv1.Server
 
 	Health k8gbv1.Health
-	// Fault says why the host is not healthy.
-	Fault string
+	// Message says why the host is not healthy.
+	Message string
 }
 
 // Observe fails only with ErrLoading. The site's addresses, if there are any, replace those of load balancers.
@@ -58,7 +58,7 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 	if object == nil {
 		// The hosts stay, so that they are still answered with the addresses of other sites.
 		for _, server := range g.Status.Servers {
-			o.Hosts = append(o.Hosts, Host{Server: k8gbv1.Server{Host: server.Host}, Health: k8gbv1.NotFound, Fault: "its routes are gone"})
+			o.Hosts = append(o.Hosts, Host{Server: k8gbv1.Server{Host: server.Host}, Health: k8gbv1.NotFound, Message: "its routes are gone"})
 		}
 		return o, nil
 	}
@@ -69,7 +69,7 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 	}
 	switch {
 	case o.hasExposed && len(o.exposed) == 0:
-		o.AddressFault = "the annotation that gives the addresses cannot be read"
+		o.AddressError = "the annotation that gives the addresses cannot be read"
 	case o.hasExposed:
 		o.Exposed = o.exposed
 	case len(siteAddresses) > 0:
@@ -79,7 +79,7 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 		if errors.Is(err, ErrLoading) {
 			return nil, err
 		} else if err != nil {
-			o.AddressFault = fmt.Sprintf("%v; the annotation %s can give the addresses", err, k8gbv1.ExposedIPsAnnotation)
+			o.AddressError = fmt.Sprintf("%v; the annotation %s can give the addresses", err, k8gbv1.ExposedIPsAnnotation)
 		}
 	}
 	return o, nil
@@ -127,10 +127,10 @@ func hostHealth(objects Objects, server k8gbv1.Server, policy k8gbv1.HealthPolic
 		if slices.Contains(states, state) && state == k8gbv1.Healthy {
 			return Host{Server: server, Health: state}
 		} else if slices.Contains(states, state) {
-			return Host{Server: server, Health: state, Fault: strings.Join(faults, ", ")}
+			return Host{Server: server, Health: state, Message: strings.Join(faults, ", ")}
 		}
 	}
-	return Host{Server: server, Health: k8gbv1.NotFound, Fault: "no route leads to a Service"}
+	return Host{Server: server, Health: k8gbv1.NotFound, Message: "no route leads to a Service"}
 }
 
 // serviceHealth goes by a Service's endpoints, whatever their ports.

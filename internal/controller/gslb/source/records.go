@@ -60,8 +60,8 @@ func (r Record) Join(older dnsserver.Records) (dnsserver.Records, error) {
 	return all, nil
 }
 
-// IsHandWritten reports whether the server answers from a DNSEndpoint. A Gslb's own only mirrors its answers.
-func IsHandWritten(object metav1.Object) bool {
+// IsStatic reports whether the server answers from a DNSEndpoint. A Gslb's own only mirrors its answers.
+func IsStatic(object metav1.Object) bool {
 	owner := metav1.GetControllerOf(object)
 	return HasDNSType(object, k8gbv1.DNSTypeLocal) && (owner == nil || owner.Kind != TodaysGslb.Kind) && object.GetAnnotations()[MirrorAnnotation] == ""
 }

@@ -30,7 +30,7 @@ func kindNamed(name string) (schema.GroupKind, bool) {
 func embeddedIngress(objects Objects, g Gslb) *networkingv1.Ingress {
 	ingress := One[*networkingv1.Ingress](objects, Key{Kind: Ingress, Namespace: g.GetNamespace(), Name: g.GetName()})
 	// On the way to today's group, the Ingress loses its owner.
-	if ingress != nil && (metav1.IsControlledBy(ingress, g) || (g.IsLeaving() && metav1.GetControllerOf(ingress) == nil)) {
+	if ingress != nil && (metav1.IsControlledBy(ingress, g) || (g.IsMigrating() && metav1.GetControllerOf(ingress) == nil)) {
 		return ingress
 	}
 	return &networkingv1.Ingress{ObjectMeta: metav1.ObjectMeta{Namespace: g.GetNamespace(), Name: g.GetName()}, Spec: g.IngressSpec()}

@@ -22,8 +22,8 @@ import (
 // routes is what a referenced object says.
 type routes struct {
 	servers []k8gbv1.Server
-	// bare lists the hosts of Ingress rules that lead nowhere.
-	bare []string
+	// withoutBackend lists the hosts of Ingress rules that lead nowhere.
+	withoutBackend []string
 	// discover returns the load balancer's addresses and host names, or why it cannot.
 	discover func() ([]string, error)
 }
@@ -82,7 +82,7 @@ func ingressRoutes(ingress *networkingv1.Ingress) (r routes) {
 		if rule.HTTP == nil {
 			add(rule.Host, ingress.Spec.DefaultBackend)
 			if ingress.Spec.DefaultBackend == nil && rule.Host != "" {
-				r.bare = append(r.bare, rule.Host)
+				r.withoutBackend = append(r.withoutBackend, rule.Host)
 			}
 			continue
 		}
@@ -144,7 +144,7 @@ func (r *route) addresses(objects Objects) (found []string, _ error) {
 			parents = append(parents, key)
 		}
 	}
-	parent, err := theGateway(objects, r.Name, parents)
+	parent, err := singleGateway(objects, r.Name, parents)
 	if err != nil {
 		return nil, err
 	}
@@ -156,8 +156,8 @@ func (r *route) addresses(objects Objects) (found []string, _ error) {
 	return atLeastOne(found, "Gateway", parent)
 }
 
-// theGateway refuses to guess among several, of which one is often private.
-func theGateway(objects Objects, route string, keys []Key) (metav1.Object, error) {
+// singleGateway refuses to guess among several, of which one is often private.
+func singleGateway(objects Objects, route string, keys []Key) (metav1.Object, error) {
 	if len(keys) == 0 || slices.ContainsFunc(keys, func(key Key) bool { return key != keys[0] }) {
 		return nil, fmt.Errorf("%s does not have exactly one Gateway", route)
 	}
@@ -200,7 +200,7 @@ func (v *virtualService) addresses(objects Objects) ([]string, error) {
 			parents = append(parents, Key{Kind: istioGatewayKind, Namespace: namespace, Name: name})
 		}
 	}
-	parent, err := theGateway(objects, v.Name, parents)
+	parent, err := singleGateway(objects, v.Name, parents)
 	if err != nil {
 		return nil, err
 	}
@@ -226,8 +226,8 @@ func firstLabel(set map[string]string) (first string) {
 
 func (r *routes) problems(source *k8gbv1.Source) []status.Outcome {
 	switch {
-	case len(r.bare) > 0:
-		return []status.Outcome{status.Waiting("RuleWithoutHTTP", "the rule for %s has no http, and the Ingress has no default backend: add either", humanize.List(r.bare))}
+	case len(r.withoutBackend) > 0:
+		return []status.Outcome{status.Waiting("RuleWithoutHTTP", "the rule for %s has no http, and the Ingress has no default backend: add either", humanize.List(r.withoutBackend))}
 	case len(r.servers) == 0 && source != nil && source.Kind != Ingress.Kind:
 		return []status.Outcome{status.Waiting("NoHosts", "the %s %s has no host: give one in the annotation %s", source.Kind, source.Name, k8gbv1.HostnameAnnotation)}
 	case len(r.servers) == 0:

@@ -36,24 +36,24 @@ type Listener interface {
 	KindChanged(kind schema.GroupKind)
 }
 
-// Watched is the Objects of a running berth. A kind of another project is watched from when it is first read.
-type Watched struct {
+// Cache is the Objects of a running berth. A kind of another project is watched from when it is first read.
+type Cache struct {
 	listener Listener
 	start    func(schema.GroupKind)
 
 	mu    sync.Mutex
-	kinds map[schema.GroupKind]watchedKind
+	kinds map[schema.GroupKind]cachedKind
 }
 
-type watchedKind struct {
+type cachedKind struct {
 	indexer toolscache.Indexer
 	err     error
 }
 
 // Watch takes a cache that has not been started.
-func Watch(ctx context.Context, informers cache.Informers, others dynamic.Interface, listener Listener) (*Watched, error) {
-	w := &Watched{listener: listener, kinds: map[schema.GroupKind]watchedKind{}}
-	w.start = func(kind schema.GroupKind) { go w.follow(ctx, others, kind) }
+func Watch(ctx context.Context, informers cache.Informers, others dynamic.Interface, listener Listener) (*Cache, error) {
+	w := &Cache{listener: listener, kinds: map[schema.GroupKind]cachedKind{}}
+	w.start = func(kind schema.GroupKind) { go w.watchOptional(ctx, others, kind) }
 	for _, kind := range standardKinds {
 		object, err := kube.Scheme.New(versioned(kind))
 		if err != nil {
@@ -64,15 +64,15 @@ func Watch(ctx context.Context, informers cache.Informers, others dynamic.Interf
 			return nil, err
 		}
 		shared := informer.(toolscache.SharedIndexInformer)
-		if err := w.listen(kind, shared); err != nil {
+		if err := w.addHandler(kind, shared); err != nil {
 			return nil, err
 		}
-		w.kinds[kind] = watchedKind{indexer: shared.GetIndexer()}
+		w.kinds[kind] = cachedKind{indexer: shared.GetIndexer()}
 	}
 	return w, nil
 }
 
-func (w *Watched) listen(kind schema.GroupKind, informer toolscache.SharedIndexInformer) error {
+func (w *Cache) addHandler(kind schema.GroupKind, informer toolscache.SharedIndexInformer) error {
 	changed := func(item any) {
 		if missed, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
 			item = missed.Obj
@@ -92,7 +92,7 @@ func (w *Watched) listen(kind schema.GroupKind, informer toolscache.SharedIndexI
 }
 
 // Read implements Objects.
-func (w *Watched) Read(key Key) ([]metav1.Object, error) {
+func (w *Cache) Read(key Key) ([]metav1.Object, error) {
 	w.mu.Lock()
 	kind, known := w.kinds[key.Kind]
 	if !known {
@@ -112,7 +112,7 @@ func (w *Watched) Read(key Key) ([]metav1.Object, error) {
 	return objects, err
 }
 
-func (w *Watched) set(kind schema.GroupKind, state watchedKind) {
+func (w *Cache) set(kind schema.GroupKind, state cachedKind) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if before := w.kinds[kind]; state.indexer != nil || fmt.Sprint(before.err) != state.err.Error() {
@@ -121,8 +121,8 @@ func (w *Watched) set(kind schema.GroupKind, state watchedKind) {
 	}
 }
 
-// follow watches a kind whenever its CRD exists, in whichever version that serves.
-func (w *Watched) follow(ctx context.Context, others dynamic.Interface, kind schema.GroupKind) {
+// watchOptional watches a kind whenever its CRD exists, in whichever version that serves.
+func (w *Cache) watchOptional(ctx context.Context, others dynamic.Interface, kind schema.GroupKind) {
 	wasRead := false
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		switch resource, err := servedVersion(ctx, others, kind); {
@@ -130,9 +130,9 @@ func (w *Watched) follow(ctx context.Context, others dynamic.Interface, kind sch
 			w.runInformer(ctx, others, kind, resource)
 			wasRead = true
 		case apierrors.IsNotFound(err):
-			w.set(kind, watchedKind{err: errNotServed(kind)})
+			w.set(kind, cachedKind{err: errNotServed(kind)})
 		case !wasRead:
-			w.set(kind, watchedKind{err: fmt.Errorf("cannot read %s: %w", kind, err)})
+			w.set(kind, cachedKind{err: fmt.Errorf("cannot read %s: %w", kind, err)})
 		}
 	}, crdPeriod)
 }
@@ -151,11 +151,11 @@ func servedVersion(ctx context.Context, others dynamic.Interface, kind schema.Gr
 }
 
 // runInformer returns when the version is no longer served. What it read stays in use until that is known for sure.
-func (w *Watched) runInformer(ctx context.Context, others dynamic.Interface, kind schema.GroupKind, resource schema.GroupVersionResource) {
+func (w *Cache) runInformer(ctx context.Context, others dynamic.Interface, kind schema.GroupKind, resource schema.GroupVersionResource) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	informer := dynamicinformer.NewFilteredDynamicInformer(others, resource, metav1.NamespaceAll, 0, toolscache.Indexers{}, nil).Informer()
-	err := errors.Join(w.listen(kind, informer),
+	err := errors.Join(w.addHandler(kind, informer),
 		informer.SetTransform(func(item any) (any, error) {
 			if raw, ok := item.(*unstructured.Unstructured); ok {
 				return optionalKinds[kind].decode(raw), nil
@@ -170,12 +170,12 @@ func (w *Watched) runInformer(ctx context.Context, others dynamic.Interface, kin
 			}
 		}))
 	if err != nil {
-		w.set(kind, watchedKind{err: err})
+		w.set(kind, cachedKind{err: err})
 		return
 	}
 	go informer.RunWithContext(ctx)
 	if toolscache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-		w.set(kind, watchedKind{indexer: informer.GetIndexer()})
+		w.set(kind, cachedKind{indexer: informer.GetIndexer()})
 	}
 	<-ctx.Done()
 }

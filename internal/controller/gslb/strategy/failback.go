@@ -5,18 +5,18 @@ import (
 	"time"
 )
 
-// Hold sets HeldUntil for each site that has recovered while its traffic was at a site of worse rank.
+// ApplyFailbackDelay sets HeldUntil for each site that has recovered while its traffic was at a site of worse rank.
 // It goes by the verdicts before, and returns when the next hold ends, if there is one.
-func Hold(policy Policy, sites []Site, before []Verdict, now time.Time) (next time.Time) {
+func ApplyFailbackDelay(policy Policy, sites []Site, before []SiteDecision, now time.Time) (next time.Time) {
 	for i, site := range sites {
-		at := slices.IndexFunc(before, func(v Verdict) bool { return v.Tag == site.Tag })
-		proven := at >= 0 && before[at].Proven
-		sites[i].Proven = proven || site.isHealthy()
+		at := slices.IndexFunc(before, func(v SiteDecision) bool { return v.Tag == site.Tag })
+		proven := at >= 0 && before[at].WasHealthy
+		sites[i].WasHealthy = proven || site.isHealthy()
 		if policy.FailbackDelay == 0 || !proven || !site.isHealthy() {
 			continue
 		}
 		was, until := before[at], now.Add(policy.FailbackDelay+time.Second-1).Truncate(time.Second)
-		replaced := slices.ContainsFunc(before, func(v Verdict) bool {
+		replaced := slices.ContainsFunc(before, func(v SiteDecision) bool {
 			return v.Answered && v.isHealthy() && policy.Rank(v.Tag) > policy.Rank(site.Tag)
 		})
 		switch {
@@ -36,14 +36,14 @@ func Hold(policy Policy, sites []Site, before []Verdict, now time.Time) (next ti
 	return next
 }
 
-// Doubts lists the sites of better rank that the given one has taken over from, by its own observation.
+// HeldSites lists the sites of better rank that the given one has taken over from, by its own observation.
 // Told to them, it keeps a site that was restarted or cut off from taking its traffic back early.
-func Doubts(policy Policy, self string, verdicts []Verdict) (tags []string) {
-	if policy.FailbackDelay == 0 || !slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Tag == self && v.Answered && v.isHealthy() }) {
+func HeldSites(policy Policy, self string, verdicts []SiteDecision) (tags []string) {
+	if policy.FailbackDelay == 0 || !slices.ContainsFunc(verdicts, func(v SiteDecision) bool { return v.Tag == self && v.Answered && v.isHealthy() }) {
 		return nil
 	}
 	for _, v := range verdicts {
-		if policy.Rank(v.Tag) < policy.Rank(self) && v.Proven && (!v.isHealthy() || !v.HeldUntil.IsZero()) {
+		if policy.Rank(v.Tag) < policy.Rank(self) && v.WasHealthy && (!v.isHealthy() || !v.HeldUntil.IsZero()) {
 			tags = append(tags, v.Tag)
 		}
 	}

@@ -28,7 +28,7 @@ func sitesOf(text string) (sites []Site) {
 
 func answered(d Decision) string {
 	var tags []string
-	for _, v := range d.Verdicts {
+	for _, v := range d.Sites {
 		if v.Answered && v.Weight > 0 {
 			tags = append(tags, fmt.Sprint(v.Tag, "=", v.Weight))
 		} else if v.Answered {
@@ -84,7 +84,7 @@ func TestDecide(t *testing.T) {
 
 func TestFailbackDelay(t *testing.T) {
 	policy := Policy{Strategy: k8gbv1.Failover, Ranking: []string{"eu"}, FailbackDelay: time.Minute}
-	var before []Verdict
+	var before []SiteDecision
 	for _, step := range []struct {
 		second               int64
 		sites, want, doubted string
@@ -107,10 +107,10 @@ func TestFailbackDelay(t *testing.T) {
 		{180, "eu us", "eu", ""},
 	} {
 		sites := sitesOf(step.sites)
-		Hold(policy, sites, before, time.Unix(step.second, 0))
+		ApplyFailbackDelay(policy, sites, before, time.Unix(step.second, 0))
 		decision := Decide(policy, sites)
-		before = decision.Verdicts
-		if got, doubted := answered(decision), strings.Join(Doubts(policy, "us", before), " "); got != step.want || doubted != step.doubted {
+		before = decision.Sites
+		if got, doubted := answered(decision), strings.Join(HeldSites(policy, "us", before), " "); got != step.want || doubted != step.doubted {
 			t.Fatalf("at %d s the answer is %q and %q is doubted, want %q and %q", step.second, got, doubted, step.want, step.doubted)
 		}
 	}
@@ -129,7 +129,7 @@ func TestOnlyHealthySitesAnswerAndOneAlwaysDoes(t *testing.T) {
 			sites = append(sites, site)
 		}
 		d := Decide(policy, sites)
-		if slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Answered && !v.isHealthy() }) ||
+		if slices.ContainsFunc(d.Sites, func(v SiteDecision) bool { return v.Answered && !v.isHealthy() }) ||
 			slices.ContainsFunc(sites, Site.isHealthy) != (len(d.Addresses()) > 0) {
 			t.Fatalf("%+v", d)
 		}

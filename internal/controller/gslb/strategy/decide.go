@@ -41,10 +41,10 @@ type Site struct {
 	Tag       string
 	Health    k8gbv1.Health
 	Addresses []netip.Addr
-	// Fault says why the site is not healthy.
-	Fault string
-	// Proven is true once the site has been healthy. Until then, turning so is a first start and no recovery.
-	Proven bool
+	// Message says why the site is not healthy.
+	Message string
+	// WasHealthy is true once the site has been healthy. Until then, turning so is a first start and no recovery.
+	WasHealthy bool
 	// HeldUntil is set while this site's own failback delay keeps that site waiting.
 	HeldUntil time.Time
 	// HeldBy names a site whose failback delay keeps that site waiting.
@@ -55,8 +55,8 @@ func (s Site) isHealthy() bool { return s.Health == k8gbv1.Healthy }
 
 func (s Site) isHeld() bool { return !s.HeldUntil.IsZero() || s.HeldBy != "" }
 
-// Verdict is one site's part in the answer.
-type Verdict struct {
+// SiteDecision is one site's part in the answer.
+type SiteDecision struct {
 	Site
 
 	Answered bool
@@ -67,7 +67,7 @@ type Verdict struct {
 
 // Decision is a host's answer, with its reasons.
 type Decision struct {
-	Verdicts []Verdict
+	Sites []SiteDecision
 	// Pending is true while a site that has not been heard from could change the answer in a way that matters.
 	Pending bool
 	Why     string
@@ -75,7 +75,7 @@ type Decision struct {
 
 // Addresses lists all that answers may hold, sorted.
 func (d Decision) Addresses() (addresses []netip.Addr) {
-	for _, verdict := range d.Verdicts {
+	for _, verdict := range d.Sites {
 		if verdict.Answered {
 			addresses = append(addresses, verdict.Addresses...)
 		}
@@ -86,21 +86,21 @@ func (d Decision) Addresses() (addresses []netip.Addr) {
 
 // Decide gives a verdict for each site, in their order.
 func Decide(policy Policy, sites []Site) Decision {
-	d := Decision{Verdicts: make([]Verdict, len(sites))}
-	var healthy []*Verdict
+	d := Decision{Sites: make([]SiteDecision, len(sites))}
+	var healthy []*SiteDecision
 	for i, site := range sites {
-		d.Verdicts[i] = (Verdict{Site: site, Why: site.Fault})
+		d.Sites[i] = (SiteDecision{Site: site, Why: site.Message})
 		if site.isHealthy() {
-			healthy = append(healthy, &d.Verdicts[i])
+			healthy = append(healthy, &d.Sites[i])
 		} else if site.Health == k8gbv1.Leaving {
-			d.Verdicts[i].Why = "the application is moving away from it"
+			d.Sites[i].Why = "the application is moving away from it"
 		}
 	}
 	// matters tells whether a site would displace those that are answered.
 	matters := func(Site) bool { return false }
 	switch {
 	case len(healthy) == 0:
-		d.Why, matters = withNoneHealthy(policy, d.Verdicts), func(Site) bool { return true }
+		d.Why, matters = withNoneHealthy(policy, d.Sites), func(Site) bool { return true }
 	case policy.Strategy == k8gbv1.Failover:
 		d.Why, matters = failOver(policy, healthy)
 	case len(policy.Weights) > 0:
@@ -116,16 +116,16 @@ func Decide(policy Policy, sites []Site) Decision {
 	}
 	if slices.ContainsFunc(sites, func(site Site) bool { return site.Health == k8gbv1.Unknown && matters(site) }) {
 		d.Pending, d.Why = true, "SERVFAIL, until every site that matters has been heard from"
-		for i := range d.Verdicts {
-			d.Verdicts[i].Answered, d.Verdicts[i].Weight = false, 0
+		for i := range d.Sites {
+			d.Sites[i].Answered, d.Sites[i].Weight = false, 0
 		}
 	}
 	return d
 }
 
-func withNoneHealthy(policy Policy, verdicts []Verdict) string {
+func withNoneHealthy(policy Policy, verdicts []SiteDecision) string {
 	why := "no address, because no site is healthy"
-	if slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Health == k8gbv1.Leaving }) {
+	if slices.ContainsFunc(verdicts, func(v SiteDecision) bool { return v.Health == k8gbv1.Leaving }) {
 		for i, verdict := range verdicts {
 			verdicts[i].Answered = verdict.Health == k8gbv1.Leaving
 		}
@@ -139,9 +139,9 @@ func withNoneHealthy(policy Policy, verdicts []Verdict) string {
 	return why
 }
 
-func failOver(policy Policy, healthy []*Verdict) (why string, matters func(Site) bool) {
+func failOver(policy Policy, healthy []*SiteDecision) (why string, matters func(Site) bool) {
 	// Waiting is better than flapping, but not better than having no answer.
-	allHeld := !slices.ContainsFunc(healthy, func(v *Verdict) bool { return !v.isHeld() })
+	allHeld := !slices.ContainsFunc(healthy, func(v *SiteDecision) bool { return !v.isHeld() })
 	best := len(policy.Ranking)
 	for _, verdict := range healthy {
 		if allHeld || !verdict.isHeld() {
@@ -174,7 +174,7 @@ func failOver(policy Policy, healthy []*Verdict) (why string, matters func(Site)
 	return why, func(site Site) bool { return policy.FailbackDelay > 0 || policy.Rank(site.Tag) < best }
 }
 
-func weigh(policy Policy, healthy []*Verdict) (why string, matters func(Site) bool) {
+func weigh(policy Policy, healthy []*SiteDecision) (why string, matters func(Site) bool) {
 	var sum int32
 	for _, verdict := range healthy {
 		sum += policy.Weights[verdict.Tag]

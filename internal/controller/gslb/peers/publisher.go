@@ -36,42 +36,44 @@ func isDigest(text string) bool {
 	return err == nil && len(decoded) == len(digest{})
 }
 
-// Board holds what this site offers, for its peers to read.
-type Board struct {
+// Publisher holds what this site offers, for its peers to read.
+type Publisher struct {
 	tag   string
 	mu    sync.Mutex
-	zones map[string]*notices
+	zones map[string]*zoneOffers
 }
 
-type notices struct {
+type zoneOffers struct {
 	offers  map[string]*Offer
 	digest  digest
-	history []posting
+	history []revision
 	// whole is the encoding of all offers, once someone has asked for it.
 	whole func() []string
 }
 
-type posting struct {
+type revision struct {
 	before string
 	keys   []string
 }
 
-// NewBoard returns an empty board of the site with the tag.
-func NewBoard(tag string) *Board { return &Board{tag: tag, zones: map[string]*notices{}} }
+// NewPublisher returns an empty board of the site with the tag.
+func NewPublisher(tag string) *Publisher {
+	return &Publisher{tag: tag, zones: map[string]*zoneOffers{}}
+}
 
-func (b *Board) noticesOf(zone string) *notices {
+func (b *Publisher) offersIn(zone string) *zoneOffers {
 	if b.zones[zone] == nil {
-		b.zones[zone] = &notices{offers: map[string]*Offer{}}
+		b.zones[zone] = &zoneOffers{offers: map[string]*Offer{}}
 	}
 	return b.zones[zone]
 }
 
-// Post changes offers, by their keys, as one step. A nil offer is withdrawn. None may be edited afterwards.
-func (b *Board) Post(zone string, offers map[string]*Offer) {
+// Publish changes offers, by their keys, as one step. A nil offer is withdrawn. None may be edited afterwards.
+func (b *Publisher) Publish(zone string, offers map[string]*Offer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := b.noticesOf(zone)
-	step := posting{before: n.digest.String()}
+	n := b.offersIn(zone)
+	step := revision{before: n.digest.String()}
 	for key, offer := range offers {
 		before := n.digest
 		n.digest.toggle(key, n.offers[key])
@@ -99,7 +101,7 @@ func (b *Board) Post(zone string, offers map[string]*Offer) {
 }
 
 // Exchange is the DNS server's authority.Exchange.
-func (b *Board) Exchange(zone, label string, limit int, overTCP bool) []string {
+func (b *Publisher) Exchange(zone, label string, limit int, overTCP bool) []string {
 	known, _, _ := strings.Cut(label, "-")
 	encode := b.since(zone, known, overTCP)
 	if encode == nil {
@@ -113,10 +115,10 @@ func (b *Board) Exchange(zone, label string, limit int, overTCP bool) []string {
 }
 
 // since leaves the encoding to its caller, so that a long one holds up neither postings nor polls.
-func (b *Board) since(zone, known string, overTCP bool) (encode func() []string) {
+func (b *Publisher) since(zone, known string, overTCP bool) (encode func() []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := b.noticesOf(zone)
+	n := b.offersIn(zone)
 	u := update{Tag: b.tag, Digest: n.digest.String()}
 	if known == u.Digest {
 		return u.parts

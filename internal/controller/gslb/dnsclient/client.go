@@ -22,7 +22,7 @@ const udpSize = 1232
 
 // The errors name no port or time, so that a status that quotes them does not change with each attempt.
 var (
-	ErrSilent   = errors.New("it does not answer")
+	ErrTimeout  = errors.New("it does not answer")
 	ErrUnsigned = errors.New("its answer is not signed with the TSIG key")
 )
 
@@ -48,7 +48,7 @@ type Conn struct {
 func Dial(ctx context.Context, network, server string, key *tsig.Key) (*Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, server)
 	if err != nil {
-		return nil, plain(err)
+		return nil, stableError(err)
 	}
 	return &Conn{Server: server, conn: dns.Conn{Conn: conn, UDPSize: 4096}, key: key}, nil
 }
@@ -56,8 +56,8 @@ func Dial(ctx context.Context, network, server string, key *tsig.Key) (*Conn, er
 // Close ends the connection.
 func (c *Conn) Close() { _ = c.conn.Close() }
 
-// Ask sends a request and returns the first message of its response.
-func (c *Conn) Ask(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
+// Exchange sends a request and returns the first message of its response.
+func (c *Conn) Exchange(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
 	packet, err := request.Pack()
 	c.request = request
 	if c.key != nil && err == nil {
@@ -69,7 +69,7 @@ func (c *Conn) Ask(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
 	deadline, _ := ctx.Deadline()
 	_ = c.conn.SetDeadline(deadline)
 	if _, err := c.conn.Write(packet); err != nil {
-		return nil, plain(err)
+		return nil, stableError(err)
 	}
 	return c.Next(ctx)
 }
@@ -80,15 +80,15 @@ func (c *Conn) Next(ctx context.Context) (*dns.Msg, error) {
 	for {
 		packet, err := c.conn.ReadMsgHeader(nil)
 		if err != nil {
-			return nil, plain(err)
+			return nil, stableError(err)
 		}
-		if response := new(dns.Msg); response.Unpack(packet) == nil && answers(response, c.request) {
+		if response := new(dns.Msg); response.Unpack(packet) == nil && isResponseTo(response, c.request) {
 			return response, c.checkSignature(packet, response)
 		}
 	}
 }
 
-func answers(response, request *dns.Msg) bool {
+func isResponseTo(response, request *dns.Msg) bool {
 	if !response.Response || response.Id != request.Id {
 		return false
 	}
@@ -107,16 +107,16 @@ func (c *Conn) checkSignature(packet []byte, response *dns.Msg) error {
 	case signature != nil && signature.Error != dns.RcodeSuccess:
 		return fmt.Errorf("it refuses the TSIG key %s (%s)", c.key, dns.RcodeToString[int(signature.Error)])
 	case response.Rcode == dns.RcodeNotAuth:
-		return Refusal(response)
+		return ResponseError(response)
 	case signature == nil || c.key.Verify(packet, signature, c.mac) != dns.RcodeSuccess:
 		return ErrUnsigned
 	}
 	return nil
 }
 
-func plain(err error) error {
+func stableError(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
-		return ErrSilent
+		return ErrTimeout
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno
@@ -127,27 +127,27 @@ func plain(err error) error {
 	return err
 }
 
-// Over asks once, on a connection of its own.
-func Over(ctx context.Context, network, server string, key *tsig.Key, request *dns.Msg) (*dns.Msg, error) {
+// QueryOver asks once, on a connection of its own.
+func QueryOver(ctx context.Context, network, server string, key *tsig.Key, request *dns.Msg) (*dns.Msg, error) {
 	conn, err := Dial(ctx, network, server, key)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	return conn.Ask(ctx, request)
+	return conn.Exchange(ctx, request)
 }
 
-// Once asks over UDP, and again over TCP if the response was cut short.
-func Once(ctx context.Context, server string, key *tsig.Key, request *dns.Msg) (*dns.Msg, error) {
-	response, err := Over(ctx, "udp", server, key, request)
+// Query asks over UDP, and again over TCP if the response was cut short.
+func Query(ctx context.Context, server string, key *tsig.Key, request *dns.Msg) (*dns.Msg, error) {
+	response, err := QueryOver(ctx, "udp", server, key, request)
 	if err == nil && response.Truncated {
-		return Over(ctx, "tcp", server, key, request)
+		return QueryOver(ctx, "tcp", server, key, request)
 	}
 	return response, err
 }
 
-// Refusal returns an error for a response that says neither what a name holds nor that it does not exist.
-func Refusal(response *dns.Msg) error {
+// ResponseError returns an error for a response that says neither what a name holds nor that it does not exist.
+func ResponseError(response *dns.Msg) error {
 	if response.Rcode == dns.RcodeSuccess || response.Rcode == dns.RcodeNameError {
 		return nil
 	}
