@@ -44,19 +44,24 @@ func (e Edge) query(ctx context.Context, name string, recordType uint16, recurse
 }
 
 // Resolve returns a name's addresses, sorted. With no edge servers, it asks the system's resolver.
-func (e Edge) Resolve(ctx context.Context, name string) (addresses []netip.Addr, err error) {
+// If only the query for IPv6 fails, it returns the IPv4 addresses with the error.
+func (e Edge) Resolve(ctx context.Context, name string) ([]netip.Addr, error) {
+	resolve := e.resolveByEdge
 	if len(e) == 0 {
-		addresses, err = resolveBySystem(ctx, name)
-	} else {
-		var ipv6 []netip.Addr
-		addresses, err = e.lookUp(ctx, name, dns.TypeA)
-		if err == nil {
-			ipv6, err = e.lookUp(ctx, name, dns.TypeAAAA)
-		}
-		addresses = append(addresses, ipv6...)
+		resolve = resolveBySystem
 	}
+	addresses, err := resolve(ctx, name)
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	return slices.Compact(addresses), err
+}
+
+func (e Edge) resolveByEdge(ctx context.Context, name string) ([]netip.Addr, error) {
+	ipv4, err := e.lookUp(ctx, name, dns.TypeA)
+	if err != nil {
+		return nil, err
+	}
+	ipv6, err := e.lookUp(ctx, name, dns.TypeAAAA)
+	return append(ipv4, ipv6...), err
 }
 
 func resolveBySystem(ctx context.Context, name string) ([]netip.Addr, error) {
@@ -74,6 +79,7 @@ func resolveBySystem(ctx context.Context, name string) ([]netip.Addr, error) {
 	return addresses, nil
 }
 
+// lookUp follows aliases, and asks again only for a target that the last answer does not cover.
 func (e Edge) lookUp(ctx context.Context, name string, recordType uint16) ([]netip.Addr, error) {
 	var known []dns.RR
 	target := dns.Fqdn(name)
@@ -109,8 +115,11 @@ func (e Edge) Read(ctx context.Context, zone Zone, further []string) (Delegation
 	if err != nil {
 		return Delegation{}, err
 	}
-	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(nameServers, further))))
-	addresses, errs := make([][]netip.Addr, len(names)), make([]error, len(names))
+	names := slices.Concat(nameServers, further)
+	slices.Sort(names)
+	names = slices.Compact(names)
+	addresses := make([][]netip.Addr, len(names))
+	errs := make([]error, len(names))
 	var lookups sync.WaitGroup
 	for i, name := range names {
 		lookups.Go(func() { addresses[i], errs[i] = e.Resolve(ctx, name) })
@@ -120,14 +129,15 @@ func (e Edge) Read(ctx context.Context, zone Zone, further []string) (Delegation
 	for i, name := range names {
 		if _, isSite := zone.TagOf(name); errs[i] != nil && isSite {
 			return Delegation{}, errs[i]
-		} else if len(addresses[i]) > 0 {
+		}
+		if len(addresses[i]) > 0 {
 			d.Addresses[name] = addresses[i]
 		}
 	}
 	return d, nil
 }
 
-// nameServers goes past a resolver to the parent's own servers: it would only repeat this zone's copy of the set.
+// nameServers asks the parent's own servers where it can. A resolver would only repeat this zone's copy of the NS set.
 func (e Edge) nameServers(ctx context.Context, zone Zone) ([]string, error) {
 	apex, err := e.query(ctx, zone.Parent, dns.TypeNS, true)
 	if err != nil {

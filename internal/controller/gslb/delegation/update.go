@@ -27,7 +27,9 @@ type Updater struct {
 // Register adds a site's name server to the delegation, unless it is there with just these addresses.
 func (u Updater) Register(ctx context.Context, zone Zone, tag string, addresses []netip.Addr) error {
 	name := zone.NameServer(tag)
-	if listed, err := (Edge{u.Server}).Read(ctx, zone, nil); err == nil && slices.Contains(listed.NameServers, name) && slices.Equal(listed.Addresses[name], addresses) {
+	// If the delegation cannot be read, the update is sent anyway.
+	listed, err := Edge{u.Server}.Read(ctx, zone, nil)
+	if err == nil && slices.Contains(listed.NameServers, name) && slices.Equal(listed.Addresses[name], addresses) {
 		return nil
 	}
 	records := []dns.RR{u.nameServer(zone, name)}

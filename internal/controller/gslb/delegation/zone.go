@@ -35,6 +35,17 @@ func (z Zone) TagOf(nameServer string) (tag string, isSite bool) {
 	return tag, hasPrefix && hasSuffix && tag != "" && !strings.Contains(tag, ".")
 }
 
+// TagsOf returns the tags of those name servers that are a site's.
+func (z Zone) TagsOf(nameServers []string) []string {
+	var tags []string
+	for _, nameServer := range nameServers {
+		if tag, isSite := z.TagOf(nameServer); isSite {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
 // Check returns an error if a site's server can have no name.
 func (z Zone) Check(tag string) error {
 	if _, ok := dns.IsDomainName(z.NameServer(tag)); !ok {

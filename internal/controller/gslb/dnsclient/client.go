@@ -114,6 +114,7 @@ func (c *Conn) checkSignature(packet []byte, response *dns.Msg) error {
 	return nil
 }
 
+// stableError leaves out what differs from one attempt to the next, such as the local port.
 func stableError(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 		return ErrTimeout

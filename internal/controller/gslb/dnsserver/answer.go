@@ -52,7 +52,8 @@ func (n node) answer(q *query, source netip.Addr) answer {
 	case n.name.pending:
 		return answer{rcode: dns.RcodeServerFailure}
 	}
-	a, isApex := answer{zone: n.zone}, len(q.name()) == len(n.zone.wire)
+	a := answer{zone: n.zone}
+	isApex := len(q.name()) == len(n.zone.wire)
 	// ANY gets one set of records, as RFC 8482 allows.
 	asks := func(recordType uint16) bool { return q.qtype == recordType || q.qtype == dns.TypeANY }
 	switch {
@@ -100,7 +101,8 @@ func (a *answer) write(buffer []byte, q *query, limit int) []byte {
 		answers = a.records.count
 		if len(packed) > room {
 			// k8gb never retries over TCP, and does better with some addresses than with none.
-			flags, answers = flags|flagTC, 0
+			flags |= flagTC
+			answers = 0
 			if a.recordSize > 0 {
 				answers = max(room, 0) / a.recordSize
 			}
@@ -114,7 +116,9 @@ func (a *answer) write(buffer []byte, q *query, limit int) []byte {
 		flags |= flagTC
 	case a.zone != nil:
 		owner := headerSize + len(q.name()) - len(a.zone.wire)
-		out, authorities = append(be.AppendUint16(out, pointerTag<<8|uint16(owner)), a.zone.negative...), 1
+		out = be.AppendUint16(out, pointerTag<<8|uint16(owner))
+		out = append(out, a.zone.negative...)
+		authorities = 1
 	}
 	be.PutUint16(out, q.id)
 	be.PutUint16(out[2:], flags)
@@ -153,11 +157,19 @@ func (a *answer) appendOPT(out []byte, q *query) []byte {
 	if q.dnssecOK {
 		flags = 0x80
 	}
-	out = be.AppendUint16(be.AppendUint16(append(out, 0), dns.TypeOPT), MaxUDPSize)
-	out = be.AppendUint16(append(out, byte(a.rcode>>4), 0, flags, 0), uint16(subnetSize(q)))
+	// The owner is the root. The class holds the size, and the TTL holds the code's upper bits, the version and the flags.
+	out = append(out, 0)
+	out = be.AppendUint16(out, dns.TypeOPT)
+	out = be.AppendUint16(out, MaxUDPSize)
+	out = append(out, byte(a.rcode>>4), 0, flags, 0)
+	out = be.AppendUint16(out, uint16(subnetSize(q)))
 	if q.subnet != nil {
-		out = be.AppendUint16(be.AppendUint16(out, dns.EDNS0SUBNET), uint16(len(q.subnet)))
-		out = append(append(append(out, q.subnet[:3]...), byte(a.scope)), q.subnet[4:]...)
+		// The option is echoed, with the scope in its fourth byte.
+		out = be.AppendUint16(out, dns.EDNS0SUBNET)
+		out = be.AppendUint16(out, uint16(len(q.subnet)))
+		out = append(out, q.subnet[:3]...)
+		out = append(out, byte(a.scope))
+		out = append(out, q.subnet[4:]...)
 	}
 	return out
 }

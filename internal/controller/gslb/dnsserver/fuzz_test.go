@@ -13,11 +13,12 @@ import (
 
 // FuzzRespond holds the parser and the responses to miekg/dns.
 func FuzzRespond(f *testing.F) {
+	cookie := &dns.EDNS0_COOKIE{Code: dns.EDNS0COOKIE, Cookie: "0123456789abcdef"}
 	for _, query := range []*dns.Msg{
 		question("App.z.test", dns.TypeA),
 		question("many.z.test", dns.TypeANY).SetEdns0(700, true),
 		question("x._berth.z.test", dns.TypeTXT),
-		withOptions(question("geo.z.test", dns.TypeA), rawSubnet(0, 1, 12, 0, 9, 16), &dns.EDNS0_COOKIE{Code: dns.EDNS0COOKIE, Cookie: "0123456789abcdef"}),
+		withOptions(question("geo.z.test", dns.TypeA), rawSubnet(0, 1, 12, 0, 9, 16), cookie),
 		withOptions(question("x.wild.z.test", dns.TypeAAAA), rawSubnet(0, 2, 16, 0, 0x20, 1)),
 		question("z.test", dns.TypeNS).SetTsig("sites.", dns.HmacSHA256, 300, 1),
 		new(dns.Msg).SetIxfr("z.test.", 1, "ns.", "mail."),
@@ -68,7 +69,7 @@ func compareWithOracle(t *testing.T, packet []byte, response *dns.Msg) {
 		return
 	}
 	if !accepted {
-		// The oracle forgives wrong counts and trailing bytes, which packing again mends.
+		// The oracle forgives wrong counts and trailing bytes, which packing again corrects.
 		if again, err := oracle.Pack(); err == nil && isPlain(&oracle) && !q.parse(again) {
 			t.Fatalf("this was refused:\n%s", &oracle)
 		}
@@ -79,7 +80,8 @@ func compareWithOracle(t *testing.T, packet []byte, response *dns.Msg) {
 	}
 	if q.question != nil {
 		name, _, err := dns.UnpackDomainName(q.name(), 0)
-		if asked := oracle.Question[0]; err != nil || name != dns.CanonicalName(asked.Name) || q.qtype != asked.Qtype || q.qclass != asked.Qclass {
+		asked := oracle.Question[0]
+		if err != nil || name != dns.CanonicalName(asked.Name) || q.qtype != asked.Qtype || q.qclass != asked.Qclass {
 			t.Fatalf("%v was read as %s %d %d", asked, name, q.qtype, q.qclass)
 		}
 	}
@@ -107,6 +109,10 @@ func isPlain(m *dns.Msg) bool {
 	if len(m.Question) != 1 || len(m.Answer)+len(m.Ns) > 0 || len(m.Extra) > 1 {
 		return false
 	}
+	if len(m.Extra) == 0 {
+		return true
+	}
 	opt := m.IsEdns0()
-	return len(m.Extra) == 0 || (opt != nil && opt.Hdr.Name == "." && !slices.ContainsFunc(opt.Option, func(o dns.EDNS0) bool { return o.Option() == dns.EDNS0SUBNET }))
+	isSubnetOption := func(option dns.EDNS0) bool { return option.Option() == dns.EDNS0SUBNET }
+	return opt != nil && opt.Hdr.Name == "." && !slices.ContainsFunc(opt.Option, isSubnetOption)
 }

@@ -66,7 +66,8 @@ func NewIndex(zones []Zone, names iter.Seq[*Name], size int) (*Index, error) {
 	}
 	for name := range names {
 		n := x.nodes[name.wire]
-		n.name, n.exists = name, n.exists || !name.isEmpty()
+		n.name = name
+		n.exists = n.exists || !name.isEmpty()
 		if inherited := x.zoneOf(parentOf(name.wire), n.exists); n.zone == nil {
 			n.zone = inherited
 		}
@@ -104,7 +105,8 @@ func packZone(given Zone) (*zone, error) {
 	if err != nil {
 		return nil, err
 	}
-	z, primary := &zone{name: strings.TrimSuffix(dns.CanonicalName(given.Name), "."), wire: wire}, wire
+	z := &zone{name: strings.TrimSuffix(dns.CanonicalName(given.Name), "."), wire: wire}
+	primary := wire
 	for i, name := range given.NameServers {
 		target, err := wireName(name)
 		if err != nil {

@@ -48,7 +48,10 @@ func (q *query) name() []byte { return q.lowered[:len(q.question)-4] }
 // parse reads a packet that has a whole header, and reports whether it is well formed.
 func (q *query) parse(packet []byte) bool {
 	q.id, q.flags = be.Uint16(packet), be.Uint16(packet[2:])
-	q.question, q.subnet, q.edns, q.signed = nil, nil, false, false
+	q.question = nil
+	q.subnet = nil
+	q.edns = false
+	q.signed = false
 	offset := headerSize
 	switch questions := be.Uint16(packet[4:]); {
 	case questions > 1:
@@ -103,7 +106,9 @@ func (q *query) parseQuestion(rest []byte) bool {
 			q.lowered[offset] = c
 		}
 		if size == 0 {
-			q.question, q.qtype, q.qclass = rest[:end+4], be.Uint16(rest[end:]), be.Uint16(rest[end+2:])
+			q.question = rest[:end+4]
+			q.qtype = be.Uint16(rest[end:])
+			q.qclass = be.Uint16(rest[end+2:])
 			return true
 		}
 	}
@@ -128,7 +133,10 @@ func skipName(packet []byte, offset int) int {
 }
 
 func (q *query) parseOPT(record []byte) bool {
-	q.edns, q.udpSize, q.version, q.dnssecOK = true, be.Uint16(record[2:]), record[5], record[6]&0x80 != 0
+	q.edns = true
+	q.udpSize = be.Uint16(record[2:])
+	q.version = record[5]
+	q.dnssecOK = record[6]&0x80 != 0
 	if q.version != 0 {
 		// Another version's options may have another form.
 		return true
@@ -164,7 +172,10 @@ func isSubnet(option []byte) bool {
 	if len(option) < 4 {
 		return false
 	}
-	family, bits, scope, address := be.Uint16(option), int(option[2]), option[3], option[4:]
+	family := be.Uint16(option)
+	bits := int(option[2])
+	scope := option[3]
+	address := option[4:]
 	longest := [...]int{familyNone: 0, familyIPv4: 32, familyIPv6: 128}
 	if family > familyIPv6 || bits > longest[family] || scope != 0 || len(address) != (bits+7)/8 {
 		return false

@@ -41,9 +41,14 @@ type Records struct {
 
 // Equal reports whether both give the same answers.
 func (r Records) Equal(other Records) bool {
-	return r.Locator == other.Locator && r.Pending == other.Pending && r.Alias == other.Alias && slices.Equal(r.Texts, other.Texts) &&
-		r.AddressTTL == other.AddressTTL && r.TextTTL == other.TextTTL && r.AliasTTL == other.AliasTTL &&
-		slices.EqualFunc(r.Groups, other.Groups, func(a, b Group) bool { return a.Weight == b.Weight && slices.Equal(a.Addresses, b.Addresses) })
+	sameAddresses := r.AddressTTL == other.AddressTTL && r.Locator == other.Locator && slices.EqualFunc(r.Groups, other.Groups, Group.equal)
+	sameTexts := r.TextTTL == other.TextTTL && slices.Equal(r.Texts, other.Texts)
+	sameAlias := r.AliasTTL == other.AliasTTL && r.Alias == other.Alias
+	return r.Pending == other.Pending && sameAddresses && sameTexts && sameAlias
+}
+
+func (g Group) equal(other Group) bool {
+	return g.Weight == other.Weight && slices.Equal(g.Addresses, other.Addresses)
 }
 
 // Name is a name with its records packed for the wire. It never changes.
@@ -89,7 +94,7 @@ func Pack(name string, records Records) (*Name, error) {
 		return packed, err
 	}
 	packed.ipv4, packed.ipv6 = packAddresses(records, netip.Addr.Is4), packAddresses(records, netip.Addr.Is6)
-	// With many names, a query's time goes to cache misses. Beside the key, the usual answer costs none of its own.
+	// With many names, most of a query's time goes to cache misses. Storing the usual answer beside the key saves one.
 	both := wire + packed.ipv4.all.packed
 	packed.wire, packed.ipv4.all.packed = both[:len(wire)], both[len(wire):]
 	for _, text := range records.Texts {
@@ -129,8 +134,11 @@ func (s *recordSet) add(recordType uint16, ttl uint32, data []byte) {
 
 // appendFields writes a record from its type on.
 func appendFields(out []byte, recordType uint16, ttl uint32, data []byte) []byte {
-	out = be.AppendUint16(be.AppendUint16(out, recordType), dns.ClassINET)
-	return append(be.AppendUint16(be.AppendUint32(out, ttl), uint16(len(data))), data...)
+	out = be.AppendUint16(out, recordType)
+	out = be.AppendUint16(out, dns.ClassINET)
+	out = be.AppendUint32(out, ttl)
+	out = be.AppendUint16(out, uint16(len(data)))
+	return append(out, data...)
 }
 
 func addressRecords(addresses []netip.Addr, ttl uint32) (set recordSet) {
@@ -157,7 +165,8 @@ func packAddresses(records Records, inFamily func(netip.Addr) bool) (set address
 		}
 	}
 	if records.Locator != nil {
-		set.locator, set.near = records.Locator, packByPlace(all, records)
+		set.locator = records.Locator
+		set.near = packByPlace(all, records)
 	}
 	set.all = addressRecords(all, records.AddressTTL)
 	return set

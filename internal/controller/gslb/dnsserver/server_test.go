@@ -42,6 +42,7 @@ func testIndex(t testing.TB) *Index {
 	}
 	geo := plain("10.0.0.1", "10.1.0.1", "10.2.0.1")
 	geo.Locator = byOctet{}
+	weighted := []Group{group(3, "192.0.2.1", "192.0.2.2"), group(1, "192.0.2.3", "2001:db8::3"), group(0, "192.0.2.4")}
 	var names []*Name
 	for name, records := range map[string]Records{
 		"z.test":                        plain("192.0.2.9"),
@@ -59,7 +60,7 @@ func testIndex(t testing.TB) *Index {
 		"geo.z.test":                    geo,
 		"outside.test":                  plain("192.0.2.7"),
 		"in.sub.deep.z.test":            plain("192.0.2.8"),
-		"weighted.z.test":               {Groups: []Group{group(3, "192.0.2.1", "192.0.2.2"), group(1, "192.0.2.3", "2001:db8::3"), group(0, "192.0.2.4")}},
+		"weighted.z.test":               {Groups: weighted},
 	} {
 		packed, err := Pack(name, records)
 		if err != nil {
@@ -129,6 +130,7 @@ const (
 )
 
 func TestAnswers(t *testing.T) {
+	longText := fmt.Sprintf("%q %q", strings.Repeat("x", 255), strings.Repeat("x", 45))
 	cases := []struct {
 		name       string
 		recordType uint16
@@ -159,7 +161,7 @@ func TestAnswers(t *testing.T) {
 		{"only.z.test", dns.TypeA, noDomain},
 		{"localtargets-x.wild.z.test", dns.TypeA, noDomain},
 		{"pending.z.test", dns.TypeA, "SERVFAIL [] []"},
-		{"text.z.test", dns.TypeTXT, fmt.Sprintf(`NOERROR aa [text.z.test. 7 TXT "one", text.z.test. 7 TXT %q %q] []`, strings.Repeat("x", 255), strings.Repeat("x", 45))},
+		{"text.z.test", dns.TypeTXT, `NOERROR aa [text.z.test. 7 TXT "one", text.z.test. 7 TXT ` + longText + "] []"},
 		{"alias.z.test", dns.TypeA, "NOERROR aa [alias.z.test. 8 CNAME elsewhere.test.] []"},
 		{"outside.test", dns.TypeA, "REFUSED [] []"},
 		{"notz.test", dns.TypeA, "REFUSED [] []"},
@@ -174,7 +176,8 @@ func TestAnswers(t *testing.T) {
 			for _, c := range cases {
 				query := question(c.name, c.recordType)
 				response := exchange(t, network, server, query)
-				if got := summary(response); got != c.want || response.Question[0] != query.Question[0] || response.IsEdns0() != nil || !response.RecursionDesired {
+				echoesQuery := response.Question[0] == query.Question[0] && response.IsEdns0() == nil && response.RecursionDesired
+				if got := summary(response); got != c.want || !echoesQuery {
 					t.Errorf("%s %s over %s at %s:\n got %s\nwant %s\n%s", c.name, dns.TypeToString[c.recordType], network, address, got, c.want, response)
 				}
 			}
@@ -213,8 +216,10 @@ func TestOddQueries(t *testing.T) {
 		c.edit(query)
 		response := exchange(t, "udp", server, query)
 		opt := response.IsEdns0()
-		if response.Rcode != c.rcode || response.Opcode != query.Opcode || (opt != nil) != c.withOPT || (len(response.Answer) > 0) != (c.rcode == dns.RcodeSuccess) ||
-			(opt != nil && (opt.UDPSize() != 1232 || opt.Version() != 0 || len(opt.Option) > 0 || len(response.Extra) != 1)) {
+		wrongHeader := response.Rcode != c.rcode || response.Opcode != query.Opcode
+		wrongSections := (opt != nil) != c.withOPT || (len(response.Answer) > 0) != (c.rcode == dns.RcodeSuccess)
+		wrongOPT := opt != nil && (opt.UDPSize() != 1232 || opt.Version() != 0 || len(opt.Option) > 0 || len(response.Extra) != 1)
+		if wrongHeader || wrongSections || wrongOPT {
 			t.Errorf("%s got:\n%s", name, response)
 		}
 	}
@@ -237,7 +242,12 @@ func TestClientSubnet(t *testing.T) {
 		{"absent", "9.1.2.0/24", dns.TypeA, 0, nil},
 	} {
 		prefix := netip.MustParsePrefix(c.subnet)
-		sent := &dns.EDNS0_SUBNET{Code: dns.EDNS0SUBNET, Family: familyIPv6, SourceNetmask: uint8(prefix.Bits()), Address: prefix.Addr().AsSlice()}
+		sent := &dns.EDNS0_SUBNET{
+			Code:          dns.EDNS0SUBNET,
+			Family:        familyIPv6,
+			SourceNetmask: uint8(prefix.Bits()),
+			Address:       prefix.Addr().AsSlice(),
+		}
 		if prefix.Addr().Is4() {
 			sent.Family = familyIPv4
 		}
@@ -245,7 +255,8 @@ func TestClientSubnet(t *testing.T) {
 		echo := response.IsEdns0().Option[0].(*dns.EDNS0_SUBNET)
 		got := addressesIn(response)
 		slices.Sort(got)
-		if !slices.Equal(got, c.want) || echo.SourceScope != c.scope || echo.Family != sent.Family || echo.SourceNetmask != sent.SourceNetmask || !echo.Address.Equal(sent.Address) {
+		isEchoed := echo.Family == sent.Family && echo.SourceNetmask == sent.SourceNetmask && echo.Address.Equal(sent.Address)
+		if !slices.Equal(got, c.want) || echo.SourceScope != c.scope || !isEchoed {
 			t.Errorf("%s for %s got:\n%s", c.name, c.subnet, response)
 		}
 	}
@@ -297,7 +308,9 @@ func TestSharesOfAnswers(t *testing.T) {
 		recordType uint16
 		shares     map[string]float64
 	}{
-		{"aPP.z.test", dns.TypeA, map[string]float64{"1 2 3": 1. / 6, "1 3 2": 1. / 6, "2 1 3": 1. / 6, "2 3 1": 1. / 6, "3 1 2": 1. / 6, "3 2 1": 1. / 6}},
+		{"aPP.z.test", dns.TypeA, map[string]float64{
+			"1 2 3": 1. / 6, "1 3 2": 1. / 6, "2 1 3": 1. / 6, "2 3 1": 1. / 6, "3 1 2": 1. / 6, "3 2 1": 1. / 6,
+		}},
 		{"app.z.test", dns.TypeAAAA, map[string]float64{"2001:db8::1 2001:db8::2": .5, "2001:db8::2 2001:db8::1": .5}},
 		{"Weighted.z.test", dns.TypeA, map[string]float64{"1 2": .375, "2 1": .375, "3": .25}},
 		{"weighted.z.test", dns.TypeAAAA, map[string]float64{"2001:db8::3": 1}},
@@ -389,7 +402,7 @@ func TestSignedQueries(t *testing.T) {
 	for name, c := range map[string]struct {
 		key, secret string
 		age         int64
-		fault       int
+		tsigError   int
 	}{
 		"the key":        {"sites.", secret, 0, dns.RcodeSuccess},
 		"another secret": {"sites.", "b3RoZXI=", 0, dns.RcodeBadSig},
@@ -398,7 +411,8 @@ func TestSignedQueries(t *testing.T) {
 	} {
 		query := question("many.z.test", dns.TypeA).SetTsig(c.key, dns.HmacSHA256, 300, time.Now().Unix()-c.age)
 		response, _, err := (&dns.Client{TsigSecret: map[string]string{c.key: c.secret}, Timeout: time.Minute}).Exchange(query, server)
-		if accepted := c.fault == dns.RcodeSuccess; (err == nil) != accepted || int(response.IsTsig().Error) != c.fault || (len(response.Answer) > 0) != accepted {
+		accepted := c.tsigError == dns.RcodeSuccess
+		if (err == nil) != accepted || int(response.IsTsig().Error) != c.tsigError || (len(response.Answer) > 0) != accepted {
 			t.Errorf("%s got %v:\n%s", name, err, response)
 		}
 	}

@@ -8,23 +8,24 @@ import (
 
 // respondSigned answers a query that has a TSIG record, as RFC 8945 asks.
 func (r *responder) respondSigned(packet, buffer []byte, source netip.Addr, limit int) []byte {
-	q, request := &r.query, new(dns.Msg)
+	q := &r.query
+	request := new(dns.Msg)
 	if err := request.Unpack(packet); err != nil || request.IsTsig() == nil || request.IsTsig().Algorithm == "" {
 		return r.respondWithin(buffer, source, false, limit)
 	}
 	signature := request.IsTsig()
-	fault := r.config.Key.Verify(packet, signature, "")
+	tsigError := r.config.Key.Verify(packet, signature, "")
 	var response []byte
-	if fault == dns.RcodeSuccess {
+	if tsigError == dns.RcodeSuccess {
 		response = r.respondWithin(buffer, source, true, limit-r.config.Key.Overhead())
 	} else {
 		r.responses[dns.RcodeNotAuth].Add(1)
 		response = (&answer{rcode: dns.RcodeNotAuth}).write(buffer, q, limit)
 	}
 	for i, message := range r.more {
-		r.more[i] = r.config.Key.SignResponse(message, signature, fault)
+		r.more[i] = r.config.Key.SignResponse(message, signature, tsigError)
 	}
-	response = r.config.Key.SignResponse(response, signature, fault)
+	response = r.config.Key.SignResponse(response, signature, tsigError)
 	if len(response) > limit {
 		// Only a refusal of a key with a very long name gets here.
 		return nil

@@ -15,32 +15,37 @@ type Sockets struct {
 	TCP *net.TCPListener
 }
 
-// Bind opens them.
-func Bind(address string) (s Sockets, _ error) {
+// Bind opens both sockets.
+func Bind(address string) (Sockets, error) {
+	// If the kernel chooses the port, one that was free for TCP may be taken for UDP.
+	const maxRetries = 20
 	_, port, _ := net.SplitHostPort(address)
-	for attempt := 0; s.UDP == nil; attempt++ {
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return s, err
+	for retries := 0; ; retries++ {
+		sockets, err := bindOnce(address)
+		if port != "0" || retries == maxRetries || !errors.Is(err, syscall.EADDRINUSE) {
+			return sockets, err
 		}
-		s.TCP = listener.(*net.TCPListener)
-		s.UDP, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr()))
-		if err == nil {
-			break
-		}
+	}
+}
+
+func bindOnce(address string) (Sockets, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return Sockets{}, err
+	}
+	s := Sockets{TCP: listener.(*net.TCPListener)}
+	s.UDP, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr()))
+	if err != nil {
 		_ = s.TCP.Close()
-		// A port that was free for TCP may be taken for UDP.
-		if port != "0" || attempt == 20 || !errors.Is(err, syscall.EADDRINUSE) {
-			return s, err
-		}
+		return Sockets{}, err
 	}
 	// The kernel caps this, and a smaller buffer only drops bursts sooner.
 	_ = s.UDP.SetReadBuffer(4 << 20)
-	err := prepareUDP(s.UDP)
-	if err != nil {
+	if err := prepareUDP(s.UDP); err != nil {
 		s.Close()
+		return Sockets{}, err
 	}
-	return s, err
+	return s, nil
 }
 
 // Addr is where they listen.
@@ -50,7 +55,10 @@ func (s Sockets) Addr() netip.AddrPort {
 }
 
 // Close ends this process's share.
-func (s Sockets) Close() { _, _ = s.UDP.Close(), s.TCP.Close() }
+func (s Sockets) Close() {
+	_ = s.UDP.Close()
+	_ = s.TCP.Close()
+}
 
 // Send shares them with the process at the other end. They may be nil, to say that there are none.
 func (s *Sockets) Send(to *net.UnixConn) error {

@@ -71,7 +71,8 @@ func (s *Server) serveTCP(ctx context.Context) {
 func (s *Server) serveConnection(conn net.Conn, used func()) {
 	r := &responder{Server: s, overTCP: true}
 	source := conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-	in, buffer := bufio.NewReaderSize(conn, 1024), make([]byte, MaxUDPSize)
+	in := bufio.NewReaderSize(conn, 1024)
+	buffer := make([]byte, MaxUDPSize)
 	var packet []byte
 	for {
 		_ = conn.SetDeadline(time.Now().Add(tcpIdleTimeout))

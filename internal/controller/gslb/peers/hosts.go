@@ -100,7 +100,8 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 		return
 	}
 	if err == nil && len(addresses) == 0 && poll.next+1 < len(poll.names) {
-		poll.next, poll.due = poll.next+1, time.Time{}
+		poll.next++
+		poll.due = time.Time{}
 		p.hosts.order.MoveToFront(entry)
 		return
 	}
@@ -111,7 +112,13 @@ func (p *Peer) pollHost(ctx context.Context, server string, poll *hostPoll) {
 	} else if poll.failures < maxHostFailures {
 		return
 	}
-	key, offer := KeyOf(poll.host), &Offer{Health: k8gbv1.Healthy, Addresses: addresses}
+	p.setHostOffer(poll.host, addresses)
+}
+
+// setHostOffer needs the lock. With no addresses, the offer keeps the last known ones.
+func (p *Peer) setHostOffer(host string, addresses []netip.Addr) {
+	key := KeyOf(host)
+	offer := &Offer{Health: k8gbv1.Healthy, Addresses: addresses}
 	before := p.offers[key]
 	if len(addresses) == 0 {
 		offer.Health = k8gbv1.NoAddress

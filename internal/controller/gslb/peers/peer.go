@@ -10,7 +10,7 @@ import (
 	"berth.dev/berth/internal/controller/gslb/tsig"
 )
 
-// Config says which site to follow, in which zone.
+// Config says which site to poll, in which zone.
 type Config struct {
 	Tag, Zone string
 	// Servers are the site's addresses, each with a port. Any one that answers will do.
@@ -34,9 +34,9 @@ type Peer struct {
 	offers map[string]*Offer
 	// digest is that of offers, if they came from a berth.
 	digest string
-	// synced is false until the first offers have come, or the site is given up.
+	// synced is false until the first offers have come, or the site counts as unreachable.
 	synced bool
-	// failure is why the site is given up, if it is.
+	// failure says why the site counts as unreachable, if it is.
 	failure string
 	// missed counts the ticks since it last answered.
 	missed int
@@ -47,7 +47,14 @@ type Peer struct {
 
 // StartPolling polls a site until the context ends.
 func StartPolling(ctx context.Context, config Config) *Peer {
-	p := &Peer{tag: config.Tag, zone: config.Zone, key: config.Key, changed: config.Changed, servers: config.Servers, offers: map[string]*Offer{}}
+	p := &Peer{
+		tag:     config.Tag,
+		zone:    config.Zone,
+		key:     config.Key,
+		changed: config.Changed,
+		servers: config.Servers,
+		offers:  map[string]*Offer{},
+	}
 	go p.poll(ctx)
 	go p.pollHosts(ctx)
 	return p
@@ -70,7 +77,7 @@ func (p *Peer) Track(host string) {
 	p.hosts.add(host, p.zone)
 }
 
-// Untrack undoes Want.
+// Untrack undoes Track.
 func (p *Peer) Untrack(host string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -81,7 +88,7 @@ func (p *Peer) Untrack(host string) {
 }
 
 // Offer returns what the site offers for a name, and why that is not healthy. The addresses are the last known.
-func (p *Peer) Offer(name string) (offer Offer, fault string) {
+func (p *Peer) Offer(name string) (offer Offer, message string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if known := p.offers[KeyOf(name)]; known != nil {
@@ -116,7 +123,7 @@ func (p *Peer) Serves(name string) bool {
 	return !p.byHost && p.failure == "" && p.offers[key] != nil && p.offers[key].Health != ""
 }
 
-// HasSynced reports whether the site has answered once, or is given up.
+// HasSynced reports whether the site has answered once, or counts as unreachable.
 func (p *Peer) HasSynced() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

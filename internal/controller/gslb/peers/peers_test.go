@@ -47,8 +47,8 @@ func keyOf(t *testing.T, secret string) *tsig.Key {
 
 // site starts a berth's server with the tag us. Its one target name is that of host 0.
 func site(t *testing.T, key *tsig.Key) (*Publisher, *dnsserver.Server) {
-	board := NewPublisher("us")
-	server, err := dnsserver.Listen("127.0.0.1:0", dnsserver.Config{Key: key, Exchange: board.Exchange})
+	publisher := NewPublisher("us")
+	server, err := dnsserver.Listen("127.0.0.1:0", dnsserver.Config{Key: key, Exchange: publisher.Exchange})
 	harness.Must(t, err)
 	t.Cleanup(server.Close)
 	name, err := dnsserver.Pack(TargetNames(host(0))[0], dnsserver.Records{Groups: []dnsserver.Group{{Addresses: healthyAt(1).Addresses}}})
@@ -56,7 +56,7 @@ func site(t *testing.T, key *tsig.Key) (*Publisher, *dnsserver.Server) {
 	index, err := dnsserver.NewIndex([]dnsserver.Zone{{Name: zone}}, slices.Values([]*dnsserver.Name{name}), 1)
 	harness.Must(t, err)
 	server.Publish(index)
-	return board, server
+	return publisher, server
 }
 
 // relay passes datagrams on unless drop says otherwise, and has no TCP.
@@ -80,7 +80,7 @@ func serveUDP(t *testing.T, handler dns.HandlerFunc) string {
 	return conn.LocalAddr().String()
 }
 
-func follow(t *testing.T, config Config) *Peer {
+func startPolling(t *testing.T, config Config) *Peer {
 	config.Zone = zone
 	if config.Tag == "" {
 		config.Tag = "us"
@@ -94,30 +94,35 @@ func follow(t *testing.T, config Config) *Peer {
 func await(t *testing.T, p *Peer, name, want string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		offer, fault := p.Offer(name)
-		if got := fmt.Sprint(offer.Health, " ", offer.Addresses, " ", fault); !strings.HasPrefix(got, want) {
+		offer, message := p.Offer(name)
+		if got := fmt.Sprint(offer.Health, " ", offer.Addresses, " ", message); !strings.HasPrefix(got, want) {
 			return fmt.Errorf("%s is %s, want %s", name, got, want)
 		}
 		return nil
 	})
 }
 
-func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
+func TestBerthsPollManyHostsWithOneQuery(t *testing.T) {
 	t.Parallel()
 	const hosts = 5000
 	key := keyOf(t, "c2VjcmV0")
-	board, server := site(t, key)
-	board.Publish(zone, offersOf(hosts, healthyAt(1)))
+	publisher, server := site(t, key)
+	publisher.Publish(zone, offersOf(hosts, healthyAt(1)))
 	var mu sync.Mutex
 	var last []string
-	p := follow(t, Config{Key: key, Servers: []string{server.Addr().String()}, Changed: func(keys []string) { mu.Lock(); last = keys; mu.Unlock() }})
+	changed := func(keys []string) {
+		mu.Lock()
+		defer mu.Unlock()
+		last = keys
+	}
+	p := startPolling(t, Config{Key: key, Servers: []string{server.Addr().String()}, Changed: changed})
 	for i := range hosts {
 		p.Track(host(i))
 	}
 	await(t, p, host(hosts-1), "Healthy [192.0.2.1]")
 	await(t, p, host(hosts), "NotFound []")
 
-	board.Publish(zone, map[string]*Offer{KeyOf(host(7)): {Health: k8gbv1.Unhealthy}, KeyOf(host(8)): healthyAt(1)})
+	publisher.Publish(zone, map[string]*Offer{KeyOf(host(7)): {Health: k8gbv1.Unhealthy}, KeyOf(host(8)): healthyAt(1)})
 	await(t, p, host(7), "Unhealthy")
 	mu.Lock()
 	if !slices.Equal(last, []string{KeyOf(host(7))}) {
@@ -125,7 +130,7 @@ func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
 	}
 	mu.Unlock()
 
-	board.Publish(zone, offersOf(hosts/2, nil))
+	publisher.Publish(zone, offersOf(hosts/2, nil))
 	await(t, p, host(0), "NotFound")
 	await(t, p, host(hosts/2), "Healthy")
 	if counts := server.Responses(); counts["NXDOMAIN"] > 0 {
@@ -137,16 +142,14 @@ func TestBerthsFollowManyHostsWithOneQuery(t *testing.T) {
 
 func TestLostPacketsFailNobodyOver(t *testing.T) {
 	t.Parallel()
-	board, server := site(t, nil)
-	board.Publish(zone, offersOf(1, healthyAt(1)))
+	publisher, server := site(t, nil)
+	publisher.Publish(zone, offersOf(1, healthyAt(1)))
 	var polls, changes atomic.Int32
 	// Five in a row are lost, time after time.
 	lossy := relay(t, server.Addr().String(), func(*dns.Msg) bool { return polls.Add(1)%7 > 1 })
-	p := follow(t, Config{Servers: []string{lossy}, Changed: func([]string) { changes.Add(1) }})
+	p := startPolling(t, Config{Servers: []string{lossy}, Changed: func([]string) { changes.Add(1) }})
 	await(t, p, host(0), "Healthy")
-	for polls.Load() < 22 {
-		time.Sleep(tick)
-	}
+	harness.Eventually(t, func() error { return harness.Equal("three rounds of losses are over", polls.Load() >= 22, true) })
 	if changes.Load() != 1 {
 		t.Errorf("the peer changed %d times", changes.Load())
 	}
@@ -154,8 +157,8 @@ func TestLostPacketsFailNobodyOver(t *testing.T) {
 
 func TestAnyAddressOfASiteWillDo(t *testing.T) {
 	t.Parallel()
-	board, server := site(t, nil)
-	board.Publish(zone, offersOf(1, healthyAt(1)))
+	publisher, server := site(t, nil)
+	publisher.Publish(zone, offersOf(1, healthyAt(1)))
 	var dead [2]atomic.Bool
 	var servers []string
 	for i := range dead {
@@ -163,7 +166,7 @@ func TestAnyAddressOfASiteWillDo(t *testing.T) {
 	}
 	dead[1].Store(true)
 	var wholesale atomic.Int32
-	p := follow(t, Config{Servers: servers, Changed: func(keys []string) {
+	p := startPolling(t, Config{Servers: servers, Changed: func(keys []string) {
 		if keys == nil {
 			wholesale.Add(1)
 		}
@@ -171,23 +174,23 @@ func TestAnyAddressOfASiteWillDo(t *testing.T) {
 	await(t, p, host(0), "Healthy [192.0.2.1]")
 	dead[0].Store(true)
 	dead[1].Store(false)
-	board.Publish(zone, offersOf(1, healthyAt(2)))
+	publisher.Publish(zone, offersOf(1, healthyAt(2)))
 	await(t, p, host(0), "Healthy [192.0.2.2]")
 	if wholesale.Load() != 1 {
-		t.Error("the site was given up on the way")
+		t.Error("the site counted as unreachable on the way")
 	}
 }
 
 func TestWithoutTCPHostsAreAskedOneByOne(t *testing.T) {
 	t.Parallel()
-	board, server := site(t, nil)
-	board.Publish(zone, offersOf(100, healthyAt(1)))
-	p := follow(t, Config{Servers: []string{relay(t, server.Addr().String(), func(*dns.Msg) bool { return false })}})
+	publisher, server := site(t, nil)
+	publisher.Publish(zone, offersOf(100, healthyAt(1)))
+	p := startPolling(t, Config{Servers: []string{relay(t, server.Addr().String(), func(*dns.Msg) bool { return false })}})
 	p.Track(host(0))
 	await(t, p, host(0), "Healthy [192.0.2.1]")
 }
 
-func TestPeersThatAreNotBelieved(t *testing.T) {
+func TestPeersThatAreNotTrusted(t *testing.T) {
 	t.Parallel()
 	key := keyOf(t, "c2VjcmV0")
 	_, keyless := site(t, nil)
@@ -195,7 +198,7 @@ func TestPeersThatAreNotBelieved(t *testing.T) {
 	unsigned := serveUDP(t, func(w dns.ResponseWriter, query *dns.Msg) {
 		_ = w.WriteMsg(new(dns.Msg).SetRcode(query, dns.RcodeNameError))
 	})
-	following := map[string]*Peer{}
+	polled := map[string]*Peer{}
 	for want, config := range map[string]Config{
 		"it refuses the TSIG key sites (BADKEY)": {Key: key, Servers: []string{keyless.Addr().String()}},
 		"it refuses the TSIG key sites (BADSIG)": {Key: key, Servers: []string{otherKey.Addr().String()}},
@@ -203,19 +206,24 @@ func TestPeersThatAreNotBelieved(t *testing.T) {
 		`its address leads to the site "us"`:     {Tag: "za", Servers: []string{keyless.Addr().String()}},
 		"its name server has no address":         {},
 	} {
-		following[want] = follow(t, config)
+		polled[want] = startPolling(t, config)
 	}
-	for want, p := range following {
+	for want, p := range polled {
 		await(t, p, host(0), "Unreachable [] "+want)
 	}
 }
 
-func TestK8gbIsAskedGently(t *testing.T) {
+func TestK8gbIsPolledAtALimitedRate(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 63) + "." + zone
 	var mu sync.Mutex
 	var asked []time.Time
-	targets := map[string]string{"localtargets-" + host(0) + ".": "192.0.2.1", "localtargets." + host(1) + ".": "192.0.2.2", "localtargets." + long + ".": "192.0.2.3", "localtargets." + zone + ".": "192.0.2.4"}
+	targets := map[string]string{
+		"localtargets-" + host(0) + ".": "192.0.2.1",
+		"localtargets." + host(1) + ".": "192.0.2.2",
+		"localtargets." + long + ".":    "192.0.2.3",
+		"localtargets." + zone + ".":    "192.0.2.4",
+	}
 	k8gb := serveUDP(t, func(w dns.ResponseWriter, query *dns.Msg) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -231,7 +239,7 @@ func TestK8gbIsAskedGently(t *testing.T) {
 		_ = w.WriteMsg(response)
 	})
 	start := time.Now()
-	p := follow(t, Config{Servers: []string{k8gb}})
+	p := startPolling(t, Config{Servers: []string{k8gb}})
 	for i := range 60 {
 		p.Track(host(i))
 	}
@@ -252,22 +260,22 @@ func TestK8gbIsAskedGently(t *testing.T) {
 	await(t, p, host(0), "NoAddress [192.0.2.1]")
 }
 
-func TestUpdatesLeadToTheBoardsState(t *testing.T) {
+func TestUpdatesLeadToThePublishersState(t *testing.T) {
 	property.Check(t, 200, func(t *rapid.T) {
-		board, truth := NewPublisher("us"), map[string]*Offer{}
+		publisher, truth := NewPublisher("us"), map[string]*Offer{}
 		p := &poller{Peer: &Peer{offers: map[string]*Offer{}, changed: func([]string) {}}}
 		offer := rapid.SampledFrom([]*Offer{nil, healthyAt(1), healthyAt(2), {Texts: []string{`"\`}}})
-		for range rapid.IntRange(1, 30).Draw(t, "postings") {
+		for range rapid.IntRange(1, 30).Draw(t, "revisions") {
 			changes := rapid.MapOfN(rapid.StringMatching(`[a-h]{1,2}`), offer, 0, 50).Draw(t, "changes")
-			board.Publish(zone, changes)
+			publisher.Publish(zone, changes)
 			maps.Copy(truth, changes)
 			maps.DeleteFunc(truth, func(_ string, offer *Offer) bool { return offer == nil })
 			if rapid.Bool().Draw(t, "missed") {
 				continue
 			}
-			parts := board.Exchange(zone, p.digest+"-nonce", 1000, false)
+			parts := publisher.Exchange(zone, p.digest+"-nonce", 1000, false)
 			if parts == nil {
-				parts = board.Exchange(zone, p.digest+"-nonce", 0, true)
+				parts = publisher.Exchange(zone, p.digest+"-nonce", 0, true)
 			}
 			u, err := readUpdate(parts[0], nil)
 			p.apply("", p.digest, &u)
@@ -277,7 +285,7 @@ func TestUpdatesLeadToTheBoardsState(t *testing.T) {
 		}
 		replica := NewPublisher("us")
 		replica.Publish(zone, truth)
-		if replica.offersIn(zone).digest != board.offersIn(zone).digest {
+		if replica.offersIn(zone).digest != publisher.offersIn(zone).digest {
 			t.Fatal("a replica with the same offers has another digest")
 		}
 	})

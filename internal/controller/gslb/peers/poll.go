@@ -20,7 +20,7 @@ import (
 // Silence is counted in ticks and not in time, so that a pause of this process fails nobody over.
 const (
 	tick = 200 * time.Millisecond
-	// A site is given up after this many polls in a row go unanswered. At 5% loss each way, chance does that once in 10^10.
+	// A site counts as unreachable after this many polls in a row go unanswered. At 5% loss each way, chance does that once in 10^10.
 	failureThreshold = 10
 	// After this many, every address of the site is tried.
 	tryAllAfter = 3
@@ -75,23 +75,25 @@ func (p *poller) tick(ctx context.Context) {
 	for _, server := range servers {
 		var conn *dnsclient.Conn
 		if p.idle != nil && p.idle.Server == server {
-			conn, p.idle = p.idle, nil
+			conn = p.idle
+			p.idle = nil
 		}
 		go p.pollOnce(ctx, conn, server, p.digest)
 	}
 }
 
 func (p *poller) markUnreachable() {
-	fault := "it does not answer"
+	failure := "it does not answer"
 	switch {
 	case len(p.servers) == 0:
-		fault = "its name server has no address in the parent zone"
+		failure = "its name server has no address in the parent zone"
 	case p.lastError != nil:
-		fault = p.lastError.Error()
+		failure = p.lastError.Error()
 	}
 	// The first cause stays, so that statuses do not follow each lost packet.
-	if p.failure == "" || (p.lastError != nil && p.failure != fault) {
-		p.synced, p.failure = true, fault
+	if p.failure == "" || (p.lastError != nil && p.failure != failure) {
+		p.synced = true
+		p.failure = failure
 		if p.byHost {
 			// When it is back, each host has to be asked about before it counts.
 			for key, offer := range p.offers {
@@ -135,10 +137,12 @@ func (p *poller) pollOnce(ctx context.Context, conn *dnsclient.Conn, server, kno
 	case err != nil && answered:
 		p.lastError = err
 	case err != nil:
+		// Silence is counted by tick.
 	case u != nil:
 		p.apply(server, known, u)
 	case response.Truncated && !p.fetching && time.Now().After(p.nextFetch):
-		p.fetching, p.missed = true, 0
+		p.fetching = true
+		p.missed = 0
 		go p.fetch(ctx, server, known)
 	case response.Truncated && !p.byHost:
 		p.missed = 0
@@ -149,8 +153,11 @@ func (p *poller) pollOnce(ctx context.Context, conn *dnsclient.Conn, server, kno
 
 // read returns no update for a response that is cut short, or that comes from another server than berth.
 func (p *poller) read(ctx context.Context, conn *dnsclient.Conn, response *dns.Msg) (*update, error) {
-	if err := dnsclient.ResponseError(response); err != nil || response.Truncated || !strings.HasPrefix(textOf(response), "berth1 ") {
+	if err := dnsclient.ResponseError(response); err != nil {
 		return nil, err
+	}
+	if response.Truncated || !strings.HasPrefix(textOf(response), "berth1 ") {
+		return nil, nil
 	}
 	u, err := readUpdate(textOf(response), func() (string, error) {
 		next, err := conn.Next(ctx)
@@ -159,10 +166,13 @@ func (p *poller) read(ctx context.Context, conn *dnsclient.Conn, response *dns.M
 		}
 		return textOf(next), nil
 	})
-	if err == nil && !strings.EqualFold(u.Tag, p.tag) {
-		err = fmt.Errorf("its address leads to the site %.63q", u.Tag)
+	if err != nil {
+		return nil, err
 	}
-	return &u, err
+	if !strings.EqualFold(u.Tag, p.tag) {
+		return nil, fmt.Errorf("its address leads to the site %.63q", u.Tag)
+	}
+	return &u, nil
 }
 
 func textOf(response *dns.Msg) string {
@@ -210,7 +220,11 @@ func (p *poller) overTCP(ctx context.Context, server, known string) (*update, er
 // markReachable notes a sign of life, and reports whether the site was not up before.
 func (p *poller) markReachable(server string) (revived bool) {
 	revived = !p.synced || p.failure != ""
-	p.server, p.missed, p.synced, p.failure, p.lastError = server, 0, true, "", nil
+	p.server = server
+	p.missed = 0
+	p.synced = true
+	p.failure = ""
+	p.lastError = nil
 	return revived
 }
 
@@ -219,10 +233,12 @@ func (p *poller) apply(server, known string, u *update) {
 		// Another answer came first, and this one may be older.
 		return
 	}
-	all := p.markReachable(server) || p.byHost
+	revived := p.markReachable(server)
+	all := revived || p.byHost
 	keys := slices.Collect(maps.Keys(u.Offers))
 	if u.Whole {
-		keys, p.offers = slices.AppendSeq(keys, maps.Keys(p.offers)), map[string]*Offer{}
+		keys = slices.AppendSeq(keys, maps.Keys(p.offers))
+		p.offers = map[string]*Offer{}
 	}
 	for key, offer := range u.Offers {
 		p.offers[key] = offer
@@ -230,7 +246,8 @@ func (p *poller) apply(server, known string, u *update) {
 			delete(p.offers, key)
 		}
 	}
-	p.digest, p.byHost = u.Digest, false
+	p.digest = u.Digest
+	p.byHost = false
 	if all {
 		p.changed(nil)
 	} else if len(keys) > 0 {
@@ -241,7 +258,8 @@ func (p *poller) apply(server, known string, u *update) {
 // askByHost keeps the hosts' offers, since a site that has turned from berth into k8gb most likely has the same.
 func (p *poller) askByHost(server string) {
 	if revived := p.markReachable(server); revived || !p.byHost {
-		p.digest, p.byHost = "", true
+		p.digest = ""
+		p.byHost = true
 		maps.DeleteFunc(p.offers, func(key string, _ *Offer) bool { return IsChallenge(key) })
 		p.changed(nil)
 	}

@@ -1,4 +1,4 @@
-// Package peers tells other sites what this one offers, and follows what they do.
+// Package peers tells other sites what this one offers, through a [Publisher], and polls each of them as a [Peer].
 //
 // Between two berths, one TXT query for DIGEST-NONCE._berth.ZONE asks what has changed since the state with
 // that digest. Other peers are asked for each host's localtargets name, as k8gb does.
@@ -90,31 +90,47 @@ func (u update) parts() (parts []string) {
 var errMalformed = fmt.Errorf("its answer for %s is garbled", dnsserver.ExchangeLabel)
 
 // readUpdate takes the first part, and calls next for each further one.
-func readUpdate(part string, next func() (string, error)) (u update, err error) {
+func readUpdate(first string, next func() (string, error)) (update, error) {
+	encoded, err := joinParts(first, next)
+	if err != nil {
+		return update{}, err
+	}
+	content, err := base64.RawStdEncoding.AppendDecode(nil, encoded)
+	if err != nil {
+		return update{}, errMalformed
+	}
+	var u update
+	if err := json.Unmarshal(content, &u); err != nil || !u.isValid() {
+		return update{}, errMalformed
+	}
+	return u, nil
+}
+
+func joinParts(part string, next func() (string, error)) ([]byte, error) {
 	var encoded []byte
 	for expected := 1; ; expected++ {
 		var number, count int
 		var piece []byte
-		if _, err := fmt.Sscanf(part, partFormat, &number, &count, &piece); err != nil || number != expected || count > maxParts || number > count {
-			return u, errMalformed
+		_, err := fmt.Sscanf(part, partFormat, &number, &count, &piece)
+		if err != nil || number != expected || number > count || count > maxParts {
+			return nil, errMalformed
 		}
 		encoded = append(encoded, piece...)
 		if number == count {
-			break
+			return encoded, nil
 		}
 		part, err = next()
 		if err != nil {
-			return u, err
+			return nil, err
 		}
 	}
-	content, err := base64.RawStdEncoding.AppendDecode(nil, encoded)
-	if err != nil || json.Unmarshal(content, &u) != nil || !isDigest(u.Digest) {
-		return u, errMalformed
-	}
+}
+
+func (u update) isValid() bool {
 	for _, offer := range u.Offers {
 		if offer != nil && slices.ContainsFunc(offer.Addresses, func(a netip.Addr) bool { return !a.IsValid() }) {
-			return u, errMalformed
+			return false
 		}
 	}
-	return u, nil
+	return isDigest(u.Digest)
 }

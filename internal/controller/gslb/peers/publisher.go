@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// historyLength is how many postings back a peer can be and still get only the changes.
+	// historyLength is how many revisions back a peer can be and still get only the changes.
 	historyLength = 256
 	// maxUDPOffers is more than a datagram holds, and spares encoding a long list only to find that out.
 	maxUDPOffers = 40
@@ -43,6 +43,7 @@ type Publisher struct {
 	zones map[string]*zoneOffers
 }
 
+// zoneOffers is what this site offers in one zone.
 type zoneOffers struct {
 	offers  map[string]*Offer
 	digest  digest
@@ -51,59 +52,68 @@ type zoneOffers struct {
 	whole func() []string
 }
 
+// revision lists the keys that changed after the state with the digest before.
 type revision struct {
 	before string
 	keys   []string
 }
 
-// NewPublisher returns an empty board of the site with the tag.
+// NewPublisher returns that of the site with the tag. It has no offers yet.
 func NewPublisher(tag string) *Publisher {
 	return &Publisher{tag: tag, zones: map[string]*zoneOffers{}}
 }
 
-func (b *Publisher) offersIn(zone string) *zoneOffers {
-	if b.zones[zone] == nil {
-		b.zones[zone] = &zoneOffers{offers: map[string]*Offer{}}
+func (p *Publisher) offersIn(zone string) *zoneOffers {
+	if p.zones[zone] == nil {
+		p.zones[zone] = &zoneOffers{offers: map[string]*Offer{}}
 	}
-	return b.zones[zone]
+	return p.zones[zone]
 }
 
 // Publish changes offers, by their keys, as one step. A nil offer is withdrawn. None may be edited afterwards.
-func (b *Publisher) Publish(zone string, offers map[string]*Offer) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n := b.offersIn(zone)
-	step := revision{before: n.digest.String()}
+func (p *Publisher) Publish(zone string, offers map[string]*Offer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	z := p.offersIn(zone)
+	step := revision{before: z.digest.String()}
 	for key, offer := range offers {
-		before := n.digest
-		n.digest.toggle(key, n.offers[key])
-		n.digest.toggle(key, offer)
-		if n.digest == before {
+		before := z.digest
+		z.digest.toggle(key, z.offers[key])
+		z.digest.toggle(key, offer)
+		if z.digest == before {
 			continue
 		}
-		step.keys, n.offers[key] = append(step.keys, key), offer
+		step.keys = append(step.keys, key)
 		if offer == nil {
-			delete(n.offers, key)
+			delete(z.offers, key)
+		} else {
+			z.offers[key] = offer
 		}
 	}
 	if len(step.keys) == 0 {
 		return
 	}
-	n.history, n.whole = append(n.history, step), nil
-	// Changes that outnumber the offers are no shorter than the whole.
-	for kept, i := 0, len(n.history)-1; i >= 0; i-- {
-		kept += len(n.history[i].keys)
-		if kept > len(n.offers)+maxUDPOffers || len(n.history)-i > historyLength {
-			n.history = slices.Delete(n.history, 0, i+1)
-			break
+	z.history = append(z.history, step)
+	z.whole = nil
+	z.trimHistory()
+}
+
+// trimHistory drops the oldest revisions. Changes that outnumber the offers are no shorter than the whole.
+func (z *zoneOffers) trimHistory() {
+	changes := 0
+	for i, step := range slices.Backward(z.history) {
+		changes += len(step.keys)
+		if changes > len(z.offers)+maxUDPOffers || len(z.history)-i > historyLength {
+			z.history = slices.Delete(z.history, 0, i+1)
+			return
 		}
 	}
 }
 
-// Exchange is the DNS server's authority.Exchange.
-func (b *Publisher) Exchange(zone, label string, limit int, overTCP bool) []string {
+// Exchange answers a peer's poll. It is a dnsserver.Exchange.
+func (p *Publisher) Exchange(zone, label string, limit int, overTCP bool) []string {
 	known, _, _ := strings.Cut(label, "-")
-	encode := b.since(zone, known, overTCP)
+	encode := p.since(zone, known, overTCP)
 	if encode == nil {
 		return nil
 	}
@@ -114,23 +124,24 @@ func (b *Publisher) Exchange(zone, label string, limit int, overTCP bool) []stri
 	return parts
 }
 
-// since leaves the encoding to its caller, so that a long one holds up neither postings nor polls.
-func (b *Publisher) since(zone, known string, overTCP bool) (encode func() []string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n := b.offersIn(zone)
-	u := update{Tag: b.tag, Digest: n.digest.String()}
+// since returns a function that encodes the update for a peer with the known digest, or nil if that is too long for UDP.
+// The caller runs it without the lock, so that a long update holds up neither Publish nor other polls.
+func (p *Publisher) since(zone, known string, overTCP bool) (encode func() []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	z := p.offersIn(zone)
+	u := update{Tag: p.tag, Digest: z.digest.String()}
 	if known == u.Digest {
 		return u.parts
 	}
-	for i, step := range slices.Backward(n.history) {
+	for i, step := range slices.Backward(z.history) {
 		if step.before != known {
 			continue
 		}
 		u.Offers = map[string]*Offer{}
-		for _, step := range n.history[i:] {
+		for _, step := range z.history[i:] {
 			for _, key := range step.keys {
-				u.Offers[key] = n.offers[key]
+				u.Offers[key] = z.offers[key]
 				if !overTCP && len(u.Offers) > maxUDPOffers {
 					return nil
 				}
@@ -138,12 +149,13 @@ func (b *Publisher) since(zone, known string, overTCP bool) (encode func() []str
 		}
 		return u.parts
 	}
-	if !overTCP && len(n.offers) > maxUDPOffers {
+	if !overTCP && len(z.offers) > maxUDPOffers {
 		return nil
 	}
-	if n.whole == nil {
-		u.Whole, u.Offers = true, maps.Clone(n.offers)
-		n.whole = sync.OnceValue(u.parts)
+	if z.whole == nil {
+		u.Whole = true
+		u.Offers = maps.Clone(z.offers)
+		z.whole = sync.OnceValue(u.parts)
 	}
-	return n.whole
+	return z.whole
 }

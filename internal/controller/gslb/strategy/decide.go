@@ -43,11 +43,11 @@ type Site struct {
 	Addresses []netip.Addr
 	// Message says why the site is not healthy.
 	Message string
-	// WasHealthy is true once the site has been healthy. Until then, turning so is a first start and no recovery.
+	// WasHealthy is true once the site has been healthy. Until then, becoming healthy is a first start and not a recovery.
 	WasHealthy bool
-	// HeldUntil is set while this site's own failback delay keeps that site waiting.
+	// HeldUntil is set while the deciding site's own failback delay keeps the site waiting.
 	HeldUntil time.Time
-	// HeldBy names a site whose failback delay keeps that site waiting.
+	// HeldBy names a peer whose failback delay keeps the site waiting.
 	HeldBy string
 }
 
@@ -75,126 +75,157 @@ type Decision struct {
 
 // Addresses lists all that answers may hold, sorted.
 func (d Decision) Addresses() (addresses []netip.Addr) {
-	for _, verdict := range d.Sites {
-		if verdict.Answered {
-			addresses = append(addresses, verdict.Addresses...)
+	for _, site := range d.Sites {
+		if site.Answered {
+			addresses = append(addresses, site.Addresses...)
 		}
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	return slices.Compact(addresses)
 }
 
-// Decide gives a verdict for each site, in their order.
-func Decide(policy Policy, sites []Site) Decision {
-	d := Decision{Sites: make([]SiteDecision, len(sites))}
-	var healthy []*SiteDecision
-	for i, site := range sites {
-		d.Sites[i] = (SiteDecision{Site: site, Why: site.Message})
-		if site.isHealthy() {
-			healthy = append(healthy, &d.Sites[i])
-		} else if site.Health == k8gbv1.Leaving {
-			d.Sites[i].Why = "the application is moving away from it"
-		}
-	}
-	// matters tells whether a site would displace those that are answered.
-	matters := func(Site) bool { return false }
-	switch {
-	case len(healthy) == 0:
-		d.Why, matters = withNoneHealthy(policy, d.Sites), func(Site) bool { return true }
-	case policy.Strategy == k8gbv1.Failover:
-		d.Why, matters = failOver(policy, healthy)
-	case len(policy.Weights) > 0:
-		d.Why, matters = weigh(policy, healthy)
-	default:
-		d.Why = "the addresses of every healthy site, shuffled"
-		if policy.Strategy == k8gbv1.GeoIP {
-			d.Why = "the healthy addresses in the client's place, or all if none is there"
-		}
-		for _, verdict := range healthy {
-			verdict.Answered, verdict.Why = true, "healthy"
-		}
-	}
-	if slices.ContainsFunc(sites, func(site Site) bool { return site.Health == k8gbv1.Unknown && matters(site) }) {
-		d.Pending, d.Why = true, "SERVFAIL, until every site that matters has been heard from"
-		for i := range d.Sites {
-			d.Sites[i].Answered, d.Sites[i].Weight = false, 0
-		}
-	}
-	return d
+// choice is what a strategy returns, once it has marked the sites that are answered.
+type choice struct {
+	why string
+	// couldChange reports whether a site would displace those that are answered, if it turned out to be healthy.
+	couldChange func(Site) bool
 }
 
-func withNoneHealthy(policy Policy, verdicts []SiteDecision) string {
-	why := "no address, because no site is healthy"
-	if slices.ContainsFunc(verdicts, func(v SiteDecision) bool { return v.Health == k8gbv1.Leaving }) {
-		for i, verdict := range verdicts {
-			verdicts[i].Answered = verdict.Health == k8gbv1.Leaving
+// Decide says for each site, in their order, whether the answer has its addresses.
+func Decide(policy Policy, sites []Site) Decision {
+	decided := make([]SiteDecision, len(sites))
+	var healthy []*SiteDecision
+	for i, site := range sites {
+		decided[i] = SiteDecision{Site: site, Why: site.Message}
+		if site.isHealthy() {
+			healthy = append(healthy, &decided[i])
+		} else if site.Health == k8gbv1.Leaving {
+			decided[i].Why = "the application is moving away from it"
+		}
+	}
+
+	var chosen choice
+	switch {
+	case len(healthy) == 0:
+		chosen = choice{why: chooseAmongUnhealthy(policy, decided), couldChange: func(Site) bool { return true }}
+	case policy.Strategy == k8gbv1.Failover:
+		chosen = chooseByRank(policy, healthy)
+	case len(policy.Weights) > 0:
+		chosen = chooseByWeight(policy, healthy)
+	default:
+		chosen = chooseAll(policy, healthy)
+	}
+
+	isPending := slices.ContainsFunc(sites, func(site Site) bool { return site.Health == k8gbv1.Unknown && chosen.couldChange(site) })
+	if !isPending {
+		return Decision{Sites: decided, Why: chosen.why}
+	}
+	for i := range decided {
+		decided[i].Answered = false
+		decided[i].Weight = 0
+	}
+	return Decision{Sites: decided, Pending: true, Why: "SERVFAIL, until every site that matters has been heard from"}
+}
+
+func (s *SiteDecision) answer(why string) {
+	s.Answered = true
+	s.Why = why
+}
+
+func chooseAll(policy Policy, healthy []*SiteDecision) choice {
+	for _, site := range healthy {
+		site.answer("healthy")
+	}
+	why := "the addresses of every healthy site, shuffled"
+	if policy.Strategy == k8gbv1.GeoIP {
+		why = "the healthy addresses in the client's place, or all if none is there"
+	}
+	return choice{why: why, couldChange: func(Site) bool { return false }}
+}
+
+func chooseAmongUnhealthy(policy Policy, sites []SiteDecision) (why string) {
+	if slices.ContainsFunc(sites, func(site SiteDecision) bool { return site.Health == k8gbv1.Leaving }) {
+		for i, site := range sites {
+			sites[i].Answered = site.Health == k8gbv1.Leaving
 		}
 		return "the addresses of the sites that the application is leaving, because no other is healthy"
 	}
-	for i, verdict := range verdicts {
-		if policy.FailOpen && len(verdict.Addresses) > 0 && verdict.Health != k8gbv1.Drained {
-			verdicts[i].Answered, why = true, "every known address, because no site is healthy and the Gslb fails open"
+	why = "no address, because no site is healthy"
+	for i, site := range sites {
+		if policy.FailOpen && len(site.Addresses) > 0 && site.Health != k8gbv1.Drained {
+			sites[i].Answered = true
+			why = "every known address, because no site is healthy and the Gslb fails open"
 		}
 	}
 	return why
 }
 
-func failOver(policy Policy, healthy []*SiteDecision) (why string, matters func(Site) bool) {
-	// Waiting is better than flapping, but not better than having no answer.
-	allHeld := !slices.ContainsFunc(healthy, func(v *SiteDecision) bool { return !v.isHeld() })
+func chooseByRank(policy Policy, healthy []*SiteDecision) choice {
+	// Waiting is better than flapping, but not better than having no answer. So holds count only if some site is not held.
+	holdsApply := slices.ContainsFunc(healthy, func(site *SiteDecision) bool { return !site.isHeld() })
 	best := len(policy.Ranking)
-	for _, verdict := range healthy {
-		if allHeld || !verdict.isHeld() {
-			best = min(best, policy.Rank(verdict.Tag))
+	for _, site := range healthy {
+		if !holdsApply || !site.isHeld() {
+			best = min(best, policy.Rank(site.Tag))
 		}
 	}
-	for _, verdict := range healthy {
-		switch rank := policy.Rank(verdict.Tag); {
+	for _, site := range healthy {
+		switch rank := policy.Rank(site.Tag); {
 		case rank > best:
-			verdict.Why = "stands by for " + policy.Ranking[best]
-		case !allHeld && verdict.HeldBy != "":
-			verdict.Why = "waits for the failback delay of " + verdict.HeldBy
-		case !allHeld && verdict.isHeld():
-			verdict.Why = "waits for the failback delay, until " + verdict.HeldUntil.UTC().Format(time.RFC3339)
+			site.Why = "stands by for " + policy.Ranking[best]
+		case holdsApply && site.HeldBy != "":
+			site.Why = "waits for the failback delay of " + site.HeldBy
+		case holdsApply && site.isHeld():
+			site.Why = "waits for the failback delay, until " + site.HeldUntil.UTC().Format(time.RFC3339)
 		case rank == 0:
-			verdict.Answered, verdict.Why = true, "the primary"
+			site.answer("the primary")
 		default:
-			verdict.Answered, verdict.Why = true, "has taken over"
+			site.answer("has taken over")
 		}
 	}
-	switch {
-	case best == 0:
-		why = "the addresses of the primary, " + policy.Ranking[0]
-	case best < len(policy.Ranking):
-		why = fmt.Sprintf("the addresses of %s, the first secondary that can take over from %s", policy.Ranking[best], policy.Ranking[0])
-	default:
-		why = "the addresses of every healthy secondary, in place of " + policy.Ranking[0]
+	return choice{
+		why: describeRank(policy.Ranking, best),
+		// With a delay, any site may turn out to hold the chosen one back.
+		couldChange: func(site Site) bool { return policy.FailbackDelay > 0 || policy.Rank(site.Tag) < best },
 	}
-	// With a delay, any site may turn out to hold this one back.
-	return why, func(site Site) bool { return policy.FailbackDelay > 0 || policy.Rank(site.Tag) < best }
 }
 
-func weigh(policy Policy, healthy []*SiteDecision) (why string, matters func(Site) bool) {
-	var sum int32
-	for _, verdict := range healthy {
-		sum += policy.Weights[verdict.Tag]
+func describeRank(ranking []string, rank int) string {
+	primary := ranking[0]
+	switch {
+	case rank == 0:
+		return "the addresses of the primary, " + primary
+	case rank < len(ranking):
+		return fmt.Sprintf("the addresses of %s, the first secondary that can take over from %s", ranking[rank], primary)
+	default:
+		return "the addresses of every healthy secondary, in place of " + primary
 	}
-	for _, verdict := range healthy {
-		switch weight, listed := policy.Weights[verdict.Tag]; {
-		case sum == 0:
-			verdict.Answered, verdict.Why = true, "drained, but no site with a weight is healthy"
-		case !listed:
-			verdict.Why = "drained: it has no weight"
-		case weight == 0:
-			verdict.Why = "drained: its weight is 0"
-		default:
-			verdict.Answered, verdict.Weight = true, weight
-			verdict.Why = fmt.Sprintf("weight %d of %d, %.0f%% of answers", weight, sum, 100*float64(weight)/float64(sum))
+}
+
+func chooseByWeight(policy Policy, healthy []*SiteDecision) choice {
+	var sum int32
+	for _, site := range healthy {
+		sum += policy.Weights[site.Tag]
+	}
+	if sum == 0 {
+		for _, site := range healthy {
+			site.answer("drained, but no site with a weight is healthy")
+		}
+		return choice{
+			why:         "the addresses of the drained sites, because no other is healthy",
+			couldChange: func(site Site) bool { return policy.Weights[site.Tag] > 0 },
 		}
 	}
-	why = "the addresses of one site, drawn by weight"
-	if sum == 0 {
-		why = "the addresses of the drained sites, because no other is healthy"
+	for _, site := range healthy {
+		switch weight, isListed := policy.Weights[site.Tag]; {
+		case !isListed:
+			site.Why = "drained: it has no weight"
+		case weight == 0:
+			site.Why = "drained: its weight is 0"
+		default:
+			site.Weight = weight
+			site.answer(fmt.Sprintf("weight %d of %d, %.0f%% of answers", weight, sum, 100*float64(weight)/float64(sum)))
+		}
 	}
-	return why, func(site Site) bool { return sum == 0 && policy.Weights[site.Tag] > 0 }
+	return choice{why: "the addresses of one site, drawn by weight", couldChange: func(Site) bool { return false }}
 }

@@ -14,12 +14,15 @@ import (
 	"berth.dev/berth/test/property"
 )
 
-// sitesOf takes tags, each healthy unless it ends in - for unhealthy, ? for unknown or > for leaving.
+var healthByMark = map[byte]k8gbv1.Health{'-': k8gbv1.Unhealthy, '?': k8gbv1.Unknown, '>': k8gbv1.Leaving, '!': k8gbv1.Drained}
+
+// sitesOf takes tags, each healthy unless it ends in one of the marks.
 func sitesOf(text string) (sites []Site) {
 	for i, word := range strings.Fields(text) {
 		site := Site{Tag: word, Health: k8gbv1.Healthy, Addresses: []netip.Addr{netip.AddrFrom4([4]byte{192, 0, 2, byte(i)})}}
-		if health, marked := map[byte]k8gbv1.Health{'-': k8gbv1.Unhealthy, '?': k8gbv1.Unknown, '>': k8gbv1.Leaving}[word[len(word)-1]]; marked {
-			site.Tag, site.Health = word[:len(word)-1], health
+		if health, isMarked := healthByMark[word[len(word)-1]]; isMarked {
+			site.Tag = word[:len(word)-1]
+			site.Health = health
 		}
 		sites = append(sites, site)
 	}
@@ -75,6 +78,9 @@ func TestDecide(t *testing.T) {
 		{ranked, "eu- us- za- other", "other"},
 		{open, "eu- us-", "eu us"},
 		{open, "eu- us", "us"},
+		{open, "eu! us-", "us"},
+		{weighted, "eu us-east-1?", "eu=1"},
+		{Policy{Strategy: k8gbv1.Failover, Ranking: []string{"eu"}, FailbackDelay: time.Minute}, "eu us?", "pending"},
 	} {
 		if got := answered(Decide(c.policy, sitesOf(c.sites))); got != c.want {
 			t.Errorf("%+v among %s answers %q, want %q", c.policy, c.sites, got, c.want)
@@ -86,8 +92,8 @@ func TestFailbackDelay(t *testing.T) {
 	policy := Policy{Strategy: k8gbv1.Failover, Ranking: []string{"eu"}, FailbackDelay: time.Minute}
 	var before []SiteDecision
 	for _, step := range []struct {
-		second               int64
-		sites, want, doubted string
+		second            int64
+		sites, want, held string
 	}{
 		{0, "eu- us", "us", ""},
 		{1, "eu us", "eu", ""},
@@ -110,9 +116,23 @@ func TestFailbackDelay(t *testing.T) {
 		ApplyFailbackDelay(policy, sites, before, time.Unix(step.second, 0))
 		decision := Decide(policy, sites)
 		before = decision.Sites
-		if got, doubted := answered(decision), strings.Join(HeldSites(policy, "us", before), " "); got != step.want || doubted != step.doubted {
-			t.Fatalf("at %d s the answer is %q and %q is doubted, want %q and %q", step.second, got, doubted, step.want, step.doubted)
+		got := answered(decision)
+		held := strings.Join(HeldSites(policy, "us", before), " ")
+		if got != step.want || held != step.held {
+			t.Fatalf("at %d s the answer is %q and %q is held, want %q and %q", step.second, got, held, step.want, step.held)
 		}
+	}
+}
+
+func TestAShorterFailbackDelayAppliesToASiteThatIsHeld(t *testing.T) {
+	policy := Policy{Strategy: k8gbv1.Failover, Ranking: []string{"eu"}, FailbackDelay: time.Minute}
+	previous := []SiteDecision{
+		{Site: Site{Tag: "eu", Health: k8gbv1.Healthy, WasHealthy: true, HeldUntil: time.Unix(3600, 0)}},
+		{Site: Site{Tag: "us", Health: k8gbv1.Healthy, WasHealthy: true}, Answered: true},
+	}
+	next := ApplyFailbackDelay(policy, sitesOf("eu us"), previous, time.Unix(10, 1))
+	if want := time.Unix(71, 0); !next.Equal(want) {
+		t.Errorf("the hold ends at %s, want %s", next, want)
 	}
 }
 

@@ -25,7 +25,9 @@ type Key struct{ name, algorithm, secret string }
 var (
 	algorithms = []string{dns.HmacSHA1, dns.HmacSHA224, dns.HmacSHA256, dns.HmacSHA384, dns.HmacSHA512}
 	oneLine    = regexp.MustCompile(`^(?:(?P<algorithm>[\w.-]+):)?(?P<name>[\w.-]+):(?P<secret>\S+)$`)
-	bindKey    = regexp.MustCompile(`^key\s+"?(?P<name>[\w.-]+)"?\s*\{\s*algorithm\s+"?(?P<algorithm>[\w.-]+)"?\s*;\s*secret\s+"(?P<secret>[^"]+)"\s*;\s*\}\s*;$`)
+	bindKey    = regexp.MustCompile(`^key\s+"?(?P<name>[\w.-]+)"?\s*\{\s*` +
+		`algorithm\s+"?(?P<algorithm>[\w.-]+)"?\s*;\s*` +
+		`secret\s+"(?P<secret>[^"]+)"\s*;\s*\}\s*;$`)
 	// keymgr -t begins its output with the key in a comment.
 	knotKey = regexp.MustCompile(`^# (?P<algorithm>[\w.-]+):(?P<name>[\w.-]+):(?P<secret>\S+)\s+key:`)
 )
@@ -96,7 +98,7 @@ func (k *Key) Verify(packet []byte, signature *dns.TSIG, requestMAC string) int 
 }
 
 // SignResponse adds a TSIG record with Verify's result for the request. It returns nil if that cannot be packed.
-func (k *Key) SignResponse(packet []byte, request *dns.TSIG, fault int) []byte {
+func (k *Key) SignResponse(packet []byte, request *dns.TSIG, tsigError int) []byte {
 	response := new(dns.Msg)
 	if response.Unpack(packet) != nil {
 		return nil
@@ -104,9 +106,13 @@ func (k *Key) SignResponse(packet []byte, request *dns.TSIG, fault int) []byte {
 	now := time.Now().Unix()
 	response.Compress = true
 	signature := response.SetTsig(request.Hdr.Name, request.Algorithm, fudge, now).IsTsig()
-	signature.Error, signature.OrigId = uint16(fault), request.OrigId
-	if fault == dns.RcodeBadTime {
-		signature.TimeSigned, signature.OtherLen, signature.OtherData = request.TimeSigned, 6, fmt.Sprintf("%012x", now)
+	signature.Error = uint16(tsigError)
+	signature.OrigId = request.OrigId
+	if tsigError == dns.RcodeBadTime {
+		// The client's time is echoed, and the server's follows in six bytes.
+		signature.TimeSigned = request.TimeSigned
+		signature.OtherLen = 6
+		signature.OtherData = fmt.Sprintf("%012x", now)
 	}
 	secret := ""
 	if k != nil {
