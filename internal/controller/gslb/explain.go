@@ -40,16 +40,27 @@ func Explainer(kind schema.GroupKind) func(context.Context, client.Reader, clien
 		object := source.One[client.Object](objects, source.Key{Kind: kind, Namespace: key.Namespace, Name: key.Name})
 		if err := objects.Err(); err != nil {
 			return nil, err
-		} else if object == nil {
+		}
+		if object == nil {
 			return nil, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: "gslbs"}, key.Name)
 		}
-		g := source.GslbOf(object)
-		e := &Explanation{report.SubjectOf(kind.Kind, g, standingOf(objects, g)), g.Status.GeoTag, g.Spec.Strategy.Type, []HostExplanation{}}
-		for _, answer := range g.Status.Answers {
-			e.Hosts = append(e.Hosts, HostExplanation{answer, append([]string{}, g.Status.HealthyRecords[answer.Host]...)})
-		}
-		return e, nil
+		return explain(objects, source.GslbOf(object)), nil
 	}
+}
+
+func explain(objects *source.Snapshot, g source.Gslb) *Explanation {
+	// The lists are never nil, so that JSON has [] for them and not null.
+	explanation := &Explanation{
+		Subject:  report.SubjectOf(g.Key.Kind.Kind, g, currentOutcome(objects, g)),
+		GeoTag:   g.Status.GeoTag,
+		Strategy: g.Spec.Strategy.Type,
+		Hosts:    []HostExplanation{},
+	}
+	for _, answer := range g.Status.Answers {
+		addresses := append([]string{}, g.Status.HealthyRecords[answer.Host]...)
+		explanation.Hosts = append(explanation.Hosts, HostExplanation{Answer: answer, Addresses: addresses})
+	}
+	return explanation
 }
 
 // Print writes a table of the sites for each host.
@@ -58,16 +69,17 @@ func (e *Explanation) Print(w io.Writer) {
 	for _, host := range e.Hosts {
 		answer := strings.Join(host.Addresses, ", ")
 		if answer == "" {
-			answer = "nothing"
+			answer = noAddress
 		}
 		fmt.Fprintln(w)
 		fmt.Fprintln(w, humanize.Printable(fmt.Sprintf("%s answers %s: %s", host.Host, answer, host.Why)))
 		lines := [][]string{{"site", "health", "addresses", "answered", "why"}}
 		for _, site := range host.Sites {
-			tag, answered := site.GeoTag, "no"
+			tag := site.GeoTag
 			if strings.EqualFold(tag, e.GeoTag) {
 				tag += " (this site)"
 			}
+			answered := "no"
 			if site.Answered {
 				answered = "yes"
 			}

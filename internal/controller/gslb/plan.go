@@ -20,65 +20,93 @@ import (
 	"berth.dev/berth/internal/runtime/report"
 )
 
-// Plan compares this site's answers as they would be with those that it gives.
-func Plan(ctx context.Context, world *dryrun.Overlay) (changes dryrun.Changes, _ error) {
-	if world.Edits("Gslb", "ZoneDelegation", "Ingress", "Service", "EndpointSlice", "Gateway", "HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute", "VirtualService") == 0 {
+// noAddress describes an answer that has no address.
+const noAddress = "nothing"
+
+// plannedKinds are those whose edits can change an answer.
+var plannedKinds = []string{
+	"Gslb", "ZoneDelegation", "Ingress", "Service", "EndpointSlice",
+	"Gateway", "HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute", "VirtualService",
+}
+
+// Plan compares this site's answers as they would be after the overlay's edits with those that it gives now.
+func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) {
+	if overlay.Edits(plannedKinds...) == 0 {
 		return nil, nil
 	}
-	if err := foreseeIngresses(ctx, world); err != nil {
+	if err := planIngresses(ctx, overlay); err != nil {
 		return nil, err
 	}
-	objects := source.NewSnapshot(ctx, world, metav1.NamespaceAll)
-	all := allGslbs(objects)
-	forecasts, err := engine.Plan(objects, all, time.Now())
-	given := map[string]string{}
-	for _, g := range all {
-		for _, answer := range g.Status.Answers {
-			_, stays := forecasts[answer.Host]
-			if _, seen := given[answer.Host]; !stays && !seen {
-				changes.Add("Gslb", g, dryrun.Answers, []string{answer.Host}, "%s is no longer served", answer.Host).Destructive = true
-			}
-			given[answer.Host] = describeAnswer(answer)
-		}
+	objects := source.NewSnapshot(ctx, overlay, metav1.NamespaceAll)
+	all := source.AllGslbs(objects)
+	planned, err := engine.Plan(objects, all, time.Now())
+	if err != nil {
+		return nil, err
 	}
-	for _, host := range slices.Sorted(maps.Keys(forecasts)) {
-		forecast := forecasts[host]
-		if answer, before := describeAnswer(forecast.Status()), cmp.Or(given[host], nothing); answer != before {
-			change := changes.Add("Gslb", forecast.Gslb, dryrun.Answers, append([]string{host}, source.Strings(forecast.Addresses())...), "%s answers %s, in place of %s", host, answer, before)
-			change.Destructive, change.Uncertain = answer == nothing, forecast.Uncertain
-		}
-	}
-	return changes, cmp.Or(err, objects.Err())
+	return compareAnswers(all, planned), objects.Err()
 }
 
-const nothing = "nothing"
-
-func describeAnswer(answer k8gbv1.Answer) string {
-	var parts []string
-	for i, site := range report.TrafficOf(report.Ref{}, answer).Sites {
-		if addresses := strings.Join(answer.Sites[i].Addresses, ", "); answer.Sites[i].Weight > 0 {
-			parts = append(parts, fmt.Sprintf("%s (%.0f%%)", addresses, 100*site.Share))
-		} else if site.Share > 0 {
-			parts = append(parts, addresses)
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), nothing)
-}
-
-// foreseeIngresses brings the Ingresses of edited Gslbs up to date, since hosts are read from those.
-func foreseeIngresses(ctx context.Context, world *dryrun.Overlay) error {
-	for _, g := range allGslbs(source.NewSnapshot(ctx, world, metav1.NamespaceAll)) {
-		if !g.EmbedsIngress() || !world.Has(g.Object) {
+// planIngresses brings the Ingresses of edited Gslbs up to date in the overlay, since hosts are read from those.
+func planIngresses(ctx context.Context, overlay *dryrun.Overlay) error {
+	for _, g := range source.AllGslbs(source.NewSnapshot(ctx, overlay, metav1.NamespaceAll)) {
+		if !g.EmbedsIngress() || !overlay.Has(g.Object) {
 			continue
 		}
-		ingress, err := kube.Find[networkingv1.Ingress](ctx, world, g.GetNamespace(), g.GetName())
-		if ingress != nil && metav1.IsControlledBy(ingress, g) {
-			ingress.Spec = g.IngressSpec()
-			err = world.Put(ingress)
-		}
+		ingress, err := kube.Find[networkingv1.Ingress](ctx, overlay, g.GetNamespace(), g.GetName())
 		if err != nil {
+			return err
+		}
+		if ingress == nil || !metav1.IsControlledBy(ingress, g) {
+			continue
+		}
+		ingress.Spec = g.IngressSpec()
+		if err := overlay.Put(ingress); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// compareAnswers takes the present answers from the status of the Gslbs.
+func compareAnswers(all []source.Gslb, planned map[string]engine.PlannedAnswer) dryrun.Changes {
+	var changes dryrun.Changes
+	present := map[string]string{}
+	for _, g := range all {
+		for _, answer := range g.Status.Answers {
+			_, staysServed := planned[answer.Host]
+			_, isRepeat := present[answer.Host]
+			if !staysServed && !isRepeat {
+				change := changes.Add("Gslb", g, dryrun.Answers, []string{answer.Host}, "%s is no longer served", answer.Host)
+				change.Destructive = true
+			}
+			present[answer.Host] = describeAnswer(answer)
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(planned)) {
+		plan := planned[host]
+		before := cmp.Or(present[host], noAddress)
+		after := describeAnswer(plan.Answer.Status())
+		if after == before {
+			continue
+		}
+		targets := append([]string{host}, source.Strings(plan.Answer.Addresses())...)
+		change := changes.Add("Gslb", plan.Gslb, dryrun.Answers, targets, "%s answers %s, in place of %s", host, after, before)
+		change.Destructive = after == noAddress
+		change.Uncertain = plan.Uncertain
+	}
+	return changes
+}
+
+func describeAnswer(answer k8gbv1.Answer) string {
+	traffic := report.TrafficOf(report.Ref{}, answer)
+	var parts []string
+	for i, site := range answer.Sites {
+		addresses := strings.Join(site.Addresses, ", ")
+		if site.Weight > 0 {
+			parts = append(parts, fmt.Sprintf("%s (%.0f%%)", addresses, 100*traffic.Sites[i].Share))
+		} else if site.Answered {
+			parts = append(parts, addresses)
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), noAddress)
 }

@@ -1,257 +1,156 @@
-// Package engine keeps one site's DNS answers current. It runs in every replica, leader or not, and writes
-// nothing to the API server, so it goes on from its last state while that is away.
+// Package engine keeps one site's DNS answers current. It runs in every replica, leader or not. It writes nothing
+// to the API server, and goes on from its last state while that is unavailable.
 //
-// One goroutine owns the state. Watches, peers and probes only note in the inbox what has changed.
+// One goroutine owns the state. Watches, peers and monitors only add to a queue of changes. Each pass takes all of those,
+// reads the affected Gslbs, DNSEndpoints and zones again, and decides the affected DNS names. It then publishes the
+// records to the DNS server, the offers to peers, and a [Result] for each Gslb to the leader's writer.
 package engine
 
 import (
 	"context"
-	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"k8s.io/utils/clock"
 
 	"berth.dev/berth/internal/controller/gslb/delegation"
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/probe"
 	"berth.dev/berth/internal/controller/gslb/source"
-	"berth.dev/berth/internal/controller/gslb/tsig"
+	"berth.dev/berth/internal/runtime/reconcile"
 )
 
-// Config describes the site and its surroundings.
-type Config struct {
-	GeoTag string
-	// ExposedIPs, if set, replace the addresses of every load balancer.
-	ExposedIPs []netip.Addr
-
-	// Peers has the addresses of those that were given with them, by tag in lower case.
-	Peers map[string][]string
-	// PeerTags, if set, are the peers to look for in the parent zone. Otherwise its NS set names them.
-	PeerTags []string
-	// PeerKey, if set, must sign the answers of all peers but UnsignedPeers.
-	PeerKey       *tsig.Key
-	UnsignedPeers []string
-
-	Edge delegation.Edge
-	// ParentPeriod is how often the parent zone is read, and LookupPeriod how often host names are resolved.
-	ParentPeriod, LookupPeriod time.Duration
-	NameServerPrefix           string
-	NameServerTTL              uint32
-	// NameServerAddresses, if set, are where this site's server is reached.
-	NameServerAddresses []netip.Addr
-	// Namespace has the Service of that server, and NameServerByService says to go by it.
-	Namespace           string
-	NameServerByService bool
-
-	GeoFile   string
-	GeoFields []string
-}
+const (
+	// readyTimeout is how long a new server waits for its peers before it counts as ready without them.
+	readyTimeout = 2 * peerTimeout
+	// maxPause bounds the pause between two passes.
+	maxPause = 100 * time.Millisecond
+)
 
 // Engine joins the cluster's objects with what peers offer, and publishes the result.
 type Engine struct {
 	config Config
-	tag    string
-	server *dnsserver.Server
-	board  *peers.Publisher
-	inbox  inbox
+	// tag is the site's geo tag in lower case.
+	tag       string
+	clock     clock.WithDelayedExecution
+	server    *dnsserver.Server
+	publisher *peers.Publisher
+	queue     *changeQueue
+
 	// loadedAt is when the server got its first index.
 	loadedAt atomic.Pointer[time.Time]
-	// waits is set while some host gets no answer for want of news.
-	waits atomic.Bool
+	// hasPendingNames is true while the published index has a name that waits for a peer.
+	hasPendingNames atomic.Bool
 
+	// The next three groups of fields belong to the goroutine of Run.
 	objects source.Objects
-	readers dependents[source.Key]
-	lookups *monitors[string, lookup]
-	probes  *monitors[probe.Target, probeState]
-	parents *monitors[delegation.Zone, parentState]
-	places  *monitors[string, geoState]
+	// objectReads and kindReads say who has to be read again when an object changes, or a kind becomes readable.
+	objectReads reconcile.Reads[source.Key, source.Key]
+	kindReads   reconcile.Reads[source.Key, schema.GroupKind]
 
-	zones   map[string]*zone
-	gslbs   map[source.Key]*gslb
-	written map[source.Key][]source.Record
-	names   map[string]*name
-	// byKey finds a name by what stands for it between sites.
-	byKey map[string]*name
-	// loading has the objects that could not be read yet.
+	lookups  *monitors[string, lookup]
+	probes   *monitors[probe.Target, probeState]
+	parents  *monitors[delegation.Zone, parentState]
+	geoFiles *monitors[string, geoState]
+
+	zones map[string]*zoneState
+	gslbs map[source.Key]*gslbState
+	// staticRecords has the records of each static DNSEndpoint.
+	staticRecords map[source.Key][]source.Record
+	names         map[string]*nameState
+	// namesByOfferKey finds a name by the key under which peers make offers for it.
+	namesByOfferKey map[string]*nameState
+	// loading has the readers that wait for a first read of something. No index is published before them.
 	loading sets.Set[source.Key]
-	// pending has the names whose decisions wait.
-	pending sets.Set[string]
+	// pendingNames has the names whose decisions wait for a peer.
+	pendingNames sets.Set[string]
 
-	// mu guards what others read.
+	// mu guards what other goroutines read.
 	mu          sync.Mutex
 	results     map[source.Key]*Result
 	zoneResults map[string]*ZoneResult
 	subscriber  func(source.Key)
 }
 
-// New returns an engine that publishes to the server and the board.
-func New(config Config, server *dnsserver.Server, board *peers.Publisher) *Engine {
+// New returns an engine that publishes its records to the server, and its offers to the publisher.
+func New(config Config, server *dnsserver.Server, publisher *peers.Publisher, clock clock.WithDelayedExecution) *Engine {
 	e := &Engine{
-		config: config, tag: strings.ToLower(config.GeoTag), server: server, board: board, inbox: newInbox(),
-		zones: map[string]*zone{}, gslbs: map[source.Key]*gslb{}, written: map[source.Key][]source.Record{},
-		names: map[string]*name{}, byKey: map[string]*name{}, loading: sets.New[source.Key](), pending: sets.New[string](),
-		results: map[source.Key]*Result{},
+		config:          config,
+		tag:             strings.ToLower(config.GeoTag),
+		clock:           clock,
+		server:          server,
+		publisher:       publisher,
+		queue:           newChangeQueue(),
+		zones:           map[string]*zoneState{},
+		gslbs:           map[source.Key]*gslbState{},
+		staticRecords:   map[source.Key][]source.Record{},
+		names:           map[string]*nameState{},
+		namesByOfferKey: map[string]*nameState{},
+		loading:         sets.New[source.Key](),
+		pendingNames:    sets.New[string](),
+		results:         map[source.Key]*Result{},
 	}
-	e.lookups, e.probes = newMonitors(&e.inbox, e.resolve), newMonitors(&e.inbox, checkProbe)
-	e.parents, e.places = newMonitors(&e.inbox, e.readParent), newMonitors(&e.inbox, e.readGeoFile)
+	e.lookups = newMonitors(e.queue, clock, e.checkLookup)
+	e.probes = newMonitors(e.queue, clock, checkProbe)
+	e.parents = newMonitors(e.queue, clock, e.checkParent)
+	e.geoFiles = newMonitors(e.queue, clock, e.checkGeoFile)
 	server.DeferTo(e.isServedElsewhere)
 	return e
 }
 
-// Loaded reports whether the server has been given its first index.
-func (e *Engine) Loaded() bool { return e.loadedAt.Load() != nil }
+// isLoaded reports whether the server has been given its first index.
+func (e *Engine) isLoaded() bool { return e.loadedAt.Load() != nil }
 
-// IsReady reports whether a server that has just started has heard what its answers depend on, or has waited long enough.
+// IsReady reports whether a server that has just started has heard from its peers, or has waited long enough for them.
 func (e *Engine) IsReady() bool {
 	loadedAt := e.loadedAt.Load()
 	if loadedAt == nil {
 		return false
-	} else if time.Since(*loadedAt) > 2*patience {
+	}
+	if e.clock.Since(*loadedAt) > readyTimeout {
 		return true
 	}
-	for _, z := range e.Zones() {
-		for _, p := range z.Peers {
-			if !p.HasSynced() {
+	for _, zone := range e.Zones() {
+		for _, peer := range zone.Peers {
+			if !peer.HasSynced() {
 				return false
 			}
 		}
 	}
-	return !e.waits.Load()
+	return !e.hasPendingNames.Load()
 }
 
 // Run takes objects whose watches have synced, and works until the context ends.
 func (e *Engine) Run(ctx context.Context, objects source.Objects) {
 	e.objects = objects
-	// Watches may not have announced everything yet, and a name that is missing from the first index would be denied.
-	for _, kind := range append(source.GslbKinds, source.DNSEndpoint) {
-		all, _ := objects.Read(source.Key{Kind: kind})
-		for _, object := range all {
-			e.Changed(kind, object)
-		}
-	}
-	e.inbox.add(func(w *work) { w.readers.Insert(zonesKey) })
+	e.queueAll()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-e.inbox.filled:
+		case <-e.queue.notEmpty:
 		}
 		start := time.Now()
-		e.run(ctx, e.inbox.take())
-		// In a rush, changes gather meanwhile, and answering keeps at least half of the time.
-		time.Sleep(min(time.Since(start), 100*time.Millisecond))
+		e.runPass(ctx, e.queue.take())
+		// Under load, changes gather during this pause, and the DNS server keeps at least half of the processor's time.
+		time.Sleep(min(time.Since(start), maxPause))
 	}
 }
 
-// round is what one pass has found so far.
-type round struct {
-	*work
-
-	// touched has the Gslbs whose results are out of date.
-	touched sets.Set[source.Key]
-	offers  map[string]map[string]*peers.Offer
-	reindex bool
-}
-
-func (e *Engine) run(ctx context.Context, w *work) {
-	r := &round{work: w, touched: sets.New[source.Key](), offers: map[string]map[string]*peers.Offer{}}
-	e.findReaders(r)
-	if r.readers.Has(zonesKey) {
-		e.readZones(ctx, r)
-	}
-	for key := range r.readers {
-		if key.Kind == source.DNSEndpoint {
-			e.readRecords(ctx, r, key)
-		} else if key != zonesKey {
-			e.readGslb(ctx, r, key)
+// queueAll fills the first pass. The watches may not have delivered every object yet, and a name that is
+// missing from the first index would be answered with NXDOMAIN.
+func (e *Engine) queueAll() {
+	for _, kind := range append(slices.Clone(source.GslbKinds), source.DNSEndpoint) {
+		all, _ := e.objects.Read(source.Key{Kind: kind})
+		for _, object := range all {
+			e.Changed(kind, object)
 		}
 	}
-	e.findNames(r)
-	for text := range r.names {
-		e.decide(r, text)
-	}
-	if ctx.Err() != nil {
-		// Checks fail once they are stopped, and the server may go on answering.
-		return
-	}
-	for zone, offers := range r.offers {
-		e.board.Publish(zone, offers)
-	}
-	if !e.Loaded() && len(e.loading) == 0 {
-		r.reindex = true
-		r.touched = sets.KeySet(e.gslbs)
-	} else if !e.Loaded() {
-		return
-	}
-	if r.reindex {
-		e.publishIndex(ctx)
-	}
-	e.publishResults(r)
-}
-
-func (e *Engine) findReaders(r *round) {
-	for key := range r.objects {
-		r.readers.Insert(e.readers.of(key)...)
-	}
-	if len(r.kinds) > 0 {
-		for key, readers := range e.readers.byKey {
-			if r.kinds.Has(key.Kind) {
-				r.readers.Insert(readers.UnsortedList()...)
-			}
-		}
-	}
-}
-
-func (e *Engine) findNames(r *round) {
-	for key := range r.offerKeys {
-		if n := e.byKey[key]; n != nil {
-			r.names.Insert(n.text)
-		} else if peers.IsChallenge(key) && source.IsName(key) {
-			r.names.Insert(key)
-		}
-	}
-	if !r.allNames {
-		return
-	}
-	for text := range e.names {
-		r.names.Insert(text)
-	}
-	for _, z := range e.zones {
-		for _, p := range z.peers {
-			for _, challenge := range p.Challenges() {
-				if source.IsName(challenge) {
-					r.names.Insert(challenge)
-				}
-			}
-		}
-	}
-}
-
-func (e *Engine) publishIndex(ctx context.Context) {
-	var zones []dnsserver.Zone
-	for _, z := range e.zones {
-		zones = append(zones, z.served)
-	}
-	const namesPerHost = 3
-	index, err := dnsserver.NewIndex(zones, func(yield func(*dnsserver.Name) bool) {
-		for _, n := range e.names {
-			for _, packed := range n.packed {
-				if !yield(packed) {
-					return
-				}
-			}
-		}
-	}, namesPerHost*len(e.names))
-	if err != nil {
-		log.FromContext(ctx).Error(err, "Cannot index the DNS records; the last answers stay")
-		return
-	}
-	e.server.Publish(index)
-	e.waits.Store(len(e.pending) > 0)
-	e.loadedAt.CompareAndSwap(nil, new(time.Now()))
+	e.queue.add(func(c *changes) { c.readers.Insert(zonesKey) })
 }

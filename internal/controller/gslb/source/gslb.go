@@ -1,10 +1,10 @@
-// Package source reads what a Gslb of any group asks for, and finds its hosts, their
-// health and this site's addresses in the objects that it refers to.
+// Package source reads what the cluster says of a Gslb of any group: what it asks for, and the hosts, health and addresses
+// in the objects that it refers to. It also reads ZoneDelegations and static DNSEndpoints.
+//
+// All of that is decided from [Objects], which is a [Cache] in a running berth and a [Snapshot] in a command.
 package source
 
 import (
-	"slices"
-
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,10 +15,10 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// GslbKinds are the three that one model stands for, newest first.
+// GslbKinds are the kinds that a [Gslb] stands for, newest first.
 var GslbKinds = []schema.GroupKind{TodaysGslb, LegacyGslb, EarlyGslb}
 
-// Gslb is one of any group, in today's form.
+// Gslb is a Gslb of any group, with its spec in the form of the current one.
 type Gslb struct {
 	client.Object
 
@@ -35,14 +35,30 @@ func GslbOf(object client.Object) Gslb {
 	g := Gslb{Object: object, Key: Key{Namespace: object.GetNamespace(), Name: object.GetName()}}
 	switch object := object.(type) {
 	case *k8gbv1.Gslb:
-		g.Key.Kind, g.Spec, g.Status = TodaysGslb, object.Spec, &object.Status.Serving
+		g.Key.Kind = TodaysGslb
+		g.Spec = object.Spec
+		g.Status = &object.Status.Serving
 	case *legacyv1.Gslb:
-		g.Key.Kind, g.Spec.Balancing, g.Status = LegacyGslb, object.Spec, &object.Status.Serving
+		g.Key.Kind = LegacyGslb
+		g.Spec.Balancing = object.Spec
+		g.Status = &object.Status.Serving
 	case *ohmyglbv1.Gslb:
-		g.Key.Kind, g.Status = EarlyGslb, &object.Status.Serving
+		g.Key.Kind = EarlyGslb
 		g.Spec, g.ignored = convertEarly(object)
+		g.Status = &object.Status.Serving
 	}
 	return g
+}
+
+// AllGslbs returns the Gslbs of every group, those of the newest first.
+func AllGslbs(objects Objects) []Gslb {
+	var all []Gslb
+	for _, kind := range GslbKinds {
+		for _, object := range All[client.Object](objects, Key{Kind: kind}) {
+			all = append(all, GslbOf(object))
+		}
+	}
+	return all
 }
 
 // DeepCopy returns one that may be edited.
@@ -57,7 +73,12 @@ func (g Gslb) EmbedsIngress() bool { return g.Spec.ResourceRef.Kind == "" }
 // IngressSpec returns the embedded routes as an Ingress has them.
 func (g Gslb) IngressSpec() networkingv1.IngressSpec {
 	embedded := g.Spec.Ingress.DeepCopy()
-	return networkingv1.IngressSpec{IngressClassName: embedded.IngressClassName, DefaultBackend: embedded.Backend, TLS: embedded.TLS, Rules: embedded.Rules}
+	return networkingv1.IngressSpec{
+		IngressClassName: embedded.IngressClassName,
+		DefaultBackend:   embedded.Backend,
+		TLS:              embedded.TLS,
+		Rules:            embedded.Rules,
+	}
 }
 
 // embeddedServices lists the Services of all embedded routes, also of those with no host.
@@ -78,7 +99,7 @@ func (g Gslb) embeddedServices() (services []k8gbv1.ServiceRef) {
 	return services
 }
 
-// IsMigrating reports whether a Gslb of the former group was asked to move to today's.
+// IsMigrating reports whether a Gslb of the legacy group was asked to move to the current one.
 func (g Gslb) IsMigrating() bool {
 	return g.Key.Kind == LegacyGslb && g.GetLabels()[k8gbv1.MigrationRequestedLabel] == "true"
 }
@@ -88,31 +109,5 @@ func (g Gslb) IsMigrated() bool {
 	return g.Key.Kind == LegacyGslb && g.GetLabels()[k8gbv1.MigratedLabel] == "true"
 }
 
-// Ignored names what is set and has no effect.
-func (g Gslb) Ignored() []status.Ignored {
-	strategy, ref := g.Spec.Strategy, g.Spec.ResourceRef
-	var unused, notFailover, shadowed []string
-	note := func(fields *[]string, isSet bool, field string) {
-		if isSet {
-			*fields = append(*fields, field)
-		}
-	}
-	note(&unused, strategy.SplitBrainThresholdSeconds != 0, "spec.strategy.splitBrainThresholdSeconds")
-	note(&unused, ref.UID != "", "spec.resourceRef.uid")
-	note(&unused, ref.ResourceVersion != "", "spec.resourceRef.resourceVersion")
-	note(&unused, ref.FieldPath != "", "spec.resourceRef.fieldPath")
-	if strategy.Type != k8gbv1.Failover {
-		note(&notFailover, strategy.PrimaryGeoTag != "", "spec.strategy.primaryGeoTag")
-		for _, key := range []string{k8gbv1.SecondariesAnnotation, k8gbv1.FailbackDelayAnnotation} {
-			note(&notFailover, g.GetAnnotations()[key] != "", key)
-		}
-	}
-	note(&shadowed, !g.EmbedsIngress() && (len(g.Spec.Ingress.Rules) > 0 || g.Spec.Ingress.Backend != nil), "spec.ingress")
-	note(&shadowed, ref.Name != "" && len(ref.MatchLabels)+len(ref.MatchExpressions) > 0, "the labels of spec.resourceRef")
-	note(&shadowed, ref.Name == "" && ref.Namespace != "" && ref.Namespace != g.GetNamespace(), "spec.resourceRef.namespace")
-	return slices.Concat(g.ignored, []status.Ignored{
-		{Fields: unused, Why: "k8gb ignores this too"},
-		{Fields: notFailover, Why: "only the strategy failover reads this"},
-		{Fields: shadowed, Why: "resourceRef comes before ingress, a name before labels, and labels match only in the Gslb's namespace"},
-	})
-}
+// IsActive reports whether its hosts are to be served.
+func (g Gslb) IsActive() bool { return !g.IsMigrated() && g.GetDeletionTimestamp() == nil }

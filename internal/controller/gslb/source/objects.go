@@ -46,6 +46,12 @@ type Key struct {
 
 func (k Key) String() string { return k.Namespace + "/" + k.Name + "/" + k.Label }
 
+// WithKind returns the key of the same name in another kind.
+func (k Key) WithKind(kind schema.GroupKind) Key {
+	k.Kind = kind
+	return k
+}
+
 // KeysOf lists every key that picks an object. The first is the narrowest.
 func KeysOf(kind schema.GroupKind, object metav1.Object) []Key {
 	namespace := object.GetNamespace()
@@ -53,7 +59,8 @@ func KeysOf(kind schema.GroupKind, object metav1.Object) []Key {
 		return []Key{{Kind: kind, Namespace: namespace, Name: object.GetLabels()[discoveryv1.LabelServiceName]}}
 	}
 	keys := []Key{{Kind: kind, Namespace: namespace, Name: object.GetName()}, {Kind: kind}}
-	if _, isOptional := optionalKinds[kind]; !isOptional && kind != Service && kind != Ingress {
+	isSelectedByLabel := kind == Service || kind == Ingress || IsOptional(kind)
+	if !isSelectedByLabel {
 		return keys
 	}
 	keys = append(keys, Key{Kind: kind, Namespace: namespace})
@@ -76,7 +83,7 @@ func errNotServed(kind schema.GroupKind) error {
 	return fmt.Errorf("the cluster does not serve %s: install its CRD", kind)
 }
 
-// All returns objects of a kind that is always served.
+// All returns the objects that the key picks, in a new slice. The kind is one that is always served, so there is no error.
 func All[T metav1.Object](objects Objects, key Key) []T {
 	found, _ := objects.Read(key)
 	typed := make([]T, len(found))
@@ -86,10 +93,12 @@ func All[T metav1.Object](objects Objects, key Key) []T {
 	return typed
 }
 
-// One returns such an object, or nil.
-func One[T metav1.Object](objects Objects, key Key) (object T) {
-	if found, _ := objects.Read(key); len(found) > 0 {
-		return found[0].(T)
+// One returns the first object that the key picks of such a kind, or nil.
+func One[T metav1.Object](objects Objects, key Key) T {
+	found, _ := objects.Read(key)
+	if len(found) == 0 {
+		var none T
+		return none
 	}
-	return object
+	return found[0].(T)
 }

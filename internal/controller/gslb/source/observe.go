@@ -4,15 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -20,7 +16,7 @@ import (
 type Observation struct {
 	Settings
 
-	// Source has the routes, in the resource version SourceVersion. It is nil if there is no such object.
+	// Source names the object that has the routes, and SourceVersion is its resource version. It is nil if there is none.
 	Source        *k8gbv1.Source
 	SourceVersion string
 	Hosts         []Host
@@ -29,16 +25,8 @@ type Observation struct {
 	// Exposed holds this site's addresses, and names that stand for them. AddressFault says why it is empty.
 	Exposed      []string
 	AddressError string
-	Problems     []status.Outcome
-}
-
-// Host is one host with the health of its Services.
-type Host struct {
-	k8gbv1.Server
-
-	Health k8gbv1.Health
-	// Message says why the host is not healthy.
-	Message string
+	// Problems says what is wrong with the spec, the annotations or the routes.
+	Problems []status.Outcome
 }
 
 // Observe fails only with ErrLoading. The site's addresses, if there are any, replace those of load balancers.
@@ -67,6 +55,14 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 	for _, server := range found.servers {
 		o.Hosts = append(o.Hosts, hostHealth(objects, server, g.Spec.ServiceHealthPolicy))
 	}
+	if err := o.findAddresses(found, siteAddresses); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+// findAddresses prefers the annotations, then the site's settings, and then the load balancer. It fails only with ErrLoading.
+func (o *Observation) findAddresses(found routes, siteAddresses []netip.Addr) error {
 	switch {
 	case o.hasExposed && len(o.exposed) == 0:
 		o.AddressError = "the annotation that gives the addresses cannot be read"
@@ -75,71 +71,52 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 	case len(siteAddresses) > 0:
 		o.Exposed = Strings(siteAddresses)
 	default:
-		o.Exposed, err = found.discover()
+		exposed, err := found.discover()
 		if errors.Is(err, ErrLoading) {
-			return nil, err
-		} else if err != nil {
+			return err
+		}
+		o.Exposed = exposed
+		if err != nil {
 			o.AddressError = fmt.Sprintf("%v; the annotation %s can give the addresses", err, k8gbv1.ExposedIPsAnnotation)
 		}
 	}
-	return o, nil
+	return nil
 }
 
-func (o *Observation) findSource(objects Objects, g Gslb) (object metav1.Object, err error) {
-	kind := g.Spec.ResourceRef.Kind
-	var problem status.Outcome
+// findSource returns the object that has the Gslb's routes, or nil if there is none. It fails only with ErrLoading.
+func (o *Observation) findSource(objects Objects, g Gslb) (metav1.Object, error) {
 	if g.EmbedsIngress() {
-		object, kind = embeddedIngress(objects, g), Ingress.Kind
-	} else if object, problem, err = referenced(objects, g); err != nil {
+		ingress := embeddedIngress(objects, g)
+		o.setSource(Ingress.Kind, ingress)
+		return ingress, nil
+	}
+	object, err := referenced(objects, g)
+	if errors.Is(err, ErrLoading) {
 		return nil, err
 	}
-	if object == nil {
-		object, err = lastUsed(objects, g.Status.Source)
-		if object != nil {
-			kind = g.Status.Source.Kind
-			problem.Message += fmt.Sprintf("; the %s %s stays in use", kind, object.GetName())
-		}
-		o.Problems = append(o.Problems, problem)
+	if err == nil {
+		o.setSource(g.Spec.ResourceRef.Kind, object)
+		return object, nil
 	}
-	if object != nil && object.GetResourceVersion() != "" {
-		o.Source, o.SourceVersion = &k8gbv1.Source{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}, object.GetResourceVersion()
+
+	// A bad edit of the reference must not take the hosts away.
+	problem := reconcile.OutcomeOf(err)
+	object, err = lastUsed(objects, g.Status.Source)
+	if err != nil {
+		return nil, err
 	}
-	return object, err
+	if object != nil {
+		o.setSource(g.Status.Source.Kind, object)
+		problem.Message += fmt.Sprintf("; the %s %s stays in use", g.Status.Source.Kind, object.GetName())
+	}
+	o.Problems = append(o.Problems, problem)
+	return object, nil
 }
 
-func hostHealth(objects Objects, server k8gbv1.Server, policy k8gbv1.HealthPolicy) Host {
-	var states []k8gbv1.Health
-	var faults []string
-	for _, service := range server.Services {
-		state := serviceHealth(objects, service)
-		states = append(states, state)
-		if state == k8gbv1.NotFound {
-			faults = append(faults, "Service "+service.Name+" does not exist")
-		} else if state == k8gbv1.Unhealthy {
-			faults = append(faults, "Service "+service.Name+" has no ready endpoint")
-		}
+// setSource leaves out an embedded Ingress that has not been stored yet.
+func (o *Observation) setSource(kind string, object metav1.Object) {
+	if object.GetResourceVersion() != "" {
+		o.Source = &k8gbv1.Source{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+		o.SourceVersion = object.GetResourceVersion()
 	}
-	decisive := []k8gbv1.Health{k8gbv1.Healthy, k8gbv1.Unhealthy, k8gbv1.NotFound}
-	if policy == k8gbv1.AllServices {
-		slices.Reverse(decisive)
-	}
-	for _, state := range decisive {
-		if slices.Contains(states, state) && state == k8gbv1.Healthy {
-			return Host{Server: server, Health: state}
-		} else if slices.Contains(states, state) {
-			return Host{Server: server, Health: state, Message: strings.Join(faults, ", ")}
-		}
-	}
-	return Host{Server: server, Health: k8gbv1.NotFound, Message: "no route leads to a Service"}
-}
-
-// serviceHealth goes by a Service's endpoints, whatever their ports.
-func serviceHealth(objects Objects, service k8gbv1.ServiceRef) k8gbv1.Health {
-	if service.Name == "" || One[*corev1.Service](objects, Key{Kind: Service, Namespace: service.Namespace, Name: service.Name}) == nil {
-		return k8gbv1.NotFound
-	}
-	if slices.ContainsFunc(All[*discoveryv1.EndpointSlice](objects, Key{Kind: EndpointSlice, Namespace: service.Namespace, Name: service.Name}), kube.HasReadyEndpoint) {
-		return k8gbv1.Healthy
-	}
-	return k8gbv1.Unhealthy
 }

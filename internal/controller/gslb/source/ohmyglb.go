@@ -12,7 +12,7 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// convertEarly puts a Gslb of the first API in today's form. That API never checked its strategy.
+// convertEarly puts a Gslb of ohmyglb.absa.oss, k8gb's first API, in the current form. That API never checked its strategy.
 func convertEarly(early *ohmyglbv1.Gslb) (spec k8gbv1.GslbSpec, ignored []status.Ignored) {
 	spec.Ingress = convertIngress(early.Spec.Ingress)
 	strategy := k8gbv1.Strategy{Type: k8gbv1.StrategyType(early.Spec.Strategy)}
@@ -30,7 +30,7 @@ func convertEarly(early *ohmyglbv1.Gslb) (spec k8gbv1.GslbSpec, ignored []status
 	return spec, ignored
 }
 
-// convertIngress turns the extensions/v1beta1 form into today's.
+// convertIngress turns the extensions/v1beta1 form into that of networking.k8s.io/v1.
 func convertIngress(old ohmyglbv1.IngressSpec) (spec k8gbv1.IngressSpec) {
 	if old.Backend != nil {
 		spec.Backend = new(convertBackend(*old.Backend))

@@ -34,6 +34,12 @@ var optionalKinds = map[schema.GroupKind]optionalKind{
 	{Group: istioGroup, Kind: "VirtualService"}: {"virtualservices", []string{"v1", "v1beta1", "v1alpha3"}, decode[virtualService]},
 }
 
+// IsOptional reports whether a kind belongs to another project, and so may not be served.
+func IsOptional(kind schema.GroupKind) bool {
+	_, isOptional := optionalKinds[kind]
+	return isOptional
+}
+
 // decode keeps only the name of an object that does not fit, so that it fails no list and has no routes.
 func decode[T any, P interface {
 	*T
@@ -48,53 +54,4 @@ func decode[T any, P interface {
 	}
 	object.SetManagedFields(nil)
 	return object
-}
-
-// route is any of the Gateway API's.
-type route struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		ParentRefs []gatewayv1.ParentReference `json:"parentRefs"`
-		Hostnames  []string                    `json:"hostnames"`
-		Rules      []struct {
-			BackendRefs []gatewayv1.BackendObjectReference `json:"backendRefs"`
-		} `json:"rules"`
-	} `json:"spec"`
-}
-
-type gateway struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Status struct {
-		Addresses []gatewayv1.GatewayStatusAddress `json:"addresses"`
-	} `json:"status"`
-}
-
-type virtualService struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		Hosts    []string     `json:"hosts"`
-		Gateways []string     `json:"gateways"`
-		HTTP     []istioRoute `json:"http"`
-		TLS      []istioRoute `json:"tls"`
-		TCP      []istioRoute `json:"tcp"`
-	} `json:"spec"`
-}
-
-type istioRoute struct {
-	Route []struct {
-		Destination struct {
-			Host string `json:"host"`
-		} `json:"destination"`
-	} `json:"route"`
-}
-
-type istioGateway struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		Selector map[string]string `json:"selector"`
-	} `json:"spec"`
 }

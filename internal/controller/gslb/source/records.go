@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -19,10 +20,17 @@ import (
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
 )
 
-// maxTexts keeps the TXT records of one name well within a DNS message.
-const maxTexts = 16 << 10
+const (
+	// maxTexts, in bytes, keeps the TXT records of one name well within a DNS message.
+	maxTexts = 16 << 10
+	// textOverhead is what a TXT record takes beside its text.
+	textOverhead = 13
 
-// Record is one entry of a DNSEndpoint that someone wrote by hand.
+	// StrategyLabel, on an entry of a DNSEndpoint, names the strategy.
+	StrategyLabel = "strategy"
+)
+
+// Record is one entry of a static DNSEndpoint.
 type Record struct {
 	Name string
 	TTL  uint32
@@ -30,40 +38,45 @@ type Record struct {
 	Groups []dnsserver.Group
 	Texts  []string
 	Alias  string
-	ByGeo  bool
+
+	// ByGeo narrows the addresses to those in the client's place.
+	ByGeo bool
 }
 
-// Join adds the record to the older ones of its name, or returns those with why it cannot. A set has one TTL, the lowest.
+// Join adds the record to the older ones of its name. If it cannot, it returns those unchanged, with an error.
+// A set of records has one TTL, which is the lowest of its parts.
 func (r Record) Join(older dnsserver.Records) (dnsserver.Records, error) {
 	all := older
-	lowest := func(ttl uint32, isFirst bool) uint32 {
-		if isFirst {
-			return r.TTL
-		}
-		return min(ttl, r.TTL)
-	}
 	switch {
 	case older.Alias != "" || (r.Alias != "" && len(older.Texts)+len(older.Groups) > 0):
 		return older, fmt.Errorf("%s has an older record, and a CNAME cannot stand beside another", r.Name)
 	case r.Alias != "":
-		all.Alias, all.AliasTTL = r.Alias, r.TTL
+		all.Alias = r.Alias
+		all.AliasTTL = r.TTL
 	case len(r.Texts) > 0:
-		all.TextTTL = lowest(all.TextTTL, len(all.Texts) == 0)
-		all.Texts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all.Texts, r.Texts))))
-		const recordSize = 13
-		if len(strings.Join(all.Texts, ""))+recordSize*len(all.Texts) > maxTexts {
+		if len(older.Texts) == 0 || r.TTL < older.TextTTL {
+			all.TextTTL = r.TTL
+		}
+		texts := slices.Concat(older.Texts, r.Texts)
+		slices.Sort(texts)
+		all.Texts = slices.Compact(texts)
+		if len(strings.Join(all.Texts, ""))+textOverhead*len(all.Texts) > maxTexts {
 			return older, fmt.Errorf("the TXT records of %s would take over %d bytes", r.Name, maxTexts)
 		}
 	default:
-		all.AddressTTL, all.Groups = lowest(all.AddressTTL, len(all.Groups) == 0), slices.Concat(all.Groups, r.Groups)
+		if len(older.Groups) == 0 || r.TTL < older.AddressTTL {
+			all.AddressTTL = r.TTL
+		}
+		all.Groups = slices.Concat(older.Groups, r.Groups)
 	}
 	return all, nil
 }
 
-// IsStatic reports whether the server answers from a DNSEndpoint. A Gslb's own only mirrors its answers.
+// IsStatic reports whether a DNSEndpoint holds static records, from which the server answers. A Gslb's own only mirrors its answers.
 func IsStatic(object metav1.Object) bool {
 	owner := metav1.GetControllerOf(object)
-	return HasDNSType(object, k8gbv1.DNSTypeLocal) && (owner == nil || owner.Kind != TodaysGslb.Kind) && object.GetAnnotations()[MirrorAnnotation] == ""
+	isMirror := (owner != nil && owner.Kind == TodaysGslb.Kind) || object.GetAnnotations()[MirrorAnnotation] != ""
+	return HasDNSType(object, k8gbv1.DNSTypeLocal) && !isMirror
 }
 
 // MirrorAnnotation marks a Gslb's DNSEndpoint, so that its last answers are not served if it is orphaned.
@@ -74,51 +87,69 @@ func HasDNSType(object metav1.Object, value string) bool {
 	return object.GetLabels()[k8gbv1.DNSTypeLabel] == value || object.GetLabels()[k8gbv1.LegacyDNSTypeLabel] == value
 }
 
-// RecordsOf returns the entries that can be served, and what is wrong with each of the others.
-func RecordsOf(object *externaldnsv1.DNSEndpoint) (records []Record, faults []string) {
+// RecordsOf returns the entries that can be served, and a message for each one that is invalid.
+func RecordsOf(object *externaldnsv1.DNSEndpoint) (records []Record, invalid []string) {
 	for _, entry := range object.Spec.Endpoints {
-		if record, err := recordOf(entry); err != nil {
-			faults = append(faults, fmt.Sprintf("%s %s: %v", entry.DNSName, entry.RecordType, err))
+		record, err := recordOf(entry)
+		if err != nil {
+			invalid = append(invalid, fmt.Sprintf("%s %s: %v", entry.DNSName, entry.RecordType, err))
 		} else if len(entry.Targets) > 0 {
 			records = append(records, record)
 		}
 	}
-	return records, faults
+	return records, invalid
 }
 
-func recordOf(entry externaldnsv1.Endpoint) (r Record, err error) {
-	r.Name, r.TTL = delegation.Canonical(entry.DNSName), uint32(cmp.Or(entry.RecordTTL, DefaultTTL))
-	switch {
-	case !IsName(r.Name):
-		return r, fmt.Errorf("%q is not a DNS name", entry.DNSName)
-	case entry.RecordTTL < 0 || entry.RecordTTL > math.MaxInt32:
-		return r, fmt.Errorf("recordTTL must be from 0 to %d", math.MaxInt32)
+func recordOf(entry externaldnsv1.Endpoint) (Record, error) {
+	record := Record{Name: delegation.Canonical(entry.DNSName), TTL: uint32(cmp.Or(entry.RecordTTL, DefaultTTL))}
+	if !IsName(record.Name) {
+		return Record{}, fmt.Errorf("%q is not a DNS name", entry.DNSName)
+	}
+	if entry.RecordTTL < 0 || entry.RecordTTL > math.MaxInt32 {
+		return Record{}, fmt.Errorf("recordTTL must be from 0 to %d", math.MaxInt32)
 	}
 	switch recordType := strings.ToUpper(entry.RecordType); recordType {
 	case "A", "AAAA":
-		addresses, err := ParseAddresses(entry.Targets)
-		if i := slices.IndexFunc(addresses, func(a netip.Addr) bool { return a.Is4() != (recordType == "A") }); i >= 0 {
-			return r, fmt.Errorf("%s is of the other family: IPv4 needs the type A, and IPv6 AAAA", addresses[i])
+		addresses, err := parseFamily(entry.Targets, recordType)
+		if err != nil {
+			return Record{}, err
 		}
-		r.Groups, r.ByGeo = groupsOf(addresses, entry.Labels), entry.Labels["strategy"] == string(k8gbv1.GeoIP)
-		return r, err
+		record.Groups = groupsOf(addresses, entry.Labels)
+		record.ByGeo = entry.Labels[StrategyLabel] == string(k8gbv1.GeoIP)
 	case "TXT":
 		for _, text := range entry.Targets {
-			// external-dns has its texts in quotes.
-			if len(text) > 1 && text[0] == '"' && strings.IndexByte(text[1:], '"') == len(text)-2 {
-				text = text[1 : len(text)-1]
-			}
-			r.Texts = append(r.Texts, text)
+			record.Texts = append(record.Texts, unquote(text))
 		}
-		return r, nil
 	case "CNAME":
 		if len(entry.Targets) != 1 || !IsName(delegation.Canonical(entry.Targets[0])) {
-			return r, fmt.Errorf("give one host name as the target of a %s", recordType)
+			return Record{}, errors.New("give one host name as the target of a CNAME")
 		}
-		r.Alias = delegation.Canonical(entry.Targets[0])
-		return r, nil
+		record.Alias = delegation.Canonical(entry.Targets[0])
+	default:
+		return Record{}, fmt.Errorf("berth serves A, AAAA, TXT and CNAME, and no %q", entry.RecordType)
 	}
-	return r, fmt.Errorf("berth serves A, AAAA, TXT and CNAME, and no %q", entry.RecordType)
+	return record, nil
+}
+
+// parseFamily takes the targets of an A or AAAA entry.
+func parseFamily(targets []string, recordType string) ([]netip.Addr, error) {
+	addresses, err := ParseAddresses(targets)
+	for _, address := range addresses {
+		if address.Is4() != (recordType == "A") {
+			return nil, fmt.Errorf("%s is of the other family: IPv4 needs the type A, and IPv6 AAAA", address)
+		}
+	}
+	return addresses, err
+}
+
+// unquote removes the quotes in which external-dns has its texts, unless the text has further ones.
+func unquote(text string) string {
+	inner, hasPrefix := strings.CutPrefix(text, `"`)
+	inner, hasSuffix := strings.CutSuffix(inner, `"`)
+	if hasPrefix && hasSuffix && !strings.Contains(inner, `"`) {
+		return inner
+	}
+	return text
 }
 
 // The tag may have hyphens, so the label is read from its end.
@@ -138,8 +169,9 @@ func groupsOf(addresses []netip.Addr, labels map[string]string) (groups []dnsser
 		if match == nil || !slices.Contains(addresses, address) {
 			continue
 		}
+		tag := match[1]
 		if weight, _ := strconv.Atoi(match[2]); weight > 0 {
-			byTag[match[1]] = dnsserver.Group{Weight: uint32(weight), Addresses: append(byTag[match[1]].Addresses, address)}
+			byTag[tag] = dnsserver.Group{Weight: uint32(weight), Addresses: append(byTag[tag].Addresses, address)}
 		}
 	}
 	for _, tag := range slices.Sorted(maps.Keys(byTag)) {

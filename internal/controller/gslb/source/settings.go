@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -31,46 +28,69 @@ type Settings struct {
 	// LeavingHosts are those whose application is moving away from this site.
 	LeavingHosts sets.Set[string]
 
-	// exposed has the addresses or names of the annotations, which hold even if they turn out to be none.
+	// exposed has the addresses or host names that the annotations give. If hasExposed is true, they count even if there are none.
 	exposed    []string
 	hasExposed bool
 }
 
-// settingsOf leaves out an annotation that it cannot read, except that the last good addresses stay.
-func settingsOf(g Gslb) (s Settings, problems []status.Outcome) {
-	read := func(key string, parse func(value string) error) (ok bool) {
-		value := strings.TrimSpace(g.GetAnnotations()[key])
-		if value == "" {
-			return true
-		}
-		err := parse(value)
-		if err != nil {
-			problems = append(problems, status.Stalled("InvalidAnnotation", "the annotation %s: %v", key, err))
-		}
-		return err == nil
+// settingsOf reports each annotation that it cannot read, and goes on without it.
+// In place of unreadable addresses, the last good ones stay.
+func settingsOf(g Gslb) (Settings, []status.Outcome) {
+	annotations := annotationReader{annotations: g.GetAnnotations()}
+	s := Settings{
+		Policy:       policyOf(g.Spec.Strategy),
+		LeavingHosts: sets.New(SplitList(g.GetAnnotations()[api.LeavingHostsAnnotation])...),
 	}
-	spec := g.Spec.Strategy
-	s.Policy = strategy.Policy{Strategy: spec.Type, TTL: uint32(cmp.Or(spec.DNSTTLSeconds, DefaultTTL))}
-	// Tags are parts of DNS names, and so have no case.
+	if s.Policy.Strategy == k8gbv1.Failover {
+		annotations.read(k8gbv1.SecondariesAnnotation, s.readSecondaries)
+		annotations.read(k8gbv1.FailbackDelayAnnotation, s.readFailbackDelay)
+	}
+	annotations.read(k8gbv1.FailOpenAnnotation, s.readFailOpen)
+	annotations.read(k8gbv1.ProbeAnnotation, s.readProbe)
+
+	// Host names are read last, and so win over addresses.
+	addressesAreValid := annotations.read(k8gbv1.ExposedIPsAnnotation, s.readAddresses)
+	namesAreValid := annotations.read(k8gbv1.ExposedHostnamesAnnotation, s.readHostnames)
+	s.hasExposed = len(s.exposed) > 0
+	if !addressesAreValid || !namesAreValid {
+		s.exposed = g.Status.LoadBalancer.ExposedIPs
+		s.hasExposed = true
+	}
+	return s, annotations.problems
+}
+
+// policyOf puts tags in lower case, since they are parts of DNS names.
+func policyOf(spec k8gbv1.Strategy) strategy.Policy {
+	policy := strategy.Policy{Strategy: spec.Type, TTL: uint32(cmp.Or(spec.DNSTTLSeconds, DefaultTTL))}
+	if len(spec.Weight) > 0 {
+		policy.Weights = map[string]int32{}
+	}
 	for tag, weight := range spec.Weight {
-		if s.Policy.Weights == nil {
-			s.Policy.Weights = map[string]int32{}
-		}
-		s.Policy.Weights[strings.ToLower(tag)] += weight
+		policy.Weights[strings.ToLower(tag)] += weight
 	}
 	if spec.Type == k8gbv1.Failover {
-		s.Policy.Ranking = []string{strings.ToLower(spec.PrimaryGeoTag)}
-		read(k8gbv1.SecondariesAnnotation, s.readSecondaries)
-		read(k8gbv1.FailbackDelayAnnotation, s.readFailbackDelay)
+		policy.Ranking = []string{strings.ToLower(spec.PrimaryGeoTag)}
 	}
-	s.LeavingHosts = sets.New(SplitList(g.GetAnnotations()[api.LeavingHostsAnnotation])...)
-	read(k8gbv1.FailOpenAnnotation, s.readFailOpen)
-	read(k8gbv1.ProbeAnnotation, s.readProbe)
-	if addressesOK, namesOK := read(k8gbv1.ExposedIPsAnnotation, s.readAddresses), read(k8gbv1.ExposedHostnamesAnnotation, s.readHostnames); !addressesOK || !namesOK {
-		s.exposed, s.hasExposed = g.Status.LoadBalancer.ExposedIPs, true
+	return policy
+}
+
+// annotationReader collects a problem for each annotation that is invalid.
+type annotationReader struct {
+	annotations map[string]string
+	problems    []status.Outcome
+}
+
+// read calls parse if the annotation has a value.
+func (r *annotationReader) read(key string, parse func(value string) error) (isValid bool) {
+	value := strings.TrimSpace(r.annotations[key])
+	if value == "" {
+		return true
 	}
-	s.hasExposed = s.hasExposed || len(s.exposed) > 0
-	return s, problems
+	if err := parse(value); err != nil {
+		r.problems = append(r.problems, status.Stalled("InvalidAnnotation", "the annotation %s: %v", key, err))
+		return false
+	}
+	return true
 }
 
 func (s *Settings) readSecondaries(value string) error {
@@ -93,20 +113,22 @@ func (s *Settings) readFailbackDelay(value string) error {
 	return nil
 }
 
-func (s *Settings) readFailOpen(value string) (err error) {
-	s.Policy.FailOpen, err = strconv.ParseBool(value)
+func (s *Settings) readFailOpen(value string) error {
+	failOpen, err := strconv.ParseBool(value)
 	if err != nil {
 		return errors.New(`give "true" or "false"`)
 	}
+	s.Policy.FailOpen = failOpen
 	return nil
 }
 
 func (s *Settings) readProbe(value string) error {
 	spec, err := probe.Parse(value)
-	if err == nil {
-		s.Probe = &spec
+	if err != nil {
+		return err
 	}
-	return err
+	s.Probe = &spec
+	return nil
 }
 
 func (s *Settings) readAddresses(value string) error {
@@ -123,57 +145,4 @@ func (s *Settings) readHostnames(value string) error {
 		}
 	}
 	return nil
-}
-
-var (
-	tagPattern  = regexp.MustCompile(`^[A-Za-z0-9-]{1,63}$`)
-	namePattern = regexp.MustCompile(`^(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
-)
-
-// CheckTag returns an error for what cannot be a geo tag.
-func CheckTag(tag string) error {
-	if !tagPattern.MatchString(tag) {
-		return fmt.Errorf("%q is not a geo tag, which has only letters, digits and hyphens", tag)
-	}
-	return nil
-}
-
-// IsName reports whether the text is a DNS name or wildcard, in lower case with no final dot.
-func IsName(text string) bool { return len(text) <= 253 && namePattern.MatchString(text) }
-
-// SplitList reads a list with commas, and leaves out empty items.
-func SplitList(text string) (items []string) {
-	for item := range strings.SplitSeq(text, ",") {
-		item = strings.TrimSpace(item)
-		if item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
-// ParseAddresses returns those that it can read, sorted, and an error if there were others.
-func ParseAddresses(texts []string) (addresses []netip.Addr, err error) {
-	for _, text := range texts {
-		if address, parseErr := netip.ParseAddr(text); parseErr != nil || address.Zone() != "" || address.IsUnspecified() {
-			err = fmt.Errorf("%q is not an IP address", text)
-		} else {
-			addresses = append(addresses, address.Unmap())
-		}
-	}
-	return Sorted(addresses), err
-}
-
-// Sorted orders addresses in place, and drops repeats.
-func Sorted(addresses []netip.Addr) []netip.Addr {
-	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.Compact(addresses)
-}
-
-// Strings writes addresses out.
-func Strings(addresses []netip.Addr) (texts []string) {
-	for _, address := range addresses {
-		texts = append(texts, address.String())
-	}
-	return texts
 }

@@ -33,35 +33,46 @@ type listing struct {
 func NewSnapshot(ctx context.Context, reader client.Reader, namespace string) *Snapshot {
 	return &Snapshot{
 		list: func(kind schema.GroupKind, namespace string) ([]metav1.Object, error) {
-			return listAll(ctx, reader, kind, namespace)
+			if IsOptional(kind) {
+				return listOptional(ctx, reader, kind, namespace)
+			}
+			return listStandard(ctx, reader, kind, namespace)
 		},
-		namespace: namespace, listings: map[Key]listing{},
+		namespace: namespace,
+		listings:  map[Key]listing{},
 	}
 }
 
 // Read implements Objects.
 func (s *Snapshot) Read(key Key) ([]metav1.Object, error) {
 	scope := Key{Kind: key.Kind}
-	if s.namespace != "" && (key.Namespace != "" || key.Label == "") {
+	searchesAllNamespaces := key.Namespace == "" && key.Label != ""
+	if s.namespace != "" && !searchesAllNamespaces {
 		scope.Namespace = cmp.Or(key.Namespace, s.namespace)
 	}
-	found, listed := s.listings[scope]
-	if !listed {
-		objects, err := s.list(scope.Kind, scope.Namespace)
-		found = listing{map[Key][]metav1.Object{}, err}
-		for _, object := range objects {
-			for _, key := range KeysOf(key.Kind, object) {
-				found.byKey[key] = append(found.byKey[key], object)
-			}
-		}
+	found, isListed := s.listings[scope]
+	if !isListed {
+		found = s.load(scope)
 		s.listings[scope] = found
-		if _, isOptional := optionalKinds[key.Kind]; apierrors.IsForbidden(err) && (isOptional || scope.Namespace != s.namespace) {
-			s.denied = true
-		} else if !isOptional {
-			s.err = cmp.Or(s.err, err)
-		}
 	}
 	return found.byKey[key], found.err
+}
+
+func (s *Snapshot) load(scope Key) listing {
+	objects, err := s.list(scope.Kind, scope.Namespace)
+	isOptional := IsOptional(scope.Kind)
+	if apierrors.IsForbidden(err) && (isOptional || scope.Namespace != s.namespace) {
+		s.denied = true
+	} else if !isOptional && s.err == nil {
+		s.err = err
+	}
+	byKey := map[Key][]metav1.Object{}
+	for _, object := range objects {
+		for _, key := range KeysOf(scope.Kind, object) {
+			byKey[key] = append(byKey[key], object)
+		}
+	}
+	return listing{byKey: byKey, err: err}
 }
 
 // Err returns the first failure to list a kind that is always served.
@@ -70,30 +81,37 @@ func (s *Snapshot) Err() error { return s.err }
 // Denied reports whether something that a Gslb refers to is not for this user to read.
 func (s *Snapshot) Denied() bool { return s.denied }
 
-func listAll(ctx context.Context, reader client.Reader, kind schema.GroupKind, namespace string) (objects []metav1.Object, err error) {
-	if optional, isOptional := optionalKinds[kind]; isOptional {
-		for _, version := range optional.versions {
-			list := &unstructured.UnstructuredList{}
-			list.SetGroupVersionKind(kind.WithVersion(version))
-			if err := reader.List(ctx, list, client.InNamespace(namespace)); meta.IsNoMatchError(err) {
-				continue
-			} else if err != nil {
-				return nil, err
-			}
-			for _, item := range kube.Pointers(list.Items) {
-				objects = append(objects, optional.decode(item))
-			}
-			return objects, nil
+// listOptional uses the first version that the cluster serves.
+func listOptional(ctx context.Context, reader client.Reader, kind schema.GroupKind, namespace string) ([]metav1.Object, error) {
+	optional := optionalKinds[kind]
+	for _, version := range optional.versions {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kind.WithVersion(version))
+		err := reader.List(ctx, list, client.InNamespace(namespace))
+		if meta.IsNoMatchError(err) {
+			continue
 		}
-		return nil, errNotServed(kind)
+		if err != nil {
+			return nil, err
+		}
+		var objects []metav1.Object
+		for _, item := range kube.Pointers(list.Items) {
+			objects = append(objects, optional.decode(item))
+		}
+		return objects, nil
 	}
+	return nil, errNotServed(kind)
+}
+
+func listStandard(ctx context.Context, reader client.Reader, kind schema.GroupKind, namespace string) ([]metav1.Object, error) {
 	list, err := kube.Scheme.New(versioned(kind).GroupVersion().WithKind(kind.Kind + "List"))
-	if err == nil {
-		err = reader.List(ctx, list.(client.ObjectList), client.InNamespace(namespace))
-	}
 	if err != nil {
 		return nil, err
 	}
+	if err := reader.List(ctx, list.(client.ObjectList), client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	var objects []metav1.Object
 	err = meta.EachListItem(list, func(item runtime.Object) error {
 		objects = append(objects, item.(metav1.Object))
 		return nil

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+
+	"berth.dev/berth/internal/controller/gslb/peers"
+	"berth.dev/berth/internal/controller/gslb/source"
+)
+
+// polledPeer is a peer, and the way to stop polling it.
+type polledPeer struct {
+	*peers.Peer
+
+	stop context.CancelFunc
+}
+
+// updatePeers starts and stops polling the zone's peers, and lists them in the result.
+func (e *Engine) updatePeers(ctx context.Context, p *pass, zone *zoneState, result *ZoneResult) {
+	serversByTag := e.peerServers(result)
+	for tag, peer := range zone.peers {
+		if _, isWanted := serversByTag[tag]; !isWanted {
+			peer.stop()
+			delete(zone.peers, tag)
+			p.allNames = true
+		}
+	}
+	result.Peers = map[string]*peers.Peer{}
+	for tag, servers := range serversByTag {
+		if zone.peers[tag] == nil {
+			zone.peers[tag] = e.startPolling(ctx, result.Zone.Name, tag, servers)
+			p.allNames = true
+		}
+		zone.peers[tag].SetServers(servers)
+		result.Peers[tag] = zone.peers[tag].Peer
+	}
+}
+
+// peerServers returns each peer's servers, by tag. Configured servers take the place of those in the parent zone.
+func (e *Engine) peerServers(result *ZoneResult) map[string][]string {
+	tags := e.config.PeerTags
+	if len(tags) == 0 {
+		tags = result.Zone.TagsOf(result.Delegation.NameServers)
+	}
+	servers := map[string][]string{}
+	for _, tag := range tags {
+		// A peer with no address is listed too, so that it counts as unreachable.
+		servers[tag] = nil
+		for _, port := range e.config.Edge.Ports() {
+			for _, address := range result.Delegation.Addresses[result.Zone.NameServer(tag)] {
+				servers[tag] = append(servers[tag], net.JoinHostPort(address.String(), port))
+			}
+		}
+	}
+	maps.Copy(servers, e.config.Peers)
+	delete(servers, e.tag)
+	return servers
+}
+
+func (e *Engine) startPolling(ctx context.Context, zone, tag string, servers []string) *polledPeer {
+	config := peers.Config{Tag: tag, Zone: zone, Servers: servers, Changed: e.offersChanged}
+	if !slices.Contains(e.config.UnsignedPeers, tag) {
+		config.Key = e.config.PeerKey
+	}
+	ctx, stop := context.WithCancel(ctx)
+	return &polledPeer{Peer: peers.StartPolling(ctx, config), stop: stop}
+}
+
+// peerChallenges lists the valid names at which peers have DNS-01 challenges.
+func (z *zoneState) peerChallenges() []string {
+	var names []string
+	for _, peer := range z.peers {
+		for _, name := range peer.Challenges() {
+			if source.IsName(name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// isServedElsewhere reports whether another berth has a Gslb for a name. It may be called from any goroutine.
+func (e *Engine) isServedElsewhere(name string) bool {
+	for _, zone := range e.Zones() {
+		for _, peer := range zone.Peers {
+			if peer.Serves(name) {
+				return true
+			}
+		}
+	}
+	return false
+}
