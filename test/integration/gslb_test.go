@@ -27,7 +27,11 @@ import (
 func withZone(t *testing.T, hub func() (*harness.Hub, error)) *fixture {
 	t.Helper()
 	f := setUp(t, hub)
-	f.apply(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID}, spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}}`)
+	f.apply(`
+apiVersion: k8gb.io/v1beta1
+kind: ZoneDelegation
+metadata: {name: $ID}
+spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}`)
 	return f
 }
 
@@ -61,7 +65,11 @@ status: {loadBalancer: {ingress: [{ip: %s}]}}`, name, metadata, strings.Join(rul
 }
 
 func referringYAML(name, annotations, reference string) string {
-	return fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb, metadata: {name: %s, annotations: {%s}}, spec: {strategy: {type: roundRobin}, resourceRef: {%s}}}`, name, annotations, reference)
+	return fmt.Sprintf(`
+apiVersion: k8gb.io/v1beta1
+kind: Gslb
+metadata: {name: %s, annotations: {%s}}
+spec: {strategy: {type: roundRobin}, resourceRef: {%s}}`, name, annotations, reference)
 }
 
 func TestGslbWithEmbeddedIngress(t *testing.T) {
@@ -75,7 +83,8 @@ spec:
   strategy: {type: roundRobin, dnsTtlSeconds: 5, splitBrainThresholdSeconds: 300, weight: {local: 4, lcoal: 1}}
   ingress: {ingressClassName: nginx, rules: [%s, %s, %s]}`,
 		harness.RuleYAML("up.$ID.test", "up"), harness.RuleYAML("down.$ID.test", "down"), harness.RuleYAML("none.$ID.test", "none")))
-	f.awaitGslb("web", "Healthy=False/NoAddress", "Ingress web has no address yet", "Service down has no ready endpoint", "Service none does not exist")
+	f.awaitGslb("web", "Healthy=False/NoAddress",
+		"Ingress web has no address yet", "Service down has no ready endpoint", "Service none does not exist")
 	ingress := find[networkingv1.Ingress](f, "web")
 	f.must(equal("class", *ingress.Spec.IngressClassName, "nginx"), equal("label", ingress.Labels["app.k8gb.io/managed-by"], "gslb"))
 	ingress.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{{IP: "192.0.2.2"}, {IP: "2001:db8::1"}, {IP: "192.0.2.1"}}
@@ -89,13 +98,18 @@ spec:
 	f.awaitA("localtargets-down.$ID.test", "NXDOMAIN")
 	f.awaitRecords("$ID.test", dns.TypeNS, "gslb-ns-local-$ID.test.")
 
-	g, up := f.awaitGslb("web", "Ready=False/ServicesNotHealthy"), f.expand("up.$ID.test")
-	addresses, labels := []string{"192.0.2.1", "192.0.2.2", "2001:db8::1"}, map[string]string{"k8gb.io/dnstype": "local", "k8gb.absa.oss/dnstype": "local"}
+	g := f.awaitGslb("web", "Ready=False/ServicesNotHealthy")
+	up := f.expand("up.$ID.test")
+	addresses := []string{"192.0.2.1", "192.0.2.2", "2001:db8::1"}
+	labels := map[string]string{"k8gb.io/dnstype": "local", "k8gb.absa.oss/dnstype": "local"}
+	health := map[string]k8gbv1.Health{up: "Healthy", f.expand("down.$ID.test"): "Unhealthy", f.expand("none.$ID.test"): "NotFound"}
+	ipv4Weights := map[string]string{"strategy": "roundRobin", "weight-local-0-4": "192.0.2.1", "weight-local-1-4": "192.0.2.2"}
+	ipv6Weights := map[string]string{"strategy": "roundRobin", "weight-local-2-4": "2001:db8::1"}
 	mirror := find[externaldnsv1.DNSEndpoint](f, "web")
 	f.must(
 		hasCondition(g, g.Status.Conditions, "HostsServed=True/Served"),
 		hasCondition(g, g.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "splitBrainThresholdSeconds", "has the tag lcoal"),
-		equal("health", g.Status.ServiceHealth, map[string]k8gbv1.Health{up: "Healthy", f.expand("down.$ID.test"): "Unhealthy", f.expand("none.$ID.test"): "NotFound"}),
+		equal("health", g.Status.ServiceHealth, health),
 		equal("records", g.Status.HealthyRecords, map[string][]string{up: addresses}),
 		equal("addresses", g.Status.LoadBalancer.ExposedIPs, addresses),
 		equal("hosts", g.Status.Hosts, f.expand("up.$ID.test, down.$ID.test, none.$ID.test")),
@@ -104,8 +118,8 @@ spec:
 		equal("mirror", mirror.Spec.Endpoints, []externaldnsv1.Endpoint{
 			{DNSName: "localtargets-" + up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2]},
 			{DNSName: "localtargets-" + up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:]},
-			{DNSName: up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2], Labels: map[string]string{"strategy": "roundRobin", "weight-local-0-4": "192.0.2.1", "weight-local-1-4": "192.0.2.2"}},
-			{DNSName: up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:], Labels: map[string]string{"strategy": "roundRobin", "weight-local-2-4": "2001:db8::1"}},
+			{DNSName: up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2], Labels: ipv4Weights},
+			{DNSName: up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:], Labels: ipv6Weights},
 		}),
 		contains(scrape(t, f.hub.Controllers), f.expand(`k8gb_gslb_healthy_records{name="web",namespace="$ID"} 3`),
 			f.expand(`k8gb_gslb_service_status_num{name="web",namespace="$ID",status="NotFound"} 1`),
@@ -127,15 +141,22 @@ func TestGslbHealthPolicies(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, fullHub)
 	f.applyAll(harness.BackendYAML("up", true), harness.BackendYAML("down", false))
-	for policy, want := range map[string][]k8gbv1.Health{"any": {"Healthy", "Healthy", "Unhealthy", "Healthy"}, "all": {"Unhealthy", "NotFound", "NotFound", "Healthy"}} {
+	for policy, want := range map[string][]k8gbv1.Health{
+		"any": {"Healthy", "Healthy", "Unhealthy", "Healthy"},
+		"all": {"Unhealthy", "NotFound", "NotFound", "Healthy"},
+	} {
 		var rules []string
 		health := map[string]k8gbv1.Health{}
 		for i, services := range [][]string{{"up", "down"}, {"none", "up"}, {"down", "none"}, {"up"}} {
 			host := f.expand(fmt.Sprint(policy, i, ".$ID.test"))
-			rules, health[host] = append(rules, harness.RuleYAML(host, services...)), want[i]
+			rules = append(rules, harness.RuleYAML(host, services...))
+			health[host] = want[i]
 		}
-		f.apply(`{apiVersion: k8gb.io/v1beta1, kind: Gslb, metadata: {name: %s}, spec: {serviceHealthPolicy: A%s, strategy: {type: roundRobin}, ingress: {rules: [%s]}}}`,
-			policy, policy[1:], strings.Join(rules, ","))
+		f.apply(`
+apiVersion: k8gb.io/v1beta1
+kind: Gslb
+metadata: {name: %s}
+spec: {serviceHealthPolicy: A%s, strategy: {type: roundRobin}, ingress: {rules: [%s]}}`, policy, policy[1:], strings.Join(rules, ","))
 		await(f, policy, func(g *k8gbv1.Gslb) error { return equal(policy, g.Status.ServiceHealth, health) })
 	}
 }
@@ -156,11 +177,21 @@ func TestGslbSpecsAreRefusedAtAdmission(t *testing.T) {
 		"resourceRef: {kind: Pod, name: a}, strategy: {type: roundRobin}": "kind must be Ingress",
 	} {
 		for _, group := range []string{"k8gb.io", "k8gb.absa.oss"} {
-			f.must(contains(fmt.Sprint(f.try(fmt.Sprintf(`{apiVersion: %s/v1beta1, kind: Gslb, metadata: {name: a}, spec: {%s}}`, group, spec))), want))
+			err := f.try(fmt.Sprintf(`{apiVersion: %s/v1beta1, kind: Gslb, metadata: {name: a}, spec: {%s}}`, group, spec))
+			f.must(contains(fmt.Sprint(err), want))
 		}
 	}
-	for zone, want := range map[string]string{"test": "must be below parentZone", "a b.test": "give a DNS name", "other.test": "cannot change"} {
-		f.must(contains(fmt.Sprint(f.try(`{apiVersion: k8gb.io/v1beta1, kind: ZoneDelegation, metadata: {name: $ID}, spec: {parentZone: test, dnsZoneNegTTL: 1, loadBalancedZone: `+zone+`}}`)), want))
+	for zone, want := range map[string]string{
+		"test":       "must be below parentZone",
+		"a b.test":   "give a DNS name",
+		"other.test": "cannot change",
+	} {
+		err := f.try(`
+apiVersion: k8gb.io/v1beta1
+kind: ZoneDelegation
+metadata: {name: $ID}
+spec: {parentZone: test, dnsZoneNegTTL: 1, loadBalancedZone: ` + zone + `}`)
+		f.must(contains(fmt.Sprint(err), want))
 	}
 }
 
@@ -169,17 +200,26 @@ func TestBadHostsHarmNoOthers(t *testing.T) {
 	f := withZone(t, fullHub)
 	long := strings.Repeat("x", 63) + ".$ID.test"
 	rules := []string{harness.RuleYAML(long, "web"), harness.RuleYAML("*.any.$ID.test", "web"), harness.RuleYAML("a.not$ID.test", "web")}
-	f.applyAll(harness.BackendYAML("web", true), ingressYAML("web", "", "192.0.2.1", rules...), referringYAML("web", "", "kind: Ingress, name: web"))
+	f.applyAll(
+		harness.BackendYAML("web", true),
+		ingressYAML("web", "", "192.0.2.1", rules...),
+		referringYAML("web", "", "kind: Ingress, name: web"),
+	)
 	f.awaitGslb("web", "HostsServed=False/HostOutsideZones", f.expand("a.not$ID.test"))
 	f.awaitA("a.not$ID.test", "REFUSED")
 
 	rules = append(rules, "{host: bare.$ID.test}")
 	f.applyAll(ingressYAML("web", "", "192.0.2.1", rules...))
 	f.awaitGslb("web", "HostsServed=False/RuleWithoutHTTP", f.expand("bare.$ID.test"))
-	f.applyAll(ingressYAML("web", "", "192.0.2.1", append(rules, harness.RuleYAML("x"+long, "web"), harness.RuleYAML("localtargets-a.$ID.test", "web"))...))
+	rules = append(rules, harness.RuleYAML("x"+long, "web"), harness.RuleYAML("localtargets-a.$ID.test", "web"))
+	f.applyAll(ingressYAML("web", "", "192.0.2.1", rules...))
 	f.awaitGslb("web", "Stalled=True/InvalidHost", "63 bytes", "localtargets-a")
 	for name, want := range map[string]string{
-		long: "192.0.2.1", "localtargets." + long: "192.0.2.1", "a.b.any.$ID.test": "192.0.2.1", "bare.$ID.test": "NXDOMAIN", "localtargets-a.$ID.test": "NXDOMAIN",
+		long:                      "192.0.2.1",
+		"localtargets." + long:    "192.0.2.1",
+		"a.b.any.$ID.test":        "192.0.2.1",
+		"bare.$ID.test":           "NXDOMAIN",
+		"localtargets-a.$ID.test": "NXDOMAIN",
 	} {
 		f.awaitA(name, want)
 	}
@@ -187,35 +227,43 @@ func TestBadHostsHarmNoOthers(t *testing.T) {
 
 func TestAHostStaysWithTheNamespaceThatServesIt(t *testing.T) {
 	t.Parallel()
-	// The rival comes first by name and by age.
-	rival, f := setUp(t, fullHub), withZone(t, fullHub)
+	// The tenant comes first by name and by age.
+	tenant, f := setUp(t, fullHub), withZone(t, fullHub)
 	host := f.expand("web.$ID.test")
 	theirs := harness.Gslb{Name: "web", Host: "other." + host, Addresses: "192.0.2.9"}
-	rival.applyAll(harness.BackendYAML("web", true), theirs.YAML())
-	rival.awaitGslb("web", "Ready=True/Healthy")
+	tenant.applyAll(harness.BackendYAML("web", true), theirs.YAML())
+	tenant.awaitGslb("web", "Ready=True/Healthy")
 	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: host, Addresses: "192.0.2.1"}.YAML())
 	f.awaitGslb("web", "Ready=True/Healthy")
 
 	theirs.Host = host
-	rival.applyAll(theirs.YAML(), recordsYAML("records", "{dnsName: "+host+", recordType: A, targets: [192.0.2.8]}, {dnsName: localtargets-"+host+", recordType: A, targets: [192.0.2.8]}"))
-	rival.awaitGslb("web", "Ready=False/HostTaken", f.expand("$ID/web"))
-	f.applyAll(harness.Gslb{Name: "web2", Service: "web", Host: host, Addresses: "192.0.2.2", Strategy: "type: roundRobin, dnsTtlSeconds: 1"}.YAML())
+	theirRecords := fmt.Sprintf(`
+{dnsName: %[1]s, recordType: A, targets: [192.0.2.8]},
+{dnsName: localtargets-%[1]s, recordType: A, targets: [192.0.2.8]}`, host)
+	tenant.applyAll(theirs.YAML(), recordsYAML("records", theirRecords))
+	tenant.awaitGslb("web", "Ready=False/HostTaken", f.expand("$ID/web"))
+	second := harness.Gslb{Name: "web2", Service: "web", Host: host, Addresses: "192.0.2.2", Strategy: "type: roundRobin, dnsTtlSeconds: 1"}
+	f.applyAll(second.YAML())
 	f.awaitGslb("web2", "Unsupported=True/FieldsHaveNoEffect", "an older Gslb of this namespace")
 	f.awaitA(host, "192.0.2.1 192.0.2.2")
 	f.awaitA("localtargets-"+host, "192.0.2.1 192.0.2.2")
-	f.must(contains(rival.berth("status", "-n", rival.id).succeeded(t), "localtargets-"+host+" is served by the Gslb"))
+	f.must(contains(tenant.berth("status", "-n", tenant.id).succeeded(t), "localtargets-"+host+" is served by the Gslb"))
 
 	remove[k8gbv1.Gslb](f, "web")
 	remove[k8gbv1.Gslb](f, "web2")
 	f.awaitA(host, "192.0.2.9")
-	rival.awaitGslb("web", "Ready=True/Healthy")
+	tenant.awaitGslb("web", "Ready=True/Healthy")
 }
 
 func TestBadEditsKeepTheLastGoodAnswer(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, fullHub)
 	const good = "apiVersion: networking.k8s.io/v1, kind: Ingress, matchLabels: {app: web}"
-	f.applyAll(harness.BackendYAML("web", true), ingressYAML("web", "labels: {app: web}", "192.0.2.1", harness.RuleYAML("web.$ID.test", "web")), referringYAML("web", "", good))
+	f.applyAll(
+		harness.BackendYAML("web", true),
+		ingressYAML("web", "labels: {app: web}", "192.0.2.1", harness.RuleYAML("web.$ID.test", "web")),
+		referringYAML("web", "", good),
+	)
 	for _, c := range []struct{ annotations, reference, condition string }{
 		{"", "kind: Ingress, name: wbe", "Ready=False/ReferenceNotFound"},
 		{"", "apiVersion: example.com/v1, kind: Ingress, name: web", "Stalled=True/InvalidReference"},
@@ -238,10 +286,11 @@ func TestBadEditsKeepTheLastGoodAnswer(t *testing.T) {
 }
 
 func recordsYAML(name, endpoints string) string {
-	return fmt.Sprintf(`{apiVersion: externaldns.k8s.io/v1alpha1, kind: DNSEndpoint, metadata: {name: %s, labels: {k8gb.io/dnstype: local}}, spec: {endpoints: [%s]}}`, name, endpoints)
+	return fmt.Sprintf(`{apiVersion: externaldns.k8s.io/v1alpha1, kind: DNSEndpoint,
+  metadata: {name: %s, labels: {k8gb.io/dnstype: local}}, spec: {endpoints: [%s]}}`, name, endpoints)
 }
 
-func TestHandWrittenRecords(t *testing.T) {
+func TestStaticRecords(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, fullHub)
 	f.applyAll(recordsYAML("one", `
@@ -250,14 +299,24 @@ func TestHandWrittenRecords(t *testing.T) {
 {dnsName: bad.$ID.test, recordType: A, targets: ["2001:db8::1"]},
 {dnsName: WWW.$ID.test., recordType: CNAME, targets: [$ID.test]},
 {dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: ['"quoted"']},
-{dnsName: w.$ID.test, recordType: A, targets: [192.0.2.1, 192.0.2.2], labels: {weight-us-east-1-0-5: 192.0.2.2, weight-eu-0-0: 192.0.2.1}}`),
-		recordsYAML("two", `{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [bare]}, {dnsName: w.$ID.test, recordType: CNAME, targets: [$ID.test]},
+{dnsName: w.$ID.test, recordType: A, targets: [192.0.2.1, 192.0.2.2],
+  labels: {weight-us-east-1-0-5: 192.0.2.2, weight-eu-0-0: 192.0.2.1}}`),
+		recordsYAML("two", `
+{dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [bare]},
+{dnsName: w.$ID.test, recordType: CNAME, targets: [$ID.test]},
 {dnsName: _acme-challenge.a.$ID.test, recordType: TXT, targets: [`+strings.Repeat("x", 17000)+`]}`))
 	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare quoted")
-	for name, want := range map[string]string{"$ID.test": "192.0.2.1", "www.$ID.test": "$ID.test.", "a.$ID.test": "NODATA", "w.$ID.test": "192.0.2.2", "bad.$ID.test": "NXDOMAIN"} {
+	for name, want := range map[string]string{
+		"$ID.test":     "192.0.2.1",
+		"www.$ID.test": "$ID.test.",
+		"a.$ID.test":   "NODATA",
+		"w.$ID.test":   "192.0.2.2",
+		"bad.$ID.test": "NXDOMAIN",
+	} {
 		f.awaitA(name, want)
 	}
-	f.must(contains(f.berth("status", "-n", f.id).succeeded(t), "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"))
+	output := f.berth("status", "-n", f.id).succeeded(t)
+	f.must(contains(output, "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"))
 	edit(f, "one", func(object *externaldnsv1.DNSEndpoint) { object.Labels = nil })
 	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare")
 	remove[externaldnsv1.DNSEndpoint](f, "two")
@@ -278,8 +337,19 @@ func TestProbeOfTheSitesOwnIngress(t *testing.T) {
 	defer ingress.Close()
 	port := netip.MustParseAddrPort(ingress.Listener.Addr().String()).Port()
 	f.applyAll(harness.BackendYAML("web", true),
-		harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: "127.0.0.1,127.0.0.2", Annotations: fmt.Sprintf("berth.dev/probe: 'http://:%d/healthz'", port)}.YAML(),
-		harness.Gslb{Name: "tcp", Service: "web", Host: "tcp.$ID.test", Addresses: "127.0.0.1", Annotations: fmt.Sprintf("berth.dev/probe: 'tcp://:%d'", port)}.YAML())
+		harness.Gslb{
+			Name:        "web",
+			Host:        "web.$ID.test",
+			Addresses:   "127.0.0.1,127.0.0.2",
+			Annotations: fmt.Sprintf("berth.dev/probe: 'http://:%d/healthz'", port),
+		}.YAML(),
+		harness.Gslb{
+			Name:        "tcp",
+			Service:     "web",
+			Host:        "tcp.$ID.test",
+			Addresses:   "127.0.0.1",
+			Annotations: fmt.Sprintf("berth.dev/probe: 'tcp://:%d'", port),
+		}.YAML())
 	f.awaitA("web.$ID.test", "127.0.0.1")
 	broken.Store(true)
 	f.awaitGslb("web", "Ready=False/ProbeFailed", "status 502")
@@ -296,7 +366,9 @@ func writeGeoFile(t *testing.T, path string, places map[string][2]string) {
 	harness.Must(t, err)
 	for prefix, place := range places {
 		_, network, err := net.ParseCIDR(prefix)
-		harness.Must(t, err, tree.Insert(network, mmdbtype.Map{"datacenter": mmdbtype.String(place[0]), "country": mmdbtype.Map{"iso_code": mmdbtype.String(place[1])}}))
+		harness.Must(t, err)
+		record := mmdbtype.Map{"datacenter": mmdbtype.String(place[0]), "country": mmdbtype.Map{"iso_code": mmdbtype.String(place[1])}}
+		harness.Must(t, tree.Insert(network, record))
 	}
 	file, err := os.Create(path)
 	harness.Must(t, err)
@@ -309,7 +381,8 @@ func TestGeoIP(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "geoip.mmdb")
 	f := withZone(t, ownHub(t, "--controllers=gslb", "--geoip-file", path, "--geoip-field=datacenter,country.iso_code"))
 	const all = "10.1.0.1 10.2.0.1 10.3.0.1"
-	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: strings.ReplaceAll(all, " ", ","), Strategy: "type: geoip"}.YAML())
+	gslb := harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: strings.ReplaceAll(all, " ", ","), Strategy: "type: geoip"}
+	f.applyAll(harness.BackendYAML("web", true), gslb.YAML())
 	f.awaitGslb("web", "HostsServed=False/GeoFileMissing", path)
 	f.awaitA("web.$ID.test", all)
 
@@ -320,15 +393,23 @@ func TestGeoIP(t *testing.T) {
 	f.awaitGslb("web", "Ready=True/Healthy")
 	check := func() (errs []error) {
 		for subnet, want := range map[string]string{
-			"10.1.2.0/24": "10.1.0.1 /16", "10.4.1.0/24": "10.1.0.1 10.2.0.1 /20", "2001:db8:1::/48": "10.3.0.1 /32", "10.9.0.0/24": all + " /13", "0.0.0.0/0": "10.2.0.1 /0",
+			"10.1.2.0/24":     "10.1.0.1 /16",
+			"10.4.1.0/24":     "10.1.0.1 10.2.0.1 /20",
+			"2001:db8:1::/48": "10.3.0.1 /32",
+			"10.9.0.0/24":     all + " /13",
+			"0.0.0.0/0":       "10.2.0.1 /0",
 		} {
-			prefix, query := netip.MustParsePrefix(subnet), new(dns.Msg).SetQuestion(f.expand("web.$ID.test."), dns.TypeA).SetEdns0(1232, false)
-			query.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_SUBNET{
-				Code: dns.EDNS0SUBNET, Family: map[bool]uint16{true: 1, false: 2}[prefix.Addr().Is4()], SourceNetmask: uint8(prefix.Bits()), Address: prefix.Addr().AsSlice(),
-			}}
+			prefix := netip.MustParsePrefix(subnet)
+			option := &dns.EDNS0_SUBNET{Code: dns.EDNS0SUBNET, Family: 1, SourceNetmask: uint8(prefix.Bits()), Address: prefix.Addr().AsSlice()}
+			if prefix.Addr().Is6() {
+				option.Family = 2
+			}
+			query := new(dns.Msg).SetQuestion(f.expand("web.$ID.test."), dns.TypeA).SetEdns0(1232, false)
+			query.IsEdns0().Option = []dns.EDNS0{option}
 			response, _, err := (&dns.Client{Timeout: harness.Patience}).Exchange(query, f.hub.Controllers.DNS(t))
 			f.must(err)
-			errs = append(errs, equal(subnet, fmt.Sprint(harness.Summary(response), " /", response.IsEdns0().Option[0].(*dns.EDNS0_SUBNET).SourceScope), want))
+			scope := response.IsEdns0().Option[0].(*dns.EDNS0_SUBNET).SourceScope
+			errs = append(errs, equal(subnet, fmt.Sprint(harness.Summary(response), " /", scope), want))
 		}
 		return errs
 	}

@@ -37,7 +37,8 @@ spec:
     - {dnsName: gslb-ns-eu-z.test, recordType: A, recordTTL: 30, targets: [192.0.2.50]}`
 
 func controlledBy(apiVersion, kind string, owner client.Object) string {
-	return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s, controller: true, blockOwnerDeletion: true}]", apiVersion, kind, owner.GetName(), owner.GetUID())
+	return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s, controller: true, blockOwnerDeletion: true}]",
+		apiVersion, kind, owner.GetName(), owner.GetUID())
 }
 
 // leftByK8gb makes a Gslb of the site eu for NAME.z.test, with its status and its DNSEndpoint, and returns a reference to it.
@@ -76,30 +77,44 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 	}
 	f.applyAll(zoneOfK8gb, harness.BackendYAML("web", true), ingressYAML("standby", "", "192.0.2.1", rule("standby")),
 		ingressYAML("annotated", "annotations: {k8gb.io/strategy: failover, k8gb.io/primary-geotag: eu}", "192.0.2.1", rule("annotated")))
-	owner := f.leftByK8gb("k8gb.absa.oss", "robin", "finalizers: [k8gb.absa.oss/finalizer]", "strategy: {type: roundRobin, splitBrainThresholdSeconds: 300}, ingress: {rules: ["+rule("robin")+"]}", "192.0.2.1, 192.0.2.2")
+	robinSpec := "strategy: {type: roundRobin, splitBrainThresholdSeconds: 300}, ingress: {rules: [" + rule("robin") + "]}"
+	owner := f.leftByK8gb("k8gb.absa.oss", "robin", "finalizers: [k8gb.absa.oss/finalizer]", robinSpec, "192.0.2.1, 192.0.2.2")
 	f.applyAll(ingressYAML("robin", "labels: {app.k8gb.io/managed-by: gslb}, "+owner, "192.0.2.1", rule("robin")))
 	f.leftByK8gb("k8gb.io", "standby", "", "strategy: {type: failover, primaryGeoTag: us}"+refersTo("standby"), "192.0.2.2")
-	f.leftByK8gb("k8gb.absa.oss", "annotated", controlledBy("networking.k8s.io/v1", "Ingress", find[networkingv1.Ingress](f, "annotated")), "strategy: {type: failover, primaryGeoTag: eu}"+refersTo("annotated"), "192.0.2.1")
-	ingress, mirror := find[networkingv1.Ingress](f, "robin"), find[externaldnsv1.DNSEndpoint](f, "robin")
+	ownedByIngress := controlledBy("networking.k8s.io/v1", "Ingress", find[networkingv1.Ingress](f, "annotated"))
+	annotatedSpec := "strategy: {type: failover, primaryGeoTag: eu}" + refersTo("annotated")
+	f.leftByK8gb("k8gb.absa.oss", "annotated", ownedByIngress, annotatedSpec, "192.0.2.1")
+	ingress := find[networkingv1.Ingress](f, "robin")
+	mirror := find[externaldnsv1.DNSEndpoint](f, "robin")
 
 	// A peer that runs k8gb is asked host by host, which for so many takes seconds.
-	want := map[string]string{"robin": "192.0.2.1 192.0.2.2", "standby": "192.0.2.2", "annotated": "192.0.2.1", "localtargets-robin": "192.0.2.1"}
+	want := map[string]string{
+		"robin":              "192.0.2.1 192.0.2.2",
+		"standby":            "192.0.2.2",
+		"annotated":          "192.0.2.1",
+		"localtargets-robin": "192.0.2.1",
+	}
 	var rules, answers, offers []string
 	for i := range 250 {
 		name := fmt.Sprint("host", i)
-		want[name], rules = "192.0.2.2", append(rules, rule(name))
-		answers, offers = append(answers, name+".z.test: [192.0.2.2]"), append(offers, "localtargets-"+name+".z.test. A 192.0.2.2;")
+		want[name] = "192.0.2.2"
+		rules = append(rules, rule(name))
+		answers = append(answers, name+".z.test: [192.0.2.2]")
+		offers = append(offers, "localtargets-"+name+".z.test. A 192.0.2.2;")
 	}
 	f.applyAll(ingressYAML("many", "", "192.0.2.1", rules...), fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb, metadata: {name: many},
-  spec: {strategy: {type: failover, primaryGeoTag: us}%s}, status: {geoTag: eu, serviceHealth: {}, healthyRecords: {%s}}}`, refersTo("many"), strings.Join(answers, ", ")))
+  spec: {strategy: {type: failover, primaryGeoTag: us}%s},
+  status: {geoTag: eu, serviceHealth: {}, healthyRecords: {%s}}}`, refersTo("many"), strings.Join(answers, ", ")))
 	var records atomic.Pointer[string]
-	records.Store(new("z.test. NS gslb-ns-eu-z.test.; z.test. NS gslb-ns-us-z.test.; gslb-ns-eu-z.test. A 192.0.2.50; gslb-ns-us-z.test. A 127.0.0.1;" + strings.Join(offers, "") +
+	records.Store(new("z.test. NS gslb-ns-eu-z.test.; z.test. NS gslb-ns-us-z.test.; " +
+		"gslb-ns-eu-z.test. A 192.0.2.50; gslb-ns-us-z.test. A 127.0.0.1;" + strings.Join(offers, "") +
 		"localtargets-robin.z.test. A 192.0.2.2; localtargets-standby.z.test. A 192.0.2.2; localtargets-annotated.z.test. A 192.0.2.2"))
 	kubeconfig, err := f.hub.AsInstalled("gslb")
 	f.must(err)
 	f.hub.Controllers = harness.MustStart(t, "env", append([]string{
 		"CLUSTER_GEO_TAG=eu", "EXT_GSLB_CLUSTERS_GEO_TAGS=us", "DNS_ZONES=test:z.test:30", "EXTDNS_ENABLED=true", "POD_NAMESPACE=berth-system",
-		"EDGE_DNS_SERVERS=" + standIn(t, &records), harness.Berth(), "run", "--kubeconfig", kubeconfig, "--controllers=gslb", "--dns-address=192.0.2.53",
+		"EDGE_DNS_SERVERS=" + standIn(t, &records),
+		harness.Berth(), "run", "--kubeconfig", kubeconfig, "--controllers=gslb", "--dns-address=192.0.2.53",
 	}, harness.FreePorts...)...)
 	// A round robin never waits for a peer, so its answer is taken first, before the peer can have been asked.
 	for _, name := range slices.AppendSeq([]string{"robin"}, maps.Keys(want)) {
@@ -115,12 +130,19 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 	await(f, "robin", func(g *legacyv1.Gslb) error {
 		return errors.Join(hasCondition(g, g.Status.Conditions, "Ready=True/Healthy"), equal("finalizers", g.Finalizers, nil))
 	})
-	f.must(equal("the Ingress", find[networkingv1.Ingress](f, "robin").UID, ingress.UID), equal("the DNSEndpoint", find[externaldnsv1.DNSEndpoint](f, "robin").UID, mirror.UID))
+	f.must(
+		equal("the Ingress", find[networkingv1.Ingress](f, "robin").UID, ingress.UID),
+		equal("the DNSEndpoint", find[externaldnsv1.DNSEndpoint](f, "robin").UID, mirror.UID),
+	)
 	await(&fixture{T: t, hub: f.hub, id: "k8gb"}, "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
-		return equal("the delegation", fmt.Sprint(object.Spec.Endpoints[0].Targets, object.Spec.Endpoints[1].Targets), "[gslb-ns-eu-z.test gslb-ns-us-z.test] [192.0.2.53]")
+		targets := fmt.Sprint(object.Spec.Endpoints[0].Targets, object.Spec.Endpoints[1].Targets)
+		return equal("the delegation", targets, "[gslb-ns-eu-z.test gslb-ns-us-z.test] [192.0.2.53]")
 	})
 	edit(f, "annotated", func(ingress *networkingv1.Ingress) { ingress.Annotations[k8gbv1.PrimaryGeoTagAnnotation] = "us" })
 	f.awaitA("annotated.z.test", "192.0.2.2")
-	f.must(equal("a second Gslb", find[k8gbv1.Gslb](f, "annotated"), nil),
-		equal("a second delegation", find[externaldnsv1.DNSEndpoint](&fixture{T: t, hub: f.hub, id: "berth-system"}, "k8gb-ns-extdns-z-test"), nil))
+	ownNamespace := &fixture{T: t, hub: f.hub, id: "berth-system"}
+	f.must(
+		equal("a second Gslb", find[k8gbv1.Gslb](f, "annotated"), nil),
+		equal("a second delegation", find[externaldnsv1.DNSEndpoint](ownNamespace, "k8gb-ns-extdns-z-test"), nil),
+	)
 }

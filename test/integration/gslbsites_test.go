@@ -31,7 +31,8 @@ func (s *site) start() { s.berth = s.hub.Run(s, s.args...) }
 
 func (s *site) gslb(name, strategy, annotations string) {
 	s.Helper()
-	s.applyAll(harness.BackendYAML(name, true), harness.Gslb{Name: name, Host: name + ".z.test", Addresses: s.address, Strategy: strategy, Annotations: annotations}.YAML())
+	gslb := harness.Gslb{Name: name, Host: name + ".z.test", Addresses: s.address, Strategy: strategy, Annotations: annotations}
+	s.applyAll(harness.BackendYAML(name, true), gslb.YAML())
 }
 
 func (s *site) setReady(name string, ready bool) {
@@ -51,7 +52,11 @@ func startSites(t *testing.T, tags ...string) (all sites) {
 	for i, tag := range tags {
 		address := harness.FreeDNSAddress(t)
 		common = append(common, "--dns-peer", tag+"="+address)
-		all = append(all, &site{fixture: setUp(t, ownHub(t, "--controllers=none")), address: fmt.Sprint("192.0.2.", i+1), args: []string{"--geo-tag", tag, "--dns-listen", address}})
+		all = append(all, &site{
+			fixture: setUp(t, ownHub(t, "--controllers=none")),
+			address: fmt.Sprint("192.0.2.", i+1),
+			args:    []string{"--geo-tag", tag, "--dns-listen", address},
+		})
 	}
 	for _, s := range all {
 		s.args = append(s.args, common...)
@@ -101,7 +106,10 @@ func TestThreeSites(t *testing.T) {
 	za.gslb("robin", "", "")
 	us.setReady("robin", false)
 	all.agree("robin", "192.0.2.1 192.0.2.3")
-	eu.must(equal("its own", eu.lookup("localtargets-robin"), "192.0.2.1"), equal("an unhealthy site's own", us.lookup("localtargets-robin"), "NXDOMAIN"))
+	eu.must(
+		equal("its own", eu.lookup("localtargets-robin"), "192.0.2.1"),
+		equal("an unhealthy site's own", us.lookup("localtargets-robin"), "NXDOMAIN"),
+	)
 
 	t.Log("weights")
 	all.gslb("weights", "type: roundRobin, weight: {eu: 1, us-east-1: 1, za: 0}", "")
@@ -193,7 +201,8 @@ func TestEveryReplicaAnswersAlsoWithoutTheAPIServer(t *testing.T) {
 	f.server("a", "")
 	f.claim("web", "")
 	f.awaitBound("web", "a")
-	f.must(equal("status", leader.Stop(syscall.SIGTERM), 0), equal("the holder after a stop", *find[coordinationv1.Lease](f, "berth").Spec.HolderIdentity, ""))
+	f.must(equal("status", leader.Stop(syscall.SIGTERM), 0))
+	f.must(equal("the holder after a stop", *find[coordinationv1.Lease](f, "berth").Spec.HolderIdentity, ""))
 }
 
 // standIn answers from the records that it is given. It plays a parent zone, and k8gb's server.
@@ -203,10 +212,15 @@ func standIn(t *testing.T, records *atomic.Pointer[string]) string {
 	t.Cleanup(func() { _ = conn.Close() })
 	go func() {
 		_ = dns.ActivateAndServe(nil, conn, dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-			response, asked := new(dns.Msg).SetReply(query), query.Question[0]
+			response := new(dns.Msg).SetReply(query)
+			asked := query.Question[0]
 			response.Authoritative = true
 			for line := range strings.SplitSeq(*records.Load(), ";") {
-				if record, _ := dns.NewRR(strings.TrimSpace(line)); record != nil && record.Header().Name == asked.Name && (record.Header().Rrtype == asked.Qtype || record.Header().Rrtype == dns.TypeCNAME) {
+				record, _ := dns.NewRR(strings.TrimSpace(line))
+				if record == nil || record.Header().Name != asked.Name {
+					continue
+				}
+				if recordType := record.Header().Rrtype; recordType == asked.Qtype || recordType == dns.TypeCNAME {
 					response.Answer = append(response.Answer, record)
 				}
 			}
@@ -223,14 +237,15 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 	records.Store(new(always + "localtargets-web.z.test. A 192.0.2.2"))
 	environment := []string{
 		"env", "CLUSTER_GEO_TAG=eu", "EXT_GSLB_CLUSTERS_GEO_TAGS=eu,us,za", "DNS_ZONES=test:z.test:7", "EDGE_DNS_SERVERS=" + standIn(t, &records),
-		"EXTDNS_ENABLED=true", "POD_NAMESPACE=default", "NS_RECORD_TTL=9", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS=1", "INFOBLOX_GRID_HOST=grid.test",
+		"EXTDNS_ENABLED=true", "POD_NAMESPACE=default", "NS_RECORD_TTL=9", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS=1",
+		"INFOBLOX_GRID_HOST=grid.test",
 	}
 	f := setUp(t, func() (*harness.Hub, error) {
 		return harness.MustUpThrough(t, environment, harness.DataDir(t), "--controllers=gslb"), nil
 	})
 	// It is older, and is labelled later.
-	rival := setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
-	rival.applyAll(ingressYAML("dns", "", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
+	tenant := setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
+	tenant.applyAll(ingressYAML("dns", "", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
 	f = setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
 	f.applyAll(harness.BackendYAML("web", true),
 		ingressYAML("dns", "labels: {k8gb.io/ip-source: 'true'}", "192.0.2.53", harness.RuleYAML("dns.test", "none")),
@@ -245,18 +260,26 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 	nameServers := func(names ...string) externaldnsv1.Endpoint {
 		return externaldnsv1.Endpoint{DNSName: "z.test", RecordType: "NS", RecordTTL: 9, Targets: names}
 	}
-	expect(nameServers("gslb-ns-eu-z.test", "gslb-ns-us-z.test"), externaldnsv1.Endpoint{DNSName: "gslb-ns-eu-z.test", RecordType: "A", RecordTTL: 9, Targets: []string{"192.0.2.53"}})
+	glue := externaldnsv1.Endpoint{DNSName: "gslb-ns-eu-z.test", RecordType: "A", RecordTTL: 9, Targets: []string{"192.0.2.53"}}
+	expect(nameServers("gslb-ns-eu-z.test", "gslb-ns-us-z.test"), glue)
 	await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
-		return errors.Join(hasCondition(z, z.Status.Conditions, "Ready=False/NotDelegated", "external-dns"), hasCondition(z, z.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "INFOBLOX"),
-			equal("servers", z.Status.DNSServers, []k8gbv1.DNSServer{{Name: "gslb-ns-eu-z.test", Address: "192.0.2.53"}, {Name: "gslb-ns-us-z.test", Address: "127.0.0.1"}}))
+		servers := []k8gbv1.DNSServer{{Name: "gslb-ns-eu-z.test", Address: "192.0.2.53"}, {Name: "gslb-ns-us-z.test", Address: "127.0.0.1"}}
+		return errors.Join(
+			hasCondition(z, z.Status.Conditions, "Ready=False/NotDelegated", "external-dns"),
+			hasCondition(z, z.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "INFOBLOX"),
+			equal("servers", z.Status.DNSServers, servers),
+		)
 	})
 
-	rival.applyAll(ingressYAML("dns", "labels: {k8gb.io/ip-source: 'true'}", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
+	tenant.applyAll(ingressYAML("dns", "labels: {k8gb.io/ip-source: 'true'}", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
 	records.Store(new(always + "z.test. NS gslb-ns-eu-z.test.; z.test. NS other.test."))
 	f.awaitA("web.z.test", "192.0.2.1")
 	f.awaitRecords("z.test", dns.TypeNS, "gslb-ns-eu-z.test. other.test.")
 	await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
-		return errors.Join(hasCondition(z, z.Status.Conditions, "Ready=True/Delegated"), equal("own address", z.Status.DNSServers[0].Address, "192.0.2.53"))
+		return errors.Join(
+			hasCondition(z, z.Status.Conditions, "Ready=True/Delegated"),
+			equal("own address", z.Status.DNSServers[0].Address, "192.0.2.53"),
+		)
 	})
 
 	edit(f, "z-test", func(z *k8gbv1.ZoneDelegation) { z.Spec.DoFinalize = true })

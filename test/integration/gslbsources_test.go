@@ -24,12 +24,17 @@ func TestGslbOfALoadBalancerService(t *testing.T) {
 	f := withZone(t, fullHub)
 	const reference = "apiVersion: v1, kind: Service, name: web"
 	f.applyAll(harness.EndpointYAML("web", true), referringYAML("web", "", reference), `
-{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}, status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}}`)
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {type: LoadBalancer, ports: [{port: 80}]}
+status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}`)
 	f.awaitGslb("web", "Ready=False/NoHosts", "k8gb.io/hostname")
 	f.applyAll(referringYAML("web", "k8gb.io/hostname: Web.$ID.test", reference))
 	f.awaitA("web.$ID.test", "192.0.2.1")
 	// The hosts file has this name, so no resolver is asked.
-	f.applyAll(referringYAML("web", "k8gb.io/hostname: web.$ID.test, k8gb.io/exposed-hostnames: localhost, k8gb.io/exposed-ip-addresses: 192.0.2.2", reference))
+	const annotations = "k8gb.io/hostname: web.$ID.test, k8gb.io/exposed-hostnames: localhost, k8gb.io/exposed-ip-addresses: 192.0.2.2"
+	f.applyAll(referringYAML("web", annotations, reference))
 	f.awaitA("web.$ID.test", "127.0.0.1")
 }
 
@@ -39,7 +44,8 @@ func TestGatewayRoutesAreWatchedOnceTheirCRDsExist(t *testing.T) {
 	routes := map[string]string{"HTTPRoute": "v1", "GRPCRoute": "v1", "TLSRoute": "v1alpha3", "TCPRoute": "v1alpha2", "UDPRoute": "v1alpha2"}
 	for kind, version := range routes {
 		name := strings.ToLower(kind)
-		f.applyAll(referringYAML(name, "k8gb.io/hostname: "+name+"-annotated.$ID.test", fmt.Sprintf("apiVersion: gateway.networking.k8s.io/%s, kind: %s, name: web", version, kind)))
+		reference := fmt.Sprintf("apiVersion: gateway.networking.k8s.io/%s, kind: %s, name: web", version, kind)
+		f.applyAll(referringYAML(name, "k8gb.io/hostname: "+name+"-annotated.$ID.test", reference))
 		f.awaitGslb(name, "Ready=False/KindNotServed", kind)
 	}
 
@@ -48,7 +54,8 @@ func TestGatewayRoutesAreWatchedOnceTheirCRDsExist(t *testing.T) {
 	install := func(resources ...string) {
 		args := []string{"apply"}
 		for _, resource := range resources {
-			args = append(args, "-f", filepath.Join(strings.TrimSpace(string(module)), "config/crd/experimental/gateway.networking.k8s.io_"+resource+".yaml"))
+			file := "config/crd/experimental/gateway.networking.k8s.io_" + resource + ".yaml"
+			args = append(args, "-f", filepath.Join(strings.TrimSpace(string(module)), file))
 		}
 		f.berth(args...).succeeded(t)
 	}
@@ -68,8 +75,11 @@ status: {addresses: [{value: ` + address + `}]}`)
 		if kind == "TCPRoute" || kind == "UDPRoute" {
 			host, hostnames = strings.ToLower(kind)+"-annotated.$ID.test", ""
 		}
-		applySoon(fmt.Sprintf(`{apiVersion: gateway.networking.k8s.io/%s, kind: %s, metadata: {name: web}, spec: {%s parentRefs: [%s], rules: [{backendRefs: [{name: web, port: 80}]}]}}`,
-			routes[kind], kind, hostnames, parents))
+		applySoon(fmt.Sprintf(`
+apiVersion: gateway.networking.k8s.io/%s
+kind: %s
+metadata: {name: web}
+spec: {%s parentRefs: [%s], rules: [{backendRefs: [{name: web, port: 80}]}]}`, routes[kind], kind, hostnames, parents))
 		return host
 	}
 	const edge = "{name: edge, namespace: default}"
@@ -107,7 +117,8 @@ func TestIngressAnnotationsMakeAGslb(t *testing.T) {
 	expect := func(want k8gbv1.Strategy) {
 		t.Helper()
 		await(f, "web", func(g *k8gbv1.Gslb) error {
-			return errors.Join(equal("strategy", g.Spec.Strategy, want), equal("owned", metav1.IsControlledBy(g, find[networkingv1.Ingress](f, "web")), true))
+			isOwned := metav1.IsControlledBy(g, find[networkingv1.Ingress](f, "web"))
+			return errors.Join(equal("strategy", g.Spec.Strategy, want), equal("owned", isOwned, true))
 		})
 	}
 	f.applyAll(harness.BackendYAML("web", true))
@@ -136,13 +147,17 @@ func TestMigrationLosesNoAnswer(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, fullHub)
 	legacy := func(name string) string {
-		return strings.Replace(harness.Gslb{Name: name, Service: "web", Host: name + ".$ID.test", Addresses: "192.0.2.1"}.YAML(), "k8gb.io/v1beta1", "k8gb.absa.oss/v1beta1", 1)
+		gslb := harness.Gslb{Name: name, Service: "web", Host: name + ".$ID.test", Addresses: "192.0.2.1"}
+		return strings.Replace(gslb.YAML(), "k8gb.io/v1beta1", "k8gb.absa.oss/v1beta1", 1)
 	}
 	migrate := func(name string, meanwhile func()) {
 		edit(f, name, func(g *legacyv1.Gslb) { g.Labels = map[string]string{"k8gb.io/migration-requested": "true"} })
 		await(f, name, func(g *legacyv1.Gslb) error {
 			meanwhile()
-			return errors.Join(equal("label", g.Labels["k8gb.io/migrated-to-k8gb-io"], "true"), hasCondition(g, g.Status.Conditions, "Ready=True/Migrated"))
+			return errors.Join(
+				equal("label", g.Labels["k8gb.io/migrated-to-k8gb-io"], "true"),
+				hasCondition(g, g.Status.Conditions, "Ready=True/Migrated"),
+			)
 		})
 	}
 	f.applyAll(harness.BackendYAML("web", true), legacy("web"))
