@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -51,7 +52,13 @@ func (f *Flags) Open(lookup siteconfig.LookupEnv) (*DNS, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DNS{Config: config, Server: server, publisher: publisher, ready: make(chan struct{})}, nil
+	return &DNS{
+		Server:    server,
+		Linger:    config.Linger,
+		config:    config,
+		publisher: publisher,
+		ready:     make(chan struct{}),
+	}, nil
 }
 
 func (f *Flags) openServer(config dnsserver.Config) (*dnsserver.Server, error) {
@@ -66,11 +73,12 @@ func (f *Flags) openServer(config dnsserver.Config) (*dnsserver.Server, error) {
 
 // DNS is a site's settings and its open DNS server. It exists before there is an API server, and outlasts it.
 type DNS struct {
-	*siteconfig.Config
-
 	Server *dnsserver.Server
-	// Holds keep the server answering after a stop, until they are done.
-	Holds sync.WaitGroup
+	// After a stop, the server goes on answering for Linger, and until Holds are done.
+	Linger time.Duration
+	Holds  sync.WaitGroup
+
+	config *siteconfig.Config
 
 	publisher *peers.Publisher
 	ready     chan struct{}
@@ -81,11 +89,11 @@ func (d *DNS) Ready() <-chan struct{} { return d.ready }
 
 // Print writes the lines that berth shows when it starts.
 func (d *DNS) Print(w io.Writer) {
-	fmt.Fprintf(w, "  dns          %s, as the site %s\n", d.Server.Addr(), d.GeoTag)
-	for _, tag := range slices.Sorted(maps.Keys(d.Peers)) {
-		fmt.Fprintf(w, "  dns peer     %s at %s\n", tag, strings.Join(d.Peers[tag], ", "))
+	fmt.Fprintf(w, "  dns          %s, as the site %s\n", d.Server.Addr(), d.config.GeoTag)
+	for _, tag := range slices.Sorted(maps.Keys(d.config.Peers)) {
+		fmt.Fprintf(w, "  dns peer     %s at %s\n", tag, strings.Join(d.config.Peers[tag], ", "))
 	}
-	for _, name := range d.InfobloxVariables {
+	for _, name := range d.config.InfobloxVariables {
 		fmt.Fprintf(w, "  ignored      %s, because berth has no Infoblox client\n", name)
 	}
 }

@@ -48,7 +48,7 @@ func New(ctx context.Context, config *rest.Config, dns *DNS) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, zone := range dns.Zones {
+	for _, zone := range dns.config.Zones {
 		err := kube.Retry(func() error { return ensureZoneDelegation(ctx, siteCluster, zone) })
 		if err != nil {
 			return nil, fmt.Errorf("declare the zone %s: %w", zone.LoadBalancedZone, err)
@@ -58,7 +58,7 @@ func New(ctx context.Context, config *rest.Config, dns *DNS) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	siteEngine := engine.New(dns.Config.Config, dns.Server, dns.publisher, clock.RealClock{})
+	siteEngine := engine.New(dns.config.Config, dns.Server, dns.publisher, clock.RealClock{})
 	objects, err := source.Watch(ctx, siteCluster.GetCache(), dynamicClient, siteEngine)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func New(ctx context.Context, config *rest.Config, dns *DNS) (*Site, error) {
 		cluster: siteCluster,
 		objects: objects,
 		engine:  siteEngine,
-		metrics: metrics.NewCollector(dns.Config, siteEngine, dns.Server),
+		metrics: metrics.NewCollector(dns.config, siteEngine, dns.Server),
 	}, nil
 }
 
@@ -120,7 +120,7 @@ func (s *Site) Ready() bool {
 // Lead adds the writer to a manager, which runs for as long as this process leads.
 func (s *Site) Lead(ctx context.Context, mgr manager.Manager) error {
 	return writer.Setup(ctx, mgr, writer.Options{
-		Config:  s.dns.Config,
+		Config:  s.dns.config,
 		Cluster: s.cluster,
 		Objects: s.objects,
 		Engine:  s.engine,
