@@ -17,7 +17,8 @@ func mysqlYAML(spec ...string) string {
 }
 
 func backupYAML(spec string) string {
-	return "{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: b}, spec: {clusterName: db, storageName: s, " + spec + "}}"
+	return "{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: b}, " +
+		"spec: {clusterName: db, storageName: s, " + spec + "}}"
 }
 
 func TestMySQLAdmission(t *testing.T) {
@@ -35,6 +36,7 @@ func TestMySQLAdmission(t *testing.T) {
 		return "storageScaling: {enableVolumeScaling: true, autoscaling: {enabled: true, " + fields + "}}"
 	}
 	const haproxy = "proxy: {haproxy: {enabled: true, image: i, size: 1}}"
+	const bothProxies = "proxy: {haproxy: {enabled: true, image: i, size: 2}, router: {enabled: true, image: i, size: 2}}"
 
 	// The numbers are those of the rules in docs/mysql.md. An empty fix means that the object is admitted.
 	for _, c := range []struct{ name, manifest, fix string }{
@@ -66,9 +68,13 @@ func TestMySQLAdmission(t *testing.T) {
 		{"10 one Orchestrator", mysqlYAML(async(3), haproxy, orchestrator(1)), "set orchestrator.size to an odd number"},
 		{"10 even, though disabled", mysqlYAML(async(1), "orchestrator: {size: 4}"), "set orchestrator.size to an odd number"},
 		{"10 waived", mysqlYAML(async(3), haproxy, orchestrator(2), unsafe("orchestratorSize")), ""},
-		{"11 SmartUpdate", mysqlYAML(async(3), haproxy, unsafe("orchestrator"), "updateStrategy: SmartUpdate"), "set updateStrategy to RollingUpdate"},
+		{
+			"11 SmartUpdate",
+			mysqlYAML(async(3), haproxy, unsafe("orchestrator"), "updateStrategy: SmartUpdate"),
+			"set updateStrategy to RollingUpdate",
+		},
 		{"an unknown strategy", mysqlYAML(async(1), "updateStrategy: Smart"), "set updateStrategy to SmartUpdate"},
-		{"12 both proxies", mysqlYAML(group(3), "proxy: {haproxy: {enabled: true, image: i, size: 2}, router: {enabled: true, image: i, size: 2}}"), "enabled to false"},
+		{"12 both proxies", mysqlYAML(group(3), bothProxies), "enabled to false"},
 		{"13 no mysql block", mysqlYAML(), "set mysql.image and mysql.size"},
 		{"13 no image", mysqlYAML("mysql: {clusterType: async, size: 1}"), "set mysql.image"},
 		{"13 no size", mysqlYAML(async(0), unsafe("mysqlSize")), "set mysql.size to a positive number"},
@@ -87,7 +93,11 @@ func TestMySQLAdmission(t *testing.T) {
 		{"16 two binlog servers", mysqlYAML(async(1), binlog("image: i, size: 2")), "binlogServer.size"},
 		{"16 no keyring", mysqlYAML(async(1), binlog("image: i, size: 1, storage: {encryption: {}}")), "keyringSecret"},
 		{"17 autoscaling", mysqlYAML(async(1), scaling("growthStep: 500Mi, maxSize: 1Gi")), ""},
-		{"17 no volume scaling", mysqlYAML(async(1), "storageScaling: {autoscaling: {enabled: true}}"), "set storageScaling.enableVolumeScaling to true"},
+		{
+			"17 no volume scaling",
+			mysqlYAML(async(1), "storageScaling: {autoscaling: {enabled: true}}"),
+			"set storageScaling.enableVolumeScaling to true",
+		},
 		{"17 no growth", mysqlYAML(async(1), scaling("growthStep: 0Gi")), "set growthStep"},
 		{"17 a small limit", mysqlYAML(async(1), scaling("maxSize: 1023Mi")), "set maxSize"},
 		{"a name that no Service can have", strings.Replace(mysqlYAML(async(1)), "name: db", "name: db.eu", 1), "at most 44 lower-case letters"},

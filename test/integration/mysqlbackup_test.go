@@ -10,17 +10,26 @@ import (
 
 const storagesYAML = "enabled: true, storages: {s: {type: s3, s3: {bucket: b}}}"
 
+func restoreYAML(name, spec string) string {
+	const kind = "apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore"
+	return fmt.Sprintf("{%s, metadata: {name: %s}, spec: {clusterName: db, %s}}", kind, name, spec)
+}
+
 func TestWhatCannotBeBackedUpOrRestoredEndsInError(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
 	f.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+"}"))
 	f.apply("%s", backupYAML("type: incremental"))
 	await(f, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
-		return errors.Join(hasCondition(b, b.Status.Conditions, "Ready=False/IncrementalNotSupported"), equal("state", b.Status.State, perconav1.JobError), contains(b.Status.StateDescription, "take full ones"))
+		return errors.Join(
+			hasCondition(b, b.Status.Conditions, "Ready=False/IncrementalNotSupported"),
+			equal("state", b.Status.State, perconav1.JobError),
+			contains(b.Status.StateDescription, "take full ones"),
+		)
 	})
 	const source = "backupSource: {destination: 's3://b/x', storage: {type: s3, s3: {bucket: b}}"
 	restore := func(name, spec string) error {
-		return f.try(fmt.Sprintf(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: %s}, spec: {clusterName: db, %s}}`, name, spec))
+		return f.try(restoreYAML(name, spec))
 	}
 	for i, c := range [][2]string{
 		{"backupName: b", "BackupFailed"},
@@ -35,7 +44,10 @@ func TestWhatCannotBeBackedUpOrRestoredEndsInError(t *testing.T) {
 			return errors.Join(hasCondition(r, r.Status.Conditions, "Ready=False/"+c[1]), equal("state", r.Status.State, perconav1.JobError))
 		})
 	}
-	f.must(contains(fmt.Sprint(restore("r0", "backupName: c")), "cannot change"), contains(fmt.Sprint(restore("none", "")), "either backupName or backupSource"))
+	f.must(
+		contains(fmt.Sprint(restore("r0", "backupName: c")), "cannot change"),
+		contains(fmt.Sprint(restore("none", "")), "either backupName or backupSource"),
+	)
 }
 
 func TestMistakesInBackupSchedulesAreNamed(t *testing.T) {

@@ -48,7 +48,7 @@ func setUpScriptedMember(t *testing.T, backupFields string) *scriptedMember {
 	harness.MustStart(t, harness.Berth(), args...)
 	m.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+backupFields+"}", "unsafeFlags: {backupNonReadyCluster: true}"))
 	cluster := specs.Cluster{PerconaServerMySQL: find[perconav1.PerconaServerMySQL](m.fixture, "db")}
-	secret := await(m.fixture, cluster.KeyName(), func(*corev1.Secret) error { return nil })
+	secret := await(m.fixture, cluster.ControlKeyName(), func(*corev1.Secret) error { return nil })
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.id, Name: cluster.PodName(0), Labels: cluster.Selector(specs.MySQL)},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "mysql", Image: "i"}}},

@@ -37,8 +37,10 @@ func (f *fixture) names(kinds string) []string {
 func TestMySQLObjects(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
-	f.must(f.try(backupYAML("")), f.try(mysqlYAML(haproxyYAML, "pmm: {enabled: true, image: i}", `users: [{name: App_1, dbs: [a b]}]`, `mysql: {image: i, size: 3, exposePrimary: {enabled: true},
-		configuration: "gtid-mode = OFF", affinity: {antiAffinityTopologyKey: zone}, podDisruptionBudget: {minAvailable: 2}, `+volumeYAML+"}")))
+	const servers = `mysql: {image: i, size: 3, exposePrimary: {enabled: true}, configuration: "gtid-mode = OFF",
+		affinity: {antiAffinityTopologyKey: zone}, podDisruptionBudget: {minAvailable: 2}, ` + volumeYAML + "}"
+	f.must(f.try(backupYAML("")))
+	f.must(f.try(mysqlYAML(haproxyYAML, "pmm: {enabled: true, image: i}", `users: [{name: App_1, dbs: [a b]}]`, servers)))
 	f.awaitDatabase("Unsupported=True/FieldsHaveNoEffect", "spec.pmm", "gtid_mode")
 	db := f.awaitDatabase("Ready=False/PodsNotRun")
 	await(f, "b", func(backup *perconav1.PerconaServerMySQLBackup) error {
@@ -59,14 +61,21 @@ func TestMySQLObjects(t *testing.T) {
 	f.must(equal("selector", set.Spec.Selector.MatchLabels, map[string]string{
 		"app.kubernetes.io/name": "mysql", "app.kubernetes.io/instance": "db", "app.kubernetes.io/component": "database",
 		"app.kubernetes.io/part-of": "percona-server", "app.kubernetes.io/managed-by": "percona-server-mysql-operator",
-	}), equal("anti-affinity", set.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey, "zone"),
-		equal("budget", find[policyv1.PodDisruptionBudget](f, "db-mysql").Spec.MinAvailable.IntValue(), 2))
+	}))
+	antiAffinity := set.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	f.must(equal("anti-affinity", antiAffinity[0].TopologyKey, "zone"))
+	f.must(equal("budget", find[policyv1.PodDisruptionBudget](f, "db-mysql").Spec.MinAvailable.IntValue(), 2))
 
-	root, app := find[corev1.Secret](f, db.Status.Binding.Name).Data, find[corev1.Secret](f, db.Status.UserBindings["App_1"]).Data
+	root := find[corev1.Secret](f, db.Status.Binding.Name).Data
+	app := find[corev1.Secret](f, db.Status.UserBindings["App_1"]).Data
 	host := "db-haproxy." + db.Namespace + ".svc"
-	f.must(equal("type", string(root["type"])+string(app["type"]), "mysqlmysql"), equal("root's password", root["password"], find[corev1.Secret](f, "db-secrets").Data["root"]),
+	f.must(
+		equal("type", string(root["type"])+string(app["type"]), "mysqlmysql"),
+		equal("root's password", root["password"], find[corev1.Secret](f, "db-secrets").Data["root"]),
 		equal("read-only URI", string(root["proxy-readonly-uri"]), fmt.Sprintf("mysql://root:%s@%s:3307", root["password"], host)),
-		equal("URI", string(app["uri"]), fmt.Sprintf("mysql://App_1:%s@%s:3306/a%%20b", app["password"], host)), equal("authority", app["ca.crt"], find[corev1.Secret](f, "db-ssl").Data["ca.crt"]))
+		equal("URI", string(app["uri"]), fmt.Sprintf("mysql://App_1:%s@%s:3306/a%%20b", app["password"], host)),
+		equal("authority", app["ca.crt"], find[corev1.Secret](f, "db-ssl").Data["ca.crt"]),
+	)
 
 	remove[corev1.Secret](f, "db-secrets")
 	await(f, "db-secrets", func(secret *corev1.Secret) error {
@@ -95,9 +104,23 @@ func TestMySQLMistakesAreNamed(t *testing.T) {
 		"Vault":                {"", loneServer(volumeYAML + ", vaultSecretName: v"), "does not read Vault", false},
 		"a bad certificate":    {"{apiVersion: v1, kind: Secret, metadata: {name: db-ssl}}", loneServer(volumeYAML), "needs tls.crt", false},
 		"moved data":           {mysqlYAML(loneServer(volumeYAML)), loneServer("volumeSpec: {emptyDir: {}}"), "cannot move", true},
-		"an unknown user":      {"{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {rot: x}}", loneServer(volumeYAML), "no system user", true},
-		"an empty password":    {"{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {root: ''}}", loneServer(volumeYAML), "root in Secret db-secrets is empty", true},
-		"SQL in a grant":       {"", loneServer(volumeYAML) + ", users: [{name: a, grants: ['ALL ON *.* TO b; --']}]", "names of privileges", true},
+		"an unknown user": {
+			before: "{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {rot: x}}",
+			spec:   loneServer(volumeYAML),
+			want:   "no system user",
+			runs:   true,
+		},
+		"an empty password": {
+			before: "{apiVersion: v1, kind: Secret, metadata: {name: db-secrets}, stringData: {root: ''}}",
+			spec:   loneServer(volumeYAML),
+			want:   "root in Secret db-secrets is empty",
+			runs:   true,
+		},
+		"SQL in a grant": {
+			spec: loneServer(volumeYAML) + ", users: [{name: a, grants: ['ALL ON *.* TO b; --']}]",
+			want: "names of privileges",
+			runs: true,
+		},
 		"a system user's name": {"", loneServer(volumeYAML) + ", users: [{name: berth}]", "choose another", true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,7 +134,10 @@ func TestMySQLMistakesAreNamed(t *testing.T) {
 			}
 			f.must(f.try(mysqlYAML(c.spec)))
 			db := f.awaitDatabase("Stalled=True/InvalidConfiguration", c.want)
-			f.must(equal("state", db.Status.State, perconav1.StateError), equal("there is a StatefulSet", find[appsv1.StatefulSet](f, "db-mysql") != nil, c.runs))
+			f.must(
+				equal("state", db.Status.State, perconav1.StateError),
+				equal("there is a StatefulSet", find[appsv1.StatefulSet](f, "db-mysql") != nil, c.runs),
+			)
 		})
 	}
 }
@@ -125,11 +151,14 @@ func TestMySQLLeavesPerconasObjectsAlone(t *testing.T) {
 	for object, manifest := range map[string]string{
 		"statefulset.apps/db-mysql": `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db-mysql, labels: ` + labels + `},
 			spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: mysql, image: i}]}}}}`,
-		"persistentvolumeclaim/datadir-db-mysql-0": `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: datadir-db-mysql-0, labels: ` + labels + `},
+		"persistentvolumeclaim/datadir-db-mysql-0": `{apiVersion: v1, kind: PersistentVolumeClaim,
+			metadata: {name: datadir-db-mysql-0, labels: ` + labels + `},
 			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`,
 	} {
 		f := setUp(t, fullHub)
-		f.must(f.try(manifest), f.try(strings.Replace(mysqlYAML(loneServer(volumeYAML), automation), "name: db", "name: db, finalizers: [percona.com/delete-mysql-pvc]", 1)))
+		cluster := mysqlYAML(loneServer(volumeYAML), automation)
+		cluster = strings.Replace(cluster, "name: db", "name: db, finalizers: [percona.com/delete-mysql-pvc]", 1)
+		f.must(f.try(manifest), f.try(cluster))
 		state := func() string { return f.kubectl("get", object, "-o", "jsonpath={.spec}{.metadata.deletionTimestamp}") }
 		before := state()
 		f.awaitDatabase("Ready=False/NotOwned", object[strings.Index(object, "/")+1:], "left alone", "spec.follow")

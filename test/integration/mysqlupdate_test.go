@@ -38,7 +38,10 @@ func TestANewBerthChangesNoMySQLPodUnasked(t *testing.T) {
 	})
 	f.awaitDatabase("UpdatePending=True/NewBerth")
 	hasImages("old", "old")
-	f.must(equal("generation", find[appsv1.StatefulSet](f, "db-mysql").Generation, before), equal("proxies", *find[appsv1.StatefulSet](f, "db-haproxy").Spec.Replicas, 3))
+	f.must(
+		equal("generation", find[appsv1.StatefulSet](f, "db-mysql").Generation, before),
+		equal("proxies", *find[appsv1.StatefulSet](f, "db-haproxy").Spec.Replicas, 3),
+	)
 
 	edit(f, "db", func(db *perconav1.PerconaServerMySQL) { db.Spec.Proxy.HAProxy.Image = "other" })
 	f.awaitDatabase("UpdatePending=True/NewBerth")
@@ -54,12 +57,15 @@ func TestANewBerthChangesNoMySQLPodUnasked(t *testing.T) {
 func TestACopyOfABackupOrRestoreIsNotRun(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
-	const restore = `{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: %s}, spec: {clusterName: db, backupName: %s}}`
 	isRefused := func(object client.Object, status perconav1.JobStatus, state perconav1.JobState) error {
-		return errors.Join(hasCondition(object, status.Conditions, "Ready=False/AlreadyRun"), equal("state", status.State, state), equal("attempts", status.Attempts, 0))
+		return errors.Join(
+			hasCondition(object, status.Conditions, "Ready=False/AlreadyRun"),
+			equal("state", status.State, state),
+			equal("attempts", status.Attempts, 0),
+		)
 	}
 	f.apply("%s", backupYAML("type: incremental"))
-	f.apply(restore, "r", "b")
+	f.apply("%s", restoreYAML("r", "backupName: b"))
 	for _, name := range []string{"ps-restore/r", "ps-backup/b"} {
 		var export string
 		f.eventually(func() error {
@@ -73,8 +79,9 @@ func TestACopyOfABackupOrRestoreIsNotRun(t *testing.T) {
 	await(f, "b", func(b *perconav1.PerconaServerMySQLBackup) error { return isRefused(b, b.Status.JobStatus, "") })
 
 	// Percona's operator was stopped in the middle of this one.
-	f.apply(restore, "halfway", "none")
-	f.kubectl("patch", "ps-restore/halfway", "--subresource=status", "--type=merge", "-p", fmt.Sprintf(`{"status": {"state": %q}}`, perconav1.JobRunning))
+	f.apply("%s", restoreYAML("halfway", "backupName: none"))
+	running := fmt.Sprintf(`{"status": {"state": %q}}`, perconav1.JobRunning)
+	f.kubectl("patch", "ps-restore/halfway", "--subresource=status", "--type=merge", "-p", running)
 	await(f, "halfway", func(r *perconav1.PerconaServerMySQLRestore) error {
 		return isRefused(r, r.Status, perconav1.JobRunning)
 	})

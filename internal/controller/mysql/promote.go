@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/internal/controller/mysql/conditions"
+	"berth.dev/berth/internal/controller/mysql/record"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/runtime/status"
 )
@@ -19,7 +21,8 @@ const withdrawnAnnotation = "berth.dev/promotion-withdrawn"
 
 // annotate takes a value in JSON.
 func annotate(ctx context.Context, c client.Client, object client.Object, key, value string) error {
-	return c.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, key, value)))
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, key, value)
+	return c.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
 }
 
 // AskToPromote leaves the request on a standby.
@@ -29,22 +32,25 @@ func AskToPromote(ctx context.Context, c client.Client, cluster *perconav1.Perco
 
 // WithdrawPromotion reports whether the cluster is sure to stay a standby. It changes the record too,
 // so that a controller which has just seen the request cannot store the promotion any more.
-func WithdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) (inTime bool, _ error) {
+func WithdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) (inTime bool, err error) {
 	if err := annotate(ctx, c, cluster, perconav1.PromoteAnnotation, "null"); err != nil {
 		return false, err
 	}
 	standby := specs.Cluster{PerconaServerMySQL: cluster}
-	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: standby.RecordName()}}
-	if err := annotate(ctx, c, stored, withdrawnAnnotation, fmt.Sprintf("%q", time.Now().Format(time.RFC3339Nano))); err != nil {
+	termRecord := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: standby.RecordName()}}
+	if err := annotate(ctx, c, termRecord, withdrawnAnnotation, fmt.Sprintf("%q", time.Now().Format(time.RFC3339Nano))); err != nil {
 		return false, err
 	}
-	return isStandby(ctx, c, standby)
+	return record.IsStandby(ctx, c, standby)
 }
 
 // Promoted reports whether a former standby takes writes under its own accounts, and otherwise what it waits for.
-func Promoted(cluster *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
-	c := specs.Cluster{PerconaServerMySQL: cluster}
-	following, users := conditions(c).Current(perconav1.ConditionFollowing), obstacleIn(c, conditionUsers)
-	isDone = following != nil && following.Reason == perconav1.ReasonPromoted && c.Status.Primary != "" && (users.Reason == "" || users.State == status.StateFailed)
-	return isDone, conditions(c).Outcome().Message
+func Promoted(object *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
+	cluster := specs.Cluster{PerconaServerMySQL: object}
+	following := conditions.Of(cluster).Current(perconav1.ConditionFollowing)
+	isPromoted := following != nil && following.Reason == perconav1.ReasonPromoted
+	// An account that needs an edit is not waited for.
+	accounts := conditions.Result(cluster, conditions.UsersApplied)
+	areAccountsSettled := accounts == status.Outcome{} || accounts.State == status.StateFailed
+	return isPromoted && cluster.Status.Primary != "" && areAccountsSettled, conditions.Of(cluster).Outcome().Message
 }

@@ -4,160 +4,193 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/version"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"berth.dev/berth/internal/instance/mysql/gtid"
 	"berth.dev/berth/internal/instance/mysql/member"
 )
 
-// neededByGroup holds if every primary that may have taken writes is a witness. A group commits once a majority
+// requiredByGroup can tell if every primary that may have taken writes is a witness. A group commits once a majority
 // has a transaction in memory, so after a crash only the primary that acknowledged it is sure to have it.
-func (p *planner) neededByGroup(witness func(*Member) bool) (needed gtid.Set, doubt string) {
-	needed = p.Term.RequiredGTIDs
-	present := map[string]bool{}
+func (p *planner) requiredByGroup(isWitness func(*Member) bool) (required gtid.Set, whyUnknown string) {
+	required = p.Term.RequiredGTIDs
+	isWitnessUUID := map[string]bool{}
 	var absent []*Member
-	for _, m := range p.all()[:p.Term.Members] {
-		if witness(m) {
-			needed, present[m.UUID] = needed.Union(m.Held().From(p.Term.Source)), true
+	for _, m := range p.inTerm() {
+		if isWitness(m) {
+			required = required.Union(m.Held().From(p.Term.Source))
+			isWitnessUUID[m.UUID] = true
 		} else {
 			absent = append(absent, m)
 		}
 	}
 	if len(absent) == 0 {
-		return needed, ""
+		return required, ""
 	}
-	sure := 0
-	for _, m := range p.where(func(m *Member) bool { return p.isVoter(m) && witness(m) && m.Group.VotedFor != "" }) {
-		sure++
-		if !present[m.Group.VotedFor] {
-			sure = -len(p.Members)
-		}
+	voted := p.where(func(m *Member) bool { return p.isVoter(m) && isWitness(m) && m.Group.VotedFor != "" })
+	anyVotedForAbsent := slices.ContainsFunc(voted, func(m *Member) bool { return !isWitnessUUID[m.Group.VotedFor] })
+	// If the absent members are empty, as while the group forms or grows, there is no other vote to ask for.
+	hasAllVotes := !slices.ContainsFunc(absent, func(m *Member) bool { return !m.Running || m.hasData() })
+	hasMajority := p.Term.VotersAgreed && len(voted) > len(p.Term.Voters)/2
+	if (hasAllVotes || hasMajority) && !anyVotedForAbsent && isWitness(p.at(p.Term.Primary)) {
+		return required, ""
 	}
-	// If the rest are empty, as while the group forms or grows, there is nobody left to ask.
-	isAll := sure >= 0 && !slices.ContainsFunc(absent, func(m *Member) bool { return !m.Running || m.hasData() })
-	isMajority := p.Term.Settled && sure > len(p.Term.Voters)/2
-	if (!isAll && !isMajority) || !witness(p.at(p.Term.Primary)) {
-		return needed, fmt.Sprintf("the group is down, and its last primary may have been %s, whose data cannot be seen", names(absent))
-	}
-	return needed, ""
+	return gtid.Set{}, fmt.Sprintf("the group is down, and its last primary may have been %s, whose data cannot be seen", names(absent))
 }
 
-func (p *planner) isLive(m *Member) bool {
+// newGroupVoters returns the voters of a term that begins.
+func (p *planner) newGroupVoters(chosen *Member, followers []*Member, isForced bool) []int {
+	if !isForced && p.Term.Primary != NoMember {
+		return p.Term.Voters
+	}
+	var voters []int
+	for _, m := range p.inTerm() {
+		if !isForced || m == chosen || slices.Contains(followers, m) {
+			voters = append(voters, m.Ordinal)
+		}
+	}
+	return voters
+}
+
+// isOnline reports whether a member is in the majority of this term's group.
+func (p *planner) isOnline(m *Member) bool {
 	return m.Group.State == member.Online && m.Group.Quorum && m.Group.Name == p.Term.Source
 }
 
-// mayLead reports whether MySQL would make a member the primary: a group takes only one of its lowest version.
-func (p *planner) mayLead(m *Member) bool {
-	own, err := version.ParseGeneric(m.Version)
-	return !p.Term.Group || err != nil || p.first(func(other *Member) bool {
-		theirs, err := version.ParseGeneric(other.Version)
-		return err == nil && p.isLive(other) && theirs.LessThan(own)
-	}) == nil
+// mayBePrimary reports whether MySQL would make a member the primary: a group takes only one of its lowest version.
+func (p *planner) mayBePrimary(m *Member) bool {
+	own, err := utilversion.ParseGeneric(m.Version)
+	if !p.Term.Group || err != nil {
+		return true
+	}
+	return !p.has(func(other *Member) bool {
+		theirs, err := utilversion.ParseGeneric(other.Version)
+		return err == nil && p.isOnline(other) && theirs.LessThan(own)
+	})
 }
 
-// isLastOfItsVersion reports whether a primary can hand over to nobody, and so must leave for the group to elect another.
+// isLastOfItsVersion reports whether a primary can hand over to no member, and so must leave for the group to elect another.
 func (p *planner) isLastOfItsVersion(primary *Member) bool {
-	return p.Term.Group && p.first(func(m *Member) bool { return m != primary && p.isLive(m) && p.mayLead(m) }) == nil
+	return p.Term.Group && !p.has(func(m *Member) bool { return m != primary && p.isOnline(m) && p.mayBePrimary(m) })
 }
 
-func (p *planner) tendGroup() {
+// planGroup is for a cluster with Group Replication between berth's elections. While the group runs, it elects its own primaries.
+func (p *planner) planGroup() {
 	for _, m := range p.where(func(m *Member) bool { return m.Group.Joined() && m.Group.Name != p.Term.Source }) {
 		p.send(m, member.Command{Verb: member.Fence}, "take %s out of a former group")
 	}
 	primary := p.groupPrimary()
-	switch founder := p.at(p.Term.Primary); {
-	case primary != nil:
-	case p.first(p.isLive) != nil:
-		p.find("Electing", "the group runs, and its primary is being elected or does not answer")
-		return
-	case !p.Term.Founded && founder.Running && founder.Seeded && founder.Held().Contains(p.Term.RequiredGTIDs):
-		p.send(founder, member.Command{Verb: member.Lead}, "start the group on %s")
-		p.find("Promoting", "%s is starting the group%s", founder.Name, because(founder.Fault))
-		return
-	default:
-		p.recoverGroup()
+	if primary == nil {
+		p.planGroupWithoutPrimary()
 		return
 	}
-	if stopped := p.Term.Stopped && primary.Terminating; !p.Term.Founded || p.Term.Stopped != stopped || p.Term.Primary != primary.Ordinal {
-		p.record("note that "+primary.Name+" is the primary", func(t *Term) { t.Founded, t.Stopped, t.Primary = true, stopped, primary.Ordinal })
+	staysStopped := p.Term.Stopped && primary.Terminating
+	if !p.Term.Bootstrapped || p.Term.Stopped != staysStopped || p.Term.Primary != primary.Ordinal {
+		term := p.changeTerm("note that " + primary.Name + " is the primary")
+		term.Bootstrapped = true
+		term.Stopped = staysStopped
+		term.Primary = primary.Ordinal
 	}
-	p.keepFloor(primary)
-	for _, m := range p.where(func(m *Member) bool { return m != primary && m.Ordinal < p.Term.Members && m.Running && !m.Terminating }) {
-		p.tendSecondary(m, primary)
+	p.recordImports(primary)
+	for _, m := range p.inTerm() {
+		if m != primary && m.Running && !m.Terminating {
+			p.planSecondary(m, primary)
+		}
 	}
 	p.setVoters(primary)
 	if primary.Writable {
-		p.Primary = primary.Ordinal
+		p.plan.Primary = primary.Ordinal
 	} else {
-		p.awaitCompany(primary, len(p.Term.Voters)/2)
+		p.waitForReplicas(primary, len(p.Term.Voters)/2)
 	}
-	p.tendWhole(primary)
+	p.planMaintenance(primary)
 }
 
-// groupPrimary takes the word of a majority, since a member that was frozen or cut off believes in its old view for a while.
+// groupPrimary goes by the majority, since a member that was frozen or cut off holds to its old view for a while.
 func (p *planner) groupPrimary() *Member {
 	return p.first(func(m *Member) bool {
-		dissent := p.where(func(other *Member) bool { return p.isLive(other) && other.Group.Primary != m.UUID })
-		return p.isLive(m) && m.Group.Primary == m.UUID && 2*len(dissent) < len(m.Group.Members)
+		disagreeing := p.where(func(other *Member) bool { return p.isOnline(other) && other.Group.Primary != m.UUID })
+		return p.isOnline(m) && m.Group.Primary == m.UUID && 2*len(disagreeing) < len(m.Group.Members)
 	})
 }
 
-func (p *planner) recoverGroup() {
-	chosen, doubt := p.choose((*Member).hasData)
-	asked := p.first(func(m *Member) bool { return m.Request == Promote || m.Request == ForcePromote })
+func (p *planner) planGroupWithoutPrimary() {
+	chosen := p.at(p.Term.Primary)
 	switch {
-	case chosen != nil && (p.Automatic || p.Term.Stopped || p.Term.Members == 1 || asked != nil), p.forced() != nil:
-		p.close("restart the group", nil)
-		p.find("Recovering", "the group is down, and is being restarted")
-	case chosen != nil:
-		p.find(ReasonFullCrash, "the group is down, and mysql.autoRecovery is false. To restart it with no write lost, set that, or run: %s", howTo(chosen, Promote))
-		p.Decision = true
-	case p.Term.Stopped:
-		p.askForDecision("Resuming", doubt)
+	case p.has(p.isOnline):
+		p.report("Electing", "the group runs, and its primary is being elected or does not answer")
+	case !p.Term.Bootstrapped && chosen.Running && chosen.Seeded && chosen.Held().Contains(p.Term.RequiredGTIDs):
+		p.send(chosen, member.Command{Verb: member.Lead}, "start the group on %s")
+		p.report("Promoting", "%s is starting the group%s", chosen.Name, causeSuffix(chosen.Fault))
 	default:
-		p.askForDecision(ReasonFullCrash, doubt)
+		p.recoverGroup()
 	}
 }
 
-func (p *planner) tendSecondary(m, primary *Member) {
-	inView := slices.Contains(primary.Group.Members, m.UUID)
+func (p *planner) recoverGroup() {
+	chosen, whyNone := p.choosePrimary((*Member).hasData)
+	isAllowed := p.Automatic || p.Term.Stopped || p.Term.Members == 1 || p.isPromotionRequested()
 	switch {
-	case p.isLive(m) && inView && m.Request == Reclone:
+	case (chosen != nil && isAllowed) || p.forcedCandidate() != nil:
+		p.beginElection("restart the group", nil)
+		p.report("Recovering", "the group is down, and is being restarted")
+	case chosen != nil:
+		p.report(ReasonFullCrash, "the group is down, and mysql.autoRecovery is false. To restart it with no write lost, set that, or run: %s",
+			requestCommand(chosen, Promote))
+		p.plan.Problem.NeedsUser = true
+	case p.Term.Stopped:
+		p.askUser("Resuming", whyNone)
+	default:
+		p.askUser(ReasonFullCrash, whyNone)
+	}
+}
+
+func (p *planner) planSecondary(m, primary *Member) {
+	isInView := slices.Contains(primary.Group.Members, m.UUID)
+	switch {
+	case p.isOnline(m) && isInView && m.Request == Reclone:
 		p.send(m, member.Command{Verb: member.Exclude}, "take %s out of the group")
-	case p.isLive(m) && inView:
-		p.noteLag(m)
+	case p.isOnline(m) && isInView:
+		p.reportLag(m)
 		return
 	case m.Group.State == member.Recovering:
-		p.note(m, "CatchingUp", "%s is catching up with the group", m.Name)
+		p.reportMember(m, "CatchingUp", "%s is catching up with the group", m.Name)
 		return
-	case m.Group.Joined() || inView:
-		// Either it has yet to learn that it was expelled, or the group has yet to expel its former self.
-	case !p.isFit(m, primary):
+	case m.Group.Joined() || isInView:
+		// Either it has yet to learn that it was expelled, or the group has yet to expel the server that it was before a restart.
+	case !p.ensureCanReplicate(m, primary):
 		return
-	case !p.isAnyone(member.Follow) && !primary.Group.Grown:
+	case !p.isUnderWay(member.Follow) && !primary.Group.Grown:
 		p.send(m, member.Command{Verb: member.Follow, Source: primary.Address}, "have %s join the group")
 	}
-	p.noteNotInStep(m, primary)
+	p.reportNotReplicating(m, primary)
 }
 
 // setVoters takes a new member in only once it has joined, so that growing never makes a majority harder to find.
 func (p *planner) setVoters(primary *Member) {
+	isForced := primary.Request == ForcePromote && !primary.Writable
 	var wanted []int
-	forced := primary.Request == ForcePromote && !primary.Writable
-	for _, m := range p.all()[:p.Term.Members] {
-		if m == primary || (m.Ordinal < p.Size && (p.isLive(m) || (p.isVoter(m) && !forced))) {
+	for _, m := range p.inTerm() {
+		mayVote := p.isOnline(m) || (p.isVoter(m) && !isForced)
+		if m == primary || (p.isStaying(m) && mayVote) {
 			wanted = append(wanted, m.Ordinal)
 		}
 	}
 	disagrees := func(m *Member) bool {
-		return (p.isVoter(m) || m.Group.Joined()) && (!p.isLive(m) || m.Group.VotedFor != primary.UUID || !slices.Equal(m.Voters, p.Term.Voters))
+		agrees := p.isOnline(m) && m.Group.VotedFor == primary.UUID && slices.Equal(m.Voters, p.Term.Voters)
+		return (p.isVoter(m) || m.Group.Joined()) && !agrees
 	}
 	switch {
 	case !slices.Equal(wanted, p.Term.Voters):
-		p.record("change who votes", func(t *Term) { t.Voters, t.Settled = wanted, false })
-	case !p.Term.Settled && p.first(disagrees) == nil:
-		p.record("note that the group agrees", func(t *Term) { t.Settled, t.RequiredGTIDs = true, t.RequiredGTIDs.Union(primary.Executed) })
-	case !p.Term.Settled && len(p.Notes) == 0 && primary.Writable:
-		p.find("Scaling", "the members are being told who is in the group")
+		term := p.changeTerm("change who votes")
+		term.Voters = wanted
+		term.VotersAgreed = false
+	case p.Term.VotersAgreed:
+	case !p.has(disagrees):
+		term := p.changeTerm("note that the group agrees")
+		term.VotersAgreed = true
+		term.RequiredGTIDs = term.RequiredGTIDs.Union(primary.Executed)
+	case len(p.plan.MemberProblems) == 0 && primary.Writable:
+		p.report("Scaling", "the members are being told who is in the group")
 	}
 }

@@ -2,70 +2,60 @@ package failover
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"berth.dev/berth/internal/instance/mysql/member"
 )
 
-// Each member of a standby follows the outside server by itself. None acknowledges a write or depends on
+// Each member of a standby follows the external source by itself. None acknowledges a write or depends on
 // another, so there is nothing to fail over, and the first election is that of the promotion.
 
-// Following is what the spec says of an outside server.
-type Following struct {
-	// Asked says that the spec names one.
-	Asked   bool
-	Outside member.ExternalSource
-	// Lack is why Outside has no host.
-	Lack      Finding
-	Promotion Promotion
-}
+// ReasonSourceUnreachable is that of a standby whose source does not answer.
+const ReasonSourceUnreachable = "SourceUnreachable"
 
-// ReasonSourceAway is that of a standby whose source does not answer.
-const ReasonSourceAway = "SourceUnreachable"
-
-// recallLineage keeps a lost record from promoting a standby, or from having a promoted cluster follow again.
-func (p *planner) recallLineage() bool {
-	heir := p.first(func(m *Member) bool { return m.Seeded && m.Followed != "" })
-	promoted := p.first(func(m *Member) bool { return m.Seeded && m.Lineage == member.Lineage{Followed: p.Term.Followed} })
+// recoverLineage prevents a lost record from promoting a standby, or from having a promoted cluster follow again.
+// It reports whether it has changed the term.
+func (p *planner) recoverLineage() bool {
+	withLineage := p.first(func(m *Member) bool { return m.Seeded && m.Followed != "" })
+	promoted := p.first(func(m *Member) bool { return m.Seeded && m.Followed == p.Term.Followed && !m.Standby })
 	switch {
-	case p.Term.Primary == Nobody && p.Term.Followed == "" && heir != nil:
-		p.record("note that the data came from an outside server", func(t *Term) { t.Lineage = heir.Lineage })
+	case p.Term.Primary == NoMember && p.Term.Followed == "" && withLineage != nil:
+		p.changeTerm("note that the data came from an outside server").Lineage = withLineage.Lineage
 	case p.Term.Standby && promoted != nil:
-		p.record("note that "+promoted.Name+" has been promoted", func(t *Term) { t.Standby = false })
+		p.changeTerm("note that " + promoted.Name + " has been promoted").Standby = false
 	}
-	return p.Record != nil
+	return p.changesTerm()
 }
 
 func (p *planner) beginStandby() {
-	p.record("follow the outside server", func(t *Term) {
-		t.Lineage, t.Promoting = member.Lineage{Followed: p.NextGroup, Standby: true}, nil
-	})
+	term := p.changeTerm("follow the outside server")
+	term.Lineage = member.Lineage{Followed: p.NextGroup, Standby: true}
+	term.PromotionCandidates = nil
 }
 
-func (p *planner) standBy() {
+func (p *planner) planStandby() {
 	if p.Term.Stopped || p.Term.Fresh {
-		p.record("stand by", func(t *Term) { t.Stopped, t.Fresh = false, false })
+		term := p.changeTerm("stand by")
+		term.Stopped = false
+		term.Fresh = false
 	}
-	members := p.all()[:p.Term.Members]
-	for _, m := range members {
+	for _, m := range p.inTerm() {
 		if m.Terminating {
-			p.note(m, "PodStopping", "%s is stopping", m.Name)
+			p.reportMember(m, "PodStopping", "%s is stopping", m.Name)
 		} else if m.Running {
-			p.tendStandby(m)
+			p.planStandbyMember(m)
 		}
-		if m.Running && m.Seeded && !m.Equal(p.settings()) {
-			p.send(m, member.Command{Verb: member.Configure}, "tell %s of its peers")
-		}
-		if m.Request != "" && (m.Request != Reclone || (m.Seen && !m.Seeded)) {
-			p.Answered = append(p.Answered, m.Ordinal)
+		p.updateSettings(m)
+		// Only Reclone applies to a standby's member, so any other request is dropped at once.
+		if m.Request != "" && (m.Request != Reclone || m.isEmpty()) {
+			p.plan.HandledRequests = append(p.plan.HandledRequests, m.Ordinal)
 		}
 	}
-	if front := cmp.Or(p.first(p.isInStep), p.first(p.isServing)); front != nil {
-		p.Front = front.Ordinal
+	if target := cmp.Or(p.first(p.isInSync), p.first(p.isServing)); target != nil {
+		p.plan.StandbyTarget = target.Ordinal
 	}
 	if p.Following.Promotion != "" {
-		p.promote()
+		p.planPromotion()
 	}
 	p.resizeStandby()
 	if p.Following.Promotion == "" {
@@ -74,111 +64,145 @@ func (p *planner) standBy() {
 }
 
 func (p *planner) isTracking(m *Member) bool {
-	return m.hasData() && m.Intent == member.Tracking && m.Ordinal < p.Term.Members && !m.Terminating
+	return m.hasData() && m.Intent == member.Tracking && p.isInTerm(m) && !m.Terminating
 }
 
 func (p *planner) isServing(m *Member) bool { return p.isTracking(m) && m.Readable }
 
-// isInStep reports whether a member has only the outside server's data, and is getting the rest.
-func (p *planner) isInStep(m *Member) bool {
-	return p.isServing(m) && m.Replica.Streaming && m.SourceStatus.Reachable && m.SourceStatus.Extra.IsZero() && m.SourceStatus.NonInnoDBTables == "" && m.Fault == ""
+// isInSync reports whether a member has only the external source's data, and is getting the rest.
+func (p *planner) isInSync(m *Member) bool {
+	return p.isServing(m) && m.Replica.Streaming && m.matchesSource()
 }
 
-func (p *planner) tendStandby(m *Member) {
-	outside, sight := p.Following.Outside, m.SourceStatus
-	ask := func(reason, format string, args ...any) {
-		p.Notes[m.Ordinal] = Finding{reason, m.Name + " " + fmt.Sprintf(format, args...) + ", run: " + howTo(m, Reclone), true}
-	}
-	// Only a peer that has all of a member's data is a reason to give that up unasked.
-	better := p.first(func(other *Member) bool { return p.isInStep(other) && other.Executed.Contains(m.Executed) })
-	isStranded := sight.Reachable && !m.Replica.Streaming && !m.Held().Contains(sight.Purged)
+// matchesSource reports whether a member reaches the external source, and has a sound copy of part of its history.
+func (m *Member) matchesSource() bool {
+	source := m.SourceStatus
+	return source.Reachable && source.Extra.IsZero() && source.NonInnoDBTables == "" && m.Fault == ""
+}
+
+func (p *planner) planStandbyMember(m *Member) {
+	source, sourceStatus := p.Following.Source, m.SourceStatus
+	needsPurgedLogs := sourceStatus.Reachable && !m.Replica.Streaming && !m.Held().Contains(sourceStatus.Purged)
+	// A member's data is given up unasked only if a peer has all of it.
+	peerHasAll := p.has(func(other *Member) bool { return p.isInSync(other) && other.Executed.Contains(m.Executed) })
 	switch {
 	case !m.Seeded:
-		p.copyInto(m, "is empty")
+		p.cloneStandbyMember(m, "is empty")
 	case m.Request == Reclone:
-		p.copyInto(m, "was asked to be replaced")
+		p.cloneStandbyMember(m, "was asked to be replaced")
 	case m.Rewound:
-		ask(ReasonErrant, "has had its GTIDs reset. To replace its data")
-	case m.Intent != member.Tracking || sight.ID != outside.ID:
-		p.send(m, member.Command{Verb: member.Track, ExternalSource: &outside}, "have %s follow the outside server")
-		p.note(m, "Joining", "%s is not yet connected to the source%s", m.Name, because(m.Fault))
-	case outside.Host == "":
-		p.Notes[m.Ordinal] = p.Following.Lack
-	case sight.Error != "":
-		p.note(m, ReasonSourceAway, "%s cannot ask %s: %s", m.Name, outside.Host, sight.Error)
-	case !sight.Extra.IsZero():
-		ask(ReasonErrant, "has transactions that %s lacks (%s), and follows it again only once it has them. To save them on the volume, and clone again", outside.Host, sight.Extra)
-	case better != nil && isStranded:
-		p.copyInto(m, "cannot catch up")
-	case sight.NonInnoDBTables != "":
-		ask("TablesNotCloned", "has these tables empty, since a clone copies only InnoDB: %s. Convert them on the source, and then", sight.NonInnoDBTables)
-	case isStranded:
-		ask("SourceLogsPurged", "needs binary logs that %s has purged. To give up its data for a new clone", outside.Host)
+		p.suggestReclone(m, ReasonErrant, "%s has had its GTIDs reset. To replace its data, run", m.Name)
+	case m.Intent != member.Tracking || sourceStatus.ID != source.ID:
+		p.send(m, member.Command{Verb: member.Track, ExternalSource: &source}, "have %s follow the outside server")
+		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.Fault))
+	case source.Host == "":
+		p.plan.MemberProblems[m.Ordinal] = p.Following.SourceProblem
+	case sourceStatus.Error != "":
+		p.reportMember(m, ReasonSourceUnreachable, "%s cannot ask %s: %s", m.Name, source.Host, sourceStatus.Error)
+	case !sourceStatus.Extra.IsZero():
+		p.suggestReclone(m, ReasonErrant, "%s has transactions that %s lacks (%s), and follows it again only once it has them. "+
+			"To save them on the volume, and clone again, run", m.Name, source.Host, sourceStatus.Extra)
+	case needsPurgedLogs && peerHasAll:
+		p.cloneStandbyMember(m, "cannot catch up")
+	case sourceStatus.NonInnoDBTables != "":
+		p.suggestReclone(m, "TablesNotCloned", "%s has these tables empty, since a clone copies only InnoDB: %s. "+
+			"Convert them on the source, and then, run", m.Name, sourceStatus.NonInnoDBTables)
+	case needsPurgedLogs:
+		p.suggestReclone(m, "SourceLogsPurged",
+			"%s needs binary logs that %s has purged. To give up its data for a new clone, run", m.Name, source.Host)
 	case m.Replica.Broken:
-		ask("ReplicationBroken", "cannot apply a transaction%s. To replace its data", because(m.Fault))
-	case !m.Replica.Streaming || !sight.Reachable || m.Fault != "":
-		p.note(m, "Joining", "%s is not yet connected to the source%s", m.Name, because(m.Fault))
-	case sight.TablesWithoutKey != "":
-		p.note(m, "TablesWithoutKey", "a group cannot write to a table with no primary key: on the source, give one to %s", sight.TablesWithoutKey)
+		p.suggestReclone(m, "ReplicationBroken", "%s cannot apply a transaction%s. To replace its data, run", m.Name, causeSuffix(m.Fault))
+	case !m.Replica.Streaming || !sourceStatus.Reachable || m.Fault != "":
+		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.Fault))
+	case sourceStatus.TablesWithoutKey != "":
+		p.reportMember(m, "TablesWithoutKey",
+			"a group cannot write to a table with no primary key: on the source, give one to %s", sourceStatus.TablesWithoutKey)
 	default:
-		p.noteLag(m)
+		p.reportLag(m)
 	}
 }
 
-// copyInto spares the outside server where a peer can serve, and empties no member that nothing could fill again.
-func (p *planner) copyInto(m *Member, why string) {
-	outside := p.Following.Outside
-	donor := p.first(func(other *Member) bool { return other != m && p.isInStep(other) })
-	if donor == nil {
-		donor = p.first(func(other *Member) bool {
-			return other != m && p.isTracking(other) && (outside.Host == "" || other.SourceStatus.Error != "")
-		})
-	}
-	isComing := func(other *Member) bool {
-		isConnecting := other.SourceStatus.Reachable && other.SourceStatus.Extra.IsZero() && other.SourceStatus.NonInnoDBTables == "" && other.Held().Contains(other.SourceStatus.Purged) && other.Fault == ""
-		return other != m && other.Seeded && !other.Crashing && !other.Rewound && (isConnecting || (!other.SourceStatus.Reachable && other.SourceStatus.Error == ""))
-	}
-	isEmpty := func(other *Member) bool { return other.Seen && !other.Seeded && !other.Crashing }
-	command, from := member.Command{Verb: member.Clone, Server: m.UUID, Tail: m.SourceStatus.Extra, Asked: m.Request == Reclone}, outside.Host
-	command.Source, command.ExternalSource = outside.Host, &outside
+// cloneStandbyMember spares the external source where a peer can be the donor, and empties no member that nothing could fill again.
+func (p *planner) cloneStandbyMember(m *Member, why string) {
+	source := p.Following.Source
+	command := member.Command{Verb: member.Clone, Server: m.UUID, Tail: m.SourceStatus.Extra, Asked: m.Request == Reclone}
+	donor := p.donorFor(m)
+	donorName := source.Host
 	if donor != nil {
-		command.Source, command.ExternalSource, from = donor.Address, nil, donor.Name
+		donorName = donor.Name
+		command.Source = donor.Address
+	} else {
+		command.Source = source.Host
+		command.ExternalSource = &source
 	}
-	p.note(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, from, because(m.Fault))
+	p.reportMember(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, donorName, causeSuffix(m.Fault))
 	switch {
-	case donor == nil && outside.Host == "":
-		p.Notes[m.Ordinal] = p.Following.Lack
+	case donor == nil && source.Host == "":
+		p.plan.MemberProblems[m.Ordinal] = p.Following.SourceProblem
 	case donor == nil && m.SourceStatus.Error != "":
-		p.note(m, ReasonSourceAway, "%s keeps its data until %s answers: %s", m.Name, outside.Host, m.SourceStatus.Error)
-	case p.isAnyone(member.Clone) || (donor == nil && p.first(isComing) != nil):
-	case donor == nil && !m.Seeded && p.first(func(other *Member) bool {
-		return other.SourceStatus.NonInnoDBTables != "" || (isEmpty(other) && other.Ordinal < m.Ordinal)
-	}) != nil:
-		// Its clone would fare no better than the other's.
-	case donor == nil && m.Seeded && m.SourceStatus.NonInnoDBTables == "" && p.first(isEmpty) != nil:
-		// One copy is given up at a time.
+		p.reportMember(m, ReasonSourceUnreachable, "%s keeps its data until %s answers: %s", m.Name, source.Host, m.SourceStatus.Error)
+	case p.isUnderWay(member.Clone):
+	case donor == nil && p.waitsForPeer(m):
 	default:
-		p.send(m, command, "clone %s from "+from)
+		p.send(m, command, "clone %s from "+donorName)
 	}
+}
+
+// donorFor returns a peer that is in sync, or any with data if the external source cannot be had. It is nil if there is none.
+func (p *planner) donorFor(m *Member) *Member {
+	if donor := p.first(func(other *Member) bool { return other != m && p.isInSync(other) }); donor != nil {
+		return donor
+	}
+	return p.first(func(other *Member) bool {
+		lacksSource := p.Following.Source.Host == "" || other.SourceStatus.Error != ""
+		return other != m && p.isTracking(other) && lacksSource
+	})
+}
+
+// waitsForPeer reports whether a member that has no donor should not clone the external source yet.
+func (p *planner) waitsForPeer(m *Member) bool {
+	if p.has(func(other *Member) bool { return other != m && other.mayBecomeDonor() }) {
+		return true
+	}
+	awaitsClone := func(other *Member) bool { return other.isEmpty() && !other.Crashing }
+	if m.Seeded {
+		// Only one copy of the data is given up at a time.
+		return m.SourceStatus.NonInnoDBTables == "" && p.has(awaitsClone)
+	}
+	// The first empty member clones the source. If a clone has left tables empty, the next would fare no better.
+	return p.has(func(other *Member) bool {
+		return other.SourceStatus.NonInnoDBTables != "" || (awaitsClone(other) && other.Ordinal < m.Ordinal)
+	})
+}
+
+// mayBecomeDonor reports whether a member has data, and is connecting to the external source or has yet to try.
+func (m *Member) mayBecomeDonor() bool {
+	isConnecting := m.matchesSource() && m.Held().Contains(m.SourceStatus.Purged)
+	hasNotTried := !m.SourceStatus.Reachable && m.SourceStatus.Error == ""
+	return m.Seeded && !m.Crashing && !m.Rewound && (isConnecting || hasNotTried)
 }
 
 func (p *planner) resizeStandby() {
-	switch leaving := p.where(func(m *Member) bool { return m.Exists && m.Ordinal >= p.Size }); {
-	case p.Record != nil:
+	leaving := p.leaving()
+	// The standby may shrink if a member that stays has, or is getting, all that the leaving ones have.
+	coversLeaving := func(m *Member) bool {
+		mayHaveMore := func(other *Member) bool { return !other.Running || !m.Held().Contains(other.Held()) }
+		return p.isStaying(m) && (p.isInSync(m) || (m.Running && !slices.ContainsFunc(leaving, mayHaveMore)))
+	}
+	switch {
+	case p.changesTerm():
 	case p.Term.Members < p.Size:
-		p.record("add pods", func(t *Term) { t.Members = p.Size })
-	case p.Term.Members > p.Size && p.first(func(m *Member) bool {
-		return m.Ordinal < p.Size && (p.isInStep(m) || (m.Running && !slices.ContainsFunc(leaving, func(other *Member) bool { return !other.Running || !m.Held().Contains(other.Held()) })))
-	}) != nil:
-		p.record("remove pods", func(t *Term) { t.Members = p.Size })
-	case len(leaving) > 0 && p.worstNote().Reason == "":
-		p.find("Scaling", "%s must stop", names(leaving))
+		p.changeTerm("add pods").Members = p.Size
+	case p.Term.Members > p.Size && p.has(coversLeaving):
+		p.changeTerm("remove pods").Members = p.Size
+	case len(leaving) > 0 && p.worstMemberProblem().Reason == "":
+		p.report("Scaling", "%s must stop", names(leaving))
 	}
 }
 
-// updateStandby does not wait for a source that is away.
+// updateStandby does not wait for a source that is unreachable.
 func (p *planner) updateStandby() {
-	if p.Record == nil && len(p.Commands) == 0 && p.first(func(m *Member) bool { return m.Ordinal < p.Size && !p.isServing(m) }) == nil {
+	if p.isIdle() && !p.has(func(m *Member) bool { return p.isStaying(m) && !p.isServing(m) }) {
 		p.replaceOutdated(nil)
 	}
 }

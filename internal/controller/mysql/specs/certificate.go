@@ -23,26 +23,34 @@ const CAKey = "ca.crt"
 
 const year = 365 * 24 * time.Hour
 
-// AuthorityData returns the stored authority if it is usable, and otherwise a new one.
-func (c Cluster) AuthorityData(stored map[string][]byte, now time.Time) (map[string][]byte, error) {
+// CAData returns the stored authority if it is usable, and otherwise a new one.
+func (c Cluster) CAData(stored map[string][]byte, now time.Time) (map[string][]byte, error) {
 	if pair, err := pairOf(stored); err == nil && pair.Leaf.NotAfter.After(now.Add(year)) {
 		return stored, nil
 	}
-	return issue(&x509.Certificate{
-		Subject: pkix.Name{CommonName: c.Name + " authority"}, NotBefore: now.Add(-time.Hour), NotAfter: now.Add(30 * year),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}, nil)
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: c.Name + " authority"},
+		NotBefore:             now.Add(-time.Hour),
+		NotAfter:              now.Add(30 * year),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}
+	return issue(template, nil)
 }
 
 // CertificateData returns the stored certificate until it lacks a name, is of another authority, or has under a third of its year left.
-func (c Cluster) CertificateData(stored, authority map[string][]byte, now time.Time) (map[string][]byte, error) {
-	signer, err := pairOf(authority)
+func (c Cluster) CertificateData(stored, ca map[string][]byte, now time.Time) (map[string][]byte, error) {
+	signer, err := pairOf(ca)
 	if err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: c.NameOf(MySQL)}, NotBefore: now.Add(-time.Hour), NotAfter: now.Add(year),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		Subject:     pkix.Name{CommonName: c.NameOf(MySQL)},
+		NotBefore:   now.Add(-time.Hour),
+		NotAfter:    now.Add(year),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	for _, name := range c.HostNames() {
 		if address := net.ParseIP(name); address != nil {
@@ -51,11 +59,17 @@ func (c Cluster) CertificateData(stored, authority map[string][]byte, now time.T
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	if pair, err := pairOf(stored); err == nil && pair.Leaf.NotAfter.After(now.Add(year/3)) && bytes.Equal(stored[CAKey], authority[CAKey]) &&
-		slices.Equal(pair.Leaf.DNSNames, template.DNSNames) && slices.EqualFunc(pair.Leaf.IPAddresses, template.IPAddresses, net.IP.Equal) {
-		return stored, nil
+	if pair, err := pairOf(stored); err == nil {
+		isFresh := pair.Leaf.NotAfter.After(now.Add(year / 3))
+		if isFresh && bytes.Equal(stored[CAKey], ca[CAKey]) && hasSameNames(pair.Leaf, template) {
+			return stored, nil
+		}
 	}
 	return issue(template, &signer)
+}
+
+func hasSameNames(a, b *x509.Certificate) bool {
+	return slices.Equal(a.DNSNames, b.DNSNames) && slices.EqualFunc(a.IPAddresses, b.IPAddresses, net.IP.Equal)
 }
 
 // CheckCertificate says why mysqld could not use a Secret. It would start with no TLS, and the members could not replicate.

@@ -28,9 +28,14 @@ type certificate struct {
 
 // Certificate asks cert-manager for the servers' Secret, with labels that have the finalizer delete it.
 func (c Cluster) Certificate() *unstructured.Unstructured {
-	wanted := certificate{TypeMeta: metav1.TypeMeta{APIVersion: "cert-manager.io/v1", Kind: "Certificate"}, Metadata: c.Meta(c.TLSName(), MySQL)}
+	wanted := certificate{
+		TypeMeta: metav1.TypeMeta{APIVersion: "cert-manager.io/v1", Kind: "Certificate"},
+		Metadata: c.Meta(c.TLSName(), MySQL),
+	}
 	spec := &wanted.Spec
-	spec.SecretName, spec.SecretTemplate.Labels, spec.CommonName = c.TLSName(), wanted.Metadata.Labels, c.NameOf(MySQL)
+	spec.SecretName = c.TLSName()
+	spec.SecretTemplate.Labels = wanted.Metadata.Labels
+	spec.CommonName = c.NameOf(MySQL)
 	spec.Usages = []string{"digital signature", "key encipherment", "server auth", "client auth"}
 	if c.Spec.TLS != nil {
 		spec.IssuerRef = c.Spec.TLS.IssuerConf

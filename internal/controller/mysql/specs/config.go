@@ -6,53 +6,72 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// ConfigKeys has the key of each part's file, in the ConfigMap and Secret of the part's name.
-var ConfigKeys = map[Part]string{MySQL: "my.cnf", HAProxy: "haproxy.cfg"}
+// ConfigKeys has the key of each component's file, in the ConfigMap and Secret of the component's name.
+var ConfigKeys = map[Component]string{MySQL: "my.cnf", HAProxy: "haproxy.cfg"}
 
-// Config is the ConfigMap with a part's configuration from the spec.
-func (c Cluster) Config(part Part, text string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: c.Meta(c.NameOf(part), part), Data: map[string]string{ConfigKeys[part]: text}}
+// ConfigMap has a component's configuration from the spec.
+func (c Cluster) ConfigMap(component Component, text string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		ObjectMeta: c.Meta(c.NameOf(component), component),
+		Data:       map[string]string{ConfigKeys[component]: text},
+	}
 }
 
-// Tuning is the ConfigMap with the settings that follow from the servers' memory.
-func (c Cluster) Tuning() *corev1.ConfigMap {
+// TuningConfigMap has the settings that follow from the servers' memory.
+func (c Cluster) TuningConfigMap() *corev1.ConfigMap {
 	resources := c.Spec.MySQL.Resources
 	memory := resources.Limits.Memory().Value()
 	if memory == 0 {
 		memory = resources.Requests.Memory().Value()
 	}
-	return &corev1.ConfigMap{ObjectMeta: c.Meta("auto-"+c.NameOf(MySQL), MySQL), Data: map[string]string{ConfigKeys[MySQL]: tuningFor(memory >> 20)}}
+	return &corev1.ConfigMap{
+		ObjectMeta: c.Meta(c.tuningName(), MySQL),
+		Data:       map[string]string{ConfigKeys[MySQL]: tuningFor(memory >> 20)},
+	}
 }
 
-// tuningFor takes MiB.
-func tuningFor(memory int64) string {
-	// A server needs about that much beside its buffer pool.
-	const overhead, chunk, leastPool, perConnection, leastConnections = 640, 128, 32, 12, 30
-	if memory <= 0 {
+func (c Cluster) tuningName() string { return "auto-" + c.NameOf(MySQL) }
+
+func tuningFor(memoryMiB int64) string {
+	const (
+		// A server needs about this much beside its buffer pool.
+		overheadMiB      = 640
+		chunkMiB         = 128
+		minPoolMiB       = 32
+		perConnectionMiB = 12
+		minConnections   = 30
+	)
+	if memoryMiB <= 0 {
 		return ""
 	}
-	pool := max(min(memory/2, memory-overhead), leastPool)
-	instances := min(max(pool/1024, 1), 8)
+	poolMiB := max(min(memoryMiB/2, memoryMiB-overheadMiB), minPoolMiB)
+	poolInstances := min(max(poolMiB/1024, 1), 8)
 	// The server would round up, past what it has.
-	if pool > chunk {
-		pool -= pool % (chunk * instances)
+	if poolMiB > chunkMiB {
+		poolMiB -= poolMiB % (chunkMiB * poolInstances)
 	}
-	return fmt.Sprintf("innodb_buffer_pool_size=%d\ninnodb_buffer_pool_instances=%d\nmax_connections=%d\n", pool<<20, instances, max(memory/perConnection, leastConnections))
+	connections := max(memoryMiB/perConnectionMiB, minConnections)
+	return fmt.Sprintf("innodb_buffer_pool_size=%d\ninnodb_buffer_pool_instances=%d\nmax_connections=%d\n",
+		poolMiB<<20, poolInstances, connections)
 }
 
-// configVolume has a part's files in the order in which they are read.
-func (c Cluster) configVolume(part Part) corev1.Volume {
-	file := func(name string) []corev1.KeyToPath {
-		return []corev1.KeyToPath{{Key: ConfigKeys[part], Path: name + "-" + ConfigKeys[part]}}
+// configVolume has a component's files. Their names begin with numbers, which give the order in which they are read.
+func (c Cluster) configVolume(component Component) corev1.Volume {
+	file := func(number string) []corev1.KeyToPath {
+		return []corev1.KeyToPath{{Key: ConfigKeys[component], Path: number + "-" + ConfigKeys[component]}}
 	}
-	own := corev1.LocalObjectReference{Name: c.NameOf(part)}
+	own := corev1.LocalObjectReference{Name: c.NameOf(component)}
 	sources := []corev1.VolumeProjection{
 		{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: own, Items: file("20"), Optional: new(true)}},
 		{Secret: &corev1.SecretProjection{LocalObjectReference: own, Items: file("30"), Optional: new(true)}},
 	}
-	if part == MySQL {
-		sources = append(sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: c.Tuning().Name}, Items: file("10")}})
-		sources = append(sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: c.StandaloneConfigName()}, Optional: new(true)}})
+	if component == MySQL {
+		tuning := corev1.LocalObjectReference{Name: c.tuningName()}
+		standalone := corev1.LocalObjectReference{Name: c.StandaloneConfigName()}
+		sources = append(sources,
+			corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: tuning, Items: file("10")}},
+			corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: standalone, Optional: new(true)}},
+		)
 	}
 	return corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}}}
 }

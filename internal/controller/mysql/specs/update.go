@@ -11,15 +11,16 @@ import (
 
 // On a StatefulSet, these have digests of what its template was built from, and of what came of that.
 const (
-	askedAnnotation = "berth.dev/pods-asked"
-	builtAnnotation = "berth.dev/pods-built"
+	inputsDigestAnnotation   = "berth.dev/pods-asked"
+	templateDigestAnnotation = "berth.dev/pods-built"
 )
 
-// digestSize, in bytes, is that of what earlier builds have stored.
+// digestSize, in bytes, is part of the stored format.
 const digestSize = 12
 
-// wishes is all that the owner has said of a part's pods. Every build must encode it alike, or an upgrade restarts them.
-type wishes struct {
+// podTemplateInputs is all that the owner has specified for a component's pods.
+// Every build must encode it alike, or an upgrade restarts them.
+type podTemplateInputs struct {
 	Pods       perconav1.Pods       `json:"pods"`
 	Init       perconav1.Init       `json:"init"`
 	Metadata   *perconav1.Metadata  `json:"metadata,omitempty"`
@@ -32,50 +33,67 @@ type wishes struct {
 	Data       *corev1.VolumeSource `json:"data,omitempty"`
 }
 
-// mark notes on a StatefulSet what its template follows from.
-func (c Cluster) mark(set *appsv1.StatefulSet, in Inputs, a wishes) *appsv1.StatefulSet {
-	a.Pods.Size, a.Pods.PodDisruptionBudget, a.Pods.Init = 0, nil, withoutImage(a.Pods.Init)
-	a.Init, a.Metadata, a.Config, a.Monitoring = withoutImage(c.Spec.Init), c.Spec.Metadata, string(c.UID)+in.Config, in.Monitoring
-	set.Annotations[askedAnnotation], set.Annotations[builtAnnotation] = digest.Of(a, digestSize), digest.Of(set.Spec.Template, digestSize)
+// withDigests annotates a StatefulSet with its digests. inputs has the component's own part, and is completed here.
+func (c Cluster) withDigests(set *appsv1.StatefulSet, in Inputs, inputs podTemplateInputs) *appsv1.StatefulSet {
+	// These have no effect on the template.
+	inputs.Pods.Size = 0
+	inputs.Pods.PodDisruptionBudget = nil
+	inputs.Pods.Init = withoutImage(inputs.Pods.Init)
+
+	inputs.Init = withoutImage(c.Spec.Init)
+	inputs.Metadata = c.Spec.Metadata
+	inputs.Config = string(c.UID) + in.Config
+	inputs.Monitoring = in.Monitoring
+	set.Annotations[inputsDigestAnnotation] = digest.Of(inputs, digestSize)
+	set.Annotations[templateDigestAnnotation] = digest.Of(set.Spec.Template, digestSize)
 	if request := c.Annotations[kube.UpdateAnnotation]; request != "" {
 		set.Annotations[kube.UpdateAnnotation] = request
 	}
 	return set
 }
 
-// withoutImage leaves out what has no effect.
-func withoutImage(init perconav1.Init) (used perconav1.Init) {
-	if asked := init.InitContainer; asked != nil && (asked.Resources != nil || asked.ContainerSecurityContext != nil) {
-		used.InitContainer = &perconav1.InitContainer{Resources: asked.Resources, ContainerSecurityContext: asked.ContainerSecurityContext}
+// withoutImage leaves out the init container's image, which is always berth's own.
+func withoutImage(init perconav1.Init) perconav1.Init {
+	given := init.InitContainer
+	if given == nil || (given.Resources == nil && given.ContainerSecurityContext == nil) {
+		return perconav1.Init{}
 	}
-	return used
+	used := &perconav1.InitContainer{Resources: given.Resources, ContainerSecurityContext: given.ContainerSecurityContext}
+	return perconav1.Init{InitContainer: used}
 }
 
-func (c Cluster) wishesForMembers(in Inputs) wishes {
+func (c Cluster) mysqlTemplateInputs(in Inputs) podTemplateInputs {
 	mysql := c.Spec.MySQL
-	a := wishes{Pods: mysql.Pods, Secrets: []string{c.TLSName()}, Sidecars: mysql.Sidecars, Volumes: mysql.SidecarVolumes}
+	inputs := podTemplateInputs{
+		Pods:     mysql.Pods,
+		Secrets:  []string{c.TLSName()},
+		Sidecars: mysql.Sidecars,
+		Volumes:  mysql.SidecarVolumes,
+	}
 	if data := mysql.VolumeSpec; data.PersistentVolumeClaim == nil {
-		a.Data = &corev1.VolumeSource{EmptyDir: data.EmptyDir, HostPath: data.HostPath}
+		inputs.Data = &corev1.VolumeSource{EmptyDir: data.EmptyDir, HostPath: data.HostPath}
 	}
 	if in.Monitoring != "" {
-		a.PMM, a.Secrets = c.Spec.PMM, append(a.Secrets, c.PasswordsName())
+		inputs.PMM = c.Spec.PMM
+		inputs.Secrets = append(inputs.Secrets, c.PasswordsName())
 	}
-	return a
+	return inputs
 }
 
-// IsUnasked reports whether the wanted template differs from the stored one only because berth does, and would restart pods.
-func IsUnasked(wanted, stored *appsv1.StatefulSet) bool {
+// IsUnrequestedUpdate reports whether the wanted template would restart pods only because another build of berth made it.
+func IsUnrequestedUpdate(wanted, stored *appsv1.StatefulSet) bool {
 	if stored == nil || (*stored.Spec.Replicas == 0 && stored.Status.Replicas == 0) {
 		return false
 	}
-	same := func(key string) bool { return wanted.Annotations[key] == stored.Annotations[key] }
-	return same(askedAnnotation) && !same(builtAnnotation) && (same(kube.UpdateAnnotation) || wanted.Annotations[kube.UpdateAnnotation] == "")
+	differs := func(annotation string) bool { return wanted.Annotations[annotation] != stored.Annotations[annotation] }
+	isRequested := wanted.Annotations[kube.UpdateAnnotation] != "" && differs(kube.UpdateAnnotation)
+	return differs(templateDigestAnnotation) && !differs(inputsDigestAnnotation) && !isRequested
 }
 
-// KeepPods gives the wanted StatefulSet the stored one's template.
-func KeepPods(wanted, stored *appsv1.StatefulSet) {
+// RetainTemplate gives the wanted StatefulSet the stored one's template.
+func RetainTemplate(wanted, stored *appsv1.StatefulSet) {
 	wanted.Spec.Template = stored.Spec.Template
-	for _, key := range []string{askedAnnotation, builtAnnotation, kube.UpdateAnnotation} {
+	for _, key := range []string{inputsDigestAnnotation, templateDigestAnnotation, kube.UpdateAnnotation} {
 		delete(wanted.Annotations, key)
 		if stored.Annotations[key] != "" {
 			wanted.Annotations[key] = stored.Annotations[key]

@@ -26,18 +26,20 @@ const PasswordKey = "password"
 
 // SystemUsers are those of Percona's operator, for the tools that expect them. berth itself logs in as none of them.
 var SystemUsers = []member.Account{
-	system(Root, "%", true, "ALL"),
-	system("operator", "%", true, "ALL"),
-	system(MonitorUser, "%", false, "SYSTEM_USER", "SELECT", "PROCESS", "REPLICATION CLIENT", "RELOAD", "BACKUP_ADMIN", "SERVICE_CONNECTION_ADMIN"),
-	system("replication", "%", false, "SYSTEM_USER", "REPLICATION SLAVE", "REPLICATION CLIENT", "BACKUP_ADMIN", "GROUP_REPLICATION_STREAM"),
-	system("orchestrator", "%", false, "SYSTEM_USER", "PROCESS", "REPLICATION SLAVE", "REPLICATION CLIENT", "RELOAD"),
-	system("clusterset", "%", false, "SYSTEM_USER", "PROCESS", "REPLICATION SLAVE", "REPLICATION CLIENT", "BACKUP_ADMIN"),
-	system("configurator", "%", false, "SYSTEM_USER", "SYSTEM_VARIABLES_ADMIN"),
-	system("xtrabackup", "localhost", false, "SYSTEM_USER", "BACKUP_ADMIN", "PROCESS", "RELOAD", "LOCK TABLES", "REPLICATION CLIENT"),
-	system("heartbeat", "localhost", false, "SYSTEM_USER", "REPLICATION CLIENT"),
+	systemUser(Root, "%", true, "ALL"),
+	systemUser("operator", "%", true, "ALL"),
+	systemUser(MonitorUser, "%", false,
+		"SYSTEM_USER", "SELECT", "PROCESS", "REPLICATION CLIENT", "RELOAD", "BACKUP_ADMIN", "SERVICE_CONNECTION_ADMIN"),
+	systemUser("replication", "%", false,
+		"SYSTEM_USER", "REPLICATION SLAVE", "REPLICATION CLIENT", "BACKUP_ADMIN", "GROUP_REPLICATION_STREAM"),
+	systemUser("orchestrator", "%", false, "SYSTEM_USER", "PROCESS", "REPLICATION SLAVE", "REPLICATION CLIENT", "RELOAD"),
+	systemUser("clusterset", "%", false, "SYSTEM_USER", "PROCESS", "REPLICATION SLAVE", "REPLICATION CLIENT", "BACKUP_ADMIN"),
+	systemUser("configurator", "%", false, "SYSTEM_USER", "SYSTEM_VARIABLES_ADMIN"),
+	systemUser("xtrabackup", "localhost", false, "SYSTEM_USER", "BACKUP_ADMIN", "PROCESS", "RELOAD", "LOCK TABLES", "REPLICATION CLIENT"),
+	systemUser("heartbeat", "localhost", false, "SYSTEM_USER", "REPLICATION CLIENT"),
 }
 
-func system(name, host string, grantOption bool, privileges ...string) member.Account {
+func systemUser(name, host string, grantOption bool, privileges ...string) member.Account {
 	account := member.Account{Name: name, Hosts: []string{host}, GrantOption: grantOption}
 	for _, privilege := range privileges {
 		account.Grants = append(account.Grants, member.Grant{Privilege: privilege})
@@ -81,15 +83,17 @@ func AccountOf(user perconav1.User) (member.Account, error) {
 	}
 	scopes := []string{""}
 	if len(user.DBs) > 0 && !slices.Contains(user.DBs, "*") {
-		scopes, account.Databases = user.DBs, user.DBs
+		scopes = user.DBs
+		account.Databases = user.DBs
 	}
 	for privilege := range strings.SplitSeq(strings.Join(user.Grants, ","), ",") {
 		privilege = strings.ToUpper(strings.Join(strings.Fields(privilege), " "))
-		if privilege == "" {
+		switch {
+		case privilege == "":
 			continue
-		} else if privilege == "GRANT OPTION" {
+		case privilege == "GRANT OPTION":
 			return account, errors.New("grants has GRANT OPTION: set withGrantOption instead")
-		} else if !member.IsPrivilege(privilege) {
+		case !member.IsPrivilege(privilege):
 			return account, fmt.Errorf("grants has %q: give names of privileges, such as SELECT, and put databases in dbs", privilege)
 		}
 		for _, scope := range scopes {
@@ -123,24 +127,32 @@ func (c Cluster) BindingName(user string) string { return c.Name + "-psuser-" + 
 
 // BindingData has the entries of the Service Binding specification, and those of Percona's operator.
 func (c Cluster) BindingData(account member.Account, authority []byte) map[string][]byte {
-	service, write, read := c.entry()
+	service, write, read := c.entryService()
 	host := service + "." + c.Namespace + ".svc"
-	entries := map[string]string{"type": "mysql", "provider": "berth", "username": account.Name, "user": account.Name, PasswordKey: account.Password}
+	entries := map[string]string{
+		"type":      "mysql",
+		"provider":  "berth",
+		"username":  account.Name,
+		"user":      account.Name,
+		PasswordKey: account.Password,
+	}
 	path := ""
 	if len(account.Databases) > 0 {
-		entries["database"], path = account.Databases[0], "/"+url.PathEscape(account.Databases[0])
+		entries["database"] = account.Databases[0]
+		path = "/" + url.PathEscape(account.Databases[0])
 	}
 	// URL parsers differ on which characters may stand in a password.
 	escape := func(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
-	address := func(prefix string, number int32) {
+	addAddress := func(prefix string, number int32) {
 		port := strconv.Itoa(int(number))
-		entries[prefix+"host"], entries[prefix+"port"] = host, port
+		entries[prefix+"host"] = host
+		entries[prefix+"port"] = port
 		entries[prefix+"uri"] = "mysql://" + escape(account.Name) + ":" + escape(account.Password) + "@" + net.JoinHostPort(host, port) + path
 	}
-	address("", write)
+	addAddress("", write)
 	if c.Proxy() != "" {
-		address("proxy-", write)
-		address("proxy-readonly-", read)
+		addAddress("proxy-", write)
+		addAddress("proxy-readonly-", read)
 	}
 	data := map[string][]byte{}
 	for key, value := range entries {

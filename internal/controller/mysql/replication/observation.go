@@ -1,0 +1,115 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"berth.dev/berth/internal/controller/mysql/failover"
+	"berth.dev/berth/internal/controller/mysql/instances"
+	"berth.dev/berth/internal/controller/mysql/record"
+	"berth.dev/berth/internal/controller/mysql/specs"
+	"berth.dev/berth/internal/controller/mysql/workload"
+	"berth.dev/berth/internal/runtime/kube"
+)
+
+// Observation is a cluster with its term and what its members have said. berth explain makes one too, to decide as the controller does.
+type Observation struct {
+	Workload  *workload.Workload
+	Record    *record.Record
+	Responses instances.Responses
+
+	following failover.Following
+	// unresponsiveFor has, for a standby, how long each member's mysqld has not responded.
+	unresponsiveFor map[int]time.Duration
+}
+
+// Snapshot returns the input of failover.Decide. The record must belong to the cluster.
+func (o *Observation) Snapshot() failover.Snapshot {
+	cluster, term := o.Workload.Cluster, o.Record.Term
+	groupName := uuid.NewSHA1(uuid.NameSpaceOID, fmt.Append(nil, o.Record.ConfigMap.UID, term.Epoch))
+	snapshot := failover.Snapshot{
+		Term:      term,
+		Automatic: cluster.Spec.Orchestrator.Enabled,
+		Rolling:   cluster.IsSmartUpdate(),
+		NextGroup: groupName.String(),
+		Following: o.following,
+	}
+	if term.Group {
+		snapshot.Automatic = cluster.Spec.MySQL.AutoRecovery
+	}
+	switch {
+	case workload.StopsInOrder(cluster.PerconaServerMySQL):
+		snapshot.Size = 1
+		snapshot.Stop = term.Stopped || (term.Members == 1 && len(o.Workload.Pods) <= 1)
+		snapshot.Rolling = false
+	case cluster.IsAppliedTo(o.Workload.StatefulSet):
+		snapshot.Size = int(cluster.Spec.MySQL.Size)
+		snapshot.Stop = cluster.Spec.Pause
+	default:
+		// The members follow a spec only once the resources controller has accepted it.
+		snapshot.Size = term.Members
+		snapshot.Stop = cluster.Spec.Pause && term.Stopped
+	}
+	for ordinal := range o.memberCount() {
+		snapshot.Members = append(snapshot.Members, o.member(ordinal))
+	}
+	return snapshot
+}
+
+// memberCount includes the members that are being removed, as long as they vote or have a pod.
+func (o *Observation) memberCount() int {
+	count := o.Record.Term.Members
+	for _, voter := range o.Record.Term.Voters {
+		count = max(count, voter+1)
+	}
+	for _, pod := range o.Workload.Pods {
+		if ordinal, isMember := o.Workload.Cluster.Ordinal("", pod.Name); isMember {
+			count = max(count, ordinal+1)
+		}
+	}
+	return count
+}
+
+func (o *Observation) member(ordinal int) failover.Member {
+	cluster := o.Workload.Cluster
+	m := failover.Member{Ordinal: ordinal, Name: cluster.PodName(ordinal), UnresponsiveFor: o.unresponsiveFor[ordinal]}
+	pod := o.Workload.Pod(ordinal)
+	if pod == nil {
+		m.Gone = true
+		m.AbsenceReason = fmt.Sprintf("pod %s has not been made: see kubectl describe statefulset %s", m.Name, cluster.NameOf(specs.MySQL))
+		return m
+	}
+	response := o.Responses[ordinal]
+	podOutcome := kube.PodOutcome(pod)
+	m.Exists = true
+	m.Address = pod.Status.PodIP
+	m.Terminating = pod.DeletionTimestamp != nil
+	m.Request = failover.Request(pod.Annotations[failover.RequestAnnotation])
+	m.Outdated = isOutdated(pod, o.Workload.StatefulSet)
+	m.Gone = m.Address == "" || errors.Is(response.Err, syscall.ECONNREFUSED)
+	m.AbsenceReason = podOutcome.Message
+	switch {
+	case response.Err == nil && response.State != nil:
+		m.State = *response.State
+		m.Responding = true
+	case podOutcome.Reason == "" || (podOutcome.Reason == kube.ReasonStarting && !m.Gone):
+		m.AbsenceReason = fmt.Sprintf("%s does not answer (%s)", m.Name, instances.RootCause(response.Err))
+	default:
+		m.Stuck = podOutcome.Reason != kube.ReasonStarting && podOutcome.Reason != kube.ReasonStopping
+	}
+	return m
+}
+
+// isOutdated is false until Kubernetes has worked out the revision of the present template.
+func isOutdated(pod *corev1.Pod, set *appsv1.StatefulSet) bool {
+	if set == nil || set.Status.ObservedGeneration != set.Generation {
+		return false
+	}
+	return pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision
+}
