@@ -299,6 +299,18 @@ func TestDecide(t *testing.T) {
 			want:    "NoSafePrimary!: ",
 		},
 		{
+			name:    "an election avoids a member that is stopping",
+			cluster: healthy(async, 3),
+			changes: []change{electing, unresponsive(0), restarted(1, 2), each(func(m *Member) { m.Terminating = true }, 1)},
+			want:    "Promoting: make db-2 the primary",
+		},
+		{
+			name:    "and prefers a switchover's successor",
+			cluster: healthy(async, 3),
+			changes: []change{switchingTo(2), restarted(0, 1, 2)},
+			want:    "Promoting: make db-2 the primary",
+		},
+		{
 			name:    "an errant replica",
 			cluster: healthy(async, 3),
 			changes: []change{has(stray, 2)},
