@@ -180,7 +180,7 @@ func (s *scope) event(eventType, reason, format string, args ...any) {
 		Regarding: s.cluster.PerconaServerMySQL,
 		Type:      eventType,
 		Reason:    reason,
-		Action:    "Tend",
+		Action:    "Reconcile",
 		Note:      fmt.Sprintf(format, args...),
 	})
 }

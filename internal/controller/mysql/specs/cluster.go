@@ -46,10 +46,10 @@ type Cluster struct{ *perconav1.PerconaServerMySQL }
 // IsMadeByBerth reports whether berth may change or delete an object that outlives its cluster.
 func IsMadeByBerth(object metav1.Object) bool { return object.GetLabels()[MadeByLabel] == madeBy }
 
-// NameOf is that of a component's StatefulSet, Service, ConfigMap and disruption budget.
+// NameOf is the name of a component's StatefulSet, Service, ConfigMap and disruption budget.
 func (c Cluster) NameOf(component Component) string { return c.Name + "-" + string(component) }
 
-// PodName is that of one member's pod.
+// PodName is the name of one member's pod.
 func (c Cluster) PodName(ordinal int) string { return c.NameOf(MySQL) + "-" + strconv.Itoa(ordinal) }
 
 // Ordinal undoes PodName, after a prefix such as ClaimPrefix.
@@ -59,22 +59,22 @@ func (c Cluster) Ordinal(prefix, name string) (ordinal int, ok bool) {
 	return int(number), found && err == nil
 }
 
-// ControlKeyName is that of the Secret with which berth and the members know each other.
+// ControlKeyName is the name of the Secret with which berth and the members know each other.
 func (c Cluster) ControlKeyName() string { return c.Name + "-mysql-control" }
 
-// RecordName is that of the ConfigMap with the term.
+// RecordName is the name of the ConfigMap with the term.
 func (c Cluster) RecordName() string { return c.Name + "-mysql-state" }
 
-// PasswordsName is that of the Secret with the system users' passwords.
+// PasswordsName is the name of the Secret with the system users' passwords.
 func (c Cluster) PasswordsName() string { return cmp.Or(c.Spec.SecretsName, c.Name+"-secrets") }
 
-// AppliedPasswordsName is that of the Secret with those passwords as the servers have them.
+// AppliedPasswordsName is the name of the Secret with those passwords as the servers have them.
 func (c Cluster) AppliedPasswordsName() string { return "internal-" + c.Name }
 
-// TLSName is that of the Secret with the servers' certificate.
+// TLSName is the name of the Secret with the servers' certificate.
 func (c Cluster) TLSName() string { return cmp.Or(c.Spec.SSLSecretName, c.Name+"-ssl") }
 
-// CAName is that of the Secret with the authority that signs the servers' certificate.
+// CAName is the name of the Secret with the authority that signs the servers' certificate.
 func (c Cluster) CAName() string { return c.Name + "-ca-cert" }
 
 // IsGroup reports whether the members use Group Replication.

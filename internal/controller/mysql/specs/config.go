@@ -76,5 +76,5 @@ func (c Cluster) configVolume(component Component) corev1.Volume {
 	return corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}}}
 }
 
-// StandaloneConfigName is that of the ConfigMap which an uninstall leaves for the members.
+// StandaloneConfigName is the name of the ConfigMap which an uninstall leaves for the members.
 func (c Cluster) StandaloneConfigName() string { return c.NameOf(MySQL) + "-orders" }

@@ -103,7 +103,7 @@ func (c Cluster) headlessService(name string, publishNotReady bool) *corev1.Serv
 	return service
 }
 
-// PrimaryServiceName is that of the Service which leads straight to the primary.
+// PrimaryServiceName is the name of the Service which leads straight to the primary.
 func (c Cluster) PrimaryServiceName() string { return c.NameOf(MySQL) + "-primary" }
 
 func (c Cluster) primaryService(expose perconav1.Service) *corev1.Service {

@@ -122,7 +122,7 @@ func (c Cluster) PasswordOf(user perconav1.User) (secret, key string, generated 
 	return c.Name + "-user-" + slug(user.Name), PasswordKey, true
 }
 
-// BindingName is that of the Secret with all that a user needs to connect.
+// BindingName is the name of the Secret with all that a user needs to connect.
 func (c Cluster) BindingName(user string) string { return c.Name + "-psuser-" + slug(user) }
 
 // BindingData has the entries of the Service Binding specification, and those of Percona's operator.
