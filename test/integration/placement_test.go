@@ -24,7 +24,8 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-const byScore = "prioritizerPolicy: {mode: Exact, configurations: [{scoreCoordinate: {type: AddOn, addOn: {resourceName: r, scoreName: s}}}]}"
+const byScore = "prioritizerPolicy: {mode: Exact, " +
+	"configurations: [{scoreCoordinate: {type: AddOn, addOn: {resourceName: r, scoreName: s}}}]}"
 
 func (f *fixture) score(cluster string, value int, more ...any) {
 	f.Helper()
@@ -61,7 +62,8 @@ func TestTolerationRunsOutWithNoOtherEvent(t *testing.T) {
 	f.must(equal("the time was written down", added.IsZero(), false), equal("it left early", time.Since(added.Time) < 2*time.Second, false),
 		equal("the given time", find[clusterv1.ManagedCluster](f, "$ID-long-ago").Spec.Taints[0].TimeAdded.Unix(), backdated.Unix()))
 
-	again := "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-recent}, spec: {taints: [{key: k, effect: NoSelect}]}}"
+	again := "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, " +
+		"metadata: {name: $ID-recent}, spec: {taints: [{key: k, effect: NoSelect}]}}"
 	f.berthApply(again).succeeded(t)
 	f.must(equal("the time after applying again", find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded, added))
 }
@@ -133,7 +135,8 @@ func TestDecisionGroups(t *testing.T) {
 		for _, event := range events.Items {
 			reasons.Insert(event.Regarding.Kind + " " + event.Reason)
 		}
-		return equal("events", sets.List(reasons), []string{"Placement DecisionCreate", "Placement DecisionDelete", "Placement DecisionUpdate", "Placement ScoreUpdate"})
+		want := []string{"Placement DecisionCreate", "Placement DecisionDelete", "Placement DecisionUpdate", "Placement ScoreUpdate"}
+		return equal("events", sets.List(reasons), want)
 	})
 }
 
@@ -162,11 +165,21 @@ func TestSetAndBindingConditions(t *testing.T) {
 	expect("ClusterSetEmpty=True/NoClusterMatched", "", "Bound=True/ClusterSetBound")
 	f.clusters("c", 2)
 	expect("ClusterSetEmpty=False/ClustersSelected", "2 ManagedClusters", "Bound=True/ClusterSetBound")
+	edit(f, "$ID-c000", f.inSet("none"))
+	expect("ClusterSetEmpty=False/ClustersSelected", "1 ManagedCluster", "Bound=True/ClusterSetBound")
+
+	// A set that a finalizer holds is still in use, so its status still follows its members.
+	edit(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) { set.Finalizers = []string{"example.com/hold"} })
 	remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
+	remove[clusterv1.ManagedCluster](f, "$ID-c001")
+	expect("ClusterSetEmpty=True/NoClusterMatched", "", "Bound=True/ClusterSetBound")
+	edit(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) { set.Finalizers = nil })
 	expect("", "", "Bound=False/ClusterSetNotFound")
 
-	misnamed := "{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: a}, spec: {clusterSet: b}}"
-	f.must(contains(fmt.Sprint(f.try(misnamed)), "the same value"), contains(fmt.Sprint(f.try(placementYAML("numberOfClusters: -1"))), "cannot be negative"))
+	misnamed := "{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, " +
+		"metadata: {name: a}, spec: {clusterSet: b}}"
+	f.must(contains(fmt.Sprint(f.try(misnamed)), "the same value"))
+	f.must(contains(fmt.Sprint(f.try(placementYAML("numberOfClusters: -1"))), "cannot be negative"))
 }
 
 func TestPlacementForAnotherSchedulerIsLeftAloneButCounted(t *testing.T) {
@@ -203,13 +216,24 @@ func TestExplainPlacement(t *testing.T) {
 	f.awaitCount(1, satisfied)
 
 	text := strings.ReplaceAll(squeeze(f.berth("explain", "placement/p", "-n", f.id).succeeded(t)), f.id+"-", "")
-	f.must(contains(text, "/p is Ready", "ADDON/R/S×1", "1 best Selected 70 70", "2 runner-up NotSelected 0 0 others rank higher",
-		"the taint broken:NoSelect is not tolerated", "its labels do not match env=prod", "outside Dropped - - it is in none of the Placement's sets"))
+	f.must(contains(text,
+		"/p is Ready",
+		"ADDON/R/S×1",
+		"1 best Selected 70 70",
+		"2 runner-up NotSelected 0 0 others rank higher",
+		"the taint broken:NoSelect is not tolerated",
+		"its labels do not match env=prod",
+		"outside Dropped - - it is in none of the Placement's sets",
+	))
 
 	var explanation placement.Explanation
 	f.must(json.Unmarshal([]byte(f.berth("explain", "placements", "p", "-n", f.id, "-o", "json").succeeded(t)), &explanation))
-	f.must(equal("first verdict", explanation.Clusters[0], schedule.Verdict{
-		Cluster: f.id + "-best", Fate: schedule.Selected, Rank: 1, Total: 70, Scores: []schedule.Score{{Prioritizer: "AddOn/r/s", Weight: 1, Score: 70}},
+	f.must(equal("first cluster", explanation.Clusters[0], schedule.ClusterResult{
+		Cluster: f.id + "-best",
+		Fate:    schedule.Selected,
+		Rank:    1,
+		Total:   70,
+		Scores:  []schedule.Score{{Prioritizer: "AddOn/r/s", Weight: 1, Score: 70}},
 	}))
 	f.berth("explain", "placement/nothing", "-n", f.id).refused(t, "there is no placement/nothing")
 	f.berth("explain", "pod/p").refused(t, "cannot explain", "placement")

@@ -12,7 +12,7 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/placement/pages"
+	"berth.dev/berth/internal/controller/placement/decisions"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -31,12 +31,14 @@ func (f *fixture) set(name, selector string) {
 	if selector != "" {
 		selector = "clusterSelector: {selectorType: LabelSelector, labelSelector: " + selector + "}"
 	}
-	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSet, metadata: {name: $ID-%s}, spec: {%s}}`, name, selector)
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSet,
+		metadata: {name: $ID-%s}, spec: {%s}}`, name, selector)
 }
 
 func (f *fixture) bind(name string) {
 	f.Helper()
-	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: $ID-%s}, spec: {clusterSet: $ID-%[1]s}}`, name)
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding,
+		metadata: {name: $ID-%s}, spec: {clusterSet: $ID-%[1]s}}`, name)
 }
 
 func (f *fixture) boundSet(name, selector string) {
@@ -109,7 +111,7 @@ func (f *fixture) decisions(placement string) []*clusterv1beta1.PlacementDecisio
 // decided lists the clusters of each page, without $ID-.
 func (f *fixture) decided(placement string) (names [][]string) {
 	f.Helper()
-	for i, page := range pages.Read(f.decisions(placement)) {
+	for i, page := range decisions.Read(f.decisions(placement)) {
 		names = append(names, []string{})
 		for _, cluster := range page.Clusters {
 			names[i] = append(names[i], cluster.ClusterName[len(f.id)+1:])

@@ -16,11 +16,11 @@ import (
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/placement/pages"
+	"berth.dev/berth/internal/controller/placement/decisions"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-func TestSelectedClusterNeverBlinks(t *testing.T) {
+func TestSelectedClusterIsAlwaysListed(t *testing.T) {
 	f := placementFixture(t)
 	f.clusters("c", 210)
 	f.place("")
@@ -32,7 +32,7 @@ func TestSelectedClusterNeverBlinks(t *testing.T) {
 	for _, decision := range kube.Pointers(list.Items) {
 		visible[decision.Name] = decision
 	}
-	staying := pages.Clusters(pages.Read(kube.Pointers(list.Items)))
+	staying := decisions.Clusters(decisions.Read(kube.Pointers(list.Items)))
 	stream := f.hub.Watch(t, &list, client.InNamespace(f.id))
 	defer stream.Stop()
 
@@ -60,8 +60,9 @@ func TestSelectedClusterNeverBlinks(t *testing.T) {
 		if event.Type == watch.Deleted {
 			delete(visible, decision.Name)
 		}
-		missing := staying.Difference(pages.Clusters(pages.Read(slices.Collect(maps.Values(visible)))))
-		f.must(equal("absent after a write to "+decision.Name, missing.UnsortedList(), nil), equal("an oversized page", len(decision.Status.Decisions) > 100, false))
+		missing := staying.Difference(decisions.Clusters(decisions.Read(slices.Collect(maps.Values(visible)))))
+		f.must(equal("absent after a write to "+decision.Name, missing.UnsortedList(), nil))
+		f.must(equal("an oversized page", len(decision.Status.Decisions) > 100, false))
 	}
 	t.Fatal("the watch ended early")
 }
@@ -126,7 +127,8 @@ func TestCostlyCELHoldsUpNoOtherPlacement(t *testing.T) {
 func TestFailedWriteIsReportedAndRetried(t *testing.T) {
 	f := placementFixture(t)
 	f.clusters("c", 2)
-	f.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {count/placementdecisions.cluster.open-cluster-management.io: "1"}}}`)
+	f.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: q},
+		spec: {hard: {count/placementdecisions.cluster.open-cluster-management.io: "1"}}}`)
 	await(f, "q", func(quota *corev1.ResourceQuota) error { return equal("kinds counted", len(quota.Status.Used), 1) })
 	f.place("")
 	f.awaitCount(2, satisfied)

@@ -9,26 +9,28 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/placement/pages"
+	"berth.dev/berth/internal/controller/placement/migrate"
+	"berth.dev/berth/internal/controller/placement/scheduler"
 )
 
 // Choose returns the clusters that the Placement will have once the scheduler has caught up with the reader.
 func Choose(ctx context.Context, reader client.Reader, placement *clusterv1beta1.Placement) (sets.Set[string], error) {
-	h, err := readHub(ctx, reader)
+	snap, err := readSnapshot(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	stored := h.follow(placement)
-	decided := pages.Clusters(stored.pages)
-	if !isScheduled(placement) {
+	stored := snap.addPlacement(placement)
+	decided := stored.Clusters()
+	if !scheduler.IsScheduled(placement) {
 		return decided, nil
 	}
-	slow := fmt.Errorf("the CEL expressions of the Placement %s took over %s: simplify them", placement.Name, explainCELTime)
-	ctx, cancel := context.WithTimeoutCause(ctx, explainCELTime, slow)
+	tooSlow := fmt.Errorf("the CEL expressions of the Placement %s took over %s: simplify them", placement.Name, celTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, celTimeout, tooSlow)
 	defer cancel()
-	h.model.Evaluate(ctx)
-	result := h.model.Decide(client.ObjectKeyFromObject(placement), stored.lead, time.Now())
-	if result == nil || whyHeld(placement, decided, result) != "" {
+	snap.model.Evaluate(ctx)
+	result := snap.model.Decide(client.ObjectKeyFromObject(placement), stored.Lead, time.Now())
+	if result == nil || migrate.HoldMessage(placement, decided, result) != "" {
+		// The Placement keeps what it has. There is an error only if its expressions ran out of time.
 		return decided, context.Cause(ctx)
 	}
 	return result.Names(), nil

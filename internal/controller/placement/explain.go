@@ -11,13 +11,10 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/placement/pages"
 	"berth.dev/berth/internal/controller/placement/schedule"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/report"
 )
-
-const explainCELTime = 10 * time.Second
 
 // Explanation says why a Placement has its clusters.
 type Explanation struct {
@@ -25,8 +22,8 @@ type Explanation struct {
 
 	// Decided lists the clusters in its stored decisions.
 	Decided []string `json:"decided"`
-	// Clusters is the scheduler's verdict on every cluster now. It is empty for a misconfigured Placement.
-	Clusters []schedule.Verdict `json:"clusters"`
+	// Clusters is the scheduler's result for every cluster now. It is empty for a misconfigured Placement.
+	Clusters []schedule.ClusterResult `json:"clusters"`
 }
 
 // Explain runs the scheduler's own decision for one Placement.
@@ -35,22 +32,24 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	if err := reader.Get(ctx, key, placement); err != nil {
 		return nil, err
 	}
-	h, err := readHub(ctx, reader)
+	snap, err := readSnapshot(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	stored := h.follow(placement)
-	ctx, cancel := context.WithTimeoutCause(ctx, explainCELTime,
-		fmt.Errorf("its CEL expressions took over %s on the hub's clusters: simplify them, or narrow them with a labelSelector", explainCELTime))
+	stored := snap.addPlacement(placement)
+	tooSlow := fmt.Errorf(
+		"its CEL expressions took over %s on the hub's clusters: simplify them, or narrow them with a labelSelector", celTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, celTimeout, tooSlow)
 	defer cancel()
-	h.model.Evaluate(ctx)
-	result, verdicts := h.model.Explain(ctx, key, stored.lead, time.Now())
-	decided := pages.Clusters(stored.pages)
-	return &Explanation{
-		Subject:  report.SubjectOf(placementKind.Kind, placement, placementOutcome(placement, decided, result)),
+	snap.model.Evaluate(ctx)
+	result, clusters := snap.model.Explain(ctx, key, stored.Lead, time.Now())
+	decided := stored.Clusters()
+	explanation := &Explanation{
+		Subject:  report.SubjectOf(placementKind, placement, placementOutcome(placement, decided, result)),
 		Decided:  sets.List(decided),
-		Clusters: append([]schedule.Verdict{}, verdicts...),
-	}, context.Cause(ctx)
+		Clusters: append([]schedule.ClusterResult{}, clusters...),
+	}
+	return explanation, context.Cause(ctx)
 }
 
 // Print writes a line for each cluster, with a column for each prioritizer.
@@ -62,23 +61,33 @@ func (e *Explanation) Print(w io.Writer) {
 	if len(e.Clusters) == 0 {
 		return
 	}
-	heading := []string{"rank", "cluster", "result"}
+	// Ranked clusters come first, and each of them has a score from every prioritizer.
 	prioritizers := e.Clusters[0].Scores
+	heading := []string{"rank", "cluster", "result"}
 	for _, score := range prioritizers {
 		heading = append(heading, fmt.Sprintf("%s×%d", score.Prioritizer, score.Weight))
 	}
-	lines := [][]string{append(heading, "total", "why")}
-	for _, verdict := range e.Clusters {
-		line := make([]string, len(lines[0]))
-		line[1], line[2], line[len(line)-1] = verdict.Cluster, string(verdict.Fate), verdict.Why
-		if verdict.Fate != schedule.Dropped {
-			line[0], line[len(line)-2] = strconv.Itoa(verdict.Rank), strconv.FormatInt(verdict.Total, 10)
-			for i, score := range verdict.Scores {
-				line[len(heading)-len(prioritizers)+i] = strconv.FormatInt(score.Score, 10)
-			}
-		}
-		lines = append(lines, line)
+	heading = append(heading, "total", "why")
+	rows := [][]string{heading}
+	for _, cluster := range e.Clusters {
+		rows = append(rows, clusterRow(cluster, len(prioritizers)))
 	}
 	fmt.Fprintln(w)
-	report.Columns(w, lines)
+	report.Columns(w, rows)
+}
+
+// clusterRow leaves the numbers blank for a cluster that was dropped.
+func clusterRow(cluster schedule.ClusterResult, prioritizers int) []string {
+	var rank, total string
+	scores := make([]string, prioritizers)
+	if cluster.Fate != schedule.Dropped {
+		rank = strconv.Itoa(cluster.Rank)
+		total = strconv.FormatInt(cluster.Total, 10)
+		for i, score := range cluster.Scores {
+			scores[i] = strconv.FormatInt(score.Score, 10)
+		}
+	}
+	row := []string{rank, cluster.Cluster, string(cluster.Fate)}
+	row = append(row, scores...)
+	return append(row, total, cluster.Why)
 }

@@ -46,7 +46,7 @@ func compileExpression(text string) (*expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &expression{text, program}
+	e := &expression{text: text, program: program}
 	compiled.Add(text, e)
 	return e, nil
 }
@@ -62,7 +62,7 @@ func (e *expression) test(ctx context.Context, c *cluster, budget *int64) error 
 	if err != nil {
 		return err
 	}
-	value := celCluster{types.NewStringInterfaceMap(types.DefaultTypeAdapter, object), c.scores}
+	value := celCluster{Mapper: types.NewStringInterfaceMap(types.DefaultTypeAdapter, object), scores: c.scores}
 	result, details, err := e.program.ContextEval(ctx, map[string]any{clusterVariable: value})
 	if details != nil && details.ActualCost() != nil {
 		*budget -= int64(min(*details.ActualCost(), celconfig.RuntimeCELCostBudget))

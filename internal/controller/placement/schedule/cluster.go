@@ -42,7 +42,9 @@ func newCluster(object *clusterv1.ManagedCluster, scores addOnScores) *cluster {
 		cpu:            allocatable(object, clusterv1.ResourceCPU),
 		memory:         allocatable(object, clusterv1.ResourceMemory),
 		scores:         scores,
-		asMap:          sync.OnceValues(func() (map[string]any, error) { return runtime.DefaultUnstructuredConverter.ToUnstructured(object) }),
+		asMap: sync.OnceValues(func() (map[string]any, error) {
+			return runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		}),
 	}
 	if claims := object.Status.ClusterClaims; len(claims) > 0 {
 		c.claims = make(labels.Set, len(claims))
@@ -56,7 +58,7 @@ func newCluster(object *clusterv1.ManagedCluster, scores addOnScores) *cluster {
 func allocatable(object *clusterv1.ManagedCluster, name clusterv1.ResourceName) amount {
 	quantity, hasAllocatable := object.Status.Allocatable[name]
 	_, hasCapacity := object.Status.Capacity[name]
-	return amount{quantity.AsApproximateFloat64(), hasAllocatable && hasCapacity}
+	return amount{value: quantity.AsApproximateFloat64(), known: hasAllocatable && hasCapacity}
 }
 
 // aspect is a part of a cluster that a Placement may or may not depend on.
@@ -70,29 +72,30 @@ const (
 	aspectCPU
 	aspectMemory
 	aspectScores
-	// aspectVerdict is whether the cluster passes a given filter.
-	aspectVerdict
+	// aspectMatch is whether the cluster passes a given filter.
+	aspectMatch
 
 	everyAspect = ^aspect(0)
 )
 
 // differences takes nil for a cluster that does not exist. Scores are compared by the caller.
-func differences(old, now *cluster) (changed aspect) {
-	if old == nil || now == nil || (old.DeletionTimestamp == nil) != (now.DeletionTimestamp == nil) {
+func differences(old, updated *cluster) aspect {
+	if old == nil || updated == nil || (old.DeletionTimestamp == nil) != (updated.DeletionTimestamp == nil) {
 		return everyAspect
 	}
 	sameTaint := func(a, b clusterv1.Taint) bool {
 		return a.Key == b.Key && a.Value == b.Value && a.Effect == b.Effect && a.TimeAdded.Equal(&b.TimeAdded)
 	}
+	var changed aspect
 	note := func(part aspect, same bool) {
 		if !same {
 			changed |= part
 		}
 	}
-	note(aspectLabels, maps.Equal(old.Labels, now.Labels))
-	note(aspectClaims, maps.Equal(old.claims, now.claims))
-	note(aspectTaints, slices.EqualFunc(old.taints, now.taints, sameTaint))
-	note(aspectCPU, old.cpu == now.cpu)
-	note(aspectMemory, old.memory == now.memory)
+	note(aspectLabels, maps.Equal(old.Labels, updated.Labels))
+	note(aspectClaims, maps.Equal(old.claims, updated.claims))
+	note(aspectTaints, slices.EqualFunc(old.taints, updated.taints, sameTaint))
+	note(aspectCPU, old.cpu == updated.cpu)
+	note(aspectMemory, old.memory == updated.memory)
 	return changed
 }

@@ -8,20 +8,20 @@ import (
 	"time"
 )
 
-// Fate is what became of a cluster.
+// Fate says how far a cluster got in a scheduling cycle.
 type Fate string
 
-// The fates of a cluster.
+// The values of Fate.
 const (
 	Selected Fate = "Selected"
-	// Passed clusters were ranked, and lost to others.
-	Passed Fate = "NotSelected"
-	// Dropped clusters broke a rule, and were not ranked.
+	// NotSelected clusters were ranked, and others were chosen.
+	NotSelected Fate = "NotSelected"
+	// Dropped clusters were filtered out, and not ranked.
 	Dropped Fate = "Dropped"
 )
 
-// Verdict is the rule that dropped a cluster, or the scores that ranked it.
-type Verdict struct {
+// ClusterResult has the rule that dropped a cluster, or the scores that ranked it.
+type ClusterResult struct {
 	Cluster string `json:"cluster"`
 	Fate    Fate   `json:"fate"`
 	Why     string `json:"why,omitempty"`
@@ -31,91 +31,106 @@ type Verdict struct {
 	Scores []Score `json:"scores,omitempty"`
 }
 
-// Score is one prioritizer's opinion of a cluster, before its weight is applied.
+// Score is what one prioritizer gave a cluster, before its weight is applied.
 type Score struct {
 	Prioritizer string `json:"prioritizer"`
 	Weight      int64  `json:"weight"`
 	Score       int64  `json:"score"`
 }
 
-// notes collects verdicts while a decision runs. A nil one takes no notes.
-type notes struct{ byCluster map[*cluster]*Verdict }
+// trace collects a result for each cluster while a cycle runs. A nil trace collects nothing.
+type trace struct{ byCluster map[*cluster]*ClusterResult }
 
-func (n *notes) of(c *cluster) *Verdict {
-	if n.byCluster[c] == nil {
-		n.byCluster[c] = &Verdict{Cluster: c.Name, Fate: Dropped}
+func (t *trace) of(c *cluster) *ClusterResult {
+	if t.byCluster[c] == nil {
+		t.byCluster[c] = &ClusterResult{Cluster: c.Name, Fate: Dropped}
 	}
-	return n.byCluster[c]
+	return t.byCluster[c]
 }
 
-func (n *notes) drop(c *cluster, format string, subject fmt.Stringer) {
-	if n != nil {
-		n.of(c).Why = fmt.Sprintf(format, subject)
-	}
-}
-
-func (n *notes) score(c *cluster, p prioritizer, points int64) {
-	if n != nil {
-		n.of(c).Scores = append(n.of(c).Scores, Score{p.name, p.weight, points})
+func (t *trace) drop(c *cluster, format string, cause fmt.Stringer) {
+	if t != nil {
+		t.of(c).Why = fmt.Sprintf(format, cause)
 	}
 }
 
-// Explain is Decide with a verdict on every cluster: the ranked ones best first, then the rest by name.
-func (m *Model) Explain(ctx context.Context, key Key, lead Lead, now time.Time) (*Result, []Verdict) {
-	d := m.newDecision(key, now)
-	if d == nil {
+func (t *trace) score(c *cluster, p prioritizer, points int64) {
+	if t != nil {
+		result := t.of(c)
+		result.Scores = append(result.Scores, Score{Prioritizer: p.name, Weight: p.weight, Score: points})
+	}
+}
+
+// Explain is Decide with a result for every cluster: the ranked ones best first, and then the rest by name.
+func (m *Model) Explain(ctx context.Context, key Key, lead Lead, now time.Time) (*Result, []ClusterResult) {
+	cy := m.newCycle(key, now)
+	if cy == nil {
 		return nil, nil
 	}
-	d.notes = &notes{map[*cluster]*Verdict{}}
-	s := d.run(lead)
-
-	var ranked, dropped []Verdict
-	for i, c := range s.ranked {
-		verdict := d.notes.of(c.cluster)
-		verdict.Rank, verdict.Total = i+1, c.total
-		verdict.Fate, verdict.Why = s.fate(c)
-		ranked = append(ranked, *verdict)
-	}
-	for slot, c := range m.slots {
-		if c == nil || d.notes.of(c).Fate != Dropped {
-			continue
-		}
-		verdict := d.notes.of(c)
-		switch {
-		case c.DeletionTimestamp != nil:
-			verdict.Why = "it is being deleted"
-		case !d.candidates.Test(uint(slot)):
-			verdict.Why = "it is in none of the Placement's sets"
-		case !d.filter.passed.Test(uint(slot)):
-			verdict.Why = d.policy.predicates.failures(ctx, c)
-		}
-		dropped = append(dropped, *verdict)
-	}
-	slices.SortFunc(dropped, func(a, b Verdict) int { return strings.Compare(a.Cluster, b.Cluster) })
-	return &d.Result, append(ranked, dropped...)
+	cy.trace = &trace{byCluster: map[*cluster]*ClusterResult{}}
+	s := cy.run(lead)
+	ranked := cy.explainRanked(s)
+	dropped := cy.explainDropped(ctx)
+	return &cy.result, append(ranked, dropped...)
 }
 
-func (s *selection) fate(c *candidate) (Fate, string) {
+func (cy *cycle) explainRanked(s *selection) []ClusterResult {
+	var ranked []ClusterResult
+	for i, c := range s.ranked {
+		result := cy.trace.of(c.cluster)
+		result.Rank = i + 1
+		result.Total = c.total
+		result.Fate, result.Why = s.explain(c)
+		ranked = append(ranked, *result)
+	}
+	return ranked
+}
+
+// explainDropped covers the clusters that explainRanked has not.
+func (cy *cycle) explainDropped(ctx context.Context) []ClusterResult {
+	var dropped []ClusterResult
+	for slot, c := range cy.model.slots {
+		if c == nil || cy.trace.of(c).Fate != Dropped {
+			continue
+		}
+		result := cy.trace.of(c)
+		switch {
+		case c.DeletionTimestamp != nil:
+			result.Why = "it is being deleted"
+		case !cy.members.Test(uint(slot)):
+			result.Why = "it is in none of the Placement's sets"
+		case !cy.placement.filter.passed.Test(uint(slot)):
+			result.Why = cy.policy.predicates.explainMismatch(ctx, c)
+		}
+		dropped = append(dropped, *result)
+	}
+	slices.SortFunc(dropped, func(a, b ClusterResult) int { return strings.Compare(a.Cluster, b.Cluster) })
+	return dropped
+}
+
+func (s *selection) explain(c *candidate) (Fate, string) {
 	switch {
 	case c.chosen && c.avoided > 0:
 		return Selected, "in spite of a PreferNoSelect taint, for want of another"
 	case c.chosen:
 		return Selected, ""
 	case len(s.chosen) < s.wanted:
-		return Passed, "it would exceed maxSkew"
+		return NotSelected, "it would exceed maxSkew"
 	}
-	why, now := "others rank higher", s.spread.after(nil, nil)
+	why := "others rank higher"
 	if c.avoided > 0 {
 		why = "it has a PreferNoSelect taint"
 	}
+	current := s.spread.currentSkew()
 	for _, out := range s.chosen {
-		if compareRanks(c, out) > 0 {
+		if byRank(c, out) > 0 {
 			continue
 		}
-		if slices.Compare(s.spread.after(c, out), now) <= 0 {
-			return Passed, fmt.Sprintf("there is no vacancy, and without Balance it is not over %d ahead of %s", s.steady+s.lead, out.Name)
+		if slices.Compare(s.spread.skewAfter(c, out), current) <= 0 {
+			const format = "there is no vacancy, and without Balance it is not over %d ahead of %s"
+			return NotSelected, fmt.Sprintf(format, s.steady+s.lead, out.cluster.Name)
 		}
 		why = "it would make the spread less even"
 	}
-	return Passed, why
+	return NotSelected, why
 }

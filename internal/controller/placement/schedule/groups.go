@@ -22,37 +22,38 @@ type grouping struct {
 }
 
 type namedGroup struct {
-	selector
-
-	name string
+	name     string
+	selector selector
 }
 
-func compileGrouping(spec *clusterv1beta1.PlacementSpec) (g grouping, err error) {
+func compileGrouping(spec *clusterv1beta1.PlacementSpec) (grouping, error) {
 	const path = "spec.decisionStrategy.groupStrategy"
 	strategy := spec.DecisionStrategy.GroupStrategy
-	g.byScore = spec.SortBy == clusterv1beta1.PlacementSortByScore
+	g := grouping{byScore: spec.SortBy == clusterv1beta1.PlacementSortByScore}
 	for i, group := range strategy.DecisionGroups {
 		s, err := compileSelector(group.ClusterSelector.LabelSelector, group.ClusterSelector.ClaimSelector)
 		if err != nil {
-			return g, fmt.Errorf("%s.decisionGroups[%d].groupClusterSelector.%w", path, i, err)
+			return grouping{}, fmt.Errorf("%s.decisionGroups[%d].groupClusterSelector.%w", path, i, err)
 		}
-		g.named = append(g.named, namedGroup{s, group.GroupName})
+		g.named = append(g.named, namedGroup{name: group.GroupName, selector: s})
 	}
 	size := strategy.ClustersPerDecisionGroup
+	var err error
 	if digits, isPercent := strings.CutSuffix(size.StrVal, "%"); isPercent {
 		g.percent, err = strconv.ParseFloat(digits, 64)
 	} else if size.Type == intstr.Int || size.StrVal != "" {
 		g.count, err = strconv.Atoi(size.String())
 	}
 	if err != nil || g.count < 0 || g.percent < 0 {
-		return g, fmt.Errorf("%s.clustersPerDecisionGroup: %q is not a size; give a positive number or percentage", path, size.String())
+		const format = "%s.clustersPerDecisionGroup: %q is not a size; give a positive number or percentage"
+		return grouping{}, fmt.Errorf(format, path, size.String())
 	}
 	return g, nil
 }
 
 // indexOf returns the first named group that takes the cluster, or one past the last.
 func (g grouping) indexOf(c *cluster) int {
-	if i := slices.IndexFunc(g.named, func(group namedGroup) bool { return group.matches(c) }); i >= 0 {
+	if i := slices.IndexFunc(g.named, func(group namedGroup) bool { return group.selector.matches(c) }); i >= 0 {
 		return i
 	}
 	return len(g.named)
@@ -88,7 +89,7 @@ func (r *Result) Groups() []Group {
 			slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(b.Score, a.Score) })
 		}
 		for piece := range slices.Chunk(choices, size) {
-			groups = append(groups, Group{name, piece})
+			groups = append(groups, Group{Name: name, Clusters: piece})
 		}
 	}
 	return groups

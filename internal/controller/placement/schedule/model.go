@@ -1,7 +1,8 @@
 // Package schedule decides which clusters each Placement selects. It does no I/O.
 //
-// A Model holds everything that decisions depend on, indexed, and notes which
-// Placements each change can affect. It is not safe for concurrent use.
+// [Compile] turns a Placement's spec into a [Policy]. A [Model] holds the policies, clusters, sets and scores, and
+// notes which Placements each change can affect. [Model.Decide] runs one scheduling cycle: it filters the members of
+// the Placement's sets, scores the feasible ones, and selects among them. A Model is not safe for concurrent use.
 package schedule
 
 import (
@@ -18,8 +19,8 @@ type Key = types.NamespacedName
 
 // Model is the hub as the scheduler sees it. It keeps the objects that it is given, and never edits them.
 type Model struct {
-	// Time, if set, is called at the start of each stage, and its result at the end.
-	Time func(kind, name string) (done func())
+	// Time, if set, is called at the start of each stage, and the function that it returns at the end.
+	StartStage func(kind, name string) (done func())
 
 	// slots numbers the clusters for the bit sets. A deleted cluster leaves a nil, listed in freeSlots.
 	slots     []*cluster
@@ -39,19 +40,18 @@ type Model struct {
 	changes Changes
 }
 
-// Changes is what has to be looked at again.
+// Changes is the work that updates to a Model have caused.
 type Changes struct {
+	// Placements are due to be decided again.
 	Placements sets.Set[Key]
-	// Sets have gained or lost members.
-	Sets sets.Set[string]
-	// Evaluations must be run, and given back to Finish.
+	// Evaluations must be run, and given back to FinishEvaluation.
 	Evaluations []*Evaluation
 }
 
 type placement struct {
 	key    Key
 	policy *Policy
-	// filter is nil for a policy with a mistake.
+	// filter is nil for an invalid policy.
 	filter *filter
 	// sets are those that it may choose from.
 	sets []*clusterSet
@@ -68,23 +68,23 @@ func NewModel() *Model {
 		filters:    map[string]*filter{},
 		selected:   map[Key]sets.Set[string]{},
 		usage:      usage{counts: map[string]int{}},
-		changes:    Changes{Placements: sets.New[Key](), Sets: sets.New[string]()},
+		changes:    Changes{Placements: sets.New[Key]()},
 	}
 }
 
 // HasChanges reports whether TakeChanges would return anything.
 func (m *Model) HasChanges() bool {
-	return len(m.changes.Placements)+len(m.changes.Sets)+len(m.changes.Evaluations) > 0
+	return len(m.changes.Placements)+len(m.changes.Evaluations) > 0
 }
 
 // TakeChanges returns what has come up since it was last called.
 func (m *Model) TakeChanges() Changes {
 	taken := m.changes
-	m.changes = Changes{Placements: sets.New[Key](), Sets: sets.New[string]()}
+	m.changes = Changes{Placements: sets.New[Key]()}
 	return taken
 }
 
-// SetPlacement starts to follow a Placement, or changes its policy. Nil stops it.
+// SetPlacement adds a Placement, or changes its policy. Nil deletes it.
 func (m *Model) SetPlacement(key Key, policy *Policy) {
 	old := m.placements[key]
 	if old != nil && old.policy == policy {
@@ -97,7 +97,7 @@ func (m *Model) SetPlacement(key Key, policy *Policy) {
 		m.resolveSets(p)
 		m.joinFilter(p)
 	}
-	// Leaving comes last, so that an edit which keeps the predicates keeps their verdicts.
+	// The old filter is left last, so that an edit which does not change the predicates reuses their results.
 	if old != nil {
 		m.leaveFilter(old)
 	}
@@ -126,22 +126,29 @@ func (m *Model) SetSelected(key Key, clusters sets.Set[string]) {
 // SetCluster adds or updates a cluster. Nil deletes it.
 func (m *Model) SetCluster(name string, object *clusterv1.ManagedCluster) {
 	slot, known := m.slotOf[name]
-	switch {
-	case object == nil && known:
-		m.replace(slot, nil, 0)
-		delete(m.slotOf, name)
-		m.freeSlots = append(m.freeSlots, slot)
+	if object == nil {
+		if known {
+			m.replaceCluster(slot, nil, 0)
+			delete(m.slotOf, name)
+			m.freeSlots = append(m.freeSlots, slot)
+		}
 		return
-	case object == nil:
-		return
-	case known:
-	case len(m.freeSlots) > 0:
-		slot, m.freeSlots = m.freeSlots[len(m.freeSlots)-1], m.freeSlots[:len(m.freeSlots)-1]
-	default:
-		slot, m.slots = uint(len(m.slots)), append(m.slots, nil)
 	}
-	m.slotOf[name] = slot
-	m.replace(slot, newCluster(object, m.scores[name]), 0)
+	if !known {
+		slot = m.allocateSlot()
+		m.slotOf[name] = slot
+	}
+	m.replaceCluster(slot, newCluster(object, m.scores[name]), 0)
+}
+
+func (m *Model) allocateSlot() uint {
+	if last := len(m.freeSlots) - 1; last >= 0 {
+		slot := m.freeSlots[last]
+		m.freeSlots = m.freeSlots[:last]
+		return slot
+	}
+	m.slots = append(m.slots, nil)
+	return uint(len(m.slots) - 1)
 }
 
 // SetScore adds or updates the AddOnPlacementScore of that key. Nil deletes it.
@@ -159,73 +166,31 @@ func (m *Model) SetScore(key types.NamespacedName, object *clusterv1alpha1.AddOn
 	if slot, known := m.slotOf[key.Namespace]; known {
 		rescored := *m.slots[slot]
 		rescored.scores = scores
-		m.replace(slot, &rescored, aspectScores)
+		m.replaceCluster(slot, &rescored, aspectScores)
 	}
 }
 
-// replace brings every index up to date with a cluster's new version.
-func (m *Model) replace(slot uint, now *cluster, changed aspect) {
+// replaceCluster brings every index up to date with a cluster's new version, which is nil if it was deleted.
+// The caller names the changes that comparing the versions would not show.
+func (m *Model) replaceCluster(slot uint, updated *cluster, changed aspect) {
 	old := m.slots[slot]
-	m.slots[slot] = now
-	event := clusterEvent{slot: slot, cluster: now, changed: changed | differences(old, now)}
-	if now == nil {
+	m.slots[slot] = updated
+	event := clusterEvent{slot: slot, cluster: updated, changed: changed | differences(old, updated)}
+	if updated == nil {
 		event.cluster = old
 	}
 	if event.changed&aspectLabels != 0 {
-		event.moved = m.updateMembership(slot, now)
+		event.moved = m.updateMembership(slot, updated)
 	}
 	for _, f := range m.filters {
-		m.notify(f, event, m.updateVerdict(f, slot, now, event.changed))
+		matchChanged := m.updateMatch(f, slot, updated, event.changed)
+		m.markAffected(f, event, matchChanged)
 	}
 }
 
-// clusterEvent describes a change to one cluster.
-type clusterEvent struct {
-	slot uint
-	// cluster is its new version, or its last.
-	cluster *cluster
-	changed aspect
-	// moved holds the sets that it joined or left.
-	moved sets.Set[*clusterSet]
-}
-
-// notify marks the filter's Placements that the event can affect.
-func (m *Model) notify(f *filter, event clusterEvent, verdictChanged bool) {
-	passes := f.passed.Test(event.slot)
-	switch {
-	case verdictChanged:
-		event.changed |= aspectVerdict
-	case !passes && len(event.moved) == 0 && event.changed != everyAspect, event.changed == 0:
-		return
+func (m *Model) startStage(kind, name string) (done func()) {
+	if m.StartStage == nil {
+		return func() {}
 	}
-	for p := range f.users {
-		if m.affects(p, event, passes, passes || verdictChanged) {
-			m.changes.Placements.Insert(p.key)
-		}
-	}
-}
-
-// affects takes whether the cluster passes the predicates now, and whether it does or did.
-func (m *Model) affects(p *placement, event clusterEvent, passes, passesOrDid bool) bool {
-	member, moved := false, false
-	for _, set := range p.sets {
-		member = member || set.members.Test(event.slot)
-		moved = moved || event.moved.Has(set)
-	}
-	selected := m.selected[p.key]
-	short := len(selected) == 0 || p.policy.wanted != everyCluster && len(selected) < p.policy.wanted
-	switch {
-	case !moved && event.changed&p.policy.reads == 0:
-		return false
-	case selected.Has(event.cluster.Name):
-		return true
-	case !member && !moved:
-		return false
-	case short:
-		// Its status counts the candidates.
-		return true
-	case p.policy.comparesClusters():
-		return passesOrDid
-	}
-	return member && passes && !p.policy.tolerations.bar(event.cluster)
+	return m.StartStage(kind, name)
 }

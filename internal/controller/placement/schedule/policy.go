@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"hash/fnv"
 	"math"
 	"slices"
 	"time"
@@ -19,48 +18,48 @@ const (
 
 // Policy is a Placement's spec, checked and compiled.
 type Policy struct {
-	// Mistake says what is wrong with the spec. Such a policy selects nothing.
-	Mistake error
+	// Err says what is wrong with the spec. Such a policy selects nothing.
+	Err error
 	// ScoreRateLimit is the least time between writes that only update scores.
 	ScoreRateLimit time.Duration
 
 	clusterSets []string
 	wanted      int
 	predicates  predicates
-	// filterKey is equal for equal predicates, whose verdicts are then shared.
+	// filterKey is equal for equal predicates, whose results are then shared.
 	filterKey    string
 	tolerations  tolerations
 	prioritizers []prioritizer
 	constraints  []constraint
 	grouping     grouping
-	// reads is what, beyond its predicates' verdict, the outcome can depend on in a cluster.
-	reads aspect
+	// dependsOn holds the aspects of a cluster that the result can depend on.
+	dependsOn aspect
 }
 
-// Compile can be slow for a spec with CEL, and needs no Model.
+// Compile checks and compiles a spec. That can be slow if it has CEL, so it needs no Model, and no lock on one.
 func Compile(spec *clusterv1beta1.PlacementSpec) *Policy {
 	p := &Policy{clusterSets: spec.ClusterSets}
 	if err := p.compile(spec); err != nil {
-		return &Policy{Mistake: err, clusterSets: spec.ClusterSets}
+		return &Policy{Err: err, clusterSets: spec.ClusterSets}
 	}
-	p.reads = aspectPresence | aspectVerdict | aspectTaints
+	p.dependsOn = aspectPresence | aspectMatch | aspectTaints
 	if len(p.constraints) > 0 || len(p.grouping.named) > 0 {
-		p.reads |= aspectLabels | aspectClaims
+		p.dependsOn |= aspectLabels | aspectClaims
 	}
 	for _, prioritizer := range p.prioritizers {
 		switch {
 		case prioritizer.name == resourceCPU:
-			p.reads |= aspectCPU
+			p.dependsOn |= aspectCPU
 		case prioritizer.name == resourceMemory:
-			p.reads |= aspectMemory
+			p.dependsOn |= aspectMemory
 		case prioritizer.addOn != nil:
-			p.reads |= aspectScores
+			p.dependsOn |= aspectScores
 		}
 	}
 	return p
 }
 
-func (p *Policy) compile(spec *clusterv1beta1.PlacementSpec) (err error) {
+func (p *Policy) compile(spec *clusterv1beta1.PlacementSpec) error {
 	p.wanted = everyCluster
 	if spec.NumberOfClusters != nil {
 		p.wanted = int(*spec.NumberOfClusters)
@@ -68,6 +67,7 @@ func (p *Policy) compile(spec *clusterv1beta1.PlacementSpec) (err error) {
 			return fmt.Errorf("spec.numberOfClusters: %d is negative; give 0 or more", p.wanted)
 		}
 	}
+	var err error
 	p.ScoreRateLimit, err = time.ParseDuration(cmp.Or(spec.ScoreRateLimit, defaultScoreRateLimit))
 	if err != nil {
 		return fmt.Errorf("spec.scoreRateLimit: %q is not a duration such as 30s", spec.ScoreRateLimit)
@@ -80,7 +80,8 @@ func (p *Policy) compile(spec *clusterv1beta1.PlacementSpec) (err error) {
 	if err != nil {
 		return err
 	}
-	p.filterKey, p.tolerations = string(key), spec.Tolerations
+	p.filterKey = string(key)
+	p.tolerations = spec.Tolerations
 	if err := p.tolerations.validate(); err != nil {
 		return err
 	}
@@ -103,38 +104,11 @@ func (p *Policy) weight(builtIn string) int64 {
 }
 
 // ScoresVary reports whether selected clusters can differ in score.
-func (p *Policy) ScoresVary() bool { return slices.ContainsFunc(p.prioritizers, prioritizer.isMerit) }
+func (p *Policy) ScoresVary() bool {
+	return slices.ContainsFunc(p.prioritizers, prioritizer.isIntrinsic)
+}
 
 // comparesClusters reports whether a cluster that is not selected can still affect those that are.
 func (p *Policy) comparesClusters() bool {
-	return len(p.constraints) > 0 || p.reads&(aspectCPU|aspectMemory) != 0
-}
-
-// Lead is a head start that selected clusters have over challengers, beyond Steady.
-//
-// Balance may give a vacancy to a cluster whose other scores trail another's by more
-// than Steady makes up. As Balance has no say in evictions, that other cluster would
-// take the place at once. The lead covers the gap. It is stored with the decisions,
-// so that it holds across restarts, and lapses when the prioritizers are edited.
-type Lead string
-
-func (p *Policy) lead(points int64) Lead {
-	if points <= 0 {
-		return ""
-	}
-	digest := fnv.New32a()
-	for _, prioritizer := range p.prioritizers {
-		fmt.Fprintln(digest, prioritizer.name, prioritizer.weight)
-	}
-	return Lead(fmt.Sprintf("%d/%x", points, digest.Sum32()))
-}
-
-func (p *Policy) points(lead Lead) (points int64) {
-	if lead == "" {
-		return 0
-	}
-	if _, err := fmt.Sscanf(string(lead), "%d/", &points); err != nil || p.lead(points) != lead {
-		return 0
-	}
-	return points
+	return len(p.constraints) > 0 || p.dependsOn&(aspectCPU|aspectMemory) != 0
 }

@@ -15,16 +15,16 @@ import (
 // selector tests a cluster's labels and claims.
 type selector struct{ labels, claims labels.Selector }
 
-func compileSelector(byLabel metav1.LabelSelector, byClaim clusterv1beta1.ClusterClaimSelector) (s selector, err error) {
-	s.labels, err = metav1.LabelSelectorAsSelector(&byLabel)
+func compileSelector(byLabel metav1.LabelSelector, byClaim clusterv1beta1.ClusterClaimSelector) (selector, error) {
+	labelSelector, err := metav1.LabelSelectorAsSelector(&byLabel)
 	if err != nil {
-		return s, fmt.Errorf("labelSelector: %w", err)
+		return selector{}, fmt.Errorf("labelSelector: %w", err)
 	}
-	s.claims, err = metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: byClaim.MatchExpressions})
+	claimSelector, err := metav1.LabelSelectorAsSelector(&metav1.LabelSelector{MatchExpressions: byClaim.MatchExpressions})
 	if err != nil {
-		return s, fmt.Errorf("claimSelector: %w", err)
+		return selector{}, fmt.Errorf("claimSelector: %w", err)
 	}
-	return s, nil
+	return selector{labels: labelSelector, claims: claimSelector}, nil
 }
 
 func (s selector) matches(c *cluster) bool {
@@ -33,8 +33,7 @@ func (s selector) matches(c *cluster) bool {
 
 // predicate is one way for a cluster to qualify.
 type predicate struct {
-	selector
-
+	selector    selector
 	expressions []*expression
 }
 
@@ -61,7 +60,7 @@ func compilePredicates(specs []clusterv1beta1.ClusterPredicate) (predicates, err
 	return all, nil
 }
 
-func (ps predicates) useCEL() bool {
+func (ps predicates) usesCEL() bool {
 	return slices.ContainsFunc(ps, func(p predicate) bool { return len(p.expressions) > 0 })
 }
 
@@ -74,7 +73,7 @@ func (ps predicates) pass(ctx context.Context, c *cluster) bool {
 func (ps predicates) evaluate(ctx context.Context, c *cluster) (passes bool, cost int64) {
 	budget := int64(celconfig.RuntimeCELCostBudget)
 	passes = len(ps) == 0 || slices.ContainsFunc(ps, func(p predicate) bool {
-		return p.matches(c) && p.testExpressions(ctx, c, &budget) == nil
+		return p.selector.matches(c) && p.testExpressions(ctx, c, &budget) == nil
 	})
 	return passes, celconfig.RuntimeCELCostBudget - budget
 }
@@ -88,17 +87,17 @@ func (p predicate) testExpressions(ctx context.Context, c *cluster, budget *int6
 	return nil
 }
 
-// failures says why each predicate refuses a cluster that did not pass.
-func (ps predicates) failures(ctx context.Context, c *cluster) string {
+// explainMismatch says why each predicate refuses a cluster that did not pass.
+func (ps predicates) explainMismatch(ctx context.Context, c *cluster) string {
 	budget := int64(celconfig.RuntimeCELCostBudget)
 	reasons := make([]string, len(ps))
 	for i, p := range ps {
 		var reason string
 		switch {
-		case !p.labels.Matches(labels.Set(c.Labels)):
-			reason = "its labels do not match " + p.labels.String()
-		case !p.claims.Matches(c.claims):
-			reason = "its claims do not match " + p.claims.String()
+		case !p.selector.labels.Matches(labels.Set(c.Labels)):
+			reason = "its labels do not match " + p.selector.labels.String()
+		case !p.selector.claims.Matches(c.claims):
+			reason = "its claims do not match " + p.selector.claims.String()
 		default:
 			reason = fmt.Sprint(p.testExpressions(ctx, c, &budget))
 		}

@@ -40,14 +40,15 @@ func compilePrioritizers(policy clusterv1beta1.PrioritizerPolicy) ([]prioritizer
 	var all, addOns []prioritizer
 	for i, config := range policy.Configurations {
 		path := fmt.Sprintf("spec.prioritizerPolicy.configurations[%d].scoreCoordinate", i)
-		switch source := config.ScoreCoordinate; {
+		source := config.ScoreCoordinate
+		switch {
 		case source == nil:
 			return nil, fmt.Errorf("%s is missing; name a builtIn or an addOn in it", path)
 		case source.Type == clusterv1beta1.ScoreCoordinateTypeAddOn && source.AddOn == nil:
 			return nil, fmt.Errorf("%s.addOn is missing; give its resourceName and scoreName", path)
 		case source.Type == clusterv1beta1.ScoreCoordinateTypeAddOn:
 			name := "AddOn/" + source.AddOn.ResourceName + "/" + source.AddOn.ScoreName
-			addOns = append(addOns, prioritizer{name, source.AddOn, int64(config.Weight)})
+			addOns = append(addOns, prioritizer{name: name, addOn: source.AddOn, weight: int64(config.Weight)})
 		case !slices.Contains(builtIns, source.BuiltIn):
 			return nil, fmt.Errorf("%s.builtIn: unknown prioritizer %q; use one of %v, or set type to AddOn", path, source.BuiltIn, builtIns)
 		default:
@@ -60,27 +61,27 @@ func compilePrioritizers(policy clusterv1beta1.PrioritizerPolicy) ([]prioritizer
 	return slices.DeleteFunc(append(all, addOns...), func(p prioritizer) bool { return p.weight == 0 }), nil
 }
 
-// isMerit reports whether the score comes from the cluster itself, and not from who has selected it.
-func (p prioritizer) isMerit() bool { return p.name != steady && p.name != balance }
+// isIntrinsic reports whether the score comes from the cluster itself, and not from who has selected it.
+func (p prioritizer) isIntrinsic() bool { return p.name != steady && p.name != balance }
 
-// scorer returns the function that scores each of the survivors from -100 to 100.
-func (d *decision) scorer(p prioritizer, survivors []*candidate) func(*candidate) int64 {
+// scorer returns the function that scores each feasible cluster from -100 to 100.
+func (cy *cycle) scorer(p prioritizer, feasible []*candidate) func(*candidate) int64 {
 	switch p.name {
 	case steady:
-		return func(c *candidate) int64 { return maxScore * oneIf(c.incumbent) }
+		return func(c *candidate) int64 { return maxScore * oneIf(c.wasSelected) }
 	case balance:
-		most := d.model.usage.mostWithout(d.current)
+		most := cy.model.usage.maxExcluding(cy.current)
 		return func(c *candidate) int64 {
-			return balanceScore(int64(d.model.usage.counts[c.Name])-oneIf(c.incumbent), most)
+			return balanceScore(int64(cy.model.usage.counts[c.cluster.Name])-oneIf(c.wasSelected), most)
 		}
 	case resourceCPU:
-		return resourceScorer(survivors, func(c *candidate) amount { return c.cpu })
+		return resourceScorer(feasible, func(c *candidate) amount { return c.cluster.cpu })
 	case resourceMemory:
-		return resourceScorer(survivors, func(c *candidate) amount { return c.memory })
+		return resourceScorer(feasible, func(c *candidate) amount { return c.cluster.memory })
 	}
 	return func(c *candidate) int64 {
-		score, expires := addOnScore(c.cluster, p.addOn, d.now)
-		d.Expires = earliest(d.Expires, expires)
+		score, expires := addOnScore(c.cluster, p.addOn, cy.now)
+		cy.result.Expires = earliest(cy.result.Expires, expires)
 		return score
 	}
 }
@@ -99,15 +100,16 @@ func balanceScore(uses, most int64) int64 {
 	return 2 * int64(maxScore*(0.5-float64(uses)/float64(most)))
 }
 
-func resourceScorer(survivors []*candidate, resource func(*candidate) amount) func(*candidate) int64 {
+func resourceScorer(feasible []*candidate, resource func(*candidate) amount) func(*candidate) int64 {
 	least, most := math.Inf(1), math.Inf(-1)
-	for _, c := range survivors {
+	for _, c := range feasible {
 		if a := resource(c); a.known {
 			least, most = min(least, a.value), max(most, a.value)
 		}
 	}
 	return func(c *candidate) int64 {
-		switch a := resource(c); {
+		a := resource(c)
+		switch {
 		case !a.known:
 			return 0
 		case least == most:
@@ -122,11 +124,11 @@ func resourceScorer(survivors []*candidate, resource func(*candidate) amount) fu
 func addOnScore(c *cluster, source *clusterv1beta1.AddOnScore, now time.Time) (score int64, expires time.Time) {
 	object := c.scores[source.ResourceName]
 	if object == nil {
-		return 0, expires
+		return 0, time.Time{}
 	}
 	if validUntil := object.Status.ValidUntil; validUntil != nil {
 		if now.After(validUntil.Time) {
-			return 0, expires
+			return 0, time.Time{}
 		}
 		expires = validUntil.Add(time.Nanosecond)
 	}

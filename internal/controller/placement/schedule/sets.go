@@ -1,13 +1,9 @@
 package schedule
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/bits-and-blooms/bitset"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
@@ -15,51 +11,34 @@ import (
 
 type clusterSet struct {
 	name     string
-	selector labels.Selector
-	members  bitset.BitSet
-	mistake  error
-	// broken marks a set that had members until a bad edit. The Placements that use it keep
-	// those that they have, or all that they have if former is nil: the edit came before this model.
-	broken bool
-	former sets.Set[string]
+	selector SetSelector
+	// members holds the slots of its clusters.
+	members bitset.BitSet
+	// lastMembers names the members that it had when its selector became invalid. It is nil if that was before
+	// this model was made, and the Placements that use the set then keep all of their clusters.
+	lastMembers sets.Set[string]
 }
 
-func newClusterSet(object *clusterv1beta2.ManagedClusterSet) *clusterSet {
-	set := &clusterSet{name: object.Name}
-	switch spec := object.Spec.ClusterSelector; spec.SelectorType {
-	case "", clusterv1beta2.ExclusiveClusterSetLabel:
-		set.selector = labels.SelectorFromValidatedSet(labels.Set{clusterv1beta2.ClusterSetLabel: object.Name})
-	case clusterv1beta2.LabelSelector:
-		set.selector, set.mistake = metav1.LabelSelectorAsSelector(spec.LabelSelector)
-	default:
-		set.mistake = fmt.Errorf("unknown selectorType %q", spec.SelectorType)
-	}
-	if set.mistake != nil {
-		set.selector = labels.Nothing()
-		set.broken = meta.IsStatusConditionFalse(object.Status.Conditions, clusterv1beta2.ManagedClusterSetConditionEmpty)
-	}
-	return set
+func (s *clusterSet) matches(c *cluster) bool {
+	return c != nil && s.selector.Matches(c.ManagedCluster)
 }
 
-func (s *clusterSet) admits(c *cluster) bool {
-	return c != nil && c.DeletionTimestamp == nil && s.selector.Matches(labels.Set(c.Labels))
+// isEquivalent reports whether no Placement could tell the two versions of a set apart.
+func (s *clusterSet) isEquivalent(other *clusterSet) bool {
+	return s.members.SymmetricDifferenceCardinality(&other.members) == 0 &&
+		s.selector.HadMembers == other.selector.HadMembers &&
+		(s.selector.Err == nil) == (other.selector.Err == nil)
 }
 
 // SetClusterSet adds or updates a set. Nil deletes it.
 func (m *Model) SetClusterSet(name string, object *clusterv1beta2.ManagedClusterSet) {
-	old := m.sets[name]
 	if object == nil {
 		delete(m.sets, name)
 	} else {
-		set := newClusterSet(object)
-		for slot, c := range m.slots {
-			set.members.SetTo(uint(slot), set.admits(c))
-		}
-		if old != nil && set.mistake != nil {
-			set.former = m.lastMembers(old)
-		}
-		if old != nil && old.members.SymmetricDifferenceCardinality(&set.members) == 0 &&
-			old.broken == set.broken && (old.mistake == nil) == (set.mistake == nil) {
+		old := m.sets[name]
+		set := m.newClusterSet(object, old)
+		if old != nil && old.isEquivalent(set) {
+			// Placements point to the old one.
 			*old = *set
 			return
 		}
@@ -72,9 +51,21 @@ func (m *Model) SetClusterSet(name string, object *clusterv1beta2.ManagedCluster
 	}
 }
 
-func (m *Model) lastMembers(set *clusterSet) sets.Set[string] {
-	if set.mistake != nil {
-		return set.former
+// newClusterSet takes the set's previous version, or nil.
+func (m *Model) newClusterSet(object *clusterv1beta2.ManagedClusterSet, old *clusterSet) *clusterSet {
+	set := &clusterSet{name: object.Name, selector: CompileSetSelector(object)}
+	for slot, c := range m.slots {
+		set.members.SetTo(uint(slot), set.matches(c))
+	}
+	if old != nil && set.selector.Err != nil {
+		set.lastMembers = m.lastValidMembers(old)
+	}
+	return set
+}
+
+func (m *Model) lastValidMembers(set *clusterSet) sets.Set[string] {
+	if set.selector.Err != nil {
+		return set.lastMembers
 	}
 	names := sets.New[string]()
 	for slot := range set.members.EachSet() {
@@ -93,8 +84,11 @@ func (m *Model) SetBinding(key types.NamespacedName, exists bool) {
 		m.bound[key.Namespace] = sets.New(key.Name)
 	case exists:
 		bound.Insert(key.Name)
-	case len(bound.Delete(key.Name)) == 0:
-		delete(m.bound, key.Namespace)
+	default:
+		bound.Delete(key.Name)
+		if len(bound) == 0 {
+			delete(m.bound, key.Namespace)
+		}
 	}
 	for _, p := range m.placements {
 		if p.key.Namespace == key.Namespace {
@@ -104,7 +98,7 @@ func (m *Model) SetBinding(key types.NamespacedName, exists bool) {
 }
 
 func (m *Model) rebind(p *placement, changedSet string) {
-	// With no set, any binding decides between two reasons for that.
+	// For a Placement that has no set, any binding can change the reason between ReasonNoBindings and ReasonNoIntersection.
 	if p.policy.allows(changedSet) || len(p.sets) == 0 {
 		m.resolveSets(p)
 		m.changes.Placements.Insert(p.key)
@@ -133,29 +127,10 @@ func (m *Model) boundSets(namespace string) []string {
 func (m *Model) updateMembership(slot uint, c *cluster) sets.Set[*clusterSet] {
 	moved := sets.New[*clusterSet]()
 	for _, set := range m.sets {
-		if member := set.admits(c); member != set.members.Test(slot) {
+		if member := set.matches(c); member != set.members.Test(slot) {
 			set.members.SetTo(slot, member)
 			moved.Insert(set)
-			m.changes.Sets.Insert(set.name)
 		}
 	}
 	return moved
-}
-
-// SetStanding is what is known of a set.
-type SetStanding struct {
-	Members int
-	// Mistake says what is wrong with its selector.
-	Mistake error
-	// Broken is true if it had members before that mistake.
-	Broken bool
-}
-
-// Standing reports on a set, if the model has it.
-func (m *Model) Standing(name string) (SetStanding, bool) {
-	set := m.sets[name]
-	if set == nil {
-		return SetStanding{}, false
-	}
-	return SetStanding{int(set.members.Count()), set.mistake, set.broken}, true
 }

@@ -12,17 +12,18 @@ type constraint struct {
 	key     string
 	byClaim bool
 	maxSkew int
-	hard    bool
+	// required is true for DoNotSchedule.
+	required bool
 }
 
 func compileConstraints(policy clusterv1beta1.SpreadPolicy) []constraint {
 	var constraints []constraint
 	for _, term := range policy.SpreadConstraints {
 		constraints = append(constraints, constraint{
-			key:     term.TopologyKey,
-			byClaim: term.TopologyKeyType == clusterv1beta1.TopologyKeyTypeClaim,
-			maxSkew: max(int(term.MaxSkew), 1),
-			hard:    term.WhenUnsatisfiable == clusterv1beta1.DoNotSchedule,
+			key:      term.TopologyKey,
+			byClaim:  term.TopologyKeyType == clusterv1beta1.TopologyKeyTypeClaim,
+			maxSkew:  max(int(term.MaxSkew), 1),
+			required: term.WhenUnsatisfiable == clusterv1beta1.DoNotSchedule,
 		})
 	}
 	return constraints
@@ -50,7 +51,7 @@ const (
 	noDomainPenalty = 1 << 40
 )
 
-// spread tallies a selection by domain. The domains are those of the survivors.
+// spread counts a selection by domain. The domains are those of the feasible clusters.
 type spread struct {
 	constraints []constraint
 	// cells holds each combination of domains that occurs, with a domain for each constraint.
@@ -60,44 +61,61 @@ type spread struct {
 	outside []int64
 }
 
-// newSpread also tells each survivor its cell.
-func newSpread(constraints []constraint, survivors []*candidate) *spread {
-	s := &spread{constraints: constraints, counts: make([][]int, len(constraints)), outside: make([]int64, len(constraints))}
+// newSpread also sets the cell of each candidate.
+func newSpread(constraints []constraint, feasible []*candidate) *spread {
+	s := &spread{
+		constraints: constraints,
+		counts:      make([][]int, len(constraints)),
+		outside:     make([]int64, len(constraints)),
+	}
 	if len(constraints) == 0 {
 		s.cells = [][]int{nil}
 		return s
 	}
-	type domain struct {
-		constraint int
-		name       string
-	}
-	domains, cells := map[domain]int{}, map[string]int{}
-	for _, c := range survivors {
-		cell := make([]int, len(constraints))
-		for i, k := range constraints {
-			name, found := k.domainOf(c.cluster)
-			if !found {
-				cell[i] = noDomain
-				continue
-			}
-			cell[i], found = domains[domain{i, name}]
-			if !found {
-				cell[i], domains[domain{i, name}] = len(s.counts[i]), len(s.counts[i])
-				s.counts[i] = append(s.counts[i], 0)
-			}
-		}
+	domainIndexes := map[domainKey]int{}
+	cellIndexes := map[string]int{}
+	for _, c := range feasible {
+		cell := s.cellOf(c.cluster, domainIndexes)
 		key := fmt.Sprint(cell)
-		if _, known := cells[key]; !known {
-			cells[key], s.cells = len(s.cells), append(s.cells, cell)
+		if _, known := cellIndexes[key]; !known {
+			cellIndexes[key] = len(s.cells)
+			s.cells = append(s.cells, cell)
 		}
-		c.cell = cells[key]
+		c.cell = cellIndexes[key]
 	}
 	return s
 }
 
-func (s *spread) hardConstraints() (count int64) {
+// domainKey names one domain of the constraint with that index.
+type domainKey struct {
+	constraint int
+	name       string
+}
+
+// cellOf returns the index of the cluster's domain for each constraint. It adds the domains that are new.
+func (s *spread) cellOf(c *cluster, domainIndexes map[domainKey]int) []int {
+	cell := make([]int, len(s.constraints))
+	for i, k := range s.constraints {
+		name, found := k.domainOf(c)
+		if !found {
+			cell[i] = noDomain
+			continue
+		}
+		key := domainKey{constraint: i, name: name}
+		index, known := domainIndexes[key]
+		if !known {
+			index = len(s.counts[i])
+			domainIndexes[key] = index
+			s.counts[i] = append(s.counts[i], 0)
+		}
+		cell[i] = index
+	}
+	return cell
+}
+
+func (s *spread) requiredConstraints() (count int64) {
 	for _, k := range s.constraints {
-		count += oneIf(k.hard)
+		count += oneIf(k.required)
 	}
 	return count
 }
@@ -115,37 +133,39 @@ func (s *spread) add(c *candidate, change int) {
 	}
 }
 
-// unevenness is compared entry by entry, and lower is better. The first entry is for
-// all DoNotSchedule constraints; the ScheduleAnyway ones follow in their order.
-type unevenness []int64
+// skew says how far a selection exceeds maxSkew. It is compared entry by entry, and lower is better.
+// The first entry is for all DoNotSchedule constraints; the ScheduleAnyway ones follow in their order.
+type skew []int64
 
-func (u unevenness) forbidden() bool { return len(u) > 0 && u[0] > 0 }
+func (s skew) violatesRequired() bool { return len(s) > 0 && s[0] > 0 }
 
-func (u unevenness) perfect() bool {
-	return !slices.ContainsFunc(u, func(n int64) bool { return n > 0 })
+func (s skew) isZero() bool {
+	return !slices.ContainsFunc(s, func(n int64) bool { return n > 0 })
 }
 
-// after measures the selection as it would be with one cluster more and one fewer. Either may be nil.
-func (s *spread) after(in, out *candidate) unevenness {
+func (s *spread) currentSkew() skew { return s.skewAfter(nil, nil) }
+
+// skewAfter measures the selection as it would be with one cluster more and one fewer. Either may be nil.
+func (s *spread) skewAfter(in, out *candidate) skew {
 	if len(s.constraints) == 0 {
 		return nil
 	}
 	s.add(in, 1)
 	s.add(out, -1)
-	u := make(unevenness, 1, len(s.constraints)+1)
+	result := make(skew, 1, len(s.constraints)+1)
 	for i, k := range s.constraints {
-		if k.hard {
-			u[0] += s.excess(i)
+		if k.required {
+			result[0] += s.excess(i)
 		} else {
-			u = append(u, s.excess(i))
+			result = append(result, s.excess(i))
 		}
 	}
 	s.add(in, -1)
 	s.add(out, 1)
-	return u
+	return result
 }
 
-// excess sums squares, so that what cannot be avoided is at least shared.
+// excess sums the squares of what each domain has too many, so that an excess which cannot be avoided is spread evenly.
 func (s *spread) excess(i int) int64 {
 	excess := s.outside[i] * noDomainPenalty
 	if len(s.counts[i]) == 0 {

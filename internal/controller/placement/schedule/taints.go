@@ -11,8 +11,8 @@ import (
 	"berth.dev/berth/api"
 )
 
-// longestToleration, a century, keeps any tolerationSeconds from overflowing a Duration.
-const longestToleration = 100 * 365 * 24 * 60 * 60
+// maxTolerationSeconds, a century, keeps any tolerationSeconds from overflowing a Duration.
+const maxTolerationSeconds = 100 * 365 * 24 * 60 * 60
 
 type tolerations []clusterv1beta1.Toleration
 
@@ -44,8 +44,9 @@ func (ts tolerations) tolerate(taint *clusterv1.Taint, now time.Time) (tolerated
 		if t.TolerationSeconds == nil {
 			return true, time.Time{}
 		}
-		seconds := max(min(*t.TolerationSeconds, longestToleration), -longestToleration)
-		if end := added.Add(time.Duration(seconds) * time.Second); now.Before(end) && end.After(until) {
+		seconds := max(min(*t.TolerationSeconds, maxTolerationSeconds), -maxTolerationSeconds)
+		end := added.Add(time.Duration(seconds) * time.Second)
+		if now.Before(end) && end.After(until) {
 			tolerated, until = true, end
 		}
 	}
@@ -54,15 +55,16 @@ func (ts tolerations) tolerate(taint *clusterv1.Taint, now time.Time) (tolerated
 
 // taintEffects is what a cluster's taints mean to one Placement.
 type taintEffects struct {
-	// barring is a taint that drops the cluster.
-	barring *clusterv1.Taint
+	// blocking is a taint that drops the cluster.
+	blocking *clusterv1.Taint
 	// avoided counts the PreferNoSelect taints that are not tolerated.
 	avoided int
 	// expires is when the first toleration in use runs out.
 	expires time.Time
 }
 
-func (ts tolerations) effects(c *cluster, selected bool, now time.Time) (e taintEffects) {
+func (ts tolerations) effects(c *cluster, selected bool, now time.Time) taintEffects {
+	var e taintEffects
 	for i := range c.taints {
 		taint := &c.taints[i]
 		tolerated, until := ts.tolerate(taint, now)
@@ -72,15 +74,15 @@ func (ts tolerations) effects(c *cluster, selected bool, now time.Time) (e taint
 		case taint.Effect == clusterv1.TaintEffectPreferNoSelect:
 			e.avoided++
 		case taint.Effect != clusterv1.TaintEffectNoSelectIfNew || !selected:
-			return taintEffects{barring: taint}
+			return taintEffects{blocking: taint}
 		}
 	}
 	return e
 }
 
-// bar reports whether a cluster that is not selected cannot be, at any time.
-func (ts tolerations) bar(c *cluster) bool {
-	return len(ts) == 0 && ts.effects(c, false, time.Time{}).barring != nil
+// alwaysReject reports whether taints keep a cluster from being newly selected, whatever the time is.
+func (ts tolerations) alwaysReject(c *cluster) bool {
+	return len(ts) == 0 && ts.effects(c, false, time.Time{}).blocking != nil
 }
 
 type printedTaint clusterv1.Taint
@@ -91,7 +93,7 @@ func (t *printedTaint) String() string {
 
 // earliest takes the zero time for never.
 func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
 		return b
 	}
 	return a

@@ -29,8 +29,8 @@ func (u *usage) add(name string, change int) {
 	}
 }
 
-// mostWithout returns the highest count, leaving out one Placement's own selection.
-func (u *usage) mostWithout(own sets.Set[string]) int64 {
+// maxExcluding returns the highest count, leaving out one Placement's own selection.
+func (u *usage) maxExcluding(own sets.Set[string]) int64 {
 	most := len(u.clustersAt)
 	if most == 0 {
 		return 0

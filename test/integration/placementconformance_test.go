@@ -98,7 +98,7 @@ func TestPlacement08MoreWanted(t *testing.T) {
 	f.awaitCount(8, satisfied)
 }
 
-func TestPlacement09MisconfiguredThenMended(t *testing.T) {
+func TestPlacement09MisconfiguredThenFixed(t *testing.T) {
 	f := placementFixture(t)
 	f.clusters("c", 1)
 	f.place("tolerations: [{key: k, operator: Exists, value: v}]")

@@ -1,4 +1,4 @@
-package pages
+package decisions
 
 import (
 	"fmt"
@@ -22,13 +22,14 @@ func numbered(from, to int) (choices []schedule.Choice) {
 	return choices
 }
 
-func TestShiftNeedsNoSparePage(t *testing.T) {
-	fewer, more := Cut("p", []schedule.Group{{Clusters: numbered(1, 211)}}), Cut("p", []schedule.Group{{Clusters: numbered(0, 211)}})
+func TestShiftNeedsNoTemporaryPage(t *testing.T) {
+	fewer := Paginate("p", []schedule.Group{{Clusters: numbered(1, 211)}})
+	more := Paginate("p", []schedule.Group{{Clusters: numbered(0, 211)}})
 	for _, c := range []struct {
 		stored, wanted []Page
 		order          string
 	}{{fewer, more, "321"}, {more, fewer, "123"}} {
-		writes, deletes := Order("p", c.stored, c.wanted)
+		writes, deletes := PlanWrites("p", c.stored, c.wanted)
 		order := ""
 		for _, page := range writes {
 			order += page.Name[len("p-decision-"):]
@@ -48,7 +49,7 @@ func drawPages(t *rapid.T) []Page {
 	for piece := range slices.Chunk(choices, rapid.IntRange(30, 500).Draw(t, "group size")) {
 		groups = append(groups, schedule.Group{Clusters: piece})
 	}
-	return Cut("p", groups[min(1, len(groups)-1):])
+	return Paginate("p", groups[min(1, len(groups)-1):])
 }
 
 // watcher sees each write by itself.
@@ -61,26 +62,27 @@ type watcher struct {
 
 func (w watcher) pages() []Page { return slices.Collect(maps.Values(w.visible)) }
 
-func (w watcher) look() {
+func (w watcher) checkListed() {
 	if missing := w.staying.Difference(Clusters(w.pages())); len(missing) > 0 {
-		w.Fatalf("%d clusters blinked", len(missing))
+		w.Fatalf("%d clusters were unlisted", len(missing))
 	}
 }
 
-func (w watcher) follow(writes []Page, deletes []string) {
+func (w watcher) observe(writes []Page, deletes []string) {
 	for _, page := range writes {
-		if old := w.visible[page.Name]; old.GroupIndex != page.GroupIndex && !Clusters([]Page{page}).IsSuperset(Clusters([]Page{old})) {
+		old := w.visible[page.Name]
+		if old.GroupIndex != page.GroupIndex && !page.ClusterNames().IsSuperset(old.ClusterNames()) {
 			w.Fatalf("%s is relabelled while it lists clusters of another group", page.Name)
 		}
 		w.visible[page.Name] = page
-		if len(page.Clusters) > Size {
+		if len(page.Clusters) > PageSize {
 			w.Fatalf("%s lists %d clusters", page.Name, len(page.Clusters))
 		}
-		w.look()
+		w.checkListed()
 	}
 	for _, name := range deletes {
 		delete(w.visible, name)
-		w.look()
+		w.checkListed()
 	}
 }
 
@@ -92,11 +94,12 @@ func TestNoStayingClusterIsEverAbsent(t *testing.T) {
 		for round := range 4 {
 			wanted = drawPages(t)
 			w.staying = Clusters(w.pages()).Intersection(Clusters(wanted))
-			writes, deletes := Order("p", w.pages(), wanted)
+			writes, deletes := PlanWrites("p", w.pages(), wanted)
 			if round < 3 && rapid.Bool().Draw(t, "killed") {
-				writes, deletes = writes[:rapid.IntRange(0, len(writes)).Draw(t, "written")], nil
+				writes = writes[:rapid.IntRange(0, len(writes)).Draw(t, "written")]
+				deletes = nil
 			}
-			w.follow(writes, deletes)
+			w.observe(writes, deletes)
 		}
 		for _, page := range wanted {
 			if diff := cmp.Diff(page, w.visible[page.Name]); diff != "" || len(w.visible) != len(wanted) {

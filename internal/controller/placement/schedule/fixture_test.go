@@ -40,8 +40,8 @@ func check[T any](t fatalfer, what string, got, want T) {
 	}
 }
 
-// hub is a model whose one set has every cluster, and is bound where the Placement p is.
-type hub struct {
+// fixture is a model whose one set has every cluster, and is bound where the Placement p is.
+type fixture struct {
 	*Model
 
 	t    *testing.T
@@ -49,67 +49,68 @@ type hub struct {
 	lead Lead
 }
 
-// newHub takes clusters as "NAME FIELDS".
-func newHub(t *testing.T, clusters ...string) *hub {
-	h := &hub{Model: NewModel(), t: t, now: noon}
-	h.SetClusterSet("all", decode[clusterv1beta2.ManagedClusterSet](t, "metadata: {name: all}, spec: {clusterSelector: {selectorType: LabelSelector, labelSelector: {}}}"))
-	h.SetBinding(Key{Namespace: key.Namespace, Name: "all"}, true)
+// newFixture takes clusters as "NAME FIELDS".
+func newFixture(t *testing.T, clusters ...string) *fixture {
+	f := &fixture{Model: NewModel(), t: t, now: noon}
+	const all = "metadata: {name: all}, spec: {clusterSelector: {selectorType: LabelSelector, labelSelector: {}}}"
+	f.SetClusterSet("all", decode[clusterv1beta2.ManagedClusterSet](t, all))
+	f.SetBinding(Key{Namespace: key.Namespace, Name: "all"}, true)
 	for _, cluster := range clusters {
-		h.cluster(cluster)
+		f.cluster(cluster)
 	}
-	return h
+	return f
 }
 
-func (h *hub) cluster(description string) {
+func (f *fixture) cluster(description string) {
 	name, fields, _ := strings.Cut(description, " ")
-	cluster := decode[clusterv1.ManagedCluster](h.t, fields)
+	cluster := decode[clusterv1.ManagedCluster](f.t, fields)
 	cluster.Name = name
-	h.SetCluster(name, cluster)
+	f.SetCluster(name, cluster)
 }
 
-func (h *hub) score(cluster, status string) {
-	h.SetScore(Key{Namespace: cluster, Name: "r"}, decode[clusterv1alpha1.AddOnPlacementScore](h.t, "status: {"+status+"}"))
+func (f *fixture) score(cluster, status string) {
+	f.SetScore(Key{Namespace: cluster, Name: "r"}, decode[clusterv1alpha1.AddOnPlacementScore](f.t, "status: {"+status+"}"))
 }
 
-func (h *hub) others(name string, clusters ...string) {
-	h.SetSelected(Key{Namespace: "other", Name: name}, sets.New(clusters...))
+func (f *fixture) others(name string, clusters ...string) {
+	f.SetSelected(Key{Namespace: "other", Name: name}, sets.New(clusters...))
 }
 
-func (h *hub) place(spec string) *hub {
-	policy := Compile(decode[clusterv1beta1.PlacementSpec](h.t, spec))
-	if policy.Mistake != nil {
-		h.t.Fatal(policy.Mistake)
+func (f *fixture) place(spec string) *fixture {
+	policy := Compile(decode[clusterv1beta1.PlacementSpec](f.t, spec))
+	if policy.Err != nil {
+		f.t.Fatal(policy.Err)
 	}
-	h.SetPlacement(key, policy)
-	return h
+	f.SetPlacement(key, policy)
+	return f
 }
 
 // expect decides, checks the selected names and records them.
-func (h *hub) expect(names string) *Result {
-	h.t.Helper()
-	h.Evaluate(h.t.Context())
-	result := h.Decide(key, h.lead, h.now)
-	check(h.t, "selection", strings.Join(sets.List(result.Names()), " "), names)
-	h.SetSelected(key, result.Names())
-	h.lead = result.Lead
-	h.TakeChanges()
+func (f *fixture) expect(names string) *Result {
+	f.t.Helper()
+	f.Evaluate(f.t.Context())
+	result := f.Decide(key, f.lead, f.now)
+	check(f.t, "selection", strings.Join(sets.List(result.Names()), " "), names)
+	f.SetSelected(key, result.Names())
+	f.lead = result.Lead
+	f.TakeChanges()
 	return result
 }
 
-func (h *hub) verdicts() map[string]Verdict {
-	h.Evaluate(h.t.Context())
-	_, verdicts := h.Explain(h.t.Context(), key, h.lead, h.now)
-	byName := map[string]Verdict{}
-	for _, verdict := range verdicts {
-		byName[verdict.Cluster] = verdict
+func (f *fixture) results() map[string]ClusterResult {
+	f.Evaluate(f.t.Context())
+	_, results := f.Explain(f.t.Context(), key, f.lead, f.now)
+	byName := map[string]ClusterResult{}
+	for _, result := range results {
+		byName[result.Cluster] = result
 	}
 	return byName
 }
 
-func (h *hub) totals() map[string]int64 {
+func (f *fixture) totals() map[string]int64 {
 	totals := map[string]int64{}
-	for name, verdict := range h.verdicts() {
-		totals[name] = verdict.Total
+	for name, result := range f.results() {
+		totals[name] = result.Total
 	}
 	return totals
 }
