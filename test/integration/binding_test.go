@@ -18,7 +18,8 @@ const (
 	dbSecret   = `{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {type: mysql, password: one}}`
 	fromSecret = `service: {apiVersion: v1, kind: Secret, name: db}`
 	toApp      = `workload: {apiVersion: apps/v1, kind: Deployment, name: app}`
-	podSpec    = `initContainers: [{name: init, image: i}], containers: [{name: app, image: i, env: [{name: Z, value: z}]}, {name: side, image: i}]`
+	podSpec    = `initContainers: [{name: init, image: i}], ` +
+		`containers: [{name: app, image: i, env: [{name: Z, value: z}]}, {name: side, image: i}]`
 )
 
 func workloadYAML(kind, name, labels string) string {
@@ -34,7 +35,10 @@ func (f *fixture) serviceBinding(name string, fields ...string) {
 func (f *fixture) awaitBinding(name, condition string, messageParts ...string) *bindingv1.ServiceBinding {
 	f.Helper()
 	return await(f, name, func(b *bindingv1.ServiceBinding) error {
-		return errors.Join(hasCondition(b, b.Status.Conditions, condition, messageParts...), equal("observedGeneration", b.Status.ObservedGeneration, b.Generation))
+		return errors.Join(
+			hasCondition(b, b.Status.Conditions, condition, messageParts...),
+			equal("observedGeneration", b.Status.ObservedGeneration, b.Generation),
+		)
 	})
 }
 
@@ -66,7 +70,8 @@ func (f *fixture) awaitMounts(deployment string, want ...string) *appsv1.Deploym
 func TestBindingSurvivesApplyAndComesBackAfterReplace(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
-	f.apply(`{apiVersion: servicebinding.io/v1beta1, kind: ServiceBinding, metadata: {name: db}, spec: {%s, %s, provider: us, env: [{name: A, key: password}]}}`, fromSecret, toApp)
+	f.apply(`{apiVersion: servicebinding.io/v1beta1, kind: ServiceBinding, metadata: {name: db},
+		spec: {%s, %s, provider: us, env: [{name: A, key: password}]}}`, fromSecret, toApp)
 	f.awaitBinding("db", "Ready=False/SecretNotFound")
 	f.apply(dbSecret)
 	f.awaitBinding("db", "Ready=False/WorkloadNotFound", "Deployment app")
@@ -90,7 +95,8 @@ func TestBindingSurvivesApplyAndComesBackAfterReplace(t *testing.T) {
 	f.awaitBinding("db", "ServiceAvailable=False/SecretNotFound")
 	f.must(equal("template", find[appsv1.Deployment](f, "app").Spec.Template, bound.Spec.Template))
 	f.unbind("db")
-	f.must(equal("template", f.kubectl("get", "deployment/app", "-o", "jsonpath={.spec.template}"), plain), equal("annotations", find[appsv1.Deployment](f, "app").Annotations["berth.dev/service-bindings"], ""))
+	f.must(equal("template", f.kubectl("get", "deployment/app", "-o", "jsonpath={.spec.template}"), plain))
+	f.must(equal("annotations", find[appsv1.Deployment](f, "app").Annotations["berth.dev/service-bindings"], ""))
 }
 
 func TestBindingFollowsItsSelectorAndItsService(t *testing.T) {
@@ -117,10 +123,11 @@ func TestBindingFollowsItsSelectorAndItsService(t *testing.T) {
 	f.awaitBinding("mq", "Ready=False/TypeMissing")
 }
 
-func TestBindingMistakesDestroyNothing(t *testing.T) {
+func TestBadEditsOfABindingDestroyNothing(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
 	const toSide = `workload: {apiVersion: apps/v1, kind: Deployment, name: app, containers: [side]}`
+	const toInvalidSelector = `workload: {apiVersion: apps/v1, kind: Deployment, selector: {matchExpressions: [{key: a, operator: Typo}]}}`
 	f.apply("%s\n---\n%s", dbSecret, workloadYAML("Deployment", "app", ""))
 	f.serviceBinding("db", fromSecret, toSide)
 	bound := f.awaitMounts("app", "side:/bindings/db=db")
@@ -128,7 +135,7 @@ func TestBindingMistakesDestroyNothing(t *testing.T) {
 		"KeyMissing":      {fromSecret, toSide, `env: [{name: A, key: typo}]`},
 		"SecretNotFound":  {`service: {apiVersion: v1, kind: Secret, name: typo}`, toSide},
 		"ServiceNotFound": {`service: {apiVersion: example.com/v1, kind: Typo, name: db}`, toSide},
-		"InvalidSelector": {fromSecret, `workload: {apiVersion: apps/v1, kind: Deployment, selector: {matchExpressions: [{key: a, operator: Typo}]}}`},
+		"InvalidSelector": {fromSecret, toInvalidSelector},
 	} {
 		f.serviceBinding("db", spec...)
 		f.awaitBinding("db", "Ready=False/"+condition)
@@ -145,7 +152,9 @@ func TestBindingMistakesDestroyNothing(t *testing.T) {
 		"either name or selector": {fromSecret, `workload: {apiVersion: apps/v1, kind: Deployment, name: a, selector: {}}`},
 		"kind cannot change":      {fromSecret, `workload: {apiVersion: apps/v1, kind: DaemonSet, name: app}`},
 	} {
-		f.must(contains(fmt.Sprint(f.try(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: another}, spec: {`+strings.Join(spec, ", ")+`}}`)), want))
+		fields := strings.Join(spec, ", ")
+		err := f.try(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: another}, spec: {` + fields + `}}`)
+		f.must(contains(fmt.Sprint(err), want))
 	}
 }
 
@@ -154,7 +163,8 @@ func TestBindingRestartsOnlyThoseThatAsk(t *testing.T) {
 	f := setUp(t, fullHub)
 	f.apply("%s\n---\n%s\n---\n%s", dbSecret, workloadYAML("Deployment", "app", ""), workloadYAML("StatefulSet", "app", ""))
 	f.serviceBinding("quiet", fromSecret, toApp)
-	f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: asks, annotations: {berth.dev/restart-on-secret-change: "true"}},
+	f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding,
+		metadata: {name: asks, annotations: {berth.dev/restart-on-secret-change: "true"}},
 		spec: {%s, workload: {apiVersion: apps/v1, kind: StatefulSet, name: app}}}`, fromSecret)
 	f.awaitBinding("quiet", "Ready=True/ServiceBound")
 	f.awaitBinding("asks", "Ready=True/ServiceBound")
@@ -164,7 +174,8 @@ func TestBindingRestartsOnlyThoseThatAsk(t *testing.T) {
 	edit(f, "db", func(secret *corev1.Secret) { delete(secret.Data, "type") })
 	f.awaitBinding("quiet", "Ready=False/TypeMissing")
 	f.awaitBinding("asks", "Ready=False/TypeMissing")
-	f.must(equal("generations", []int64{find[appsv1.Deployment](f, "app").Generation, find[appsv1.StatefulSet](f, "app").Generation}, []int64{2, 4}))
+	generations := []int64{find[appsv1.Deployment](f, "app").Generation, find[appsv1.StatefulSet](f, "app").Generation}
+	f.must(equal("generations", generations, []int64{2, 4}))
 }
 
 func TestBindingOfJobs(t *testing.T) {
@@ -177,37 +188,44 @@ func TestBindingOfJobs(t *testing.T) {
 	f.serviceBinding("often", fromSecret, `workload: {apiVersion: batch/v1, kind: CronJob, name: often}`)
 	f.awaitBinding("once", "WorkloadProjected=False/WorkloadImmutable", "CronJob")
 	f.awaitBinding("often", "Ready=True/ServiceBound")
-	f.must(equal("mounts", mountsOf(find[batchv1.CronJob](f, "often").Spec.JobTemplate.Spec.Template.Spec), []string{"job:/bindings/often=db"}))
+	pod := find[batchv1.CronJob](f, "often").Spec.JobTemplate.Spec.Template.Spec
+	f.must(equal("mounts", mountsOf(pod), []string{"job:/bindings/often=db"}))
 	f.unbind("once")
 }
 
 func TestBindingOfOtherKinds(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
-	f.serviceBinding("db", `service: {apiVersion: $ID.example.com/v1, kind: Thing, name: service}`, `workload: {apiVersion: $ID.example.com/v1, kind: Thing, name: app, containers: [main]}`)
+	f.serviceBinding("db", `service: {apiVersion: $ID.example.com/v1, kind: Thing, name: service}`,
+		`workload: {apiVersion: $ID.example.com/v1, kind: Thing, name: app, containers: [main]}`)
 	f.awaitBinding("db", "WorkloadProjected=False/WorkloadNotFound", "no kind Thing")
 	f.apply(`%s
 ---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$ID.example.com}, spec: {
 	group: $ID.example.com, scope: Namespaced, names: {kind: Thing, plural: things},
-	versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, dbSecret)
+	versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
+		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, dbSecret)
 	const app = `{apiVersion: $ID.example.com/v1, kind: Thing, metadata: {name: app}, spec: {steps: [{id: main, other: 1}, {id: helper}]}}`
 	f.eventually(func() error { return f.try(app) })
 	f.apply(`{apiVersion: $ID.example.com/v1, kind: Thing, metadata: {name: service}, status: {binding: {name: db}}}`)
 	// The shared hub fails on any refusal that is logged, so this also checks that none is.
 	f.awaitBinding("db", "ServiceAvailable=False/ServiceForbidden", "servicebinding.io/controller=true")
-	f.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $ID, labels: {servicebinding.io/controller: "true"}},
+	f.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole,
+		metadata: {name: $ID, labels: {servicebinding.io/controller: "true"}},
 		rules: [{apiGroups: [$ID.example.com], resources: [things], verbs: [get, list, watch, update, patch]}]}`)
 	f.awaitBinding("db", "Ready=False/WorkloadNotMapped", "ClusterWorkloadResourceMapping")
 
 	mapTo := func(volumes string) error {
-		return f.try(`{apiVersion: servicebinding.io/v1, kind: ClusterWorkloadResourceMapping, metadata: {name: things.$ID.example.com}, spec: {versions: [
-			{version: v1, annotations: .spec.notes, volumes: "` + volumes + `", containers: [{path: ".spec.steps[*]", name: .id, volumeMounts: .mounts}]}, {version: "*"}]}}`)
+		return f.try(`{apiVersion: servicebinding.io/v1, kind: ClusterWorkloadResourceMapping,
+			metadata: {name: things.$ID.example.com}, spec: {versions: [
+			{version: v1, annotations: .spec.notes, volumes: "` + volumes + `",
+				containers: [{path: ".spec.steps[*]", name: .id, volumeMounts: .mounts}]}, {version: "*"}]}}`)
 	}
 	shows := func(path, want string) {
 		f.Helper()
 		f.eventually(func() error {
-			return equal(path, f.command(harness.Kubectl(), "", "get", "-n", f.id, f.expand("things.$ID.example.com/app"), "-o", "jsonpath="+path).stdout, want)
+			got := f.command(harness.Kubectl(), "", "get", "-n", f.id, f.expand("things.$ID.example.com/app"), "-o", "jsonpath="+path)
+			return equal(path, got.stdout, want)
 		})
 	}
 	f.must(contains(fmt.Sprint(mapTo(".spec.disks[*]")), "volumes"), mapTo(".spec.disks"))

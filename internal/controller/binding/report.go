@@ -19,8 +19,10 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 	}
 	table := report.Table{Title: "Service bindings", Kind: "ServiceBinding", Facts: []string{"service"}}
 	for _, binding := range kube.Pointers(bindings.Items) {
-		table.Add(binding, status.ConditionsOf(binding, &binding.Status.Conditions).Outcome(), binding.Spec.Service.Kind+"/"+binding.Spec.Service.Name).
-			WaitsFor(binding.Spec.Service.Kind, binding.Namespace, binding.Spec.Service.Name)
+		service := binding.Spec.Service
+		outcome := status.ConditionsOf(binding, &binding.Status.Conditions).Outcome()
+		row := table.Add(binding, outcome, service.Kind+"/"+service.Name)
+		row.WaitsFor(service.Kind, binding.Namespace, service.Name)
 	}
 	return []report.Table{table}, nil
 }

@@ -1,7 +1,6 @@
 package projection
 
 import (
-	"cmp"
 	"slices"
 
 	bindingv1 "berth.dev/berth/api/servicebinding/v1"
@@ -20,11 +19,18 @@ type Binding struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-var overridable = []string{"type", "provider"}
+// overridableKeys are the entries of a Secret that a ServiceBinding can replace.
+var overridableKeys = []string{"type", "provider"}
 
 // Override returns what replaces an entry of the Secret, if anything.
 func (b Binding) Override(key string) string {
-	return map[string]string{"type": b.Type, "provider": b.Provider}[key]
+	switch key {
+	case "type":
+		return b.Type
+	case "provider":
+		return b.Provider
+	}
+	return ""
 }
 
 func (b Binding) volumeName() string { return "servicebinding-" + b.UID }
@@ -33,10 +39,12 @@ func (b Binding) annotation(what string) string {
 	return "projector.servicebinding.io/" + what + "-" + b.UID
 }
 
-// annotations has an empty value for each that is not wanted.
+// annotations returns every pod annotation that a binding can have. One that this binding does not need is empty.
 func (b Binding) annotations() map[string]string {
 	return map[string]string{
-		b.annotation("secret"): b.Secret, b.annotation("type"): b.Type, b.annotation("provider"): b.Provider,
+		b.annotation("secret"):             b.Secret,
+		b.annotation("type"):               b.Type,
+		b.annotation("provider"):           b.Provider,
 		"berth.dev/secret-digest-" + b.UID: b.Digest,
 	}
 }
@@ -48,9 +56,10 @@ func (b Binding) overrideField(key string) entry {
 
 func (b Binding) volume() entry {
 	sources := []any{entry{"secret": entry{"name": b.Secret}}}
-	for _, key := range overridable {
+	for _, key := range overridableKeys {
 		if b.Override(key) != "" {
-			sources = append(sources, entry{"downwardAPI": entry{"items": []any{entry{"path": key, "fieldRef": b.overrideField(key)}}}})
+			file := entry{"path": key, "fieldRef": b.overrideField(key)}
+			sources = append(sources, entry{"downwardAPI": entry{"items": []any{file}}})
 		}
 	}
 	return entry{"name": b.volumeName(), "projected": entry{"sources": sources}}
@@ -64,20 +73,12 @@ func (b Binding) variable(env bindingv1.EnvMapping) entry {
 	return entry{"name": env.Name, "valueFrom": source}
 }
 
-// makes reports whether the variable is one that this binding would give.
-func (b Binding) makes(variable any) bool {
+// produces reports whether the variable is one that this binding would set.
+func (b Binding) produces(variable any) bool {
 	return slices.ContainsFunc(b.Env, func(env bindingv1.EnvMapping) bool { return covers(variable, b.variable(env)) })
 }
 
-func (b Binding) isFor(c container) bool {
+// selects reports whether the binding is for a container. One that has no name cannot be left out.
+func (b Binding) selects(c container) bool {
 	return len(b.Containers) == 0 || !c.isNamed || slices.Contains(b.Containers, c.id)
-}
-
-// Fault is why a binding is not in a workload, or not all of it.
-type Fault struct{ Reason, Message string }
-
-type faults map[string]Fault
-
-func (f faults) add(b Binding, reason, message string) {
-	f[b.UID] = cmp.Or(f[b.UID], Fault{reason, message})
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/jsonpath"
 
@@ -31,89 +29,43 @@ func MappingFor(kind schema.GroupVersionKind, given []bindingv1.Mapping) binding
 	chosen.Volumes = cmp.Or(chosen.Volumes, template+".spec.volumes")
 	if len(chosen.Containers) == 0 {
 		chosen.Containers = []bindingv1.ContainerMapping{
-			{Path: string(template) + ".spec.initContainers[*]", Name: ".name"}, {Path: string(template) + ".spec.containers[*]", Name: ".name"},
+			{Path: string(template) + ".spec.initContainers[*]", Name: ".name"},
+			{Path: string(template) + ".spec.containers[*]", Name: ".name"},
 		}
 	}
 	for i := range chosen.Containers {
 		container := &chosen.Containers[i]
-		container.Env, container.VolumeMounts = cmp.Or(container.Env, ".env"), cmp.Or(container.VolumeMounts, ".volumeMounts")
+		container.Env = cmp.Or(container.Env, ".env")
+		container.VolumeMounts = cmp.Or(container.VolumeMounts, ".volumeMounts")
 	}
 	return chosen
 }
 
-var field = regexp.MustCompile(`^(?:\.([\w-]+)|\['([^']+)'\])`)
-
-// fieldsOf returns nil for what is no fixed path. client-go's parser would split a quoted name at its dots.
-func fieldsOf(path bindingv1.FixedPath) (fields []string) {
-	for rest := string(path); rest != ""; {
-		match := field.FindStringSubmatch(rest)
-		if match == nil {
-			return nil
-		}
-		fields, rest = append(fields, match[1]+match[2]), rest[len(match[0]):]
-	}
-	return fields
-}
-
-// place is a spot in a workload of any kind, whose shape only its mapping knows.
-type place struct {
-	within map[string]any
-	path   bindingv1.FixedPath
-}
-
-// read returns the zero value if nothing is there.
-func read[T any](p place) (value T, _ error) {
-	fields := fieldsOf(p.path)
-	found, _, err := unstructured.NestedFieldNoCopy(p.within, fields...)
-	value, fits := found.(T)
-	if err != nil || fields == nil || (found != nil && !fits) {
-		return value, fmt.Errorf("%s does not hold what the mapping says it does", p.path)
-	}
-	return value, nil
-}
-
-// write makes the way to a place that was read.
-func (p place) write(value any) {
-	parent, fields := p.within, fieldsOf(p.path)
-	for _, name := range fields[:len(fields)-1] {
-		child, _ := parent[name].(map[string]any)
-		if child == nil {
-			child = map[string]any{}
-			parent[name] = child
-		}
-		parent = child
-	}
-	parent[fields[len(fields)-1]] = value
-}
-
-func (p place) remove() { unstructured.RemoveNestedField(p.within, fieldsOf(p.path)...) }
-
-// container is one that a mapping found. Its places are within the workload itself.
+// container is one that a mapping found. Its fields point into the workload itself.
 type container struct {
-	// id is its name, or its position if the mapping has no names.
-	id          string
+	// id is its name, or its position if it has none.
+	id string
+	// isNamed is true if the mapping says where its name is.
 	isNamed     bool
-	env, mounts place
+	env, mounts field
 }
 
-func containersOf(workload map[string]any, mappings []bindingv1.ContainerMapping) (containers []container, _ error) {
+func containersOf(workload map[string]any, mappings []bindingv1.ContainerMapping) ([]container, error) {
+	var containers []container
 	for _, mapping := range mappings {
-		query := jsonpath.New("").AllowMissingKeys(true)
-		if err := query.Parse("{" + strings.TrimPrefix(mapping.Path, "$") + "}"); err != nil {
-			return nil, fmt.Errorf("%s is no JSONPath: %w", mapping.Path, err)
+		objects, err := findContainers(workload, mapping.Path)
+		if err != nil {
+			return nil, err
 		}
-		results, err := query.FindResults(workload)
-		if err != nil || len(results) != 1 {
-			return nil, fmt.Errorf("%s does not lead to containers", mapping.Path)
-		}
-		for i, result := range results[0] {
-			content, isObject := reflect.TypeAssert[map[string]any](result)
-			if !isObject {
-				return nil, fmt.Errorf("%s matches what is no container: a list's path ends in [*]", mapping.Path)
+		for i, object := range objects {
+			c := container{
+				id:      fmt.Sprint(mapping.Path, " ", i),
+				isNamed: mapping.Name != "",
+				env:     field{object: object, path: mapping.Env},
+				mounts:  field{object: object, path: mapping.VolumeMounts},
 			}
-			c := container{fmt.Sprint(mapping.Path, " ", i), mapping.Name != "", place{content, mapping.Env}, place{content, mapping.VolumeMounts}}
 			if c.isNamed {
-				name, err := read[string](place{content, mapping.Name})
+				name, err := read[string](field{object: object, path: mapping.Name})
 				if err != nil {
 					return nil, err
 				}
@@ -123,4 +75,25 @@ func containersOf(workload map[string]any, mappings []bindingv1.ContainerMapping
 		}
 	}
 	return containers, nil
+}
+
+// findContainers returns the objects that a JSONPath matches, without copying them.
+func findContainers(workload map[string]any, path string) ([]map[string]any, error) {
+	query := jsonpath.New("").AllowMissingKeys(true)
+	if err := query.Parse("{" + strings.TrimPrefix(path, "$") + "}"); err != nil {
+		return nil, fmt.Errorf("%s is no JSONPath: %w", path, err)
+	}
+	results, err := query.FindResults(workload)
+	if err != nil || len(results) != 1 {
+		return nil, fmt.Errorf("%s does not lead to containers", path)
+	}
+	var objects []map[string]any
+	for _, result := range results[0] {
+		object, isObject := reflect.TypeAssert[map[string]any](result)
+		if !isObject {
+			return nil, fmt.Errorf("%s matches what is no container: a list's path ends in [*]", path)
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
 }

@@ -17,15 +17,19 @@ func TestWorkloadsThatTheReferenceRuntimeBound(t *testing.T) {
 	// Each starts with a binding that waits for its Secret, and so cannot be taken over yet.
 	leave := func(t *testing.T, uid func(own string) string) (*fixture, *appsv1.Deployment) {
 		f := setUp(t, fullHub)
-		f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: db, finalizers: [servicebinding.io/finalizer]}, spec: {%s}}`, spec)
-		f.hub.LeaveBehind(t, f.id, strings.ReplaceAll(harness.FormerWorkload, "$UID(ServiceBinding/db)", uid(string(f.awaitBinding("db", "Ready=False/SecretNotFound").UID))))
+		f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: db, finalizers: [servicebinding.io/finalizer]},
+			spec: {%s}}`, spec)
+		binding := f.awaitBinding("db", "Ready=False/SecretNotFound")
+		f.hub.LeaveBehind(t, f.id, strings.ReplaceAll(harness.FormerWorkload, "$UID(ServiceBinding/db)", uid(string(binding.UID))))
 		return f, find[appsv1.Deployment](f, "app")
 	}
 	same := func(own string) string { return own }
 	isUnbound := func(d *appsv1.Deployment) error {
 		pod := d.Spec.Template
-		return equal("what is left", fmt.Sprint(d.Annotations, pod.Annotations, pod.Spec.Volumes, pod.Spec.Containers[0].VolumeMounts, pod.Spec.Containers[0].Env),
-			fmt.Sprint("map[] map[] [] [] ", []corev1.EnvVar{{Name: "Z", Value: "z"}, {Name: "SERVICE_BINDING_ROOT", Value: "/bindings"}}))
+		container := pod.Spec.Containers[0]
+		left := fmt.Sprint(d.Annotations, pod.Annotations, pod.Spec.Volumes, container.VolumeMounts, container.Env)
+		wantEnv := []corev1.EnvVar{{Name: "Z", Value: "z"}, {Name: "SERVICE_BINDING_ROOT", Value: "/bindings"}}
+		return equal("what is left", left, fmt.Sprint("map[] map[] [] [] ", wantEnv))
 	}
 	t.Run("are taken over as they are", func(t *testing.T) {
 		f, before := leave(t, same)
@@ -46,6 +50,7 @@ func TestWorkloadsThatTheReferenceRuntimeBound(t *testing.T) {
 		f, _ := leave(t, func(string) string { return "of-another-cluster" })
 		f.apply(dbSecret)
 		f.awaitBinding("db", "Ready=True/ServiceBound")
-		f.must(equal("the former UID is left", strings.Contains(f.awaitMounts("app", "app:/bindings/db=db").Spec.String(), "of-another-cluster"), false))
+		bound := f.awaitMounts("app", "app:/bindings/db=db")
+		f.must(equal("the former UID is left", strings.Contains(bound.Spec.String(), "of-another-cluster"), false))
 	})
 }
