@@ -248,6 +248,7 @@ func TestOnlyAffectedPlacementsAreDue(t *testing.T) {
 		"a taint on a spare cluster":       {inA, "a2 " + withLabels("zone: a") + ", " + withTaint("effect: NoSelect"), false},
 		"a new cluster elsewhere":          {inA, "b2 " + withLabels("zone: b"), false},
 		"a cluster that moves in":          {inA, "b1 " + withLabels("zone: a"), true},
+		"a scored cluster that moves out":  {inAByCPU, "a2 " + withLabels("zone: b"), true},
 	} {
 		f := newFixture(t, zoned("a1 a2 b1")...).place(c.spec)
 		f.expect("a1")
