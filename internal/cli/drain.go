@@ -46,7 +46,7 @@ you interrupt the command. Run it again to see how far it is.`,
 		if err != nil {
 			return err
 		}
-		asked, forced := drain.IsAsked(cluster)
+		asked, forced := drain.IsRequested(cluster)
 		if !asked || *force {
 			if err := beginDrain(ctx, hub.client, cluster, *force, out); err != nil {
 				return err
@@ -68,14 +68,14 @@ you interrupt the command. Run it again to see how far it is.`,
 }
 
 func beginDrain(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster, force bool, out io.Writer) error {
-	facts, err := fleet.DrainFacts(ctx, hub, placement.Choose, cluster)
+	facts, err := fleet.ReadDrainSnapshot(ctx, hub, placement.Choose, cluster)
 	if err != nil {
 		return err
 	}
 	value := api.DrainByForce
 	if !force {
 		value = "true"
-		if objections := facts.Objections(time.Now()); len(objections) > 0 {
+		if objections := facts.Blockers(time.Now()); len(objections) > 0 {
 			return fmt.Errorf("%s is not drained: %s; --force goes on even so", cluster.Name, strings.Join(objections, "; "))
 		}
 	}
@@ -101,7 +101,7 @@ func waitForDrain(ctx context.Context, hub client.Reader, name string, out io.Wr
 		if err != nil {
 			return false, err
 		}
-		asked, forced := drain.IsAsked(cluster)
+		asked, forced := drain.IsRequested(cluster)
 		drained := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionDrained)
 		switch {
 		case !asked:

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"berth.dev/berth/internal/controller"
-	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/gslb/withdrawal"
 	"berth.dev/berth/internal/install"
 	"berth.dev/berth/internal/manifest"
 	"berth.dev/berth/internal/manifest/apply"
@@ -127,7 +127,7 @@ func (i *installOptions) printOffline(cmd *cobra.Command, args []string) error {
 func applyInstall(ctx context.Context, cluster install.Cluster, plan install.Plan, documents []manifest.Document) ([]apply.Result, error) {
 	results, err := cluster.Apply(ctx, plan, documents)
 	if err == nil && slices.Contains(plan.Values.Controllers, controller.GSLB) {
-		_, err = gslb.LiftWithdrawals(ctx, cluster.Client, gslb.WithdrawalByUninstall)
+		_, err = withdrawal.Cancel(ctx, cluster.Client, withdrawal.ByUninstall)
 	}
 	return results, err
 }

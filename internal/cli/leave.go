@@ -77,7 +77,7 @@ func (l *leaveOptions) run(cmd *cobra.Command, _ []string) error {
 	} else if err := notifyHub(ctx, credentials, out); err != nil {
 		return err
 	}
-	if err := agent.Forget(ctx, member.client); err != nil {
+	if err := agent.FinishLeave(ctx, member.client); err != nil {
 		return err
 	}
 	return printDrainedZones(ctx, member.client, out)
@@ -105,7 +105,7 @@ func (l *leaveOptions) connectToHub(ctx context.Context, credentials agent.Crede
 
 // notifyHub uses the agent's credentials, and prints what is left to do on the hub. It fails only if it is interrupted.
 func notifyHub(ctx context.Context, credentials agent.Credentials, out io.Writer) error {
-	err := credentials.SayGoodbye(ctx)
+	err := credentials.ReportLeft(ctx)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

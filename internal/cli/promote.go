@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/controller/mysql"
+	"berth.dev/berth/internal/controller/mysql/promotion"
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
@@ -38,7 +38,7 @@ says whether that was in time.`,
 		if err != nil {
 			return err
 		}
-		p := promotion{
+		p := promoteRun{
 			client:  server.client,
 			key:     client.ObjectKey{Namespace: server.namespace, Name: *name},
 			mode:    perconav1.PromoteWhenQuiet,
@@ -55,8 +55,8 @@ says whether that was in time.`,
 	return cmd
 }
 
-// promotion is one run of berth promote.
-type promotion struct {
+// promoteRun is one run of berth promote.
+type promoteRun struct {
 	client  client.Client
 	key     client.ObjectKey
 	mode    perconav1.Promotion
@@ -64,7 +64,7 @@ type promotion struct {
 	out     io.Writer
 }
 
-func (p promotion) run(ctx context.Context) error {
+func (p promoteRun) run(ctx context.Context) error {
 	cluster := &perconav1.PerconaServerMySQL{}
 	err := p.client.Get(ctx, p.key, cluster)
 	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
@@ -76,8 +76,8 @@ func (p promotion) run(ctx context.Context) error {
 	if meta.FindStatusCondition(cluster.Status.Conditions, perconav1.ConditionFollowing) == nil {
 		return fmt.Errorf("%s is no standby: only a cluster that was made with spec.follow is one, from when its pods run", p.key.Name)
 	}
-	if isPromoted, _ := mysql.Promoted(cluster); !isPromoted {
-		err := mysql.AskToPromote(ctx, p.client, cluster, p.mode)
+	if isPromoted, _ := promotion.IsDone(cluster); !isPromoted {
+		err := promotion.Request(ctx, p.client, cluster, p.mode)
 		switch {
 		case ctx.Err() != nil:
 			// The request may have been stored even so.
@@ -93,14 +93,14 @@ func (p promotion) run(ctx context.Context) error {
 }
 
 // waitOrWithdraw withdraws the request if the wait ends in any way but a promotion.
-func (p promotion) waitOrWithdraw(ctx context.Context, cluster *perconav1.PerconaServerMySQL) error {
+func (p promoteRun) waitOrWithdraw(ctx context.Context, cluster *perconav1.PerconaServerMySQL) error {
 	progress := newProgress(p.out)
 	err := poll(ctx, pollInterval, func() (bool, error) {
 		latest := &perconav1.PerconaServerMySQL{}
 		if err := p.client.Get(ctx, p.key, latest); err != nil {
 			return false, err
 		}
-		isPromoted, cause := mysql.Promoted(latest)
+		isPromoted, cause := promotion.IsDone(latest)
 		if isPromoted {
 			p.printPromoted(latest)
 			return true, nil
@@ -122,7 +122,7 @@ func (p promotion) waitOrWithdraw(ctx context.Context, cluster *perconav1.Percon
 	return errors.Join(err, withdrawPromotion(ctx, p.client, cluster))
 }
 
-func (p promotion) printPromoted(cluster *perconav1.PerconaServerMySQL) {
+func (p promoteRun) printPromoted(cluster *perconav1.PerconaServerMySQL) {
 	fmt.Fprintf(p.out, "%s is promoted, and %s takes writes.\n", cluster.Name, cluster.Status.Primary)
 	if p.mode == perconav1.PromoteByForce {
 		following := meta.FindStatusCondition(cluster.Status.Conditions, perconav1.ConditionFollowing)
@@ -135,7 +135,7 @@ func (p promotion) printPromoted(cluster *perconav1.PerconaServerMySQL) {
 func withdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout/2)
 	defer cancel()
-	inTime, err := mysql.WithdrawPromotion(ctx, c, cluster)
+	inTime, err := promotion.Withdraw(ctx, c, cluster)
 	switch {
 	case err != nil:
 		return fmt.Errorf("it may yet be promoted, so keep the source's clients stopped, and see berth explain: %w", err)

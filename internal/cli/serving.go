@@ -18,9 +18,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth.dev/berth/internal/controller"
-	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/gslb/site"
 	"berth.dev/berth/internal/controller/metal"
 	"berth.dev/berth/internal/controller/metal/boot"
+	"berth.dev/berth/internal/controller/metal/endpoint"
 	"berth.dev/berth/internal/manager"
 	"berth.dev/berth/internal/runtime/listen"
 	"berth.dev/berth/internal/version"
@@ -40,7 +41,7 @@ type servingFlags struct {
 	shutdownGrace   time.Duration
 	macPrefixesFile string
 	instanceImage   string
-	dns             *gslb.Flags
+	dns             *site.Flags
 	boot            *boot.Flags
 }
 
@@ -57,7 +58,7 @@ func addServingFlags(cmd *cobra.Command) *servingFlags {
 	flags.StringVar(&s.macPrefixesFile, "mac-prefixes-file", "", "the `FILE` that says which Endpoints are BMCs")
 	flags.StringVar(&s.instanceImage, "instance-image", version.Image(), "berth's own `IMAGE`, from which database pods copy berth-instance")
 	s.boot = boot.AddFlags(flags)
-	s.dns = gslb.AddFlags(flags)
+	s.dns = site.AddFlags(flags)
 	completeWith(cmd, "controllers", append(controller.All(), "all", "none")...)
 	return s
 }
@@ -109,7 +110,7 @@ func (s *servingFlags) metalOptions() (metal.Options, error) {
 	}
 	options := metal.Options{ShutdownGrace: s.shutdownGrace}
 	if s.macPrefixesFile != "" {
-		prefixes, err := metal.ReadMACPrefixes(s.macPrefixesFile)
+		prefixes, err := endpoint.ReadMACPrefixes(s.macPrefixesFile)
 		if err != nil {
 			return metal.Options{}, fmt.Errorf("--mac-prefixes-file: %w", err)
 		}
@@ -143,7 +144,7 @@ func (s *servingFlags) print(w io.Writer, options manager.Options) {
 }
 
 // closeDNSOnExit keeps the DNS server answering until the command has returned, and for as long as it is to linger.
-func closeDNSOnExit(ctx context.Context, dns *gslb.Options) {
+func closeDNSOnExit(ctx context.Context, dns *site.DNS) {
 	cobra.OnFinalize(func() {
 		if ctx.Err() != nil {
 			time.Sleep(dns.Linger)

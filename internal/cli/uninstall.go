@@ -17,8 +17,8 @@ import (
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/controller/fleet/agent"
 	"berth.dev/berth/internal/controller/fleet/registration"
-	"berth.dev/berth/internal/controller/gslb"
-	"berth.dev/berth/internal/controller/mysql"
+	"berth.dev/berth/internal/controller/gslb/withdrawal"
+	"berth.dev/berth/internal/controller/mysql/uninstall"
 	"berth.dev/berth/internal/install"
 	"berth.dev/berth/internal/install/finalizers"
 	"berth.dev/berth/internal/manifest/apply"
@@ -161,7 +161,7 @@ func (u *uninstaller) withdrawFromDNS(ctx context.Context) error {
 	if u.keepDelegation || !u.ownsGroup(k8gbv1.GroupVersion.Group) {
 		return nil
 	}
-	_, err := withdraw(ctx, u.cluster.Client, gslb.WithdrawalByUninstall, u.timeout, u.out)
+	_, err := withdraw(ctx, u.cluster.Client, withdrawal.ByUninstall, u.timeout, u.out)
 	if err != nil {
 		if ctx.Err() != nil {
 			return err
@@ -176,7 +176,7 @@ func (u *uninstaller) checkDatabases(ctx context.Context) error {
 	if u.force || !u.ownsGroup(perconav1.GroupVersion.Group) {
 		return nil
 	}
-	busy, err := mysql.Unfinished(ctx, u.cluster.Client)
+	busy, err := uninstall.Unfinished(ctx, u.cluster.Client)
 	if len(busy) > 0 {
 		return errors.New("without berth, this would never end: " + humanize.List(busy) + "; wait for that, or give --force")
 	}
@@ -187,7 +187,7 @@ func (u *uninstaller) printDelegations(ctx context.Context) error {
 	if u.keepDelegation || !u.ownsGroup(k8gbv1.GroupVersion.Group) {
 		return nil
 	}
-	zones, err := gslb.Withdrawals(ctx, u.cluster.Client)
+	zones, err := withdrawal.List(ctx, u.cluster.Client)
 	for _, zone := range zones {
 		if !zone.Done || zone.Unchecked {
 			fmt.Fprintln(u.out, humanize.Printable(zone.Zone), "may still be delegated to this site, and no berth runs to end that:",
@@ -215,7 +215,7 @@ func (u *uninstaller) handOverDatabases(ctx context.Context) error {
 	if !u.ownsGroup(perconav1.GroupVersion.Group) {
 		return nil
 	}
-	notes, err := mysql.WriteStandaloneConfigs(ctx, u.cluster.Client)
+	notes, err := uninstall.WriteStandaloneConfigs(ctx, u.cluster.Client)
 	for _, note := range notes {
 		fmt.Fprintln(u.out, humanize.Printable(note))
 	}
@@ -259,7 +259,7 @@ func (u *uninstaller) releaseObjects(ctx context.Context) error {
 
 func (u *uninstaller) remove(ctx context.Context) error {
 	if u.ownsGroup(k8gbv1.GroupVersion.Group) {
-		if _, err := gslb.LiftWithdrawals(ctx, u.cluster.Client, gslb.WithdrawalByUninstall); err != nil {
+		if _, err := withdrawal.Cancel(ctx, u.cluster.Client, withdrawal.ByUninstall); err != nil {
 			return err
 		}
 	}

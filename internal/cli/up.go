@@ -186,7 +186,7 @@ func (u *upRun) printDig(ctx context.Context, reader client.Reader) {
 	if u.options.DNS == nil {
 		return
 	}
-	if host := gslb.SomeHost(ctx, reader); host != "" {
+	if host := gslb.ExampleHost(ctx, reader); host != "" {
 		fmt.Fprintf(u.out, "To ask its DNS server:\n  %s\n", u.options.DNS.DigCommand(host))
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"berth.dev/berth/internal/controller"
-	"berth.dev/berth/internal/controller/gslb"
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controller/gslb/site"
 	"berth.dev/berth/internal/controlplane/datadir"
 )
 
@@ -60,7 +60,7 @@ func (u *upRun) acquireDataDir(ctx context.Context) (release func(), err error) 
 }
 
 // takeOver receives the predecessor's DNS sockets, and waits for it to release the data directory.
-func (h *handover) takeOver(ctx context.Context, conn *net.UnixConn, dir datadir.Dir, dns *gslb.Flags) (release func(), err error) {
+func (h *handover) takeOver(ctx context.Context, conn *net.UnixConn, dir datadir.Dir, dns *site.Flags) (release func(), err error) {
 	_ = conn.SetReadDeadline(time.Now().Add(connectTimeout))
 	sockets, err := dnsserver.ReceiveSockets(conn)
 	if err != nil {
@@ -98,7 +98,7 @@ func (u *upRun) validateReplacement() error {
 }
 
 // serve lets the predecessor go once this process answers, and from then on waits for a successor. dns may be nil.
-func (h *handover) serve(ctx context.Context, dir datadir.Dir, dns *gslb.Options) {
+func (h *handover) serve(ctx context.Context, dir datadir.Dir, dns *site.DNS) {
 	if waitUntilServing(ctx, dir, dns) != nil {
 		return
 	}
@@ -121,7 +121,7 @@ func (h *handover) serve(ctx context.Context, dir datadir.Dir, dns *gslb.Options
 }
 
 // waitUntilServing waits for the DNS server to have its answers or, if there is none, for the kubeconfig.
-func waitUntilServing(ctx context.Context, dir datadir.Dir, dns *gslb.Options) error {
+func waitUntilServing(ctx context.Context, dir datadir.Dir, dns *site.DNS) error {
 	if dns == nil {
 		return poll(ctx, 50*time.Millisecond, func() (bool, error) {
 			_, err := os.Stat(dir.Kubeconfig())
@@ -138,7 +138,7 @@ func waitUntilServing(ctx context.Context, dir datadir.Dir, dns *gslb.Options) e
 
 // acceptSuccessor returns once a successor has said that it answers. If one fails to start, DNS goes on until another tries.
 // cancelClose keeps the listener open when this process stops, and returns true only the first time.
-func acceptSuccessor(listener *net.UnixListener, dns *gslb.Options, cancelClose func() bool) {
+func acceptSuccessor(listener *net.UnixListener, dns *site.DNS, cancelClose func() bool) {
 	var sockets *dnsserver.Sockets
 	handedOver := make(chan struct{})
 	defer close(handedOver)

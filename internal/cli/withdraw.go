@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/gslb/withdrawal"
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
@@ -34,14 +34,14 @@ addresses if they know it only from the parent. berth uninstall does this by its
 			return err
 		}
 		if *undo {
-			count, err := gslb.LiftWithdrawals(ctx, site.client, gslb.WithdrawalByPerson)
+			count, err := withdrawal.Cancel(ctx, site.client, withdrawal.ByPerson)
 			if err != nil {
 				return err
 			}
 			fmt.Fprintf(out, "This site returns to %s. berth status shows when the parent has it.\n", humanize.Count(count, "zone"))
 			return nil
 		}
-		zones, err := withdraw(ctx, site.client, gslb.WithdrawalByPerson, *timeout, out)
+		zones, err := withdraw(ctx, site.client, withdrawal.ByPerson, *timeout, out)
 		if err != nil {
 			return fmt.Errorf("%w\nThe withdrawal goes on, until berth withdraw --undo", err)
 		}
@@ -55,13 +55,13 @@ addresses if they know it only from the parent. berth uninstall does this by its
 
 // withdraw returns when no resolver should come to the site any more, with the number of its zones.
 func withdraw(ctx context.Context, site client.Client, by string, timeout time.Duration, out io.Writer) (int, error) {
-	if err := gslb.AskToWithdraw(ctx, site, by); err != nil {
+	if err := withdrawal.Request(ctx, site, by); err != nil {
 		return 0, err
 	}
-	var zones []gslb.Withdrawal
+	var zones []withdrawal.Progress
 	err := waitUntil(ctx, timeout, out, func() (string, error) {
 		var err error
-		zones, err = gslb.Withdrawals(ctx, site)
+		zones, err = withdrawal.List(ctx, site)
 		if err != nil {
 			return "", err
 		}

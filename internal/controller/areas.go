@@ -22,6 +22,7 @@ import (
 	"berth.dev/berth/internal/controller/binding"
 	"berth.dev/berth/internal/controller/fleet"
 	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/gslb/site"
 	"berth.dev/berth/internal/controller/metal"
 	"berth.dev/berth/internal/controller/mysql"
 	"berth.dev/berth/internal/controller/placement"
@@ -46,7 +47,7 @@ type Area struct {
 type SetupOptions struct {
 	Metal metal.Options
 	// Site is the DNS server, which outlives the manager.
-	Site *gslb.Site
+	Site *site.Site
 	// InstanceImage has berth-instance, for database pods.
 	InstanceImage string
 }
@@ -83,7 +84,7 @@ var Areas = []Area{
 			k8gbv1.GroupVersion.Group, legacyv1.GroupVersion.Group, ohmyglbv1.GroupVersion.Group, externaldnsv1.GroupVersion.Group,
 		},
 		Setup: func(ctx context.Context, mgr manager.Manager, options SetupOptions) error {
-			return options.Site.Lead(ctx, mgr)
+			return gslb.Setup(ctx, mgr, options.Site)
 		},
 		Report: gslb.Report,
 		View:   gslb.View,

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"berth.dev/berth/internal/controller"
-	"berth.dev/berth/internal/controller/gslb"
+	"berth.dev/berth/internal/controller/gslb/site"
 	"berth.dev/berth/internal/controller/metal"
 	"berth.dev/berth/internal/controller/metal/boot"
 	"berth.dev/berth/internal/runtime/kube"
@@ -39,7 +39,7 @@ type Options struct {
 	// InstanceImage has berth-instance, for database pods.
 	InstanceImage string
 	// DNS is set if gslb is among the controllers.
-	DNS *gslb.Options
+	DNS *site.DNS
 }
 
 // Manager runs the selected controllers, and the servers that answer whether or not this process leads.
@@ -48,7 +48,7 @@ type Manager struct {
 	config  *rest.Config
 	metrics *web.Metrics
 	// site is nil unless gslb is among the controllers.
-	site *gslb.Site
+	site *site.Site
 	// standalone runs the controllers if there is no leader election, and is nil otherwise.
 	standalone ctrlmanager.Manager
 
@@ -75,7 +75,7 @@ func New(ctx context.Context, config *rest.Config, options Options) (*Manager, e
 		return nil, err
 	}
 	if options.DNS != nil {
-		m.site, err = gslb.NewSite(ctx, m.config, options.DNS)
+		m.site, err = site.New(ctx, m.config, options.DNS)
 		if err != nil {
 			return nil, fmt.Errorf("set up the DNS server: %w", err)
 		}

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/controller/mysql"
+	"berth.dev/berth/internal/controller/mysql/uninstall"
 	"berth.dev/berth/internal/install/finalizers"
 )
 
@@ -21,7 +21,7 @@ func (m *Manager) undoUninstall(ctx context.Context) {
 	groups := m.options.Controllers.Groups()
 	err := finalizers.Restore(limited, m.liveClient, groups)
 	if slices.Contains(groups, perconav1.GroupVersion.Group) {
-		err = errors.Join(err, mysql.RemoveStandaloneConfigs(limited, m.liveClient))
+		err = errors.Join(err, uninstall.RemoveStandaloneConfigs(limited, m.liveClient))
 	}
 	if err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Cannot undo all of an earlier uninstall")

@@ -55,7 +55,7 @@ func (x *Explainer) detailOf(kind schema.GroupKind) detailFunc {
 		return metal.Explain
 	case "RabbitmqCluster":
 		return rabbitmq.Explain
-	case source.TodaysGslb.Kind:
+	case source.CurrentGslb.Kind:
 		return gslb.Explainer(kind)
 	}
 	return nil

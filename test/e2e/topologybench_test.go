@@ -52,7 +52,7 @@ func BenchmarkTopology(b *testing.B) {
 
 func (a administrator) forEachQueue(do func(name string) error) {
 	var group errgroup.Group
-	group.SetLimit(management.Calls)
+	group.SetLimit(management.MaxConcurrentCalls)
 	for i := range benchQueues {
 		group.Go(func() error { return do(fmt.Sprint("q", i)) })
 	}

@@ -41,7 +41,7 @@ func (h *Hub) Invite(ctx context.Context, name string, labels map[string]string,
 func (h *Hub) Admit(ctx context.Context, i *Identity) error {
 	for _, step := range []func() error{
 		func() error { return registration.Accept(ctx, h.Client, i.Cluster, "") },
-		func() error { return i.Certify(ctx, i.Client, i.JoinKey) },
+		func() error { return i.RequestCertificate(ctx, i.Client, i.JoinKey) },
 		i.connect,
 		func() error { return agent.RenewLease(ctx, i.Client, i.Cluster) },
 	} {

@@ -37,3 +37,15 @@ func TestBootIsServedByAnyReplicaWithAnInstallsPermissions(t *testing.T) {
 
 	f.must(contains(f.berth("install", "--timeout=0", "--values", writeFile(t, "values.yaml", `boot: {url: ""}`)).succeeded(t), "deleted"))
 }
+
+func TestEndpointGetsAStatusWithAnInstallsPermissions(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, ownHub(t, "--controllers=none"))
+	kubeconfig, err := f.hub.AsInstalled("metal")
+	f.must(err)
+	mayUpdate := func(resource string) string {
+		return f.command(harness.Kubectl(), "", "auth", "can-i", "update", resource, "--subresource=status", "--kubeconfig", kubeconfig).stdout
+	}
+	f.eventually(func() error { return equal("BMCs", mayUpdate("bmcs.metal.ironcore.dev"), "yes\n") })
+	f.must(equal("Endpoints", mayUpdate("endpoints.metal.ironcore.dev"), "yes\n"))
+}

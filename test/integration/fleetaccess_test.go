@@ -110,7 +110,7 @@ func TestClusterThatIsNotAcceptedReadsNothing(t *testing.T) {
 	waiting := f.invited("a")
 	f.forbidden(f.foreignReads(waiting.Client, waiting.Cluster))
 	f.eventually(func() error {
-		return contains(waiting.Certify(f.Context(), waiting.Client, waiting.JoinKey).Error(), "run berth accept")
+		return contains(waiting.RequestCertificate(f.Context(), waiting.Client, waiting.JoinKey).Error(), "run berth accept")
 	})
 	f.awaitTaints(waiting.Cluster, clusterv1.ManagedClusterTaintUnreachable)
 	f.must(equal("a thief of the token, with a key of their own",
@@ -252,7 +252,9 @@ func TestRequestThatIsNeverSignedIsReported(t *testing.T) {
 
 	a := f.invited("a")
 	certify := func(want string) {
-		f.eventually(func() error { return contains(fmt.Sprint(a.Certify(f.Context(), a.Client, a.JoinKey)), want) })
+		f.eventually(func() error {
+			return contains(fmt.Sprint(a.RequestCertificate(f.Context(), a.Client, a.JoinKey)), want)
+		})
 	}
 	certify("waiting for the hub")
 	accept := f.berth("accept", a.Cluster, "--timeout=50s")

@@ -89,7 +89,7 @@ func TestLifeOfAMember(t *testing.T) {
 		withToken, err := client.New(bootstrap.Config(), client.Options{Scheme: kube.Scheme, Mapper: f.hub.Client.RESTMapper()})
 		harness.Must(t, err, equal("stored token", m.credentials().Token, ""))
 		harness.Eventually(t, func() error {
-			return contains(fmt.Sprint(bootstrap.Certify(t.Context(), withToken, bootstrap.JoinKey)), "no longer takes this cluster's token")
+			return contains(fmt.Sprint(bootstrap.RequestCertificate(t.Context(), withToken, bootstrap.JoinKey)), "no longer takes this cluster's token")
 		})
 	})
 	t.Run("it renews its certificate", func(t *testing.T) {

@@ -88,7 +88,7 @@ func TestAgentTakesOverFromThatOfOCM(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fleetHub)
 	m := f.member("a")
-	m.create(&corev1.Namespace{ObjectMeta: protocol.Metadata("", "", f.id)})
+	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta("", "", f.id)})
 	c := courier{f.in(m.name), m.fixture}
 	inherited := func(hash, work string) (record string) {
 		record = hash + "-" + c.name(work)

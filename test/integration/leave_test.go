@@ -39,7 +39,7 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	f := setUp(t, fleetHub)
 	f.applyAll(ownSetYAML)
 	m := f.member("a", "--label", ownSetLabel+f.id)
-	m.create(&corev1.Namespace{ObjectMeta: protocol.Metadata("", "", f.id)})
+	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta("", "", f.id)})
 	c := courier{f.in(m.name), m.fixture}
 	m.startAgent("--evict-after=0")
 	f.berth("accept", m.name).succeeded(t)

@@ -150,7 +150,7 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 func (f *fixture) acceptedMember(name string) (*member, courier) {
 	f.Helper()
 	m := f.member(name, "--lease=1s")
-	m.create(&corev1.Namespace{ObjectMeta: protocol.Metadata(m.name, "", f.id)})
+	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta(m.name, "", f.id)})
 	m.startAgent("--evict-after=0s")
 	f.berth("accept", m.name, "--timeout=1m").succeeded(f)
 	return m, courier{f.in(m.name), m.fixture}

@@ -15,7 +15,7 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/controller/placement/pages"
+	"berth.dev/berth/internal/controller/placement/decisions"
 	"berth.dev/berth/test/harness"
 )
 
@@ -99,7 +99,7 @@ func (h *history) noteDecision(decision *clusterv1beta1.PlacementDecision, isGon
 	if len(s.staying) > 0 {
 		h.pageWrites++
 	}
-	listed := pages.Clusters(pages.Read(slices.Collect(maps.Values(s.decisions))))
+	listed := decisions.Clusters(decisions.Read(slices.Collect(maps.Values(s.decisions))))
 	missing := s.staying.Difference(listed)
 	maps.DeleteFunc(listed, func(name string, _ sets.Empty) bool { return strings.HasPrefix(name, clusters.prefix) })
 	s.staying = listed

@@ -25,7 +25,7 @@ func ClusterOutcome(cluster *clusterv1.ManagedCluster) status.Outcome {
 		}
 		return status.Waiting("Deleting", "its works are being removed")
 	}
-	drainRequested, _ := drain.IsAsked(cluster)
+	drainRequested, _ := drain.IsRequested(cluster)
 	drainValue := cluster.Annotations[api.DrainAnnotation]
 	drained := findCondition(cluster, api.ConditionDrained)
 	switch {

@@ -56,7 +56,7 @@ func planDrain(
 	cluster *clusterv1.ManagedCluster, changes *dryrun.Changes,
 ) error {
 	now := time.Now()
-	requested, forced := drain.IsAsked(cluster)
+	requested, forced := drain.IsRequested(cluster)
 	if !requested {
 		drain.SetTaint(cluster, false, now)
 		return nil
@@ -65,7 +65,7 @@ func planDrain(
 	if err != nil {
 		return err
 	}
-	if blockers := snapshot.Objections(now); len(blockers) > 0 && !forced {
+	if blockers := snapshot.Blockers(now); len(blockers) > 0 && !forced {
 		changes.Add("ManagedCluster", cluster, dryrun.Waits, nil, "is not drained: %s", strings.Join(blockers, "; "))
 		return nil
 	}
@@ -74,8 +74,8 @@ func planDrain(
 	return nil
 }
 
-// DrainFacts reads what the drain of a cluster depends on, for berth drain to check before it begins.
-func DrainFacts(
+// ReadDrainSnapshot reads what the drain of a cluster depends on, for berth drain to check before it begins.
+func ReadDrainSnapshot(
 	ctx context.Context, reader client.Reader, scheduler workreplicaset.Scheduler, cluster *clusterv1.ManagedCluster,
 ) (drain.Snapshot, error) {
 	return clusterdrain.ReadSnapshot(ctx, reader, scheduler, cluster, time.Now())

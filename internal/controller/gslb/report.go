@@ -93,7 +93,7 @@ func ingressesTable(objects source.Objects) report.Table {
 		if !ingresses.AsksForGslb(ingress) {
 			continue
 		}
-		gslb := source.One[*k8gbv1.Gslb](objects, source.Key{Kind: source.TodaysGslb, Namespace: ingress.Namespace, Name: ingress.Name})
+		gslb := source.One[*k8gbv1.Gslb](objects, source.Key{Kind: source.CurrentGslb, Namespace: ingress.Namespace, Name: ingress.Name})
 		_, err := ingresses.StrategyOf(ingress)
 		switch {
 		case err != nil:

@@ -22,8 +22,8 @@ func View(ctx context.Context, reader client.Reader, view *report.View) error {
 	return objects.Err()
 }
 
-// SomeHost returns a host that an example can query for an A record, or nothing if there is none.
-func SomeHost(ctx context.Context, reader client.Reader) string {
+// ExampleHost returns a host that an example can query for an A record, or nothing if there is none.
+func ExampleHost(ctx context.Context, reader client.Reader) string {
 	for _, g := range source.AllGslbs(source.NewSnapshot(ctx, reader, metav1.NamespaceAll)) {
 		for _, answer := range g.Status.Answers {
 			// IPv4 addresses are sorted first.

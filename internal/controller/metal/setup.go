@@ -41,11 +41,6 @@ type Options struct {
 	Boot *boot.Service
 }
 
-// ReadMACPrefixes reads the file that Options.MACPrefixes come from.
-func ReadMACPrefixes(path string) ([]endpoint.MACPrefix, error) {
-	return endpoint.ReadMACPrefixes(path)
-}
-
 // Setup adds the controllers to the manager.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := index.Setup(ctx, mgr.GetFieldIndexer()); err != nil {

@@ -16,7 +16,7 @@ import (
 func (a *agent) bootstrap(ctx context.Context, hub client.Client, credentials Credentials) error {
 	requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := credentials.Certify(requestCtx, hub, credentials.JoinKey); err != nil {
+	if err := credentials.RequestCertificate(requestCtx, hub, credentials.JoinKey); err != nil {
 		return err
 	}
 	// If berth join has changed the Secret meanwhile, the next session starts from that.
@@ -35,6 +35,6 @@ func (a *agent) revokeBootstrapToken(ctx context.Context, hub client.Client, cre
 	if err != nil || stored != credentials || stored.Key != stored.JoinKey {
 		return
 	}
-	_ = hub.Delete(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: stored.Cluster, Name: protocol.JoinAccount}})
-	_ = hub.Delete(ctx, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: protocol.JoinRoleName(stored.Cluster)}})
+	_ = hub.Delete(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: stored.Cluster, Name: protocol.BootstrapServiceAccount}})
+	_ = hub.Delete(ctx, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: protocol.BootstrapRoleName(stored.Cluster)}})
 }

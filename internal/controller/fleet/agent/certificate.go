@@ -16,11 +16,11 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-// errPending is what Certify says while the hub has not decided.
+// errPending is what RequestCertificate says while the hub has not decided.
 var errPending = errors.New("waiting for the hub")
 
-// Certify takes one step towards a certificate for the key, and returns nil once the credentials have it.
-func (c *Credentials) Certify(ctx context.Context, hub client.Client, keyPEM string) error {
+// RequestCertificate takes one step towards a certificate for the key, and returns nil once the credentials have it.
+func (c *Credentials) RequestCertificate(ctx context.Context, hub client.Client, keyPEM string) error {
 	key, err := parseKey(keyPEM)
 	if err != nil {
 		return err
@@ -55,8 +55,8 @@ func (c *Credentials) Certify(ctx context.Context, hub client.Client, keyPEM str
 		c.Key = keyPEM
 		c.Token = ""
 		return nil
-	case now.Sub(decision.LastUpdateTime.Time) > protocol.SigningTime:
-		return fmt.Errorf("the request %s %s", request.Name, protocol.NotIssued)
+	case now.Sub(decision.LastUpdateTime.Time) > protocol.SigningTimeout:
+		return fmt.Errorf("the request %s %s", request.Name, protocol.NotIssuedMessage)
 	}
 	return c.pending()
 }

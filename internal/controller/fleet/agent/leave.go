@@ -30,8 +30,8 @@ func LoadLeaving(ctx context.Context, member client.Reader) (Credentials, error)
 	return c, err
 }
 
-// TakeAway moves the credentials out of the agent's reach, and returns their last state.
-func TakeAway(ctx context.Context, member client.Client) (Credentials, error) {
+// BeginLeave moves the credentials out of the agent's reach, and returns their last state.
+func BeginLeave(ctx context.Context, member client.Client) (Credentials, error) {
 	c, err := Load(ctx, member)
 	if errors.Is(err, ErrNotJoined) {
 		return loadFrom(ctx, member, leavingSecret)
@@ -39,7 +39,7 @@ func TakeAway(ctx context.Context, member client.Client) (Credentials, error) {
 	if err != nil {
 		return c, err
 	}
-	if err := Forget(ctx, member); err != nil {
+	if err := FinishLeave(ctx, member); err != nil {
 		return c, err
 	}
 	c.resourceVersion = ""
@@ -49,13 +49,13 @@ func TakeAway(ctx context.Context, member client.Client) (Credentials, error) {
 	return c, client.IgnoreNotFound(member.Delete(ctx, secretNamed(SecretName)))
 }
 
-// Forget deletes what TakeAway has kept.
-func Forget(ctx context.Context, member client.Client) error {
+// FinishLeave deletes what BeginLeave has kept.
+func FinishLeave(ctx context.Context, member client.Client) error {
 	return client.IgnoreNotFound(member.Delete(ctx, secretNamed(leavingSecret)))
 }
 
-// SayGoodbye tells the hub that the cluster has left, with the one right that a member has for that: to write its status.
-func (c *Credentials) SayGoodbye(ctx context.Context) error {
+// ReportLeft tells the hub that the cluster has left, with the one right that a member has for that: to write its status.
+func (c *Credentials) ReportLeft(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	hub, err := newHubClient(c.Config(), nil)

@@ -215,7 +215,7 @@ func (m *member) followAvailability() {
 
 func (m *member) syncDrain() {
 	var step drain.Step
-	if asked, _ := drain.IsAsked(m.cluster); asked {
+	if asked, _ := drain.IsRequested(m.cluster); asked {
 		snapshot := drain.Snapshot{Cluster: m.cluster, Sites: m.sim.sites()}
 		if m.work != nil {
 			hasAlternative := !m.placement.choose("").IsSuperset(m.placement.choose(m.cluster.Name))

@@ -248,7 +248,7 @@ func (m *member) observe(work *workv1.ManifestWork, name id, going []id) (seen r
 	seen.Deleting = o.isDeleting
 	seen.Left = o.isLeft
 	seen.Orphaned = name == orphan
-	seen.Marked = o.markers.Has(work.Name)
+	seen.Owned = o.markers.Has(work.Name)
 	seen.Shared = len(o.markers.Clone().Delete(work.Name)) > 0
 	isIn := func(inner id) bool { return removal.Contains(name, inner) }
 	for _, other := range []*workv1.ManifestWork{m.work, m.other} {

@@ -184,7 +184,7 @@ func (sim *simulation) checkConverges() {
 		if runsTemplate != isChosen || (m.work != nil) != isChosen {
 			sim.Fatalf("%s runs version %d of %d, and is chosen: %v", m.cluster.Name, m.running(), sim.version, isChosen)
 		}
-		if asked, _ := drain.IsAsked(m.cluster); asked && drain.StoredStep(m.cluster).Reason != drain.ReasonDrained {
+		if asked, _ := drain.IsRequested(m.cluster); asked && drain.StoredStep(m.cluster).Reason != drain.ReasonDrained {
 			sim.Fatalf("the drain of %s has come to rest as %+v", m.cluster.Name, drain.StoredStep(m.cluster))
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 )
 
-// Contents returns the kinds and names of a work's manifests. It skips those that cannot be read, and returns the first one's error.
-func Contents(spec *workv1.ManifestWorkSpec) ([]metav1.PartialObjectMetadata, error) {
+// ObjectsOf returns the kinds and names of a work's manifests. It skips those that cannot be read, and returns the first one's error.
+func ObjectsOf(spec *workv1.ManifestWorkSpec) ([]metav1.PartialObjectMetadata, error) {
 	var objects []metav1.PartialObjectMetadata
 	var firstErr error
 	for _, manifest := range spec.Workload.Manifests {

@@ -34,8 +34,10 @@ func (i Identity) User() string { return subjectPrefix + i.Cluster + ":" + i.Age
 // Group is the group of all agents of one cluster.
 func Group(cluster string) string { return subjectPrefix + cluster }
 
-// JoinUser is whom the cluster's bootstrap token names.
-func JoinUser(cluster string) string { return "system:serviceaccount:" + cluster + ":" + JoinAccount }
+// BootstrapUser is whom the cluster's bootstrap token names.
+func BootstrapUser(cluster string) string {
+	return "system:serviceaccount:" + cluster + ":" + BootstrapServiceAccount
+}
 
 // IdentityOf reads a user's name, and reports whether it is an agent's.
 func IdentityOf(user string) (Identity, bool) {
@@ -61,7 +63,7 @@ func RequestName(cluster string) string { return cluster + ".berth" }
 func (i Identity) NewRequest(key crypto.Signer) (*certificatesv1.CertificateSigningRequest, error) {
 	subject := pkix.Name{CommonName: i.User(), Organization: []string{Group(i.Cluster), Group(allClusters)}}
 	request, err := NewClientRequest(key, subject)
-	request.ObjectMeta = Metadata(i.Cluster, "", RequestName(i.Cluster))
+	request.ObjectMeta = ObjectMeta(i.Cluster, "", RequestName(i.Cluster))
 	return request, err
 }
 
@@ -125,9 +127,9 @@ func Decide(request *certificatesv1.CertificateSigningRequest, decision certific
 	})
 }
 
-// NotIssued ends the message about an approved request that gets no certificate.
-const NotIssued = "was approved, but the hub issues no certificate for it; some hosted clusters, such as EKS, never sign for " +
+// NotIssuedMessage ends the message about an approved request that gets no certificate.
+const NotIssuedMessage = "was approved, but the hub issues no certificate for it; some hosted clusters, such as EKS, never sign for " +
 	certificatesv1.KubeAPIServerClientSignerName + ": use a hub that does, such as berth up"
 
-// SigningTime is how long a signer may take before a request is reported as not issued.
-const SigningTime = 10 * time.Second
+// SigningTimeout is how long a signer may take before a request is reported as not issued.
+const SigningTimeout = 10 * time.Second

@@ -40,8 +40,8 @@ func StopsFirst(object metav1.Object) bool {
 	return object.GetAnnotations()[api.MoveOrderAnnotation] == api.StopFirst
 }
 
-// IsHeard reports whether the status of the cluster's works is current, and its agent acts on what the hub writes.
-func IsHeard(cluster *clusterv1.ManagedCluster) bool {
+// IsReachable reports whether the status of the cluster's works is current, and its agent acts on what the hub writes.
+func IsReachable(cluster *clusterv1.ManagedCluster) bool {
 	isIsolated := meta.FindStatusCondition(cluster.Status.Conditions, api.ConditionHubIsolated) != nil
 	return IsAvailable(cluster) && cluster.Spec.HubAcceptsClient && !IsHeld(cluster) && !isIsolated
 }

@@ -18,8 +18,8 @@ import (
 const (
 	// LeaseName is the Lease, in the cluster's namespace, that its agent renews.
 	LeaseName = "managed-cluster-lease"
-	// JoinAccount is the ServiceAccount, in that namespace, with whose token an agent asks for its first certificate.
-	JoinAccount = "berth-join"
+	// BootstrapServiceAccount is the ServiceAccount, in that namespace, with whose token an agent asks for its first certificate.
+	BootstrapServiceAccount = "berth-join"
 	// PolicyName is one of the admission policies that keep members within their rights.
 	PolicyName = "berth-fleet-clusters"
 

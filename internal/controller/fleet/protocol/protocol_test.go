@@ -37,7 +37,7 @@ func TestReadRequestAllowsOnlyAnAgentOfTheLabelledCluster(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		request.ObjectMeta = Metadata(c.label, "", "request")
+		request.ObjectMeta = ObjectMeta(c.label, "", "request")
 		request.Spec.SignerName = c.signer
 		identity, _, err := ReadRequest(request)
 		if (err == nil) != c.isValid || (c.isValid && identity != agent) {

@@ -12,8 +12,8 @@ import (
 // RoleName is the name of the roles and bindings of an accepted cluster.
 func RoleName(cluster string) string { return "berth:cluster:" + cluster }
 
-// JoinRoleName is the name of the role and binding of the cluster's bootstrap token.
-func JoinRoleName(cluster string) string { return "berth:join:" + cluster }
+// BootstrapRoleName is the name of the role and binding of the cluster's bootstrap token.
+func BootstrapRoleName(cluster string) string { return "berth:join:" + cluster }
 
 // Access is the roles and bindings of an accepted cluster's agent.
 type Access struct {
@@ -26,14 +26,14 @@ type Access struct {
 // InheritedBindings names the bindings by which Open Cluster Management's hub has let the cluster in. The last has a finalizer.
 func InheritedBindings(cluster string) (clusterWide *rbacv1.ClusterRoleBinding, registration, work *rbacv1.RoleBinding) {
 	name := "open-cluster-management:managedcluster:" + cluster
-	clusterWide = &rbacv1.ClusterRoleBinding{ObjectMeta: Metadata(cluster, "", name)}
-	registration = &rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":registration")}
-	work = &rbacv1.RoleBinding{ObjectMeta: Metadata(cluster, cluster, name+":work")}
+	clusterWide = &rbacv1.ClusterRoleBinding{ObjectMeta: ObjectMeta(cluster, "", name)}
+	registration = &rbacv1.RoleBinding{ObjectMeta: ObjectMeta(cluster, cluster, name+":registration")}
+	work = &rbacv1.RoleBinding{ObjectMeta: ObjectMeta(cluster, cluster, name+":work")}
 	return clusterWide, registration, work
 }
 
-// Metadata returns the metadata of an object on the hub that belongs to the cluster, and so is labelled with its name.
-func Metadata(cluster, namespace, name string) metav1.ObjectMeta {
+// ObjectMeta returns the metadata of an object on the hub that belongs to the cluster, and so is labelled with its name.
+func ObjectMeta(cluster, namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{clusterv1.ClusterNameLabelKey: cluster}}
 }
 
@@ -59,15 +59,15 @@ func AccessOf(cluster *clusterv1.ManagedCluster) Access {
 	role := RoleName(name)
 	subjects := agentSubjects(cluster)
 	return Access{
-		Role: &rbacv1.Role{ObjectMeta: Metadata(name, name, role), Rules: namespaceRules(cluster)},
+		Role: &rbacv1.Role{ObjectMeta: ObjectMeta(name, name, role), Rules: namespaceRules(cluster)},
 		RoleBinding: &rbacv1.RoleBinding{
-			ObjectMeta: Metadata(name, name, role),
+			ObjectMeta: ObjectMeta(name, name, role),
 			Subjects:   subjects,
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role},
 		},
-		ClusterRole: &rbacv1.ClusterRole{ObjectMeta: Metadata(name, "", role), Rules: clusterRules(cluster)},
+		ClusterRole: &rbacv1.ClusterRole{ObjectMeta: ObjectMeta(name, "", role), Rules: clusterRules(cluster)},
 		ClusterRoleBinding: &rbacv1.ClusterRoleBinding{
-			ObjectMeta: Metadata(name, "", role),
+			ObjectMeta: ObjectMeta(name, "", role),
 			Subjects:   subjects,
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 		},
@@ -92,7 +92,7 @@ func namespaceRules(cluster *clusterv1.ManagedCluster) []rbacv1.PolicyRule {
 	rules := []rbacv1.PolicyRule{
 		rule("coordination.k8s.io", "leases", LeaseName, "get", "update", "patch"),
 		rule("berth.dev", "sitereports", cluster.Name, "create", "patch"),
-		rule("", "serviceaccounts", JoinAccount, "delete"),
+		rule("", "serviceaccounts", BootstrapServiceAccount, "delete"),
 	}
 	if IsHeld(cluster) && !HasOwnAgent(cluster) {
 		// Open Cluster Management's agent ignores a hold, but leaves everything as it is while it may not read its works.
@@ -108,7 +108,7 @@ func clusterRules(cluster *clusterv1.ManagedCluster) []rbacv1.PolicyRule {
 	rules := append(RequestRules(name),
 		rule(clusterv1.GroupName, "managedclusters", name, "get", "list", "watch"),
 		rule(clusterv1.GroupName, "managedclusters/status", name, "update", "patch"),
-		rule(rbacv1.GroupName, "clusterrolebindings", JoinRoleName(name), "delete"))
+		rule(rbacv1.GroupName, "clusterrolebindings", BootstrapRoleName(name), "delete"))
 	if HasOwnAgent(cluster) {
 		return rules
 	}

@@ -25,7 +25,7 @@ func (j Join) Invite(ctx context.Context, hub client.Client, credentials *agent.
 	if err != nil {
 		return nil, err
 	}
-	namespace := &corev1.Namespace{ObjectMeta: protocol.Metadata(j.Name, "", j.Name)}
+	namespace := &corev1.Namespace{ObjectMeta: protocol.ObjectMeta(j.Name, "", j.Name)}
 	if err := hub.Create(ctx, namespace); client.IgnoreAlreadyExists(err) != nil {
 		return nil, err
 	}
@@ -81,13 +81,13 @@ func (j Join) editCluster(cluster *clusterv1.ManagedCluster, agent string) error
 // recreateJoinAccount makes the ServiceAccount of the bootstrap token anew, with its rights. That ends the tokens of an earlier try.
 func recreateJoinAccount(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster) (*corev1.ServiceAccount, error) {
 	name := cluster.Name
-	roleName := protocol.JoinRoleName(name)
-	account := &corev1.ServiceAccount{ObjectMeta: protocol.Metadata(name, name, protocol.JoinAccount)}
-	role := &rbacv1.ClusterRole{ObjectMeta: protocol.Metadata(name, "", roleName), Rules: protocol.RequestRules(name)}
+	roleName := protocol.BootstrapRoleName(name)
+	account := &corev1.ServiceAccount{ObjectMeta: protocol.ObjectMeta(name, name, protocol.BootstrapServiceAccount)}
+	role := &rbacv1.ClusterRole{ObjectMeta: protocol.ObjectMeta(name, "", roleName), Rules: protocol.RequestRules(name)}
 	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: protocol.Metadata(name, "", roleName),
+		ObjectMeta: protocol.ObjectMeta(name, "", roleName),
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: roleName},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: name, Name: protocol.JoinAccount}},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: name, Name: protocol.BootstrapServiceAccount}},
 	}
 	for _, object := range []client.Object{account, role, binding} {
 		if err := hub.Delete(ctx, object); client.IgnoreNotFound(err) != nil {

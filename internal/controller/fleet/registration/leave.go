@@ -23,7 +23,7 @@ import (
 // Detach stops the member's agent and releases what it has applied. It needs no hub, and may be repeated.
 // It returns the agent's last credentials, and how many objects the member keeps.
 func Detach(ctx context.Context, config *rest.Config, c client.Client) (agent.Credentials, int, error) {
-	credentials, err := agent.TakeAway(ctx, c)
+	credentials, err := agent.BeginLeave(ctx, c)
 	if err != nil {
 		return credentials, 0, err
 	}

@@ -40,7 +40,7 @@ func SuspendAll(ctx context.Context, hub client.Client) ([]string, error) {
 		if role.Name != protocol.RoleName(name) {
 			continue
 		}
-		granted := protocol.AccessOf(&clusterv1.ManagedCluster{ObjectMeta: protocol.Metadata(name, "", name)})
+		granted := protocol.AccessOf(&clusterv1.ManagedCluster{ObjectMeta: protocol.ObjectMeta(name, "", name)})
 		everywhere, registration, work := protocol.InheritedBindings(name)
 		if err := deleteAll(ctx, hub, everywhere, registration, work); err != nil {
 			return suspended, err

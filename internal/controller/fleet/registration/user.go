@@ -47,12 +47,12 @@ func IssueUser(
 	if err := hub.SubResource("approval").Update(ctx, request); err != nil {
 		return nil, nil, err
 	}
-	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, protocol.SigningTime, true, func(ctx context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, protocol.SigningTimeout, true, func(ctx context.Context) (bool, error) {
 		err := hub.Get(ctx, client.ObjectKeyFromObject(request), request)
 		return len(request.Status.Certificate) > 0, err
 	})
 	if wait.Interrupted(err) && ctx.Err() == nil {
-		err = fmt.Errorf("the request %s %s", request.Name, protocol.NotIssued)
+		err = fmt.Errorf("the request %s %s", request.Name, protocol.NotIssuedMessage)
 	}
 	return request.Status.Certificate, key, err
 }

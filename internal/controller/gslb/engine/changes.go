@@ -82,7 +82,7 @@ func (e *Engine) Changed(kind schema.GroupKind, object metav1.Object) {
 
 	// An annotated Ingress needs no pass, so the subscriber hears of it at once. The Gslb that it asks for has its name.
 	_, isAnnotated := object.GetAnnotations()[k8gbv1.StrategyAnnotation]
-	if kind == source.TodaysGslb || (kind == source.Ingress && isAnnotated) {
+	if kind == source.CurrentGslb || (kind == source.Ingress && isAnnotated) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.notifyLocked(source.Key{Kind: source.Ingress, Namespace: object.GetNamespace(), Name: object.GetName()})

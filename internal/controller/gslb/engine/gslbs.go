@@ -81,7 +81,7 @@ func (r *reading) observeGslb(g source.Gslb) (*gslbState, error) {
 	// The writer has to hear of changes to the objects that it makes for the Gslb.
 	r.dependOn(g.Key.WithKind(source.DNSEndpoint))
 	if g.IsMigrating() {
-		r.dependOn(g.Key.WithKind(source.TodaysGslb))
+		r.dependOn(g.Key.WithKind(source.CurrentGslb))
 	}
 	if !g.IsActive() {
 		return &gslbState{gslb: g, observed: &source.Observation{}}, nil

@@ -125,5 +125,5 @@ func (s *testSite) awaitAnswer(name string, recordType uint16, want string) {
 }
 
 func (s *testSite) result(namespace, name string) *Result {
-	return s.engine.Result(source.Key{Kind: source.TodaysGslb, Namespace: namespace, Name: name})
+	return s.engine.Result(source.Key{Kind: source.CurrentGslb, Namespace: namespace, Name: name})
 }

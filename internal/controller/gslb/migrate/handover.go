@@ -41,7 +41,7 @@ func (m *Migrator) replaceOwner(ctx context.Context, child client.Object, g sour
 	return kube.Patch(ctx, m.Client, child, func() {
 		owners := slices.DeleteFunc(child.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == g.GetUID() })
 		if newOwner != nil {
-			owners = append(owners, *metav1.NewControllerRef(newOwner, k8gbv1.GroupVersion.WithKind(source.TodaysGslb.Kind)))
+			owners = append(owners, *metav1.NewControllerRef(newOwner, k8gbv1.GroupVersion.WithKind(source.CurrentGslb.Kind)))
 		}
 		child.SetOwnerReferences(owners)
 	})

@@ -16,7 +16,7 @@ import (
 )
 
 // GslbKinds are the kinds that a [Gslb] stands for, newest first.
-var GslbKinds = []schema.GroupKind{TodaysGslb, LegacyGslb, EarlyGslb}
+var GslbKinds = []schema.GroupKind{CurrentGslb, LegacyGslb, EarlyGslb}
 
 // Gslb is a Gslb of any group, with its spec in the form of the current one.
 type Gslb struct {
@@ -35,7 +35,7 @@ func GslbOf(object client.Object) Gslb {
 	g := Gslb{Object: object, Key: Key{Namespace: object.GetNamespace(), Name: object.GetName()}}
 	switch object := object.(type) {
 	case *k8gbv1.Gslb:
-		g.Key.Kind = TodaysGslb
+		g.Key.Kind = CurrentGslb
 		g.Spec = object.Spec
 		g.Status = &object.Status.Serving
 	case *legacyv1.Gslb:

@@ -19,7 +19,7 @@ import (
 
 // The kinds that are always served.
 var (
-	TodaysGslb     = k8gbv1.GroupVersion.WithKind("Gslb").GroupKind()
+	CurrentGslb    = k8gbv1.GroupVersion.WithKind("Gslb").GroupKind()
 	LegacyGslb     = legacyv1.GroupVersion.WithKind("Gslb").GroupKind()
 	EarlyGslb      = ohmyglbv1.GroupVersion.WithKind("Gslb").GroupKind()
 	ZoneDelegation = k8gbv1.GroupVersion.WithKind("ZoneDelegation").GroupKind()
@@ -28,7 +28,7 @@ var (
 	EndpointSlice  = schema.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}
 	Ingress        = schema.GroupKind{Group: networkingv1.GroupName, Kind: "Ingress"}
 
-	standardKinds = []schema.GroupKind{TodaysGslb, LegacyGslb, EarlyGslb, ZoneDelegation, DNSEndpoint, Service, EndpointSlice, Ingress}
+	standardKinds = []schema.GroupKind{CurrentGslb, LegacyGslb, EarlyGslb, ZoneDelegation, DNSEndpoint, Service, EndpointSlice, Ingress}
 )
 
 func versioned(kind schema.GroupKind) schema.GroupVersionKind {

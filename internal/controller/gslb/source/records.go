@@ -75,7 +75,7 @@ func (r Record) Join(older dnsserver.Records) (dnsserver.Records, error) {
 // IsStatic reports whether a DNSEndpoint holds static records, from which the server answers. A Gslb's own only mirrors its answers.
 func IsStatic(object metav1.Object) bool {
 	owner := metav1.GetControllerOf(object)
-	isMirror := (owner != nil && owner.Kind == TodaysGslb.Kind) || object.GetAnnotations()[MirrorAnnotation] != ""
+	isMirror := (owner != nil && owner.Kind == CurrentGslb.Kind) || object.GetAnnotations()[MirrorAnnotation] != ""
 	return HasDNSType(object, k8gbv1.DNSTypeLocal) && !isMirror
 }
 

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// Calls is how many calls one broker gets at a time.
-	Calls = 24
+	// MaxConcurrentCalls is how many calls one broker gets at a time.
+	MaxConcurrentCalls = 24
 
 	connectTimeout   = 5 * time.Second
 	callTimeout      = 30 * time.Second
@@ -42,7 +42,7 @@ func NewClient(address, username, password string, config *tls.Config) *Client {
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:     config,
 		TLSHandshakeTimeout: connectTimeout,
-		MaxIdleConnsPerHost: Calls,
+		MaxIdleConnsPerHost: MaxConcurrentCalls,
 		// The broker closes a connection that has idled for a minute.
 		IdleConnTimeout: 30 * time.Second,
 	}

@@ -199,7 +199,7 @@ func (s *syncer) syncItems(ctx context.Context) {
 
 // forEach works on many items at once, and goes on past failures. It must not be called concurrently.
 func (s *syncer) forEach(items []*item, do func(*item) error) {
-	err := kube.TryForEach(management.Calls, items, do)
+	err := kube.TryForEach(management.MaxConcurrentCalls, items, do)
 	s.failure = kube.MoreSevere(s.failure, err)
 }
 

@@ -22,8 +22,8 @@ type Object struct {
 	// Unread is set if nothing is known of it.
 	Unread           bool
 	Exists, Deleting bool
-	// Marked is set while it has the work's owner annotation, and Shared while it has another work's.
-	Marked, Shared bool
+	// Owned is set while it has the work's owner annotation, and Shared while it has another work's.
+	Owned, Shared bool
 	// WantedBy names another work that lists it, or something in it, and has yet to apply that.
 	WantedBy string
 	// Orphaned is set if a rule of the work keeps it, and Controlled if a controller owns it.
@@ -78,11 +78,11 @@ type Plan struct {
 // MayDelete reports whether nothing keeps the object, except perhaps what it holds. If it is false, the Holds fields are not read.
 func (o Object) MayDelete() bool {
 	isProtected := workload.IsNamespace(o.ResourceIdentifier) && slices.Contains(protectedNamespaces, o.Name)
-	return o.Exists && o.Marked && !o.Deleting && !o.Shared && !o.Orphaned && !o.Controlled && !isProtected
+	return o.Exists && o.Owned && !o.Deleting && !o.Shared && !o.Orphaned && !o.Controlled && !isProtected
 }
 
 // isDone reports whether the work has no more to do with it.
-func (o Object) isDone() bool { return !o.Unread && (!o.Exists || !o.Marked) }
+func (o Object) isDone() bool { return !o.Unread && (!o.Exists || !o.Owned) }
 
 // isOrphan reports whether it stays although no work owns it any more. That includes one which no work has made.
 func (o Object) isOrphan() bool {
@@ -92,7 +92,7 @@ func (o Object) isOrphan() bool {
 	if o.Orphaned {
 		return true
 	}
-	return !o.Shared && !o.Left && (o.Controlled || !o.Marked)
+	return !o.Shared && !o.Left && (o.Controlled || !o.Owned)
 }
 
 // Next takes the objects in the order in which they were applied. The last goes first, and namespaces and CRDs

@@ -13,7 +13,7 @@ func objectOf(text string) Object {
 	name, flags, _ := strings.Cut(text, ":")
 	has := func(flag string) bool { return strings.Contains(":"+flags+":", ":"+flag+":") }
 	o := Object{
-		Unread: has("unread"), Exists: !has("gone"), Deleting: has("deleting"), Marked: !has("unmarked"), Shared: has("shared"),
+		Unread: has("unread"), Exists: !has("gone"), Deleting: has("deleting"), Owned: !has("unmarked"), Shared: has("shared"),
 		Orphaned: has("orphaned"), Controlled: has("controlled"), Left: has("left"),
 		HoldsData: has("data"), HoldsOrphans: has("orphans"), HoldsOthers: has("others"),
 	}

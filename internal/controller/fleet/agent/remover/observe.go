@@ -56,7 +56,7 @@ func (r *round) observeObject(ctx context.Context, ref workload.Ref, pending []p
 
 		Exists:     true,
 		Deleting:   live.GetDeletionTimestamp() != nil,
-		Marked:     owner != nil,
+		Owned:      owner != nil,
 		Shared:     len(r.remover.HubHash.WorksAmong(otherOwners)) > 0,
 		WantedBy:   wantedBy(pending, id),
 		Orphaned:   owner != nil && owner.Orphan || work != nil && workload.IsOrphaned(work, id),

@@ -41,7 +41,7 @@ func (r *reconciler) grant(ctx context.Context, cluster *clusterv1.ManagedCluste
 
 	// This runs before the first write, so a pass that changes nothing reads only the cache.
 	checkMayGrant := sync.OnceValue(func() error { return r.checkMayGrant(ctx, cluster) })
-	lease := &coordinationv1.Lease{ObjectMeta: protocol.Metadata(cluster.Name, cluster.Name, protocol.LeaseName)}
+	lease := &coordinationv1.Lease{ObjectMeta: protocol.ObjectMeta(cluster.Name, cluster.Name, protocol.LeaseName)}
 	rights := protocol.AccessOf(cluster)
 	// The binding that opens the lease comes last, so that an agent which can renew its lease can do everything else too.
 	for _, desired := range []client.Object{lease, rights.ClusterRole, rights.ClusterRoleBinding, rights.Role, rights.RoleBinding} {
@@ -125,7 +125,7 @@ func (r *reconciler) ensureNamespace(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case namespace == nil:
-		namespace = &corev1.Namespace{ObjectMeta: protocol.Metadata(name, "", name)}
+		namespace = &corev1.Namespace{ObjectMeta: protocol.ObjectMeta(name, "", name)}
 		return client.IgnoreAlreadyExists(r.client.Create(ctx, namespace))
 	case namespace.DeletionTimestamp == nil:
 		return nil

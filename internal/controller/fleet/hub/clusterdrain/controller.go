@@ -47,7 +47,7 @@ func Setup(mgr manager.Manager, scheduler workreplicaset.Scheduler) error {
 }
 
 func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *clusterv1.ManagedCluster) error {
-	if requested, _ := drain.IsAsked(cluster); !requested {
+	if requested, _ := drain.IsRequested(cluster); !requested {
 		// The zero step removes the taint and the conditions of an earlier drain.
 		return r.store(ctx, pass, cluster, drain.Step{})
 	}

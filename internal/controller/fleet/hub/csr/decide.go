@@ -23,7 +23,7 @@ func needsDecision(request *Request) bool {
 		return false
 	}
 	_, isAgent := protocol.IdentityOf(request.Spec.Username)
-	return isAgent || strings.HasSuffix(request.Spec.Username, ":"+protocol.JoinAccount)
+	return isAgent || strings.HasSuffix(request.Spec.Username, ":"+protocol.BootstrapServiceAccount)
 }
 
 // decide adds the condition Approved or Denied to the request, and reports whether it did.
@@ -51,7 +51,7 @@ func validate(request *Request, cluster *clusterv1.ManagedCluster) error {
 		return fmt.Errorf("it is for the agent %s, and the cluster's is %q", identity.Agent, agent)
 	}
 	isRenewal := request.Spec.Username == identity.User()
-	isFirstRequest := request.Spec.Username == protocol.JoinUser(cluster.Name) && isKeyOf(key, agent)
+	isFirstRequest := request.Spec.Username == protocol.BootstrapUser(cluster.Name) && isKeyOf(key, agent)
 	if !isRenewal && !isFirstRequest {
 		return fmt.Errorf("%s is not that agent", request.Spec.Username)
 	}

@@ -55,11 +55,11 @@ func TestDecide(t *testing.T) {
 		cluster *clusterv1.ManagedCluster
 		want    certificatesv1.RequestConditionType
 	}{
-		{"a first request", first, protocol.JoinUser("paris"), clusterWith(agent), approved},
+		{"a first request", first, protocol.BootstrapUser("paris"), clusterWith(agent), approved},
 		{"a renewal", newKey, agentUser, clusterWith(agent), approved},
 		{"a renewal where any agent is allowed", newKey, agentUser, clusterWith(api.AnyAgent), approved},
-		{"a token with another key", newKey, protocol.JoinUser("paris"), clusterWith(agent), denied},
-		{"another cluster's token", first, protocol.JoinUser("rome"), clusterWith(agent), denied},
+		{"a token with another key", newKey, protocol.BootstrapUser("paris"), clusterWith(agent), denied},
+		{"another cluster's token", first, protocol.BootstrapUser("rome"), clusterWith(agent), denied},
 		{"an agent that was replaced", newKey, agentUser, clusterWith("berth-next"), denied},
 		{"a cluster that is not accepted", newKey, agentUser, revoked, ""},
 		{"a cluster that is being deleted", newKey, agentUser, deleted, ""},
@@ -85,7 +85,7 @@ func TestRequestsOfPeopleAndAddOnsAreLeftAlone(t *testing.T) {
 	if needsDecision(request) {
 		t.Error("a person's request is decided")
 	}
-	request.Spec.Username = protocol.JoinUser("paris")
+	request.Spec.Username = protocol.BootstrapUser("paris")
 	request.Labels[addOnLabel] = "metrics"
 	if needsDecision(request) {
 		t.Error("an add-on's request is decided")

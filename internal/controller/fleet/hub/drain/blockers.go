@@ -15,8 +15,8 @@ import (
 // peerDelay is how long the site's DNS may take to see a replacement that the hub knows to be ready.
 const peerDelay = 15 * time.Second
 
-// Objections lists the harm that draining the cluster would do. A drain that is not forced is refused while there is any.
-func (s Snapshot) Objections(now time.Time) []string {
+// Blockers lists the harm that draining the cluster would do. A drain that is not forced is refused while there is any.
+func (s Snapshot) Blockers(now time.Time) []string {
 	var blockers []string
 	if problem := s.reportProblem(); problem != "" {
 		blockers = append(blockers, problem)
@@ -62,7 +62,7 @@ func (s Snapshot) expectsReplacement(work Work, now time.Time) bool {
 // DataOf names the objects of a work that hold data. If the work deletes data, its namespaces count too.
 func DataOf(work *workv1.ManifestWork, deletesData bool) []string {
 	// A manifest that cannot be read has never been applied.
-	objects, _ := protocol.Contents(&work.Spec)
+	objects, _ := protocol.ObjectsOf(&work.Spec)
 	var names []string
 	for _, object := range objects {
 		isData := protocol.DataKinds[object.GroupVersionKind().GroupKind()] != ""
@@ -85,7 +85,7 @@ func (s Snapshot) HostsServedOnlyHere() sets.Set[string] {
 // A drain that has begun comes first. Of two drains that block each other, the first by name does.
 func (s Snapshot) drainsFirst(geoTag string) bool {
 	for _, other := range s.Sites {
-		requested, _ := IsAsked(other.Cluster)
+		requested, _ := IsRequested(other.Cluster)
 		if !requested || !other.HasGeoTag(geoTag) || !protocol.IsAvailable(other.Cluster) {
 			continue
 		}

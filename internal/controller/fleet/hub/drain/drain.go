@@ -58,7 +58,7 @@ func (s Snapshot) lastStepTime(now time.Time) time.Time {
 
 // desiredStep returns the step that the reports call for if they are current. It leaves Evict to the caller.
 func (s Snapshot) desiredStep(now time.Time) Step {
-	if blockers := s.Objections(now); len(blockers) > 0 && !s.isForced() {
+	if blockers := s.Blockers(now); len(blockers) > 0 && !s.isForced() {
 		// Withdraw is not set, so this site gets its traffic back if the other one has failed meanwhile.
 		return Step{Outcome: status.Waiting(ReasonRefused,
 			"%s; it goes on by itself once that is fixed, or with berth drain --force, and berth undrain ends it", strings.Join(blockers, "; "))}

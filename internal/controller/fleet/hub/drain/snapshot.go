@@ -40,7 +40,7 @@ func (s Snapshot) site() traffic.Site { return s.Sites[s.Cluster.Name] }
 func (s Snapshot) isAway() bool { return !protocol.IsAvailable(s.Cluster) }
 
 func (s Snapshot) isForced() bool {
-	_, forced := IsAsked(s.Cluster)
+	_, forced := IsRequested(s.Cluster)
 	return forced
 }
 

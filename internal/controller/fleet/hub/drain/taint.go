@@ -11,8 +11,8 @@ import (
 	"berth.dev/berth/api"
 )
 
-// IsAsked reports whether the cluster is annotated to be drained, and whether by force.
-func IsAsked(cluster metav1.Object) (requested, forced bool) {
+// IsRequested reports whether the cluster is annotated to be drained, and whether by force.
+func IsRequested(cluster metav1.Object) (requested, forced bool) {
 	value := cluster.GetAnnotations()[api.DrainAnnotation]
 	forced = value == api.DrainByForce
 	return forced || value == "true", forced

@@ -24,12 +24,12 @@ func setCertificateIssued(cluster *clusterv1.ManagedCluster, requests []*csr.Req
 		conditions.Remove(api.ConditionCertificateIssued)
 		return 0
 	}
-	deadline := protocol.Decision(newest).LastUpdateTime.Add(protocol.SigningTime)
+	deadline := protocol.Decision(newest).LastUpdateTime.Add(protocol.SigningTimeout)
 	if now.Before(deadline) {
 		conditions.Remove(api.ConditionCertificateIssued)
 		return deadline.Sub(now)
 	}
-	conditions.Set(api.ConditionCertificateIssued, false, ReasonNotIssued, "the request "+newest.Name+" "+protocol.NotIssued)
+	conditions.Set(api.ConditionCertificateIssued, false, ReasonNotIssued, "the request "+newest.Name+" "+protocol.NotIssuedMessage)
 	return 0
 }
 

@@ -52,7 +52,7 @@ func (p *planner) planMove(r *Removal) {
 // decideByDrain holds a removal back until the cluster's drain allows it, and completes it if that drain is forced.
 // Otherwise it leaves the removal undecided, to go on as any other move.
 func (p *planner) decideByDrain(r *Removal, cluster *clusterv1.ManagedCluster) {
-	_, forced := drain.IsAsked(cluster)
+	_, forced := drain.IsRequested(cluster)
 	wouldDeleteData := p.deletesData() && len(drain.DataOf(r.Work, true)) > 0
 	switch {
 	case !forced && (wouldDeleteData || drain.StoredStep(cluster).Reason == drain.ReasonRefused):
@@ -73,7 +73,7 @@ func (p *planner) cannotMoveTraffic(r *Removal) bool {
 }
 
 func hasGslb(work *workv1.ManifestWork) bool {
-	objects, _ := protocol.Contents(&work.Spec)
+	objects, _ := protocol.ObjectsOf(&work.Spec)
 	return slices.ContainsFunc(objects, func(object metav1.PartialObjectMetadata) bool {
 		return object.Kind == "Gslb" || object.Annotations[k8gbv1.StrategyAnnotation] != ""
 	})

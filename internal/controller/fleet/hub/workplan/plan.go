@@ -174,7 +174,7 @@ func (p *planner) isHalted() bool { return p.plan.HaltMessage != "" }
 // isReachable reports whether the status of the cluster's works is current, and its agent acts on what the hub writes.
 func (p *planner) isReachable(name string) bool {
 	cluster := p.snapshot.Clusters[name]
-	return cluster != nil && protocol.IsHeard(cluster)
+	return cluster != nil && protocol.IsReachable(cluster)
 }
 
 // requeueAt keeps the earliest time. The zero time changes nothing.

@@ -169,7 +169,7 @@ func (p *planner) decideIfLastCopy(r *Removal, cluster *clusterv1.ManagedCluster
 	if message == "" {
 		return
 	}
-	_, forced := drain.IsAsked(cluster)
+	_, forced := drain.IsRequested(cluster)
 	switch {
 	case forced && drain.MayRemoveWork(cluster) && !p.toleratesDrain(r.Work):
 		r.delete()
@@ -182,11 +182,11 @@ func (p *planner) decideIfLastCopy(r *Removal, cluster *clusterv1.ManagedCluster
 
 // hasOutdatedTaint reports whether the cluster has a taint that is about to go, after which a Placement may choose it again.
 func hasOutdatedTaint(cluster *clusterv1.ManagedCluster) bool {
-	drainRequested, _ := drain.IsAsked(cluster)
+	drainRequested, _ := drain.IsRequested(cluster)
 	if !drainRequested && drain.IsEvicting(cluster) {
 		return true
 	}
-	return protocol.IsHeard(cluster) && cluster.DeletionTimestamp == nil && cluster.Annotations[api.AutomaticTaintAnnotation] != ""
+	return protocol.IsReachable(cluster) && cluster.DeletionTimestamp == nil && cluster.Annotations[api.AutomaticTaintAnnotation] != ""
 }
 
 // wantsNone reports whether numberOfClusters asks for the work to go with no replacement.

@@ -160,7 +160,7 @@ func noteRemovals(changes *dryrun.Changes, snapshot *workplan.Snapshot, plan wor
 
 // isForcedLastCopy reports whether a forced drain will remove a last copy once the site is out of DNS.
 func isForcedLastCopy(snapshot *workplan.Snapshot, removal *workplan.Removal) bool {
-	_, forced := drain.IsAsked(snapshot.Clusters[removal.Cluster])
+	_, forced := drain.IsRequested(snapshot.Clusters[removal.Cluster])
 	return forced && removal.Reason == workplan.ReasonLastCopy
 }
 
@@ -194,7 +194,7 @@ func droppedObjects(before, after workv1.ManifestWorkSpec) sets.Set[string] {
 
 func objectsOf(spec workv1.ManifestWorkSpec) sets.Set[string] {
 	names := sets.New[string]()
-	objects, _ := protocol.Contents(&spec)
+	objects, _ := protocol.ObjectsOf(&spec)
 	for _, object := range objects {
 		names.Insert(object.Kind + " " + humanize.Name(object.Namespace, object.Name))
 	}

@@ -61,7 +61,7 @@ func affectsAllSets(e event.UpdateEvent) bool {
 	return !maps.Equal(before.Labels, after.Labels) ||
 		before.Annotations[api.AgentAnnotation] != after.Annotations[api.AgentAnnotation] ||
 		!before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
-		protocol.IsHeard(before) != protocol.IsHeard(after) ||
+		protocol.IsReachable(before) != protocol.IsReachable(after) ||
 		drain.IsEvicting(before) != drain.IsEvicting(after) ||
 		before.Annotations[api.AutomaticTaintAnnotation] != after.Annotations[api.AutomaticTaintAnnotation]
 }

@@ -11,7 +11,7 @@ import (
 
 // orphanData adds orphaning rules for the objects that hold data. It includes every namespace, since the hub cannot see what is in one.
 func orphanData(spec *workv1.ManifestWorkSpec) error {
-	objects, err := protocol.Contents(spec)
+	objects, err := protocol.ObjectsOf(spec)
 	if err != nil {
 		return err
 	}

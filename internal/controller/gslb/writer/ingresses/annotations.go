@@ -18,7 +18,7 @@ const reasonInvalidAnnotation = "InvalidAnnotation"
 func AsksForGslb(ingress *networkingv1.Ingress) bool {
 	_, isAnnotated := ingress.Annotations[k8gbv1.StrategyAnnotation]
 	isOwnedByGslb := slices.ContainsFunc(ingress.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return owner.Kind == source.TodaysGslb.Kind
+		return owner.Kind == source.CurrentGslb.Kind
 	})
 	return isAnnotated && !isOwnedByGslb && ingress.DeletionTimestamp == nil
 }

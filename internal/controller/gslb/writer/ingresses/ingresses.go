@@ -72,7 +72,7 @@ func (w *Writer) ensureGslb(ctx context.Context, key source.Key, ingress *networ
 			return kube.StaleIfGone(err)
 		}
 		// The legacy Gslb is older, and would override a second one. So none is made, but one that exists is kept in step.
-		if source.One[*k8gbv1.Gslb](w.Objects, key.WithKind(source.TodaysGslb)) == nil {
+		if source.One[*k8gbv1.Gslb](w.Objects, key.WithKind(source.CurrentGslb)) == nil {
 			return nil
 		}
 	}

@@ -1,4 +1,5 @@
-package mysql
+// Package uninstall leaves MySQL clusters able to restart without berth, and undoes that when berth returns.
+package uninstall
 
 import (
 	"context"

@@ -1,4 +1,5 @@
-package mysql
+// Package promotion is what berth promote calls: it asks for a standby to become a cluster of its own, and reads how that goes.
+package promotion
 
 import (
 	"context"
@@ -25,14 +26,14 @@ func annotate(ctx context.Context, c client.Client, object client.Object, key, v
 	return c.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
 }
 
-// AskToPromote leaves the request on a standby.
-func AskToPromote(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL, how perconav1.Promotion) error {
+// Request leaves the request on a standby.
+func Request(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL, how perconav1.Promotion) error {
 	return annotate(ctx, c, cluster, perconav1.PromoteAnnotation, fmt.Sprintf("%q", how))
 }
 
-// WithdrawPromotion reports whether the cluster is sure to stay a standby. It changes the record too,
+// Withdraw reports whether the cluster is sure to stay a standby. It changes the record too,
 // so that a controller which has just seen the request cannot store the promotion any more.
-func WithdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) (inTime bool, err error) {
+func Withdraw(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) (inTime bool, err error) {
 	if err := annotate(ctx, c, cluster, perconav1.PromoteAnnotation, "null"); err != nil {
 		return false, err
 	}
@@ -44,8 +45,8 @@ func WithdrawPromotion(ctx context.Context, c client.Client, cluster *perconav1.
 	return record.IsStandby(ctx, c, standby)
 }
 
-// Promoted reports whether a former standby takes writes under its own accounts, and otherwise what it waits for.
-func Promoted(object *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
+// IsDone reports whether a former standby takes writes under its own accounts, and otherwise what it waits for.
+func IsDone(object *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
 	cluster := specs.Cluster{PerconaServerMySQL: object}
 	following := conditions.Of(cluster).Current(perconav1.ConditionFollowing)
 	isPromoted := following != nil && following.Reason == perconav1.ReasonPromoted
