@@ -106,7 +106,8 @@ func (b *bootFixture) get(address string) string {
 func (b *bootFixture) scriptAddress() string {
 	b.Helper()
 	server := find[metalv1.Server](b.fixture, "$ID-"+firstSystem)
-	return b.url + "/ipxe/" + strings.ToUpper(server.Spec.SystemUUID) + "?mac=" + strings.ReplaceAll(server.Status.NetworkInterfaces[0].MACAddress, ":", "-")
+	mac := strings.ReplaceAll(server.Status.NetworkInterfaces[0].MACAddress, ":", "-")
+	return b.url + "/ipxe/" + strings.ToUpper(server.Spec.SystemUUID) + "?mac=" + mac
 }
 
 // takeBoot asks until it gets the script, loads the image of that tag, and returns the address with the token.

@@ -20,7 +20,8 @@ func TestEverythingOutlivesItsFirstCertificate(t *testing.T) {
 	t.Parallel()
 	const life = 40 * time.Second
 	f := setUp(t, func() (*harness.Hub, error) {
-		return harness.MustUpThrough(t, []string{"env", "BERTH_CERTIFICATE_LIFE=" + life.String()}, harness.DataDir(t), "--controllers=fleet,metal"), nil
+		withShortLife := []string{"env", "BERTH_CERTIFICATE_LIFE=" + life.String()}
+		return harness.MustUpThrough(t, withShortLife, harness.DataDir(t), "--controllers=fleet,metal"), nil
 	})
 	firstAdmin := f.hub.Client
 	reconnect := func() {
@@ -75,7 +76,8 @@ func TestWhatCannotBeRenewedHasNoEnd(t *testing.T) {
 	f := setUp(t, fullHub)
 	authority, err := certutil.ParseCertsPEM(f.hub.Config.CAData)
 	f.must(err)
-	inside, err := tls.Dial("tcp", strings.TrimPrefix(f.hub.Config.Host, "https://"), &tls.Config{ServerName: "apiserver-loopback-client", InsecureSkipVerify: true})
+	loopback := &tls.Config{ServerName: "apiserver-loopback-client", InsecureSkipVerify: true}
+	inside, err := tls.Dial("tcp", strings.TrimPrefix(f.hub.Config.Host, "https://"), loopback)
 	f.must(err)
 	defer inside.Close()
 	f.must(equal("the authority's last year", authority[0].NotAfter.Year(), 9999),

@@ -51,7 +51,8 @@ func TestWorkIsAppliedRepairedPrunedAndRemoved(t *testing.T) {
 	c.await("w", "Deleting=True/WorkDeleting", "configmaps "+c.there.id+"/a")
 	edit(c.there, "a", func(m *corev1.ConfigMap) { m.Finalizers = nil })
 	awaitGone[workv1.ManifestWork](c.works, c.name("w"))
-	c.there.must(equal("secret", find[corev1.Secret](c.there, "s"), nil), equal("record", strings.Contains(c.there.kubectl("get", "appliedmanifestworks", "-o", "name"), c.name("w")), false))
+	records := c.there.kubectl("get", "appliedmanifestworks", "-o", "name")
+	c.there.must(equal("secret", find[corev1.Secret](c.there, "s"), nil), equal("record", strings.Contains(records, c.name("w")), false))
 }
 
 func TestManifestDroppedAtOnceIsStillPruned(t *testing.T) {
@@ -105,7 +106,8 @@ func TestServerSideApplyRespectsOthersUnlessForced(t *testing.T) {
 	c := deliveryFixture(t)
 	c.there.apply("%s", mapManifest("a", "x: theirs, other: kept"))
 	send := func(settings, data string) {
-		c.send("w", "manifestConfigs: ["+configFor("", "configmaps", "a", "updateStrategy: {type: ServerSideApply, serverSideApply: {"+settings+"}}")+"]", mapManifest("a", data))
+		config := configFor("", "configmaps", "a", "updateStrategy: {type: ServerSideApply, serverSideApply: {"+settings+"}}") + "]"
+		c.send("w", "manifestConfigs: ["+config, mapManifest("a", data))
 	}
 	send("", "x: ours")
 	c.await("w", workRefused, "conflict", ".data.x")

@@ -39,17 +39,19 @@ func TestDataIsDeletedOnlyOnRequest(t *testing.T) {
 }
 
 func ownedBy(manifest, version, kind string, owner client.Object) string {
-	return strings.Replace(manifest, "metadata: {", fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}], ", version, kind, owner.GetName(), owner.GetUID()), 1)
+	owned := fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}], ", version, kind, owner.GetName(), owner.GetUID())
+	return strings.Replace(manifest, "metadata: {", owned, 1)
 }
 
 func TestWhateverOwnsDataStaysWithItsSecrets(t *testing.T) {
 	c := deliveryFixture(t)
 	claim := func(name string) string { return strings.Replace(volumeClaimYAML, "disk", name, 1) }
+	const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}], replicas:"
 	// The User stands for another operator's database: a custom kind that is no data by itself.
 	c.send("w", "", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $ID}}", mapManifest("top", ""), mapManifest("plain", ""),
 		"{apiVersion: rabbitmq.com/v1beta1, kind: User, metadata: {name: db, namespace: $ID}, spec: {importCredentialsSecret: {name: login}, rabbitmqClusterReference: {name: mq}}}",
 		"{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: $ID}}",
-		strings.Replace(webManifest("StatefulSet", "one", 1), "replicas:", "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}], replicas:", 1))
+		strings.Replace(webManifest("StatefulSet", "one", 1), "replicas:", claimTemplates, 1))
 	c.await("w", workApplied)
 	c.there.apply("%s", ownedBy(mapManifest("middle", ""), "v1", "ConfigMap", find[corev1.ConfigMap](c.there, "top")))
 	c.there.applyAll(claim("data-web-0"), ownedBy(claim("a"), "v1", "ConfigMap", find[corev1.ConfigMap](c.there, "middle")),

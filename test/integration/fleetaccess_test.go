@@ -180,12 +180,14 @@ func TestForeignAgentIsAdmittedAndLimited(t *testing.T) {
 	f.berth("accept", name, "--agent=real", "--timeout=0").succeeded(t)
 	f.awaitCluster(name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
 	patch := func(id, content string) outcome {
-		return f.command(harness.Kubectl(), "", "patch", "managedcluster", name, "--type=merge", "-p", content, "--as", protocol.Identity{Cluster: name, Agent: id}.User(), "--as-group", protocol.Group(name))
+		user := protocol.Identity{Cluster: name, Agent: id}.User()
+		return f.command(harness.Kubectl(), "", "patch", "managedcluster", name, "--type=merge", "-p", content, "--as", user, "--as-group", protocol.Group(name))
 	}
 	const address = `{"spec":{"managedClusterClientConfigs":[{"url":"https://member.example.com"}]}}`
 	patch("real", address).succeeded(t)
 	patch("other", address).refused(t, "cannot")
-	for _, content := range []string{`{"spec":{"taints":null}}`, `{"spec":{"leaseDurationSeconds":9999}}`, `{"metadata":{"labels":{"region":"eu"}}}`, `{"metadata":{"annotations":null}}`} {
+	patches := []string{`{"spec":{"taints":null}}`, `{"spec":{"leaseDurationSeconds":9999}}`, `{"metadata":{"labels":{"region":"eu"}}}`, `{"metadata":{"annotations":null}}`}
+	for _, content := range patches {
 		patch("real", content).refused(t, "a member may change only its status")
 	}
 

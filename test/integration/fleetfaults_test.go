@@ -186,14 +186,15 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	}
 	before := data()
 
-	// The hub is away for longer than five lease periods, first frozen and then stopped.
+	// The hub is away for longer than five lease periods, first frozen and then stopped. Only time can make a lease run out.
+	const fiveLeases = 5 * time.Second
 	var clusters clusterv1.ManagedClusterList
 	f.must(f.hub.Client.List(t.Context(), &clusters))
 	f.must(f.hub.Cmd.Process.Signal(syscall.SIGSTOP))
 	f.must(a.agent.AwaitOutput("The hub is away"))
 	remove[corev1.ConfigMap](a.fixture, "app")
 	app := a.awaitData("app", texts{"at": a.name})
-	time.Sleep(5 * time.Second)
+	time.Sleep(fiveLeases)
 	f.must(f.hub.Cmd.Process.Signal(syscall.SIGCONT))
 	awaitReturn := func(times int) {
 		for _, m := range []*member{a, b} {
@@ -203,12 +204,13 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	awaitReturn(1)
 	host := f.hub.Config.Host
 	f.hub.Stop(syscall.SIGKILL)
-	time.Sleep(5 * time.Second)
+	time.Sleep(fiveLeases)
 	f.hub = harness.MustUp(t, dir, "--controllers=fleet,placement")
 	f.must(equal("address", f.hub.Config.Host, host))
 	awaitReturn(2)
 	for _, old := range clusters.Items {
-		f.must(equal("generation of "+old.Name+", which a taint would raise", find[clusterv1.ManagedCluster](f, old.Name).Generation, old.Generation))
+		generation := find[clusterv1.ManagedCluster](f, old.Name).Generation
+		f.must(equal("generation of "+old.Name+", which a taint would raise", generation, old.Generation))
 	}
 	f.must(equal("the ConfigMap", find[corev1.ConfigMap](a.fixture, "app").UID, app.UID))
 

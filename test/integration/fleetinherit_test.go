@@ -95,7 +95,8 @@ func TestAgentTakesOverFromThatOfOCM(t *testing.T) {
 		m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s, finalizers: [%s]}, spec: {hubHash: "%s", agentID: k, manifestWorkName: %s},
   status: {appliedResources: [{group: "", version: v1, resource: configmaps, namespace: $ID, name: %s}, {group: "", version: v1, resource: persistentvolumeclaims, namespace: $ID, name: %[5]s}]}}`,
 			record, workv1.AppliedManifestWorkFinalizer, hash, c.name(work), work)
-		owned := fmt.Sprintf("name: %s, ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s, uid: %s}]", work, record, find[workv1.AppliedManifestWork](m.fixture, record).UID)
+		recordUID := find[workv1.AppliedManifestWork](m.fixture, record).UID
+		owned := fmt.Sprintf("name: %s, ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s, uid: %s}]", work, record, recordUID)
 		m.applyAll("{apiVersion: v1, kind: ConfigMap, metadata: {"+owned+"}}", claimManifest(owned))
 		return record
 	}

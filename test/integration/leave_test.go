@@ -105,7 +105,8 @@ func TestAMemberMovesToAHubThatNamesItsAgent(t *testing.T) {
 func (f *fixture) finalizers() []string {
 	f.Helper()
 	kinds := strings.Join(strings.Fields(f.kubectl("get", "crds", "-o", "jsonpath={.items[*].metadata.name}")), ",")
-	lines := f.kubectl("get", kinds, "-A", "-o", `go-template={{range $o := .items}}{{range .metadata.finalizers}}{{$o.kind}}:{{.}} {{end}}{{end}}`)
+	const template = `go-template={{range $o := .items}}{{range .metadata.finalizers}}{{$o.kind}}:{{.}} {{end}}{{end}}`
+	lines := f.kubectl("get", kinds, "-A", "-o", template)
 	return slices.Compact(slices.Sorted(strings.FieldsSeq(lines)))
 }
 

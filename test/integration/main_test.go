@@ -88,7 +88,8 @@ func installedHub(name string, controllers ...string) (*harness.Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	hub.Controllers, err = harness.Start(harness.Command(hub.Dir, harness.Berth(), append([]string{"run", "--kubeconfig", kubeconfig, "--controllers", list}, harness.FreePorts...)...))
+	runArgs := append([]string{"run", "--kubeconfig", kubeconfig, "--controllers", list}, harness.FreePorts...)
+	hub.Controllers, err = harness.Start(harness.Command(hub.Dir, harness.Berth(), runArgs...))
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +111,9 @@ func TestMain(m *testing.M) {
 	status := m.Run()
 	started.Range(func(_, value any) bool {
 		hub := value.(*harness.Hub)
-		if exit, refused := hub.Controllers.Stop(syscall.SIGINT), refusal.FindString(hub.Controllers.Stderr.String()); exit != 0 || refused != "" {
+		exit := hub.Controllers.Stop(syscall.SIGINT)
+		refused := refusal.FindString(hub.Controllers.Stderr.String())
+		if exit != 0 || refused != "" {
 			fmt.Printf("The controllers of a shared hub ended with status %d. %s\n", exit, refused)
 			status = 1
 		}

@@ -82,17 +82,17 @@ func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
 	p := f.plan(placementYAML(only("typo")))
 	f.must(equal("foretold", [][]string{p.targets(dryrun.Keeps), p.targets(dryrun.Removes)}, [][]string{{f.id + "-a"}, nil}))
 	for _, c := range []struct {
-		slip, mend func()
-		reason     string
+		misconfigure, fix func()
+		reason            string
 	}{
 		{func() { f.place(only("typo")) }, func() { f.place(only("a")) }, "LastCopy"},
 		{func() { refer("typo") }, func() { refer("p") }, "PlacementUndecided"},
 		{func() { remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main") }, func() { f.bind("main") }, "LastCopy"},
 	} {
-		c.slip()
+		c.misconfigure()
 		f.awaitWorkSet("RemovalPending=True/"+c.reason, f.id+"-a", command)
 		f.must(contains(f.berth("status", "-n", f.id).succeeded(t), command))
-		c.mend()
+		c.fix()
 		f.awaitWorkSet("Ready=True/Complete")
 		f.must(equal("the work", f.worksOfSet()["a"].UID, uid))
 	}

@@ -64,7 +64,7 @@ func TestBrokerIsAProvisionedService(t *testing.T) {
 	f.must(equal("uri", second["uri"], "amqps://"+user+":"+password+"@"+host+":5671"), equal("mqtt-port", second["mqtt-port"], "8883"))
 
 	edit(f, "mq-default-user", func(secret *corev1.Secret) { delete(secret.Data, "host") })
-	f.eventually(func() error { return equal("mended entries", f.binding(), second) })
+	f.eventually(func() error { return equal("repaired entries", f.binding(), second) })
 	remove[rabbitmqv1.RabbitmqCluster](f, "mq")
 	awaitGone[corev1.Secret](f, "mq-default-user")
 }

@@ -68,8 +68,8 @@ spec: {replicas: 3, resources: {requests: {memory: 1Gi}, limits: {memory: 20Gi}}
 	)
 
 	edit(f, "mq-server", func(set *appsv1.StatefulSet) { set.Spec.Template.Spec.Containers[0].Image = "drift" })
-	await(f, "mq-server", func(mended *appsv1.StatefulSet) error {
-		return equal("template", mended.Spec.Template, set.Spec.Template)
+	await(f, "mq-server", func(repaired *appsv1.StatefulSet) error {
+		return equal("template", repaired.Spec.Template, set.Spec.Template)
 	})
 	f.apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: mine}, spec: {minAvailable: 1, selector: {matchLabels: {app.kubernetes.io/name: mq}}}}`)
 	f.apply(tlsSecret)
@@ -84,7 +84,8 @@ func TestOnlyWhatNeedsARestartChangesTheBrokersPods(t *testing.T) {
 	f.settledSet("replicas: 3")
 	f.kubectl("rollout", "restart", "statefulset/mq-server")
 	before := find[appsv1.StatefulSet](f, "mq-server").Spec.Template
-	f.must(equal("template", f.settledSet("replicas: 5, rabbitmq: {additionalPlugins: [rabbitmq_shovel]}, service: {type: NodePort}").Spec.Template, before))
+	scaled := f.settledSet("replicas: 5, rabbitmq: {additionalPlugins: [rabbitmq_shovel]}, service: {type: NodePort}").Spec.Template
+	f.must(equal("template", scaled, before))
 	for _, step := range []struct {
 		asked, want int32
 	}{{3, 5}, {0, 0}, {1, 5}} {

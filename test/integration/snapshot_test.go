@@ -44,7 +44,8 @@ func (f *fixture) keepWriting() (written *atomic.Int64, stop func()) {
 	go func() {
 		var err error
 		for err == nil && !stopping.Load() {
-			err = f.hub.Client.Create(f.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: fmt.Sprint(written.Load() + 1)}})
+			next := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: fmt.Sprint(written.Load() + 1)}}
+			err = f.hub.Client.Create(f.Context(), next)
 			if err == nil {
 				written.Add(1)
 			}
@@ -91,8 +92,9 @@ func TestSnapshotUnderWritesBringsBackEverything(t *testing.T) {
 	f.must(contains(f.command(harness.Kubectl(), "", "create", "--raw=/apis/authentication.k8s.io/v1/tokenreviews", "-f", writeFile(t, "review.json",
 		`{"apiVersion":"authentication.k8s.io/v1","kind":"TokenReview","spec":{"token":"`+token+`"}}`)).stdout, ":robot"))
 
+	sinceLastSeen := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: lastSeen}}
 	// A client of the lost hub must list again, and cannot write over what it has not seen.
-	stream, err := f.hub.Client.Watch(f.Context(), &corev1.ConfigMapList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: lastSeen}})
+	stream, err := f.hub.Client.Watch(f.Context(), &corev1.ConfigMapList{}, sinceLastSeen)
 	f.must(err)
 	defer stream.Stop()
 	f.must(equal("the watch's first event", (<-stream.ResultChan()).Type, watch.Error), equal("a conflict", apierrors.IsConflict(f.hub.Client.Update(f.Context(), secret)), true))
@@ -120,7 +122,8 @@ func TestSnapshotCommandsLoseNothing(t *testing.T) {
 	runBerth(t, "snapshot", "restore", path, "--data-dir", dir).refused(t, "has a hub already")
 	flipped, absent := slices.Clone(whole), filepath.Join(t.TempDir(), "absent")
 	flipped[len(flipped)/2] ^= 1
-	for content, cause := range map[string]string{string(flipped): "damaged", string(whole[:len(whole)-1]): "cut short", "": "no berth snapshot", "berth snapshot 2\n": "newer berth"} {
+	causes := map[string]string{string(flipped): "damaged", string(whole[:len(whole)-1]): "cut short", "": "no berth snapshot", "berth snapshot 2\n": "newer berth"}
+	for content, cause := range causes {
 		for _, target := range []string{dir, absent} {
 			runBerth(t, "snapshot", "restore", writeFile(t, "bad", content), "--data-dir", target, "--replace").refused(t, "nothing was restored", cause)
 		}

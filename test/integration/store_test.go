@@ -98,7 +98,8 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 	harness.Must(t, hub.Client.List(ctx, kept, client.HasLabels{"large"}))
 	harness.Must(t, equal("objects", len(kept.Items), stored+1))
 	harness.Eventually(t, func() error {
-		return contains(fmt.Sprint(hub.Client.Update(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"a": "b"}}})), "space exceeded")
+		labelled := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"a": "b"}}}
+		return contains(fmt.Sprint(hub.Client.Update(ctx, labelled)), "space exceeded")
 	})
 
 	t.Log("after deleting, the file shrinks and the alarm clears")
@@ -141,7 +142,8 @@ func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
 
 func TestUpRefusesABadSetting(t *testing.T) {
 	t.Parallel()
-	for setting, fix := range map[string]string{"BERTH_STORE_LIMIT=8": "from 32Mi", "BERTH_STORE_LIMIT=lots": "from 32Mi", "BERTH_CERTIFICATE_LIFE=1y": "such as 720h"} {
+	fixes := map[string]string{"BERTH_STORE_LIMIT=8": "from 32Mi", "BERTH_STORE_LIMIT=lots": "from 32Mi", "BERTH_CERTIFICATE_LIFE=1y": "such as 720h"}
+	for setting, fix := range fixes {
 		cmd := harness.Command(t.TempDir(), harness.Berth(), harness.UpArgs(t.TempDir())...)
 		cmd.Env = append(cmd.Env, setting)
 		name, _, _ := strings.Cut(setting, "=")

@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/api/crds"
 	rabbitmqv1alpha1 "berth.dev/berth/api/rabbitmq/v1alpha1"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/manifest"
@@ -17,7 +19,10 @@ import (
 )
 
 func topologyYAML(kind, name, spec string) string {
-	version := map[bool]string{true: "v1alpha1", false: "v1beta1"}[kind == "SuperStream"]
+	version := "v1beta1"
+	if kind == "SuperStream" {
+		version = "v1alpha1"
+	}
 	return fmt.Sprintf(`{apiVersion: rabbitmq.com/%s, kind: %s, metadata: {name: %s}, spec: {rabbitmqClusterReference: {name: mq}, %s}}`, version, kind, name, spec)
 }
 
@@ -72,7 +77,8 @@ func TestTopologyAdmission(t *testing.T) {
 			t.Errorf("%s from {%s} to {%s}: got %v, want %q", c.kind, c.before, c.after, err, c.refusal)
 		}
 	}
-	for reference, refusal := range map[string]string{"namespace: a": "either name", "name: a, connectionSecret: {name: a}": "either name", "name: other": "broker cannot change"} {
+	refusals := map[string]string{"namespace: a": "either name", "name: a, connectionSecret: {name: a}": "either name", "name: other": "broker cannot change"}
+	for reference, refusal := range refusals {
 		f.must(contains(fmt.Sprint(f.try(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: o0}, spec: {name: a, rabbitmqClusterReference: {`+reference+`}}}`)), refusal))
 	}
 }
@@ -93,6 +99,66 @@ func TestTopologyWaitsForABrokerWithNoPods(t *testing.T) {
 	awaitGone[rabbitmqv1.Queue](f, "orders-partition-1")
 }
 
+// The examples of upstream may be absent, so this sends objects of its own.
+func TestEveryTopologyKindAndBindingVersionPassesStrictValidation(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, fullHub)
+	specs := map[string]string{
+		"Binding":  "vhost: v, source: a, destination: b, destinationType: queue, routingKey: k, arguments: {x-match: all}",
+		"Exchange": "name: a, vhost: v, type: topic, durable: true, autoDelete: false, arguments: {alternate-exchange: b}",
+		"Federation": `name: a, vhost: v, uriSecret: {name: s}, ackMode: on-confirm, exchange: e, expires: 60000,
+  maxHops: 2, messageTTL: 1000, prefetch-count: 10, reconnectDelay: 5, trustUserId: true`,
+		"OperatorPolicy": "name: a, vhost: v, pattern: ^a, applyTo: quorum_queues, priority: 1, definition: {max-length: 10}",
+		"Permission":     `vhost: v, userReference: {name: a}, permissions: {configure: "", read: ".*", write: ^a}`,
+		"Policy":         "name: a, vhost: v, pattern: ^a, applyTo: exchanges, priority: 1, definition: {alternate-exchange: b}",
+		"Queue":          "name: a, vhost: v, type: quorum, durable: true, deletionPolicy: retain, arguments: {x-delivery-limit: 5}",
+		"Shovel": `name: a, vhost: v, uriSecret: {name: s}, ackMode: on-publish, reconnectDelay: 5, srcProtocol: amqp091,
+  srcQueue: a, srcPrefetchCount: 10, destExchange: b, destExchangeKey: k, destPublishProperties: {delivery_mode: 2}`,
+		"SuperStream":     "name: a, vhost: v, partitions: 2, routingKeys: [east, west]",
+		"TopicPermission": "vhost: v, user: a, permissions: {exchange: e, read: ^a, write: ^b}",
+		"User":            "tags: [monitoring], importCredentialsSecret: {name: s}, limits: {connections: 5, channels: 10}",
+		"Vhost":           "name: v, tags: [a], tracing: true, defaultQueueType: quorum, limits: {connections: 5, queues: 10}",
+	}
+	definitions, err := crds.All()
+	f.must(err)
+	var documents []string
+	for _, definition := range definitions {
+		kind := definition.Spec.Names.Kind
+		switch {
+		case definition.Spec.Group == rabbitmqv1.GroupVersion.Group && kind != "RabbitmqCluster":
+			f.must(equal("there is an example of "+kind, specs[kind] != "", true))
+			documents = append(documents, topologyYAML(kind, "strict", specs[kind]))
+		case kind == "ServiceBinding":
+			for _, version := range definition.Spec.Versions {
+				documents = append(documents, fmt.Sprintf(`{apiVersion: servicebinding.io/%s, kind: ServiceBinding, metadata: {name: strict},
+  spec: {name: db, type: mysql, provider: us, env: [{name: A, key: password}], service: {apiVersion: v1, kind: Secret, name: db},
+    workload: {apiVersion: apps/v1, kind: Deployment, selector: {matchLabels: {a: b}}, containers: [app]}}}`, version.Name))
+			}
+		}
+	}
+	const bindingVersions = 2
+	f.must(equal("documents", len(documents), len(specs)+bindingVersions))
+
+	for _, document := range documents {
+		f.must(f.createStrictly(document))
+		misspelt := strings.Replace(document, "spec: {", "spec: {misspelt: true, ", 1)
+		f.must(contains(fmt.Sprint(f.createStrictly(misspelt)), `unknown field "spec.misspelt"`))
+	}
+}
+
+// createStrictly has the server validate the objects, with unknown fields as errors, and store none of them.
+func (f *fixture) createStrictly(text string) error {
+	f.Helper()
+	documents, err := manifest.Parse("test", []byte(text))
+	f.must(err)
+	var errs []error
+	for _, document := range documents {
+		document.SetNamespace(f.id)
+		errs = append(errs, f.hub.Client.Create(f.Context(), document.Unstructured, client.DryRunAll, client.FieldValidation("Strict")))
+	}
+	return errors.Join(errs...)
+}
+
 func TestUpstreamTopologyAndBindingsAreAccepted(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
@@ -101,11 +167,6 @@ func TestUpstreamTopologyAndBindingsAreAccepted(t *testing.T) {
 		if errors.Is(err, fs.ErrNotExist) {
 			t.Skip("upstream's examples are not beside this checkout")
 		}
-		documents, parseErr := manifest.Parse(name, content)
-		f.must(err, parseErr)
-		for _, document := range documents {
-			document.SetNamespace(f.id)
-			f.must(f.hub.Client.Create(f.Context(), document.Unstructured, client.DryRunAll, client.FieldValidation("Strict")))
-		}
+		f.must(err, f.createStrictly(string(content)))
 	}
 }

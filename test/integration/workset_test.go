@@ -42,7 +42,8 @@ func rolloutFixture(t *testing.T, placement string, clusters ...string) *fixture
 func (f *fixture) worksOfSet() map[string]*workv1.ManifestWork {
 	f.Helper()
 	var list workv1.ManifestWorkList
-	f.must(f.hub.Client.List(f.Context(), &list, client.MatchingLabels{workv1alpha1.ManifestWorkReplicaSetControllerNameLabelKey: f.id + ".s"}))
+	ofSet := client.MatchingLabels{workv1alpha1.ManifestWorkReplicaSetControllerNameLabelKey: f.id + ".s"}
+	f.must(f.hub.Client.List(f.Context(), &list, ofSet))
 	works := map[string]*workv1.ManifestWork{}
 	for _, work := range kube.Pointers(list.Items) {
 		works[strings.TrimPrefix(work.Namespace, f.id+"-")] = work
@@ -90,7 +91,8 @@ func TestUpdateIsPacedLikeTheFirstRollout(t *testing.T) {
 		f.reportOn("a", true)
 		f.reportOn("c", true)
 		set := f.awaitWorkSet("PlacementRolledOut=True/Complete")
-		f.must(equal("summary", set.Status.Summary, workv1alpha1.ManifestWorkReplicaSetSummary{DesiredTotal: 3, Total: 3, Updated: 3, Applied: 3, Available: 3}),
+		wantSummary := workv1alpha1.ManifestWorkReplicaSetSummary{DesiredTotal: 3, Total: 3, Updated: 3, Applied: 3, Available: 3}
+		f.must(equal("summary", set.Status.Summary, wantSummary),
 			hasCondition(set, set.Status.Conditions, "ManifestworkApplied=True/AsExpected"), hasCondition(set, set.Status.Conditions, "PlacementVerified=True/AsExpected"))
 	}
 }
