@@ -62,7 +62,13 @@ func run(ctx context.Context, args []string) error {
 		if err != nil {
 			return fmt.Errorf("--pod %q does not end in an ordinal", *pod)
 		}
-		return supervisor.Run(ctx, supervisor.Options{Cluster: *cluster, Host: *pod + "." + *members, Address: *address, Ordinal: ordinal, Group: *group})
+		return supervisor.Run(ctx, supervisor.Options{
+			Cluster: *cluster,
+			Host:    *pod + "." + *members,
+			Address: *address,
+			Ordinal: ordinal,
+			Group:   *group,
+		})
 	}
 	return errUsage
 }

@@ -21,8 +21,8 @@ import (
 	"berth.dev/berth/internal/instance/mysql/member"
 )
 
-// memo is berth's attribute. The server merges it with the stored one, so no field is left out when empty.
-type memo struct {
+// metadata is berth's attribute. The server merges it with the stored one, so no field is left out when empty.
+type metadata struct {
 	Salt   string `json:"salt"`
 	Digest []byte `json:"digest"`
 	// Replaced is when the former password, which still works, was replaced, in Unix seconds. It is zero if there is none.
@@ -33,18 +33,18 @@ type memo struct {
 	// Granting says that Grants is a bound, and not yet what was declared.
 	Granting bool `json:"granting"`
 	Locked   bool `json:"locked"`
-	// Heir tells a former standby's own accounts from those that another berth made on its source.
-	Heir string `json:"heir"`
+	// Lineage tells a former standby's own accounts from those that another berth made on its source.
+	Lineage string `json:"heir"`
 }
 
-func (m *memo) digest(password string) []byte {
+func (m *metadata) digest(password string) []byte {
 	// As many rounds as the server's own hash has. It fails only for a length that is out of range.
 	digest, _ := pbkdf2.Key(sha256.New, password, []byte(m.Salt), 5000, 16)
 	return digest
 }
 
-func (m *memo) attribute() string {
-	text, _ := json.Marshal(map[string]*memo{"berth": m})
+func (m *metadata) attribute() string {
+	text, _ := json.Marshal(map[string]*metadata{"berth": m})
 	return string(text)
 }
 
@@ -52,21 +52,27 @@ type login struct{ name, host string }
 
 type session struct {
 	db *sql.DB
-	// stored has every account. The memo is nil for one that berth did not make.
-	stored map[login]*memo
+	// stored has every account. The metadata is nil for one that berth did not make.
+	stored map[login]*metadata
 	// wildcards says that _ and % match other names in a grant's database.
-	wildcards bool
-	grace     time.Duration
-	again     time.Duration
-	heir      string
-	inherits  bool
+	wildcards      bool
+	grace          time.Duration
+	nextExpiry     time.Duration
+	lineage        string
+	adoptsExisting bool
 }
 
 // Apply goes on past an account that fails. One that is no longer declared is locked, which can be undone.
-// A former standby has a name as heir. It takes over those of its source's accounts that are declared, and leaves the rest.
+// For a former standby, lineage is set. It adopts those of its source's accounts that are declared, and leaves the rest.
 // So does a cluster with restored data, which may be a standby's.
-func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, heir string, isRestored bool) (member.AccountsResult, error) {
-	s := &session{db: db, stored: map[login]*memo{}, grace: wanted.Grace, heir: heir, inherits: heir != "" || isRestored}
+func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, lineage string, isRestored bool) (member.AccountsResult, error) {
+	s := &session{
+		db:             db,
+		stored:         map[login]*metadata{},
+		grace:          wanted.Grace,
+		lineage:        lineage,
+		adoptsExisting: lineage != "" || isRestored,
+	}
 	if err := s.read(ctx); err != nil {
 		return member.AccountsResult{}, err
 	}
@@ -82,21 +88,24 @@ func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, heir string,
 		}
 	}
 	for who, m := range s.stored {
-		if m != nil && m.Heir == heir && !m.Locked && !declared[who] && faults[who.name] == "" && !slices.Contains(wanted.Keep, who.name) {
+		isOurs := m != nil && m.Lineage == lineage
+		isWanted := declared[who] || faults[who.name] != "" || slices.Contains(wanted.Keep, who.name)
+		if isOurs && !isWanted && !m.Locked {
 			m.Locked = true
 			if err := s.alter(ctx, who, m, "ACCOUNT LOCK"); err != nil {
 				faults[who.name] = err.Error()
 			}
 		}
 	}
-	return member.AccountsResult{Faults: faults, Again: s.again}, ctx.Err()
+	return member.AccountsResult{Faults: faults, Again: s.nextExpiry}, ctx.Err()
 }
 
 func (s *session) read(ctx context.Context) error {
 	if err := s.db.QueryRowContext(ctx, "SELECT NOT @@partial_revokes").Scan(&s.wildcards); err != nil {
 		return err
 	}
-	rows, err := s.db.QueryContext(ctx, "SELECT User, Host, IFNULL(JSON_EXTRACT(User_attributes, '$.metadata.berth'), 'null') FROM mysql.user")
+	rows, err := s.db.QueryContext(ctx,
+		"SELECT User, Host, IFNULL(JSON_EXTRACT(User_attributes, '$.metadata.berth'), 'null') FROM mysql.user")
 	if err != nil {
 		return err
 	}
@@ -104,7 +113,7 @@ func (s *session) read(ctx context.Context) error {
 	for rows.Next() {
 		var who login
 		var text []byte
-		var m *memo
+		var m *metadata
 		if err := rows.Scan(&who.name, &who.host, &text); err != nil {
 			return err
 		}
@@ -119,23 +128,24 @@ func (s *session) read(ctx context.Context) error {
 func (s *session) apply(ctx context.Context, who login, account member.Account) error {
 	m, exists := s.stored[who]
 	switch {
-	case exists && m == nil && !s.inherits:
+	case exists && m == nil && !s.adoptsExisting:
 		return fmt.Errorf("%s@%s exists and berth did not make it: drop it, or declare another name", who.name, who.host)
 	case exists && m == nil:
 		var err error
-		m, err = s.inherit(ctx, who, account.Password)
+		m, err = s.adopt(ctx, who, account.Password)
 		if err != nil {
 			return err
 		}
-	case exists && m.Heir != s.heir:
-		m.Heir = s.heir
+	case exists && m.Lineage != s.lineage:
+		m.Lineage = s.lineage
 		if err := s.alter(ctx, who, m, ""); err != nil {
 			return err
 		}
 	case !exists:
-		m = &memo{Salt: rand.Text(), Granting: true, Heir: s.heir}
+		m = &metadata{Salt: rand.Text(), Granting: true, Lineage: s.lineage}
 		m.Digest = m.digest(account.Password)
-		_, err := s.db.ExecContext(ctx, "CREATE USER ?@? IDENTIFIED BY ? PASSWORD EXPIRE NEVER ATTRIBUTE ?", who.name, who.host, account.Password, m.attribute())
+		_, err := s.db.ExecContext(ctx, "CREATE USER ?@? IDENTIFIED BY ? PASSWORD EXPIRE NEVER ATTRIBUTE ?",
+			who.name, who.host, account.Password, m.attribute())
 		if err != nil {
 			return withoutPassword(err)
 		}
@@ -144,34 +154,42 @@ func (s *session) apply(ctx context.Context, who login, account member.Account) 
 	if err := s.setPassword(ctx, who, m, account.Password); err != nil {
 		return err
 	}
-	if err := s.setGrants(ctx, who, m, account); err != nil || !m.Locked {
+	if err := s.setGrants(ctx, who, m, account); err != nil {
 		return err
+	}
+	if !m.Locked {
+		return nil
 	}
 	m.Locked = false
 	return s.alter(ctx, who, m, "ACCOUNT UNLOCK")
 }
 
-// inherit keeps the account's grants, and for the grace its password.
-func (s *session) inherit(ctx context.Context, who login, password string) (*memo, error) {
+// adopt takes over an account that berth did not make. It keeps its grants, and its password for the grace period.
+func (s *session) adopt(ctx context.Context, who login, password string) (*metadata, error) {
 	var canRetain bool
-	err := s.db.QueryRowContext(ctx, "SELECT plugin = 'caching_sha2_password' AND authentication_string <> '' FROM mysql.user WHERE User = ? AND Host = ?", who.name, who.host).Scan(&canRetain)
+	const query = "SELECT plugin = 'caching_sha2_password' AND authentication_string <> '' FROM mysql.user WHERE User = ? AND Host = ?"
+	err := s.db.QueryRowContext(ctx, query, who.name, who.host).Scan(&canRetain)
 	if err != nil {
 		return nil, err
 	}
-	m, method := &memo{Salt: rand.Text(), Granting: true, Heir: s.heir}, "WITH caching_sha2_password BY ?"
+	m := &metadata{Salt: rand.Text(), Granting: true, Lineage: s.lineage}
 	m.Digest = m.digest(password)
+	method := "WITH caching_sha2_password BY ?"
 	if canRetain {
-		m.Replaced, method = time.Now().Unix(), "BY ? RETAIN CURRENT PASSWORD"
+		m.Replaced = time.Now().Unix()
+		method = "BY ? RETAIN CURRENT PASSWORD"
 	}
-	_, err = s.db.ExecContext(ctx, "ALTER USER ?@? IDENTIFIED "+method+" PASSWORD EXPIRE NEVER ACCOUNT UNLOCK ATTRIBUTE ?", who.name, who.host, password, m.attribute())
+	_, err = s.db.ExecContext(ctx, "ALTER USER ?@? IDENTIFIED "+method+" PASSWORD EXPIRE NEVER ACCOUNT UNLOCK ATTRIBUTE ?",
+		who.name, who.host, password, m.attribute())
 	return m, withoutPassword(err)
 }
 
 // setPassword keeps the former password working while clients learn the new one.
-func (s *session) setPassword(ctx context.Context, who login, m *memo, password string) error {
+func (s *session) setPassword(ctx context.Context, who login, m *metadata, password string) error {
 	if digest := m.digest(password); !bytes.Equal(digest, m.Digest) {
 		m.Digest, m.Replaced = digest, time.Now().Unix()
-		_, err := s.db.ExecContext(ctx, "ALTER USER ?@? IDENTIFIED BY ? RETAIN CURRENT PASSWORD ATTRIBUTE ?", who.name, who.host, password, m.attribute())
+		_, err := s.db.ExecContext(ctx, "ALTER USER ?@? IDENTIFIED BY ? RETAIN CURRENT PASSWORD ATTRIBUTE ?",
+			who.name, who.host, password, m.attribute())
 		if err != nil {
 			return withoutPassword(err)
 		}
@@ -180,8 +198,8 @@ func (s *session) setPassword(ctx context.Context, who login, m *memo, password 
 		return nil
 	}
 	if left := s.grace - time.Since(time.Unix(m.Replaced, 0)); left > 0 {
-		if s.again == 0 || left < s.again {
-			s.again = left
+		if s.nextExpiry == 0 || left < s.nextExpiry {
+			s.nextExpiry = left
 		}
 		return nil
 	}
@@ -189,7 +207,7 @@ func (s *session) setPassword(ctx context.Context, who login, m *memo, password 
 	return s.alter(ctx, who, m, "DISCARD OLD PASSWORD")
 }
 
-func (s *session) alter(ctx context.Context, who login, m *memo, change string) error {
+func (s *session) alter(ctx context.Context, who login, m *metadata, change string) error {
 	_, err := s.db.ExecContext(ctx, "ALTER USER ?@? "+change+" ATTRIBUTE ?", who.name, who.host, m.attribute())
 	return err
 }

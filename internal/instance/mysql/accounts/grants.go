@@ -11,7 +11,7 @@ import (
 )
 
 // setGrants gives before it takes away, so that a privilege which stays is never missing, and a mistake costs none.
-func (s *session) setGrants(ctx context.Context, who login, m *memo, account member.Account) error {
+func (s *session) setGrants(ctx context.Context, who login, m *metadata, account member.Account) error {
 	if err := s.makeDatabases(ctx, account.Databases); err != nil {
 		return err
 	}
@@ -19,9 +19,13 @@ func (s *session) setGrants(ctx context.Context, who login, m *memo, account mem
 		return nil
 	}
 	stale := slices.DeleteFunc(slices.Clone(m.Grants), func(g member.Grant) bool { return slices.Contains(account.Grants, g) })
-	hadOption, bound := m.GrantOption, slices.Concat(stale, account.Grants)
+	hadOption := m.GrantOption
+	// The metadata first lists both the old and the new grants, so that a kill leaves none that berth has forgotten.
+	bound := slices.Concat(stale, account.Grants)
 	if !m.Granting || !slices.Equal(m.Grants, bound) || (account.GrantOption && !hadOption) {
-		m.Grants, m.GrantOption, m.Granting = bound, hadOption || account.GrantOption, true
+		m.Grants = bound
+		m.GrantOption = hadOption || account.GrantOption
+		m.Granting = true
 		if err := s.alter(ctx, who, m, ""); err != nil {
 			return err
 		}
@@ -29,11 +33,8 @@ func (s *session) setGrants(ctx context.Context, who login, m *memo, account mem
 	if err := s.grant(ctx, who, account); err != nil {
 		return err
 	}
-	for _, g := range bound {
-		keepsOption := account.GrantOption && slices.ContainsFunc(account.Grants, func(kept member.Grant) bool { return kept.Database == g.Database })
-		if option := (member.Grant{Privilege: "GRANT OPTION", Database: g.Database}); hadOption && !keepsOption && !slices.Contains(stale, option) {
-			stale = append(stale, option)
-		}
+	if hadOption {
+		stale = appendStaleGrantOptions(stale, bound, account)
 	}
 	for _, g := range stale {
 		if err := s.revoke(ctx, who, g); err != nil {
@@ -46,8 +47,25 @@ func (s *session) setGrants(ctx context.Context, who login, m *memo, account mem
 			return err
 		}
 	}
-	m.Grants, m.GrantOption, m.Granting = account.Grants, account.GrantOption, false
+	m.Grants = account.Grants
+	m.GrantOption = account.GrantOption
+	m.Granting = false
 	return s.alter(ctx, who, m, "")
+}
+
+// appendStaleGrantOptions adds the GRANT OPTION of each database in granted on which the account is no longer to have it.
+func appendStaleGrantOptions(stale, granted []member.Grant, account member.Account) []member.Grant {
+	for _, g := range granted {
+		onSameDatabase := func(wanted member.Grant) bool { return wanted.Database == g.Database }
+		if account.GrantOption && slices.ContainsFunc(account.Grants, onSameDatabase) {
+			continue
+		}
+		option := member.Grant{Privilege: "GRANT OPTION", Database: g.Database}
+		if !slices.Contains(stale, option) {
+			stale = append(stale, option)
+		}
+	}
+	return stale
 }
 
 func (s *session) makeDatabases(ctx context.Context, names []string) error {
@@ -78,9 +96,12 @@ func (s *session) grant(ctx context.Context, who login, account member.Account) 
 		if account.GrantOption {
 			statement += " WITH GRANT OPTION"
 		}
-		if _, err := s.db.ExecContext(ctx, statement); isIllegalGrant(err) {
-			return fmt.Errorf("cannot grant %s on %s: check the names against SHOW PRIVILEGES; ALL stands alone, and a privilege of the whole server needs a user with no dbs", list, s.scope(database))
-		} else if err != nil {
+		_, err := s.db.ExecContext(ctx, statement)
+		if isIllegalGrant(err) {
+			return fmt.Errorf("cannot grant %s on %s: check the names against SHOW PRIVILEGES; ALL stands alone, "+
+				"and a privilege of the whole server needs a user with no dbs", list, s.scope(database))
+		}
+		if err != nil {
 			return fmt.Errorf("cannot grant %s on %s: %w", list, s.scope(database), err)
 		}
 	}

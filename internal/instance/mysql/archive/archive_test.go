@@ -29,7 +29,7 @@ type memory struct {
 	refused string
 }
 
-func newShelf(passphrases ...string) (Repository, *memory) {
+func newRepository(passphrases ...string) (Repository, *memory) {
 	m := &memory{objects: map[string][]byte{}}
 	return Repository{m, passphrases}, m
 }
@@ -51,8 +51,9 @@ func (m *memory) Get(_ context.Context, name string) ([]byte, error) {
 	return nil, store.ErrNotFound
 }
 
-func (m *memory) List(_ context.Context, beginning string) ([]string, error) {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.objects)), func(name string) bool { return !strings.HasPrefix(name, beginning) }), nil
+func (m *memory) List(_ context.Context, prefix string) ([]string, error) {
+	names := slices.Sorted(maps.Keys(m.objects))
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) }), nil
 }
 
 func (m *memory) Remove(_ context.Context, name string) error {
@@ -77,19 +78,23 @@ func noise(size int) func(io.Writer) error {
 func TestABlobOfSeveralParts(t *testing.T) {
 	const size = 2*store.MaxObject + 1000
 	var want, got bytes.Buffer
-	shelf, m := newShelf("key")
-	blob, err := shelf.write(t.Context(), "b", noise(size))
-	shelf.Passphrases = []string{"later key", "key"}
-	err = errors.Join(err, noise(size)(&want), shelf.read(t.Context(), blob, func(r io.Reader) error { _, err := got.ReadFrom(r); return err }))
+	repo, m := newRepository("key")
+	blob, err := repo.write(t.Context(), "b", noise(size))
+	repo.Passphrases = []string{"later key", "key"}
+	readErr := repo.read(t.Context(), blob, func(r io.Reader) error {
+		_, err := got.ReadFrom(r)
+		return err
+	})
+	err = errors.Join(err, noise(size)(&want), readErr)
 	if err != nil || blob.Parts != 3 || !bytes.Equal(got.Bytes(), want.Bytes()) {
 		t.Fatalf("read %d of %d bytes from %+v: %v", got.Len(), size, blob, err)
 	}
 	m.objects[blob.part(1)], m.objects[blob.part(2)] = m.objects[blob.part(2)], m.objects[blob.part(1)]
-	if err := shelf.read(t.Context(), blob, func(io.Reader) error { return nil }); reasonOf(err) != reasonDamaged {
+	if err := repo.read(t.Context(), blob, func(io.Reader) error { return nil }); reasonOf(err) != reasonDamaged {
 		t.Errorf("swapped parts give %v", err)
 	}
 	for _, m.refused = range []string{".000001", ".000003"} {
-		if _, err := shelf.write(t.Context(), "c", noise(size)); err == nil {
+		if _, err := repo.write(t.Context(), "c", noise(size)); err == nil {
 			t.Errorf("the loss of %s is not told", m.refused)
 		}
 	}
@@ -97,13 +102,16 @@ func TestABlobOfSeveralParts(t *testing.T) {
 
 func TestAnyDamageIsTold(t *testing.T) {
 	property.Check(t, 200, func(rt *rapid.T) {
-		shelf, m := newShelf()
-		blob, err := shelf.write(t.Context(), "b", noise(rapid.IntRange(1, 5000).Draw(rt, "size")))
+		repo, m := newRepository()
+		blob, err := repo.write(t.Context(), "b", noise(rapid.IntRange(1, 5000).Draw(rt, "size")))
 		content := m.objects[blob.part(1)]
 		at := rapid.IntRange(0, len(content)-1).Draw(rt, "at")
-		m.objects[blob.part(1)] = rapid.SampledFrom([][]byte{content[:at], slices.Concat(content[:at], []byte{^content[at]}, content[at+1:]), slices.Concat(content, content)}).Draw(rt, "damage")
+		cut := content[:at]
+		flipped := slices.Concat(content[:at], []byte{^content[at]}, content[at+1:])
+		doubled := slices.Concat(content, content)
+		m.objects[blob.part(1)] = rapid.SampledFrom([][]byte{cut, flipped, doubled}).Draw(rt, "damage")
 		// A consumer that stops early must not let the rest go unchecked.
-		err = errors.Join(err, shelf.read(t.Context(), blob, func(io.Reader) error { return nil }))
+		err = errors.Join(err, repo.read(t.Context(), blob, func(io.Reader) error { return nil }))
 		if reasonOf(err) != reasonDamaged {
 			rt.Fatalf("got %v", err)
 		}
@@ -111,17 +119,20 @@ func TestAnyDamageIsTold(t *testing.T) {
 }
 
 func TestTwoBackupsWithOneDestination(t *testing.T) {
-	shelf, m := newShelf()
+	repo, m := newRepository()
 	manifest := &Manifest{ID: "a"}
-	if err := errors.Join(shelf.Claim(t.Context(), "a"), shelf.WriteBackup(t.Context(), manifest, t.TempDir(), func(int) {})); err != nil {
+	if err := errors.Join(repo.Claim(t.Context(), "a"), repo.WriteBackup(t.Context(), manifest, t.TempDir(), func(int) {})); err != nil {
 		t.Fatal(err)
 	}
 	before := slices.Sorted(maps.Keys(m.objects))
-	if shelf.Claim(t.Context(), "b") == nil || shelf.Erase(t.Context(), "b") != nil || !slices.Equal(slices.Sorted(maps.Keys(m.objects)), before) {
-		t.Errorf("the second left %v of %v", slices.Sorted(maps.Keys(m.objects)), before)
+	claimErr := repo.Claim(t.Context(), "b")
+	eraseErr := repo.Erase(t.Context(), "b")
+	after := slices.Sorted(maps.Keys(m.objects))
+	if claimErr == nil || eraseErr != nil || !slices.Equal(after, before) {
+		t.Errorf("the second left %v of %v", after, before)
 	}
 	m.objects[manifestName] = bytes.Replace(m.objects[manifestName], []byte(`"format": 1`), []byte(`"format": 2`), 1)
-	if _, err := shelf.ReadManifest(t.Context()); reasonOf(err) != "NewerFormat" {
+	if _, err := repo.ReadManifest(t.Context()); reasonOf(err) != "NewerFormat" {
 		t.Errorf("a newer format gives %v", err)
 	}
 }
@@ -149,15 +160,27 @@ func history() (segments []Segment) {
 		{1, 2, "", "a:1-5"}, {5, 6, "a:1-5", "a:1-9"}, {7, 8, "a:1-8", "a:1-9,b:1-3"},
 		{12, 13, "a:1-7", "a:1-7,c:1-2"}, {20, 21, "a:1-7,c:1-5", "a:1-7,c:1-6"},
 	} {
-		segments = append(segments, Segment{From: minute(s.from), Until: minute(s.until), Before: set(s.before), After: set(s.after), Data: &Blob{}})
+		segments = append(segments, Segment{
+			From:   minute(s.from),
+			Until:  minute(s.until),
+			Before: set(s.before),
+			After:  set(s.after),
+			Data:   &Blob{},
+		})
 	}
 	return segments
 }
 
 func TestSegmentAt(t *testing.T) {
-	for at, want := range map[int]string{0: reasonGap, 1: "1", 3: "1", 5: "5", 8: "7", 10: reasonGap, 13: "12", 15: reasonGap, 21: "20", 22: ReasonBeyond} {
+	for at, want := range map[int]string{
+		0: reasonGap, 1: "1", 3: "1", 5: "5", 8: "7", 10: reasonGap, 13: "12", 15: reasonGap, 21: "20", 22: ReasonBeyond,
+	} {
 		segment, err := SegmentAt(history(), minute(at))
-		if got := map[bool]string{true: fmt.Sprint(segment.From.Minute()), false: reasonOf(err)}[err == nil]; got != want {
+		got := fmt.Sprint(segment.From.Minute())
+		if err != nil {
+			got = reasonOf(err)
+		}
+		if got != want {
 			t.Errorf("at minute %d: got %s, want %s", at, got, want)
 		}
 	}
@@ -171,7 +194,7 @@ func TestTheTimeBeforeARestoreIsNotTakenForIdle(t *testing.T) {
 	}
 }
 
-func TestRoute(t *testing.T) {
+func TestSegmentsToReplay(t *testing.T) {
 	for _, c := range []struct{ have, wanted, want string }{
 		{"a:1-3", "a:1-3", "[]"},
 		{"a:1-3", "a:1-9,b:1-2", "[1 5 7]"},
@@ -181,12 +204,16 @@ func TestRoute(t *testing.T) {
 		{"a:1-7,c:1-5", "a:1-7,c:1-6", "[20]"},
 		{"a:1-3", "a:1-9,b:1-4", ReasonBeyond},
 	} {
-		route, err := Route(history(), set(c.have), set(c.wanted), false)
+		route, err := SegmentsToReplay(history(), set(c.have), set(c.wanted), false)
 		starts := []int{}
 		for _, segment := range route {
 			starts = append(starts, segment.From.Minute())
 		}
-		if got := map[bool]string{true: fmt.Sprint(starts), false: reasonOf(err)}[err == nil]; got != c.want {
+		got := fmt.Sprint(starts)
+		if err != nil {
+			got = reasonOf(err)
+		}
+		if got != c.want {
 			t.Errorf("from %s to %s: got %s, want %s", c.have, c.wanted, got, c.want)
 		}
 	}
@@ -198,15 +225,16 @@ func TestPruningKeepsWhatABackupNeeds(t *testing.T) {
 		common string
 		want   int
 	}{{4, "a:1-5", 5}, {7, "a:1-6", 5}, {7, "a:1-9", 4}, {14, "a:1-7,c:1-2", 5}, {100, "a:1-7,c:1-6", 1}} {
-		shelf, m := newShelf()
+		repo, m := newRepository()
 		for _, segment := range history() {
-			if err := shelf.Append(t.Context(), segment, noise(1)); err != nil {
+			if err := repo.Append(t.Context(), segment, noise(1)); err != nil {
 				t.Fatal(err)
 			}
 		}
-		err := shelf.Prune(t.Context(), member.Keep{Since: minute(c.since), Common: set(c.common)})
-		if left, _ := shelf.Segments(t.Context(), time.Time{}); err != nil || len(left) != c.want || len(m.objects) != 2*c.want {
-			t.Errorf("for a backup of %s: %d segments and %d objects are left, want %d segments: %v", c.common, len(left), len(m.objects), c.want, err)
+		err := repo.Prune(t.Context(), member.Keep{Since: minute(c.since), Common: set(c.common)})
+		if left, _ := repo.Segments(t.Context(), time.Time{}); err != nil || len(left) != c.want || len(m.objects) != 2*c.want {
+			t.Errorf("for a backup of %s: %d segments and %d objects are left, want %d segments: %v",
+				c.common, len(left), len(m.objects), c.want, err)
 		}
 	}
 }

@@ -38,11 +38,11 @@ type Manifest struct {
 }
 
 // Claim makes sure that no other backup has the folder. Two clusters of one name may share a bucket, and a schedule.
-func (s Repository) Claim(ctx context.Context, id string) error {
-	if err := s.Put(ctx, id+".claim", []byte("\n")); err != nil {
+func (repo Repository) Claim(ctx context.Context, id string) error {
+	if err := repo.Put(ctx, id+".claim", []byte("\n")); err != nil {
 		return err
 	}
-	names, err := s.List(ctx, "")
+	names, err := repo.List(ctx, "")
 	if slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, id+".") }) {
 		return errors.New("another backup has the same destination")
 	}
@@ -58,9 +58,9 @@ func (c counter) Write(content []byte) (int, error) {
 }
 
 // WriteBackup stores a folder's files, and then the manifest, whose Data it fills in.
-func (s Repository) WriteBackup(ctx context.Context, manifest *Manifest, dir string, progress func(count int)) (err error) {
+func (repo Repository) WriteBackup(ctx context.Context, manifest *Manifest, dir string, progress func(count int)) (err error) {
 	manifest.Format = Format
-	manifest.Data, err = s.write(ctx, manifest.ID+".tar", func(w io.Writer) error {
+	manifest.Data, err = repo.write(ctx, manifest.ID+".tar", func(w io.Writer) error {
 		files := tar.NewWriter(io.MultiWriter(w, counter(progress)))
 		if err := files.AddFS(os.DirFS(dir)); err != nil {
 			return err
@@ -70,20 +70,22 @@ func (s Repository) WriteBackup(ctx context.Context, manifest *Manifest, dir str
 	if err != nil {
 		return err
 	}
-	return putJSON(ctx, s, manifestName, manifest)
+	return putJSON(ctx, repo, manifestName, manifest)
 }
 
 // ReadManifest says what the folder has, if that is no backup of berth's.
-func (s Repository) ReadManifest(ctx context.Context) (Manifest, error) {
-	manifest, err := getJSON[Manifest](ctx, s, manifestName)
+func (repo Repository) ReadManifest(ctx context.Context) (Manifest, error) {
+	manifest, err := getJSON[Manifest](ctx, repo, manifestName)
 	if !errors.Is(err, store.ErrNotFound) {
 		return manifest, err
 	}
-	switch names, err := s.List(ctx, ""); {
+	names, err := repo.List(ctx, "")
+	switch {
 	case err != nil:
 		return manifest, err
 	case slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "xtrabackup_") }):
-		return manifest, member.Fail(member.ReasonXtraBackup, "the destination has an archive of XtraBackup, which berth cannot read: restore it with Percona's operator")
+		return manifest, member.Fail(member.ReasonXtraBackup,
+			"the destination has an archive of XtraBackup, which berth cannot read: restore it with Percona's operator")
 	case len(names) > 0:
 		return manifest, member.Fail("BackupIncomplete", "the destination has no %s, so the backup there was never finished", manifestName)
 	}
@@ -97,8 +99,10 @@ func isLocal(err error) bool {
 }
 
 // ReadBackup unpacks into an empty folder. Its files are not to be used after an error.
-func (s Repository) ReadBackup(ctx context.Context, manifest Manifest, dir string, progress func(count int)) error {
-	return s.read(ctx, manifest.Data, func(r io.Reader) error { return unpack(tar.NewReader(io.TeeReader(r, counter(progress))), dir) })
+func (repo Repository) ReadBackup(ctx context.Context, manifest Manifest, dir string, progress func(count int)) error {
+	return repo.read(ctx, manifest.Data, func(r io.Reader) error {
+		return unpack(tar.NewReader(io.TeeReader(r, counter(progress))), dir)
+	})
 }
 
 func unpack(files *tar.Reader, dir string) error {
@@ -109,58 +113,67 @@ func unpack(files *tar.Reader, dir string) error {
 	defer root.Close()
 	for {
 		header, err := files.Next()
-		switch {
-		case errors.Is(err, io.EOF):
+		if errors.Is(err, io.EOF) {
 			return nil
-		case err != nil:
-		case !fs.ValidPath(strings.TrimSuffix(header.Name, "/")) || (header.Typeflag != tar.TypeDir && header.Typeflag != tar.TypeReg):
-			err = fmt.Errorf("%q is no file of a data directory", header.Name)
-		case header.Typeflag == tar.TypeDir:
-			err = root.MkdirAll(header.Name, 0o750)
-		default:
-			var file *os.File
-			file, err = root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
-			if err == nil {
-				// Without the wrapper, an error in reading would look like one of the file.
-				_, err = io.Copy(struct{ io.Writer }{file}, files)
-				err = errors.Join(err, file.Close())
-			}
 		}
 		if err != nil {
 			return err
 		}
+		if err := unpackEntry(root, header, files); err != nil {
+			return err
+		}
 	}
+}
+
+func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) error {
+	isDir := header.Typeflag == tar.TypeDir
+	if !fs.ValidPath(strings.TrimSuffix(header.Name, "/")) || (!isDir && header.Typeflag != tar.TypeReg) {
+		return fmt.Errorf("%q is no file of a data directory", header.Name)
+	}
+	if isDir {
+		return root.MkdirAll(header.Name, 0o750)
+	}
+	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
+	if err != nil {
+		return err
+	}
+	// Without the wrapper, an error in reading would look like one of the file.
+	_, err = io.Copy(struct{ io.Writer }{file}, content)
+	return errors.Join(err, file.Close())
 }
 
 // Erase removes what one attempt wrote, the manifest first.
 func Erase(ctx context.Context, erasure member.Erasure) error {
-	s, err := Open(erasure.At, "")
+	repo, err := Open(erasure.At, "")
 	if err != nil {
 		return err
 	}
-	return s.Erase(ctx, erasure.ID)
+	return repo.Erase(ctx, erasure.ID)
 }
 
 // Erase leaves whatever else is in the folder.
-func (s Repository) Erase(ctx context.Context, id string) error {
-	manifest, err := getJSON[Manifest](ctx, s, manifestName)
-	if failure, isFailure := errors.AsType[*member.Failure](err); err != nil && !errors.Is(err, store.ErrNotFound) && (!isFailure || failure.Reason != reasonDamaged) {
+func (repo Repository) Erase(ctx context.Context, id string) error {
+	manifest, err := getJSON[Manifest](ctx, repo, manifestName)
+	if err != nil && !errors.Is(err, store.ErrNotFound) && !hasReason(err, reasonDamaged) {
 		return err
 	}
 	if manifest.ID == id {
-		if err := s.Remove(ctx, manifestName); err != nil {
+		if err := repo.Remove(ctx, manifestName); err != nil {
 			return err
 		}
 	}
-	return s.removeAll(ctx, id+".")
+	return repo.removeAll(ctx, id+".")
 }
 
-func (s Repository) removeAll(ctx context.Context, beginning string) error {
-	names, err := s.List(ctx, beginning)
+func (repo Repository) removeAll(ctx context.Context, prefix string) error {
+	names, err := repo.List(ctx, prefix)
+	if err != nil {
+		return err
+	}
 	for _, name := range names {
-		if err == nil {
-			err = s.Remove(ctx, name)
+		if err := repo.Remove(ctx, name); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

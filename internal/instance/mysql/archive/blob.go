@@ -35,7 +35,7 @@ const (
 type Objects interface {
 	Put(ctx context.Context, name string, content []byte) error
 	Get(ctx context.Context, name string) ([]byte, error)
-	List(ctx context.Context, beginning string) ([]string, error)
+	List(ctx context.Context, prefix string) ([]string, error)
 	Remove(ctx context.Context, name string) error
 }
 
@@ -46,10 +46,10 @@ type Repository struct {
 	Passphrases []string
 }
 
-// Open returns the shelf at a location, or in a folder within it.
+// Open returns the repository at a location, or in a folder within it.
 func Open(location member.Location, within string) (Repository, error) {
 	folder, err := store.Open(location)
-	return Repository{folder.In(within), location.Passphrases}, err
+	return Repository{Objects: folder.In(within), Passphrases: location.Passphrases}, err
 }
 
 // Blob is a stream that was compressed, perhaps encrypted, and cut into objects.
@@ -82,7 +82,8 @@ func (w *partWriter) Write(content []byte) (int, error) {
 			return 0, context.Cause(w.ctx)
 		}
 		count := min(len(rest), store.MaxObject-len(w.buffer))
-		w.buffer, rest = append(w.buffer, rest[:count]...), rest[count:]
+		w.buffer = append(w.buffer, rest[:count]...)
+		rest = rest[count:]
 		if len(w.buffer) == store.MaxObject {
 			w.send()
 			select {
@@ -107,34 +108,42 @@ func (w *partWriter) send() {
 }
 
 // write stores what produce writes. It returns no error only if every part is stored.
-func (s Repository) write(ctx context.Context, name string, produce func(io.Writer) error) (Blob, error) {
-	parts := &partWriter{objects: s, blob: Blob{Name: name + ".zst"}, sum: sha256.New(), spare: make(chan []byte, uploads+2)}
+func (repo Repository) write(ctx context.Context, name string, produce func(io.Writer) error) (Blob, error) {
+	parts := &partWriter{objects: repo, blob: Blob{Name: name + ".zst"}, sum: sha256.New(), spare: make(chan []byte, uploads+2)}
 	parts.group, parts.ctx = errgroup.WithContext(ctx)
 	parts.group.SetLimit(uploads)
 	var sink io.Writer = parts
 	finish := func() error { return nil }
-	if len(s.Passphrases) > 0 {
-		recipient, err := age.NewScryptRecipient(s.Passphrases[0])
+	if len(repo.Passphrases) > 0 {
+		recipient, err := age.NewScryptRecipient(repo.Passphrases[0])
 		if err != nil {
 			return Blob{}, err
 		}
 		recipient.SetWorkFactor(workFactor)
-		parts.blob.Name, parts.blob.Encrypted = parts.blob.Name+".age", true
-		sealer, err := age.Encrypt(parts, recipient)
+		parts.blob.Name += ".age"
+		parts.blob.Encrypted = true
+		encryptor, err := age.Encrypt(parts, recipient)
 		if err != nil {
 			return Blob{}, err
 		}
-		sink, finish = sealer, sealer.Close
+		sink, finish = encryptor, encryptor.Close
 	}
-	compressor, err := zstd.NewWriter(sink, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<20))
+	compressor, err := zstd.NewWriter(sink,
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<20))
 	if err != nil {
 		return Blob{}, err
 	}
-	err = cmp.Or(produce(compressor), compressor.Close(), finish())
+	produceErr := produce(compressor)
+	compressErr := compressor.Close()
+	encryptErr := finish()
+	err = cmp.Or(produceErr, compressErr, encryptErr)
 	if err == nil && len(parts.buffer) > 0 {
 		parts.send()
 	}
-	err = cmp.Or(parts.group.Wait(), err)
+	// A failed upload is the cause of any error that the writers above it saw.
+	if uploadErr := parts.group.Wait(); uploadErr != nil {
+		err = uploadErr
+	}
 	parts.blob.SHA256 = hex.EncodeToString(parts.sum.Sum(nil))
 	return parts.blob, err
 }
@@ -176,17 +185,18 @@ func (r *partReader) Read(into []byte) (int, error) {
 }
 
 // read gives consume the stream. What that got is not to be used unless read returns no error.
-func (s Repository) read(ctx context.Context, blob Blob, consume func(io.Reader) error) error {
-	parts := &partReader{ctx: ctx, objects: s, blob: blob, sum: sha256.New()}
-	err := s.decode(parts, consume)
-	if failure, isExplained := errors.AsType[*member.Failure](err); isExplained && failure.Reason != reasonWrongKey || isLocal(err) {
+func (repo Repository) read(ctx context.Context, blob Blob, consume func(io.Reader) error) error {
+	parts := &partReader{ctx: ctx, objects: repo, blob: blob, sum: sha256.New()}
+	err := repo.decode(parts, consume)
+	failure, isExplained := errors.AsType[*member.Failure](err)
+	if (isExplained && failure.Reason != reasonWrongKey) || isLocal(err) {
 		return err
 	}
-	// A wrong key is told only of a header that is known to be whole, or in a blob too large to read for that.
+	// Reading to the end verifies the checksum. A damaged header looks like a wrong key, so that is ruled out too if the blob is small.
 	if err == nil || blob.Parts == 1 {
 		_, _ = io.Copy(io.Discard, parts)
 	}
-	if _, isExplained := errors.AsType[*member.Failure](err); err != nil && !isExplained {
+	if err != nil && !isExplained {
 		err = member.Fail(reasonDamaged, "%s was cut short or altered: %v", blob.Name, err)
 	}
 	return cmp.Or(parts.failure, err)
@@ -194,10 +204,10 @@ func (s Repository) read(ctx context.Context, blob Blob, consume func(io.Reader)
 
 const reasonWrongKey = "WrongKey"
 
-func (s Repository) decode(parts *partReader, consume func(io.Reader) error) (err error) {
+func (repo Repository) decode(parts *partReader, consume func(io.Reader) error) (err error) {
 	var source io.Reader = parts
 	if parts.blob.Encrypted {
-		source, err = s.decrypt(parts)
+		source, err = repo.decrypt(parts)
 		if err != nil {
 			return err
 		}
@@ -214,12 +224,12 @@ func (s Repository) decode(parts *partReader, consume func(io.Reader) error) (er
 	return err
 }
 
-func (s Repository) decrypt(parts *partReader) (io.Reader, error) {
-	if len(s.Passphrases) == 0 {
+func (repo Repository) decrypt(parts *partReader) (io.Reader, error) {
+	if len(repo.Passphrases) == 0 {
 		return nil, member.Fail(reasonWrongKey, "%s is encrypted, and no key is given", parts.blob.Name)
 	}
 	var identities []age.Identity
-	for _, passphrase := range s.Passphrases {
+	for _, passphrase := range repo.Passphrases {
 		identity, err := age.NewScryptIdentity(passphrase)
 		if err != nil {
 			return nil, err
@@ -234,16 +244,16 @@ func (s Repository) decrypt(parts *partReader) (io.Reader, error) {
 	return source, err
 }
 
-func putJSON[T any](ctx context.Context, s Repository, name string, value T) error {
+func putJSON[T any](ctx context.Context, repo Repository, name string, value T) error {
 	text, err := json.MarshalIndent(value, "", " ")
 	if err != nil {
 		return err
 	}
-	return s.Put(ctx, name, append(text, '\n'))
+	return repo.Put(ctx, name, append(text, '\n'))
 }
 
-func getJSON[T any](ctx context.Context, s Repository, name string) (value T, _ error) {
-	text, err := s.Get(ctx, name)
+func getJSON[T any](ctx context.Context, repo Repository, name string) (value T, _ error) {
+	text, err := repo.Get(ctx, name)
 	if err != nil {
 		return value, err
 	}

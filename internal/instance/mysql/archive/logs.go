@@ -22,8 +22,8 @@ const (
 	// headName is rewritten while nothing happens, to tell that from an archive that has stopped.
 	headName   = "head.json"
 	nameLayout = "20060102T150405.000000Z"
-	// clockSlack is more than members' clocks differ by.
-	clockSlack = time.Hour
+	// maxClockSkew is more than members' clocks differ by.
+	maxClockSkew = time.Hour
 )
 
 // LogsOf is the folder of one cluster's archive. The cluster is NAMESPACE/NAME.
@@ -47,60 +47,69 @@ type Segment struct {
 }
 
 // Append stores a segment, with what produce writes, if that is set.
-func (s Repository) Append(ctx context.Context, segment Segment, produce func(io.Writer) error) error {
+func (repo Repository) Append(ctx context.Context, segment Segment, produce func(io.Writer) error) error {
 	name := segment.Until.UTC().Format(nameLayout) + "-" + strings.ToLower(rand.Text()[:8])
 	segment.Format = Format
 	if produce != nil {
-		blob, err := s.write(ctx, dataFolder+name+".binlog", produce)
+		blob, err := repo.write(ctx, dataFolder+name+".binlog", produce)
 		if err != nil {
 			return err
 		}
 		segment.Data = &blob
 	}
-	return putJSON(ctx, s, indexFolder+name+".json", segment)
+	return putJSON(ctx, repo, indexFolder+name+".json", segment)
 }
 
 // SetHead notes that nothing was committed after the last segment, until a time.
-func (s Repository) SetHead(ctx context.Context, last Segment, until time.Time) error {
-	return putJSON(ctx, s, headName, Segment{Format: Format, From: until, Until: until, Before: last.After, After: last.After, Unbroken: last.Unbroken, Restore: last.Restore})
+func (repo Repository) SetHead(ctx context.Context, last Segment, until time.Time) error {
+	head := Segment{
+		Format:   Format,
+		From:     until,
+		Until:    until,
+		Before:   last.After,
+		After:    last.After,
+		Unbroken: last.Unbroken,
+		Restore:  last.Restore,
+	}
+	return putJSON(ctx, repo, headName, head)
 }
 
 // Resume returns the end of the archive, or the zero Segment. It keeps the head, which the next would overwrite.
-func (s Repository) Resume(ctx context.Context) (Segment, error) {
-	names, err := s.List(ctx, indexFolder)
+func (repo Repository) Resume(ctx context.Context) (Segment, error) {
+	names, err := repo.List(ctx, indexFolder)
 	if err != nil {
 		return Segment{}, err
 	}
-	segments, hasHead, err := s.load(ctx, names[max(len(names)-1, 0):])
+	segments, hasHead, err := repo.load(ctx, names[max(len(names)-1, 0):])
 	if err != nil || len(segments) == 0 {
 		return Segment{}, err
 	}
 	last := segments[len(segments)-1]
 	if hasHead {
-		err = s.Append(ctx, last, nil)
+		err = repo.Append(ctx, last, nil)
 	}
 	return last, err
 }
 
 // Segments returns, in order, all that a backup which was begun at a time may need.
-func (s Repository) Segments(ctx context.Context, since time.Time) ([]Segment, error) {
-	names, err := s.List(ctx, indexFolder)
+func (repo Repository) Segments(ctx context.Context, since time.Time) ([]Segment, error) {
+	names, err := repo.List(ctx, indexFolder)
 	if err != nil {
 		return nil, err
 	}
-	first, _ := slices.BinarySearch(names, indexFolder+since.Add(-clockSlack).UTC().Format(nameLayout))
-	segments, _, err := s.load(ctx, names[max(first-1, 0):])
+	first, _ := slices.BinarySearch(names, indexFolder+since.Add(-maxClockSkew).UTC().Format(nameLayout))
+	segments, _, err := repo.load(ctx, names[max(first-1, 0):])
 	return segments, err
 }
 
 // load adds the head, if that is later than the last of the named.
-func (s Repository) load(ctx context.Context, names []string) (segments []Segment, hasHead bool, _ error) {
+func (repo Repository) load(ctx context.Context, names []string) (segments []Segment, hasHead bool, _ error) {
 	segments = make([]Segment, len(names)+1)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for i, name := range append(slices.Clone(names), headName) {
 		group.Go(func() (err error) {
-			segments[i], err = getJSON[Segment](ctx, s, name)
+			segments[i], err = getJSON[Segment](ctx, repo, name)
 			if errors.Is(err, store.ErrNotFound) {
 				return nil
 			}
@@ -119,27 +128,28 @@ func (s Repository) load(ctx context.Context, names []string) (segments []Segmen
 }
 
 // ReadSegment gives consume a binary log, which is not to be used after an error.
-func (s Repository) ReadSegment(ctx context.Context, segment Segment, consume func(io.Reader) error) error {
-	return s.read(ctx, *segment.Data, consume)
+func (repo Repository) ReadSegment(ctx context.Context, segment Segment, consume func(io.Reader) error) error {
+	return repo.read(ctx, *segment.Data, consume)
 }
 
 // Prune removes the oldest segments, for as long as no backup that is kept needs them.
-func (s Repository) Prune(ctx context.Context, keep member.Keep) error {
-	names, err := s.List(ctx, indexFolder)
+func (repo Repository) Prune(ctx context.Context, retention member.Keep) error {
+	names, err := repo.List(ctx, indexFolder)
 	if err != nil {
 		return err
 	}
 	// The last that could go stays, since it tells what the history was at the time of the backup.
 	for i, name := range names {
-		segment, err := getJSON[Segment](ctx, s, name)
-		if err != nil || !isSpare(segment, keep) {
+		segment, err := getJSON[Segment](ctx, repo, name)
+		if err != nil || !isPrunable(segment, retention) {
 			return err
 		}
 		if i > 0 {
 			former := strings.TrimSuffix(strings.TrimPrefix(names[i-1], indexFolder), "json")
-			if err := s.removeAll(ctx, dataFolder+former); err != nil {
+			if err := repo.removeAll(ctx, dataFolder+former); err != nil {
 				return err
-			} else if err := s.Remove(ctx, names[i-1]); err != nil {
+			}
+			if err := repo.Remove(ctx, names[i-1]); err != nil {
 				return err
 			}
 		}
@@ -147,7 +157,11 @@ func (s Repository) Prune(ctx context.Context, keep member.Keep) error {
 	return nil
 }
 
-// isSpare also holds for a branch that a restore gave up well before the oldest backup.
-func isSpare(segment Segment, keep member.Keep) bool {
-	return segment.Until.Before(keep.Since) && (keep.Common.Contains(segment.After) || segment.Until.Before(keep.Since.Add(-clockSlack)))
+// isPrunable reports whether no retained backup needs a segment. That also holds for a branch of
+// the history that a restore abandoned well before the oldest backup.
+func isPrunable(segment Segment, retention member.Keep) bool {
+	if !segment.Until.Before(retention.Since) {
+		return false
+	}
+	return retention.Common.Contains(segment.After) || segment.Until.Before(retention.Since.Add(-maxClockSkew))
 }

@@ -21,7 +21,12 @@ const (
 	// maxGTIDEvent is more than either kind of GTID event takes.
 	maxGTIDEvent = 256
 
-	formatEvent, gtidEvent, anonymousEvent, previousEvent, taggedEvent = 15, 33, 34, 35, 42
+	// These are the types of the events that are read.
+	formatEvent    = 15
+	gtidEvent      = 33
+	anonymousEvent = 34
+	previousEvent  = 35
+	taggedEvent    = 42
 )
 
 var errMalformed = errors.New("the event is malformed")
@@ -137,47 +142,79 @@ func (f *fields) varying() uint64 {
 	return first>>(more+1) | f.fixed(more)<<(7-more)
 }
 
+// gtidBody is what is needed of either kind of GTID event.
+type gtidBody struct {
+	source uuid.UUID
+	// tag is empty, or begins with a colon.
+	tag    string
+	number uint64
+	// committed is in microseconds since 1970.
+	committed uint64
+	// length is that of the whole transaction, in bytes.
+	length uint64
+}
+
 // parse gives the transaction's length as its End.
 func parse(kind byte, body []byte) (Transaction, error) {
 	f := &fields{rest: body}
-	var source uuid.UUID
-	var tag string
-	var number, committed, length uint64
+	var event gtidBody
 	if kind == gtidEvent {
-		const hasOriginal = 1 << 55
-		f.bytes(1)
-		source, number = uuid.UUID(f.bytes(16)), f.fixed(8)
-		f.bytes(17)
-		committed = f.fixed(7)
-		if committed&hasOriginal != 0 {
-			committed = f.fixed(7)
-		}
-		length = f.packed()
+		event = f.untaggedGTID()
 	} else {
-		// A version, a size and the last field that may not be skipped come before the numbered fields.
-		_, _, _ = f.varying(), f.varying(), f.varying()
-		for length == 0 && !f.short {
-			switch f.varying() {
-			case 1:
-				for i := range source {
-					source[i] = byte(f.varying())
-				}
-			case 2:
-				number = f.varying() >> 1
-			case 3:
-				tag = ":" + string(f.bytes(int(min(f.varying(), maxGTIDEvent))))
-			case 6, 7:
-				committed = f.varying()
-			case 8:
-				length = f.varying()
-			default:
-				f.varying()
-			}
-		}
+		event = f.taggedGTID()
 	}
-	one, err := gtid.Parse(fmt.Sprintf("%s%s:%d", source, tag, number))
-	if f.short || err != nil || one.Count() != 1 || length > 1<<62 {
+	one, err := gtid.Parse(fmt.Sprintf("%s%s:%d", event.source, event.tag, event.number))
+	if f.short || err != nil || one.Count() != 1 || event.length > 1<<62 {
 		return Transaction{}, errMalformed
 	}
-	return Transaction{GTID: one, Committed: time.UnixMicro(int64(committed)).UTC(), End: int64(length)}, nil
+	return Transaction{GTID: one, Committed: time.UnixMicro(int64(event.committed)).UTC(), End: int64(event.length)}, nil
+}
+
+func (f *fields) untaggedGTID() (event gtidBody) {
+	const hasOriginal = 1 << 55
+	f.bytes(1) // The flags.
+	event.source = uuid.UUID(f.bytes(16))
+	event.number = f.fixed(8)
+	f.bytes(17) // The logical clock.
+	event.committed = f.fixed(7)
+	if event.committed&hasOriginal != 0 {
+		event.committed = f.fixed(7)
+	}
+	event.length = f.packed()
+	return event
+}
+
+func (f *fields) taggedGTID() (event gtidBody) {
+	const (
+		sourceField          = 1
+		numberField          = 2
+		tagField             = 3
+		immediateCommitField = 6
+		originalCommitField  = 7
+		lengthField          = 8
+	)
+	// A version, a size and the last field that may not be skipped come before the numbered fields.
+	for range 3 {
+		f.varying()
+	}
+	for event.length == 0 && !f.short {
+		switch f.varying() {
+		case sourceField:
+			for i := range event.source {
+				event.source[i] = byte(f.varying())
+			}
+		case numberField:
+			event.number = f.varying() >> 1
+		case tagField:
+			size := min(f.varying(), maxGTIDEvent)
+			event.tag = ":" + string(f.bytes(int(size)))
+		case immediateCommitField, originalCommitField:
+			event.committed = f.varying()
+		case lengthField:
+			event.length = f.varying()
+		default:
+			f.varying()
+		}
+	}
+	return event
 }

@@ -44,7 +44,8 @@ func FuzzTransactions(f *testing.F) {
 		_, _ = Preamble(bytes.NewReader(log))
 		var last int64
 		for transaction, err := range Transactions(bytes.NewReader(log), 0, int64(len(log))) {
-			if err == nil && (transaction.Start < last || transaction.End <= transaction.Start || transaction.End > int64(len(log)) || transaction.GTID.Count() != 1) {
+			isInOrder := last <= transaction.Start && transaction.Start < transaction.End && transaction.End <= int64(len(log))
+			if err == nil && (!isInOrder || transaction.GTID.Count() != 1) {
 				t.Fatalf("after byte %d comes %+v", last, transaction)
 			}
 			last = transaction.End

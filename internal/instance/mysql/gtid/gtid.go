@@ -55,12 +55,12 @@ func Parse(text string) (Set, error) {
 		}
 	}
 	for key, spans := range set.spans {
-		set.spans[key] = joined(spans)
+		set.spans[key] = mergeSpans(spans)
 	}
 	return set, nil
 }
 
-func joined(spans []span) (result []span) {
+func mergeSpans(spans []span) (result []span) {
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.first, b.first) })
 	for _, next := range spans {
 		if end := len(result) - 1; end >= 0 && next.first-1 <= result[end].last {
@@ -121,7 +121,7 @@ func (s Set) Union(other Set) Set {
 	result := Set{map[string][]span{}}
 	maps.Copy(result.spans, s.spans)
 	for key, spans := range other.spans {
-		result.spans[key] = joined(slices.Concat(s.spans[key], spans))
+		result.spans[key] = mergeSpans(slices.Concat(s.spans[key], spans))
 	}
 	return result
 }

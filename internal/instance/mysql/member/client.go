@@ -18,7 +18,7 @@ const (
 	StatePath    = "/state"
 	RolePath     = "/role"
 	CommandPath  = "/command"
-	NotePath     = "/note"
+	VotePath     = "/note"
 	AccountsPath = "/accounts"
 	TaskPath     = "/task"
 	CancelPath   = "/cancel"
@@ -32,17 +32,20 @@ type Client struct{ http *http.Client }
 // NewClient returns a client that keeps its connections.
 func NewClient(key Key) (*Client, error) {
 	config, err := key.TLS()
-	return &Client{&http.Client{Transport: &http.Transport{
-		TLSClientConfig: config, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: 5 * time.Second,
+	transport := &http.Transport{
+		TLSClientConfig:     config,
+		IdleConnTimeout:     30 * time.Second,
+		TLSHandshakeTimeout: 5 * time.Second,
 		// A dial outlives the request that began it.
 		DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
-	}}}, err
+	}
+	return &Client{http: &http.Client{Transport: transport}}, err
 }
 
 // Close ends the connections that are kept.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// State asks how a member stands.
+// State returns a member's state.
 func (c *Client) State(ctx context.Context, address string) (*State, error) {
 	return call[struct{}, State](ctx, c, address, StatePath, struct{}{})
 }
@@ -52,9 +55,9 @@ func (c *Client) Send(ctx context.Context, address string, command Command) (*St
 	return call[Command, State](ctx, c, address, CommandPath, command)
 }
 
-// Note asks a member of a group to remember who its primary is.
-func (c *Client) Note(ctx context.Context, address, primary string) error {
-	_, err := call[string, struct{}](ctx, c, address, NotePath, primary)
+// RequestVote asks a member of a group to store the UUID of its primary.
+func (c *Client) RequestVote(ctx context.Context, address, primary string) error {
+	_, err := call[string, struct{}](ctx, c, address, VotePath, primary)
 	return err
 }
 
@@ -63,12 +66,12 @@ func (c *Client) SetAccounts(ctx context.Context, address string, accounts Accou
 	return call[Accounts, AccountsResult](ctx, c, address, AccountsPath, accounts)
 }
 
-// Task starts one, unless the member knows it, and says how it stands.
+// Task starts a task, unless the member knows it already, and returns its state.
 func (c *Client) Task(ctx context.Context, address string, task Task) (*TaskState, error) {
 	return call[Task, TaskState](ctx, c, address, TaskPath, task)
 }
 
-// Cancel ends the tasks whose IDs begin so, and drops what is staged under that name.
+// Cancel ends the tasks whose IDs begin with id, and drops the data that is staged under that name.
 func (c *Client) Cancel(ctx context.Context, address, id string) error {
 	_, err := call[string, struct{}](ctx, c, address, CancelPath, id)
 	return err
@@ -90,7 +93,8 @@ func call[In, Out any](ctx context.Context, c *Client, address, path string, in 
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+net.JoinHostPort(address, strconv.Itoa(ControlPort))+path, bytes.NewReader(body))
+	url := "https://" + net.JoinHostPort(address, strconv.Itoa(ControlPort)) + path
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,10 @@ import (
 
 // FixedSettings are given on mysqld's command line, and so win over every file. The guarantees rest on them.
 var FixedSettings = []string{
-	"datadir=" + VolumeDir + "/data", "socket=" + RunDir + "/mysqld.sock", "pid_file=" + RunDir + "/mysqld.pid", "mysqlx_socket=" + RunDir + "/mysqlx.sock",
+	"datadir=" + VolumeDir + "/data",
+	"socket=" + RunDir + "/mysqld.sock",
+	"pid_file=" + RunDir + "/mysqld.pid",
+	"mysqlx_socket=" + RunDir + "/mysqlx.sock",
 	"port=3306", "admin_port=33062", "skip_name_resolve=ON", "persisted_globals_load=OFF", "performance_schema=ON",
 	"ssl_ca=" + TLSDir + "/ca.crt", "ssl_cert=" + TLSDir + "/tls.crt", "ssl_key=" + TLSDir + "/tls.key",
 	"read_only=ON", "super_read_only=ON", "skip_replica_start=ON",
@@ -31,7 +34,10 @@ var GroupSettings = []string{
 }
 
 // OwnSettings differ from member to member, and are fixed too.
-var OwnSettings = []string{"server_id", "report_host", "admin_address", "init_file", "group_replication_local_address", "group_replication_advertise_recovery_endpoints"}
+var OwnSettings = []string{
+	"server_id", "report_host", "admin_address", "init_file",
+	"group_replication_local_address", "group_replication_advertise_recovery_endpoints",
+}
 
 // OptionLine matches a line of my.cnf that sets something. Its group is the name.
 var OptionLine = regexp.MustCompile(`(?m)^[ \t]*(?:loose[-_])?([A-Za-z][\w.-]*)`)

@@ -8,8 +8,9 @@ import (
 // StandaloneConfigFile is in ConfigDir from an uninstall until berth returns.
 const StandaloneConfigFile = "orders.json"
 
-// StandaloneConfig let each member take up its last role again with no berth. They never change an async primary, nor found
-// a group of several, since nothing could then prove that safe. They end for a member with the first later stamp.
+// StandaloneConfig lets each member resume its last role while berth is uninstalled. It never changes an async primary,
+// nor bootstraps a group of several members, since nothing could then prove that safe. It stops applying to a member
+// as soon as that gets a command with a later fencing token.
 type StandaloneConfig struct {
 	FencingToken
 
@@ -21,28 +22,41 @@ type StandaloneConfig struct {
 	Voters []int  `json:"voters,omitempty"`
 }
 
-// AppliesTo reports whether they hold for a member, and it can act on them now.
-func (o StandaloneConfig) AppliesTo(self *State) bool {
-	return self.Epoch == o.Epoch && !o.Before(self.FencingToken) && self.Ordinal < o.Members && o.Primary < o.Members &&
-		self.Running && self.Seeded && !self.Rewound && !self.Excluded && self.Busy == ""
+// AppliesTo reports whether the configuration holds for a member, and the member can act on it now.
+func (config StandaloneConfig) AppliesTo(self *State) bool {
+	isCurrent := self.Epoch == config.Epoch && !config.Before(self.FencingToken)
+	isInRange := self.Ordinal < config.Members && config.Primary < config.Members
+	canAct := self.Running && self.Seeded && !self.Rewound && !self.Excluded && self.Busy == ""
+	return isCurrent && isInRange && canAct
 }
 
-// Next returns what a member is to do, or nil. It takes each member's address, which is empty
-// if it is not known, and that of one that is in the group's majority.
-func (o StandaloneConfig) Next(self *State, addresses []string, inGroup string) *Command {
-	if !o.AppliesTo(self) {
+// Next returns the command that a member should give itself, or nil. addresses has each member's address, or an
+// empty string if that is unknown. inGroup is the address of a member that is in the group's majority.
+func (config StandaloneConfig) Next(self *State, addresses []string, inGroup string) *Command {
+	if !config.AppliesTo(self) {
 		return nil
 	}
-	c := &Command{Settings: Settings{Peers: slices.Clone(addresses), Acks: o.Acks, Voters: o.Voters}, FencingToken: o.FencingToken, Ordinal: self.Ordinal, Group: o.Group}
+	c := &Command{
+		Settings:     Settings{Peers: slices.Clone(addresses), Acks: config.Acks, Voters: config.Voters},
+		FencingToken: config.FencingToken,
+		Ordinal:      self.Ordinal,
+		Group:        config.Group,
+	}
 	for ordinal, known := range self.Peers[:min(len(self.Peers), len(addresses))] {
 		c.Peers[ordinal] = cmp.Or(c.Peers[ordinal], known)
 	}
-	switch isGroup, primary := o.Group != "", c.Peers[o.Primary]; {
-	case isGroup && !self.Group.Joined() && o.Members == 1, !isGroup && self.Ordinal == o.Primary && self.Intent == Idle:
+	primary := c.Peers[config.Primary]
+	isAsync := config.Group == ""
+	isPrimary := self.Ordinal == config.Primary
+	isOutOfGroup := !isAsync && !self.Group.Joined()
+	switch {
+	case isOutOfGroup && config.Members == 1:
 		c.Verb = Lead
-	case isGroup && !self.Group.Joined() && inGroup != "":
+	case isOutOfGroup && inGroup != "":
 		c.Verb, c.Source = Follow, inGroup
-	case !isGroup && self.Ordinal != o.Primary && primary != "" && (self.Intent == Idle || self.Replica.Source != primary):
+	case isAsync && isPrimary && self.Intent == Idle:
+		c.Verb = Lead
+	case isAsync && !isPrimary && primary != "" && (self.Intent == Idle || self.Replica.Source != primary):
 		c.Verb, c.Source = Follow, primary
 	case !c.Equal(self.Settings):
 		c.Verb = Configure

@@ -1,5 +1,5 @@
-// Package member is what berth and berth-instance say to each other. Either may be the
-// older build, so fields are only ever added.
+// Package member is the protocol between berth and the berth-instance in each MySQL pod. Either side may be
+// the older build, so JSON fields are only ever added, and never renamed.
 package member
 
 import (
@@ -27,7 +27,7 @@ const (
 	Idle      Intent = ""
 	Leading   Intent = "leading"
 	Following Intent = "following"
-	// Tracking is that of a standby's member, which follows an outside server.
+	// Tracking is that of a standby's member, which follows an external source.
 	Tracking Intent = "tracking"
 )
 
@@ -44,13 +44,13 @@ func (s FencingToken) Before(other FencingToken) bool {
 	return s.Epoch < other.Epoch || (s.Epoch == other.Epoch && s.Revision < other.Revision)
 }
 
-// State is how one member stands.
+// State is what one member reports of itself.
 type State struct {
 	Settings
 
 	// Ordinal says which member answers, since a pod's address may pass to another.
 	Ordinal int `json:"ordinal"`
-	// Stamp is the latest that the member has been given. It refuses commands with an earlier one.
+	// FencingToken is the latest that the member has been given. It refuses commands with an earlier one.
 	FencingToken
 	Lineage
 	// Seeded is false for a server that has none of the cluster's data: a new one, or one being cloned.
@@ -66,7 +66,7 @@ type State struct {
 	// Busy is the command under way.
 	Busy   Verb   `json:"busy,omitempty"`
 	Intent Intent `json:"intent,omitempty"`
-	// Fault is what last went wrong, if nothing has mended it.
+	// Fault is the last error, until something resolves it.
 	Fault    string `json:"fault,omitempty"`
 	Writable bool   `json:"writable"`
 	// Readable says that it is recent enough to be sent reads.
@@ -103,7 +103,7 @@ func (s *State) Held() gtid.Set { return s.Executed.Union(s.Received) }
 // Backlog counts the transactions that wait to be applied.
 func (s *State) Backlog() int64 { return s.Received.Minus(s.Executed).Count() }
 
-// Replica is how async replication stands.
+// Replica is the state of async replication.
 type Replica struct {
 	// Source is the address that it follows, or is cloned from.
 	Source    string `json:"source,omitempty"`
@@ -131,7 +131,7 @@ type Group struct {
 	Members []string `json:"members,omitempty"`
 	// Grown says that a member has only just joined.
 	Grown bool `json:"grown,omitempty"`
-	// VotedFor is the last primary that asked this member to remember it. It is on disk.
+	// VotedFor is the last primary that this member voted for. It is on disk.
 	VotedFor string `json:"noted,omitempty"`
 }
 
@@ -144,7 +144,7 @@ type Settings struct {
 	Peers []string `json:"peers,omitempty"`
 	// Acks is how many replicas must have a transaction before an async primary commits it.
 	Acks int `json:"acks,omitempty"`
-	// Voters are the members of a group of which a majority must note a primary before it takes writes.
+	// Voters are the members of a group of which a majority must vote for a primary before it takes writes.
 	Voters []int `json:"voters,omitempty"`
 }
 
@@ -166,13 +166,13 @@ const (
 	Fence Verb = "fence"
 	// Exclude fences, and ends reads too.
 	Exclude Verb = "exclude"
-	// Lead makes it the async primary, or founds a group.
+	// Lead makes it the async primary, or bootstraps a group.
 	Lead Verb = "lead"
 	// Follow makes it a replica of Source, or joins its group.
 	Follow Verb = "follow"
-	// Track has it follow Outside.
+	// Track has it follow ExternalSource.
 	Track Verb = "track"
-	// Clone saves Tail, and replaces the data with a copy of Source's, or of Outside's if that is set.
+	// Clone saves Tail, and replaces the data with a copy of Source's, or of ExternalSource's if that is set.
 	Clone Verb = "clone"
 	// HandOver makes Server the group's primary.
 	HandOver Verb = "hand-over"
@@ -198,9 +198,10 @@ type Command struct {
 	// Group is the group's name.
 	Group string `json:"group,omitempty"`
 	// Server is the UUID of the successor, or of the server to be replaced by a clone, so that a late command wipes no other.
-	Server string   `json:"server,omitempty"`
-	Tail   gtid.Set `json:"tail,omitzero"`
-	// Asked says that a person wants the clone, so it goes ahead if the tail is not in the binary logs.
+	Server string `json:"server,omitempty"`
+	// Tail has the errant transactions: those that the member has, and the primary lacks.
+	Tail gtid.Set `json:"tail,omitzero"`
+	// Asked says that a person wants the clone, so it goes ahead even if Tail is not in the binary logs.
 	Asked   bool   `json:"asked,omitempty"`
 	Restore string `json:"restore,omitempty"`
 }
@@ -213,7 +214,7 @@ type Role struct {
 	Writable bool     `json:"writable"`
 	Readable bool     `json:"readable"`
 	Peers    []string `json:"peers,omitempty"`
-	// Standby says that it follows an outside server.
+	// Standby says that it follows an external source.
 	Standby bool `json:"standby,omitempty"`
 	// Revision changes with the other fields.
 	Revision int64 `json:"revision"`
@@ -221,5 +222,6 @@ type Role struct {
 
 // Equal leaves the revision out.
 func (r Role) Equal(other Role) bool {
-	return r.Epoch == other.Epoch && r.Writable == other.Writable && r.Readable == other.Readable && r.Standby == other.Standby && slices.Equal(r.Peers, other.Peers)
+	return r.Epoch == other.Epoch && r.Writable == other.Writable && r.Readable == other.Readable &&
+		r.Standby == other.Standby && slices.Equal(r.Peers, other.Peers)
 }

@@ -31,7 +31,7 @@ type Location struct {
 	Passphrases []string `json:"passphrases,omitempty"`
 }
 
-// Task is one attempt at a backup, or at preparing a restore. With neither, it asks how that attempt stands.
+// Task is one attempt at a backup, or at preparing a restore. With neither, it asks for that attempt's state.
 type Task struct {
 	ID      string       `json:"id"`
 	Backup  *BackupTask  `json:"backup,omitempty"`
@@ -71,7 +71,7 @@ type Target struct {
 	Force bool `json:"force,omitempty"`
 }
 
-// TaskState is how an attempt stands. Its ID is empty if the member knows of none.
+// TaskState is the state of an attempt. Its ID is empty if the member knows of none.
 type TaskState struct {
 	ID       string   `json:"id,omitempty"`
 	Progress string   `json:"progress,omitempty"`
@@ -103,7 +103,7 @@ func (f *Failure) Error() string { return f.Message }
 
 // Fail returns a final failure.
 func Fail(reason, format string, args ...any) error {
-	return &Failure{reason, fmt.Sprintf(format, args...), true}
+	return &Failure{Reason: reason, Message: fmt.Sprintf(format, args...), Final: true}
 }
 
 // ReasonXtraBackup is that of a backup which only XtraBackup can read.

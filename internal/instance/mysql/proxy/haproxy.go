@@ -66,7 +66,7 @@ func writeConfig() error {
 		err = errors.Join(err, readErr)
 	}
 	if strings.TrimSpace(config.String()) == "" {
-		config.WriteString(ownFrontends())
+		config.WriteString(defaultFrontends())
 	}
 	fmt.Fprintf(&config, "\nglobal\n  stats socket %s mode 600 level admin\n", socketPath)
 	for _, backend := range writerBackends {
@@ -79,8 +79,8 @@ func writeConfig() error {
 	return errors.Join(err, os.WriteFile(configPath, []byte(config.String()), 0o600))
 }
 
-// ownFrontends listens on IPv4 alone where the kernel has no IPv6.
-func ownFrontends() string {
+// defaultFrontends listens on IPv4 alone where the kernel has no IPv6.
+func defaultFrontends() string {
 	listener, err := net.Listen("tcp6", "[::]:0")
 	if err != nil {
 		return strings.NewReplacer(":::", ":", " v4v6", "").Replace(frontends)
@@ -89,7 +89,7 @@ func ownFrontends() string {
 	return frontends
 }
 
-func tell(ctx context.Context, commands ...string) error {
+func sendCommands(ctx context.Context, commands ...string) error {
 	connection, err := new(net.Dialer).DialContext(ctx, "unix", socketPath)
 	if err != nil {
 		return err
@@ -116,25 +116,31 @@ type servers struct {
 func (s servers) changesFor(r route) (commands []string, _ servers) {
 	if s.writer != r.writer {
 		for _, backend := range writerBackends {
-			commands = append(commands, point(backend.name+"/primary", r.writer, true)...)
+			commands = append(commands, retargetServer(backend.name+"/primary", r.writer, true)...)
 		}
 		s.writer = r.writer
 	}
 	for slot, address := range s.readers {
 		if address != "" && !slices.Contains(r.readers, address) {
 			// Reads under way on one that has only become the primary may finish.
-			commands, s.readers[slot] = append(commands, point(fmt.Sprint("mysql-replicas/reader", slot), "", address != r.writer)...), ""
+			dropSessions := address != r.writer
+			commands = append(commands, retargetServer(readerServer(slot), "", dropSessions)...)
+			s.readers[slot] = ""
 		}
 	}
 	for _, address := range r.readers {
 		if slot := slices.Index(s.readers[:], ""); slot >= 0 && !slices.Contains(s.readers[:], address) {
-			commands, s.readers[slot] = append(commands, point(fmt.Sprint("mysql-replicas/reader", slot), address, false)...), address
+			commands = append(commands, retargetServer(readerServer(slot), address, false)...)
+			s.readers[slot] = address
 		}
 	}
 	return commands, s
 }
 
-func point(server, address string, dropSessions bool) []string {
+func readerServer(slot int) string { return fmt.Sprint("mysql-replicas/reader", slot) }
+
+// retargetServer returns the commands that point one of HAProxy's servers at an address, or disable it if that is empty.
+func retargetServer(server, address string, dropSessions bool) []string {
 	commands := []string{"disable server " + server}
 	if dropSessions {
 		commands = append(commands, "shutdown sessions server "+server)

@@ -1,4 +1,4 @@
-// Package proxy runs HAProxy, and steers it by what the members say of themselves. It needs neither berth nor the API server.
+// Package proxy runs HAProxy, and routes clients by the roles that the members report. It needs neither berth nor the API server.
 package proxy
 
 import (
@@ -53,7 +53,7 @@ func Run(ctx context.Context, options Options) error {
 	var ready atomic.Bool
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if err := tell(r.Context(), "show version"); err != nil && ctx.Err() == nil {
+		if err := sendCommands(r.Context(), "show version"); err != nil && ctx.Err() == nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
@@ -67,7 +67,7 @@ func Run(ctx context.Context, options Options) error {
 			slog.Error("Cannot serve probes", "error", err)
 		}
 	}()
-	go steer(running, options, func(r route) { ready.CompareAndSwap(false, len(r.readers) > 0) })
+	go syncRoutes(running, options, func(r route) { ready.CompareAndSwap(false, len(r.readers) > 0) })
 	if err := cmd.Wait(); ctx.Err() == nil {
 		return fmt.Errorf("HAProxy ended (%w): check proxy.haproxy.configuration against the lines above", err)
 	}

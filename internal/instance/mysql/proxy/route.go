@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -15,7 +16,7 @@ const (
 	lostAfter = 6 * time.Second
 )
 
-// report is a member's last word.
+// report is the role that a member last reported, and when.
 type report struct {
 	member.Role
 
@@ -30,28 +31,46 @@ type route struct {
 
 // routeFor picks the primary of the latest epoch. It takes the reads only if no replica can.
 func routeFor(reports map[string]report, writer string, now time.Time) (r route) {
-	rank := func(address string) []int64 {
-		number := map[bool]int64{true: 1}
-		return []int64{reports[address].Epoch, number[now.Sub(reports[address].at) < quietAfter], number[address == writer]}
+	// A later epoch ranks first, then a member that still answers, and then the present writer.
+	compare := func(a, b string) int {
+		return cmp.Or(
+			cmp.Compare(reports[a].Epoch, reports[b].Epoch),
+			compareBool(now.Sub(reports[a].at) < quietAfter, now.Sub(reports[b].at) < quietAfter),
+			compareBool(a == writer, b == writer),
+		)
 	}
 	var standbys []string
 	for _, address := range slices.Sorted(maps.Keys(reports)) {
-		switch said := reports[address]; {
-		case now.Sub(said.at) > lostAfter:
-		case said.Writable && (r.writer == "" || slices.Compare(rank(address), rank(r.writer)) > 0):
+		reported := reports[address]
+		if now.Sub(reported.at) > lostAfter {
+			continue
+		}
+		switch {
+		case reported.Writable && (r.writer == "" || compare(address, r.writer) > 0):
 			r.writer = address
-		case said.Readable && said.Standby:
+		case reported.Readable && reported.Standby:
 			standbys = append(standbys, address)
-		case said.Readable && !said.Writable:
+		case reported.Readable && !reported.Writable:
 			r.readers = append(r.readers, address)
 		}
 	}
 	// A standby has no primary. One of its members takes that port, so that an application can read with its usual binding.
 	if r.writer == "" && len(standbys) > 0 {
-		return route{slices.MaxFunc(standbys, func(a, b string) int { return slices.Compare(rank(a), rank(b)) }), standbys}
+		return route{writer: slices.MaxFunc(standbys, compare), readers: standbys}
 	}
 	if len(r.readers) == 0 && r.writer != "" {
 		r.readers = []string{r.writer}
 	}
 	return r
+}
+
+// compareBool orders false before true.
+func compareBool(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
 }

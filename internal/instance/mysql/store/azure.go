@@ -36,7 +36,10 @@ func newAzure(l member.Location, transport http.RoundTripper) (driver, error) {
 	if l.StorageClass != "" {
 		a.tier = new(blob.AccessTier(l.StorageClass))
 	}
-	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: &http.Client{Transport: transport}, Retry: policy.RetryOptions{MaxRetries: -1}}}
+	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
+		Transport: &http.Client{Transport: transport},
+		Retry:     policy.RetryOptions{MaxRetries: -1},
+	}}
 	if l.SecretKey == "" {
 		identity, err := azidentity.NewDefaultAzureCredential(nil)
 		if err == nil {

@@ -24,8 +24,10 @@ type s3 struct {
 	bucket, class string
 }
 
+var defaultEndpoints = map[string]string{member.S3: "s3.amazonaws.com", member.GCS: "storage.googleapis.com"}
+
 func newS3(l member.Location, transport http.RoundTripper) (driver, error) {
-	address := cmp.Or(l.Endpoint, map[string]string{member.S3: "s3.amazonaws.com", member.GCS: "storage.googleapis.com"}[l.Kind])
+	address := cmp.Or(l.Endpoint, defaultEndpoints[l.Kind])
 	if !strings.Contains(address, "://") {
 		address = "https://" + address
 	}
@@ -42,12 +44,16 @@ func newS3(l member.Location, transport http.RoundTripper) (driver, error) {
 		if err != nil {
 			return nil, err
 		}
-		options.Creds, options.Transport = credentials.NewStatic("", "", "", credentials.SignatureAnonymous), &oauth2.Transport{Source: tokens, Base: transport}
+		options.Creds = credentials.NewStatic("", "", "", credentials.SignatureAnonymous)
+		options.Transport = &oauth2.Transport{Source: tokens, Base: transport}
 	default:
-		options.Creds = credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.IAM{Client: &http.Client{Timeout: patience}}})
+		options.Creds = credentials.NewChainCredentials([]credentials.Provider{
+			&credentials.EnvAWS{},
+			&credentials.IAM{Client: &http.Client{Timeout: retryTimeout}},
+		})
 	}
 	client, err := minio.New(endpoint.Host, options)
-	return &s3{minio.Core{Client: client}, l.Bucket, l.StorageClass}, err
+	return &s3{client: minio.Core{Client: client}, bucket: l.Bucket, class: l.StorageClass}, err
 }
 
 func s3Error(err error) error {

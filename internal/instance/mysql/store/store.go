@@ -20,14 +20,14 @@ const (
 	// MaxObject bounds what is read into memory. Nothing larger is written.
 	MaxObject   = 16 << 20
 	callTimeout = 2 * time.Minute
-	// patience is how long a store may be away before a call fails.
-	patience = 30 * time.Second
+	// retryTimeout is how long a store may be unavailable before a call fails.
+	retryTimeout = 30 * time.Second
 )
 
 // ErrNotFound is in the error for an object that does not exist.
 var ErrNotFound = errors.New("there is no such object")
 
-// driver is one provider's library. It wraps the errors that no retry mends in ErrNotFound or a member.Failure.
+// driver is one provider's library. It wraps the errors that no retry fixes in ErrNotFound or a member.Failure.
 type driver interface {
 	put(ctx context.Context, key string, content []byte) error
 	get(ctx context.Context, key string) ([]byte, error)
@@ -41,11 +41,13 @@ type Folder struct {
 	prefix string
 }
 
-// Open calls nothing yet.
+// Open returns the folder at a location. It makes no request.
 func Open(location member.Location) (folder Folder, err error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: location.SkipVerify}
-	transport.DisableCompression, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = true, 16, time.Minute
+	transport.DisableCompression = true
+	transport.MaxIdleConnsPerHost = 16
+	transport.ResponseHeaderTimeout = time.Minute
 	if location.Kind == member.Azure {
 		folder.driver, err = newAzure(location, transport)
 	} else {
@@ -76,10 +78,10 @@ func (f Folder) Get(ctx context.Context, name string) (content []byte, err error
 	return content, err
 }
 
-// List returns the names that begin so, sorted, with those in inner folders.
-func (f Folder) List(ctx context.Context, beginning string) (names []string, err error) {
+// List returns the sorted names that have the prefix, including those in inner folders.
+func (f Folder) List(ctx context.Context, prefix string) (names []string, err error) {
 	err = retry(ctx, "list "+f.prefix, func(ctx context.Context) error {
-		names, err = f.driver.list(ctx, f.prefix+beginning)
+		names, err = f.driver.list(ctx, f.prefix+prefix)
 		return err
 	})
 	for i := range names {
@@ -99,9 +101,10 @@ func (f Folder) Remove(ctx context.Context, name string) error {
 }
 
 func retry(ctx context.Context, what string, call func(context.Context) error) error {
-	for start, pause := time.Now(), 200*time.Millisecond; ; pause = min(2*pause, 4*time.Second) {
-		brief, cancel := context.WithTimeout(ctx, callTimeout)
-		err := call(brief)
+	start := time.Now()
+	for pause := 200 * time.Millisecond; ; pause = min(2*pause, 4*time.Second) {
+		callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+		err := call(callCtx)
 		cancel()
 		failure, isFinal := errors.AsType[*member.Failure](err)
 		switch {
@@ -113,7 +116,7 @@ func retry(ctx context.Context, what string, call func(context.Context) error) e
 			return member.Fail(failure.Reason, "the store refuses to %s: %v", what, err)
 		case errors.Is(err, ErrNotFound):
 			return fmt.Errorf("%s: %w", what, err)
-		case time.Since(start) > patience:
+		case time.Since(start) > retryTimeout:
 			if call, isCall := errors.AsType[*url.Error](err); isCall {
 				err = call.Err
 			}
@@ -126,14 +129,17 @@ func retry(ctx context.Context, what string, call func(context.Context) error) e
 	}
 }
 
-// classify takes the status of a store's answer, and the store's own word for it.
+// classify marks the errors that a retry cannot fix, by the HTTP status and the store's own error code.
 func classify(err error, status int, code string) error {
 	switch {
 	case status == http.StatusNotFound && !strings.Contains(code, "Bucket") && !strings.Contains(code, "Container"):
 		return ErrNotFound
 	case status == http.StatusInsufficientStorage:
 		return member.Fail("StoreFull", "it has no space (%s)", code)
-	case status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || code == "RequestTimeout" || code == "BadDigest" || code == "ExpiredToken":
+	case status == http.StatusRequestTimeout || status == http.StatusTooManyRequests:
+		return err
+	case code == "RequestTimeout" || code == "BadDigest" || code == "ExpiredToken":
+		return err
 	case status >= http.StatusMultipleChoices && status < http.StatusInternalServerError:
 		return member.Fail("StoreRefused", "%s (%d); check the bucket, its region and the credentials", code, status)
 	}

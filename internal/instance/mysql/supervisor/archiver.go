@@ -24,10 +24,10 @@ import (
 // maxSegment is where a segment is cut, after the transaction that passes it.
 const maxSegment = 128 << 20
 
-// archiver has what berth last asked, which holds while berth is away, and how that is going.
+// archiver holds what berth last asked for, which stays in force while berth is away, and how far archiving has come.
 type archiver struct {
-	// busy is held for a round.
-	busy sync.Mutex
+	// uploadLock is held while binary logs are uploaded.
+	uploadLock sync.Mutex
 
 	mu     sync.Mutex
 	wanted member.Archiving
@@ -50,151 +50,180 @@ func (a *archiver) current() (member.Archiving, member.ArchiveState) {
 	return a.wanted, a.state
 }
 
-func (a *archiver) isOwing(r run) bool {
-	wanted, _ := a.current()
-	return r.wrote && wanted.To != nil
+func (a *archiver) setState(state member.ArchiveState) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.state = state
 }
 
-// archiveLast is tried once: a store that is away must not keep a restore from the cluster. The archive then shows a gap.
-func (i *instance) archiveLast(ctx context.Context) error {
-	defer i.edit(func() { i.wrote = false })
+func (a *archiver) hasUnarchived(r runState) bool {
+	wanted, _ := a.current()
+	return r.hasUnarchivedWrites && wanted.To != nil
+}
+
+// archiveFinal uploads a fenced primary's last transactions. It tries only once, because a store that is
+// unavailable must not block a restore. The archive then shows a gap.
+func (i *instance) archiveFinal(ctx context.Context) error {
+	defer i.withLock(func() { i.run.hasUnarchivedWrites = false })
 	wanted, state := i.archiver.current()
-	if wanted.To == nil || !i.current().wrote {
+	if wanted.To == nil || !i.currentRun().hasUnarchivedWrites {
 		return nil
 	}
-	s := &shipping{instance: i, to: *wanted.To, restarts: i.server.state().restarts, isLast: true}
-	return s.round(ctx, nil, &state)
+	s := &archiveSession{instance: i, to: *wanted.To, restarts: i.server.state().restarts, isFinal: true}
+	return s.archivePending(ctx, nil, &state)
 }
 
-// shipping is one spell of archiving, by one run of mysqld as the primary.
-type shipping struct {
-	*instance
+// archiveSession archives the binary logs of one run of mysqld as the primary, to one location.
+type archiveSession struct {
+	instance *instance
 
 	to       member.Location
 	restarts int
-	// isLast is for a round after writes have ended.
-	isLast bool
-	shelf  archive.Repository
+	// isFinal lets the session archive after writes have ended.
+	isFinal    bool
+	repository archive.Repository
 	// last is the end of the archive.
 	last archive.Segment
-	// The next transaction is at offset in log, and comes after those of behind.
-	log    string
-	offset int64
-	behind gtid.Set
-	pruned time.Time
+	// The next transaction is at offset in log, and comes after those in preceding.
+	log         string
+	offset      int64
+	preceding   gtid.Set
+	prunedSince time.Time
 }
 
-// keepArchiving sends only what a primary that takes writes has committed, so never a tail that a failover could drop.
-func (i *instance) keepArchiving(ctx context.Context) {
-	var s *shipping
+// runArchiver uploads only what a writable primary has committed, so never a transaction that a failover could drop.
+func (i *instance) runArchiver(ctx context.Context) {
+	var session *archiveSession
 	var began time.Time
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		wanted, state := i.archiver.current()
 		restarts := i.server.state().restarts
-		if wanted.To == nil || !i.current().opened {
-			s, began = nil, time.Time{}
-			i.archiver.mu.Lock()
-			i.archiver.state = member.ArchiveState{}
-			i.archiver.mu.Unlock()
+		if wanted.To == nil || !i.currentRun().writesEnabled {
+			session, began = nil, time.Time{}
+			i.archiver.setState(member.ArchiveState{})
 			continue
 		}
-		if s != nil && (s.restarts != restarts || !reflect.DeepEqual(s.to, *wanted.To)) {
-			s, began = nil, time.Time{}
+		if session != nil && (session.restarts != restarts || !reflect.DeepEqual(session.to, *wanted.To)) {
+			session, began = nil, time.Time{}
 		}
 		if time.Since(began) < wanted.Interval {
 			continue
 		}
 		began = time.Now()
-		if s == nil {
-			s = &shipping{instance: i, to: *wanted.To, restarts: restarts}
+		if session == nil {
+			session = &archiveSession{instance: i, to: *wanted.To, restarts: restarts}
 		}
-		if err := s.round(ctx, wanted.Keep, &state); err != nil {
+		if err := session.archivePending(ctx, wanted.Keep, &state); err != nil {
 			slog.Warn("The binary logs are not archived", "error", err)
-			s, state.Fault = nil, err.Error()
+			session = nil
+			state.Fault = err.Error()
 		}
-		i.archiver.mu.Lock()
-		i.archiver.state = state
-		i.archiver.mu.Unlock()
+		i.archiver.setState(state)
 	}
 }
 
-func (s *shipping) round(ctx context.Context, keep *member.Keep, state *member.ArchiveState) error {
-	s.archiver.busy.Lock()
-	defer s.archiver.busy.Unlock()
-	now, v := time.Now().UTC(), s.observe(ctx)
-	if !v.Running || (!v.Writable && !s.isLast) || s.server.state().restarts != s.restarts {
+// archivePending uploads what has been committed since the last call, updates state, and prunes the archive.
+func (s *archiveSession) archivePending(ctx context.Context, retention *member.Keep, state *member.ArchiveState) error {
+	s.instance.archiver.uploadLock.Lock()
+	defer s.instance.archiver.uploadLock.Unlock()
+	now := time.Now().UTC()
+	v := s.instance.observe(ctx)
+	if !v.Running || (!v.Writable && !s.isFinal) || s.instance.server.state().restarts != s.restarts {
 		return nil
 	}
-	logs, err := s.binaryLogs(ctx)
+	logs, err := s.instance.binaryLogs(ctx)
 	if errors.Is(err, errNotLogged) {
 		return errors.New("binlog_encryption must be off: use the archive's own encryption")
-	}
-	if err == nil && !slices.Contains(logs, s.log) {
-		err = s.resume(ctx, logs)
 	}
 	if err != nil {
 		return err
 	}
-	// What was imported with gtid_purged is in no log, and must show as a gap.
-	s.behind = s.behind.Union(v.Purged)
-	for n := slices.Index(logs, s.log); n < len(logs); {
-		switch full, ended, err := s.ship(ctx, v.Executed, now); {
-		case err != nil:
-			return fmt.Errorf("%s: %w", s.log, err)
-		case full:
-		case ended && n+1 < len(logs):
-			n++
-			s.log, s.offset = logs[n], 0
-		default:
-			n = len(logs)
-		}
-	}
-	if !s.behind.Equal(s.last.After) || s.restore() != s.last.Restore {
-		if err := s.append(ctx, archive.Segment{From: now, Until: now, Before: s.behind, After: s.behind}, nil); err != nil {
+	if !slices.Contains(logs, s.log) {
+		if err := s.resume(ctx, logs); err != nil {
 			return err
 		}
 	}
-	if err := s.shelf.SetHead(ctx, s.last, now); err != nil {
+	// What was imported with gtid_purged is in no log, and must show as a gap.
+	s.preceding = s.preceding.Union(v.Purged)
+	if err := s.archiveLogs(ctx, logs, v.Executed, now); err != nil {
 		return err
 	}
-	*state = (member.ArchiveState{Unbroken: s.last.Unbroken, Until: now})
-	if keep == nil || keep.Since.Equal(s.pruned) {
-		return nil
+	if !s.preceding.Equal(s.last.After) || s.restoreID() != s.last.Restore {
+		empty := archive.Segment{From: now, Until: now, Before: s.preceding, After: s.preceding}
+		if err := s.appendSegment(ctx, empty, nil); err != nil {
+			return err
+		}
 	}
-	s.pruned = keep.Since
-	if err := s.shelf.Prune(ctx, *keep); err != nil {
-		slog.Warn("Old binary logs stay in the archive", "error", err)
+	if err := s.repository.SetHead(ctx, s.last, now); err != nil {
+		return err
+	}
+	*state = member.ArchiveState{Unbroken: s.last.Unbroken, Until: now}
+	s.prune(ctx, retention)
+	return nil
+}
+
+// archiveLogs uploads segments from the current position until it reaches the end of what is committed.
+func (s *archiveSession) archiveLogs(ctx context.Context, logs []string, committed gtid.Set, now time.Time) error {
+	for n := slices.Index(logs, s.log); n < len(logs); {
+		full, ended, err := s.archiveSegment(ctx, committed, now)
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.log, err)
+		}
+		if full {
+			continue
+		}
+		if !ended || n+1 == len(logs) {
+			break
+		}
+		n++
+		s.log, s.offset = logs[n], 0
 	}
 	return nil
 }
 
-// resume finds the latest log before which all is archived.
-func (s *shipping) resume(ctx context.Context, logs []string) (err error) {
-	s.shelf, err = archive.Open(s.to, archive.LogsOf(s.Cluster))
+// prune runs once each time that the oldest backup changes.
+func (s *archiveSession) prune(ctx context.Context, retention *member.Keep) {
+	if retention == nil || retention.Since.Equal(s.prunedSince) {
+		return
+	}
+	s.prunedSince = retention.Since
+	if err := s.repository.Prune(ctx, *retention); err != nil {
+		slog.Warn("Old binary logs stay in the archive", "error", err)
+	}
+}
+
+// resume moves to the start of the latest log before which everything is archived.
+func (s *archiveSession) resume(ctx context.Context, logs []string) (err error) {
+	s.repository, err = archive.Open(s.to, archive.LogsOf(s.instance.Cluster))
 	if err != nil {
 		return err
-	} else if s.last, err = s.shelf.Resume(ctx); err != nil {
+	}
+	s.last, err = s.repository.Resume(ctx)
+	if err != nil {
 		return err
 	}
 	for _, log := range slices.Backward(logs) {
 		var name, position, kind, server, end string
 		var previous []byte
-		if err := s.server.db.QueryRowContext(ctx, "SHOW BINLOG EVENTS IN ? LIMIT 1, 1", log).Scan(&name, &position, &kind, &server, &end, &previous); err != nil {
+		secondEvent := s.instance.server.db.QueryRowContext(ctx, "SHOW BINLOG EVENTS IN ? LIMIT 1, 1", log)
+		if err := secondEvent.Scan(&name, &position, &kind, &server, &end, &previous); err != nil {
 			return err
-		} else if err := s.behind.UnmarshalText(previous); err != nil || !strings.HasPrefix(kind, "Previous_gtids") {
+		}
+		if err := s.preceding.UnmarshalText(previous); err != nil || !strings.HasPrefix(kind, "Previous_gtids") {
 			return fmt.Errorf("%s does not begin with the GTIDs before it", log)
 		}
 		s.log, s.offset = log, 0
-		if s.last.After.Contains(s.behind) {
+		if s.last.After.Contains(s.preceding) {
 			break
 		}
 	}
 	return nil
 }
 
-// ship archives the next stretch of the log. It stops when the segment is full, at the log's end, or at a transaction that is not committed.
-func (s *shipping) ship(ctx context.Context, committed gtid.Set, now time.Time) (full, ended bool, _ error) {
-	file, err := os.Open(filepath.Join(s.volume.data(), s.log))
+// archiveSegment uploads the next part of the current log. It stops when the segment is full, when the log
+// has ended, or at a transaction that is not committed.
+func (s *archiveSession) archiveSegment(ctx context.Context, committed gtid.Set, now time.Time) (full, ended bool, _ error) {
+	file, err := os.Open(filepath.Join(s.instance.volume.dataDir(), s.log))
 	if err != nil {
 		return false, false, err
 	}
@@ -216,43 +245,55 @@ func (s *shipping) ship(ctx context.Context, committed gtid.Set, now time.Time) 
 			break
 		}
 		if start == 0 && !s.last.After.Contains(transaction.GTID) {
-			start, segment.From, segment.Before = transaction.Start, transaction.Committed, s.behind
+			start = transaction.Start
+			segment.From = transaction.Committed
+			segment.Before = s.preceding
 		}
-		s.offset, s.behind, segment.Until = transaction.End, s.behind.Union(transaction.GTID), transaction.Committed
+		s.offset = transaction.End
+		s.preceding = s.preceding.Union(transaction.GTID)
+		segment.Until = transaction.Committed
 	}
 	if start == 0 {
 		return false, ended, nil
 	}
-	segment.After = s.behind
-	if s.behind.Contains(committed) {
+	segment.After = s.preceding
+	if s.preceding.Contains(committed) {
 		segment.Until = now
 	}
-	return full, ended, s.append(ctx, segment, func(w io.Writer) error {
-		preamble, err := binlog.Preamble(file)
-		if err == nil {
-			_, err = w.Write(preamble)
-		}
-		if err == nil {
-			_, err = io.CopyN(w, io.NewSectionReader(file, start, s.offset-start), s.offset-start)
-		}
-		return err
-	})
+	err = s.appendSegment(ctx, segment, func(w io.Writer) error { return copySegment(w, file, start, s.offset-start) })
+	return full, ended, err
 }
 
-// restore is known to the member that adopted the data, which is the first primary after it.
-func (s *shipping) restore() string { return cmp.Or(s.volume.record().Restored, s.last.Restore) }
+// copySegment writes a binary log that has the preamble of log, and length of its bytes from start on.
+func copySegment(w io.Writer, log io.ReaderAt, start, length int64) error {
+	preamble, err := binlog.Preamble(log)
+	if err != nil {
+		return err
+	}
+	if _, err := w.Write(preamble); err != nil {
+		return err
+	}
+	_, err = io.CopyN(w, io.NewSectionReader(log, start, length), length)
+	return err
+}
 
-func (s *shipping) append(ctx context.Context, segment archive.Segment, produce func(io.Writer) error) error {
-	segment.Restore = s.restore()
+// restoreID names the last restore. The member that adopted its data knows it, and is the first primary after it.
+// Later primaries take it from the archive.
+func (s *archiveSession) restoreID() string {
+	return cmp.Or(s.instance.volume.record().Restored, s.last.Restore)
+}
+
+func (s *archiveSession) appendSegment(ctx context.Context, segment archive.Segment, produce func(io.Writer) error) error {
+	segment.Restore = s.restoreID()
 	segment.Unbroken = s.last.Unbroken
 	if !s.last.After.Contains(segment.Before) {
 		slog.Warn("The archive has a gap, so only later backups can be brought forward", "lacks", segment.Before.Minus(s.last.After))
 		segment.Unbroken = segment.From
 	}
-	// The order of the segments is that of this time, whatever the members' clocks say.
+	// Segments are ordered by Until, so it must rise even if this member's clock is behind.
 	if !segment.Until.After(s.last.Until) {
 		segment.Until = s.last.Until.Add(time.Microsecond)
 	}
 	s.last = segment
-	return s.shelf.Append(ctx, segment, produce)
+	return s.repository.Append(ctx, segment, produce)
 }

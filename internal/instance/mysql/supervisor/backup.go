@@ -12,27 +12,27 @@ import (
 )
 
 const (
-	catchUpPatience = 10 * time.Minute
-	// tidyPatience bounds the removal of what a failed attempt wrote.
-	tidyPatience = 5 * time.Second
+	catchUpTimeout = 10 * time.Minute
+	// cleanupTimeout bounds the removal of what a failed attempt wrote.
+	cleanupTimeout = 5 * time.Second
 )
 
 func (i *instance) backUp(ctx context.Context, id string, task member.BackupTask) (_ *member.Taken, err error) {
-	shelf, err := archive.Open(task.To, "")
+	repository, err := archive.Open(task.To, "")
 	if err != nil {
 		return nil, err
 	}
-	if err := i.volume.checkSpace(sizeOf(i.volume.data())); err != nil {
+	if err := i.volume.checkSpace(sizeOf(i.volume.dataDir())); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
-			brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyPatience)
+			cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 			defer cancel()
-			_ = shelf.Erase(brief, id)
+			_ = repository.Erase(cleanupCtx, id)
 		}
 	}()
-	if err := shelf.Claim(ctx, id); err != nil {
+	if err := repository.Claim(ctx, id); err != nil {
 		return nil, err
 	}
 	manifest := &archive.Manifest{ID: id, Cluster: i.Cluster, Started: time.Now().UTC()}
@@ -43,7 +43,7 @@ func (i *instance) backUp(ctx context.Context, id string, task member.BackupTask
 	if err := i.checkEngines(ctx); err != nil {
 		return nil, err
 	}
-	dir := i.volume.own(workDir + "/clone")
+	dir := i.volume.berthPath(workDir + "/clone")
 	if err := i.cloneTo(ctx, dir); err != nil {
 		return nil, fmt.Errorf("clone the data: %w", err)
 	}
@@ -51,35 +51,43 @@ func (i *instance) backUp(ctx context.Context, id string, task member.BackupTask
 	if !after.Running || after.UUID != before.UUID {
 		return nil, errors.New("mysqld ended as it was being cloned")
 	}
-	manifest.MySQLVersion, manifest.AtLeast, manifest.AtMost = after.Version, before.Executed, after.Held()
-	manifest.Finished, manifest.Bytes = time.Now().UTC(), sizeOf(dir)
-	if err := shelf.WriteBackup(ctx, manifest, dir, i.tasks.meter("uploading", manifest.Bytes)); err != nil {
+	manifest.MySQLVersion = after.Version
+	manifest.AtLeast = before.Executed
+	manifest.AtMost = after.Held()
+	manifest.Finished = time.Now().UTC()
+	manifest.Bytes = sizeOf(dir)
+	if err := repository.WriteBackup(ctx, manifest, dir, i.tasks.progressFunc("uploading", manifest.Bytes)); err != nil {
 		return nil, err
 	}
 	return &member.Taken{At: manifest.Finished, GTIDs: manifest.AtLeast, Size: manifest.Data.Size, Checksum: manifest.Data.SHA256}, nil
 }
 
-// catchUpWith sees to it that a backup from a replica has what was acknowledged before it was asked for.
-func (i *instance) catchUpWith(ctx context.Context, task member.BackupTask) (view, error) {
-	for deadline := time.Now().Add(catchUpPatience); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		switch v := i.observe(ctx); {
+// catchUpWith waits until the member has applied every write that was acknowledged before the backup was requested.
+func (i *instance) catchUpWith(ctx context.Context, task member.BackupTask) (observation, error) {
+	for deadline := time.Now().Add(catchUpTimeout); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		v := i.observe(ctx)
+		switch {
 		case v.Down || !v.Seeded || v.Excluded:
 			return v, errors.New("the member has stopped serving")
 		case v.Running && v.Executed.Contains(task.Includes):
 			return v, nil
 		case time.Now().After(deadline):
-			return v, fmt.Errorf("the member did not catch up with the primary in %v", catchUpPatience)
+			return v, fmt.Errorf("the member did not catch up with the primary in %v", catchUpTimeout)
 		}
 		i.tasks.report("waiting for the member to catch up with the primary")
 	}
-	return view{}, ctx.Err()
+	return observation{}, ctx.Err()
 }
 
 // checkEngines refuses tables whose rows are on disk, and which a clone would have empty.
 func (i *instance) checkEngines(ctx context.Context) error {
 	var tables string
-	err := i.server.db.QueryRowContext(ctx, `SELECT IFNULL(GROUP_CONCAT(TABLE_SCHEMA, '.', TABLE_NAME SEPARATOR ', '), '') FROM information_schema.TABLES
-		WHERE TABLE_SCHEMA NOT IN ('mysql', 'performance_schema') AND UPPER(ENGINE) NOT IN ('INNODB', 'MEMORY', 'BLACKHOLE', 'FEDERATED')`).Scan(&tables)
+	const query = `
+		SELECT IFNULL(GROUP_CONCAT(TABLE_SCHEMA, '.', TABLE_NAME SEPARATOR ', '), '')
+		FROM information_schema.TABLES
+		WHERE TABLE_SCHEMA NOT IN ('mysql', 'performance_schema')
+			AND UPPER(ENGINE) NOT IN ('INNODB', 'MEMORY', 'BLACKHOLE', 'FEDERATED')`
+	err := i.server.db.QueryRowContext(ctx, query).Scan(&tables)
 	if tables != "" {
 		return member.Fail("NotInnoDB", "only InnoDB's tables can be backed up: ALTER TABLE … ENGINE = InnoDB for %s", tables)
 	}
@@ -96,27 +104,31 @@ func (i *instance) cloneTo(ctx context.Context, dir string) error {
 	if err := session.QueryRowContext(ctx, "SELECT CONNECTION_ID()").Scan(&id); err != nil {
 		return err
 	}
-	cloned, total := make(chan struct{}), sizeOf(i.volume.data())
+	total := sizeOf(i.volume.dataDir())
+	cloned := make(chan struct{})
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer close(cloned)
 	// The server would go on after its client has left, so the statement is killed, and waited for.
-	lasting := context.WithoutCancel(ctx)
+	uncancelled := context.WithoutCancel(ctx)
 	watcher.Go(func() {
-		for ending := ctx.Done(); ; {
-			i.tasks.meter("cloning", total)(int(sizeOf(dir)))
+		cancelled := ctx.Done()
+		for {
+			// The folder's size is a total and not an increment, so each report counts from zero.
+			report := i.tasks.progressFunc("cloning", total)
+			report(int(sizeOf(dir)))
 			select {
 			case <-cloned:
 				return
-			case <-ending:
-				ending = nil
+			case <-cancelled:
+				cancelled = nil
 			case <-time.After(time.Second):
 			}
 			if ctx.Err() != nil {
-				_ = i.execWith(lasting, "KILL QUERY ?", id)
+				_ = i.execWith(uncancelled, "KILL QUERY ?", id)
 			}
 		}
 	})
-	_, err = session.ExecContext(lasting, "CLONE LOCAL DATA DIRECTORY = ?", dir)
+	_, err = session.ExecContext(uncancelled, "CLONE LOCAL DATA DIRECTORY = ?", dir)
 	return err
 }

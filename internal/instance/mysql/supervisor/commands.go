@@ -13,10 +13,10 @@ import (
 // commandTimeout bounds all but a clone, which takes as long as the data needs.
 const commandTimeout = 3 * time.Minute
 
-// accept starts a command. done is closed when it has ended. A fence whose stamp cannot be stored is both started and
-// answered with an error: writes must end, but berth must not count on what a restart would forget.
+// accept starts a command, and closes done when it has ended. A fence whose token cannot be stored is both started
+// and answered with an error: writes must end, but berth must not count on what a restart would forget.
 func (i *instance) accept(ctx context.Context, c member.Command) (done <-chan struct{}, _ error) {
-	isFence := c.Verb == member.Fence || c.Verb == member.Exclude
+	isFence := fences(c.Verb)
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	switch {
@@ -37,29 +37,33 @@ func (i *instance) accept(ctx context.Context, c member.Command) (done <-chan st
 	}
 	i.busy = c.Verb
 	if c.Verb == member.Clone {
-		i.source = c.Source
+		i.run.source = c.Source
 	}
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		if isFence {
-			i.seizeTurn()
+			i.forceOperationLock()
 		} else {
-			i.turn <- struct{}{}
+			i.operationLock <- struct{}{}
 		}
-		i.conclude(c.Verb, errors.Join(storeErr, i.carryOut(ctx, c)))
-		<-i.turn
+		err := i.execute(ctx, c)
+		i.finishCommand(c.Verb, errors.Join(storeErr, err))
+		<-i.operationLock
 	}()
 	return ended, storeErr
 }
 
-func (i *instance) isOvertaken(c member.Command) bool {
+func fences(verb member.Verb) bool { return verb == member.Fence || verb == member.Exclude }
+
+// isSuperseded reports whether a later command, such as a fence, was accepted while this one waited.
+func (i *instance) isSuperseded(c member.Command) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return c.Before(i.volume.record().FencingToken) || c.Before(i.fencedAt)
 }
 
-func (i *instance) conclude(verb member.Verb, err error) {
+func (i *instance) finishCommand(verb member.Verb, err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.busy == verb {
@@ -68,13 +72,14 @@ func (i *instance) conclude(verb member.Verb, err error) {
 	switch {
 	case err != nil:
 		slog.Warn("A command failed", "command", verb, "error", err)
-		i.fault = fmt.Sprintf("%s failed: %v", verb, err)
+		i.lastError = fmt.Sprintf("%s failed: %v", verb, err)
 	case verb != member.Exclude:
-		i.fault = ""
+		i.lastError = ""
 	}
 }
 
-func (i *instance) carryOut(ctx context.Context, c member.Command) error {
+// execute runs a command. The caller holds operationLock.
+func (i *instance) execute(ctx context.Context, c member.Command) error {
 	slog.Info("Carrying out a command", "command", c.Verb, "epoch", c.Epoch, "source", c.Source)
 	if c.Verb != member.Clone {
 		var cancel context.CancelFunc
@@ -82,21 +87,20 @@ func (i *instance) carryOut(ctx context.Context, c member.Command) error {
 		defer cancel()
 	}
 	defer i.wake()
-	if c.Verb == member.Fence || c.Verb == member.Exclude {
+	if fences(c.Verb) {
 		i.fence(ctx)
 		if c.Verb == member.Exclude {
-			i.edit(func() { i.excluded, i.inStepAt = true, time.Time{} })
+			i.withLock(func() { i.run.excluded, i.run.inSyncAt = true, time.Time{} })
 		}
-		i.edit(func() { i.settings = c.Settings })
+		i.withLock(func() { i.run.settings = c.Settings })
 		return nil
 	}
 	v := i.observe(ctx)
 	switch {
-	case i.isOvertaken(c):
-		// A fence has overtaken it.
+	case i.isSuperseded(c):
 		return nil
 	case c.Verb == member.Archive:
-		return i.archiveLast(ctx)
+		return i.archiveFinal(ctx)
 	case c.Verb == member.Adopt || c.Verb == member.Discard:
 		// A restore is also for a server that no longer starts.
 		return i.replaceData(c)
@@ -105,17 +109,19 @@ func (i *instance) carryOut(ctx context.Context, c member.Command) error {
 	case !v.Seeded && c.Verb != member.Seed && c.Verb != member.Clone:
 		return errors.New("the member has no data")
 	}
-	if err := i.takeLineage(c); err != nil {
+	if err := i.storeLineage(c); err != nil {
 		return err
 	}
 	if i.volume.record().Followed != "" && (c.Verb == member.Lead || c.Verb == member.Follow) {
-		if err := i.leaveOutside(ctx); err != nil {
+		if err := i.detachExternalSource(ctx); err != nil {
 			return err
-		} else if v = i.observe(ctx); !v.Running {
+		}
+		v = i.observe(ctx)
+		if !v.Running {
 			return errors.New("mysqld does not answer")
 		}
 	}
-	if !i.Group && i.current().opened {
+	if !i.Group && i.currentRun().writesEnabled {
 		if err := i.requireAcks(ctx, c.Acks); err != nil {
 			return err
 		}
@@ -126,16 +132,16 @@ func (i *instance) carryOut(ctx context.Context, c member.Command) error {
 			return err
 		}
 	}
-	i.edit(func() { i.settings = c.Settings })
+	i.withLock(func() { i.run.settings = c.Settings })
 	return i.dispatch(ctx, c, v)
 }
 
-func (i *instance) dispatch(ctx context.Context, c member.Command, v view) error {
+func (i *instance) dispatch(ctx context.Context, c member.Command, v observation) error {
 	switch {
 	case c.Verb == member.Configure:
 		return nil
 	case c.Verb == member.Seed:
-		return i.volume.keep()
+		return i.volume.markSeeded()
 	case c.Verb == member.Clone:
 		return i.clone(ctx, c, v)
 	case c.Verb == member.Track:
@@ -143,122 +149,25 @@ func (i *instance) dispatch(ctx context.Context, c member.Command, v view) error
 	case i.Group && (c.Verb == member.Lead || c.Verb == member.Follow):
 		return i.startGroup(ctx, c, v)
 	case i.Group && c.Verb == member.HandOver:
-		return i.handOver(ctx, c.Server)
+		return i.switchOver(ctx, c.Server)
 	case c.Verb == member.Lead:
-		return i.lead(ctx, v)
+		return i.promote(ctx, v)
 	case c.Verb == member.Follow:
 		return i.follow(ctx, c.Source, v)
 	}
 	return fmt.Errorf("this berth-instance has no command %q", c.Verb)
 }
 
-func (i *instance) replaceData(c member.Command) (err error) {
-	pending := true
+// replaceData marks the data to be replaced, and restarts mysqld, before whose start that happens.
+func (i *instance) replaceData(c member.Command) error {
 	if c.Verb == member.Adopt {
-		pending, err = i.volume.adopt(c.Restore)
-	} else {
-		err = i.volume.dispose()
-	}
-	if err == nil && pending {
-		i.server.kill("its data is to be replaced by a restore")
-	}
-	return err
-}
-
-func (i *instance) wake() {
-	select {
-	case i.nudge <- struct{}{}:
-	default:
-	}
-}
-
-// keepTending holds the server to what it was last told, and keeps the role up to date.
-func (i *instance) keepTending(ctx context.Context) {
-	for {
-		pause := 500 * time.Millisecond
-		select {
-		case i.turn <- struct{}{}:
-			v := i.tend(ctx)
-			<-i.turn
-			// These are the waits that a failover's time is made of.
-			if r := i.current(); !r.opened && (r.reign != nil || (r.intent == member.Leading && !i.Group)) {
-				pause = 25 * time.Millisecond
-			} else if !r.opened && (v.Group.Joined() || r.intent == member.Following) {
-				pause = 200 * time.Millisecond
-			}
-		default:
-			i.announceRole(i.observe(ctx))
+		pending, err := i.volume.adopt(c.Restore)
+		if err != nil || !pending {
+			return err
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-i.nudge:
-			// The command that sent it is about to give up its turn.
-			time.Sleep(time.Millisecond)
-		case <-time.After(pause):
-		}
-	}
-}
-
-// announceRole leaves the role of a server that is only slow as it is.
-func (i *instance) announceRole(v view) {
-	if v.Running || v.Down {
-		i.publish(func(role *member.Role) { role.Writable, role.Readable = v.Writable, v.Readable })
-	}
-}
-
-func (i *instance) tend(ctx context.Context) view {
-	v := i.observe(ctx)
-	i.announceRole(v)
-	if errorNumber(v.err) == errAccessDenied {
-		i.server.kill("berth's account is gone, as after loading a dump of the mysql schema, and is made at a start")
-	}
-	if !v.Running || !v.Seeded {
-		return v
-	}
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	var err error
-	before := i.current().executed
-	i.edit(func() { i.executed = v.Executed })
-	switch {
-	case !v.Executed.Contains(before):
-		err = i.volume.rewind()
-		i.server.kill("its GTIDs were reset")
-	case !v.readOnly && !i.current().opened:
-		slog.Warn("Writes were turned on by hand, and are turned off again")
-		i.endWrites(ctx)
-	case v.Intent == member.Tracking:
-		err = i.tendStandby(ctx, v)
-	case i.Group:
-		err = i.tendGroup(ctx, v)
-	case v.Intent == member.Leading:
-		err = i.tendLeader(ctx, v)
-	case v.Intent == member.Following:
-		err = i.tendFollower(ctx, v)
-	}
-	if err != nil {
-		i.edit(func() { i.fault = err.Error() })
-	}
-	return v
-}
-
-func (i *instance) openWrites(ctx context.Context) error {
-	if i.isStopping() {
-		return nil
-	}
-	slog.Info("Taking writes")
-	i.edit(func() { i.opened, i.wrote, i.accompaniedAt = true, true, time.Now() })
-	if err := i.exec(ctx, "SET GLOBAL read_only = OFF"); err != nil {
+	} else if err := i.volume.markDisposable(); err != nil {
 		return err
 	}
-	i.edit(func() { i.fault = "" })
-	i.publish(func(role *member.Role) { role.Writable, role.Readable = true, true })
+	i.server.kill("its data is to be replaced by a restore")
 	return nil
-}
-
-func (i *instance) isStopping() bool {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return i.stopping
 }

@@ -17,14 +17,14 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-// startLeader opens a volume as a new process would. The instance takes itself for the primary, and has no mysqld.
-func startLeader(t *testing.T, dir string) *instance {
+// startPrimary opens a volume as a new process would. The instance takes itself for the primary, and has no mysqld.
+func startPrimary(t *testing.T, dir string) *instance {
 	t.Helper()
 	v, err := openVolume(t.Context(), dir)
 	must(t, err)
 	t.Cleanup(func() { _ = v.lock.Close() })
-	i := &instance{volume: v, server: &mysqld{volume: v}, turn: make(chan struct{}, 1), roleChanged: make(chan struct{})}
-	i.intent, i.opened = member.Leading, true
+	i := &instance{volume: v, server: &mysqld{volume: v}, operationLock: make(chan struct{}, 1), roleChanged: make(chan struct{})}
+	i.run.intent, i.run.writesEnabled = member.Leading, true
 	return i
 }
 
@@ -40,8 +40,8 @@ func command(t *testing.T, i *instance, verb member.Verb, epoch int64) error {
 
 func wantFenced(t *testing.T, i *instance) {
 	t.Helper()
-	if r := i.current(); r.opened || r.intent != member.Idle {
-		t.Fatalf("the member is not fenced: its intent is %q, and its writes are on: %v", r.intent, r.opened)
+	if r := i.currentRun(); r.writesEnabled || r.intent != member.Idle {
+		t.Fatalf("the member is not fenced: its intent is %q, and its writes are on: %v", r.intent, r.writesEnabled)
 	}
 }
 
@@ -53,8 +53,8 @@ func wantRefusedAsEarlier(t *testing.T, i *instance, epoch int64) {
 }
 
 func TestAFenceThatCannotBeStoredEndsWritesButDoesNotCount(t *testing.T) {
-	i := startLeader(t, t.TempDir())
-	must(t, command(t, i, member.Configure, 1), os.RemoveAll(i.volume.own("")))
+	i := startPrimary(t, t.TempDir())
+	must(t, command(t, i, member.Configure, 1), os.RemoveAll(i.volume.berthPath("")))
 	if err := command(t, i, member.Lead, 2); err == nil {
 		t.Fatal("a command was accepted whose epoch a restart would forget")
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 const (
@@ -26,7 +27,8 @@ const (
 	replicationUser = "berth_replication"
 )
 
-// defaults give way to the user's settings. A clone, and so a new member or a backup, would have the other engines' tables empty.
+// defaults can be overridden by the user's settings. They disable the storage engines whose tables
+// would be empty in a clone, and so in a new member or a backup.
 const defaults = `[mysqld]
 character_set_server=utf8mb4
 max_binlog_size=256M
@@ -39,11 +41,11 @@ innodb_flush_log_at_trx_commit=1
 loose_clone_donor_timeout_after_network_failure=0
 `
 
-// This also bounds an attempt to connect, which nothing can interrupt.
+// replica_net_timeout also bounds an attempt to connect, which nothing can interrupt.
 const asyncDefaults = `replica_net_timeout=10
 `
 
-// A group takes 5 s to suspect a member, which outlasts a stall with no further wait.
+// A group takes 5 s to suspect a member. That outlasts a brief stall, so the member is expelled with no further wait.
 const groupDefaults = `group_replication_member_expel_timeout=0
 group_replication_unreachable_majority_timeout=20
 group_replication_paxos_single_leader=ON
@@ -51,16 +53,20 @@ group_replication_message_cache_size=128M
 group_replication_recovery_reconnect_interval=2
 `
 
-// writeConfig does so once in a pod's life, so that a bad edit cannot stop a crashed server from starting again.
+// writeConfig writes my.cnf only once in a pod's life, so that a bad edit cannot stop a crashed server from starting again.
 func writeConfig(group bool) error {
-	if exists(configPath) {
+	if fsutil.MayExist(configPath) {
 		return nil
 	}
-	config := defaults + map[bool]string{false: asyncDefaults, true: groupDefaults}[group]
+	config := defaults + asyncDefaults
+	if group {
+		config = defaults + groupDefaults
+	}
 	files, err := filepath.Glob(member.ConfigDir + "/*.cnf")
 	for _, file := range files {
 		content, readErr := os.ReadFile(file)
-		config, err = config+"\n[mysqld]\n"+member.FilterLine.ReplaceAllString(string(content), "")+"\n", errors.Join(err, readErr)
+		err = errors.Join(err, readErr)
+		config += "\n[mysqld]\n" + member.FilterLine.ReplaceAllString(string(content), "") + "\n"
 	}
 	if err != nil {
 		return err
@@ -72,10 +78,21 @@ func writeConfig(group bool) error {
 }
 
 func initializeArgs(dataDir string) []string {
-	return append([]string{"--defaults-file=" + initConfigPath, "--initialize-insecure", "--datadir=" + dataDir,
-		"--skip-log-bin", "--gtid-mode=OFF", "--performance-schema=OFF", "--innodb-buffer-pool-size=32M", "--innodb-redo-log-capacity=16M",
-		"--innodb-doublewrite=OFF", "--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0", "--auto-generate-certs=OFF",
-	}, rootArgs()...)
+	args := []string{
+		"--defaults-file=" + initConfigPath,
+		"--initialize-insecure",
+		"--datadir=" + dataDir,
+		"--skip-log-bin",
+		"--gtid-mode=OFF",
+		"--performance-schema=OFF",
+		"--innodb-buffer-pool-size=32M",
+		"--innodb-redo-log-capacity=16M",
+		"--innodb-doublewrite=OFF",
+		"--innodb-flush-method=nosync",
+		"--innodb-flush-log-at-trx-commit=0",
+		"--auto-generate-certs=OFF",
+	}
+	return append(args, rootArgs()...)
 }
 
 // rootArgs lets mysqld run in a pod whose security context asks for root.
@@ -87,11 +104,21 @@ func rootArgs() []string {
 }
 
 func serverArgs(o Options, serverID uint32) []string {
-	own := []string{"server_id=" + fmt.Sprint(serverID), "report_host=" + o.Host, "admin_address=" + o.Address, "init_file=" + initFilePath}
-	plugins, mode := "mysql_clone.so;semisync_source.so;semisync_replica.so", member.AsyncSettings
+	own := []string{
+		"server_id=" + fmt.Sprint(serverID),
+		"report_host=" + o.Host,
+		"admin_address=" + o.Address,
+		"init_file=" + initFilePath,
+	}
+	plugins := "mysql_clone.so;semisync_source.so;semisync_replica.so"
+	mode := member.AsyncSettings
 	if o.Group {
-		plugins, mode = "mysql_clone.so;group_replication.so", member.GroupSettings
-		own = append(own, "group_replication_local_address="+sqlAddress(o.Address), "group_replication_advertise_recovery_endpoints="+sqlAddress(o.Address))
+		plugins = "mysql_clone.so;group_replication.so"
+		mode = member.GroupSettings
+		own = append(own,
+			"group_replication_local_address="+sqlAddress(o.Address),
+			"group_replication_advertise_recovery_endpoints="+sqlAddress(o.Address),
+		)
 	}
 	args := append([]string{"--defaults-file=" + configPath, "--plugin-load-add=" + plugins}, rootArgs()...)
 	for _, setting := range slices.Concat(member.FixedSettings, mode, own) {
@@ -119,13 +146,16 @@ func initFile(localPassword string, key member.Key, group, seeded bool) string {
 		"GRANT REPLICATION SLAVE, BACKUP_ADMIN, CONNECTION_ADMIN, GROUP_REPLICATION_STREAM ON *.* TO " + replication,
 	}
 	if !seeded {
-		// It has no password.
+		// A new server's root account has no password.
 		statements = append(statements, "DROP USER IF EXISTS root@localhost")
 	}
 	if group {
-		// An elected primary must be noted by a majority before it takes writes.
-		statements = append(statements, "SET GLOBAL super_read_only = OFF",
-			"DO group_replication_disable_member_action('mysql_disable_super_read_only_if_primary', 'AFTER_PRIMARY_ELECTION')", "SET GLOBAL super_read_only = ON")
+		// An elected primary must have the votes of a majority before it takes writes.
+		statements = append(statements,
+			"SET GLOBAL super_read_only = OFF",
+			"DO group_replication_disable_member_action('mysql_disable_super_read_only_if_primary', 'AFTER_PRIMARY_ELECTION')",
+			"SET GLOBAL super_read_only = ON",
+		)
 	}
 	return strings.Join(statements, ";\n") + ";\n"
 }

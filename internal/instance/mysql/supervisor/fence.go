@@ -3,27 +3,28 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"berth.dev/berth/internal/instance/mysql/member"
 )
 
 const (
-	// turnPatience is how long a fence waits for what is under way.
-	turnPatience = 3 * time.Second
-	// fencePatience is how long mysqld has to do each part of a fence.
-	fencePatience = 15 * time.Second
-	// commitPatience is how long commits may wait for a replica before they are taken to be stuck.
-	commitPatience = time.Second
+	// lockTimeout is how long a fence waits for operationLock before it kills mysqld.
+	lockTimeout = 3 * time.Second
+	// fenceTimeout is how long mysqld has to do each part of a fence.
+	fenceTimeout = 15 * time.Second
+	// commitTimeout is how long commits may wait for a replica before they are taken to be stuck.
+	commitTimeout = time.Second
 )
 
-// seizeTurn ends what holds the turn, such as an attempt to join a group that is gone.
-func (i *instance) seizeTurn() {
+// forceOperationLock takes operationLock. If the holder is stuck, as in joining a group that is gone, it kills mysqld to free it.
+func (i *instance) forceOperationLock() {
 	for {
 		select {
-		case i.turn <- struct{}{}:
+		case i.operationLock <- struct{}{}:
 			return
-		case <-time.After(turnPatience):
+		case <-time.After(lockTimeout):
 			i.server.kill("it is in the way of a fence")
 		}
 	}
@@ -31,13 +32,15 @@ func (i *instance) seizeTurn() {
 
 // fence cannot fail: a server that does not comply is killed, and starts again with no writes and no replication.
 func (i *instance) fence(ctx context.Context) {
-	defer i.edit(func() {
-		if i.intent == member.Leading {
-			i.streamedAt = time.Now()
+	defer i.withLock(func() {
+		if i.run.intent == member.Leading {
+			i.run.streamedAt = time.Now()
 		}
-		i.intent, i.source, i.reign = member.Idle, "", nil
+		i.run.intent = member.Idle
+		i.run.source = ""
+		i.run.term = nil
 	})
-	i.endWrites(ctx)
+	i.disableWrites(ctx)
 	i.stopTracking(ctx)
 	i.orKill(ctx, func(ctx context.Context) error {
 		if !i.Group {
@@ -50,60 +53,68 @@ func (i *instance) fence(ctx context.Context) {
 	})
 }
 
+// orKill runs do on a server that is up, and kills the server if do fails or times out.
 func (i *instance) orKill(ctx context.Context, do func(context.Context) error) {
 	if !i.server.state().up {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, fencePatience)
+	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
 	if err := do(ctx); err != nil {
 		i.server.kill(err.Error())
 	}
 }
 
-// endWrites also closes clients' connections, so that they look for the primary again.
-func (i *instance) endWrites(ctx context.Context) {
-	i.edit(func() {
-		if i.opened {
-			i.opened, i.inStepAt = false, time.Time{}
+// disableWrites also closes clients' connections, so that they look for the primary again.
+func (i *instance) disableWrites(ctx context.Context) {
+	i.withLock(func() {
+		if i.run.writesEnabled {
+			i.run.writesEnabled = false
+			i.run.inSyncAt = time.Time{}
 		}
 	})
-	i.publish(func(role *member.Role) { role.Readable = role.Readable && !role.Writable })
-	i.orKill(ctx, func(ctx context.Context) error {
-		var readOnly bool
-		if err := i.server.db.QueryRowContext(ctx, "SELECT @@super_read_only").Scan(&readOnly); err != nil || readOnly {
-			return err
-		}
-		if err := i.checkCommitsMove(ctx); err != nil {
-			return err
-		}
-		set := make(chan error, 1)
-		go func() { set <- i.exec(ctx, "SET GLOBAL super_read_only = ON") }()
-		// That waits for statements under way. Brief ones finish, and the others are ended.
-		for {
-			select {
-			case err := <-set:
-				return errors.Join(err, i.dropClients(ctx))
-			case <-time.After(200 * time.Millisecond):
-				if err := errors.Join(i.checkCommitsMove(ctx), i.dropClients(ctx)); err != nil {
-					return err
-				}
-			}
-		}
-	})
+	i.publishRole(func(role *member.Role) { role.Readable = role.Readable && !role.Writable })
+	i.orKill(ctx, i.setSuperReadOnly)
 }
 
-func (i *instance) checkCommitsMove(ctx context.Context) error {
+// setSuperReadOnly fails if commits are stuck, since only killing mysqld ends those safely.
+func (i *instance) setSuperReadOnly(ctx context.Context) error {
+	var readOnly bool
+	if err := i.server.db.QueryRowContext(ctx, "SELECT @@super_read_only").Scan(&readOnly); err != nil {
+		return err
+	}
+	if readOnly {
+		return nil
+	}
+	if err := i.checkCommitsProgress(ctx); err != nil {
+		return err
+	}
+	set := make(chan error, 1)
+	go func() { set <- i.exec(ctx, "SET GLOBAL super_read_only = ON") }()
+	// That waits for running statements. Brief ones finish, and the others are killed.
+	for {
+		select {
+		case err := <-set:
+			return errors.Join(err, i.killClients(ctx))
+		case <-time.After(200 * time.Millisecond):
+			if err := errors.Join(i.checkCommitsProgress(ctx), i.killClients(ctx)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (i *instance) checkCommitsProgress(ctx context.Context) error {
 	if i.Group {
 		if v := i.observe(ctx); v.Group.Joined() && !v.Group.Quorum {
 			return errors.New("commits wait for a majority that is gone")
 		}
 		return nil
 	}
-	before, err := i.status(ctx, semiSyncAcknowledged)
-	for deadline := time.Now().Add(commitPatience); err == nil && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		waiting, waitingErr := i.status(ctx, semiSyncWaiting)
-		now, nowErr := i.status(ctx, semiSyncAcknowledged)
+	before, err := i.globalStatus(ctx, semiSyncAcknowledged)
+	for deadline := time.Now().Add(commitTimeout); err == nil && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		waiting, waitingErr := i.globalStatus(ctx, semiSyncWaiting)
+		now, nowErr := i.globalStatus(ctx, semiSyncAcknowledged)
 		err = errors.Join(waitingErr, nowErr)
 		if waiting == 0 || now != before {
 			return err
@@ -112,29 +123,27 @@ func (i *instance) checkCommitsMove(ctx context.Context) error {
 	return errors.Join(err, errors.New("commits wait for replicas that are gone"))
 }
 
-func (i *instance) dropClients(ctx context.Context) error {
-	return i.killThreads(ctx, `SELECT ID FROM performance_schema.processlist
-		WHERE USER NOT IN (?, ?, 'system user', 'event_scheduler', 'mysql.session', 'unauthenticated user') AND HOST <> ''`, localUser, replicationUser)
+func (i *instance) killClients(ctx context.Context) error {
+	const query = `
+		SELECT ID FROM performance_schema.processlist
+		WHERE USER NOT IN (?, ?, 'system user', 'event_scheduler', 'mysql.session', 'unauthenticated user') AND HOST <> ''`
+	return i.killThreads(ctx, query, localUser, replicationUser)
 }
 
-// killThreads takes a query for their IDs.
-func (i *instance) killThreads(ctx context.Context, query string, values ...any) error {
-	rows, err := i.server.db.QueryContext(ctx, query, values...)
-	if err != nil {
+func (i *instance) enableWrites(ctx context.Context) error {
+	if i.isStopping() {
+		return nil
+	}
+	slog.Info("Taking writes")
+	i.withLock(func() {
+		i.run.writesEnabled = true
+		i.run.hasUnarchivedWrites = true
+		i.run.ackQuorumAt = time.Now()
+	})
+	if err := i.exec(ctx, "SET GLOBAL read_only = OFF"); err != nil {
 		return err
 	}
-	defer rows.Close()
-	var ids []int64
-	for rows.Next() {
-		var id int64
-		if err := rows.Scan(&id); err != nil {
-			return err
-		}
-		ids = append(ids, id)
-	}
-	for _, id := range ids {
-		// This fails for one that has left meanwhile.
-		_ = i.execWith(ctx, "KILL ?", id)
-	}
-	return rows.Err()
+	i.withLock(func() { i.lastError = "" })
+	i.publishRole(func(role *member.Role) { role.Writable, role.Readable = true, true })
+	return nil
 }

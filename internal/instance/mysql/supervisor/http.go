@@ -32,7 +32,9 @@ func (i *instance) serveHTTP(ctx context.Context) error {
 			http.Error(w, "the member serves no reads", http.StatusServiceUnavailable)
 		}
 	})
-	routes.HandleFunc("GET "+member.StatePath, func(w http.ResponseWriter, r *http.Request) { reply(w, i.observe(r.Context()).State) })
+	routes.HandleFunc("GET "+member.StatePath, func(w http.ResponseWriter, r *http.Request) {
+		reply(w, i.observe(r.Context()).State)
+	})
 	routes.HandleFunc("GET "+member.RolePath, func(w http.ResponseWriter, r *http.Request) {
 		known, err := strconv.ParseInt(r.FormValue("after"), 10, 64)
 		if err != nil {
@@ -44,24 +46,15 @@ func (i *instance) serveHTTP(ctx context.Context) error {
 	return member.Serve(ctx, member.HTTPPort, nil, routes)
 }
 
-func (i *instance) awaitRole(ctx context.Context, known int64) (role member.Role) {
-	var changed <-chan struct{}
-	i.edit(func() { role, changed = i.role, i.roleChanged })
-	if role.Revision == known {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		case <-time.After(roleWait):
-		}
-		i.edit(func() { role = i.role })
-	}
-	return role
-}
-
+// serveControl serves the routes that change the member, to callers that have the cluster's key.
 func (i *instance) serveControl(serving context.Context) error {
 	routes := http.NewServeMux()
-	handle(routes, member.StatePath, func(ctx context.Context, _ struct{}) (member.State, error) { return i.observe(ctx).State, nil })
-	handle(routes, member.NotePath, func(ctx context.Context, primary string) (struct{}, error) { return struct{}{}, i.note(ctx, primary) })
+	handle(routes, member.StatePath, func(ctx context.Context, _ struct{}) (member.State, error) {
+		return i.observe(ctx).State, nil
+	})
+	handle(routes, member.VotePath, func(ctx context.Context, primary string) (struct{}, error) {
+		return struct{}{}, i.vote(ctx, primary)
+	})
 	handle(routes, member.CommandPath, func(ctx context.Context, c member.Command) (member.State, error) {
 		done, err := i.accept(serving, c)
 		if err != nil {
@@ -83,7 +76,9 @@ func (i *instance) serveControl(serving context.Context) error {
 	handle(routes, member.TaskPath, func(_ context.Context, task member.Task) (member.TaskState, error) {
 		return i.acceptTask(serving, task), nil
 	})
-	handle(routes, member.CancelPath, func(_ context.Context, id string) (struct{}, error) { return struct{}{}, i.cancelTasks(id) })
+	handle(routes, member.CancelPath, func(_ context.Context, id string) (struct{}, error) {
+		return struct{}{}, i.cancelTasks(id)
+	})
 	handle(routes, member.ErasePath, func(ctx context.Context, erasure member.Erasure) (struct{}, error) {
 		return struct{}{}, archive.Erase(ctx, erasure)
 	})
@@ -99,11 +94,14 @@ func handle[In, Out any](routes *http.ServeMux, path string, do func(context.Con
 		var in In
 		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
 			http.Error(w, fmt.Sprint("the request cannot be read: ", err), http.StatusBadRequest)
-		} else if out, err := do(r.Context(), in); err != nil {
-			http.Error(w, err.Error(), http.StatusConflict)
-		} else {
-			reply(w, out)
+			return
 		}
+		out, err := do(r.Context(), in)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusConflict)
+			return
+		}
+		reply(w, out)
 	})
 }
 

@@ -1,4 +1,10 @@
-// Package supervisor runs beside one mysqld: it starts it, carries out berth's commands, and says how it stands.
+// Package supervisor is the instance manager of one mysqld. It starts and restarts the server, executes
+// berth's commands, holds the server in the role that it was last given, and reports its state.
+//
+// Replication is in primary.go, replica.go, group.go and standby.go, and fence.go ends writes. Backups and
+// restores run as tasks (tasks.go), and archiver.go uploads binary logs. volume.go has what survives a restart.
+//
+// Locks are taken in this order: instance.operationLock, instance.mu, volume.mu.
 package supervisor
 
 import (
@@ -18,78 +24,104 @@ import (
 type Options struct {
 	// Cluster is NAMESPACE/NAME.
 	Cluster string
-	// Host is the name that peers list it under, and Address the one that they dial.
-	Host, Address string
-	Ordinal       int
-	Group         bool
+	// Host is the name that peers list it under.
+	Host string
+	// Address is the IP address that peers dial.
+	Address string
+	Ordinal int
+	// Group is true for Group Replication, and false for async replication.
+	Group bool
 }
 
 const (
-	// readableFor is how stale a replica may be and still be sent reads.
-	readableFor = time.Minute
-	// handOverPatience is how long a stopping primary waits for berth to move it.
-	handOverPatience = 10 * time.Second
-	// witnessFor is how long it then stays, for its successor to read from and berth to ask.
-	witnessFor = 2 * time.Second
+	// maxReadStaleness is how stale a replica may be and still be sent reads.
+	maxReadStaleness = time.Minute
+	// switchoverTimeout is how long a stopping primary waits for berth to move it.
+	switchoverTimeout = 10 * time.Second
+	// switchoverLinger is how long it then keeps running, so that its successor can read from it and berth can ask its state.
+	switchoverLinger = 2 * time.Second
 )
 
+// instance is one member of a cluster: its mysqld, its volume and its role.
 type instance struct {
 	Options
 
 	volume *volume
 	server *mysqld
-	// turn is held by whatever changes the server: a command, the tending loop or a restart.
-	turn chan struct{}
-	// nudge wakes the tending loop.
-	nudge chan struct{}
+	// operationLock is held by whatever changes the server: a command, the reconcile loop or a restart.
+	// It is a channel, so that a wait for it can time out. A send locks it, and a receive unlocks it.
+	operationLock chan struct{}
+	// wakeup starts the next pass of the reconcile loop early.
+	wakeup chan struct{}
 
 	tasks    tasks
 	archiver archiver
 
+	// mu guards the fields below.
 	mu sync.Mutex
-	// run is lost when mysqld ends.
-	run
-	// fencedAt is the stamp of the latest fence, even if that could not be stored.
+	// run is reset when mysqld exits.
+	run runState
+	// fencedAt is the token of the latest fence, even if that could not be stored.
 	fencedAt member.FencingToken
-	busy     member.Verb
-	fault    string
-	stopping bool
-	role     member.Role
+	// busy is the command that is being executed.
+	busy      member.Verb
+	lastError string
+	stopping  bool
+	role      member.Role
 	// roleChanged is closed and replaced when role changes.
 	roleChanged chan struct{}
 }
 
-// run is what holds for one run of mysqld.
-type run struct {
+// runState is what the instance knows of one run of mysqld, from its start to its exit.
+type runState struct {
 	settings member.Settings
 	intent   member.Intent
-	source   string
-	// opened says that writes were turned on here, and not by hand.
-	opened, excluded bool
-	// wrote says that writes were turned on, and that the last of them may not be archived.
-	wrote bool
-	// streamedAt is when it last streamed, was told to, or started. inStepAt is when it last was also up to date.
-	streamedAt, inStepAt time.Time
-	// mendedAt is when replication was last started, and accompaniedAt when a primary last had enough replicas.
-	mendedAt, accompaniedAt time.Time
-	reign                   *reign
-	link                    link
-	watch                   *watch
-	// groupSize is the last that was seen, and grownAt when that last rose above one.
-	groupSize int
-	grownAt   time.Time
-	// astray says that a standby's member served no reads when its source last answered.
-	astray bool
-	// executed is what the server had when it was last tended.
+	// source is the address that the server replicates or clones from.
+	source string
+	// writesEnabled says that writes were turned on by the instance, and not by hand.
+	writesEnabled bool
+	// excluded says that berth has taken the member out of service, for reads too.
+	excluded bool
+	// hasUnarchivedWrites says that writes were turned on, and that the last of them may not be archived.
+	hasUnarchivedWrites bool
+
+	// streamedAt is when the server last streamed from a source, was told to, or started.
+	streamedAt time.Time
+	// inSyncAt is the time up to which the server is known to have its source's transactions.
+	inSyncAt time.Time
+	// applierStartedAt is when the applier was last started, or last seen running.
+	applierStartedAt time.Time
+	// executed is the server's gtid_executed in the last pass of the reconcile loop.
 	executed gtid.Set
+	link     sourceLink
+
+	// ackQuorumAt is when an async primary last had enough replicas.
+	ackQuorumAt time.Time
 	// acknowledged is the last count of commits that replicas have acknowledged.
 	acknowledged int
+
+	// term is set while the server is its group's primary.
+	term *primaryTerm
+	// groupSize is the size that the group was last seen to have.
+	groupSize int
+	// grownAt is when a member last joined a group that already had one.
+	grownAt time.Time
+
+	// monitor is set while the server follows an external source.
+	monitor *sourceMonitor
+	// wasStale says that a standby's member served no reads when its source last answered.
+	wasStale bool
 }
 
 // Run supervises mysqld until the context ends, and then stops it in order.
 func Run(ctx context.Context, options Options) error {
-	i := &instance{Options: options, turn: make(chan struct{}, 1), nudge: make(chan struct{}, 1), roleChanged: make(chan struct{})}
-	i.role.Cluster = options.Cluster
+	i := &instance{
+		Options:       options,
+		operationLock: make(chan struct{}, 1),
+		wakeup:        make(chan struct{}, 1),
+		role:          member.Role{Cluster: options.Cluster},
+		roleChanged:   make(chan struct{}),
+	}
 	var err error
 	i.volume, err = openVolume(ctx, member.VolumeDir)
 	if err != nil {
@@ -99,22 +131,28 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	// The parts outlive the signal, since stopping needs them.
+	// These goroutines outlive ctx, because an orderly stop needs them.
 	serving, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	group, serving := errgroup.WithContext(serving)
 	group.Go(func() error { return i.serveHTTP(serving) })
 	group.Go(func() error { return i.serveControl(serving) })
-	group.Go(func() error { i.keepTending(serving); return nil })
-	group.Go(func() error { i.watchSecrets(serving); return nil })
-	group.Go(func() error { i.keepArchiving(serving); return nil })
-	group.Go(func() error { i.keepOrders(serving); return nil })
-	group.Go(func() error { i.supervise(serving); end(); return nil })
+	for _, loop := range []func(context.Context){i.runReconcileLoop, i.watchSecrets, i.runArchiver, i.runStandalone} {
+		group.Go(func() error {
+			loop(serving)
+			return nil
+		})
+	}
+	group.Go(func() error {
+		i.supervise(serving)
+		end()
+		return nil
+	})
 	select {
 	case <-ctx.Done():
 		i.stop(serving)
 	case <-serving.Done():
-		i.server.end(false)
+		i.server.shutDown(false)
 	}
 	if err := group.Wait(); !errors.Is(err, context.Canceled) {
 		return err
@@ -124,14 +162,18 @@ func Run(ctx context.Context, options Options) error {
 
 // supervise restarts mysqld itself, because the kubelet would wait up to five minutes to.
 func (i *instance) supervise(ctx context.Context) {
-	for pause := time.Duration(0); ; {
-		started, err := i.server.run(ctx, func() { i.edit(func() { i.streamedAt = time.Now() }) })
+	onUp := func() {
+		i.withLock(func() { i.run.streamedAt = time.Now() })
+	}
+	var pause time.Duration
+	for {
+		started, err := i.server.run(ctx, onUp)
 		// A clone that has just finished must be marked before the volume is looked at again.
-		i.turn <- struct{}{}
-		i.edit(func() { i.run = run{} })
-		<-i.turn
-		i.withdraw()
-		if errors.Is(err, errEnded) || ctx.Err() != nil {
+		i.operationLock <- struct{}{}
+		i.withLock(func() { i.run = runState{} })
+		<-i.operationLock
+		i.withdrawRole()
+		if errors.Is(err, errShutDown) || ctx.Err() != nil {
 			return
 		}
 		pause = min(2*pause+time.Second, 15*time.Second)
@@ -146,61 +188,46 @@ func (i *instance) supervise(ctx context.Context) {
 	}
 }
 
+// stop gives berth time to move the primary away, and then fences the server and shuts it down.
 func (i *instance) stop(ctx context.Context) {
 	slog.Info("Stopping")
-	i.edit(func() { i.stopping, i.inStepAt = true, time.Time{} })
+	i.withLock(func() { i.stopping, i.run.inSyncAt = true, time.Time{} })
 	hasReplicas := func() bool {
-		clients, _ := i.status(ctx, semiSyncClients)
-		return !i.Group && i.current().intent == member.Leading && clients > 0
+		clients, _ := i.globalStatus(ctx, semiSyncClients)
+		return !i.Group && i.currentRun().intent == member.Leading && clients > 0
 	}
 	if hasReplicas() {
-		for deadline := time.Now().Add(handOverPatience); hasReplicas() && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(switchoverTimeout); hasReplicas() && time.Now().Before(deadline); {
 			time.Sleep(50 * time.Millisecond)
 		}
-		time.Sleep(witnessFor)
+		time.Sleep(switchoverLinger)
 	}
-	i.seizeTurn()
+	i.forceOperationLock()
 	i.fence(ctx)
 	if !i.Group {
-		// mysqld would wait a minute for the rest of a transaction that the fence has cut off, and a change of version wants a clean stop.
+		// mysqld would wait a minute for the rest of a transaction that the fence has cut off,
+		// and a change of version needs a clean shutdown.
 		i.orKill(ctx, i.killAppliers)
 	}
-	i.server.end(i.volume.isSeeded())
-	<-i.turn
+	i.server.shutDown(i.volume.isSeeded())
+	<-i.operationLock
 }
 
-func (i *instance) edit(change func()) {
+// withLock calls change with i.mu held.
+func (i *instance) withLock(change func()) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	change()
 }
 
-func (i *instance) current() run {
+func (i *instance) currentRun() runState {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.run
 }
 
-// publish tells the proxies that wait for a change.
-func (i *instance) publish(change func(*member.Role)) {
+func (i *instance) isStopping() bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	role := i.role
-	change(&role)
-	// An observation may have begun before a fence did.
-	role.Writable = role.Writable && i.opened
-	role.Epoch, role.Standby = i.volume.record().Epoch, i.intent == member.Tracking
-	if len(i.settings.Peers) > 0 {
-		role.Peers = i.settings.Peers
-	}
-	if !role.Equal(i.role) {
-		role.Revision++
-		i.role = role
-		close(i.roleChanged)
-		i.roleChanged = make(chan struct{})
-	}
-}
-
-func (i *instance) withdraw() {
-	i.publish(func(role *member.Role) { role.Writable, role.Readable = false, false })
+	return i.stopping
 }

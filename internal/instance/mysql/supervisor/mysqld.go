@@ -22,7 +22,7 @@ import (
 	"berth.dev/berth/internal/instance/mysql/member"
 )
 
-var errEnded = errors.New("mysqld is not to run again")
+var errShutDown = errors.New("mysqld is not to run again")
 
 // mysqld is the server's process, through all its runs.
 type mysqld struct {
@@ -30,8 +30,12 @@ type mysqld struct {
 	volume   *volume
 	program  string
 	password string
-	// db writes nothing to the binary log, and logged does. patient reads only once the group's earlier transactions are in.
-	db, logged, patient *sql.DB
+	// db writes nothing to the binary log.
+	db *sql.DB
+	// logged writes to the binary log, so its changes replicate.
+	logged *sql.DB
+	// consistent reads only after the group's earlier transactions are applied.
+	consistent *sql.DB
 	// ending is closed once no further run is to start.
 	ending  chan struct{}
 	endOnce sync.Once
@@ -46,7 +50,7 @@ type mysqld struct {
 type health struct {
 	// up says that this run has taken a connection.
 	up bool
-	// failure is why the last run ended before it did.
+	// failure is why the last run ended before it took a connection.
 	failure  string
 	restarts int
 }
@@ -60,32 +64,40 @@ func newMysqld(options Options, v *volume) (*mysqld, error) {
 	}
 	// Percona's image has its client look here.
 	_ = os.Symlink(socketPath, filepath.Join(v.dir, "mysql.sock"))
-	var dbErr, loggedErr, patientErr, keyErr error
+	var dbErr, loggedErr, consistentErr, keyErr error
 	m.db, dbErr = m.open("0", "EVENTUAL")
 	m.logged, loggedErr = m.open("1", "EVENTUAL")
-	m.patient, patientErr = m.open("0", "BEFORE")
+	m.consistent, consistentErr = m.open("0", "BEFORE")
 	m.key, keyErr = readKey()
-	return m, errors.Join(dbErr, loggedErr, patientErr, keyErr, writeConfig(options.Group))
+	return m, errors.Join(dbErr, loggedErr, consistentErr, keyErr, writeConfig(options.Group))
 }
 
 func (m *mysqld) open(logBin, consistency string) (*sql.DB, error) {
 	// The user's defaults for sessions must not change what a statement means.
 	return m.openAt(socketPath, map[string]string{
-		"sql_log_bin": logBin, "sql_mode": "''", "autocommit": "1", "max_execution_time": "0", "wait_timeout": "31536000",
-		"sql_select_limit": "18446744073709551615", "group_replication_consistency": "'" + consistency + "'",
+		"sql_log_bin":                   logBin,
+		"sql_mode":                      "''",
+		"autocommit":                    "1",
+		"max_execution_time":            "0",
+		"wait_timeout":                  "31536000",
+		"sql_select_limit":              "18446744073709551615",
+		"group_replication_consistency": "'" + consistency + "'",
 	})
 }
 
 func (m *mysqld) openAt(socket string, session map[string]string) (*sql.DB, error) {
 	config := mysql.NewConfig()
-	config.Net, config.Addr, config.User, config.Passwd = "unix", socket, localUser, m.password
-	config.InterpolateParams, config.Logger, config.Params = true, &mysql.NopLogger{}, session
+	config.Net, config.Addr = "unix", socket
+	config.User, config.Passwd = localUser, m.password
+	config.InterpolateParams = true
+	config.Logger = &mysql.NopLogger{}
+	config.Params = session
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, err
 	}
 	db := sql.OpenDB(connector)
-	// These are kept, since clients may take all the others.
+	// Idle connections stay open, since clients may take all that the server allows.
 	db.SetMaxIdleConns(4)
 	return db, nil
 }
@@ -96,7 +108,7 @@ func (m *mysqld) run(ctx context.Context, onUp func()) (cameUp bool, err error) 
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		cameUp = m.health.up
-		m.health = (health{restarts: m.health.restarts + 1})
+		m.health = health{restarts: m.health.restarts + 1}
 		if !cameUp && err != nil {
 			m.health.failure = "mysqld does not start: " + err.Error()
 		}
@@ -107,10 +119,10 @@ func (m *mysqld) run(ctx context.Context, onUp func()) (cameUp bool, err error) 
 	seeded := m.volume.isSeeded()
 	if !seeded {
 		slog.Info("Making an empty server")
-		if err := os.RemoveAll(m.volume.data()); err != nil {
+		if err := os.RemoveAll(m.volume.dataDir()); err != nil {
 			return false, err
 		}
-		if err := m.execute(initializeArgs(m.volume.data()), nil); err != nil {
+		if err := m.execute(initializeArgs(m.volume.dataDir()), nil); err != nil {
 			return false, err
 		}
 	}
@@ -144,8 +156,9 @@ func (m *mysqld) ping(ctx context.Context) error {
 	return m.db.PingContext(ctx)
 }
 
-// execute passes mysqld's log on, and returns its first error, which is the cause of the others.
-func (m *mysqld) execute(args []string, meanwhile func(exited <-chan struct{})) error {
+// execute runs mysqld until it exits, and passes its log on. If mysqld fails to start, the error is the first
+// in its log, which is the cause of the others.
+func (m *mysqld) execute(args []string, whileRunning func(exited <-chan struct{})) error {
 	cmd := exec.Command(m.program, args...)
 	cmd.Stdout = os.Stdout
 	log, err := cmd.StderrPipe()
@@ -157,16 +170,16 @@ func (m *mysqld) execute(args []string, meanwhile func(exited <-chan struct{})) 
 		return err
 	}
 	var watcher sync.WaitGroup
-	if meanwhile != nil {
-		watcher.Go(func() { meanwhile(exited) })
+	if whileRunning != nil {
+		watcher.Go(func() { whileRunning(exited) })
 	}
-	var complaint string
+	var firstError string
 	for lines := bufio.NewReader(log); err == nil; {
 		var line string
 		line, err = lines.ReadString('\n')
 		fmt.Fprint(os.Stderr, line)
 		if _, text, found := strings.Cut(line, "[ERROR] "); found {
-			complaint = cmp.Or(complaint, strings.TrimSpace(text))
+			firstError = cmp.Or(firstError, strings.TrimSpace(text))
 		}
 	}
 	err = cmd.Wait()
@@ -174,11 +187,11 @@ func (m *mysqld) execute(args []string, meanwhile func(exited <-chan struct{})) 
 	watcher.Wait()
 	select {
 	case <-m.ending:
-		return errEnded
+		return errShutDown
 	default:
 	}
-	if err != nil && complaint != "" && !m.state().up {
-		return errors.New(complaint)
+	if err != nil && firstError != "" && !m.state().up {
+		return errors.New(firstError)
 	}
 	return err
 }
@@ -188,7 +201,7 @@ func (m *mysqld) start(cmd *exec.Cmd, exited chan struct{}) error {
 	defer m.mu.Unlock()
 	select {
 	case <-m.ending:
-		return errEnded
+		return errShutDown
 	default:
 	}
 	if err := cmd.Start(); err != nil {
@@ -229,37 +242,14 @@ func (m *mysqld) kill(why string) {
 	}
 }
 
-// end stops the server for good.
-func (m *mysqld) end(gently bool) {
+// shutDown stops the server, and prevents any further start.
+func (m *mysqld) shutDown(graceful bool) {
 	m.mu.Lock()
 	m.endOnce.Do(func() { close(m.ending) })
 	m.mu.Unlock()
-	if gently {
+	if graceful {
 		m.signal(syscall.SIGTERM)
 	} else {
 		m.signal(syscall.SIGKILL)
 	}
-}
-
-// exec runs statements until one fails.
-func (i *instance) exec(ctx context.Context, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := i.server.db.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("%s: %w", statement, err)
-		}
-	}
-	return nil
-}
-
-// execWith runs a statement with values, which its error leaves out.
-func (i *instance) execWith(ctx context.Context, statement string, values ...any) error {
-	_, err := i.server.db.ExecContext(ctx, statement, values...)
-	return err
-}
-
-func errorNumber(err error) uint16 {
-	if failure, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return failure.Number
-	}
-	return 0
 }

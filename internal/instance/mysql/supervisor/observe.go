@@ -15,7 +15,8 @@ import (
 
 const (
 	observeTimeout = 2 * time.Second
-	// joinPause lies between two joins. One that follows another within a second or so can hang the group's messaging for minutes.
+	// joinPause is the least time between two joins. One that follows another within a second or so
+	// can hang the group's messaging for minutes.
 	joinPause = 4 * time.Second
 
 	semiSyncClients      = "Rpl_semi_sync_source_clients"
@@ -25,14 +26,14 @@ const (
 	errAccessDenied = 1045
 )
 
-// networkErrors are those of a source that is away, rather than unwilling.
+// networkErrors are the receiver's errors for a source that is unreachable, as opposed to one that refuses it.
 var networkErrors = []int{0, 1053, 1158, 1159, 1160, 1161, 2002, 2003, 2006, 2013, 2026}
 
-// attempts is the part of a replica's error that changes with each.
-var attempts = regexp.MustCompile(` This was attempt .*? attempts\.`)
+// attemptCounter matches the part of a replica's error that changes with each attempt to connect.
+var attemptCounter = regexp.MustCompile(` This was attempt .*? attempts\.`)
 
-// view is a state with what only the instance needs.
-type view struct {
+// observation is the state that berth is told, with further facts that only the instance needs.
+type observation struct {
 	member.State
 
 	readOnly bool
@@ -44,19 +45,34 @@ type view struct {
 }
 
 // observe reads the flags first. A fence sets them last, so a state that shows one has all that came before it.
-func (i *instance) observe(ctx context.Context) view {
-	health, stored := i.server.state(), i.volume.record()
+func (i *instance) observe(ctx context.Context) observation {
+	health := i.server.state()
+	stored := i.volume.record()
 	i.mu.Lock()
 	r := i.run
-	v := view{State: member.State{
-		Settings: r.settings, Ordinal: i.Ordinal, FencingToken: stored.FencingToken, Lineage: stored.Lineage, Seeded: !stored.Disposable, Rewound: stored.Rewound, Busy: i.busy, Intent: r.intent, Excluded: r.excluded,
-		Down: !health.up, Crashing: health.failure != "", Fault: cmp.Or(health.failure, i.fault),
-		Replica: member.Replica{Source: r.source}, Group: member.Group{VotedFor: stored.Noted},
+	v := observation{State: member.State{
+		Settings:     r.settings,
+		Ordinal:      i.Ordinal,
+		FencingToken: stored.FencingToken,
+		Lineage:      stored.Lineage,
+		Seeded:       !stored.Disposable,
+		Rewound:      stored.Rewound,
+		Staged:       stored.Staged,
+		Restored:     stored.Restored,
+		Busy:         i.busy,
+		Intent:       r.intent,
+		Excluded:     r.excluded,
+		Down:         !health.up,
+		Crashing:     health.failure != "",
+		Fault:        cmp.Or(health.failure, i.lastError),
+		Replica:      member.Replica{Source: r.source},
+		Group:        member.Group{VotedFor: stored.VotedFor},
 	}}
 	i.mu.Unlock()
 	task := i.tasks.current()
-	v.Unarchived = i.archiver.isOwing(r)
-	v.Working, v.Staged, v.Restored, v.Disk = task.ID != "" && !task.Done, stored.Staged, stored.Restored, i.volume.disk()
+	v.Unarchived = i.archiver.hasUnarchived(r)
+	v.Working = task.ID != "" && !task.Done
+	v.Disk = i.volume.disk()
 	if v.Down {
 		return v
 	}
@@ -68,11 +84,11 @@ func (i *instance) observe(ctx context.Context) view {
 		return v
 	}
 	read.Running = true
-	i.judge(&read)
+	i.deriveState(&read)
 	return read
 }
 
-func (i *instance) read(ctx context.Context, v *view) error {
+func (i *instance) read(ctx context.Context, v *observation) error {
 	if i.Group {
 		if err := i.readGroup(ctx, v); err != nil {
 			return err
@@ -83,16 +99,29 @@ func (i *instance) read(ctx context.Context, v *view) error {
 	}
 	var executed, purged []byte
 	var superReadOnly, readOnly bool
-	err := i.server.db.QueryRowContext(ctx, "SELECT @@server_uuid, @@version, @@super_read_only, @@read_only, @@global.gtid_executed, @@global.gtid_purged").
-		Scan(&v.UUID, &v.Version, &superReadOnly, &readOnly, &executed, &purged)
-	v.readOnly, v.Writable = superReadOnly, !readOnly
+	const query = "SELECT @@server_uuid, @@version, @@super_read_only, @@read_only, @@global.gtid_executed, @@global.gtid_purged"
+	err := i.server.db.QueryRowContext(ctx, query).Scan(&v.UUID, &v.Version, &superReadOnly, &readOnly, &executed, &purged)
+	v.readOnly = superReadOnly
+	v.Writable = !readOnly
 	return errors.Join(err, v.Executed.UnmarshalText(executed), v.Purged.UnmarshalText(purged))
 }
 
-func (i *instance) readChannel(ctx context.Context, v *view) error {
-	channel, isTracking := "", v.Intent == member.Tracking
+const channelStatusQuery = `
+	SELECT c.SERVICE_STATE, c.COUNT_RECEIVED_HEARTBEATS, c.RECEIVED_TRANSACTION_SET, c.LAST_ERROR_NUMBER, c.LAST_ERROR_MESSAGE,
+		a.SERVICE_STATE = 'ON',
+		(SELECT IFNULL(MAX(LAST_ERROR_NUMBER), 0)
+			FROM performance_schema.replication_applier_status_by_worker w WHERE w.CHANNEL_NAME = c.CHANNEL_NAME),
+		(SELECT IFNULL(MAX(TIMESTAMPDIFF(MICROSECOND, APPLYING_TRANSACTION_ORIGINAL_COMMIT_TIMESTAMP, NOW(6))), 0)
+			FROM performance_schema.replication_applier_status_by_worker w
+			WHERE w.CHANNEL_NAME = c.CHANNEL_NAME AND APPLYING_TRANSACTION <> '')
+	FROM performance_schema.replication_connection_status c JOIN performance_schema.replication_applier_status a USING (CHANNEL_NAME)
+	WHERE CHANNEL_NAME = ?`
+
+func (i *instance) readChannel(ctx context.Context, v *observation) error {
+	isTracking := v.Intent == member.Tracking
+	channel := ""
 	if isTracking {
-		channel = outsideChannel
+		channel = externalChannel
 	} else if i.Group {
 		channel = "group_replication_applier"
 	}
@@ -100,29 +129,28 @@ func (i *instance) readChannel(ctx context.Context, v *view) error {
 	var received []byte
 	var receiverError, applierError int
 	var lag int64
-	err := i.server.db.QueryRowContext(ctx, `
-		SELECT c.SERVICE_STATE, c.COUNT_RECEIVED_HEARTBEATS, c.RECEIVED_TRANSACTION_SET, c.LAST_ERROR_NUMBER, c.LAST_ERROR_MESSAGE, a.SERVICE_STATE = 'ON',
-			(SELECT IFNULL(MAX(LAST_ERROR_NUMBER), 0) FROM performance_schema.replication_applier_status_by_worker w WHERE w.CHANNEL_NAME = c.CHANNEL_NAME),
-			(SELECT IFNULL(MAX(TIMESTAMPDIFF(MICROSECOND, APPLYING_TRANSACTION_ORIGINAL_COMMIT_TIMESTAMP, NOW(6))), 0)
-				FROM performance_schema.replication_applier_status_by_worker w WHERE w.CHANNEL_NAME = c.CHANNEL_NAME AND APPLYING_TRANSACTION <> '')
-		FROM performance_schema.replication_connection_status c JOIN performance_schema.replication_applier_status a USING (CHANNEL_NAME)
-		WHERE CHANNEL_NAME = ?`, channel).Scan(&receiver, &v.heartbeats, &received, &receiverError, &receiverFault, &v.applying, &applierError, &lag)
+	err := i.server.db.QueryRowContext(ctx, channelStatusQuery, channel).
+		Scan(&receiver, &v.heartbeats, &received, &receiverError, &receiverFault, &v.applying, &applierError, &lag)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	v.hasChannel, v.receiving, v.Lag = true, receiver != "OFF", time.Duration(max(lag, 0))*time.Microsecond
+	v.hasChannel = true
+	v.receiving = receiver != "OFF"
+	v.Lag = time.Duration(max(lag, 0)) * time.Microsecond
 	if !i.Group || isTracking {
 		following := v.Intent == member.Following || isTracking
-		v.Replica.Streaming, v.Replica.Broken = receiver == "ON", applierError != 0
+		v.Replica.Streaming = receiver == "ON"
+		v.Replica.Broken = applierError != 0
 		v.Replica.Refused = following && !slices.Contains(networkErrors, receiverError)
 		switch {
 		case applierError != 0:
 			// The server's own message quotes rows.
 			v.Fault = fmt.Sprintf("error %d, see SHOW REPLICA STATUS", applierError)
 		case following && receiverError != 0 && !v.Replica.Streaming:
-			v.Fault = attempts.ReplaceAllString(receiverFault, "")
+			v.Fault = attemptCounter.ReplaceAllString(receiverFault, "")
 		case following && !v.applying:
 			v.Fault = "its applier was stopped, and is started again shortly"
 		}
@@ -130,8 +158,9 @@ func (i *instance) readChannel(ctx context.Context, v *view) error {
 	return v.Received.UnmarshalText(received)
 }
 
-func (i *instance) readGroup(ctx context.Context, v *view) error {
-	rows, err := i.server.db.QueryContext(ctx, `SELECT MEMBER_ID, MEMBER_ID = @@server_uuid, MEMBER_STATE, MEMBER_ROLE, IFNULL(@@group_replication_group_name, '')
+func (i *instance) readGroup(ctx context.Context, v *observation) error {
+	rows, err := i.server.db.QueryContext(ctx, `
+		SELECT MEMBER_ID, MEMBER_ID = @@server_uuid, MEMBER_STATE, MEMBER_ROLE, IFNULL(@@group_replication_group_name, '')
 		FROM performance_schema.replication_group_members ORDER BY MEMBER_ID`)
 	if err != nil {
 		return err
@@ -159,44 +188,40 @@ func (i *instance) readGroup(ctx context.Context, v *view) error {
 	return rows.Err()
 }
 
-// judge adds what follows from the server's answers over time.
-func (i *instance) judge(v *view) {
+// deriveState adds what follows from the server's answers over time.
+func (i *instance) deriveState(v *observation) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	now := time.Now()
 	if v.Replica.Streaming {
-		i.streamedAt = now
+		i.run.streamedAt = now
 	}
 	if v.Backlog() == 0 {
 		v.Lag = 0
 	}
-	inStep := v.Replica.Streaming && v.applying && i.intent == member.Following
+	inSync := v.Replica.Streaming && v.applying && i.run.intent == member.Following
 	if i.Group {
-		if len(v.Group.Members) > max(i.groupSize, 1) {
-			i.grownAt = now
+		if len(v.Group.Members) > max(i.run.groupSize, 1) {
+			i.run.grownAt = now
 		}
-		i.groupSize, v.Group.Grown = len(v.Group.Members), now.Sub(i.grownAt) < joinPause
-		inStep = v.Group.State == member.Online && v.Group.Quorum
-		v.Writable = v.Writable && inStep
-		if inStep {
-			i.fault, v.Fault = "", ""
+		i.run.groupSize = len(v.Group.Members)
+		v.Group.Grown = now.Sub(i.run.grownAt) < joinPause
+		inSync = v.Group.State == member.Online && v.Group.Quorum
+		v.Writable = v.Writable && inSync
+		if inSync {
+			i.lastError, v.Fault = "", ""
 		}
 	}
-	// One that has just begun to follow may be far behind with nothing yet being applied.
-	if at := now.Add(-v.Lag); inStep && !i.stopping && !i.excluded && (v.Lag > 0 || v.Backlog() == 0) && at.After(i.inStepAt) {
-		i.inStepAt = at
+	// A replica that has just begun to follow may be far behind with nothing yet being applied, so its lag reads as zero.
+	isLagKnown := v.Lag > 0 || v.Backlog() == 0
+	appliedUntil := now.Add(-v.Lag)
+	if inSync && isLagKnown && !i.stopping && !i.run.excluded && appliedUntil.After(i.run.inSyncAt) {
+		i.run.inSyncAt = appliedUntil
 	}
-	if i.watch != nil && v.Intent == member.Tracking {
-		i.judgeStandby(v, i.watch, now)
+	if i.run.monitor != nil && v.Intent == member.Tracking {
+		i.deriveStandbyState(v, i.run.monitor, now)
 	}
-	v.Writable = v.Writable && i.opened
-	v.Readable = v.Writable || now.Sub(i.inStepAt) < readableFor
-	v.Replica.DisconnectedFor = now.Sub(i.streamedAt)
-}
-
-func (i *instance) status(ctx context.Context, name string) (value int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
-	defer cancel()
-	err = i.server.db.QueryRowContext(ctx, "SELECT VARIABLE_VALUE FROM performance_schema.global_status WHERE VARIABLE_NAME = ?", name).Scan(&value)
-	return value, err
+	v.Writable = v.Writable && i.run.writesEnabled
+	v.Readable = v.Writable || now.Sub(i.run.inSyncAt) < maxReadStaleness
+	v.Replica.DisconnectedFor = now.Sub(i.run.streamedAt)
 }

@@ -31,28 +31,30 @@ type fetchedLog struct {
 	transactions iter.Seq2[binlog.Transaction, error]
 }
 
-func (i *instance) visit(ctx context.Context, j *journey, segment archive.Segment, do func(*fetchedLog) error) error {
-	file, err := os.Create(i.volume.own(workDir + "/segment"))
+// withSegment downloads a segment to the volume, and calls do with it.
+func (i *instance) withSegment(ctx context.Context, plan *recoveryPlan, segment archive.Segment, do func(*fetchedLog) error) error {
+	file, err := os.Create(i.volume.berthPath(workDir + "/segment"))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	var size int64
-	err = j.logs.ReadSegment(ctx, segment, func(r io.Reader) (err error) {
+	err = plan.logs.ReadSegment(ctx, segment, func(r io.Reader) (err error) {
 		size, err = io.Copy(struct{ io.Writer }{file}, r)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return do(&fetchedLog{file, binlog.Transactions(file, 0, size)})
+	return do(&fetchedLog{File: file, transactions: binlog.Transactions(file, 0, size)})
 }
 
-func (i *instance) replay(ctx context.Context, s *scratch, j *journey, have gtid.Set) error {
-	if err := j.checkStart(have); err != nil {
+// replay applies archived binary logs to the recovery server, which starts with the transactions in have.
+func (i *instance) replay(ctx context.Context, s *recoveryServer, plan *recoveryPlan, have gtid.Set) error {
+	if err := plan.checkStart(have); err != nil {
 		return err
 	}
-	route, err := archive.Route(j.segments, have, j.wanted, j.Force)
+	route, err := archive.SegmentsToReplay(plan.segments, have, plan.wanted, plan.Force)
 	if err != nil {
 		return err
 	}
@@ -61,9 +63,10 @@ func (i *instance) replay(ctx context.Context, s *scratch, j *journey, have gtid
 	for n, segment := range route {
 		i.tasks.report("replaying binary logs, %d of %d", n+1, len(route))
 		name := fmt.Sprintf("./%s.%06d", replayFiles, len(batch)+1)
-		err := i.visit(ctx, j, segment, func(log *fetchedLog) error {
-			written, err := j.filter(log, filepath.Join(s.dir, name), &have)
-			batch, size = append(batch, name), size+written
+		err := i.withSegment(ctx, plan, segment, func(log *fetchedLog) error {
+			written, err := plan.filter(log, filepath.Join(s.dir, name), &have)
+			batch = append(batch, name)
+			size += written
 			return err
 		})
 		if err == nil && (size > replayBatch || n == len(route)-1) {
@@ -74,71 +77,88 @@ func (i *instance) replay(ctx context.Context, s *scratch, j *journey, have gtid
 			return err
 		}
 	}
-	if lacking := j.wanted.Minus(have); !lacking.IsZero() {
+	if lacking := plan.wanted.Minus(have); !lacking.IsZero() {
 		return member.Fail("ArchiveDamaged", "the archived logs lack %s, which their index lists", lacking)
 	}
 	return nil
 }
 
 // filter writes the transactions that are wanted and not had, and adds them to have.
-func (j *journey) filter(log *fetchedLog, path string, have *gtid.Set) (size int64, _ error) {
+func (plan *recoveryPlan) filter(log *fetchedLog, path string, have *gtid.Set) (size int64, _ error) {
 	preamble, err := binlog.Preamble(log)
 	if err != nil {
 		return 0, err
 	}
 	extents := []extent{{0, int64(len(preamble))}}
-	var passed gtid.Set
+	var skipped gtid.Set
 	for transaction, err := range log.transactions {
-		switch last := &extents[len(extents)-1]; {
+		last := &extents[len(extents)-1]
+		switch {
 		case err != nil:
 			return 0, err
 		case have.Contains(transaction.GTID):
 			continue
-		case !j.wanted.Contains(transaction.GTID):
-			passed = passed.Union(transaction.GTID)
+		case !plan.wanted.Contains(transaction.GTID):
+			skipped = skipped.Union(transaction.GTID)
 			continue
-		case !passed.IsZero() && !j.Force:
-			return 0, archive.LeftOut(passed)
+		case !skipped.IsZero() && !plan.Force:
+			return 0, archive.LeftOut(skipped)
 		case last.to == transaction.Start:
 			last.to = transaction.End
 		default:
 			extents = append(extents, extent{transaction.Start, transaction.End})
 		}
-		*have, size = have.Union(transaction.GTID), size+transaction.End-transaction.Start
+		*have = have.Union(transaction.GTID)
+		size += transaction.End - transaction.Start
 	}
 	return size, copyExtents(path, log.Name(), extents)
 }
 
-// apply returns once the server has the goal. Resetting the channel deletes its files.
-func (s *scratch) apply(ctx context.Context, files []string, goal gtid.Set) error {
-	if err := os.WriteFile(filepath.Join(s.dir, replayFiles+".index"), []byte(strings.Join(files, "\n")+"\n"), 0o640); err != nil {
+const replayStatusQuery = `
+	SELECT SERVICE_STATE = 'ON', (SELECT IFNULL(MAX(LAST_ERROR_NUMBER), 0) FROM performance_schema.replication_applier_status_by_worker)
+	FROM performance_schema.replication_applier_status WHERE CHANNEL_NAME = 'replay'`
+
+// apply has the server apply the files as relay logs, and returns once it has executed goal.
+func (s *recoveryServer) apply(ctx context.Context, files []string, goal gtid.Set) error {
+	index := strings.Join(files, "\n") + "\n"
+	if err := os.WriteFile(filepath.Join(s.dir, replayFiles+".index"), []byte(index), 0o640); err != nil {
 		return err
 	}
-	if _, err := s.db.ExecContext(ctx, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = 'none', RELAY_LOG_FILE = ?, RELAY_LOG_POS = 4 FOR CHANNEL 'replay'", files[0]); err != nil {
+	const changeSource = "CHANGE REPLICATION SOURCE TO SOURCE_HOST = 'none', RELAY_LOG_FILE = ?, RELAY_LOG_POS = 4 FOR CHANNEL 'replay'"
+	if _, err := s.db.ExecContext(ctx, changeSource, files[0]); err != nil {
 		return err
 	}
 	if _, err := s.db.ExecContext(ctx, "START REPLICA SQL_THREAD FOR CHANNEL 'replay'"); err != nil {
 		return err
 	}
-	for ; ; time.Sleep(100 * time.Millisecond) {
+	if err := s.waitUntilExecuted(ctx, goal); err != nil {
+		return err
+	}
+	if _, err := s.db.ExecContext(ctx, "STOP REPLICA"); err != nil {
+		return err
+	}
+	// Resetting the channel deletes its files.
+	_, err := s.db.ExecContext(ctx, "RESET REPLICA ALL")
+	return err
+}
+
+func (s *recoveryServer) waitUntilExecuted(ctx context.Context, goal gtid.Set) error {
+	for {
 		var running bool
 		var number int
-		err := s.db.QueryRowContext(ctx, `SELECT SERVICE_STATE = 'ON', (SELECT IFNULL(MAX(LAST_ERROR_NUMBER), 0) FROM performance_schema.replication_applier_status_by_worker)
-			FROM performance_schema.replication_applier_status WHERE CHANNEL_NAME = 'replay'`).Scan(&running, &number)
+		statusErr := s.db.QueryRowContext(ctx, replayStatusQuery).Scan(&running, &number)
 		have, haveErr := s.executed(ctx)
-		err = errors.Join(err, haveErr)
-		switch {
-		case err != nil:
+		if err := errors.Join(statusErr, haveErr); err != nil {
 			return err
-		case have.Contains(goal):
-			_, err = s.db.ExecContext(ctx, "STOP REPLICA")
-			if err == nil {
-				_, err = s.db.ExecContext(ctx, "RESET REPLICA ALL")
-			}
-			return err
-		case !running:
-			// The server's own message quotes rows.
-			return member.Fail("ReplayFailed", "the first of %s cannot be applied (MySQL error %d, see the pod's log): choose an earlier target, or set pitr.force to skip errors", goal.Minus(have), number)
 		}
+		if have.Contains(goal) {
+			return nil
+		}
+		if !running {
+			// The server's own message quotes rows.
+			return member.Fail("ReplayFailed", "the first of %s cannot be applied (MySQL error %d, see the pod's log): "+
+				"choose an earlier target, or set pitr.force to skip errors", goal.Minus(have), number)
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }

@@ -41,8 +41,8 @@ func (i *instance) watchSecrets(ctx context.Context) {
 			i.server.kill("the control key has changed, and with it the password for replication")
 		}
 		if now := readCertificates(); !bytes.Equal(now, loaded) && i.server.state().up {
-			brief, cancel := context.WithTimeout(ctx, 5*time.Second)
-			if err := i.exec(brief, "ALTER INSTANCE RELOAD TLS"); err != nil {
+			reloadCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
+			if err := i.exec(reloadCtx, "ALTER INSTANCE RELOAD TLS"); err != nil {
 				slog.Warn("The new certificate is not loaded", "error", err)
 			} else {
 				slog.Info("Loaded the new certificate")

@@ -3,6 +3,8 @@ package supervisor
 import (
 	"errors"
 	"os"
+
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 // Within berth/ on the volume. What is in workDir is never needed again after a restart.
@@ -13,9 +15,10 @@ const (
 
 // stage keeps a restore's data beside the member's own, through restarts.
 func (v *volume) stage(restore, dir string) error {
-	if err := syncTree(dir); err != nil {
+	if err := fsutil.SyncTree(dir); err != nil {
 		return err
-	} else if err := os.Rename(dir, v.own(stagedDir)); err != nil {
+	}
+	if err := os.Rename(dir, v.berthPath(stagedDir)); err != nil {
 		return err
 	}
 	return v.update(func(r *record) { r.Staged = restore })
@@ -33,7 +36,7 @@ func (v *volume) dropStaged(restore string) error {
 	if err != nil || !isFree {
 		return err
 	}
-	return os.RemoveAll(v.own(stagedDir))
+	return os.RemoveAll(v.berthPath(stagedDir))
 }
 
 // adopt has the staged data replace the member's own before mysqld next starts. It reports whether that is still to happen.
@@ -55,14 +58,20 @@ func (v *volume) finishAdopting() error {
 	if !v.record().Adopting {
 		return nil
 	}
-	if exists(v.own(stagedDir)) {
-		if err := os.RemoveAll(v.data()); err != nil {
+	// Once the staged folder has been renamed, data/ is the only copy, so a failed check must not count as a yes.
+	isStaged, err := fsutil.Exists(v.berthPath(stagedDir))
+	if err != nil {
+		return err
+	}
+	if isStaged {
+		if err := os.RemoveAll(v.dataDir()); err != nil {
 			return err
-		} else if err := os.Rename(v.own(stagedDir), v.data()); err != nil {
+		}
+		if err := os.Rename(v.berthPath(stagedDir), v.dataDir()); err != nil {
 			return err
 		}
 	}
-	if err := syncPath(v.dir); err != nil {
+	if err := fsutil.Sync(v.dir); err != nil {
 		return err
 	}
 	return v.update(func(r *record) {

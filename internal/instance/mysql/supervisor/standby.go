@@ -14,32 +14,33 @@ import (
 )
 
 const (
-	outsideChannel   = "outside"
-	forOutside       = " FOR CHANNEL '" + outsideChannel + "'"
-	redialPeriod     = 3 * time.Second
-	errNoSuchChannel = 3074
+	// externalChannel is stored in the data of every standby, so its value must not change.
+	externalChannel    = "outside"
+	forExternalChannel = " FOR CHANNEL '" + externalChannel + "'"
+	reconnectPeriod    = 3 * time.Second
+	errNoSuchChannel   = 3074
 
-	userTables = `SELECT CONCAT(TABLE_SCHEMA, '.', TABLE_NAME) FROM information_schema.TABLES t
+	userTablesQuery = `SELECT CONCAT(TABLE_SCHEMA, '.', TABLE_NAME) FROM information_schema.TABLES t
 		WHERE TABLE_TYPE = 'BASE TABLE' AND TABLE_SCHEMA NOT IN ('mysql', 'sys', 'performance_schema') AND `
-	hollowTables  = userTables + "ENGINE NOT IN ('InnoDB', 'MEMORY', 'BLACKHOLE', 'FEDERATED') ORDER BY 1 LIMIT 10"
-	keylessTables = userTables + `(TABLE_SCHEMA, TABLE_NAME) NOT IN
+	nonInnoDBTablesQuery  = userTablesQuery + "ENGINE NOT IN ('InnoDB', 'MEMORY', 'BLACKHOLE', 'FEDERATED') ORDER BY 1 LIMIT 10"
+	tablesWithoutKeyQuery = userTablesQuery + `(TABLE_SCHEMA, TABLE_NAME) NOT IN
 		(SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.COLUMNS WHERE COLUMN_KEY = 'PRI') ORDER BY 1 LIMIT 10`
 )
 
-// watch is one spell of following the outside server. The instance's mutex guards what changes.
-type watch struct {
-	outside
+// sourceMonitor holds what polling the external source has found, for one Track command. instance.mu guards what changes.
+type sourceMonitor struct {
+	source externalSource
 
-	sight member.SourceStatus
-	// changedAt is when the server was first seen to have what it has.
+	status member.SourceStatus
+	// changedAt is when the source's gtid_executed was last seen to change.
 	changedAt time.Time
-	// awaited is what it had at awaitedAt. While the member lacks that, it is at least that far behind.
+	// awaited is what the source had at awaitedAt. While the member lacks that, it is at least that far behind.
 	awaited   gtid.Set
 	awaitedAt time.Time
 }
 
-// takeLineage is one way: a member that has been promoted never follows that server again.
-func (i *instance) takeLineage(c member.Command) error {
+// storeLineage records whether the member is a standby's. A member that has been promoted never follows that source again.
+func (i *instance) storeLineage(c member.Command) error {
 	switch stored := i.volume.record(); {
 	case stored.Disposable:
 	case c.Followed == "":
@@ -51,12 +52,13 @@ func (i *instance) takeLineage(c member.Command) error {
 }
 
 func (i *instance) channels(ctx context.Context) ([]string, error) {
-	return column(ctx, i.server.db, "SELECT Channel_name FROM mysql.slave_master_info UNION SELECT Channel_name FROM mysql.slave_relay_log_info")
+	const query = "SELECT Channel_name FROM mysql.slave_master_info UNION SELECT Channel_name FROM mysql.slave_relay_log_info"
+	return queryColumn(ctx, i.server.db, query)
 }
 
-// settleClone drops the donor's own replication, which a clone brings along, and notes the tables that it has not filled.
-func (i *instance) settleClone(ctx context.Context) error {
-	if !i.volume.record().Inherited {
+// cleanUpClone drops the donor's replication channels, which a clone copies, and records the tables that the clone left empty.
+func (i *instance) cleanUpClone(ctx context.Context) error {
+	if !i.volume.record().HasDonorChannels {
 		return nil
 	}
 	channels, err := i.channels(ctx)
@@ -65,162 +67,199 @@ func (i *instance) settleClone(ctx context.Context) error {
 			err = errors.Join(err, resetErr)
 		}
 	}
-	hollow, hollowErr := column(ctx, i.server.db, hollowTables)
-	if err := errors.Join(err, hollowErr); err != nil {
+	tables, tablesErr := queryColumn(ctx, i.server.db, nonInnoDBTablesQuery)
+	if err := errors.Join(err, tablesErr); err != nil {
 		return err
 	}
-	return i.volume.update(func(r *record) { r.Inherited, r.Hollow = false, strings.Join(hollow, ", ") })
+	return i.volume.update(func(r *record) {
+		r.HasDonorChannels = false
+		r.NonInnoDBTables = strings.Join(tables, ", ")
+	})
 }
 
-// track applies what the member has received. It receives more only once a look at the server has found that safe.
-func (i *instance) track(ctx context.Context, to *member.ExternalSource, v view) error {
+// track starts to follow an external source. The member applies what it has already received, and
+// reconcileStandby connects it only once a poll of the source has found that safe.
+func (i *instance) track(ctx context.Context, to *member.ExternalSource, v observation) error {
 	if to == nil || !i.volume.record().Standby {
 		return errors.New("the member is no standby")
-	} else if err := i.settleClone(ctx); err != nil {
+	}
+	if err := i.cleanUpClone(ctx); err != nil {
 		return err
 	}
 	channels, err := i.channels(ctx)
-	if err == nil && !slices.Contains(channels, outsideChannel) {
-		err = i.exec(ctx, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = 'unknown.invalid', SOURCE_AUTO_POSITION = 1"+forOutside)
+	if err == nil && !slices.Contains(channels, externalChannel) {
+		err = i.exec(ctx, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = 'unknown.invalid', SOURCE_AUTO_POSITION = 1"+forExternalChannel)
 	}
 	if err != nil {
 		return err
 	}
 	// A semi-synchronous source must not count on this member, which its own failover would never ask.
-	// In a group, the wait for a silent source would be a minute.
-	setting := map[bool]string{false: "rpl_semi_sync_replica_enabled = OFF", true: "replica_net_timeout = 10"}[i.Group]
-	if err := i.exec(ctx, "STOP REPLICA IO_THREAD"+forOutside, "SET GLOBAL "+setting, "START REPLICA SQL_THREAD"+forOutside); err != nil {
+	setting := "rpl_semi_sync_replica_enabled = OFF"
+	if i.Group {
+		// In a group, the wait for a silent source would be a minute.
+		setting = "replica_net_timeout = 10"
+	}
+	err = i.exec(ctx, "STOP REPLICA IO_THREAD"+forExternalChannel, "SET GLOBAL "+setting, "START REPLICA SQL_THREAD"+forExternalChannel)
+	if err != nil {
 		return err
 	}
-	w := &watch{outside: outside{*to}, sight: member.SourceStatus{ID: to.ID, NonInnoDBTables: i.volume.record().Hollow}}
-	i.edit(func() {
-		i.intent, i.excluded, i.watch, i.link, i.mendedAt = member.Tracking, false, w, link{}, time.Now()
+	m := &sourceMonitor{
+		source: externalSource{*to},
+		status: member.SourceStatus{ID: to.ID, NonInnoDBTables: i.volume.record().NonInnoDBTables},
+	}
+	i.withLock(func() {
+		i.run.intent = member.Tracking
+		i.run.excluded = false
+		i.run.monitor = m
+		i.run.link = sourceLink{}
+		i.run.applierStartedAt = time.Now()
 	})
 	if to.Host != "" {
-		go i.keepLooking(context.WithoutCancel(ctx), w, v.Executed)
+		go i.monitorSource(context.WithoutCancel(ctx), m, v.Executed)
 	}
 	return nil
 }
 
-// keepLooking compares the server with what the member had a moment before, since a server sends a transaction before it commits it.
-func (i *instance) keepLooking(ctx context.Context, w *watch, had gtid.Set) {
+// monitorSource polls the source until the monitor is replaced. It compares the source with what the member
+// had a moment before, because a source sends a transaction before it commits it.
+func (i *instance) monitorSource(ctx context.Context, m *sourceMonitor, had gtid.Set) {
 	var keyless []string
 	var checked gtid.Set
-	for round := 0; i.current().watch == w; round++ {
+	for round := 0; i.currentRun().monitor == m; round++ {
 		began := time.Now()
-		executed, purged, err := w.look(ctx)
-		if i.Group && (w.Promoting || round%60 == 0 || (len(keyless) > 0 && round%5 == 0)) {
+		executed, purged, err := m.source.readGTIDs(ctx)
+		// Listing tables is slow, so it is done more often only while it holds something up.
+		tablesAreDue := m.source.Promoting || round%60 == 0 || (len(keyless) > 0 && round%5 == 0)
+		if i.Group && tablesAreDue {
 			var keylessErr error
-			keyless, keylessErr = column(ctx, i.server.db, keylessTables)
+			keyless, keylessErr = queryColumn(ctx, i.server.db, tablesWithoutKeyQuery)
 			if keylessErr != nil {
-				err, round = fmt.Errorf("list the member's tables: %w", keylessErr), -1
+				err = fmt.Errorf("list the member's tables: %w", keylessErr)
+				// The next round is then round 0, which lists them again.
+				round = -1
 			} else {
 				checked = had
 			}
 		}
-		i.edit(func() {
-			w.sight.TablesWithoutKey, w.sight.Checked = strings.Join(keyless, ", "), checked
-			w.note(executed, purged, err, began)
+		i.withLock(func() {
+			m.status.TablesWithoutKey = strings.Join(keyless, ", ")
+			m.status.Checked = checked
+			m.recordPoll(executed, purged, err, began)
 			if err == nil {
-				w.sight.Extra = had.Minus(executed)
+				m.status.Extra = had.Minus(executed)
 			}
-			had = had.Union(i.executed)
-			if err == nil && had.Contains(w.awaited) {
-				w.awaited, w.awaitedAt = executed, time.Now()
+			had = had.Union(i.run.executed)
+			if err == nil && had.Contains(m.awaited) {
+				m.awaited, m.awaitedAt = executed, time.Now()
 			}
 		})
 		i.wake()
-		time.Sleep(lookPeriod)
+		time.Sleep(sourcePollPeriod)
 	}
 }
 
-func (w *watch) note(executed, purged gtid.Set, err error, began time.Time) {
-	s := &w.sight
+func (m *sourceMonitor) recordPoll(executed, purged gtid.Set, err error, began time.Time) {
+	s := &m.status
 	if err != nil {
-		s.Reachable, s.Error, s.UnchangedFor = false, err.Error(), 0
+		s.Reachable = false
+		s.Error = err.Error()
+		s.UnchangedFor = 0
 		return
 	}
-	if w.changedAt.IsZero() {
+	if m.changedAt.IsZero() {
 		s.First = executed
 	}
 	if !s.Reachable || !s.Executed.Equal(executed) {
-		w.changedAt = time.Now()
+		m.changedAt = time.Now()
 	}
-	s.Reachable, s.Error, s.Executed, s.Purged, s.UnchangedFor = true, "", executed, purged, max(began.Sub(w.changedAt), 0)
+	s.Reachable = true
+	s.Error = ""
+	s.Executed = executed
+	s.Purged = purged
+	s.UnchangedFor = max(began.Sub(m.changedAt), 0)
 }
 
-// judgeStandby keeps a member that was in step readable while its source is away, which is when it is needed. The mutex is held.
-func (i *instance) judgeStandby(v *view, w *watch, now time.Time) {
-	v.SourceStatus, v.Replica.Source = w.sight, w.Host
+// deriveStandbyState keeps a member that was in sync readable while its source is unreachable, which is when
+// the standby is needed. The caller holds i.mu.
+func (i *instance) deriveStandbyState(v *observation, m *sourceMonitor, now time.Time) {
+	v.SourceStatus = m.status
+	v.Replica.Source = m.source.Host
 	v.SourceStatus.Receiving = v.receiving
-	if v.SourceStatus.Reachable && !v.Executed.Contains(w.awaited) {
-		v.Lag = max(v.Lag, now.Sub(w.awaitedAt))
+	if v.SourceStatus.Reachable && !v.Executed.Contains(m.awaited) {
+		v.Lag = max(v.Lag, now.Sub(m.awaitedAt))
 	}
 	at := now.Add(-v.Lag)
 	switch {
 	case i.stopping || v.SourceStatus.NonInnoDBTables != "":
-	case (w.Host == "" || v.SourceStatus.Error != "") && !i.astray:
-		i.inStepAt = now
-	case v.SourceStatus.Reachable && v.Replica.Streaming && v.applying && at.After(i.inStepAt):
-		i.inStepAt = at
+	case (m.source.Host == "" || v.SourceStatus.Error != "") && !i.run.wasStale:
+		i.run.inSyncAt = now
+	case v.SourceStatus.Reachable && v.Replica.Streaming && v.applying && at.After(i.run.inSyncAt):
+		i.run.inSyncAt = at
 	}
 	if v.SourceStatus.Reachable {
-		i.astray = now.Sub(i.inStepAt) >= readableFor
+		i.run.wasStale = now.Sub(i.run.inSyncAt) >= maxReadStaleness
 	}
 }
 
-func (i *instance) tendStandby(ctx context.Context, v view) error {
-	r := i.current()
-	switch isRelated := v.SourceStatus.Extra.IsZero(); {
-	case r.watch == nil:
+func (i *instance) reconcileStandby(ctx context.Context, v observation) error {
+	r := i.currentRun()
+	hasErrant := !v.SourceStatus.Extra.IsZero()
+	canConnect := v.SourceStatus.Reachable && !hasErrant && v.Held().Contains(v.SourceStatus.Purged)
+	switch {
+	case r.monitor == nil:
 	case !v.hasChannel:
 		// Someone reset it. berth sends the command again.
-		i.edit(func() { i.intent, i.watch = member.Idle, nil })
-	case v.receiving && !isRelated:
+		i.withLock(func() { i.run.intent, i.run.monitor = member.Idle, nil })
+	case v.receiving && hasErrant:
 		slog.Warn("The source lacks transactions that this member has", "transactions", v.SourceStatus.Extra.String())
-		return i.exec(ctx, "STOP REPLICA IO_THREAD"+forOutside)
-	case !v.receiving && v.SourceStatus.Reachable && isRelated && v.Held().Contains(v.SourceStatus.Purged) && time.Since(r.link.triedAt) > redialPeriod:
-		i.edit(func() { i.link.triedAt = time.Now() })
-		return i.receiveFrom(ctx, r.watch.outside)
+		return i.exec(ctx, "STOP REPLICA IO_THREAD"+forExternalChannel)
+	case !v.receiving && canConnect && time.Since(r.link.lastConnectAt) > reconnectPeriod:
+		i.withLock(func() { i.run.link.lastConnectAt = time.Now() })
+		return i.receiveFrom(ctx, r.monitor.source)
 	default:
-		return i.keepApplying(ctx, v, r.mendedAt, forOutside)
+		return i.ensureApplier(ctx, v, r.applierStartedAt, forExternalChannel)
 	}
 	return nil
 }
 
 // receiveFrom stores no password, so none is in a clone or a backup.
-func (i *instance) receiveFrom(ctx context.Context, o outside) error {
-	authority, err := o.saveCA()
-	if err == nil {
-		err = i.execWith(ctx, `CHANGE REPLICATION SOURCE TO SOURCE_HOST = ?, SOURCE_PORT = ?, SOURCE_SSL = 1, SOURCE_SSL_CA = ?, SOURCE_SSL_VERIFY_SERVER_CERT = ?,
-			SOURCE_HEARTBEAT_PERIOD = 1, SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 1`+forOutside, o.Host, o.Port, authority, o.VerifyName)
-	}
+func (i *instance) receiveFrom(ctx context.Context, source externalSource) error {
+	caFile, err := source.saveCA()
 	if err != nil {
 		return err
 	}
-	return i.execWith(ctx, "START REPLICA IO_THREAD USER = ? PASSWORD = ?"+forOutside, o.User, o.Password)
+	const changeSource = `CHANGE REPLICATION SOURCE TO SOURCE_HOST = ?, SOURCE_PORT = ?,
+		SOURCE_SSL = 1, SOURCE_SSL_CA = ?, SOURCE_SSL_VERIFY_SERVER_CERT = ?,
+		SOURCE_HEARTBEAT_PERIOD = 1, SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 1` + forExternalChannel
+	if err := i.execWith(ctx, changeSource, source.Host, source.Port, caFile, source.VerifyName); err != nil {
+		return err
+	}
+	return i.execWith(ctx, "START REPLICA IO_THREAD USER = ? PASSWORD = ?"+forExternalChannel, source.User, source.Password)
 }
 
 // stopTracking stops the applier too, so that what a fenced member has stays as it is.
 func (i *instance) stopTracking(ctx context.Context) {
-	if i.current().watch == nil {
+	if i.currentRun().monitor == nil {
 		return
 	}
 	i.orKill(ctx, func(ctx context.Context) error {
-		return errors.Join(i.exec(ctx, "STOP REPLICA IO_THREAD"+forOutside), i.killAppliers(ctx), i.exec(ctx, "STOP REPLICA"+forOutside))
+		receiverErr := i.exec(ctx, "STOP REPLICA IO_THREAD"+forExternalChannel)
+		killErr := i.killAppliers(ctx)
+		applierErr := i.exec(ctx, "STOP REPLICA"+forExternalChannel)
+		return errors.Join(receiverErr, killErr, applierErr)
 	})
-	i.edit(func() { i.intent, i.watch = member.Idle, nil })
+	i.withLock(func() { i.run.intent, i.run.monitor = member.Idle, nil })
 }
 
-// leaveOutside readies a member of a promoted standby for the cluster's own replication.
-func (i *instance) leaveOutside(ctx context.Context) error {
+// detachExternalSource readies a member of a promoted standby for the cluster's own replication.
+func (i *instance) detachExternalSource(ctx context.Context) error {
 	i.stopTracking(ctx)
-	if err := i.settleClone(ctx); err != nil {
+	if err := i.cleanUpClone(ctx); err != nil {
 		return err
 	}
 	channels, err := i.channels(ctx)
-	if err == nil && slices.Contains(channels, outsideChannel) {
-		err = i.exec(ctx, "STOP REPLICA"+forOutside, "RESET REPLICA ALL"+forOutside)
+	if err == nil && slices.Contains(channels, externalChannel) {
+		err = i.exec(ctx, "STOP REPLICA"+forExternalChannel, "RESET REPLICA ALL"+forExternalChannel)
 	}
 	if err == nil && !i.Group {
 		err = i.exec(ctx, "SET GLOBAL rpl_semi_sync_replica_enabled = ON")

@@ -22,21 +22,21 @@ func CheckImage() error {
 func findMysqld() (string, error) {
 	for _, name := range []string{"mysqld", "/usr/sbin/mysqld"} {
 		if path, err := exec.LookPath(name); err == nil {
-			said, err := exec.Command(path, "--no-defaults", "--version").CombinedOutput()
+			output, err := exec.Command(path, "--no-defaults", "--version").CombinedOutput()
 			if err != nil {
-				return "", fmt.Errorf("the image's mysqld does not run (%w: %.200q): %s", err, said, wantedImage)
+				return "", fmt.Errorf("the image's mysqld does not run (%w: %.200q): %s", err, output, wantedImage)
 			}
-			return path, checkVersion(string(said))
+			return path, checkVersion(string(output))
 		}
 	}
 	return "", errors.New("the image has no mysqld: " + wantedImage)
 }
 
 // checkVersion takes what mysqld --version prints. Within 8.4, MySQL supports a step in either direction.
-func checkVersion(said string) error {
-	found := versionPattern.FindStringSubmatch(said)
+func checkVersion(output string) error {
+	found := versionPattern.FindStringSubmatch(output)
 	if found == nil {
-		return fmt.Errorf("the image's mysqld gives no version in %.200q: %s", said, wantedImage)
+		return fmt.Errorf("the image's mysqld gives no version in %.200q: %s", output, wantedImage)
 	}
 	major, _ := strconv.Atoi(found[2])
 	minor, _ := strconv.Atoi(found[3])
@@ -46,5 +46,6 @@ func checkVersion(said string) error {
 	case major < 8 || (major == 8 && minor < 4):
 		return fmt.Errorf("the image has MySQL %s, which cannot open the data of 8.4: %s", found[1], wantedImage)
 	}
-	return fmt.Errorf("the image has MySQL %s, which berth does not run, and from which there is no way back to 8.4: %s", found[1], wantedImage)
+	return fmt.Errorf("the image has MySQL %s, which berth does not run, and from which there is no way back to 8.4: %s",
+		found[1], wantedImage)
 }

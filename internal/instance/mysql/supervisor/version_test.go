@@ -7,7 +7,7 @@ import (
 )
 
 func TestOnlyMySQL84IsRun(t *testing.T) {
-	for said, want := range map[string]string{
+	for output, want := range map[string]string{
 		"/opt/mysql-9/bin/mysqld  Ver 8.4.0 for Linux on x86_64 (conda-forge)":                "<nil>",
 		"/usr/sbin/mysqld  Ver 8.4.5-5 for Linux on x86_64 (Percona Server (GPL), Release 5)": "<nil>",
 		"mysqld  Ver 8.0.33 for Linux":          "8.0.33, which cannot open",
@@ -17,8 +17,8 @@ func TestOnlyMySQL84IsRun(t *testing.T) {
 		"mysqld  Ver 11.4.2-MariaDB for debian": "berth does not run",
 		"":                                      "gives no version",
 	} {
-		if got := fmt.Sprint(checkVersion(said)); !strings.Contains(got, want) {
-			t.Errorf("%q: got %s, want %s", said, got, want)
+		if got := fmt.Sprint(checkVersion(output)); !strings.Contains(got, want) {
+			t.Errorf("%q: got %s, want %s", output, got, want)
 		}
 	}
 }

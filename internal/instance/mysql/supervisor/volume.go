@@ -17,29 +17,32 @@ import (
 	"github.com/google/renameio/v2"
 
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 // volumeFormat is that of the layout, and of berth/member.json.
 const volumeFormat = 1
 
-// record is what a member keeps beside its data.
+// record is the content of berth/member.json: what a member must remember across restarts.
 type record struct {
 	Format   int    `json:"format"`
 	ServerID uint32 `json:"serverID"`
 	member.FencingToken
 	// Disposable says that data/ holds nothing of the cluster's. Nothing else lets it be erased.
-	Disposable bool   `json:"disposable,omitempty"`
-	Rewound    bool   `json:"rewound,omitempty"`
-	Noted      string `json:"noted,omitempty"`
+	Disposable bool `json:"disposable,omitempty"`
+	// Rewound says that the server's GTIDs were reset.
+	Rewound bool `json:"rewound,omitempty"`
+	// VotedFor is the UUID of the last primary of a group that this member voted for.
+	VotedFor string `json:"noted,omitempty"`
 	// Staged names the restore whose data is in staged/. With Adopting, that is to replace data/. Restored names the last that did.
 	Staged   string `json:"staged,omitempty"`
 	Adopting bool   `json:"adopting,omitempty"`
 	Restored string `json:"restored,omitempty"`
 
 	member.Lineage
-	// Inherited says that a standby's clone still has its donor's channels. Hollow names the tables that it has left empty.
-	Inherited bool   `json:"inherited,omitempty"`
-	Hollow    string `json:"hollow,omitempty"`
+	// HasDonorChannels says that a standby's clone still has its donor's channels. NonInnoDBTables names the tables that it left empty.
+	HasDonorChannels bool   `json:"inherited,omitempty"`
+	NonInnoDBTables  string `json:"hollow,omitempty"`
 }
 
 // volume has mysqld's files in data/, and berth's in berth/.
@@ -53,36 +56,40 @@ type volume struct {
 
 func openVolume(ctx context.Context, dir string) (*volume, error) {
 	v := &volume{dir: dir}
-	if exists(filepath.Join(dir, "mysql.ibd")) {
+	if fsutil.MayExist(filepath.Join(dir, "mysql.ibd")) {
 		return nil, fmt.Errorf("%s has a database that berth did not make, and is left alone: give the cluster other volumes", dir)
 	}
-	if err := os.MkdirAll(v.own(""), 0o770); err != nil {
+	if err := os.MkdirAll(v.berthPath(""), 0o770); err != nil {
 		return nil, fmt.Errorf("%w: user %d must be able to write to the volume; see mysql.podSecurityContext", err, os.Getuid())
 	}
-	v.lock = flock.New(v.own("lock"))
+	v.lock = flock.New(v.berthPath("lock"))
 	if locked, _ := v.lock.TryLock(); !locked {
 		slog.Warn("Waiting for another pod to let go of the volume")
 		if _, err := v.lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
 			return nil, err
 		}
 	}
-	if err := os.RemoveAll(v.own(workDir)); err != nil {
+	if err := os.RemoveAll(v.berthPath(workDir)); err != nil {
 		return nil, err
 	}
-	content, err := os.ReadFile(v.own("member.json"))
+	content, err := os.ReadFile(v.berthPath("member.json"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return v, v.update(func(r *record) { r.Format, r.ServerID, r.Disposable = volumeFormat, newServerID(), !exists(v.data()) })
+		return v, v.update(func(r *record) {
+			r.Format = volumeFormat
+			r.ServerID = newServerID()
+			r.Disposable = !fsutil.MayExist(v.dataDir())
+		})
 	}
 	if err == nil {
 		err = json.Unmarshal(content, &v.stored)
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("read %s: %w; the data is untouched, and the file is made anew if you delete it", v.own("member.json"), err)
+		return nil, fmt.Errorf("read %s: %w; the data is untouched, and the file is made anew if you delete it", v.berthPath("member.json"), err)
 	case v.stored.Format > volumeFormat:
 		return nil, fmt.Errorf("the volume has format %d, from a newer berth: upgrade berth", v.stored.Format)
-	case !exists(v.data()) && !v.stored.Adopting:
-		return v, v.dispose()
+	case !fsutil.MayExist(v.dataDir()) && !v.stored.Adopting:
+		return v, v.markDisposable()
 	}
 	return v, nil
 }
@@ -90,14 +97,9 @@ func openVolume(ctx context.Context, dir string) (*volume, error) {
 // newServerID is random, because a replica skips the events that carry its own, even those from before it was cloned.
 func newServerID() uint32 { return rand.Uint32N(1<<31-1) + 1 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-func (v *volume) data() string           { return filepath.Join(v.dir, "data") }
-func (v *volume) own(name string) string { return filepath.Join(v.dir, "berth", name) }
-func (v *volume) isSeeded() bool         { return !v.record().Disposable }
+func (v *volume) dataDir() string              { return filepath.Join(v.dir, "data") }
+func (v *volume) berthPath(name string) string { return filepath.Join(v.dir, "berth", name) }
+func (v *volume) isSeeded() bool               { return !v.record().Disposable }
 
 func (v *volume) record() record {
 	v.mu.Lock()
@@ -127,8 +129,8 @@ func (v *volume) update(change func(*record)) error {
 
 // writeRecord also works on a full volume, whose member must still be fenced and replaced.
 func (v *volume) writeRecord(content []byte) error {
-	path := v.own("member.json")
-	replace := func() error { return renameio.WriteFile(path, content, 0o660, renameio.WithTempDir(v.own(""))) }
+	path := v.berthPath("member.json")
+	replace := func() error { return renameio.WriteFile(path, content, 0o660, renameio.WithTempDir(v.berthPath(""))) }
 	err := replace()
 	if isFull(err) {
 		v.dropBallast()
@@ -140,47 +142,35 @@ func (v *volume) writeRecord(content []byte) error {
 	if err != nil {
 		return err
 	}
-	return syncPath(v.own(""))
+	return fsutil.Sync(v.berthPath(""))
 }
 
-// dispose has the data erased before mysqld next starts.
-func (v *volume) dispose() error {
+// markDisposable has the data erased before mysqld next starts.
+func (v *volume) markDisposable() error {
 	return v.update(func(r *record) {
-		r.Disposable, r.Rewound, r.Noted, r.Restored, r.ServerID = true, false, "", "", newServerID()
-		r.Inherited, r.Hollow = false, ""
+		r.Disposable = true
+		r.ServerID = newServerID()
+		r.Rewound = false
+		r.VotedFor = ""
+		r.Restored = ""
+		r.HasDonorChannels = false
+		r.NonInnoDBTables = ""
 	})
 }
 
-// rewind marks data whose GTIDs were reset. mysqld starts again under a new UUID, so that it uses no GTID twice.
-func (v *volume) rewind() error {
-	return errors.Join(v.update(func(r *record) { r.Rewound = true }), os.Remove(filepath.Join(v.data(), "auto.cnf")))
+// markRewound marks data whose GTIDs were reset. mysqld starts again under a new UUID, so that it uses no GTID twice.
+func (v *volume) markRewound() error {
+	return errors.Join(v.update(func(r *record) { r.Rewound = true }), os.Remove(filepath.Join(v.dataDir(), "auto.cnf")))
 }
 
-// keep declares the data to be the cluster's.
-func (v *volume) keep() error {
+// markSeeded declares the data to be the cluster's.
+func (v *volume) markSeeded() error {
 	// A new server is made without waiting for the disk.
-	if err := errors.Join(syncTree(v.data()), syncPath(v.dir)); err != nil {
+	if err := errors.Join(fsutil.SyncTree(v.dataDir()), fsutil.Sync(v.dir)); err != nil {
 		return err
 	}
-	return v.update(func(r *record) { r.Disposable, r.Inherited = false, r.Standby })
-}
-
-func syncTree(dir string) error {
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		if err == nil {
-			err = syncPath(path)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
+	return v.update(func(r *record) {
+		r.Disposable = false
+		r.HasDonorChannels = r.Standby
 	})
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

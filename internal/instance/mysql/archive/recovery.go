@@ -15,13 +15,15 @@ const (
 	ReasonBeyond = "TargetBeyondArchive"
 )
 
-// IsBeyond reports whether waiting for the archive could mend an error.
-func IsBeyond(err error) bool {
+// IsBeyond reports whether an error may go away once more binary logs are archived.
+func IsBeyond(err error) bool { return hasReason(err, ReasonBeyond) }
+
+func hasReason(err error, reason string) bool {
 	failure, isFailure := errors.AsType[*member.Failure](err)
-	return isFailure && failure.Reason == ReasonBeyond
+	return isFailure && failure.Reason == reason
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // SegmentAt returns the segment whose Before, with its transactions up to a time, is what the cluster then had.
 func SegmentAt(segments []Segment, at time.Time) (Segment, error) {
@@ -33,19 +35,20 @@ func SegmentAt(segments []Segment, at time.Time) (Segment, error) {
 	case len(segments) == 0:
 		return Segment{}, member.Fail(ReasonBeyond, "no binary logs of the backup's cluster are archived there")
 	case i < 0:
-		return Segment{}, member.Fail(reasonGap, "the archived binary logs begin at %s", stamp(segments[0].From))
+		return Segment{}, member.Fail(reasonGap, "the archived binary logs begin at %s", formatTime(segments[0].From))
 	case !at.After(segments[i].Until):
 	case i == len(segments)-1:
-		return Segment{}, member.Fail(ReasonBeyond, "the archived binary logs end at %s", stamp(segments[i].Until))
+		return Segment{}, member.Fail(ReasonBeyond, "the archived binary logs end at %s", formatTime(segments[i].Until))
 	case !segments[i+1].Before.Equal(segments[i].After) || segments[i+1].Restore != segments[i].Restore:
-		return Segment{}, member.Fail(reasonGap, "what was committed between %s and %s is not archived: choose a time outside that", stamp(segments[i].Until), stamp(segments[i+1].From))
+		return Segment{}, member.Fail(reasonGap, "what was committed between %s and %s is not archived: choose a time outside that",
+			formatTime(segments[i].Until), formatTime(segments[i+1].From))
 	}
 	return segments[i], nil
 }
 
-// Route returns the segments that lead from what a backup has to what is wanted, in the order to apply them.
+// SegmentsToReplay returns the segments that lead from what a backup has to what is wanted, in the order to apply them.
 // Unless skipping is allowed, nothing that came before a wanted transaction may be left out.
-func Route(segments []Segment, have, wanted gtid.Set, skipping bool) (route []Segment, _ error) {
+func SegmentsToReplay(segments []Segment, have, wanted gtid.Set, skipping bool) (route []Segment, _ error) {
 	for missing := wanted.Minus(have); !missing.IsZero(); missing = wanted.Minus(have) {
 		helps := func(s Segment) bool { return s.Data != nil && !missing.Intersection(s.After.Minus(s.Before)).IsZero() }
 		i := slices.IndexFunc(segments, func(s Segment) bool { return helps(s) && missing.Intersection(s.Before).IsZero() })
@@ -55,7 +58,8 @@ func Route(segments []Segment, have, wanted gtid.Set, skipping bool) (route []Se
 		if left := segments[i].Before.Minus(wanted).Minus(have); !left.IsZero() && !skipping {
 			return nil, LeftOut(left)
 		}
-		route, have = append(route, segments[i]), have.Union(wanted.Intersection(segments[i].After))
+		route = append(route, segments[i])
+		have = have.Union(wanted.Intersection(segments[i].After))
 		// A segment that comes earlier and was passed over may be of use now, but most are not.
 		for len(segments) > 0 && !helps(segments[0]) {
 			segments = segments[1:]
@@ -66,7 +70,8 @@ func Route(segments []Segment, have, wanted gtid.Set, skipping bool) (route []Se
 
 // LeftOut is the failure for transactions that a target passes over.
 func LeftOut(left gtid.Set) error {
-	return member.Fail("TargetLeavesOut", "pitr.gtid leaves out %s, which came before what it has: add that, or set pitr.force to skip it", left)
+	return member.Fail("TargetLeavesOut",
+		"pitr.gtid leaves out %s, which came before what it has: add that, or set pitr.force to skip it", left)
 }
 
 func gapIn(segments []Segment, missing gtid.Set) error {

@@ -43,7 +43,7 @@ func smallVolume(t *testing.T, size string) string {
 // fill takes all the space that is free, as a mysqld that waits for some does.
 func fill(t *testing.T, v *volume) {
 	t.Helper()
-	file, err := os.CreateTemp(v.data(), "binlog")
+	file, err := os.CreateTemp(v.dataDir(), "binlog")
 	must(t, err)
 	defer file.Close()
 	for block := make([]byte, 1<<20); err == nil; {
@@ -59,21 +59,21 @@ func TestAMemberOnAFullVolumeIsFencedAndEmptied(t *testing.T) {
 	if dir == "" {
 		return
 	}
-	i := startLeader(t, dir)
+	i := startPrimary(t, dir)
 	// The epoch's digits make the record longer.
 	for _, epoch := range []int64{2, 3, 1000} {
 		fill(t, i.volume)
 		must(t, command(t, i, member.Fence, epoch))
 		wantFenced(t, i)
 		must(t, i.volume.lock.Close())
-		i = startLeader(t, dir)
+		i = startPrimary(t, dir)
 		wantRefusedAsEarlier(t, i, epoch-1)
 	}
 	if stored := i.volume.record(); stored.Format != 1 || stored.Disposable {
 		t.Fatalf("the record is %+v", stored)
 	}
 	must(t, command(t, i, member.Discard, 1001), i.volume.lock.Close())
-	if startLeader(t, dir).volume.isSeeded() {
+	if startPrimary(t, dir).volume.isSeeded() {
 		t.Fatal("the data is not marked to be replaced")
 	}
 }
@@ -83,7 +83,7 @@ func TestBallastIsGivenUpWhenTheVolumeIsFull(t *testing.T) {
 	if dir == "" {
 		return
 	}
-	i := startLeader(t, dir)
+	i := startPrimary(t, dir)
 	for name, step := range map[string]func(){
 		"a command":         func() { must(t, command(t, i, member.Fence, 2)) },
 		"a start of mysqld": i.volume.adjustBallast,
@@ -96,6 +96,6 @@ func TestBallastIsGivenUpWhenTheVolumeIsFull(t *testing.T) {
 		if kept := i.volume.disk().Free; freed < 15<<20 || kept != freed {
 			t.Errorf("after %s, %d bytes are free, and %d after the next start", name, freed, kept)
 		}
-		must(t, os.RemoveAll(i.volume.data()), os.Mkdir(i.volume.data(), 0o700))
+		must(t, os.RemoveAll(i.volume.dataDir()), os.Mkdir(i.volume.dataDir(), 0o700))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"berth.dev/berth/internal/instance/mysql/gtid"
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 var errNotLogged = errors.New("the binary logs do not have them all")
@@ -17,31 +18,40 @@ var errNotLogged = errors.New("the binary logs do not have them all")
 // extent is a range of bytes in a binary log.
 type extent struct{ from, to int64 }
 
-// saveTail copies a set's transactions out of the binary logs, into files that mysqlbinlog reads.
-func (i *instance) saveTail(ctx context.Context, tail gtid.Set, v view) (dir string, _ error) {
+// saveErrantTransactions copies a set's transactions out of the binary logs, into files that mysqlbinlog reads.
+func (i *instance) saveErrantTransactions(ctx context.Context, errant gtid.Set, v observation) (dir string, _ error) {
 	logs, err := i.binaryLogs(ctx)
 	if err != nil {
 		return "", err
 	}
-	dir = i.volume.own("tails/" + v.UUID)
-	if err := errors.Join(os.MkdirAll(dir, 0o770), os.WriteFile(filepath.Join(dir, "gtids.txt"), []byte(tail.String()+"\n"), 0o660)); err != nil {
+	dir = i.volume.berthPath("tails/" + v.UUID)
+	if err := os.MkdirAll(dir, 0o770); err != nil {
 		return "", err
 	}
-	missing := tail
+	gtidsFile := filepath.Join(dir, "gtids.txt")
+	if err := os.WriteFile(gtidsFile, []byte(errant.String()+"\n"), 0o660); err != nil {
+		return "", err
+	}
+	missing := errant
 	for n := len(logs) - 1; n >= 0 && !missing.Minus(v.Purged).IsZero(); n-- {
-		extents, found, err := i.findIn(ctx, logs[n], tail)
+		extents, found, err := i.findTransactions(ctx, logs[n], errant)
 		if err == nil && !found.IsZero() {
-			err = copyExtents(filepath.Join(dir, logs[n]), filepath.Join(i.volume.data(), logs[n]), extents)
+			err = copyExtents(filepath.Join(dir, logs[n]), filepath.Join(i.volume.dataDir(), logs[n]), extents)
 		}
 		if err != nil {
 			return "", err
 		}
 		missing = missing.Minus(found)
 	}
-	if err := errors.Join(syncPath(filepath.Join(dir, "gtids.txt")), syncPath(dir), syncPath(filepath.Dir(dir)), syncPath(i.volume.own(""))); err != nil || missing.IsZero() {
-		return dir, err
+	for _, path := range []string{gtidsFile, dir, filepath.Dir(dir), i.volume.berthPath("")} {
+		if err := fsutil.Sync(path); err != nil {
+			return dir, err
+		}
 	}
-	return dir, errNotLogged
+	if !missing.IsZero() {
+		return dir, errNotLogged
+	}
+	return dir, nil
 }
 
 func (i *instance) binaryLogs(ctx context.Context) (names []string, _ error) {
@@ -63,8 +73,8 @@ func (i *instance) binaryLogs(ctx context.Context) (names []string, _ error) {
 	return names, rows.Err()
 }
 
-// findIn returns the extents of a log's header, and of the wanted transactions in it.
-func (i *instance) findIn(ctx context.Context, log string, wanted gtid.Set) (extents []extent, found gtid.Set, _ error) {
+// findTransactions returns the extents of a log's header, and of the wanted transactions in it.
+func (i *instance) findTransactions(ctx context.Context, log string, wanted gtid.Set) (extents []extent, found gtid.Set, _ error) {
 	rows, err := i.server.db.QueryContext(ctx, "SHOW BINLOG EVENTS IN ?", log)
 	if err != nil {
 		return nil, found, err
@@ -87,7 +97,8 @@ func (i *instance) findIn(ctx context.Context, log string, wanted gtid.Set) (ext
 		// It reads SET @@SESSION.GTID_NEXT= 'UUID:N'.
 		if quoted := strings.Split(info, "'"); strings.HasPrefix(kind, "Gtid") && len(quoted) > 1 {
 			if one, err := gtid.Parse(quoted[1]); err == nil && wanted.Contains(one) {
-				extents, found = append(extents, extent{position, untilEnd}), found.Union(one)
+				extents = append(extents, extent{position, untilEnd})
+				found = found.Union(one)
 			}
 		}
 	}

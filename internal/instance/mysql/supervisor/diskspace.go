@@ -2,17 +2,25 @@ package supervisor
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
+	"time"
+
+	"berth.dev/berth/internal/instance/mysql/member"
 )
 
 const (
-	// ballastFile, in berth/, holds space that is given up when the volume is full: for mysqld to start, and for a tail to be saved.
+	// ballastFile, in berth/, holds space that is given up when the volume is full, so that mysqld can
+	// start and errant transactions can be saved.
 	ballastFile = "ballast"
 	ballastSize = 16 << 20
 	// sectorSize is what any disk writes wholly or not at all.
@@ -28,11 +36,11 @@ func (v *volume) adjustBallast() {
 		v.dropBallast()
 		return
 	}
-	info, err := os.Stat(v.own(ballastFile))
+	info, err := os.Stat(v.berthPath(ballastFile))
 	if (err == nil && info.Size() == ballastSize) || disk.Free < ballastSize+reserve {
 		return
 	}
-	file, err := os.Create(v.own(ballastFile))
+	file, err := os.Create(v.berthPath(ballastFile))
 	if err == nil {
 		// Zeros take no space on a file system that compresses.
 		_, err = io.CopyN(file, rand.Reader, ballastSize)
@@ -44,7 +52,7 @@ func (v *volume) adjustBallast() {
 }
 
 func (v *volume) dropBallast() {
-	if os.Remove(v.own(ballastFile)) == nil {
+	if os.Remove(v.berthPath(ballastFile)) == nil {
 		slog.Warn("The volume is full, and the space that was set aside is given up: make it larger")
 	}
 }
@@ -75,4 +83,51 @@ func overwriteJSON(path string, content []byte) (err error) {
 	}
 	copy(sector, content)
 	return write(sector, 0)
+}
+
+const reasonFull = "DiskFull"
+
+var errFull = member.Fail(reasonFull, "the volume was about to fill up: it needs room for a second copy of the data, so make it larger")
+
+func (v *volume) disk() member.Disk {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(v.dir, &stat) != nil {
+		return member.Disk{}
+	}
+	blockSize := int64(stat.Bsize) //nolint:unconvert // Bsize differs by system.
+	return member.Disk{Size: int64(stat.Blocks) * blockSize, Free: int64(stat.Bavail) * blockSize}
+}
+
+func (v *volume) checkSpace(needed int64) error {
+	if disk := v.disk(); disk.Size > 0 && disk.Free < needed+reserve {
+		return member.Fail(reasonFull, "the volume has %d MiB free, and needs %d for a second copy of the data: make it larger",
+			disk.Free>>20, (needed+reserve)>>20)
+	}
+	return nil
+}
+
+// guardSpace ends a task before the server finds the volume full.
+func (i *instance) guardSpace(ctx context.Context, cancel context.CancelCauseFunc) {
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		if i.volume.checkSpace(-reserve/4) != nil {
+			cancel(errFull)
+		}
+	}
+}
+
+// sizeOf adds up the files in a data directory, without the binary logs and relay logs, which a clone does not copy.
+func sizeOf(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !isReplicationLog(strings.TrimPrefix(path, dir+"/")) {
+			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}
+
+func isReplicationLog(name string) bool {
+	return strings.HasPrefix(name, "binlog.") || strings.HasPrefix(name, "relay.") || strings.HasPrefix(name, "relay-")
 }

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+
+	"berth.dev/berth/internal/instance/mysql/member"
+)
+
+func TestOnlyPassingErrorsAreRetried(t *testing.T) {
+	for _, c := range []struct {
+		status    int
+		code      string
+		want      string
+		isRetried bool
+	}{
+		{http.StatusNotFound, "NoSuchKey", "not found", false},
+		{http.StatusNotFound, "NoSuchBucket", "StoreRefused", false},
+		{http.StatusNotFound, "ContainerNotFound", "StoreRefused", false},
+		{http.StatusForbidden, "AccessDenied", "StoreRefused", false},
+		{http.StatusInsufficientStorage, "", "StoreFull", false},
+		{http.StatusTooManyRequests, "", "StoreUnavailable", true},
+		{http.StatusBadRequest, "ExpiredToken", "StoreUnavailable", true},
+		{http.StatusServiceUnavailable, "SlowDown", "StoreUnavailable", true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			calls := 0
+			err := retry(t.Context(), "read x", func(context.Context) error {
+				calls++
+				return classify(errors.New("the store's error"), c.status, c.code)
+			})
+			var got string
+			if failure, ok := errors.AsType[*member.Failure](err); ok {
+				got = failure.Reason
+			} else if errors.Is(err, ErrNotFound) {
+				got = "not found"
+			}
+			if got != c.want || (calls > 1) != c.isRetried {
+				t.Errorf("%d %s: got %q (%v) after %d calls, want %q", c.status, c.code, got, err, calls, c.want)
+			}
+		})
+	}
+}
