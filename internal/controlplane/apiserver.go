@@ -66,7 +66,7 @@ func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) 
 	// The aggregator is first in the chain, so it answers /version.
 	generic := config.Aggregator.GenericConfig
 	generic.EffectiveVersion = builtVersion{generic.EffectiveVersion}
-	generic.LongRunningFunc = orSnapshot(generic.LongRunningFunc)
+	generic.LongRunningFunc = withSnapshotRoute(generic.LongRunningFunc)
 
 	custom := &config.ApiExtensions.GenericConfig.Config
 	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
@@ -98,13 +98,13 @@ func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) 
 }
 
 // serverOptions goes through flags because they are the API server's stable interface.
-func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd string) (none options.CompletedOptions, err error) {
+func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd string) (options.CompletedOptions, error) {
 	opts := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range opts.Flags().FlagSets {
 		flags.AddFlagSet(set)
 	}
-	err = flags.Parse([]string{
+	err := flags.Parse([]string{
 		"--etcd-servers=" + etcd,
 		"--tls-cert-file=" + k.path(serverCertFile),
 		"--tls-private-key-file=" + k.path(serverKeyFile),
@@ -128,19 +128,19 @@ func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd str
 		"--shutdown-watch-termination-grace-period=500ms",
 	})
 	if err != nil {
-		return none, err
+		return options.CompletedOptions{}, err
 	}
 	opts.SecureServing.Listener = listener
 	if err := opts.GenericServerRunOptions.ComponentGlobalsRegistry.Set(); err != nil {
-		return none, err
+		return options.CompletedOptions{}, err
 	}
 	completed, err := opts.Complete(ctx)
 	if err != nil {
-		return none, err
+		return options.CompletedOptions{}, err
 	}
 	completed.InformerName, err = cache.NewInformerName("kube-apiserver")
 	if err != nil {
-		return none, err
+		return options.CompletedOptions{}, err
 	}
 	return completed, errors.Join(completed.Validate()...)
 }

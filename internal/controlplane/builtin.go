@@ -76,7 +76,7 @@ func startBuiltins(ctx context.Context, config *rest.Config, certs *certificates
 	}
 	b.informers.Start(ctx.Done())
 	close(b.started)
-	return until(ctx, func() bool { return collector.IsSynced(klog.FromContext(ctx)) })
+	return pollUntil(ctx, func() bool { return collector.IsSynced(klog.FromContext(ctx)) })
 }
 
 func (b *builtins) startCollector(ctx context.Context) (*garbagecollector.GarbageCollector, error) {
@@ -120,7 +120,8 @@ func (b *builtins) startQuota(ctx context.Context) error {
 // startSigner issues the client certificates of members and users, once their requests are approved.
 func (b *builtins) startSigner(ctx context.Context, certs *certificates) error {
 	requests := b.typed.Certificates().V1().CertificateSigningRequests()
-	signing, err := signer.NewKubeAPIServerClientCSRSigningController(ctx, b.client, requests, certs.path(caCertFile), certs.path(caKeyFile), certs.life)
+	signing, err := signer.NewKubeAPIServerClientCSRSigningController(ctx, b.client, requests,
+		certs.path(caCertFile), certs.path(caKeyFile), certs.lifetime)
 	if err != nil {
 		return err
 	}

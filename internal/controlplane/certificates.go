@@ -30,8 +30,8 @@ import (
 )
 
 const (
-	// clockSlack lets a client whose clock is behind accept a new certificate.
-	clockSlack = time.Hour
+	// maxClockSkew lets a client whose clock is behind accept a new certificate.
+	maxClockSkew = time.Hour
 	// adminEntry is the user's name within the kubeconfig.
 	adminEntry = "berth"
 )
@@ -40,15 +40,15 @@ const (
 type certificates struct {
 	*keys
 
-	dir   datadir.Dir
-	hosts []string
-	life  time.Duration
+	dir      datadir.Dir
+	hosts    []string
+	lifetime time.Duration
 }
 
 // issueCertificates leaves the administrator's in a draft of the kubeconfig.
 func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *certificates, err error) {
 	c := &certificates{dir: dir, hosts: slices.Concat(hosts, []string{"localhost", "127.0.0.1", "::1"})}
-	c.life, err = certificateLife()
+	c.lifetime, err = certificateLifetime()
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,8 @@ func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *cert
 	if err != nil {
 		return nil, err
 	}
-	content, err := kube.Kubeconfig(&rest.Config{Host: address, TLSClientConfig: rest.TLSClientConfig{CAData: c.caPEM, CertData: admin.cert, KeyData: admin.key}}, adminEntry)
+	credentials := rest.TLSClientConfig{CAData: c.caPEM, CertData: admin.cert, KeyData: admin.key}
+	content, err := kube.Kubeconfig(&rest.Config{Host: address, TLSClientConfig: credentials}, adminEntry)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *cert
 
 // runRenewal polls, because a timer would miss a clock that is set and the time for which the machine sleeps.
 func (c *certificates) runRenewal(ctx context.Context) {
-	for ticks := time.Tick(min(c.life/30, time.Minute)); ; {
+	for ticks := time.Tick(min(c.lifetime/30, time.Minute)); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -87,7 +88,7 @@ func (c *certificates) runRenewal(ctx context.Context) {
 // isDue holds from half of the life on, and for a certificate that the clock has been set back behind.
 func (c *certificates) isDue(content []byte) bool {
 	chain, err := certutil.ParseCertsPEM(content)
-	return err != nil || time.Until(chain[0].NotAfter) < c.life/2 || time.Now().Before(chain[0].NotBefore)
+	return err != nil || time.Until(chain[0].NotAfter) < c.lifetime/2 || time.Now().Before(chain[0].NotBefore)
 }
 
 func (c *certificates) renewServer() error {
@@ -102,7 +103,8 @@ func (c *certificates) renewAdmin(path string) error {
 	config, err := clientcmd.LoadFromFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	entry := config.AuthInfos[adminEntry]
@@ -123,7 +125,10 @@ func (c *certificates) renewAdmin(path string) error {
 
 func (c *certificates) issueServer() error {
 	// With the authority's own name it would pass for self-signed with some clients.
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: "berth-api-server"}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "berth-api-server"},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
 	for _, host := range c.hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
@@ -150,8 +155,8 @@ func (c *certificates) issueAdmin() (keyPair, error) {
 }
 
 func (c *certificates) issue(template *x509.Certificate) (keyPair, error) {
-	template.NotBefore = time.Now().Add(-clockSlack)
-	template.NotAfter = time.Now().Add(c.life)
+	template.NotBefore = time.Now().Add(-maxClockSkew)
+	template.NotAfter = time.Now().Add(c.lifetime)
 	template.KeyUsage = x509.KeyUsageDigitalSignature
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -172,9 +177,11 @@ func writePrivateFile(path string, content []byte) error {
 func warnOfExpiry(next authenticator.Request) authenticator.Request {
 	return authenticator.RequestFunc(func(request *http.Request) (*authenticator.Response, bool, error) {
 		if request.TLS != nil && len(request.TLS.PeerCertificates) > 0 {
-			if leaf := request.TLS.PeerCertificates[0]; time.Until(leaf.NotAfter) < leaf.NotAfter.Sub(leaf.NotBefore)/10 {
-				warning.AddWarning(request.Context(), "", fmt.Sprintf(
-					"your certificate ends at %s: get a new one from berth kubeconfig, or copy the kubeconfig of berth up again", leaf.NotAfter.Format(time.RFC3339)))
+			leaf := request.TLS.PeerCertificates[0]
+			lifetime := leaf.NotAfter.Sub(leaf.NotBefore)
+			if time.Until(leaf.NotAfter) < lifetime/10 {
+				const text = "your certificate ends at %s: get a new one from berth kubeconfig, or copy the kubeconfig of berth up again"
+				warning.AddWarning(request.Context(), "", fmt.Sprintf(text, leaf.NotAfter.Format(time.RFC3339)))
 			}
 		}
 		return next.AuthenticateRequest(request)

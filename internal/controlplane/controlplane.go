@@ -80,7 +80,7 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	if err != nil {
 		return err
 	}
-	if err := dir.KeepVersion(); err != nil {
+	if err := dir.SaveVersion(); err != nil {
 		return err
 	}
 	p.store, err = startStore(ctx, dir.Store(), log)
@@ -165,7 +165,7 @@ func awaitAPIServer(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	return until(ctx, func() bool {
+	return pollUntil(ctx, func() bool {
 		if client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() != nil {
 			return false
 		}
@@ -174,6 +174,6 @@ func awaitAPIServer(ctx context.Context, config *rest.Config) error {
 	})
 }
 
-func until(ctx context.Context, done func() bool) error {
+func pollUntil(ctx context.Context, done func() bool) error {
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) { return done(), nil })
 }

@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 
 	"berth.dev/berth/api/crds"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
@@ -53,7 +53,7 @@ func installCRDs(ctx context.Context, config *rest.Config, read func() ([]*apiex
 		return err
 	}
 	// CRDs can be installed well before the API server is ready for everything else.
-	if err := until(ctx, func() bool {
+	if err := pollUntil(ctx, func() bool {
 		return canList(ctx, server.RESTClient(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
 	}); err != nil {
 		return err
@@ -61,7 +61,7 @@ func installCRDs(ctx context.Context, config *rest.Config, read func() ([]*apiex
 	var group errgroup.Group
 	for _, definition := range definitions {
 		group.Go(func() error {
-			err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+			err := kube.Retry(func() error {
 				return install(ctx, server.ApiextensionsV1().CustomResourceDefinitions(), definition)
 			})
 			if err != nil {
@@ -69,13 +69,13 @@ func installCRDs(ctx context.Context, config *rest.Config, read func() ([]*apiex
 			}
 			// The first request for a kind starts its cache. A watch that comes sooner is told to wait a second.
 			path := path.Join("/apis", definition.Spec.Group, definition.Spec.Versions[0].Name, definition.Spec.Names.Plural)
-			return until(ctx, func() bool { return canList(ctx, server.RESTClient(), path) })
+			return pollUntil(ctx, func() bool { return canList(ctx, server.RESTClient(), path) })
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return until(ctx, func() bool { return discoverable(server.DiscoveryClient, definitions) })
+	return pollUntil(ctx, func() bool { return discoverable(server.DiscoveryClient, definitions) })
 }
 
 // canList reports whether the server lists the collection at once.
@@ -83,7 +83,9 @@ func canList(ctx context.Context, server rest.Interface, collection string) bool
 	return server.Get().AbsPath(collection).Param("limit", "1").MaxRetries(0).Do(ctx).Error() == nil
 }
 
-func install(ctx context.Context, c crdclient.CustomResourceDefinitionInterface, definition *apiextensionsv1.CustomResourceDefinition) error {
+func install(
+	ctx context.Context, c crdclient.CustomResourceDefinitionInterface, definition *apiextensionsv1.CustomResourceDefinition,
+) error {
 	stored, err := c.Get(ctx, definition.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		_, err = c.Create(ctx, definition, metav1.CreateOptions{})

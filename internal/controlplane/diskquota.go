@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 // etcd cannot survive a write that fails, so berth sees to it that none does.
@@ -41,7 +42,7 @@ type diskQuota struct {
 func openDiskQuota(dir datadir.Dir) (*diskQuota, error) {
 	q := &diskQuota{dir: dir, reserved: allocated(dir.Reserve())}
 	needed := int64(walSegment + 4*mib)
-	if missing(dir.Store()) {
+	if !fsutil.MayExist(dir.Store()) {
 		needed += walSegment + headroom
 	}
 	if free, _ := q.releaseReserveBelow(lowWater); free < needed {
@@ -82,7 +83,11 @@ func (q *diskQuota) measure() space {
 	free, reserved := q.releaseReserveBelow(lowWater)
 	size, used := q.store.sizes()
 	// Free pages in the database take objects, but not the log.
-	s := space{onDisk: free + reserved - reserveSize - lowWater - max(margin-(size-used), 0), inLimit: q.store.limit/8*7 - used}
+	freePages := size - used
+	s := space{
+		onDisk:  free + reserved - reserveSize - lowWater - max(margin-freePages, 0),
+		inLimit: q.store.limit/8*7 - used,
+	}
 	leftBesideCopy := free + reserved - neededToDefragment(used)
 	if size > q.store.limit && s.inLimit >= 0 && leftBesideCopy < 0 {
 		// The objects fit, and only the disk keeps maintenance from copying them to a smaller file.
@@ -98,11 +103,14 @@ func (q *diskQuota) measure() space {
 // shortage is nil while the store may grow.
 func (q *diskQuota) shortage() error {
 	const effect = "so berth takes no new or larger objects"
-	switch s := q.measure(); {
+	s := q.measure()
+	switch {
 	case s.onDisk < 0:
-		return fmt.Errorf("the disk that holds %s is nearly full, %s: free %d MiB or more there, or delete objects", q.dir, effect, (margin-s.onDisk)/mib)
+		return fmt.Errorf("the disk that holds %s is nearly full, %s: free %d MiB or more there, or delete objects",
+			q.dir, effect, (margin-s.onDisk)/mib)
 	case s.inLimit < 0:
-		return fmt.Errorf("the store in %s is near its limit of %d MiB, %s: delete objects, or restart berth with a higher %s", q.dir, q.store.limit/mib, effect, limitVariable)
+		return fmt.Errorf("the store in %s is near its limit of %d MiB, %s: delete objects, or restart berth with a higher %s",
+			q.dir, q.store.limit/mib, effect, limitVariable)
 	}
 	return nil
 }

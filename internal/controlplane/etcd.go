@@ -16,6 +16,8 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 // walSegment is how much disk etcd's write-ahead log takes at a time. It is a quarter of etcd's own, so that a small reserve covers it.
@@ -77,17 +79,23 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 // initializeAtomically guards etcd's first start: killed in it, etcd can be left with no members, and then never
 // serves. A mark lasts from before that start until it has succeeded, when nothing can have been stored yet.
 func initializeAtomically(folder string, start func() error) error {
-	member, mark := filepath.Join(folder, "member"), filepath.Join(folder, "creating")
-	if missing(mark) && !missing(member) {
+	member := filepath.Join(folder, "member")
+	mark := filepath.Join(folder, "creating")
+	// The mark has the database deleted, so a failed check must not count as a mark.
+	isMarked, err := fsutil.Exists(mark)
+	if err != nil {
+		return err
+	}
+	if !isMarked && fsutil.MayExist(member) {
 		return start()
 	}
-	if err := errors.Join(os.RemoveAll(member), os.WriteFile(mark, nil, 0o600), syncFolder(folder)); err != nil {
+	if err := errors.Join(os.RemoveAll(member), os.WriteFile(mark, nil, 0o600), fsutil.Sync(folder)); err != nil {
 		return err
 	}
 	if err := start(); err != nil {
 		return err
 	}
-	return errors.Join(os.Remove(mark), syncFolder(folder))
+	return errors.Join(os.Remove(mark), fsutil.Sync(folder))
 }
 
 func (s *store) start(ctx context.Context, folder string, log io.Writer) (err error) {
@@ -109,7 +117,8 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	// maintenance removes old ones sooner.
 	config.MaxWalFiles = 0
 	// A lone member waits out one election before it serves. Shorter ticks would cost an idle hub more.
-	config.TickMs, config.ElectionMs = 100, 500
+	config.TickMs = 100
+	config.ElectionMs = 500
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(
 		zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.AddSync(log), zap.WarnLevel),
 		zap.WithFatalHook(s), zap.WithPanicHook(s),

@@ -36,7 +36,7 @@ func newGrowthGuard(quota *diskQuota) growthGuard {
 func (g growthGuard) Validate(_ context.Context, request admission.Attributes, _ admission.ObjectInterfaces) error {
 	// This is asked before every write, because it also gives up the reserve in time.
 	shortage := g.quota.shortage()
-	if shortage == nil || keepsThingsRunning(request) || isSmallEdit(request) {
+	if shortage == nil || isEssential(request) || isSmallEdit(request) {
 		return nil
 	}
 	return &apierrors.StatusError{ErrStatus: metav1.Status{
@@ -44,7 +44,7 @@ func (g growthGuard) Validate(_ context.Context, request admission.Attributes, _
 	}}
 }
 
-func keepsThingsRunning(request admission.Attributes) bool {
+func isEssential(request admission.Attributes) bool {
 	resource := request.GetResource().GroupResource()
 	switch who := request.GetUserInfo().GetName(); {
 	case who == loopbackUser || who == user.APIServerUser:

@@ -9,7 +9,6 @@ import (
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 // The files that are made once and must last as long as the store.
@@ -34,8 +34,8 @@ const (
 	authorityName     = "berth"
 )
 
-// noEnd is RFC 5280's date for a certificate that does not expire.
-var noEnd = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
+// noExpiry is RFC 5280's date for a certificate that does not expire.
+var noExpiry = time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
 
 // keys are a data directory's lasting secrets.
 type keys struct {
@@ -50,7 +50,7 @@ type keyPair struct{ cert, key []byte }
 
 func loadKeys(dir datadir.Dir) (*keys, error) {
 	// Keys are never made over an existing store: its Secrets would be unreadable.
-	if missing(dir.Keys()) && missing(dir.Store()) {
+	if !dir.HasState() {
 		if err := createKeys(dir.Keys()); err != nil {
 			return nil, fmt.Errorf("create keys: %w", err)
 		}
@@ -60,11 +60,6 @@ func loadKeys(dir datadir.Dir) (*keys, error) {
 		return nil, fmt.Errorf("cannot use the keys in %s: %w; restore that folder from a copy", k.folder, err)
 	}
 	return k, nil
-}
-
-func missing(path string) bool {
-	_, err := os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (k *keys) path(name string) string { return filepath.Join(k.folder, name) }
@@ -121,21 +116,23 @@ func createKeys(folder string) error {
 	if err := os.Rename(draft, folder); err != nil {
 		return err
 	}
-	return errors.Join(syncFolder(folder), syncFolder(filepath.Dir(folder)))
+	return errors.Join(fsutil.Sync(folder), fsutil.Sync(filepath.Dir(folder)))
 }
 
 // newAuthority gives the certificate no end. Members and kubeconfigs hold copies that berth cannot reach,
 // so an end would lock them out, and a renewal under the same key would make nothing safer.
 func newAuthority(key crypto.Signer) (keyPair, error) {
 	return selfSign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: authorityName},
-		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		Subject:               pkix.Name{CommonName: authorityName},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}, key)
 }
 
 // selfSign makes a certificate that is valid whatever the clock says.
 func selfSign(template *x509.Certificate, key crypto.Signer) (keyPair, error) {
-	template.NotBefore, template.NotAfter = time.Unix(0, 0), noEnd
+	template.NotBefore, template.NotAfter = time.Unix(0, 0), noExpiry
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return keyPair{}, err
@@ -152,19 +149,11 @@ func writePrivate(folder string, files map[string][]byte) error {
 	return nil
 }
 
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
+func encodeKeyPair(cert *x509.Certificate, key crypto.Signer) (keyPair, error) {
+	certPEM, err := certutil.EncodeCertificates(cert)
 	if err != nil {
-		return err
+		return keyPair{}, err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
-}
-
-func encodeKeyPair(cert *x509.Certificate, key crypto.Signer) (pair keyPair, err error) {
-	pair.cert, err = certutil.EncodeCertificates(cert)
-	if err != nil {
-		return pair, err
-	}
-	pair.key, err = keyutil.MarshalPrivateKeyToPEM(key)
-	return pair, err
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	return keyPair{cert: certPEM, key: keyPEM}, err
 }

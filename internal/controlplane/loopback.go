@@ -61,7 +61,8 @@ func (l *loopbackAuth) replaceLoopback(server *genericserver.Config) error {
 	trust, err := utilnet.TLSClientConfig(transport)
 	if err != nil {
 		return err
-	} else if !trust.RootCAs.AppendCertsFromPEM(l.serving.cert) {
+	}
+	if !trust.RootCAs.AppendCertsFromPEM(l.serving.cert) {
 		return errors.New("the loopback certificate is unreadable")
 	}
 	server.LoopbackClientConfig.CAData = l.serving.cert

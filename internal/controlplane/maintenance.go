@@ -17,6 +17,8 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 const (
@@ -57,9 +59,12 @@ func newMaintenance(quota *diskQuota, out io.Writer) *maintenance {
 		return promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 	}
 	return &maintenance{
-		quota: quota, store: quota.store, out: out, seenRevision: quota.store.etcd.Server.KV().Rev(),
-		sizeGauge: gauge("berth_store_size_bytes", "The size of the embedded store's database."),
-		roomGauge: gauge("berth_store_room_bytes", "How much the embedded store may grow. Below 0 it refuses new objects."),
+		quota:        quota,
+		store:        quota.store,
+		out:          out,
+		seenRevision: quota.store.etcd.Server.KV().Rev(),
+		sizeGauge:    gauge("berth_store_size_bytes", "The size of the embedded store's database."),
+		roomGauge:    gauge("berth_store_room_bytes", "How much the embedded store may grow. Below 0 it refuses new objects."),
 	}
 }
 
@@ -79,9 +84,12 @@ func (m *maintenance) run(ctx context.Context) {
 
 func (m *maintenance) step(ctx context.Context) {
 	m.shortenLog()
-	hasCompacted, err := m.compact(ctx)
+	hasCompacted, compactErr := m.compact(ctx)
 	// Under the alarm nothing is written, and so the count of free pages is not brought up to date.
-	err = errors.Join(err, m.defragment(hasCompacted && m.store.isAlarmed()), m.clearAlarm(ctx), m.quota.preallocate())
+	defragmentErr := m.defragment(hasCompacted && m.store.isAlarmed())
+	alarmErr := m.clearAlarm(ctx)
+	preallocateErr := m.quota.preallocate()
+	err := errors.Join(compactErr, defragmentErr, alarmErr, preallocateErr)
 	if err != nil && ctx.Err() == nil {
 		slog.Error("The maintenance of the store failed, and will be tried again", "error", err)
 	}
@@ -100,8 +108,12 @@ func (m *maintenance) compact(ctx context.Context) (hasCompacted bool, _ error) 
 	m.seenRevision = m.store.etcd.Server.KV().Rev()
 	_, used := m.store.sizes()
 	m.leastUsed = min(m.leastUsed, used)
-	hasGrown, began := used-m.leastUsed > min(max(minHistory, m.leastUsed), m.quota.measure().left()), time.Now()
-	if isDue := hasGrown || !m.followUpAt.IsZero() && began.After(m.followUpAt); !isDue || revision == m.compactedRevision || began.Before(m.notBefore) {
+	allowedGrowth := min(max(minHistory, m.leastUsed), m.quota.measure().left())
+	hasGrown := used-m.leastUsed > allowedGrowth
+	began := time.Now()
+	isFollowUpDue := !m.followUpAt.IsZero() && began.After(m.followUpAt)
+	isDue := hasGrown || isFollowUpDue
+	if !isDue || revision == m.compactedRevision || began.Before(m.notBefore) {
 		return false, nil
 	}
 	_, err := m.store.etcd.Server.Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
@@ -109,8 +121,9 @@ func (m *maintenance) compact(ctx context.Context) (hasCompacted bool, _ error) 
 		return false, fmt.Errorf("compact: %w", err)
 	}
 	_, m.leastUsed = m.store.sizes()
-	m.compactedRevision, m.notBefore = revision, time.Now().Add(9*time.Since(began))
-	m.followUpAt = (time.Time{})
+	m.compactedRevision = revision
+	m.notBefore = time.Now().Add(9 * time.Since(began))
+	m.followUpAt = time.Time{}
 	if hasGrown {
 		m.followUpAt = time.Now().Add(followUpDelay)
 	}
@@ -141,7 +154,7 @@ func (m *maintenance) defragment(isUrgent bool) error {
 	after, _ := m.store.sizes()
 	slog.Info("Defragmented the store", "before", size, "after", after, "took", time.Since(began))
 	// etcd renames the new file into place, and does not make that last.
-	return syncFolder(filepath.Dir(etcddir.ToBackendFileName(m.quota.dir.Store())))
+	return fsutil.Sync(filepath.Dir(etcddir.ToBackendFileName(m.quota.dir.Store())))
 }
 
 func (m *maintenance) clearAlarm(ctx context.Context) error {
@@ -152,7 +165,8 @@ func (m *maintenance) clearAlarm(ctx context.Context) error {
 		if alarm.Alarm != pb.AlarmType_NOSPACE {
 			continue
 		}
-		if _, err := m.store.etcd.Server.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
+		request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
+		if _, err := m.store.etcd.Server.Alarm(ctx, request); err != nil {
 			return fmt.Errorf("clear the alarm: %w", err)
 		}
 	}

@@ -10,18 +10,18 @@ import (
 )
 
 const (
-	lifeVariable  = "BERTH_CERTIFICATE_LIFE"
-	limitVariable = "BERTH_STORE_LIMIT"
+	lifetimeVariable = "BERTH_CERTIFICATE_LIFE"
+	limitVariable    = "BERTH_STORE_LIMIT"
 
 	mib = 1 << 20
 )
 
-// certificateLife is that of every certificate that the authority signs, unless its request asks for less.
-func certificateLife() (time.Duration, error) {
-	text := cmp.Or(os.Getenv(lifeVariable), "8760h")
+// certificateLifetime is that of every certificate that the authority signs, unless its request asks for less.
+func certificateLifetime() (time.Duration, error) {
+	text := cmp.Or(os.Getenv(lifetimeVariable), "8760h")
 	life, err := time.ParseDuration(text)
 	if err != nil || life < 10*time.Second {
-		return 0, fmt.Errorf("%s is %q: give a duration of 10s or more, such as 720h", lifeVariable, text)
+		return 0, fmt.Errorf("%s is %q: give a duration of 10s or more, such as 720h", lifetimeVariable, text)
 	}
 	return life, nil
 }

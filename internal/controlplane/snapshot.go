@@ -16,6 +16,7 @@ import (
 
 	"berth.dev/berth/internal/controlplane/datadir"
 	"berth.dev/berth/internal/controlplane/snapshot"
+	"berth.dev/berth/internal/runtime/fsutil"
 	"berth.dev/berth/internal/version"
 )
 
@@ -30,7 +31,7 @@ type snapshots struct {
 
 // SaveSnapshot makes a snapshot of a hub that is stopped. It starts no API server, which would upgrade the hub to this berth.
 func SaveSnapshot(ctx context.Context, dir datadir.Dir, log io.Writer) (content []byte, _ error) {
-	if missing(dir.Store()) {
+	if !fsutil.MayExist(dir.Store()) {
 		return nil, fmt.Errorf("%s is missing, so the hub has no objects to save", dir.Store())
 	}
 	s, err := startStore(ctx, dir.Store(), log)
@@ -45,8 +46,8 @@ func SaveSnapshot(ctx context.Context, dir datadir.Dir, log io.Writer) (content 
 	return content, err
 }
 
-// orSnapshot spares a large snapshot the API server's limit of a minute.
-func orSnapshot(isLong request.LongRunningRequestCheck) request.LongRunningRequestCheck {
+// withSnapshotRoute spares a large snapshot the API server's limit of a minute.
+func withSnapshotRoute(isLong request.LongRunningRequestCheck) request.LongRunningRequestCheck {
 	return func(r *http.Request, info *request.RequestInfo) bool {
 		return r.URL.Path == snapshot.Route || isLong(r, info)
 	}
@@ -79,13 +80,14 @@ func (s snapshots) take(ctx context.Context) ([]byte, error) {
 	if _, err := loadKeys(s.dir); err != nil {
 		return nil, err
 	}
-	files, err := s.dir.Lasting()
+	files, err := s.dir.PersistentFiles()
 	if err != nil {
 		return nil, err
 	}
 	return snapshot.Make(about, files, func(add func(snapshot.Entry) error) error {
 		for next := firstKey; ; {
-			found, err := s.store.etcd.Server.KV().Range(ctx, []byte(next), []byte(pastLastKey), mvcc.RangeOptions{Rev: about.Revision, Limit: page})
+			options := mvcc.RangeOptions{Rev: about.Revision, Limit: page}
+			found, err := s.store.etcd.Server.KV().Range(ctx, []byte(next), []byte(pastLastKey), options)
 			if err != nil || len(found.KVs) == 0 {
 				return err
 			}

@@ -19,7 +19,7 @@ import (
 const (
 	// batchSize keeps a transaction within what etcd takes.
 	batchSize = 512 << 10
-	eventLife = time.Hour
+	eventTTL  = time.Hour
 )
 
 // RestoreSnapshot makes the store of a directory that has none.
@@ -55,7 +55,7 @@ func skipTo(folder string, revision int64) error {
 }
 
 func putAll(ctx context.Context, server *etcdserver.EtcdServer, from *snapshot.Snapshot) error {
-	lease, err := server.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(eventLife.Seconds())})
+	lease, err := server.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(eventTTL.Seconds())})
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,8 @@ func putAll(ctx context.Context, server *etcdserver.EtcdServer, from *snapshot.S
 		if entry.Expires {
 			put.Lease = lease.ID
 		}
-		batch, size = append(batch, &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: put}}), size+len(entry.Key)+len(entry.Value)
+		batch = append(batch, &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: put}})
+		size += len(entry.Key) + len(entry.Value)
 		return nil
 	})
 	if err != nil {

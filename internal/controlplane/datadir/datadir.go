@@ -100,7 +100,8 @@ func (d Dir) prepare() error {
 
 // Full is the error for a disk that has no room left.
 func (d Dir) Full() error {
-	return fmt.Errorf("the disk that holds %s ran out of space: free 200 MiB or more there, and start berth again; no acknowledged write is lost", d)
+	return fmt.Errorf("the disk that holds %s ran out of space: free 200 MiB or more there, and start berth again; "+
+		"no acknowledged write is lost", d)
 }
 
 // IsNoSpace goes by the text, since etcd does not always wrap its causes.

@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
+	"berth.dev/berth/internal/runtime/fsutil"
 	"berth.dev/berth/internal/version"
 )
 
@@ -29,21 +30,16 @@ func (d Dir) state() []string {
 }
 
 // HasState reports whether a hub has ever been started in the directory.
-func (d Dir) HasState() bool { return exists(d.Store()) || exists(d.Keys()) }
+func (d Dir) HasState() bool { return fsutil.MayExist(d.Store()) || fsutil.MayExist(d.Keys()) }
 
-// exists takes what cannot be seen to be there.
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// Lasting returns the state but for the store, by its paths in the directory.
-func (d Dir) Lasting() (map[string][]byte, error) {
+// PersistentFiles returns all of a hub's state except the store, by path in the directory.
+func (d Dir) PersistentFiles() (map[string][]byte, error) {
 	keys, err := os.ReadDir(d.Keys())
 	if err != nil {
 		return nil, err
 	}
-	names, files := slices.Clone(looseFiles), map[string][]byte{}
+	names := slices.Clone(looseFiles)
+	files := map[string][]byte{}
 	for _, key := range keys {
 		// The others are halfway through being written.
 		if !strings.HasPrefix(key.Name(), ".") && !key.IsDir() {
@@ -60,11 +56,14 @@ func (d Dir) Lasting() (map[string][]byte, error) {
 	return files, nil
 }
 
-// CheckLasting refuses files that this berth's Lasting cannot have returned.
-func CheckLasting(files map[string][]byte) error { return checkLasting(files, version.Get().Berth) }
+// CheckLasting refuses files that this berth's PersistentFiles cannot have returned.
+func CheckLasting(files map[string][]byte) error {
+	return checkPersistentFiles(files, version.Get().Berth)
+}
 
-func checkLasting(files map[string][]byte, ours string) error {
-	switch found, err := strconv.Atoi(strings.TrimSpace(string(files[formatFile]))); {
+func checkPersistentFiles(files map[string][]byte, ours string) error {
+	found, err := strconv.Atoi(strings.TrimSpace(string(files[formatFile])))
+	switch {
 	case err != nil:
 		return errors.New("it lacks the format of its data directory: use another copy")
 	case found > format:
@@ -93,17 +92,20 @@ func (d Dir) Restore(files map[string][]byte, replace bool, fill func(draft Dir)
 		return "", d.unwritable(err)
 	}
 	lock := flock.New(d.join("lock"), flock.SetPermissions(0o600))
-	if locked, err := lock.TryLock(); err != nil {
+	locked, err := lock.TryLock()
+	if err != nil {
 		return "", d.unwritable(err)
-	} else if !locked {
+	}
+	if !locked {
 		return "", fmt.Errorf("data directory %s is in use: stop the berth that runs there, or choose another --data-dir", d)
 	}
 	defer lock.Close()
 	if d.HasState() && !replace {
-		return "", fmt.Errorf("%s has a hub already: choose another --data-dir, or give --replace, which keeps that hub in a folder beside the new one", d)
+		return "", fmt.Errorf("%s has a hub already: choose another --data-dir, "+
+			"or give --replace, which keeps that hub in a folder beside the new one", d)
 	}
 	defer os.RemoveAll(string(draft))
-	if err := draft.begin(files); err != nil {
+	if err := draft.writeDraft(files); err != nil {
 		return "", d.unwritable(err)
 	}
 	if err := fill(draft); err != nil {
@@ -115,19 +117,19 @@ func (d Dir) Restore(files map[string][]byte, replace bool, fill func(draft Dir)
 			return "", d.unwritable(err)
 		}
 	}
-	return kept, d.exchange(draft, Dir(kept))
+	return kept, d.swapIn(draft, Dir(kept))
 }
 
 // checkOurs refuses a folder in which someone else's files have the names of berth's. A hub of any format is only moved aside.
 func (d Dir) checkOurs(draft Dir) error {
 	// A restore that was killed leaves its draft, and may leave no format.
-	if exists(string(draft)) || exists(d.join(formatFile)) && d.HasState() {
+	if fsutil.MayExist(string(draft)) || (fsutil.MayExist(d.join(formatFile)) && d.HasState()) {
 		return nil
 	}
 	return d.checkFormat()
 }
 
-func (d Dir) begin(files map[string][]byte) error {
+func (d Dir) writeDraft(files map[string][]byte) error {
 	if err := errors.Join(os.RemoveAll(string(d)), os.MkdirAll(d.Keys(), 0o700), os.MkdirAll(d.Logs(), 0o700)); err != nil {
 		return err
 	}
@@ -136,16 +138,16 @@ func (d Dir) begin(files map[string][]byte) error {
 			return err
 		}
 	}
-	return flush(d.Keys())
+	return fsutil.Sync(d.Keys())
 }
 
-// exchange takes the format away first and brings it back last, so that after a kill berth up refuses a mixture of two hubs.
-func (d Dir) exchange(draft, kept Dir) error {
+// swapIn takes the format away first and brings it back last, so that after a kill berth up refuses a mixture of two hubs.
+func (d Dir) swapIn(draft, kept Dir) error {
 	move := func(from, to string) error {
 		if err := os.Rename(from, to); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return d.unwritable(err)
 		}
-		return errors.Join(flush(filepath.Dir(to)), flush(filepath.Dir(from)))
+		return errors.Join(fsutil.Sync(filepath.Dir(to)), fsutil.Sync(filepath.Dir(from)))
 	}
 	if kept == "" {
 		// What is there is no hub, and goes with the draft.
@@ -162,12 +164,4 @@ func (d Dir) exchange(draft, kept Dir) error {
 		}
 	}
 	return nil
-}
-
-func flush(folder string) error {
-	opened, err := os.Open(folder)
-	if err != nil {
-		return err
-	}
-	return errors.Join(opened.Sync(), opened.Close())
 }

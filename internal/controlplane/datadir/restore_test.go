@@ -24,7 +24,8 @@ func TestRestoreNeverLosesAHub(t *testing.T) {
 	if kept, err := d.Restore(hubFiles("first"), false, makeStore); err != nil || kept != "" || keyIn(d) != "first" {
 		t.Fatalf("into a new directory: kept %q, key %q: %v", kept, keyIn(d), err)
 	}
-	if _, err := d.Restore(hubFiles("second"), false, makeStore); err == nil || !strings.Contains(err.Error(), "--replace") || keyIn(d) != "first" {
+	_, err := d.Restore(hubFiles("second"), false, makeStore)
+	if err == nil || !strings.Contains(err.Error(), "--replace") || keyIn(d) != "first" {
 		t.Errorf("over a hub: key %q: %v", keyIn(d), err)
 	}
 	failure := errors.New("it does not start")
@@ -35,7 +36,8 @@ func TestRestoreNeverLosesAHub(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := d.Restore(hubFiles("second"), true, makeStore); err == nil || !strings.Contains(err.Error(), "in use") || keyIn(d) != "first" {
+	_, err = d.Restore(hubFiles("second"), true, makeStore)
+	if err == nil || !strings.Contains(err.Error(), "in use") || keyIn(d) != "first" {
 		t.Errorf("under a running berth: key %q: %v", keyIn(d), err)
 	}
 	release()
@@ -69,7 +71,7 @@ func TestSomeoneElsesFilesAreLeftAlone(t *testing.T) {
 
 func TestARestoreThatWasKilledCanBeRunAgain(t *testing.T) {
 	d := Dir(t.TempDir())
-	if err := errors.Join(Dir(d.join(draftFolder)).begin(hubFiles("draft")), makeStore(d)); err != nil {
+	if err := errors.Join(Dir(d.join(draftFolder)).writeDraft(hubFiles("draft")), makeStore(d)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := d.Acquire(); err == nil {
@@ -93,7 +95,7 @@ func TestFilesOfASnapshotStayInTheDirectory(t *testing.T) {
 		t.Error(err)
 	}
 	files["release"] = []byte("v1.3.0\n")
-	if newer, same := checkLasting(files, "v1.2.9"), checkLasting(files, "v1.3.0"); newer == nil || same != nil {
+	if newer, same := checkPersistentFiles(files, "v1.2.9"), checkPersistentFiles(files, "v1.3.0"); newer == nil || same != nil {
 		t.Errorf("from a newer release: %v; from the same: %v", newer, same)
 	}
 	files["format"] = []byte("2\n")

@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	semver "k8s.io/apimachinery/pkg/util/version"
 
+	"berth.dev/berth/internal/runtime/fsutil"
 	"berth.dev/berth/internal/version"
 )
 
@@ -34,20 +35,23 @@ func (d Dir) CheckVersion() error {
 	return d.checkRelease(version.Get().Berth)
 }
 
-// KeepVersion notes that this berth is about to open the store.
-func (d Dir) KeepVersion() error { return d.keepRelease(version.Get().Berth) }
+// SaveVersion notes that this berth is about to open the store.
+func (d Dir) SaveVersion() error { return d.saveRelease(version.Get().Berth) }
 
 func (d Dir) checkFormat() error {
 	path := d.join(formatFile)
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.checkUnused()
-	} else if info, missing := os.Stat(string(d)); missing != nil || !info.IsDir() {
-		return d.unwritable(cmp.Or(err, missing))
-	} else if err != nil {
+	}
+	if info, statErr := os.Stat(string(d)); statErr != nil || !info.IsDir() {
+		return d.unwritable(cmp.Or(err, statErr))
+	}
+	if err != nil {
 		return fmt.Errorf("cannot read the data directory's format version: %w", err)
 	}
-	switch found, err := strconv.Atoi(strings.TrimSpace(string(content))); {
+	found, err := strconv.Atoi(strings.TrimSpace(string(content)))
+	switch {
 	case err != nil || found < 1:
 		return fmt.Errorf("%s holds no format version: restore it from a copy, or choose another --data-dir", path)
 	case found > format:
@@ -58,8 +62,10 @@ func (d Dir) checkFormat() error {
 
 func (d Dir) checkUnused() error {
 	for _, path := range []string{d.Kubeconfig(), d.DraftKubeconfig(), d.Keys(), d.Store(), d.join(addressFile), d.join(releaseFile)} {
-		if _, err := os.Lstat(path); err == nil {
-			return fmt.Errorf("%s is not a berth data directory, and berth would overwrite its %s: choose another --data-dir", d, filepath.Base(path))
+		// A path that cannot be checked cannot be written either, and that error says more.
+		if exists, _ := fsutil.Exists(path); exists {
+			return fmt.Errorf("%s is not a berth data directory, and berth would overwrite its %s: choose another --data-dir",
+				d, filepath.Base(path))
 		}
 	}
 	return nil
@@ -93,12 +99,13 @@ func (d Dir) checkRelease(ours string) error {
 	}
 	last := strings.TrimSpace(string(content))
 	if isLaterSeries(last, ours) {
-		return fmt.Errorf("data directory %s was last used by berth %s, and this is %s: use a newer berth, or restore a snapshot from before the upgrade into another --data-dir", d, last, ours)
+		return fmt.Errorf("data directory %s was last used by berth %s, and this is %s: use a newer berth, "+
+			"or restore a snapshot from before the upgrade into another --data-dir", d, last, ours)
 	}
 	return nil
 }
 
-func (d Dir) keepRelease(ours string) error {
+func (d Dir) saveRelease(ours string) error {
 	if seriesOf(ours) == nil {
 		return nil
 	}

@@ -25,7 +25,7 @@ func TestOnlyAnOlderSeriesIsRefused(t *testing.T) {
 	} {
 		d := Dir(t.TempDir())
 		for _, release := range c.opened {
-			if err := d.keepRelease(release); err != nil {
+			if err := d.saveRelease(release); err != nil {
 				t.Fatal(err)
 			}
 		}

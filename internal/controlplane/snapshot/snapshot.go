@@ -101,7 +101,8 @@ func FormatOf(r *bufio.Reader) (found int, _ error) {
 	start, err := r.Peek(32)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
-	} else if _, err := fmt.Sscanf(string(start), firstLine, &found); err != nil || found < 1 {
+	}
+	if _, err := fmt.Sscanf(string(start), firstLine, &found); err != nil || found < 1 {
 		return 0, ErrOtherFile
 	}
 	return found, nil
@@ -110,9 +111,11 @@ func FormatOf(r *bufio.Reader) (found int, _ error) {
 // Read checks every byte before it returns.
 func Read(r io.Reader) (s *Snapshot, err error) {
 	buffered := bufio.NewReader(r)
-	if found, err := FormatOf(buffered); err != nil {
+	found, err := FormatOf(buffered)
+	if err != nil {
 		return nil, err
-	} else if found > format {
+	}
+	if found > format {
 		return nil, fmt.Errorf("it has format %d, and this berth reads format %d: use a newer berth", found, format)
 	}
 	s = &Snapshot{Files: map[string][]byte{}}
@@ -124,15 +127,16 @@ func Read(r io.Reader) (s *Snapshot, err error) {
 	if sum := sha256.Sum256(s.content[:end]); !bytes.Equal(sum[:], s.content[end:]) {
 		return nil, errors.New("it is damaged or cut short, since its checksum is wrong: use another copy")
 	}
-	if err := s.walk(s.take); err != nil {
+	if err := s.walk(s.index); err != nil {
 		return nil, fmt.Errorf("it is damaged, since %w: use another copy", err)
-	} else if s.SavedAt.IsZero() {
+	}
+	if s.SavedAt.IsZero() {
 		return nil, fmt.Errorf("it is damaged, since it lacks %s: use another copy", aboutName)
 	}
 	return s, nil
 }
 
-func (s *Snapshot) take(header *tar.Header, body []byte) error {
+func (s *Snapshot) index(header *tar.Header, body []byte) error {
 	switch file, isFile := strings.CutPrefix(header.Name, filesFolder); {
 	case header.Name == aboutName:
 		return json.Unmarshal(body, &s.About)
@@ -153,7 +157,7 @@ func (s *Snapshot) Bytes() []byte { return s.content }
 func (s *Snapshot) Entries(visit func(Entry) error) error {
 	return s.walk(func(header *tar.Header, body []byte) error {
 		if key, isEntry := strings.CutPrefix(header.Name, storeFolder); isEntry {
-			return visit(Entry{key, body, header.PAXRecords[expiresRecord] != ""})
+			return visit(Entry{Key: key, Value: body, Expires: header.PAXRecords[expiresRecord] != ""})
 		}
 		return nil
 	})

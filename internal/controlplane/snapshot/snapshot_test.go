@@ -56,7 +56,11 @@ func TestAnyDamageIsRefused(t *testing.T) {
 	for at := range whole {
 		flipped := slices.Clone(whole)
 		flipped[at] ^= 1 << (at % 8)
-		for damage, content := range map[string][]byte{"a flipped bit": flipped, "a cut": whole[:at], "a lost byte": slices.Delete(slices.Clone(whole), at, at+1)} {
+		for damage, content := range map[string][]byte{
+			"a flipped bit": flipped,
+			"a cut":         whole[:at],
+			"a lost byte":   slices.Delete(slices.Clone(whole), at, at+1),
+		} {
 			if _, err := Read(bytes.NewReader(content)); err == nil {
 				t.Errorf("%s at %d went unnoticed", damage, at)
 			}
@@ -85,7 +89,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 }
 
-// FuzzRead mends the checksum, which would otherwise turn every input away.
+// FuzzRead corrects the checksum, which would otherwise turn every input away.
 func FuzzRead(f *testing.F) {
 	whole := sample(f)
 	f.Add(whole[:len(whole)-sha256.Size])
