@@ -12,14 +12,15 @@ import (
 )
 
 // imageArchive is an OCI layout in a tar file, with one name for the images of all the builds.
-func (r release) imageArchive(builds []pack.Build) (none pack.File, _ error) {
+func (r release) imageArchive(builds []pack.Build) (pack.File, error) {
 	var index oci.ImageIndex = empty.Index
 	for _, build := range builds {
 		image, err := build.ImageOf(pack.ImageCommands...)
 		if err != nil {
-			return none, err
+			return pack.File{}, err
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: oci.Descriptor{Platform: &oci.Platform{OS: build.OS, Architecture: build.Arch}}})
+		platform := &oci.Platform{OS: build.OS, Architecture: build.Arch}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: oci.Descriptor{Platform: platform}})
 	}
 	// containerd reads the first, and other tools the second.
 	names := map[string]string{"io.containerd.image.name": r.image, "org.opencontainers.image.ref.name": r.version}
@@ -27,15 +28,15 @@ func (r release) imageArchive(builds []pack.Build) (none pack.File, _ error) {
 
 	dir, err := os.MkdirTemp("", "berth-image-")
 	if err != nil {
-		return none, err
+		return pack.File{}, err
 	}
 	defer os.RemoveAll(dir)
 	if _, err := layout.Write(dir, named); err != nil {
-		return none, err
+		return pack.File{}, err
 	}
 	files, err := pack.Read(dir, ".")
 	if err != nil {
-		return none, err
+		return pack.File{}, err
 	}
 	content, err := pack.Tar(files)
 	return pack.File{Path: "berth-" + r.version + "-image.tar", Content: content}, err

@@ -50,7 +50,8 @@ func run(r release) error {
 		}
 		files = append(files, archive)
 	}
-	if linux := slices.DeleteFunc(slices.Clone(r.builds), func(b pack.Build) bool { return b.OS != "linux" }); len(linux) > 0 {
+	linux := slices.DeleteFunc(slices.Clone(r.builds), func(b pack.Build) bool { return b.OS != "linux" })
+	if len(linux) > 0 {
 		fmt.Printf("Building the image %s.\n", r.image)
 		image, err := r.imageArchive(linux)
 		if err != nil {

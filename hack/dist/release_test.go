@@ -11,7 +11,10 @@ import (
 func TestTheVariablesAreChecked(t *testing.T) {
 	for _, c := range []struct{ version, platforms, repository, want string }{
 		{"", "", "", "localhost/berth:v0.0.0-dev linux/amd64 linux/arm64 darwin/amd64 darwin/arm64"},
-		{"v1.2.3-rc.1", "darwin/arm64, linux/arm64 darwin/arm64", "example.com:5000/a/b", "example.com:5000/a/b:v1.2.3-rc.1 linux/arm64 darwin/arm64"},
+		{
+			"v1.2.3-rc.1", "darwin/arm64, linux/arm64 darwin/arm64", "example.com:5000/a/b",
+			"example.com:5000/a/b:v1.2.3-rc.1 linux/arm64 darwin/arm64",
+		},
 		{"1.2.3", "", "", `VERSION cannot be "1.2.3"`},
 		{"v1.2", "", "", "VERSION cannot"},
 		{"v1.2.3+a", "", "", "VERSION cannot"},

@@ -30,9 +30,15 @@ func main() {
 }
 
 func run(build pack.Build, push string, example bool) error {
-	commands, target, path, next := pack.ImageCommands, version.DevelopmentImage, "bin/berth-image.tar", "run:\n  berth install --image"
+	commands := pack.ImageCommands
+	target := version.DevelopmentImage
+	path := "bin/berth-image.tar"
+	next := "run:\n  berth install --image"
 	if example {
-		commands, target, path, next = []string{"examples/binding/orders"}, "localhost/orders:dev", "bin/orders-image.tar", "give the example's Deployment the image"
+		commands = []string{"examples/binding/orders"}
+		target = "localhost/orders:dev"
+		path = "bin/orders-image.tar"
+		next = "give the example's Deployment the image"
 	}
 	if push != "" {
 		target = push
@@ -40,7 +46,8 @@ func run(build pack.Build, push string, example bool) error {
 	tag, err := pack.Tag(target)
 	if err != nil {
 		return err
-	} else if push != "" && tag.RegistryStr() == "" {
+	}
+	if push != "" && tag.RegistryStr() == "" {
 		return fmt.Errorf("%q lacks the registry's port, as in localhost:5000/berth:1", push)
 	}
 	image, err := build.ImageOf(commands...)

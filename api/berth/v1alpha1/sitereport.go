@@ -16,7 +16,11 @@ var GroupVersion = schema.GroupVersion{Group: "berth.dev", Version: "v1alpha1"}
 
 // AddToScheme registers this API's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &SiteReport{}, &SiteReportList{}, &HubRestore{}, &HubRestoreList{}, &RolloutRecord{}, &RolloutRecordList{})
+	scheme.AddKnownTypes(GroupVersion,
+		&SiteReport{}, &SiteReportList{},
+		&HubRestore{}, &HubRestoreList{},
+		&RolloutRecord{}, &RolloutRecordList{},
+	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -14,8 +14,11 @@ var GroupVersion = schema.GroupVersion{Group: "ps.percona.com", Version: "v1"}
 
 // AddToScheme registers this API's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &PerconaServerMySQL{}, &PerconaServerMySQLList{}, &PerconaServerMySQLBackup{}, &PerconaServerMySQLBackupList{},
-		&PerconaServerMySQLRestore{}, &PerconaServerMySQLRestoreList{})
+	scheme.AddKnownTypes(GroupVersion,
+		&PerconaServerMySQL{}, &PerconaServerMySQLList{},
+		&PerconaServerMySQLBackup{}, &PerconaServerMySQLBackupList{},
+		&PerconaServerMySQLRestore{}, &PerconaServerMySQLRestoreList{},
+	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

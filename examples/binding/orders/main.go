@@ -69,7 +69,8 @@ func order(ctx context.Context, body io.Reader) (rows int, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := channel.PublishWithContext(ctx, "", "orders", false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: item}); err != nil {
+	message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: item}
+	if err := channel.PublishWithContext(ctx, "", "orders", false, false, message); err != nil {
 		return 0, err
 	}
 	if err := channel.Qos(1, 0, false); err != nil {

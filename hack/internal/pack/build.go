@@ -36,18 +36,21 @@ func (b Build) compile(command string) (File, error) {
 	const variables = "berth.dev/berth/internal/version."
 	// The output stays, so that Go need not link it again.
 	output := path.Join("bin", b.OS+"-"+b.Arch, path.Base(command))
-	environment, link := b.environment(), "-s -w"
+	environment := b.environment()
+	link := "-s -w"
 	if b.Version != "" {
 		link += " -X " + variables + "release=" + b.Version + " -X " + variables + "image=" + b.Image
 	}
 	// The linker would drop the debugging data anyway. Without -buildvcs=false, a checkout and a copy of it would differ.
 	args := []string{"build", "-trimpath", "-gcflags=all=-dwarf=false", "-buildvcs=false"}
 	if b.Quick {
-		args, output = []string{"build"}, path.Join("bin", "quick", path.Base(command))
+		args = []string{"build"}
+		output = path.Join("bin", "quick", path.Base(command))
 		environment = []string{"GOOS=" + b.OS, "GOARCH=" + b.Arch, "CGO_ENABLED=0"}
 		// Only berth is worth it, and berth-instance runs in other images too, where nothing can be said of the C library.
 		if command == "cmd/berth" && b.isNativeWithCgo() {
-			environment, link = nil, link+" -linkmode external -extldflags -static"
+			environment = nil
+			link += " -linkmode external -extldflags -static"
 		}
 	}
 	if _, err := runGo(environment, append(args, "-ldflags", link, "-o", output, "./"+command)...); err != nil {
@@ -59,7 +62,17 @@ func (b Build) compile(command string) (File, error) {
 
 // environment overrides the settings of whoever builds that would change the program.
 func (b Build) environment() []string {
-	return []string{"GOOS=" + b.OS, "GOARCH=" + b.Arch, "CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0", "GOFIPS140=off", "GOEXPERIMENT=", "GOFLAGS=-mod=readonly", "GOWORK=off"}
+	return []string{
+		"GOOS=" + b.OS,
+		"GOARCH=" + b.Arch,
+		"CGO_ENABLED=0",
+		"GOAMD64=v1",
+		"GOARM64=v8.0",
+		"GOFIPS140=off",
+		"GOEXPERIMENT=",
+		"GOFLAGS=-mod=readonly",
+		"GOWORK=off",
+	}
 }
 
 func (b Build) isNativeWithCgo() bool {
@@ -68,12 +81,13 @@ func (b Build) isNativeWithCgo() bool {
 }
 
 func runGo(environment []string, args ...string) (string, error) {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.Command("go", args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), environment...), &complaint
+	cmd.Env = append(os.Environ(), environment...)
+	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &complaint)
+		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &stderr)
 	}
 	return strings.TrimSpace(string(output)), nil
 }

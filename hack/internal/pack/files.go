@@ -30,7 +30,8 @@ func Read(root string, paths ...string) (files []File, _ error) {
 		info, err := os.Stat(full)
 		if err != nil {
 			return nil, err
-		} else if !info.IsDir() {
+		}
+		if !info.IsDir() {
 			content, err := os.ReadFile(full)
 			if err != nil {
 				return nil, err

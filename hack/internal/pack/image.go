@@ -54,7 +54,8 @@ func (b Build) ImageOf(commands ...string) (oci.Image, error) {
 	if b.Version != "" {
 		config.Labels = map[string]string{"org.opencontainers.image.version": b.Version}
 	}
-	base, err := mutate.ConfigFile(empty.Image, &oci.ConfigFile{OS: b.OS, Architecture: b.Arch, RootFS: oci.RootFS{Type: "layers"}, Config: config})
+	configFile := &oci.ConfigFile{OS: b.OS, Architecture: b.Arch, RootFS: oci.RootFS{Type: "layers"}, Config: config}
+	base, err := mutate.ConfigFile(empty.Image, configFile)
 	if err != nil {
 		return nil, err
 	}

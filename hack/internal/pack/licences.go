@@ -25,7 +25,8 @@ type importedPackage struct {
 }
 
 func (b Build) licences(commands []string) (File, error) {
-	args := []string{"list", "-deps", "-buildvcs=false", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}}\t{{.Dir}}\t{{$.Dir}}\n{{end}}{{end}}"}
+	const template = "{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}}\t{{.Dir}}\t{{$.Dir}}\n{{end}}{{end}}"
+	args := []string{"list", "-deps", "-buildvcs=false", "-f", template}
 	for _, command := range commands {
 		args = append(args, "./"+command)
 	}
@@ -50,7 +51,8 @@ func licencesOf(packages []importedPackage) ([]byte, error) {
 		found, err := p.licenceFiles()
 		if err != nil {
 			return nil, err
-		} else if len(found) == 0 {
+		}
+		if len(found) == 0 {
 			return nil, fmt.Errorf("%s has no licence file, so it may not be shipped", p.module)
 		}
 		for _, file := range found {
@@ -70,7 +72,8 @@ func licencesOf(packages []importedPackage) ([]byte, error) {
 		}
 		names[text] = append(names[text], name)
 	}
-	all, rule := bytes.NewBufferString(licencesHeading), strings.Repeat("=", 80)
+	all := bytes.NewBufferString(licencesHeading)
+	rule := strings.Repeat("=", 80)
 	for _, text := range texts {
 		fmt.Fprintf(all, "\n%s\n%s\n%[1]s\n\n%[3]s\n", rule, strings.Join(names[text], "\n"), strings.TrimRight(text, "\n"))
 	}

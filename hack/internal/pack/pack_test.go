@@ -49,7 +49,8 @@ func TestAnArchiveDependsOnlyOnNamesAndContents(t *testing.T) {
 
 func TestLicencesAreThoseOfWhatIsImported(t *testing.T) {
 	root := folderWith(t, 0o644, map[string]string{
-		"a/LICENSE.txt": "common terms", "a/NOTICE": "a's notice", "a/license.go": "code", "a/forked/COPYING": "the fork's terms", "a/forked/deep/x.go": "", "a/unused/LICENSE": "unused terms",
+		"a/LICENSE.txt": "common terms", "a/NOTICE": "a's notice", "a/license.go": "code",
+		"a/forked/COPYING": "the fork's terms", "a/forked/deep/x.go": "", "a/unused/LICENSE": "unused terms",
 		"b/MIT-LICENSE": "common terms", "c/x.go": "", "LICENSE": "outside terms",
 	})
 	imported := func(module, dir string) importedPackage {
@@ -60,7 +61,8 @@ func TestLicencesAreThoseOfWhatIsImported(t *testing.T) {
 		t.Fatal(err)
 	}
 	for text, want := range map[string]int{
-		"a@v1/LICENSE.txt\nb@v1/MIT-LICENSE\n": 1, "common terms": 1, "a's notice": 1, "the fork's terms": 1, "license.go": 0, "unused": 0, "outside": 0, root: 0,
+		"a@v1/LICENSE.txt\nb@v1/MIT-LICENSE\n": 1, "common terms": 1, "a's notice": 1, "the fork's terms": 1,
+		"license.go": 0, "unused": 0, "outside": 0, root: 0,
 	} {
 		if got := strings.Count(string(content), text); got != want {
 			t.Errorf("%q is there %d times, want %d:\n%s", text, got, want, content)
