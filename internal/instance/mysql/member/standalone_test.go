@@ -26,6 +26,8 @@ func TestAStandaloneMemberResumesItsRoleAndNeverChangesIt(t *testing.T) {
 		"a primary that is up to date":     {async, func(s *State) { s.Intent, s.Peers, s.Acks = Leading, peers, 1 }, "", ""},
 		"a primary that lost its volume":   {async, func(s *State) { s.Seeded = false }, "", ""},
 		"a primary whose GTIDs were reset": {async, func(s *State) { s.Rewound = true }, "", ""},
+		"an excluded member":               {async, func(s *State) { s.Excluded = true }, "", ""},
+		"a member that is busy":            {async, func(s *State) { s.Busy = Clone }, "", ""},
 		"a volume of an earlier epoch":     {async, func(s *State) { s.Epoch-- }, "", ""},
 		"berth has spoken since":           {async, func(s *State) { s.Revision++ }, "", ""},
 		"a member joins its group":         {group, func(*State) {}, "c", "follow c"},
