@@ -181,7 +181,7 @@ func BenchmarkAgents(b *testing.B) {
   manifestWorkTemplate: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: m},
     data: {at: "${berth.cluster.name}-%d", more: %s}}]}}}}`, round+1, strings.Repeat("x", 2000)))
 			for ; int(received.Load()) < clusters*(round+1); time.Sleep(10 * time.Millisecond) {
-				if time.Since(start) > harness.Patience {
+				if time.Since(start) > harness.Timeout {
 					b.Fatal("works that arrived:", received.Load())
 				}
 			}

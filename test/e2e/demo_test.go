@@ -49,7 +49,7 @@ func (v *pollingClient) awaitServed(t *testing.T, reply string, count int) {
 	t.Helper()
 	served := func() int { v.mu.Lock(); defer v.mu.Unlock(); return v.served[reply] }
 	before := served()
-	harness.EventuallyWithin(t, 2*harness.Patience, func() error { return harness.Equal("enough of "+reply, served() >= before+count, true) })
+	harness.EventuallyWithin(t, 2*harness.Timeout, func() error { return harness.Equal("enough of "+reply, served() >= before+count, true) })
 }
 
 // TestDemoAndDrain follows the commands that the demo prints. Its backends are processes' sockets, which close when their work is removed.

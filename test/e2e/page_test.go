@@ -42,7 +42,7 @@ type browser struct {
 func newBrowser(t testing.TB) *browser {
 	t.Helper()
 	process, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.NoSandbox, chromedp.WSURLReadTimeout(harness.Patience),
+		chromedp.NoSandbox, chromedp.WSURLReadTimeout(harness.Timeout),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	tab, closeTab := chromedp.NewContext(process)
 	t.Cleanup(func() { closeTab(); stop() })
@@ -81,7 +81,7 @@ func (b *browser) value(expression string) string {
 // awaitText takes the text of an element with its spaces squeezed.
 func (b *browser) awaitText(selector string, parts ...string) {
 	b.Helper()
-	harness.EventuallyWithin(b, harness.Patience, func() error {
+	harness.EventuallyWithin(b, harness.Timeout, func() error {
 		output := strings.Join(strings.Fields(b.value(fmt.Sprintf("document.querySelector(%q)?.innerText", selector))), " ")
 		return harness.Contains(output, parts...)
 	})

@@ -204,10 +204,10 @@ func Must(t testing.TB, errs ...error) {
 	}
 }
 
-// Eventually fails the test with check's last error, unless it returns nil within Patience.
+// Eventually fails the test with check's last error, unless it returns nil within Timeout.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	EventuallyWithin(t, Patience, check)
+	EventuallyWithin(t, Timeout, check)
 }
 
 // EventuallyWithin is for what takes long on any machine, such as rolling out pods.

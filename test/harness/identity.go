@@ -46,7 +46,7 @@ func (h *Hub) Admit(ctx context.Context, i *Identity) error {
 		func() error { return agent.RenewLease(ctx, i.Client, i.Cluster) },
 	} {
 		var last error
-		err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, Patience, true, func(context.Context) (bool, error) {
+		err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, Timeout, true, func(context.Context) (bool, error) {
 			last = step()
 			return last == nil, nil
 		})

@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is for failing, not for measuring, so it is far above what a slow machine needs.
-const Patience = 60 * time.Second
+// Timeout bounds every wait. It is for failing, not for measuring, so it is far above what a slow machine needs.
+const Timeout = 60 * time.Second
 
 // Root is the repository's folder.
 var Root = sync.OnceValue(func() string {
@@ -95,11 +95,11 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-// Wait returns the exit status. A process that outlasts Patience is killed, and gives -1.
+// Wait returns the exit status. A process that outlasts Timeout is killed, and gives -1.
 func (p *Process) Wait() int {
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.Stop(syscall.SIGKILL)
 	}
 	return p.Cmd.ProcessState.ExitCode()
@@ -113,7 +113,7 @@ func (p *Process) Stop(signal syscall.Signal) int {
 
 // Await polls until the condition holds, and fails at once if the process ends first.
 func (p *Process) Await(what string, holds func() bool) error {
-	for deadline := time.Now().Add(Patience); !holds(); {
+	for deadline := time.Now().Add(Timeout); !holds(); {
 		select {
 		case <-p.done:
 			if holds() {

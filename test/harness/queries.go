@@ -20,20 +20,20 @@ const (
 	NewConnections = "tcp"
 )
 
-// Tally is how a client's queries went.
-type Tally struct {
+// QueryStats is how a client's queries went.
+type QueryStats struct {
 	Asked int
 	// Failures has each query with no answer or a wrong one.
 	Failures []string
 }
 
-// KeepAsking sends a query each few milliseconds in each of the ways, and never repeats one. The function that it returns ends that.
-func KeepAsking(t testing.TB, server, name, want string) (stop func() map[string]*Tally) {
-	tallies, stopped := map[string]*Tally{NewPorts: {}, OnePort: {}, NewConnections: {}}, make(chan struct{})
+// QueryContinuously sends a query each few milliseconds in each of the ways, and never repeats one. The function that it returns ends that.
+func QueryContinuously(t testing.TB, server, name, want string) (stop func() map[string]*QueryStats) {
+	tallies, stopped := map[string]*QueryStats{NewPorts: {}, OnePort: {}, NewConnections: {}}, make(chan struct{})
 	var clients sync.WaitGroup
 	for way, tally := range tallies {
 		clients.Go(func() {
-			ask := askerOf(way, server)
+			ask := exchangeFunc(way, server)
 			for {
 				select {
 				case <-stopped:
@@ -49,7 +49,7 @@ func KeepAsking(t testing.TB, server, name, want string) (stop func() map[string
 			}
 		})
 	}
-	stop = sync.OnceValue(func() map[string]*Tally {
+	stop = sync.OnceValue(func() map[string]*QueryStats {
 		close(stopped)
 		clients.Wait()
 		return tallies
@@ -58,7 +58,7 @@ func KeepAsking(t testing.TB, server, name, want string) (stop func() map[string
 	return stop
 }
 
-func askerOf(way, server string) func(*dns.Msg) (*dns.Msg, error) {
+func exchangeFunc(way, server string) func(*dns.Msg) (*dns.Msg, error) {
 	// A slow machine may be late with an answer, which is no loss.
 	client := &dns.Client{Timeout: 10 * time.Second}
 	if way == NewConnections {

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"berth.dev/berth/test/harness"
 )
 
 // workload takes more of its spec, of its pods' spec, and of their container. Each ends in a comma.
@@ -26,22 +28,22 @@ func serviceManifest(spec string) string {
 }
 
 // deliver sends the work w, and returns when it is applied.
-func (c courier) deliver(manifests ...string) {
-	c.works.Helper()
+func (c workFixture) deliver(manifests ...string) {
+	c.onHub.Helper()
 	c.send("w", "", manifests...)
 	c.await("w", workApplied)
 }
 
 // reapply has the agent apply every manifest again, by an edit of the work that changes none.
-func (c courier) reapply(manifests ...string) {
-	c.works.Helper()
+func (c workFixture) reapply(manifests ...string) {
+	c.onHub.Helper()
 	c.send("w", "manifestConfigs: ["+configFor("", "configmaps", "none", "")+"]", manifests...)
 	c.await("w", workApplied)
 }
 
 func (f *fixture) field(object, path string) string {
 	f.Helper()
-	return f.kubectl("get", f.expand(object), "-o", "jsonpath="+path)
+	return f.Kubectl("get", f.Expand(object), "-o", "jsonpath="+path)
 }
 
 func TestApplyingChangesAStrategyOverItsDefaults(t *testing.T) {
@@ -50,22 +52,22 @@ func TestApplyingChangesAStrategyOverItsDefaults(t *testing.T) {
 	const onDelete = "updateStrategy: {type: OnDelete},"
 	c.deliver(workload("Deployment", "strategy: {type: Recreate},", "", ""),
 		workload("StatefulSet", onDelete, "", ""), workload("DaemonSet", onDelete, "", ""))
-	deployment := find[appsv1.Deployment](c.there, "web")
-	c.there.must(equal("strategy", deployment.Spec.Strategy, appsv1.DeploymentStrategy{Type: "Recreate"}),
-		equal("generation", deployment.Generation, 2),
-		equal("StatefulSet", c.there.field("statefulset/web", "{.spec.updateStrategy}"), `{"type":"OnDelete"}`),
-		equal("DaemonSet", c.there.field("daemonset/web", "{.spec.updateStrategy.type}"), "OnDelete"))
+	deployment := harness.Find[appsv1.Deployment](c.onMember, "web")
+	c.onMember.Must(harness.Equal("strategy", deployment.Spec.Strategy, appsv1.DeploymentStrategy{Type: "Recreate"}),
+		harness.Equal("generation", deployment.Generation, 2),
+		harness.Equal("StatefulSet", c.onMember.field("statefulset/web", "{.spec.updateStrategy}"), `{"type":"OnDelete"}`),
+		harness.Equal("DaemonSet", c.onMember.field("daemonset/web", "{.spec.updateStrategy.type}"), "OnDelete"))
 
 	c.deliver(workload("Deployment", "", "", ""))
 	c.send("w", "manifestConfigs: ["+configFor("apps", "deployments", "web", "updateStrategy: {type: ServerSideApply}")+"]",
 		workload("Deployment", "strategy: {type: Recreate},", "", ""))
 	c.await("w", workApplied)
-	c.there.must(equal("strategy", c.there.field("deployment/web", "{.spec.strategy}"), `{"type":"Recreate"}`))
+	c.onMember.Must(harness.Equal("strategy", c.onMember.field("deployment/web", "{.spec.strategy}"), `{"type":"Recreate"}`))
 }
 
 func TestApplyingReplacesAnothersAlternative(t *testing.T) {
 	c := deliveryFixture(t)
-	c.there.applyAll(workload("Deployment", "", "volumes: [{name: v}],",
+	c.onMember.applyAll(workload("Deployment", "", "volumes: [{name: v}],",
 		`env: [{name: A, value: a}, {name: THEIRS, value: b}], livenessProbe: {httpGet: {port: 80}},
   ports: [{name: http, containerPort: 80}],`),
 		serviceManifest("ports: [{name: http, port: 80}]"))
@@ -77,33 +79,33 @@ func TestApplyingReplacesAnothersAlternative(t *testing.T) {
 	c.send("w", "manifestConfigs: ["+configFor("apps", "deployments", "web", "updateStrategy: {type: ServerSideApply}")+"]", manifests[0])
 	c.await("w", workRefused, "conflict with")
 	c.deliver(manifests...)
-	pod := find[appsv1.Deployment](c.there, "web").Spec.Template.Spec
+	pod := harness.Find[appsv1.Deployment](c.onMember, "web").Spec.Template.Spec
 	web := pod.Containers[0]
-	c.there.must(equal("emptyDir", pod.Volumes[0].EmptyDir, nil), equal("httpGet", web.LivenessProbe.HTTPGet, nil),
-		equal("value", web.Env[0].Value, ""), equal("their variable", web.Env[1].Name, "THEIRS"), equal("ports", len(web.Ports), 1),
-		equal("the Service's ports", c.there.field("service/web", "{.spec.ports[*].port}"), "8080"))
+	c.onMember.Must(harness.Equal("emptyDir", pod.Volumes[0].EmptyDir, nil), harness.Equal("httpGet", web.LivenessProbe.HTTPGet, nil),
+		harness.Equal("value", web.Env[0].Value, ""), harness.Equal("their variable", web.Env[1].Name, "THEIRS"), harness.Equal("ports", len(web.Ports), 1),
+		harness.Equal("the Service's ports", c.onMember.field("service/web", "{.spec.ports[*].port}"), "8080"))
 
-	edit(c.there, "web", func(d *appsv1.Deployment) {
+	harness.Edit(c.onMember, "web", func(d *appsv1.Deployment) {
 		d.Spec.Template.Spec.Containers[0].LivenessProbe.ProbeHandler = corev1.ProbeHandler{
 			HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)},
 		}
 	})
-	await(c.there, "web", func(d *appsv1.Deployment) error {
-		return equal("httpGet", d.Spec.Template.Spec.Containers[0].LivenessProbe.HTTPGet, nil)
+	harness.Await(c.onMember, "web", func(d *appsv1.Deployment) error {
+		return harness.Equal("httpGet", d.Spec.Template.Spec.Containers[0].LivenessProbe.HTTPGet, nil)
 	})
 }
 
 func TestApplyingChangesTheTypeOfAService(t *testing.T) {
 	c := deliveryFixture(t)
-	c.there.applyAll(serviceManifest("type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8], ports: [{port: 80}]"))
-	uid := find[corev1.Service](c.there, "web").UID
+	c.onMember.applyAll(serviceManifest("type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8], ports: [{port: 80}]"))
+	uid := harness.Find[corev1.Service](c.onMember, "web").UID
 	for _, spec := range []string{
 		"LoadBalancer, externalTrafficPolicy: Local, sessionAffinity: ClientIP", "NodePort", `ClusterIP, clusterIP: ""`,
 		"ExternalName, externalName: example.com", "ClusterIP",
 	} {
 		c.deliver(serviceManifest("ports: [{port: 80}], type: " + spec))
-		service := find[corev1.Service](c.there, "web")
-		c.there.must(contains(spec, string(service.Spec.Type)), equal("UID", service.UID, uid))
+		service := harness.Find[corev1.Service](c.onMember, "web")
+		c.onMember.Must(harness.Contains(spec, string(service.Spec.Type)), harness.Equal("UID", service.UID, uid))
 	}
 }
 
@@ -119,34 +121,34 @@ func TestApplyingKeepsRepeatedEntries(t *testing.T) {
 			for _, variable := range d.Spec.Template.Spec.Containers[0].Env {
 				env = append(env, variable.Name+"="+variable.Value)
 			}
-			return equal("env", strings.Join(env, " "), want)
+			return harness.Equal("env", strings.Join(env, " "), want)
 		}
 	}
 	first := manifest("minReadySeconds: 5,",
 		`{name: A, value: a}, {name: B, value: "$(A)"}, {name: A, value: "$(A):b"}, {name: C, value: c}`)
 	c.deliver(first)
 	c.reapply(first)
-	created := find[appsv1.Deployment](c.there, "web")
-	c.there.must(hasEnv("A=a B=$(A) A=$(A):b C=c")(created), equal("generation", created.Generation, 1),
-		equal("ports", c.there.field("deployment/web", "{..ports[*].name}"), "http metrics"))
+	created := harness.Find[appsv1.Deployment](c.onMember, "web")
+	c.onMember.Must(hasEnv("A=a B=$(A) A=$(A):b C=c")(created), harness.Equal("generation", created.Generation, 1),
+		harness.Equal("ports", c.onMember.field("deployment/web", "{..ports[*].name}"), "http metrics"))
 	c.deliver(first)
-	c.there.must(equal("version", find[appsv1.Deployment](c.there, "web").ResourceVersion, created.ResourceVersion))
+	c.onMember.Must(harness.Equal("version", harness.Find[appsv1.Deployment](c.onMember, "web").ResourceVersion, created.ResourceVersion))
 
-	edit(c.there, "web", func(d *appsv1.Deployment) {
+	harness.Edit(c.onMember, "web", func(d *appsv1.Deployment) {
 		web := &d.Spec.Template.Spec.Containers[0]
 		web.Env[2].Value = "drifted"
 		web.Env = append(web.Env, corev1.EnvVar{Name: "THEIRS", Value: "t"})
 	})
-	repaired := await(c.there, "web", hasEnv("A=a B=$(A) A=$(A):b C=c THEIRS=t"))
+	repaired := harness.Await(c.onMember, "web", hasEnv("A=a B=$(A) A=$(A):b C=c THEIRS=t"))
 
 	c.deliver(manifest("strategy: {type: Recreate},", "{name: A, value: a}, {name: B, value: one}, {name: B, value: two}"))
-	edited := find[appsv1.Deployment](c.there, "web")
-	c.there.must(hasEnv("A=a B=one B=two THEIRS=t")(edited), equal("dropped field", edited.Spec.MinReadySeconds, 0),
-		equal("generation", edited.Generation, repaired.Generation+1))
+	edited := harness.Find[appsv1.Deployment](c.onMember, "web")
+	c.onMember.Must(hasEnv("A=a B=one B=two THEIRS=t")(edited), harness.Equal("dropped field", edited.Spec.MinReadySeconds, 0),
+		harness.Equal("generation", edited.Generation, repaired.Generation+1))
 
 	c.deliver(workload("Deployment", "", "", ""))
-	c.there.must(hasEnv("THEIRS=t")(find[appsv1.Deployment](c.there, "web")),
-		equal("the rest", c.there.field("deployment/web", "{.spec.template.spec.imagePullSecrets}{.spec.template..ports}"), ""))
+	c.onMember.Must(hasEnv("THEIRS=t")(harness.Find[appsv1.Deployment](c.onMember, "web")),
+		harness.Equal("the rest", c.onMember.field("deployment/web", "{.spec.template.spec.imagePullSecrets}{.spec.template..ports}"), ""))
 
 	c.send("w", "manifestConfigs: ["+configFor("apps", "deployments", "web", "updateStrategy: {type: ServerSideApply}")+"]", first)
 	c.await("w", "Degraded=True/Failed", "more than once", "use the strategy Update")
@@ -161,10 +163,10 @@ func TestApplyingLeavesAggregatedRules(t *testing.T) {
   rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
 	}
 	c.deliver(manifests...)
-	filled := await(c.there, "$ID-readers", func(role *rbacv1.ClusterRole) error { return equal("rules", len(role.Rules), 1) })
+	filled := harness.Await(c.onMember, "$ID-readers", func(role *rbacv1.ClusterRole) error { return harness.Equal("rules", len(role.Rules), 1) })
 	c.reapply(manifests...)
 	c.await("w", workReady)
-	c.there.must(equal("version", find[rbacv1.ClusterRole](c.there, "$ID-readers").ResourceVersion, filled.ResourceVersion))
+	c.onMember.Must(harness.Equal("version", harness.Find[rbacv1.ClusterRole](c.onMember, "$ID-readers").ResourceVersion, filled.ResourceVersion))
 }
 
 func TestApplyingLeavesWhatOthersFill(t *testing.T) {
@@ -183,27 +185,27 @@ func TestApplyingLeavesWhatOthersFill(t *testing.T) {
 		strings.Replace(volumeClaimYAML, "spec: {", `spec: {volumeName: "", `, 1), mapManifest("state", ""),
 	}
 	c.deliver(manifests...)
-	bundle := c.there.hub.Config.CAData
-	edit(c.there, "$ID", func(w *admissionv1.ValidatingWebhookConfiguration) {
+	bundle := c.onMember.Hub.Config.CAData
+	harness.Edit(c.onMember, "$ID", func(w *admissionv1.ValidatingWebhookConfiguration) {
 		w.Webhooks[0].ClientConfig.CABundle, w.Webhooks[1].ClientConfig.CABundle = bundle, bundle
 	})
-	edit(c.there, "tls", func(s *corev1.Secret) { s.Data = map[string][]byte{"tls.crt": []byte("crt"), "tls.key": []byte("key")} })
-	edit(c.there, "robot", func(a *corev1.ServiceAccount) { a.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}} })
-	edit(c.there, "disk", func(claim *corev1.PersistentVolumeClaim) { claim.Spec.VolumeName = "bound" })
-	edit(c.there, "state", func(m *corev1.ConfigMap) { m.Data = texts{"leader": "a"} })
+	harness.Edit(c.onMember, "tls", func(s *corev1.Secret) { s.Data = map[string][]byte{"tls.crt": []byte("crt"), "tls.key": []byte("key")} })
+	harness.Edit(c.onMember, "robot", func(a *corev1.ServiceAccount) { a.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}} })
+	harness.Edit(c.onMember, "disk", func(claim *corev1.PersistentVolumeClaim) { claim.Spec.VolumeName = "bound" })
+	harness.Edit(c.onMember, "state", func(m *corev1.ConfigMap) { m.Data = texts{"leader": "a"} })
 	c.reapply(manifests...)
 	encoded := base64.StdEncoding.EncodeToString(bundle)
-	c.there.must(equal("bundles", c.there.field("validatingwebhookconfiguration/$ID", "{.webhooks[*]..caBundle}"), encoded+" "+encoded),
-		equal("Secret", find[corev1.Secret](c.there, "tls").Data, map[string][]byte{"tls.crt": []byte("crt"), "tls.key": []byte("key")}),
-		equal("pull secrets", len(find[corev1.ServiceAccount](c.there, "robot").ImagePullSecrets), 1),
-		equal("ConfigMap", find[corev1.ConfigMap](c.there, "state").Data, texts{"leader": "a"}))
+	c.onMember.Must(harness.Equal("bundles", c.onMember.field("validatingwebhookconfiguration/$ID", "{.webhooks[*]..caBundle}"), encoded+" "+encoded),
+		harness.Equal("Secret", harness.Find[corev1.Secret](c.onMember, "tls").Data, map[string][]byte{"tls.crt": []byte("crt"), "tls.key": []byte("key")}),
+		harness.Equal("pull secrets", len(harness.Find[corev1.ServiceAccount](c.onMember, "robot").ImagePullSecrets), 1),
+		harness.Equal("ConfigMap", harness.Find[corev1.ConfigMap](c.onMember, "state").Data, texts{"leader": "a"}))
 }
 
 // An agent that gave a manifest another digest than the first release did would take it for an edit.
 func TestApplyingKeepsTheDigestOfAManifest(t *testing.T) {
 	c := deliveryFixture(t)
 	c.deliver(`{apiVersion: v1, kind: Service, metadata: {name: digest}, spec: {clusterIP: "", ports: [{port: 80}]}}`)
-	service := find[corev1.Service](c.there.in("default"), "digest")
-	c.there.must(contains(fmt.Sprint(service.Annotations), `"digest":"b4903800d4c5e10d"`))
+	service := harness.Find[corev1.Service](c.onMember.in("default"), "digest")
+	c.onMember.Must(harness.Contains(fmt.Sprint(service.Annotations), `"digest":"b4903800d4c5e10d"`))
 	c.withdraw("w")
 }

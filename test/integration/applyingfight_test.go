@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/test/harness"
 )
 
 func TestApplyingSlowsAndReportsAFight(t *testing.T) {
@@ -20,11 +22,11 @@ func TestApplyingSlowsAndReportsAFight(t *testing.T) {
 	c.await("w", ready)
 	scale := func() {
 		patch := client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 7}}`))
-		deployment := find[appsv1.Deployment](c.there, "web")
-		c.there.must(c.there.hub.Client.Patch(t.Context(), deployment, patch, client.FieldOwner("autoscaler")))
+		deployment := harness.Find[appsv1.Deployment](c.onMember, "web")
+		c.onMember.Must(c.onMember.Hub.Client.Patch(t.Context(), deployment, patch, client.FieldOwner("autoscaler")))
 	}
 	awaitRepair := func() {
-		await(c.there, "web", func(d *appsv1.Deployment) error { return equal("replicas", *d.Spec.Replicas, 2) })
+		harness.Await(c.onMember, "web", func(d *appsv1.Deployment) error { return harness.Equal("replicas", *d.Spec.Replicas, 2) })
 	}
 	for range 4 {
 		scale()
@@ -41,26 +43,26 @@ func TestApplyingSlowsAndReportsAFight(t *testing.T) {
 		awaitRepair()
 	}
 	scale()
-	edit(c.there, "a", func(m *corev1.ConfigMap) { m.Data = texts{"x": "drifted"} })
-	c.there.awaitData("a", texts{"x": "one"})
-	c.there.must(equal("replicas while the repair waits", *find[appsv1.Deployment](c.there, "web").Spec.Replicas, 7))
+	harness.Edit(c.onMember, "a", func(m *corev1.ConfigMap) { m.Data = texts{"x": "drifted"} })
+	c.onMember.awaitData("a", texts{"x": "one"})
+	c.onMember.Must(harness.Equal("replicas while the repair waits", *harness.Find[appsv1.Deployment](c.onMember, "web").Spec.Replicas, 7))
 	c.await("w", "Degraded=False/AsExpected")
 
 	c.send("w", spec, webManifest("Deployment", "one", 2), mapManifest("a", "x: one"))
 	c.await("w", notReady, "autoscaler")
-	c.there.must(equal("objects", c.there.configMaps(), []string{"a"}))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), []string{"a"}))
 
 	c.send("w", spec, workload("Deployment", "", "", ""))
 	c.await("w", ready)
-	c.there.must(equal("image", c.there.field("deployment/web", "{..image}"), "example.com/web:1"))
+	c.onMember.Must(harness.Equal("image", c.onMember.field("deployment/web", "{..image}"), "example.com/web:1"))
 }
 
 func TestApplyingEndsAFightThatHasStopped(t *testing.T) {
 	c := deliveryFixture(t)
 	c.deliver(mapManifest("a", "x: one"))
 	for i := range 5 {
-		c.there.kubectl("patch", "configmap", "a", "--field-manager=adder", "-p", fmt.Sprintf(`{"data": {"extra": "%d"}}`, i))
-		c.there.awaitData("a", texts{"x": "one"})
+		c.onMember.Kubectl("patch", "configmap", "a", "--field-manager=adder", "-p", fmt.Sprintf(`{"data": {"extra": "%d"}}`, i))
+		c.onMember.awaitData("a", texts{"x": "one"})
 	}
 	c.await("w", workRefused, "adder keeps changing .data.extra")
 	c.await("w", workReady)

@@ -14,6 +14,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/test/harness"
 )
 
 const workFailed = "Degraded=True/Failed"
@@ -24,9 +25,9 @@ func jobManifest(metadata, spec, container string) string {
   spec: {%s template: {spec: {restartPolicy: Never, containers: [{name: c, %s}]}}}}`, metadata, spec, container)
 }
 
-func (c courier) completeJob() {
-	c.works.Helper()
-	setStatus(c.there, "j", func(j *batchv1.Job) {
+func (c workFixture) completeJob() {
+	c.onHub.Helper()
+	setStatus(c.onMember, "j", func(j *batchv1.Job) {
 		j.Status = batchv1.JobStatus{StartTime: new(metav1.Now()), CompletionTime: new(metav1.Now()), Succeeded: 1,
 			Conditions: []batchv1.JobCondition{
 				{Type: batchv1.JobSuccessCriteriaMet, Status: "True"}, {Type: batchv1.JobComplete, Status: "True"},
@@ -50,8 +51,8 @@ func TestApplyingRunsAJobAgainWhenItsSpecChanges(t *testing.T) {
 			isNew := func(want bool, manifest string) {
 				t.Helper()
 				c.deliver(manifest)
-				uid := c.there.field("job/j", "{.metadata.uid}")
-				c.there.must(equal("made again", uid != last, want))
+				uid := c.onMember.field("job/j", "{.metadata.uid}")
+				c.onMember.Must(harness.Equal("made again", uid != last, want))
 				last = uid
 			}
 			isNew(true, jobManifest("", "", "image: one"+env))
@@ -63,7 +64,7 @@ func TestApplyingRunsAJobAgainWhenItsSpecChanges(t *testing.T) {
 
 			c.send("w", "", jobManifest("", "", "image: three, imagePullPolicy: Sometimes"+env))
 			c.await("w", workFailed, "Sometimes")
-			c.there.must(equal("UID", c.there.field("job/j", "{.metadata.uid}"), last))
+			c.onMember.Must(harness.Equal("UID", c.onMember.field("job/j", "{.metadata.uid}"), last))
 		})
 	}
 }
@@ -71,36 +72,36 @@ func TestApplyingRunsAJobAgainWhenItsSpecChanges(t *testing.T) {
 func TestApplyingWaitsForTheEarlierRun(t *testing.T) {
 	c := deliveryFixture(t)
 	c.deliver(jobManifest("", "", "image: one"), mapManifest("dropped", ""))
-	c.there.kubectl("create", "serviceaccount", "runner")
-	c.there.applyAll(ownedBy(`{apiVersion: v1, kind: Pod, metadata: {name: run, finalizers: [example.com/slow]},
-  spec: {serviceAccountName: runner, containers: [{name: c, image: one}]}}`, "batch/v1", "Job", find[batchv1.Job](c.there, "j")))
-	edit(c.there, "run", func(p *corev1.Pod) { p.OwnerReferences[0].BlockOwnerDeletion = new(true) })
+	c.onMember.Kubectl("create", "serviceaccount", "runner")
+	c.onMember.applyAll(ownedBy(`{apiVersion: v1, kind: Pod, metadata: {name: run, finalizers: [example.com/slow]},
+  spec: {serviceAccountName: runner, containers: [{name: c, image: one}]}}`, "batch/v1", "Job", harness.Find[batchv1.Job](c.onMember, "j")))
+	harness.Edit(c.onMember, "run", func(p *corev1.Pod) { p.OwnerReferences[0].BlockOwnerDeletion = new(true) })
 	c.send("w", "", jobManifest("", "", "image: two"))
 	c.await("w", workUnderWay, "once the earlier one is gone")
-	await(c.there, "run", func(p *corev1.Pod) error { return equal("deleted", p.DeletionTimestamp != nil, true) })
-	c.there.must(equal("image", c.there.field("job/j", "{..image}"), "one"), equal("objects", c.there.configMaps(), []string{"dropped"}))
-	edit(c.there, "run", func(p *corev1.Pod) { p.Finalizers = nil })
+	harness.Await(c.onMember, "run", func(p *corev1.Pod) error { return harness.Equal("deleted", p.DeletionTimestamp != nil, true) })
+	c.onMember.Must(harness.Equal("image", c.onMember.field("job/j", "{..image}"), "one"), harness.Equal("objects", c.onMember.configMaps(), []string{"dropped"}))
+	harness.Edit(c.onMember, "run", func(p *corev1.Pod) { p.Finalizers = nil })
 	c.await("w", workApplied)
-	c.there.must(equal("image", c.there.field("job/j", "{..image}"), "two"))
+	c.onMember.Must(harness.Equal("image", c.onMember.field("job/j", "{..image}"), "two"))
 }
 
 func TestApplyingLetsAJobExpireOnlyOnceItsEndIsRecorded(t *testing.T) {
 	c := deliveryFixture(t)
 	hasTTL := func(want int32) func(*batchv1.Job) error {
-		return func(j *batchv1.Job) error { return equal("TTL", *j.Spec.TTLSecondsAfterFinished, want) }
+		return func(j *batchv1.Job) error { return harness.Equal("TTL", *j.Spec.TTLSecondsAfterFinished, want) }
 	}
 	// The member has no controller for Jobs, so the test ends and deletes them.
 	expire := func(image, condition string) {
 		t.Helper()
-		await(c.there, "j", hasTTL(0))
-		c.there.kubectl("delete", "job", "j")
+		harness.Await(c.onMember, "j", hasTTL(0))
+		c.onMember.Kubectl("delete", "job", "j")
 		c.reapply(jobManifest("", "ttlSecondsAfterFinished: 0,", image))
 		c.await("w", condition)
-		c.there.must(equal("the Job is gone", find[batchv1.Job](c.there, "j") == nil, true))
+		c.onMember.Must(harness.Equal("the Job is gone", harness.Find[batchv1.Job](c.onMember, "j") == nil, true))
 	}
 	c.deliver(jobManifest("", "ttlSecondsAfterFinished: 0,", "image: one"))
-	c.there.must(hasTTL(7 * 24 * 60 * 60)(find[batchv1.Job](c.there, "j")))
-	setStatus(c.there, "j", func(j *batchv1.Job) {
+	c.onMember.Must(hasTTL(7 * 24 * 60 * 60)(harness.Find[batchv1.Job](c.onMember, "j")))
+	setStatus(c.onMember, "j", func(j *batchv1.Job) {
 		j.Status = batchv1.JobStatus{StartTime: new(metav1.Now()), Failed: 1,
 			Conditions: []batchv1.JobCondition{{Type: batchv1.JobFailureTarget, Status: "True"}, {Type: batchv1.JobFailed, Status: "True"}}}
 	})
@@ -122,27 +123,29 @@ func TestApplyingRemembersAClearedJobAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fleetHub)
 	m := f.member("a")
-	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.id}})
+	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}})
 	m.startAgent()
-	f.berth("accept", m.name).succeeded(t)
-	c := courier{f.in(m.name), m.fixture}
+	f.Berth("accept", m.name).Succeeded(t)
+	c := workFixture{f.in(m.name), m.fixture}
 	whileStopped := func(act func()) {
 		m.agent.Stop(syscall.SIGKILL)
 		act()
 		m.startAgent()
 	}
-	isGone := func() error { return equal("the Job is gone", find[batchv1.Job](c.there, "j") == nil, true) }
+	isGone := func() error {
+		return harness.Equal("the Job is gone", harness.Find[batchv1.Job](c.onMember, "j") == nil, true)
+	}
 	withRule := "manifestConfigs: [" +
 		configFor("batch", "jobs", "j", "conditionRules: [{condition: Complete, type: WellKnownConditions}]") + "]"
 
 	c.deliver(jobManifest("", "", "image: one"))
 	c.completeJob()
 	whileStopped(func() {
-		c.there.kubectl("delete", "job", "j")
+		c.onMember.Kubectl("delete", "job", "j")
 		c.send("w", withRule, jobManifest("labels: {a: b},", "", "image: one"))
 	})
 	c.await("w", "Complete=True/ConditionRulesAggregated")
-	f.must(isGone())
+	f.Must(isGone())
 
 	// An edit that cannot run is not complete, and undoing it runs nothing.
 	c.send("w", withRule, jobManifest("", "", "image: two, imagePullPolicy: Sometimes"))
@@ -150,28 +153,28 @@ func TestApplyingRemembersAClearedJobAcrossRestarts(t *testing.T) {
 	c.send("w", withRule, jobManifest("", "", "image: one"))
 	c.await("w", "Complete=True/ConditionRulesAggregated")
 	c.await("w", workReady)
-	f.must(isGone())
+	f.Must(isGone())
 
 	// This is also what a kill between the deletion and the creation leaves.
 	whileStopped(func() { c.send("w", withRule, jobManifest("", "", "image: two")) })
 	c.await("w", "Complete=False/ConditionRulesAggregated")
-	f.must(equal("image", c.there.field("job/j", "{..image}"), "two"))
+	f.Must(harness.Equal("image", c.onMember.field("job/j", "{..image}"), "two"))
 	c.completeJob()
 
 	// The first release recorded that a Job was complete, but not with which spec.
 	whileStopped(func() {
-		c.there.kubectl("delete", "job", "j")
-		work := find[workv1.ManifestWork](c.works, c.name("w"))
-		f.must(kube.UpdateStatus(t.Context(), f.hub.Client, work, func() {
+		c.onMember.Kubectl("delete", "job", "j")
+		work := harness.Find[workv1.ManifestWork](c.onHub, c.name("w"))
+		f.Must(kube.UpdateStatus(t.Context(), f.Hub.Client, work, func() {
 			meta.RemoveStatusCondition(&work.Status.ResourceStatus.Manifests[0].Conditions, "berth.dev/Finished")
 		}))
 		c.send("w", withRule, jobManifest("", "", "image: two"), mapManifest("a", ""))
 	})
 	c.await("w", workReady)
-	f.must(isGone())
+	f.Must(isGone())
 	c.send("w", withRule, jobManifest("", "", "image: three"))
 	c.await("w", workUnderWay)
-	f.must(equal("image", c.there.field("job/j", "{..image}"), "three"))
+	f.Must(harness.Equal("image", c.onMember.field("job/j", "{..image}"), "three"))
 }
 
 func TestApplyingMakesAgainWhatCannotChange(t *testing.T) {
@@ -187,15 +190,15 @@ func TestApplyingMakesAgainWhatCannotChange(t *testing.T) {
 	}
 	c.deliver(manifests("one", "view", 1)...)
 	c.deliver(manifests("two", "edit", 2)...)
-	c.there.must(equal("role", c.there.field("rolebinding/b", "{.roleRef.name}"), "edit"),
-		equal("data", c.there.field("configmap/m", "{.data.x}"), "two"),
-		equal("type", c.there.field("secret/s", "{.type}"), "example.com/two"),
-		equal("parameter", c.there.field("storageclass/$ID", "{.parameters.x}"), "two"),
-		equal("priority", c.there.field("priorityclass/$ID", "{.value}"), "2"))
+	c.onMember.Must(harness.Equal("role", c.onMember.field("rolebinding/b", "{.roleRef.name}"), "edit"),
+		harness.Equal("data", c.onMember.field("configmap/m", "{.data.x}"), "two"),
+		harness.Equal("type", c.onMember.field("secret/s", "{.type}"), "example.com/two"),
+		harness.Equal("parameter", c.onMember.field("storageclass/$ID", "{.parameters.x}"), "two"),
+		harness.Equal("priority", c.onMember.field("priorityclass/$ID", "{.value}"), "2"))
 
 	c.send("w", "", manifests("two", "edti", 2)...)
 	c.await("w", workRefused, "the ClusterRole edti does not exist")
-	c.there.must(equal("role", c.there.field("rolebinding/b", "{.roleRef.name}"), "edit"))
+	c.onMember.Must(harness.Equal("role", c.onMember.field("rolebinding/b", "{.roleRef.name}"), "edit"))
 }
 
 func TestApplyingMakesNothingAgainThatIsNeeded(t *testing.T) {
@@ -208,14 +211,14 @@ func TestApplyingMakesNothingAgainThatIsNeeded(t *testing.T) {
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: `+size+"}}}}],", "", "")
 	}
 	const executor = "executor: {subject: {type: ServiceAccount, serviceAccount: {namespace: $ID, name: limited}}}"
-	grant := func(c courier, verbs ...string) {
-		c.there.create(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: c.there.id, Name: "r"},
+	grant := func(c workFixture, verbs ...string) {
+		c.onMember.create(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: c.onMember.Namespace, Name: "r"},
 			Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: verbs}}})
-		c.there.kubectl("create", "rolebinding", "r", "--role=r", "--serviceaccount="+c.there.id+":limited")
+		c.onMember.Kubectl("create", "rolebinding", "r", "--role=r", "--serviceaccount="+c.onMember.Namespace+":limited")
 	}
 	for name, test := range map[string]struct {
 		object, spec, before, after, want string
-		prepare, meanwhile                func(courier)
+		prepare, meanwhile                func(workFixture)
 	}{
 		"a Deployment": {
 			object: "deployment/web", before: workload("Deployment", "", "", ""), want: "spec.selector cannot change",
@@ -232,19 +235,19 @@ func TestApplyingMakesNothingAgainThatIsNeeded(t *testing.T) {
 		"a StatefulSet with volumes": {object: "statefulset/web", before: claims("1Gi"), after: claims("2Gi"), want: "it holds data"},
 		"the owner of a claim": {
 			object: "secret/s", before: secret("one"), after: secret("two"), want: "data depends on it",
-			meanwhile: func(c courier) {
-				c.there.applyAll(ownedBy(volumeClaimYAML, "v1", "Secret", find[corev1.Secret](c.there, "s")))
+			meanwhile: func(c workFixture) {
+				c.onMember.applyAll(ownedBy(volumeClaimYAML, "v1", "Secret", harness.Find[corev1.Secret](c.onMember, "s")))
 			},
 		},
 		"a Secret with another's key": {
 			object: "secret/s", before: secret("one"), after: secret("two"), want: "it has fields from issuer",
-			meanwhile: func(c courier) {
-				c.there.kubectl("patch", "secret", "s", "--field-manager=issuer", "-p", `{"stringData": {"key": "k"}}`)
+			meanwhile: func(c workFixture) {
+				c.onMember.Kubectl("patch", "secret", "s", "--field-manager=issuer", "-p", `{"stringData": {"key": "k"}}`)
 			},
 		},
 		"an adopted Job": {
 			object: "job/j", before: jobManifest("", "", "image: one"), after: jobManifest("", "", "image: two"), want: "has fields from",
-			prepare: func(c courier) { c.there.applyAll(jobManifest("", "", "image: one")) },
+			prepare: func(c workFixture) { c.onMember.applyAll(jobManifest("", "", "image: one")) },
 		},
 		"an orphan": {
 			object: "secret/s", spec: "deleteOption: {propagationPolicy: Orphan}", before: secret("one"), after: secret("two"),
@@ -252,18 +255,18 @@ func TestApplyingMakesNothingAgainThatIsNeeded(t *testing.T) {
 		},
 		"another work's": {
 			object: "secret/s", before: secret("one"), after: secret("two"), want: "-other has it too",
-			meanwhile: func(c courier) {
+			meanwhile: func(c workFixture) {
 				c.send("other", "", secret("one"))
 				c.await("other", workApplied)
 			},
 		},
 		"what the executor may not delete": {
 			object: "secret/s", spec: executor, before: secret("one"), after: secret("two"), want: `cannot delete resource "secrets"`,
-			prepare: func(c courier) { grant(c, "get", "create", "patch") },
+			prepare: func(c workFixture) { grant(c, "get", "create", "patch") },
 		},
 		"the executor's binding": {
 			object: "rolebinding/b", spec: executor, before: bindingManifest("view", "limited"), after: bindingManifest("edit", "limited"),
-			want: "could lose the right", prepare: func(c courier) { grant(c, "*") },
+			want: "could lose the right", prepare: func(c workFixture) { grant(c, "*") },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -277,10 +280,10 @@ func TestApplyingMakesNothingAgainThatIsNeeded(t *testing.T) {
 				test.meanwhile(c)
 			}
 			const identity = "{.metadata.uid} {.metadata.deletionTimestamp}"
-			before := c.there.field(test.object, identity)
+			before := c.onMember.field(test.object, identity)
 			c.send("w", test.spec, test.after)
 			c.await("w", workRefused, test.want)
-			c.there.must(equal("identity", c.there.field(test.object, identity), before))
+			c.onMember.Must(harness.Equal("identity", c.onMember.field(test.object, identity), before))
 			c.send("w", test.spec, test.before)
 			c.await("w", workApplied)
 		})

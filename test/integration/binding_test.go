@@ -34,18 +34,18 @@ func (f *fixture) serviceBinding(name string, fields ...string) {
 
 func (f *fixture) awaitBinding(name, condition string, messageParts ...string) *bindingv1.ServiceBinding {
 	f.Helper()
-	return await(f, name, func(b *bindingv1.ServiceBinding) error {
+	return harness.Await(f, name, func(b *bindingv1.ServiceBinding) error {
 		return errors.Join(
 			hasCondition(b, b.Status.Conditions, condition, messageParts...),
-			equal("observedGeneration", b.Status.ObservedGeneration, b.Generation),
+			harness.Equal("observedGeneration", b.Status.ObservedGeneration, b.Generation),
 		)
 	})
 }
 
 func (f *fixture) unbind(name string) {
 	f.Helper()
-	remove[bindingv1.ServiceBinding](f, name)
-	awaitGone[bindingv1.ServiceBinding](f, name)
+	harness.Remove[bindingv1.ServiceBinding](f, name)
+	harness.AwaitGone[bindingv1.ServiceBinding](f, name)
 }
 
 // mountsOf lists CONTAINER:PATH=SECRET.
@@ -64,7 +64,7 @@ func mountsOf(pod corev1.PodSpec) (mounts []string) {
 
 func (f *fixture) awaitMounts(deployment string, want ...string) *appsv1.Deployment {
 	f.Helper()
-	return await(f, deployment, func(d *appsv1.Deployment) error { return equal("mounts", mountsOf(d.Spec.Template.Spec), want) })
+	return harness.Await(f, deployment, func(d *appsv1.Deployment) error { return harness.Equal("mounts", mountsOf(d.Spec.Template.Spec), want) })
 }
 
 func TestBindingSurvivesApplyAndComesBackAfterReplace(t *testing.T) {
@@ -75,28 +75,28 @@ func TestBindingSurvivesApplyAndComesBackAfterReplace(t *testing.T) {
 	f.awaitBinding("db", "Ready=False/SecretNotFound")
 	f.apply(dbSecret)
 	f.awaitBinding("db", "Ready=False/WorkloadNotFound", "Deployment app")
-	manifest := writeFile(t, "app.yaml", "---\n"+strings.Replace(workloadYAML("Deployment", "app", ""), "{", "\n# not JSON\n{", 1))
-	f.kubectl("apply", "-f", manifest)
+	manifest := harness.WriteFile(t, "app.yaml", "---\n"+strings.Replace(workloadYAML("Deployment", "app", ""), "{", "\n# not JSON\n{", 1))
+	f.Kubectl("apply", "-f", manifest)
 	all := []string{"init:/bindings/db=db", "app:/bindings/db=db", "side:/bindings/db=db"}
 	bound := f.awaitMounts("app", all...)
-	f.must(equal("status.binding", f.awaitBinding("db", "Ready=True/ServiceBound").Status.Binding.Name, "db"))
+	f.Must(harness.Equal("status.binding", f.awaitBinding("db", "Ready=True/ServiceBound").Status.Binding.Name, "db"))
 
-	f.kubectl("apply", "-f", manifest)
-	f.must(equal("generation", find[appsv1.Deployment](f, "app").Generation, bound.Generation))
-	f.kubectl("apply", "--server-side", "-f", manifest)
-	f.berth("apply", "-n", f.id, "-f", manifest).succeeded(t)
-	f.must(equal("template", find[appsv1.Deployment](f, "app").Spec.Template, bound.Spec.Template))
+	f.Kubectl("apply", "-f", manifest)
+	f.Must(harness.Equal("generation", harness.Find[appsv1.Deployment](f, "app").Generation, bound.Generation))
+	f.Kubectl("apply", "--server-side", "-f", manifest)
+	f.Berth("apply", "-n", f.Namespace, "-f", manifest).Succeeded(t)
+	f.Must(harness.Equal("template", harness.Find[appsv1.Deployment](f, "app").Spec.Template, bound.Spec.Template))
 
-	plain := f.kubectl("replace", "-f", manifest, "-o", "jsonpath={.spec.template}")
-	f.must(equal("template", f.awaitMounts("app", all...).Spec.Template, bound.Spec.Template))
+	plain := f.Kubectl("replace", "-f", manifest, "-o", "jsonpath={.spec.template}")
+	f.Must(harness.Equal("template", f.awaitMounts("app", all...).Spec.Template, bound.Spec.Template))
 
-	remove[corev1.Secret](f, "db")
+	harness.Remove[corev1.Secret](f, "db")
 	f.awaitBinding("db", "Ready=False/SecretNotFound")
 	f.awaitBinding("db", "ServiceAvailable=False/SecretNotFound")
-	f.must(equal("template", find[appsv1.Deployment](f, "app").Spec.Template, bound.Spec.Template))
+	f.Must(harness.Equal("template", harness.Find[appsv1.Deployment](f, "app").Spec.Template, bound.Spec.Template))
 	f.unbind("db")
-	f.must(equal("template", f.kubectl("get", "deployment/app", "-o", "jsonpath={.spec.template}"), plain))
-	f.must(equal("annotations", find[appsv1.Deployment](f, "app").Annotations["berth.dev/service-bindings"], ""))
+	f.Must(harness.Equal("template", f.Kubectl("get", "deployment/app", "-o", "jsonpath={.spec.template}"), plain))
+	f.Must(harness.Equal("annotations", harness.Find[appsv1.Deployment](f, "app").Annotations["berth.dev/service-bindings"], ""))
 }
 
 func TestBindingFollowsItsSelectorAndItsService(t *testing.T) {
@@ -113,8 +113,8 @@ func TestBindingFollowsItsSelectorAndItsService(t *testing.T) {
 	}
 	f.awaitBinding("mq", "Ready=True/ServiceBound", "one, two")
 	f.awaitMounts("one", "app:/bindings/mq=mq-default-user")
-	f.kubectl("label", "deployment/two", "uses-")
-	f.kubectl("label", "deployment/three", "uses=mq")
+	f.Kubectl("label", "deployment/two", "uses-")
+	f.Kubectl("label", "deployment/three", "uses=mq")
 	f.awaitMounts("two")
 
 	f.apply(`{apiVersion: v1, kind: Secret, metadata: {name: mine}, stringData: {username: u, password: p}}`)
@@ -139,7 +139,7 @@ func TestBadEditsOfABindingDestroyNothing(t *testing.T) {
 	} {
 		f.serviceBinding("db", spec...)
 		f.awaitBinding("db", "Ready=False/"+condition)
-		f.must(equal("generation after "+condition, find[appsv1.Deployment](f, "app").Generation, bound.Generation))
+		f.Must(harness.Equal("generation after "+condition, harness.Find[appsv1.Deployment](f, "app").Generation, bound.Generation))
 	}
 	f.serviceBinding("db", fromSecret, toSide)
 	f.serviceBinding("another", fromSecret, toSide, "name: db")
@@ -153,8 +153,8 @@ func TestBadEditsOfABindingDestroyNothing(t *testing.T) {
 		"kind cannot change":      {fromSecret, `workload: {apiVersion: apps/v1, kind: DaemonSet, name: app}`},
 	} {
 		fields := strings.Join(spec, ", ")
-		err := f.try(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: another}, spec: {` + fields + `}}`)
-		f.must(contains(fmt.Sprint(err), want))
+		err := f.tryApply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: another}, spec: {` + fields + `}}`)
+		f.Must(harness.Contains(fmt.Sprint(err), want))
 	}
 }
 
@@ -168,14 +168,14 @@ func TestBindingRestartsOnlyThoseThatAsk(t *testing.T) {
 		spec: {%s, workload: {apiVersion: apps/v1, kind: StatefulSet, name: app}}}`, fromSecret)
 	f.awaitBinding("quiet", "Ready=True/ServiceBound")
 	f.awaitBinding("asks", "Ready=True/ServiceBound")
-	f.kubectl("label", "secret/db", "only=metadata")
-	f.kubectl("patch", "secret/db", "-p", `{"stringData": {"password": "two"}}`)
-	await(f, "app", func(set *appsv1.StatefulSet) error { return equal("generation", set.Generation, 3) })
-	edit(f, "db", func(secret *corev1.Secret) { delete(secret.Data, "type") })
+	f.Kubectl("label", "secret/db", "only=metadata")
+	f.Kubectl("patch", "secret/db", "-p", `{"stringData": {"password": "two"}}`)
+	harness.Await(f, "app", func(set *appsv1.StatefulSet) error { return harness.Equal("generation", set.Generation, 3) })
+	harness.Edit(f, "db", func(secret *corev1.Secret) { delete(secret.Data, "type") })
 	f.awaitBinding("quiet", "Ready=False/TypeMissing")
 	f.awaitBinding("asks", "Ready=False/TypeMissing")
-	generations := []int64{find[appsv1.Deployment](f, "app").Generation, find[appsv1.StatefulSet](f, "app").Generation}
-	f.must(equal("generations", generations, []int64{2, 4}))
+	generations := []int64{harness.Find[appsv1.Deployment](f, "app").Generation, harness.Find[appsv1.StatefulSet](f, "app").Generation}
+	f.Must(harness.Equal("generations", generations, []int64{2, 4}))
 }
 
 func TestBindingOfJobs(t *testing.T) {
@@ -188,8 +188,8 @@ func TestBindingOfJobs(t *testing.T) {
 	f.serviceBinding("often", fromSecret, `workload: {apiVersion: batch/v1, kind: CronJob, name: often}`)
 	f.awaitBinding("once", "WorkloadProjected=False/WorkloadImmutable", "CronJob")
 	f.awaitBinding("often", "Ready=True/ServiceBound")
-	pod := find[batchv1.CronJob](f, "often").Spec.JobTemplate.Spec.Template.Spec
-	f.must(equal("mounts", mountsOf(pod), []string{"job:/bindings/often=db"}))
+	pod := harness.Find[batchv1.CronJob](f, "often").Spec.JobTemplate.Spec.Template.Spec
+	f.Must(harness.Equal("mounts", mountsOf(pod), []string{"job:/bindings/often=db"}))
 	f.unbind("once")
 }
 
@@ -206,7 +206,7 @@ func TestBindingOfOtherKinds(t *testing.T) {
 	versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
 		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, dbSecret)
 	const app = `{apiVersion: $ID.example.com/v1, kind: Thing, metadata: {name: app}, spec: {steps: [{id: main, other: 1}, {id: helper}]}}`
-	f.eventually(func() error { return f.try(app) })
+	f.Eventually(func() error { return f.tryApply(app) })
 	f.apply(`{apiVersion: $ID.example.com/v1, kind: Thing, metadata: {name: service}, status: {binding: {name: db}}}`)
 	// The shared hub fails on any refusal that is logged, so this also checks that none is.
 	f.awaitBinding("db", "ServiceAvailable=False/ServiceForbidden", "servicebinding.io/controller=true")
@@ -216,25 +216,25 @@ func TestBindingOfOtherKinds(t *testing.T) {
 	f.awaitBinding("db", "Ready=False/WorkloadNotMapped", "ClusterWorkloadResourceMapping")
 
 	mapTo := func(volumes string) error {
-		return f.try(`{apiVersion: servicebinding.io/v1, kind: ClusterWorkloadResourceMapping,
+		return f.tryApply(`{apiVersion: servicebinding.io/v1, kind: ClusterWorkloadResourceMapping,
 			metadata: {name: things.$ID.example.com}, spec: {versions: [
 			{version: v1, annotations: .spec.notes, volumes: "` + volumes + `",
 				containers: [{path: ".spec.steps[*]", name: .id, volumeMounts: .mounts}]}, {version: "*"}]}}`)
 	}
 	shows := func(path, want string) {
 		f.Helper()
-		f.eventually(func() error {
-			got := f.command(harness.Kubectl(), "", "get", "-n", f.id, f.expand("things.$ID.example.com/app"), "-o", "jsonpath="+path)
-			return equal(path, got.stdout, want)
+		f.Eventually(func() error {
+			got := f.Command(harness.Kubectl(), "", "get", "-n", f.Namespace, f.Expand("things.$ID.example.com/app"), "-o", "jsonpath="+path)
+			return harness.Equal(path, got.Stdout, want)
 		})
 	}
-	f.must(contains(fmt.Sprint(mapTo(".spec.disks[*]")), "volumes"), mapTo(".spec.disks"))
+	f.Must(harness.Contains(fmt.Sprint(mapTo(".spec.disks[*]")), "volumes"), mapTo(".spec.disks"))
 	shows(`{.spec.disks..secret.name} {.spec.steps[0].mounts[*].mountPath} {.spec.steps[1]}`, `db /bindings/db {"id":"helper"}`)
 	f.apply(app)
 	shows(`{.spec.steps[0].mounts[*].mountPath}`, "/bindings/db")
-	f.must(mapTo(".spec['a.b']"))
+	f.Must(mapTo(".spec['a.b']"))
 	shows(`{.spec.disks}|{.spec.a\.b..secret.name}`, "|db")
-	remove[bindingv1.ClusterWorkloadResourceMapping](f, "things.$ID.example.com")
+	harness.Remove[bindingv1.ClusterWorkloadResourceMapping](f, "things.$ID.example.com")
 	f.awaitBinding("db", "Ready=False/WorkloadNotMapped")
 	f.unbind("db")
 	shows(`{.spec}`, `{"steps":[{"id":"main","other":1},{"id":"helper"}]}`)

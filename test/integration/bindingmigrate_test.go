@@ -20,8 +20,8 @@ func TestWorkloadsThatTheReferenceRuntimeBound(t *testing.T) {
 		f.apply(`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: db, finalizers: [servicebinding.io/finalizer]},
 			spec: {%s}}`, spec)
 		binding := f.awaitBinding("db", "Ready=False/SecretNotFound")
-		f.hub.LeaveBehind(t, f.id, strings.ReplaceAll(harness.FormerWorkload, "$UID(ServiceBinding/db)", uid(string(binding.UID))))
-		return f, find[appsv1.Deployment](f, "app")
+		f.Hub.LeaveBehind(t, f.Namespace, strings.ReplaceAll(harness.FormerWorkload, "$UID(ServiceBinding/db)", uid(string(binding.UID))))
+		return f, harness.Find[appsv1.Deployment](f, "app")
 	}
 	same := func(own string) string { return own }
 	isUnbound := func(d *appsv1.Deployment) error {
@@ -29,28 +29,28 @@ func TestWorkloadsThatTheReferenceRuntimeBound(t *testing.T) {
 		container := pod.Spec.Containers[0]
 		left := fmt.Sprint(d.Annotations, pod.Annotations, pod.Spec.Volumes, container.VolumeMounts, container.Env)
 		wantEnv := []corev1.EnvVar{{Name: "Z", Value: "z"}, {Name: "SERVICE_BINDING_ROOT", Value: "/bindings"}}
-		return equal("what is left", left, fmt.Sprint("map[] map[] [] [] ", wantEnv))
+		return harness.Equal("what is left", left, fmt.Sprint("map[] map[] [] [] ", wantEnv))
 	}
 	t.Run("are taken over as they are", func(t *testing.T) {
 		f, before := leave(t, same)
 		f.awaitBinding("db", "WorkloadProjected=False/ServiceUnavailable")
-		f.must(equal("generation", find[appsv1.Deployment](f, "app").Generation, 1))
+		f.Must(harness.Equal("generation", harness.Find[appsv1.Deployment](f, "app").Generation, 1))
 		f.apply(dbSecret)
 		f.awaitBinding("db", "Ready=True/ServiceBound")
-		f.must(equal("template", find[appsv1.Deployment](f, "app").Spec.Template, before.Spec.Template))
+		f.Must(harness.Equal("template", harness.Find[appsv1.Deployment](f, "app").Spec.Template, before.Spec.Template))
 		f.unbind("db")
-		f.must(isUnbound(find[appsv1.Deployment](f, "app")))
+		f.Must(isUnbound(harness.Find[appsv1.Deployment](f, "app")))
 	})
 	t.Run("lose a binding that is deleted before that", func(t *testing.T) {
 		f, _ := leave(t, same)
 		f.unbind("db")
-		f.must(isUnbound(find[appsv1.Deployment](f, "app")))
+		f.Must(isUnbound(harness.Find[appsv1.Deployment](f, "app")))
 	})
 	t.Run("are bound again after an import", func(t *testing.T) {
 		f, _ := leave(t, func(string) string { return "of-another-cluster" })
 		f.apply(dbSecret)
 		f.awaitBinding("db", "Ready=True/ServiceBound")
 		bound := f.awaitMounts("app", "app:/bindings/db=db")
-		f.must(equal("the former UID is left", strings.Contains(bound.Spec.String(), "of-another-cluster"), false))
+		f.Must(harness.Equal("the former UID is left", strings.Contains(bound.Spec.String(), "of-another-cluster"), false))
 	})
 }

@@ -28,19 +28,19 @@ func metalFixture(t *testing.T, args ...string) (*fixture, *harness.Process) {
 	t.Parallel()
 	f := setUp(t, bareHub)
 	// Servers that berth made are not among those that the test did.
-	t.Cleanup(func() { f.must(f.hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
-	return f, f.hub.Run(t, append([]string{"--controllers=metal", "--shutdown-grace=1s"}, args...)...)
+	t.Cleanup(func() { f.Must(f.Hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
+	return f, f.Hub.Run(t, append([]string{"--controllers=metal", "--shutdown-grace=1s"}, args...)...)
 }
 
 func (f *fixture) simulate(count int, options simulator.Options) []simulator.Served {
 	f.Helper()
-	options.Name = f.id
+	options.Name = f.Namespace
 	options.Username = "u"
 	options.Password = "p"
 	options.Systems = max(options.Systems, 1)
 	fleet := simulator.Fleet{Options: options, Count: count}
 	bmcs, err := fleet.Serve(f.Context())
-	f.must(err)
+	f.Must(err)
 	f.create(fleet.Secret())
 	for _, bmc := range bmcs {
 		f.create(bmc.Object.DeepCopy())
@@ -50,17 +50,17 @@ func (f *fixture) simulate(count int, options simulator.Options) []simulator.Ser
 
 func (f *fixture) awaitServerReason(name, condition string) *metalv1.Server {
 	f.Helper()
-	return await(f, "$ID-"+name, func(s *metalv1.Server) error { return hasCondition(s, s.Status.Conditions, condition) })
+	return harness.Await(f, "$ID-"+name, func(s *metalv1.Server) error { return hasCondition(s, s.Status.Conditions, condition) })
 }
 
 func (f *fixture) awaitClaimReason(name, condition string) {
 	f.Helper()
-	await(f, name, func(c *metalv1.ServerClaim) error { return hasCondition(c, c.Status.Conditions, condition) })
+	harness.Await(f, name, func(c *metalv1.ServerClaim) error { return hasCondition(c, c.Status.Conditions, condition) })
 }
 
 func (f *fixture) awaitBMC(condition string) *metalv1.BMC {
 	f.Helper()
-	return await(f, "$ID-0", func(b *metalv1.BMC) error { return hasCondition(b, b.Status.Conditions, condition) })
+	return harness.Await(f, "$ID-0", func(b *metalv1.BMC) error { return hasCondition(b, b.Status.Conditions, condition) })
 }
 
 // boot plays the boot provider, and waits until the server of the claim web runs.
@@ -68,18 +68,18 @@ func (f *fixture) boot() {
 	f.Helper()
 	const claim = "web"
 	f.awaitClaimReason(claim, "Ready=False/WaitingForBootConfiguration")
-	boot := find[metalv1.ServerBootConfiguration](f, claim)
-	f.must(equal("state", boot.Status.State, metalv1.BootPending), equal("image", boot.Spec.Image, "os"))
-	f.must(kube.UpdateStatus(f.Context(), f.hub.Client, boot, func() { boot.Status.State = metalv1.BootReady }))
+	boot := harness.Find[metalv1.ServerBootConfiguration](f, claim)
+	f.Must(harness.Equal("state", boot.Status.State, metalv1.BootPending), harness.Equal("image", boot.Spec.Image, "os"))
+	f.Must(kube.UpdateStatus(f.Context(), f.Hub.Client, boot, func() { boot.Status.State = metalv1.BootReady }))
 	f.awaitClaimReason(claim, "Ready=True/Bound")
 }
 
 func (f *fixture) operate(operation metalv1.Operation) {
 	f.Helper()
-	edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) {
+	harness.Edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) {
 		metav1.SetMetaDataAnnotation(&s.ObjectMeta, metalv1.OperationAnnotation, string(operation))
 	})
-	await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return equal("operation", metalv1.OperationOf(s), "") })
+	harness.Await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return harness.Equal("operation", metalv1.OperationOf(s), "") })
 }
 
 func history(bmc simulator.Served) string { return strings.Join(bmc.State().Machines[0].History, ", ") }
@@ -93,26 +93,26 @@ func TestServerLifeWithABMC(t *testing.T) {
 	storage := server.Status.Storages[0]
 	inventory := fmt.Sprintln(server.Status.PowerState, server.Status.TotalSystemMemory, server.Status.Processors[0].TotalCores,
 		storage.Drives[0].MediaType, storage.Volumes[0].RAIDType, server.Labels)
-	f.must(equal("inventory", inventory, "Off 64Gi 16 SSD RAID0 map[berth.dev/simulated:true]\n"))
+	f.Must(harness.Equal("inventory", inventory, "Off 64Gi 16 SSD RAID0 map[berth.dev/simulated:true]\n"))
 
 	f.claim("web", "")
 	f.awaitBound("web", firstSystem)
 	f.awaitClaimReason("web", "Ready=False/WaitingForBootConfiguration")
-	f.must(equal("before the provider", history(bmc), ""))
+	f.Must(harness.Equal("before the provider", history(bmc), ""))
 	f.boot()
-	f.must(equal("after it", history(bmc), booted))
+	f.Must(harness.Equal("after it", history(bmc), booted))
 
-	edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Image = "newer" })
-	await(f, "web", func(b *metalv1.ServerBootConfiguration) error { return equal("image", b.Spec.Image, "newer") })
-	edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) { s.Spec.IndicatorLED = "Blinking" })
-	await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return equal("light", s.Status.IndicatorLED, "Blinking") })
-	edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Power = metalv1.PowerOff })
+	harness.Edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Image = "newer" })
+	harness.Await(f, "web", func(b *metalv1.ServerBootConfiguration) error { return harness.Equal("image", b.Spec.Image, "newer") })
+	harness.Edit(f, "$ID-"+firstSystem, func(s *metalv1.Server) { s.Spec.IndicatorLED = "Blinking" })
+	harness.Await(f, "$ID-"+firstSystem, func(s *metalv1.Server) error { return harness.Equal("light", s.Status.IndicatorLED, "Blinking") })
+	harness.Edit(f, "web", func(c *metalv1.ServerClaim) { c.Spec.Power = metalv1.PowerOff })
 	f.awaitClaimReason("web", "Ready=True/Bound")
-	f.must(equal("off", history(bmc), booted+", GracefulShutdown"), equal("logins", bmc.State().Logins, 1))
+	f.Must(harness.Equal("off", history(bmc), booted+", GracefulShutdown"), harness.Equal("logins", bmc.State().Logins, 1))
 
-	remove[metalv1.ServerClaim](f, "web")
-	awaitGone[metalv1.ServerBootConfiguration](f, "web")
-	f.must(equal("bootConfigurationRef", f.awaitServer(firstSystem, metalv1.ServerAvailable).Spec.BootConfigurationRef, nil))
+	harness.Remove[metalv1.ServerClaim](f, "web")
+	harness.AwaitGone[metalv1.ServerBootConfiguration](f, "web")
+	f.Must(harness.Equal("bootConfigurationRef", f.awaitServer(firstSystem, metalv1.ServerAvailable).Spec.BootConfigurationRef, nil))
 }
 
 func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
@@ -123,20 +123,20 @@ func TestRecreatedClaimGetsTheServerOnlyAfterItWasOff(t *testing.T) {
 
 	// The claim is swapped while nothing watches, and the host then refuses to stop.
 	controller.Stop(syscall.SIGKILL)
-	edit(f, "web", func(c *metalv1.ServerClaim) { c.Finalizers = nil })
-	remove[metalv1.ServerClaim](f, "web")
+	harness.Edit(f, "web", func(c *metalv1.ServerClaim) { c.Finalizers = nil })
+	harness.Remove[metalv1.ServerClaim](f, "web")
 	f.claim("web", "")
 	bmc.SetFault(simulator.ServerError)
-	f.hub.Run(t, "--controllers=metal", "--shutdown-grace=1s")
+	f.Hub.Run(t, "--controllers=metal", "--shutdown-grace=1s")
 	f.awaitBMC("Ready=False/InternalServerError")
 	f.awaitServerReason(firstSystem, "Ready=False/BMCNotEnabled")
 	f.awaitWaiting("web", "NoServerFree", "1 reserved")
 
 	bmc.SetFault(simulator.IgnoreShutdown)
 	f.awaitBound("web", firstSystem)
-	f.must(equal("history", history(bmc), booted+", GracefulShutdown, ForceOff"))
-	confirmation := meta.FindStatusCondition(find[metalv1.Server](f, "$ID-"+firstSystem).Status.Conditions, "WaitingForPowerOff")
-	f.must(equal("reason", confirmation.Reason, "PowerOffConfirmed"))
+	f.Must(harness.Equal("history", history(bmc), booted+", GracefulShutdown, ForceOff"))
+	confirmation := meta.FindStatusCondition(harness.Find[metalv1.Server](f, "$ID-"+firstSystem).Status.Conditions, "WaitingForPowerOff")
+	f.Must(harness.Equal("reason", confirmation.Reason, "PowerOffConfirmed"))
 }
 
 func TestRunningHostIsLeftRunning(t *testing.T) {
@@ -146,19 +146,19 @@ func TestRunningHostIsLeftRunning(t *testing.T) {
 	f.awaitServerReason("1-system-0", "Ready=False/FoundRunning")
 	f.claim("web", "")
 	f.awaitWaiting("web", "NoServerFree", "2 match: 2 powered on")
-	explanation := squeeze(f.berth("explain", "scl/web", "-n", f.id).succeeded(t))
-	f.must(contains(explanation, "is Waiting (NoServerFree)", firstSystem+" is powered on"))
+	explanation := squeeze(f.Berth("explain", "scl/web", "-n", f.Namespace).Succeeded(t))
+	f.Must(harness.Contains(explanation, "is Waiting (NoServerFree)", firstSystem+" is powered on"))
 
 	f.operate(metalv1.OperationForceOff)
 	f.boot()
 	controller.Stop(syscall.SIGKILL)
-	f.hub.Run(t, "--controllers=metal")
+	f.Hub.Run(t, "--controllers=metal")
 	// A light that is set shows that the new process has been through each server.
 	for _, name := range []string{firstSystem, "1-system-0"} {
-		edit(f, "$ID-"+name, func(s *metalv1.Server) { s.Spec.IndicatorLED = "Lit" })
+		harness.Edit(f, "$ID-"+name, func(s *metalv1.Server) { s.Spec.IndicatorLED = "Lit" })
 		f.awaitServerReason(name, "SettingsApplied=True/Applied")
 	}
-	f.must(equal("the claimed host", history(bmcs[0]), "ForceOff, "+booted), equal("the other", history(bmcs[1]), ""))
+	f.Must(harness.Equal("the claimed host", history(bmcs[0]), "ForceOff, "+booted), harness.Equal("the other", history(bmcs[1]), ""))
 }
 
 func TestOperationsAndParking(t *testing.T) {
@@ -168,29 +168,29 @@ func TestOperationsAndParking(t *testing.T) {
 	f.boot()
 	f.operate(metalv1.OperationHardRestart)
 	restarted := booted + ", ForceRestart, boot Hdd UEFI"
-	f.eventually(func() error { return equal("history", history(bmc), restarted) })
+	f.Eventually(func() error { return harness.Equal("history", history(bmc), restarted) })
 
 	f.operate(metalv1.OperationPark)
 	f.awaitServer(firstSystem, metalv1.ServerParked)
 	f.awaitClaimReason("web", "Ready=False/Parked")
 	f.operate(metalv1.OperationForceOn)
 	f.operate("dance")
-	f.eventually(func() error {
+	f.Eventually(func() error {
 		var events eventsv1.EventList
-		f.must(f.hub.Client.List(f.Context(), &events))
-		return equal("warned", slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool {
-			return e.Reason == "UnsupportedOperation" && e.Regarding.Name == f.id+"-"+firstSystem && strings.Contains(e.Note, "dance")
+		f.Must(f.Hub.Client.List(f.Context(), &events))
+		return harness.Equal("warned", slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool {
+			return e.Reason == "UnsupportedOperation" && e.Regarding.Name == f.Namespace+"-"+firstSystem && strings.Contains(e.Note, "dance")
 		}), true)
 	})
 	f.operate(metalv1.OperationUnpark)
 	f.awaitClaimReason("web", "Ready=True/Bound")
-	f.must(equal("history", history(bmc), restarted+", GracefulShutdown, "+booted))
+	f.Must(harness.Equal("history", history(bmc), restarted+", GracefulShutdown, "+booted))
 
-	edit(f, "$ID-0", func(b *metalv1.BMC) {
+	harness.Edit(f, "$ID-0", func(b *metalv1.BMC) {
 		b.Annotations = map[string]string{metalv1.OperationAnnotation: string(metalv1.OperationRestartBMC)}
 	})
 	f.awaitBMC("Reset=False/ResetComplete")
-	f.must(equal("restarts", bmc.State().Restarts, 1))
+	f.Must(harness.Equal("restarts", bmc.State().Restarts, 1))
 }
 
 func TestDiscoveryNamesSystemsStably(t *testing.T) {
@@ -201,9 +201,9 @@ func TestDiscoveryNamesSystemsStably(t *testing.T) {
 	for i := range 3 {
 		server := f.awaitServerReason(fmt.Sprint("0-system-", i), "Ready=True/Available")
 		ids[server.Spec.SystemUUID] = true
-		f.must(equal("URI", server.Spec.SystemURI, fmt.Sprint("/redfish/v1/Systems/", i+1)))
+		f.Must(harness.Equal("URI", server.Spec.SystemURI, fmt.Sprint("/redfish/v1/Systems/", i+1)))
 	}
-	f.must(equal("UUIDs", len(ids), 3), equal("the baseboard", find[metalv1.Server](f, "$ID-0-system-3"), nil))
+	f.Must(harness.Equal("UUIDs", len(ids), 3), harness.Equal("the baseboard", harness.Find[metalv1.Server](f, "$ID-0-system-3"), nil))
 }
 
 func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
@@ -212,23 +212,23 @@ func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
 	f.awaitServer("0-system-1", metalv1.ServerAvailable)
 	f.claim("web", "serverRef: {name: $ID-"+firstSystem+"}")
 	f.boot()
-	remove[metalv1.BMC](f, "$ID-0")
-	awaitGone[metalv1.BMC](f, "$ID-0")
-	awaitGone[metalv1.Server](f, "$ID-0-system-1")
+	harness.Remove[metalv1.BMC](f, "$ID-0")
+	harness.AwaitGone[metalv1.BMC](f, "$ID-0")
+	harness.AwaitGone[metalv1.Server](f, "$ID-0-system-1")
 	f.awaitClaimReason("web", "Ready=False/BMCNotFound")
 	f.awaitBound("web", firstSystem)
 
 	f.create(bmc.Object.DeepCopy())
 	f.awaitClaimReason("web", "Ready=True/Bound")
 	f.awaitServer("0-system-1", metalv1.ServerAvailable)
-	f.must(equal("history", history(bmc), booted), equal("a second Server for it", find[metalv1.Server](f, "$ID-0-system-2"), nil))
+	f.Must(harness.Equal("history", history(bmc), booted), harness.Equal("a second Server for it", harness.Find[metalv1.Server](f, "$ID-0-system-2"), nil))
 }
 
 func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
 	options := simulator.Options{Name: "e", Username: "u", Password: "rotated", Systems: 1}
 	bmcs, err := simulator.Fleet{Options: options, Count: 1}.Serve(t.Context())
 	harness.Must(t, err)
-	prefixes := writeFile(t, "prefixes.yaml", fmt.Sprintf(`macPrefixes: [{macPrefix: "23AB", manufacturer: any, type: bmc,
+	prefixes := harness.WriteFile(t, "prefixes.yaml", fmt.Sprintf(`macPrefixes: [{macPrefix: "23AB", manufacturer: any, type: bmc,
   protocol: Redfish, port: %d, insecureSkipVerify: true,
   defaultCredentials: [{username: u, password: factory}]}]`, bmcs[0].Object.Spec.Protocol.Port))
 	f, _ := metalFixture(t, "--mac-prefixes-file", prefixes)
@@ -236,22 +236,22 @@ func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
   spec: {ip: 127.0.0.1, macAddress: "23:ab:00:00:00:01"}}`
 	f.apply(endpoint, 0)
 	f.awaitBMC("Ready=False/AuthenticationFailed")
-	edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("rotated") })
+	harness.Edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("rotated") })
 	f.awaitServer(firstSystem, metalv1.ServerAvailable)
 
-	remove[metalv1.Endpoint](f, "$ID-0")
-	awaitGone[metalv1.BMC](f, "$ID-0")
+	harness.Remove[metalv1.Endpoint](f, "$ID-0")
+	harness.AwaitGone[metalv1.BMC](f, "$ID-0")
 	f.apply(endpoint, 0)
 	bmc := f.awaitBMC("Ready=True/Connected")
-	f.created = append(f.created, bmc, find[metalv1.BMCSecret](f, "$ID-0"))
+	f.created = append(f.created, bmc, harness.Find[metalv1.BMCSecret](f, "$ID-0"))
 	f.apply(endpoint, 1)
-	await(f, "$ID-1", func(e *metalv1.Endpoint) error {
+	harness.Await(f, "$ID-1", func(e *metalv1.Endpoint) error {
 		return hasCondition(e, e.Status.Conditions, "Stalled=True/DuplicateMACAddress")
 	})
-	f.must(contains(fmt.Sprint(tryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.EndpointRef.Name = "other" })), "endpointRef is immutable"),
-		contains(fmt.Sprint(tryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.Access = &metalv1.EndpointSpec{} })), "exactly one of"))
-	edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Immutable = new(true) })
-	f.must(contains(fmt.Sprint(tryEdit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("x") })), "is immutable"))
+	f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.EndpointRef.Name = "other" })), "endpointRef is immutable"),
+		harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.Access = &metalv1.EndpointSpec{} })), "exactly one of"))
+	harness.Edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Immutable = new(true) })
+	f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("x") })), "is immutable"))
 }
 
 func TestPlanSeesAShutdown(t *testing.T) {
@@ -260,7 +260,7 @@ func TestPlanSeesAShutdown(t *testing.T) {
 	f.claim("web", "")
 	f.boot()
 	p := f.plan(strings.Replace(claimYAML("web", ""), `"On"`, `"Off"`, 1))
-	f.must(equal("shut down", p.targets(dryrun.PowersOff), []string{f.id + "-" + firstSystem}), equal("destructive", p.Destructive, true))
+	f.Must(harness.Equal("shut down", p.targets(dryrun.PowersOff), []string{f.Namespace + "-" + firstSystem}), harness.Equal("destructive", p.Destructive, true))
 }
 
 func TestHangingBMCsHoldUpNoOther(t *testing.T) {
@@ -272,7 +272,7 @@ func TestHangingBMCsHoldUpNoOther(t *testing.T) {
 	for i, bmc := range bmcs[1:] {
 		bmc.SetFault(simulator.Hang)
 		f.claim(fmt.Sprint("stuck-", i), fmt.Sprintf("serverRef: {name: $ID-%d-system-0}", i+1))
-		f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
+		f.Eventually(func() error { return harness.Equal("a request hangs", bmc.State().Hung > 0, true) })
 	}
 	f.claim("web", "")
 	f.boot()
@@ -289,8 +289,8 @@ func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
 			server := f.awaitServerReason(firstSystem, "Ready=True/Available")
 			bmc.SetFault(simulator.Hang)
 			if began == "before" {
-				f.kubectl("label", "servers.metal.ironcore.dev", server.Name, "edited=true")
-				f.eventually(func() error { return equal("a request hangs", bmc.State().Hung > 0, true) })
+				f.Kubectl("label", "servers.metal.ironcore.dev", server.Name, "edited=true")
+				f.Eventually(func() error { return harness.Equal("a request hangs", bmc.State().Hung > 0, true) })
 			}
 			f.claim("web", "")
 			f.awaitClaimReason("web", "Ready=False/AskingBMC")
@@ -299,7 +299,7 @@ func TestHostTurnedOnBehindBerthsBackIsNotHandedOver(t *testing.T) {
 			f.awaitClaimReason("web", "Ready=False/FoundRunning")
 			f.operate(metalv1.OperationForceOff)
 			f.boot()
-			f.must(equal("history", history(bmc), "boot Hdd Legacy, ForceOff, "+booted))
+			f.Must(harness.Equal("history", history(bmc), "boot Hdd Legacy, ForceOff, "+booted))
 		})
 	}
 }
@@ -311,12 +311,12 @@ func TestSecondServerForAMachineAndRestoredOnesAreLeftAlone(t *testing.T) {
 	const server = `{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: $ID-%s},
   spec: {systemUUID: %s, bmcRef: {name: $ID-0}, %s}}`
 	f.apply(server, "0-copy", original.Spec.SystemUUID, "")
-	f.must(equal("power", f.awaitServerReason("0-copy", "Stalled=True/DuplicateUUID").Status.PowerState, "Unknown"))
+	f.Must(harness.Equal("power", f.awaitServerReason("0-copy", "Stalled=True/DuplicateUUID").Status.PowerState, "Unknown"))
 
 	f.apply(server, "restored", original.Spec.SystemUUID, "serverClaimRef: {namespace: $ID, name: web, uid: from-another-hub}")
 	f.awaitServerReason("restored", "Ready=False/UnknownClaim")
 	f.awaitServerReason(firstSystem, "Stalled=True/DuplicateUUID")
-	f.must(equal("history", history(bmc), ""))
+	f.Must(harness.Equal("history", history(bmc), ""))
 }
 
 func TestReadinessRules(t *testing.T) {
@@ -325,7 +325,7 @@ func TestReadinessRules(t *testing.T) {
 			f := setUp(t, fullHub)
 			f.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerReadinessRule, metadata: {name: $ID}, spec: {serverSelector: {},
 				enforcementMode: %s, conditions: [{type: BurntIn, requiredStatus: "True"}], taint: {key: new}}}`, mode)
-			await(f, "$ID", func(r *metalv1.ServerReadinessRule) error {
+			harness.Await(f, "$ID", func(r *metalv1.ServerReadinessRule) error {
 				return hasCondition(r, r.Status.Conditions, "Ready=True/InForce")
 			})
 			f.claim("web", "")
@@ -333,22 +333,22 @@ func TestReadinessRules(t *testing.T) {
 			f.awaitWaiting("web", "NoServerFree", "1 tainted")
 			expect := func(burntIn, tainted bool) {
 				t.Helper()
-				await(f, "$ID-a", func(s *metalv1.Server) error {
-					return kube.UpdateStatus(f.Context(), f.hub.Client, s, func() {
+				harness.Await(f, "$ID-a", func(s *metalv1.Server) error {
+					return kube.UpdateStatus(f.Context(), f.Hub.Client, s, func() {
 						status.ConditionsOf(s, &s.Status.Conditions).Set("BurntIn", burntIn, "Test", "")
 					})
 				})
 				// An edit that the status must follow shows that the condition has been seen.
-				edit(f, "$ID-a", func(s *metalv1.Server) { s.Spec.SystemUUID += "x" })
-				await(f, "$ID-a", func(s *metalv1.Server) error {
-					return errors.Join(equal("tainted", len(s.Spec.Taints) > 0, tainted), hasCondition(s, s.Status.Conditions, "Ready=True/Reserved"))
+				harness.Edit(f, "$ID-a", func(s *metalv1.Server) { s.Spec.SystemUUID += "x" })
+				harness.Await(f, "$ID-a", func(s *metalv1.Server) error {
+					return errors.Join(harness.Equal("tainted", len(s.Spec.Taints) > 0, tainted), hasCondition(s, s.Status.Conditions, "Ready=True/Reserved"))
 				})
 			}
 			expect(true, false)
 			f.awaitBound("web", "a")
 			expect(false, returns)
-			f.must(contains(fmt.Sprint(tryEdit(f, "$ID", func(r *metalv1.ServerReadinessRule) { r.Spec.Taint.Key = "other" })), "immutable"))
-			remove[metalv1.ServerReadinessRule](f, "$ID")
+			f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID", func(r *metalv1.ServerReadinessRule) { r.Spec.Taint.Key = "other" })), "immutable"))
+			harness.Remove[metalv1.ServerReadinessRule](f, "$ID")
 			expect(false, false)
 		})
 	}
@@ -357,7 +357,7 @@ func TestReadinessRules(t *testing.T) {
 func TestServerKeptForANamespace(t *testing.T) {
 	f := setUp(t, fullHub)
 	keepFor := func(namespaces string) {
-		edit(f, "$ID-a", func(s *metalv1.Server) { s.Annotations[metalv1.NamespacesAnnotation] = f.expand(namespaces) })
+		harness.Edit(f, "$ID-a", func(s *metalv1.Server) { s.Annotations[metalv1.NamespacesAnnotation] = f.Expand(namespaces) })
 	}
 	f.server("a", "")
 	keepFor("other")
@@ -366,5 +366,5 @@ func TestServerKeptForANamespace(t *testing.T) {
 	f.awaitWaiting("web", "ServerNotFree", "kept for other namespaces")
 	keepFor("other, $ID")
 	f.awaitBound("web", "a")
-	f.must(contains(fmt.Sprint(f.try(claimYAML("bad", "serverSelector: {matchExpressions: [{key: k, operator: in}]}"))), "In, NotIn"))
+	f.Must(harness.Contains(fmt.Sprint(f.tryApply(claimYAML("bad", "serverSelector: {matchExpressions: [{key: k, operator: in}]}"))), "In, NotIn"))
 }

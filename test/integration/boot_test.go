@@ -26,50 +26,50 @@ func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
 	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: data}, type: metal.ironcore.dev/user-data,
   stringData: {user-data: "#cloud-config"}}`)
 	b.awaitServerReason(firstSystem, "Ready=True/Available")
-	b.must(contains(b.get(b.scriptAddress()), "nothing for this machine"))
+	b.Must(harness.Contains(b.get(b.scriptAddress()), "nothing for this machine"))
 	b.claimImage(b.push("1", "kernel", "initramfs", "squashfs"), withIgnition+", userDataRef: {name: data}")
 	b.awaitMessage("Ready=False/Booting", "it is on")
 
 	uuidAlone, _, _ := strings.Cut(b.scriptAddress(), "?")
 	noToken := strings.Replace(uuidAlone, "ipxe", "boot", 1) + "/x/ignition"
-	b.must(equal("the UUID alone", b.get(uuidAlone), "403"), equal("with no token", b.get(noToken), "403"))
+	b.Must(harness.Equal("the UUID alone", b.get(uuidAlone), "403"), harness.Equal("with no token", b.get(noToken), "403"))
 	b.awaitMessage("Ready=False/Booting", "127.0.0.1 got no script", "is none of the server's")
 	first := b.takeBoot("1")
 	b.awaitMessage("Ready=False/Booting", "has fetched its image")
-	b.must(
-		equal("a second script", b.get(b.scriptAddress()), "403"),
-		equal("squashfs", b.get(first+"/squashfs"), "squashfs 1"),
-		equal("user data", b.get(first+"/user-data"), `{"user-data":"#cloud-config"}`),
-		equal("one key", b.get(first+"/cloud-init/user-data"), "#cloud-config"),
-		contains(b.get(first+"/cloud-init/meta-data"), `local-hostname: "web"`),
-		equal("no such key", b.get(first+"/user-data/other"), "404"),
+	b.Must(
+		harness.Equal("a second script", b.get(b.scriptAddress()), "403"),
+		harness.Equal("squashfs", b.get(first+"/squashfs"), "squashfs 1"),
+		harness.Equal("user data", b.get(first+"/user-data"), `{"user-data":"#cloud-config"}`),
+		harness.Equal("one key", b.get(first+"/cloud-init/user-data"), "#cloud-config"),
+		harness.Contains(b.get(first+"/cloud-init/meta-data"), `local-hostname: "web"`),
+		harness.Equal("no such key", b.get(first+"/user-data/other"), "404"),
 	)
 
 	// Nothing of a boot is in the process, and the layers are not fetched again.
-	await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
-		return equal("override", c.Status.Boot.Override, metalv1.OverrideRenewed)
+	harness.Await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
+		return harness.Equal("override", c.Status.Boot.Override, metalv1.OverrideRenewed)
 	})
 	b.controller.Stop(syscall.SIGKILL)
 	b.start("--boot-listen", strings.TrimPrefix(b.url, "http://"))
-	b.must(equal("Ignition", b.get(first+"/ignition"), ignition))
+	b.Must(harness.Equal("Ignition", b.get(first+"/ignition"), ignition))
 	b.awaitMessage("Ready=True/Bound", "has fetched its Ignition")
 	token := first[strings.LastIndex(first, "/")+1:]
-	b.must(equal("the token is stored", strings.Contains(b.kubectl("get", "serverclaims,sbc,servers,events", "-o", "yaml"), token), false),
-		equal("a script with no restart", b.get(b.scriptAddress()), "403"))
+	b.Must(harness.Equal("the token is stored", strings.Contains(b.Kubectl("get", "serverclaims,sbc,servers,events", "-o", "yaml"), token), false),
+		harness.Equal("a script with no restart", b.get(b.scriptAddress()), "403"))
 
 	b.bmc.PressPower(0)
 	second := b.takeBoot("1")
-	b.must(equal("the earlier token", b.get(first+"/ignition"), "403"), equal("the new one", b.get(second+"/ignition"), ignition),
-		equal("fetches", b.registry.Reads(harness.Digest("kernel 1")), 1))
+	b.Must(harness.Equal("the earlier token", b.get(first+"/ignition"), "403"), harness.Equal("the new one", b.get(second+"/ignition"), ignition),
+		harness.Equal("fetches", b.registry.Reads(harness.Digest("kernel 1")), 1))
 
 	// A tag that moves changes no machine.
 	harness.PushBootImage(t, b.registry.Host+"/os/small:1", map[string]harness.Layers{"amd64": {"kernel": "moved", "initramfs": "moved too"}})
 	b.setPower(metalv1.PowerOff)
-	b.must(equal("while it is off", b.get(second+"/ignition"), "403"))
+	b.Must(harness.Equal("while it is off", b.get(second+"/ignition"), "403"))
 	b.setPower(metalv1.PowerOn)
 	third := b.takeBoot("1")
-	remove[metalv1.ServerClaim](b.fixture, "web")
-	b.must(equal("after the claim", b.get(third+"/ignition")+b.get(third+"/kernel"), "403403"))
+	harness.Remove[metalv1.ServerClaim](b.fixture, "web")
+	b.Must(harness.Equal("after the claim", b.get(third+"/ignition")+b.get(third+"/kernel"), "403403"))
 }
 
 func TestBootThatStallsSaysSoAndLosesItsToken(t *testing.T) {
@@ -77,19 +77,19 @@ func TestBootThatStallsSaysSoAndLosesItsToken(t *testing.T) {
 	b := newBootFixture(setUp(t, bareHub), harness.NewRegistry(t, nil), simulator.Options{}, "--boot-token-lifetime=1s")
 	b.claimImage(b.push("1", "kernel", "initramfs", "uki"), withIgnition)
 	b.awaitMessage("Ready=False/BootStalled", "it is on", "check DHCP")
-	b.must(equal("the script", b.get(b.scriptAddress()), "403"))
+	b.Must(harness.Equal("the script", b.get(b.scriptAddress()), "403"))
 
 	b.controller.Stop(syscall.SIGKILL)
 	b.start("--boot-token-lifetime=1h")
 	b.operate(metalv1.OperationHardRestart)
 	base := b.takeBoot("1")
-	b.must(equal("in time", b.get(base+"/ignition"), ignition))
-	b.eventually(func() error {
-		claim := find[metalv1.ServerClaim](b.fixture, "web")
+	b.Must(harness.Equal("in time", b.get(base+"/ignition"), ignition))
+	b.Eventually(func() error {
+		claim := harness.Find[metalv1.ServerClaim](b.fixture, "web")
 		claim.Status.Boot.ExpiresAt = metav1.Now()
-		return b.hub.Client.Status().Update(t.Context(), claim)
+		return b.Hub.Client.Status().Update(t.Context(), claim)
 	})
-	b.must(equal("too late", b.get(base+"/ignition"), "403"))
+	b.Must(harness.Equal("too late", b.get(base+"/ignition"), "403"))
 }
 
 func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
@@ -117,11 +117,11 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 	refused := func(image, spec, reason, message string) {
 		t.Helper()
 		b.claimImage(image, spec)
-		await(b.fixture, "web", func(c *metalv1.ServerBootConfiguration) error {
+		harness.Await(b.fixture, "web", func(c *metalv1.ServerBootConfiguration) error {
 			if err := hasCondition(c, c.Status.Conditions, "ImageValidation=False/"+reason, message); err != nil {
 				return err
 			}
-			return equal("state", c.Status.State, metalv1.BootError)
+			return harness.Equal("state", c.Status.State, metalv1.BootError)
 		})
 		b.awaitMessage("Ready=False/BootConfigurationFailed", message)
 	}
@@ -146,7 +146,7 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 	login := remote.WithAuth(&authn.Basic{Username: "u", Password: "hunter2"})
 	digest := harness.PushBootImage(t, registry.Host+"/os/private:1", privateLayers, login)
 	refused(registry.Host+"/os/private@"+digest, "", "PullDenied", "imagePullSecrets")
-	b.must(equal("the machine's history", history(b.bmc), ""))
+	b.Must(harness.Equal("the machine's history", history(b.bmc), ""))
 
 	b.apply(`{apiVersion: v1, kind: Secret, metadata: {name: pull}, type: kubernetes.io/dockerconfigjson,
   stringData: {.dockerconfigjson: '{"auths": {%q: {"auth": %q}}}'}}`,
@@ -157,7 +157,7 @@ func TestBootOfABadImageOrSecretPowersNothingOn(t *testing.T) {
 
 	// A bad edit leaves the machine running, and its claim can still stop it.
 	refused("Not a name", "", "InvalidName", "REGISTRY/NAME:TAG")
-	b.must(equal("the machine's history", history(b.bmc), booted))
+	b.Must(harness.Equal("the machine's history", history(b.bmc), booted))
 	b.setPower(metalv1.PowerOff)
 }
 
@@ -169,32 +169,32 @@ func TestBootOnceNeverRunsTheInstallerTwice(t *testing.T) {
 		t.Helper()
 		b.setPower(metalv1.PowerOff)
 		b.setPower(metalv1.PowerOn)
-		b.must(equal("the last boot", history(b.bmc)[strings.LastIndex(history(b.bmc), "boot "):], "boot "+want+" UEFI"))
+		b.Must(harness.Equal("the last boot", history(b.bmc)[strings.LastIndex(history(b.bmc), "boot "):], "boot "+want+" UEFI"))
 	}
 	awaitInstalled := func(want string) {
 		t.Helper()
-		await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
-			return equal("mark", c.Annotations[metalv1.InstalledAnnotation], want)
+		harness.Await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
+			return harness.Equal("mark", c.Annotations[metalv1.InstalledAnnotation], want)
 		})
 	}
 	// A boot that never got the image does not count.
 	b.awaitStage(metalv1.StagePoweredOn)
 	cycle("Pxe")
 	b.takeBoot("1")
-	b.must(contains(b.get(b.scriptAddress()), "nothing for this machine"))
+	b.Must(harness.Contains(b.get(b.scriptAddress()), "nothing for this machine"))
 	awaitInstalled("true")
-	edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Annotations, c.Spec.Image = nil, "no longer matters" })
+	harness.Edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Annotations, c.Spec.Image = nil, "no longer matters" })
 	cycle("Hdd")
 
 	awaitInstalled("true")
-	b.eventually(func() error {
-		claim := find[metalv1.ServerClaim](b.fixture, "web")
+	b.Eventually(func() error {
+		claim := harness.Find[metalv1.ServerClaim](b.fixture, "web")
 		claim.Status = metalv1.ServerClaimStatus{}
-		return b.hub.Client.Status().Update(t.Context(), claim)
+		return b.Hub.Client.Status().Update(t.Context(), claim)
 	})
 	cycle("Hdd")
 
-	edit(b.fixture, "web", func(c *metalv1.ServerClaim) {
+	harness.Edit(b.fixture, "web", func(c *metalv1.ServerClaim) {
 		c.Annotations[metalv1.OperationAnnotation], c.Spec.Image = string(metalv1.OperationReinstall), b.push("2", "kernel", "initramfs")
 	})
 	awaitInstalled("")
@@ -211,14 +211,14 @@ func TestBootOnceCountsABootThatBerthDidNotSee(t *testing.T) {
 	b.setPower(metalv1.PowerOff)
 	// This is how a kill just after the power-on leaves it, once the installer has turned the host off.
 	b.controller.Stop(syscall.SIGKILL)
-	edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Annotations, c.Spec.Power = nil, metalv1.PowerOn })
-	claim := find[metalv1.ServerClaim](b.fixture, "web")
+	harness.Edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Annotations, c.Spec.Power = nil, metalv1.PowerOn })
+	claim := harness.Find[metalv1.ServerClaim](b.fixture, "web")
 	claim.Status.Boot.Stage = metalv1.StagePrepared
 	claim.Status.Boot.Installed = false
-	b.must(b.hub.Client.Status().Update(t.Context(), claim))
+	b.Must(b.Hub.Client.Status().Update(t.Context(), claim))
 	b.start()
 	b.awaitMessage("Ready=True/Bound", "boots from its disk")
-	b.must(equal("history", history(b.bmc), "On, boot Cd UEFI, GracefulShutdown, On, boot Hdd UEFI"))
+	b.Must(harness.Equal("history", history(b.bmc), "On, boot Cd UEFI, GracefulShutdown, On, boot Hdd UEFI"))
 }
 
 func TestBootFromVirtualMedia(t *testing.T) {
@@ -229,19 +229,19 @@ func TestBootFromVirtualMedia(t *testing.T) {
 			b.bmc.SetFault(simulator.RefuseMedia)
 			b.claimImage(b.push("1", "iso"), "boot: {method: VirtualMedia}")
 			b.awaitMessage("Ready=False/UnknownError", "/TOKEN/disc.iso cannot be mounted")
-			b.must(equal("history", history(b.bmc), ""))
+			b.Must(harness.Equal("history", history(b.bmc), ""))
 			b.bmc.SetFault(simulator.NoFault)
 			b.awaitMessage("Ready=True/Bound", "which is on")
 			disc := b.bmc.State().Machines[0].Media
-			b.must(
-				equal("history", history(b.bmc), "On, boot Cd UEFI"),
-				equal("disc", b.get(disc), "iso 1"),
-				contains(b.get(b.scriptAddress()), "nothing for this machine"),
+			b.Must(
+				harness.Equal("history", history(b.bmc), "On, boot Cd UEFI"),
+				harness.Equal("disc", b.get(disc), "iso 1"),
+				harness.Contains(b.get(b.scriptAddress()), "nothing for this machine"),
 			)
 
-			remove[metalv1.ServerClaim](b.fixture, "web")
+			harness.Remove[metalv1.ServerClaim](b.fixture, "web")
 			b.awaitServer(firstSystem, metalv1.ServerAvailable)
-			b.must(equal("media", b.bmc.State().Machines[0].Media, ""), equal("disc", b.get(disc), "403"))
+			b.Must(harness.Equal("media", b.bmc.State().Machines[0].Media, ""), harness.Equal("disc", b.get(disc), "403"))
 		})
 	}
 }
@@ -256,6 +256,6 @@ func TestBootFlagsAreChecked(t *testing.T) {
 		"--boot-listen=127.0.0.1:0 --boot-tftp-listen=127.0.0.1:0": "needs --boot-files",
 		"--boot-listen=127.0.0.1:0 --controllers=gslb":             "needs metal",
 	} {
-		runBerth(t, append([]string{"run"}, strings.Fields(args)...)...).refused(t, message)
+		harness.RunBerth(t, append([]string{"run"}, strings.Fields(args)...)...).Refused(t, message)
 	}
 }

@@ -32,7 +32,7 @@ type bootFixture struct {
 
 func newBootFixture(f *fixture, registry *harness.Registry, options simulator.Options, args ...string) *bootFixture {
 	f.Helper()
-	f.Cleanup(func() { f.must(f.hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
+	f.Cleanup(func() { f.Must(f.Hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
 	b := &bootFixture{fixture: f, registry: registry, args: append([]string{
 		"--controllers=metal", "--shutdown-grace=1s", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host + "/os", "--boot-cache-dir", f.TempDir(),
 	}, args...)}
@@ -44,8 +44,8 @@ func newBootFixture(f *fixture, registry *harness.Registry, options simulator.Op
 
 func (b *bootFixture) start(args ...string) {
 	b.Helper()
-	b.controller = b.hub.Run(b, append(b.args, args...)...)
-	b.must(b.controller.AwaitOutput("/ipxe"))
+	b.controller = b.Hub.Run(b, append(b.args, args...)...)
+	b.Must(b.controller.AwaitOutput("/ipxe"))
 	b.url = bootLine.FindStringSubmatch(b.controller.Stdout.String())[1]
 }
 
@@ -69,33 +69,33 @@ func (b *bootFixture) claimImage(image, spec string) {
 
 func (b *bootFixture) awaitStage(stage metalv1.BootStage) {
 	b.Helper()
-	await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
+	harness.Await(b.fixture, "web", func(c *metalv1.ServerClaim) error {
 		if c.Status.Boot == nil {
 			return fmt.Errorf("no boot has begun: %v", c.Status.Conditions)
 		}
-		return equal("stage", c.Status.Boot.Stage, stage)
+		return harness.Equal("stage", c.Status.Boot.Stage, stage)
 	})
 }
 
 func (b *bootFixture) awaitMessage(condition string, parts ...string) {
 	b.Helper()
-	await(b.fixture, "web", func(c *metalv1.ServerClaim) error { return hasCondition(c, c.Status.Conditions, condition, parts...) })
+	harness.Await(b.fixture, "web", func(c *metalv1.ServerClaim) error { return hasCondition(c, c.Status.Conditions, condition, parts...) })
 }
 
 func (b *bootFixture) setPower(power metalv1.Power) {
 	b.Helper()
-	edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Spec.Power = power })
-	b.eventually(func() error { return equal("power", b.bmc.State().Machines[0].Power, string(power)) })
+	harness.Edit(b.fixture, "web", func(c *metalv1.ServerClaim) { c.Spec.Power = power })
+	b.Eventually(func() error { return harness.Equal("power", b.bmc.State().Machines[0].Power, string(power)) })
 }
 
 // get returns the body, or the status if that is not 200.
 func (b *bootFixture) get(address string) string {
 	b.Helper()
 	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(address)
-	b.must(err)
+	b.Must(err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	b.must(err)
+	b.Must(err)
 	if response.StatusCode != http.StatusOK {
 		return fmt.Sprint(response.StatusCode)
 	}
@@ -105,7 +105,7 @@ func (b *bootFixture) get(address string) string {
 // scriptAddress is what the machine's iPXE asks for.
 func (b *bootFixture) scriptAddress() string {
 	b.Helper()
-	server := find[metalv1.Server](b.fixture, "$ID-"+firstSystem)
+	server := harness.Find[metalv1.Server](b.fixture, "$ID-"+firstSystem)
 	mac := strings.ReplaceAll(server.Status.NetworkInterfaces[0].MACAddress, ":", "-")
 	return b.url + "/ipxe/" + strings.ToUpper(server.Spec.SystemUUID) + "?mac=" + mac
 }
@@ -113,11 +113,11 @@ func (b *bootFixture) scriptAddress() string {
 // takeBoot asks until it gets the script, loads the image of that tag, and returns the address with the token.
 func (b *bootFixture) takeBoot(tag string) (base string) {
 	b.Helper()
-	b.eventually(func() error {
+	b.Eventually(func() error {
 		script := b.get(b.scriptAddress())
 		base = tokenBase.FindString(script)
-		return contains(script, "/kernel")
+		return harness.Contains(script, "/kernel")
 	})
-	b.must(equal("layers", b.get(base+"/kernel")+", "+b.get(base+"/initramfs"), "kernel "+tag+", initramfs "+tag))
+	b.Must(harness.Equal("layers", b.get(base+"/kernel")+", "+b.get(base+"/initramfs"), "kernel "+tag+", initramfs "+tag))
 	return base
 }

@@ -12,14 +12,14 @@ import (
 func TestBootIsServedByAnyReplicaWithAnInstallsPermissions(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
-	kubeconfig, err := f.hub.AsInstalled("metal")
-	f.must(err)
+	kubeconfig, err := f.Hub.AsInstalled("metal")
+	f.Must(err)
 	maySeeSecrets := func() string {
-		return f.command(harness.Kubectl(), "", "auth", "can-i", "get", "secrets", "--kubeconfig", kubeconfig).stdout
+		return f.Command(harness.Kubectl(), "", "auth", "can-i", "get", "secrets", "--kubeconfig", kubeconfig).Stdout
 	}
-	f.must(equal("with another provider", maySeeSecrets(), "no\n"))
-	f.berth("install", "--timeout=0", "--values", writeFile(t, "values.yaml", "boot: {url: http://192.0.2.10}")).succeeded(t)
-	f.eventually(func() error { return equal("as the provider", maySeeSecrets(), "yes\n") })
+	f.Must(harness.Equal("with another provider", maySeeSecrets(), "no\n"))
+	f.Berth("install", "--timeout=0", "--values", harness.WriteFile(t, "values.yaml", "boot: {url: http://192.0.2.10}")).Succeeded(t)
+	f.Eventually(func() error { return harness.Equal("as the provider", maySeeSecrets(), "yes\n") })
 
 	asInstalled := []string{"--kubeconfig", kubeconfig, "--leader-elect", "--namespace=berth-system"}
 	b := newBootFixture(f, harness.NewRegistry(t, nil), simulator.Options{}, asInstalled...)
@@ -28,24 +28,24 @@ func TestBootIsServedByAnyReplicaWithAnInstallsPermissions(t *testing.T) {
 	b.start("--boot-cache-dir", t.TempDir())
 	b.claimImage(b.push("1", "kernel", "initramfs"), withIgnition)
 	b.awaitStage(metalv1.StagePoweredOn)
-	b.eventually(func() error {
-		return equal("fetches before the machine asks", b.registry.Reads(harness.Digest("initramfs 1")), 2)
+	b.Eventually(func() error {
+		return harness.Equal("fetches before the machine asks", b.registry.Reads(harness.Digest("initramfs 1")), 2)
 	})
 	base := b.takeBoot("1")
-	f.must(equal("from the leader", b.get(strings.Replace(base, b.url, leader, 1)+"/ignition"), ignition))
+	f.Must(harness.Equal("from the leader", b.get(strings.Replace(base, b.url, leader, 1)+"/ignition"), ignition))
 	b.awaitMessage("Ready=True/Bound", "has fetched its Ignition")
 
-	f.must(contains(f.berth("install", "--timeout=0", "--values", writeFile(t, "values.yaml", `boot: {url: ""}`)).succeeded(t), "deleted"))
+	f.Must(harness.Contains(f.Berth("install", "--timeout=0", "--values", harness.WriteFile(t, "values.yaml", `boot: {url: ""}`)).Succeeded(t), "deleted"))
 }
 
 func TestEndpointGetsAStatusWithAnInstallsPermissions(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
-	kubeconfig, err := f.hub.AsInstalled("metal")
-	f.must(err)
+	kubeconfig, err := f.Hub.AsInstalled("metal")
+	f.Must(err)
 	mayUpdate := func(resource string) string {
-		return f.command(harness.Kubectl(), "", "auth", "can-i", "update", resource, "--subresource=status", "--kubeconfig", kubeconfig).stdout
+		return f.Command(harness.Kubectl(), "", "auth", "can-i", "update", resource, "--subresource=status", "--kubeconfig", kubeconfig).Stdout
 	}
-	f.eventually(func() error { return equal("BMCs", mayUpdate("bmcs.metal.ironcore.dev"), "yes\n") })
-	f.must(equal("Endpoints", mayUpdate("endpoints.metal.ironcore.dev"), "yes\n"))
+	f.Eventually(func() error { return harness.Equal("BMCs", mayUpdate("bmcs.metal.ironcore.dev"), "yes\n") })
+	f.Must(harness.Equal("Endpoints", mayUpdate("endpoints.metal.ironcore.dev"), "yes\n"))
 }

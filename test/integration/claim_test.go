@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/test/harness"
 )
 
 // A claim with no selector takes any server, so these tests do not run in parallel.
@@ -29,31 +30,31 @@ func claimYAML(name, spec string) string {
 
 func (f *fixture) claim(name, spec string) {
 	f.Helper()
-	f.must(f.try(claimYAML(name, spec)))
+	f.Must(f.tryApply(claimYAML(name, spec)))
 }
 
 func (f *fixture) awaitBound(name, server string) {
 	f.Helper()
-	ref := &corev1.LocalObjectReference{Name: f.id + "-" + server}
-	claim := await(f, name, func(claim *metalv1.ServerClaim) error {
-		return errors.Join(equal("phase", claim.Status.Phase, metalv1.ClaimBound), equal("serverRef", claim.Spec.ServerRef, ref),
-			equal("claimedServerRef", claim.Status.ClaimedServerRef, ref))
+	ref := &corev1.LocalObjectReference{Name: f.Namespace + "-" + server}
+	claim := harness.Await(f, name, func(claim *metalv1.ServerClaim) error {
+		return errors.Join(harness.Equal("phase", claim.Status.Phase, metalv1.ClaimBound), harness.Equal("serverRef", claim.Spec.ServerRef, ref),
+			harness.Equal("claimedServerRef", claim.Status.ClaimedServerRef, ref))
 	})
-	held := find[metalv1.Server](f, ref.Name)
-	f.must(equal("state", held.Status.State, metalv1.ServerReserved), equal("the claim's UID", held.Spec.ServerClaimRef.UID, claim.UID))
+	held := harness.Find[metalv1.Server](f, ref.Name)
+	f.Must(harness.Equal("state", held.Status.State, metalv1.ServerReserved), harness.Equal("the claim's UID", held.Spec.ServerClaimRef.UID, claim.UID))
 }
 
 func (f *fixture) awaitWaiting(name, reason, message string) {
 	f.Helper()
-	await(f, name, func(claim *metalv1.ServerClaim) error {
-		return errors.Join(hasCondition(claim, claim.Status.Conditions, "Ready=False/"+reason, f.expand(message)),
-			equal("phase", claim.Status.Phase, metalv1.ClaimUnbound), equal("claimedServerRef", claim.Status.ClaimedServerRef, nil))
+	harness.Await(f, name, func(claim *metalv1.ServerClaim) error {
+		return errors.Join(hasCondition(claim, claim.Status.Conditions, "Ready=False/"+reason, f.Expand(message)),
+			harness.Equal("phase", claim.Status.Phase, metalv1.ClaimUnbound), harness.Equal("claimedServerRef", claim.Status.ClaimedServerRef, nil))
 	})
 }
 
 func (f *fixture) awaitServer(name string, state metalv1.ServerState) *metalv1.Server {
 	f.Helper()
-	return await(f, "$ID-"+name, func(server *metalv1.Server) error { return equal("state of "+name, server.Status.State, state) })
+	return harness.Await(f, "$ID-"+name, func(server *metalv1.Server) error { return harness.Equal("state of "+name, server.Status.State, state) })
 }
 
 func TestClaimByNameAndSelectorNeedsBoth(t *testing.T) {
@@ -76,7 +77,7 @@ func TestClaimByNameTakesNoOther(t *testing.T) {
 	f.awaitBound("first", "b")
 	f.claim("second", "serverRef: {name: $ID-b}")
 	f.awaitWaiting("second", "ServerNotFree", "reserved for $ID/first")
-	remove[metalv1.ServerClaim](f, "first")
+	harness.Remove[metalv1.ServerClaim](f, "first")
 	f.awaitBound("second", "b")
 	f.awaitServer("a", metalv1.ServerAvailable)
 }
@@ -106,9 +107,9 @@ func TestClaimForAnyServerGivesItBack(t *testing.T) {
 	f.awaitWaiting("web", "NoServerMatches", "no servers")
 	f.server("a", "")
 	f.awaitBound("web", "a")
-	remove[metalv1.ServerClaim](f, "web")
-	awaitGone[metalv1.ServerClaim](f, "web")
-	f.must(equal("serverClaimRef", f.awaitServer("a", metalv1.ServerAvailable).Spec.ServerClaimRef, nil))
+	harness.Remove[metalv1.ServerClaim](f, "web")
+	harness.AwaitGone[metalv1.ServerClaim](f, "web")
+	f.Must(harness.Equal("serverClaimRef", f.awaitServer("a", metalv1.ServerAvailable).Spec.ServerClaimRef, nil))
 }
 
 func TestClaimWhoseServerIsGoneIsNotBound(t *testing.T) {
@@ -117,7 +118,7 @@ func TestClaimWhoseServerIsGoneIsNotBound(t *testing.T) {
 	f.claim("web", "")
 	f.awaitBound("web", "a")
 	f.server("b", "")
-	remove[metalv1.Server](f, "$ID-a")
+	harness.Remove[metalv1.Server](f, "$ID-a")
 	f.awaitWaiting("web", "ServerNotFound", "$ID-a")
 }
 
@@ -126,13 +127,13 @@ func TestRetainedServerWaitsForAPerson(t *testing.T) {
 	f.server("a", "", "reclaimPolicy: Retain")
 	f.claim("web", "")
 	f.awaitBound("web", "a")
-	remove[metalv1.ServerClaim](f, "web")
+	harness.Remove[metalv1.ServerClaim](f, "web")
 	f.awaitServer("a", metalv1.ServerReleased)
-	awaitGone[metalv1.ServerClaim](f, "web")
+	harness.AwaitGone[metalv1.ServerClaim](f, "web")
 
 	f.claim("web", "")
 	f.awaitWaiting("web", "NoServerFree", "1 match: 1 released")
-	edit(f, "$ID-a", func(server *metalv1.Server) { server.Spec.ServerClaimRef = nil })
+	harness.Edit(f, "$ID-a", func(server *metalv1.Server) { server.Spec.ServerClaimRef = nil })
 	f.awaitBound("web", "a")
 }
 
@@ -141,10 +142,10 @@ func TestServerReservedByNameWaitsForItsClaim(t *testing.T) {
 	f.server("a", "")
 	f.server("b", "", "serverClaimRef: {namespace: $ID, name: web}")
 	server := f.awaitServer("b", metalv1.ServerReserved)
-	f.must(hasCondition(server, server.Status.Conditions, "Ready=False/ClaimNotFound"))
+	f.Must(hasCondition(server, server.Status.Conditions, "Ready=False/ClaimNotFound"))
 	f.claim("web", "")
-	await(f, "$ID-b", func(server *metalv1.Server) error {
-		return equal("has a UID", server.Spec.ServerClaimRef.UID != "", true)
+	harness.Await(f, "$ID-b", func(server *metalv1.Server) error {
+		return harness.Equal("has a UID", server.Spec.ServerClaimRef.UID != "", true)
 	})
 	f.awaitBound("web", "b")
 }
@@ -160,12 +161,12 @@ func TestReferencesCannotBeRedirected(t *testing.T) {
 		"serverSelector is immutable":         func(c *metalv1.ServerClaim) { c.Spec.ServerSelector.MatchLabels["rack"] = "two" },
 		"serverSelector is required once set": func(c *metalv1.ServerClaim) { c.Spec.ServerSelector = nil },
 	} {
-		f.must(contains(fmt.Sprint(tryEdit(f, "web", change)), want))
+		f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "web", change)), want))
 	}
 	for _, change := range []func(*metalv1.Server){
 		func(s *metalv1.Server) { s.Spec.ServerClaimRef.Name = "other" },
 		func(s *metalv1.Server) { s.Spec.ServerClaimRef.UID = "" },
 	} {
-		f.must(contains(fmt.Sprint(tryEdit(f, "$ID-a", change)), "serverClaimRef is immutable"))
+		f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-a", change)), "serverClaimRef is immutable"))
 	}
 }

@@ -22,9 +22,9 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-func (f *fixture) berthApply(documents ...string) outcome {
+func (f *fixture) berthApply(documents ...string) harness.Result {
 	f.Helper()
-	return f.command(harness.Berth(), strings.Join(documents, "\n---\n"), "apply", "-f", "-", "-n", f.id)
+	return f.Command(harness.Berth(), strings.Join(documents, "\n---\n"), "apply", "-f", "-", "-n", f.Namespace)
 }
 
 func configMapYAML(name, value string) string {
@@ -33,21 +33,21 @@ func configMapYAML(name, value string) string {
 
 func TestApplySaysWhatItDidAndTakesOverFields(t *testing.T) {
 	f := setUp(t, fullHub)
-	f.must(equal("first", f.berthApply(configMapYAML("c", "one")).succeeded(t), "configmap/c created\n"))
-	f.must(equal("second", f.berthApply(configMapYAML("c", "one")).succeeded(t), "configmap/c unchanged\n"))
-	edit(f, "c", func(c *corev1.ConfigMap) { c.Data["key"] = "theirs" })
-	f.must(equal("third", f.berthApply(configMapYAML("c", "two")).succeeded(t), "configmap/c configured\n"))
-	f.must(equal("value", find[corev1.ConfigMap](f, "c").Data["key"], "two"))
+	f.Must(harness.Equal("first", f.berthApply(configMapYAML("c", "one")).Succeeded(t), "configmap/c created\n"))
+	f.Must(harness.Equal("second", f.berthApply(configMapYAML("c", "one")).Succeeded(t), "configmap/c unchanged\n"))
+	harness.Edit(f, "c", func(c *corev1.ConfigMap) { c.Data["key"] = "theirs" })
+	f.Must(harness.Equal("third", f.berthApply(configMapYAML("c", "two")).Succeeded(t), "configmap/c configured\n"))
+	f.Must(harness.Equal("value", harness.Find[corev1.ConfigMap](f, "c").Data["key"], "two"))
 }
 
 func TestApplyAgainKeepsAClaimsServer(t *testing.T) {
 	f := setUp(t, fullHub)
 	f.server("a", "")
-	f.berthApply(claimYAML("web", "")).succeeded(t)
+	f.berthApply(claimYAML("web", "")).Succeeded(t)
 	f.awaitBound("web", "a")
-	f.must(contains(f.berthApply(claimYAML("web", "")).succeeded(t), "unchanged"))
+	f.Must(harness.Contains(f.berthApply(claimYAML("web", "")).Succeeded(t), "unchanged"))
 	f.awaitBound("web", "a")
-	remove[metalv1.ServerClaim](f, "web")
+	harness.Remove[metalv1.ServerClaim](f, "web")
 }
 
 const widgetCRD = `
@@ -91,27 +91,27 @@ func TestOneBadDocumentChangesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := f.berthApply(configMapYAML("good", "one"), c.bad)
-			harness.Must(t, equal("status", result.status, 1), contains(result.stderr, c.want...),
-				equal("something was written", find[corev1.ConfigMap](f, "good") != nil, false))
+			harness.Must(t, harness.Equal("status", result.Status, 1), harness.Contains(result.Stderr, c.want...),
+				harness.Equal("something was written", harness.Find[corev1.ConfigMap](f, "good") != nil, false))
 		})
 	}
-	f.must(contains(f.berthApply(widget("size: 1")).succeeded(t), "example.com/w created"))
-	remove[apiextensionsv1.CustomResourceDefinition](f, "widgets.$ID.example.com")
+	f.Must(harness.Contains(f.berthApply(widget("size: 1")).Succeeded(t), "example.com/w created"))
+	harness.Remove[apiextensionsv1.CustomResourceDefinition](f, "widgets.$ID.example.com")
 }
 
 func TestApplyChecksObjectsInANamespaceThatItCreates(t *testing.T) {
 	f := setUp(t, fullHub)
-	apply := func(spec string, withNamespace bool) outcome {
+	apply := func(spec string, withNamespace bool) harness.Result {
 		text := strings.Replace(claimYAML("x", spec), "name: x", "name: x, namespace: $ID-new", 1)
 		if withNamespace {
 			text += "\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: $ID-new}}"
 		}
-		return f.command(harness.Berth(), text, "apply", "-f", "-")
+		return f.Command(harness.Berth(), text, "apply", "-f", "-")
 	}
-	f.must(contains(apply("serverRef: {name: none}", false).stderr, "does not exist: add a Namespace"))
-	f.must(contains(apply("typo: 1", true).stderr, "typo"), equal("namespace was made", find[corev1.Namespace](f, "$ID-new") != nil, false))
-	f.must(contains(apply("serverRef: {name: none}", true).succeeded(t), "-new created\nserverclaim.metal.ironcore.dev/x created"))
-	remove[corev1.Namespace](f, "$ID-new")
+	f.Must(harness.Contains(apply("serverRef: {name: none}", false).Stderr, "does not exist: add a Namespace"))
+	f.Must(harness.Contains(apply("typo: 1", true).Stderr, "typo"), harness.Equal("namespace was made", harness.Find[corev1.Namespace](f, "$ID-new") != nil, false))
+	f.Must(harness.Contains(apply("serverRef: {name: none}", true).Succeeded(t), "-new created\nserverclaim.metal.ironcore.dev/x created"))
+	harness.Remove[corev1.Namespace](f, "$ID-new")
 }
 
 func TestApplyOfAnExportKeepsServersAndPasswords(t *testing.T) {
@@ -121,20 +121,22 @@ func TestApplyOfAnExportKeepsServersAndPasswords(t *testing.T) {
 	from.broker("")
 	from.awaitBound("web", "a")
 	password := from.binding()["password"]
-	export := from.kubectl("get", "srv,scl,rmq,secret", "-o", "yaml")
+	export := from.Kubectl("get", "srv,scl,rmq,secret", "-o", "yaml")
 
 	to := setUp(t, ownHub(t))
 	to.claim("rival", "")
-	to.berthApply(strings.ReplaceAll(export, from.id, to.id)).succeeded(t)
-	await(to, "web", func(claim *metalv1.ServerClaim) error { return equal("phase", claim.Status.Phase, metalv1.ClaimBound) })
+	to.berthApply(strings.ReplaceAll(export, from.Namespace, to.Namespace)).Succeeded(t)
+	harness.Await(to, "web", func(claim *metalv1.ServerClaim) error {
+		return harness.Equal("phase", claim.Status.Phase, metalv1.ClaimBound)
+	})
 	to.awaitWaiting("rival", "NoServerFree", "1 reserved")
-	to.must(equal("password", to.binding()["password"], password),
-		equal("owner", find[corev1.Secret](to, "mq-default-user").OwnerReferences[0].UID, to.awaitBroker("PodsNotRun").UID))
+	to.Must(harness.Equal("password", to.binding()["password"], password),
+		harness.Equal("owner", harness.Find[corev1.Secret](to, "mq-default-user").OwnerReferences[0].UID, to.awaitBroker("PodsNotRun").UID))
 }
 
 func (f *fixture) status() (summary report.Summary) {
 	f.Helper()
-	f.must(json.Unmarshal([]byte(f.berth("status", "-n", f.id, "-o", "json").succeeded(f)), &summary))
+	f.Must(json.Unmarshal([]byte(f.Berth("status", "-n", f.Namespace, "-o", "json").Succeeded(f)), &summary))
 	return summary
 }
 
@@ -144,41 +146,41 @@ func TestStatusTellsWaitingFromPending(t *testing.T) {
 	f.claim("web", "serverRef: {name: missing}")
 	outcomeIs := func(want status.Outcome) error {
 		items := f.status().Items
-		return equal("outcome", items[slices.IndexFunc(items, func(item report.Item) bool { return item.Name == "web" })].Outcome, want)
+		return harness.Equal("outcome", items[slices.IndexFunc(items, func(item report.Item) bool { return item.Name == "web" })].Outcome, want)
 	}
-	f.must(outcomeIs(status.Unseen), equal("settled", f.status().Settled, false))
-	f.hub.Run(t, "--controllers=metal")
-	f.eventually(func() error { return outcomeIs(status.Waiting("ServerNotFound", "server missing does not exist")) })
-	f.must(contains(f.berth("status", "-o", "yaml").succeeded(t), "reason: ServerNotFound"))
+	f.Must(outcomeIs(status.Unseen), harness.Equal("settled", f.status().Settled, false))
+	f.Hub.Run(t, "--controllers=metal")
+	f.Eventually(func() error { return outcomeIs(status.Waiting("ServerNotFound", "server missing does not exist")) })
+	f.Must(harness.Contains(f.Berth("status", "-o", "yaml").Succeeded(t), "reason: ServerNotFound"))
 }
 
 func TestClientsNeverUseTheHomeKubeconfig(t *testing.T) {
 	f := setUp(t, fullHub)
-	kubeconfig, err := os.ReadFile(f.hub.Kubeconfig())
-	f.must(err)
+	kubeconfig, err := os.ReadFile(f.Hub.Kubeconfig())
+	f.Must(err)
 	home := t.TempDir()
 	put := func(path string) {
-		f.must(os.MkdirAll(filepath.Dir(filepath.Join(home, path)), 0o700), os.WriteFile(filepath.Join(home, path), kubeconfig, 0o600))
+		f.Must(os.MkdirAll(filepath.Dir(filepath.Join(home, path)), 0o700), os.WriteFile(filepath.Join(home, path), kubeconfig, 0o600))
 	}
-	status := func(args ...string) outcome {
-		return runCommand(t, harness.Command(home, harness.Berth(), append([]string{"status"}, args...)...))
+	status := func(args ...string) harness.Result {
+		return harness.RunCommand(t, harness.Command(home, harness.Berth(), append([]string{"status"}, args...)...))
 	}
 	put(".kube/config")
-	status().refused(t, "berth up is not running", "--kubeconfig")
-	status("--kubeconfig", f.hub.Kubeconfig()).succeeded(t)
-	status("--data-dir", f.hub.Dir).succeeded(t)
-	status("--data-dir", f.hub.Dir, "--context", "other").refused(t, `"other"`)
+	status().Refused(t, "berth up is not running", "--kubeconfig")
+	status("--kubeconfig", f.Hub.Kubeconfig()).Succeeded(t)
+	status("--data-dir", f.Hub.Dir).Succeeded(t)
+	status("--data-dir", f.Hub.Dir, "--context", "other").Refused(t, `"other"`)
 	put(".local/share/berth/kubeconfig")
-	status().succeeded(t)
+	status().Succeeded(t)
 }
 
 func TestShellCompletion(t *testing.T) {
 	t.Parallel()
 	for _, shell := range []string{"bash", "zsh", "fish"} {
-		harness.Must(t, contains(runBerth(t, "completion", shell).succeeded(t), "berth"))
+		harness.Must(t, harness.Contains(harness.RunBerth(t, "completion", shell).Succeeded(t), "berth"))
 	}
-	harness.Must(t, contains(runBerth(t, "__complete", "up", "--controllers", "").stdout, "metal\n", "none\n"))
-	if help := runBerth(t, "up", "--help").succeeded(t); strings.Contains(help, "etcd-") || strings.Contains(help, "--log") {
+	harness.Must(t, harness.Contains(harness.RunBerth(t, "__complete", "up", "--controllers", "").Stdout, "metal\n", "none\n"))
+	if help := harness.RunBerth(t, "up", "--help").Succeeded(t); strings.Contains(help, "etcd-") || strings.Contains(help, "--log") {
 		t.Errorf("a library's flags leaked:\n%s", help)
 	}
 }
@@ -186,28 +188,28 @@ func TestShellCompletion(t *testing.T) {
 func TestRunHandsOverLeadership(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, bareHub)
-	args := []string{"--controllers=metal", "--leader-elect", "-n", f.id}
-	first := f.hub.Run(t, args...)
-	leader := *await(f, "berth", func(*coordinationv1.Lease) error { return nil }).Spec.HolderIdentity
-	f.must(f.hub.Run(t, args...).AwaitOutput("berth is running"))
-	f.must(equal("status", first.Stop(syscall.SIGTERM), 0))
+	args := []string{"--controllers=metal", "--leader-elect", "-n", f.Namespace}
+	first := f.Hub.Run(t, args...)
+	leader := *harness.Await(f, "berth", func(*coordinationv1.Lease) error { return nil }).Spec.HolderIdentity
+	f.Must(f.Hub.Run(t, args...).AwaitOutput("berth is running"))
+	f.Must(harness.Equal("status", first.Stop(syscall.SIGTERM), 0))
 
 	f.server("a", "")
 	f.claim("web", "")
 	f.awaitBound("web", "a")
-	f.must(equal("the first still leads", *find[coordinationv1.Lease](f, "berth").Spec.HolderIdentity == leader, false))
+	f.Must(harness.Equal("the first still leads", *harness.Find[coordinationv1.Lease](f, "berth").Spec.HolderIdentity == leader, false))
 }
 
 func TestRunNamesAMissingCRD(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "--controllers=none"))
 	const name = "serverclaims.metal.ironcore.dev"
-	remove[apiextensionsv1.CustomResourceDefinition](f, name)
-	f.eventually(func() error {
-		fresh, err := kube.NewClient(f.hub.Config)
-		f.must(err)
-		return contains(fmt.Sprint(fresh.List(f.Context(), &metalv1.ServerClaimList{}, client.Limit(1))), "no matches for")
+	harness.Remove[apiextensionsv1.CustomResourceDefinition](f, name)
+	f.Eventually(func() error {
+		fresh, err := kube.NewClient(f.Hub.Config)
+		f.Must(err)
+		return harness.Contains(fmt.Sprint(fresh.List(f.Context(), &metalv1.ServerClaimList{}, client.Limit(1))), "no matches for")
 	})
-	f.berth(append([]string{"run"}, harness.FreePorts...)...).refused(t, name, "leave metal out")
-	f.berth("status").succeeded(t)
+	f.Berth(append([]string{"run"}, harness.FreePorts...)...).Refused(t, name, "leave metal out")
+	f.Berth("status").Succeeded(t)
 }

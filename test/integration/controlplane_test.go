@@ -27,43 +27,43 @@ import (
 
 func TestAnonymousGetsOnlyHealthChecks(t *testing.T) {
 	f := setUp(t, fullHub)
-	anonymous, err := rest.HTTPClientFor(rest.AnonymousClientConfig(f.hub.Config))
-	f.must(err)
+	anonymous, err := rest.HTTPClientFor(rest.AnonymousClientConfig(f.Hub.Config))
+	f.Must(err)
 	for path, want := range map[string]int{
 		"/healthz": http.StatusOK, "/livez": http.StatusOK, "/readyz": http.StatusOK,
 		"/version": http.StatusUnauthorized, "/apis": http.StatusUnauthorized, "/metrics": http.StatusUnauthorized,
 		"/api/v1/secrets": http.StatusUnauthorized, "/openapi/v3": http.StatusUnauthorized,
 	} {
-		response, err := anonymous.Get(f.hub.Config.Host + path)
-		f.must(err)
-		f.must(response.Body.Close(), equal(path, response.StatusCode, want))
+		response, err := anonymous.Get(f.Hub.Config.Host + path)
+		f.Must(err)
+		f.Must(response.Body.Close(), harness.Equal(path, response.StatusCode, want))
 	}
 }
 
 func TestRBACLimitsAServiceAccount(t *testing.T) {
 	f := setUp(t, fullHub)
-	account := await(f, "default", func(*corev1.ServiceAccount) error { return nil })
+	account := harness.Await(f, "default", func(*corev1.ServiceAccount) error { return nil })
 	token := &authenticationv1.TokenRequest{}
-	f.must(f.hub.Client.SubResource("token").Create(f.Context(), account, token))
-	config := rest.AnonymousClientConfig(f.hub.Config)
+	f.Must(f.Hub.Client.SubResource("token").Create(f.Context(), account, token))
+	config := rest.AnonymousClientConfig(f.Hub.Config)
 	config.BearerToken = token.Status.Token
 	limited, err := kube.NewClient(config)
-	f.must(err)
+	f.Must(err)
 	list := func(objects client.ObjectList) error {
-		return limited.List(f.Context(), objects, client.InNamespace(f.id))
+		return limited.List(f.Context(), objects, client.InNamespace(f.Namespace))
 	}
 
-	f.must(equal("listing is forbidden", apierrors.IsForbidden(list(&corev1.ConfigMapList{})), true))
-	f.kubectl("create", "rolebinding", "view", "--clusterrole=view", "--serviceaccount="+f.id+":default")
-	f.eventually(func() error { return list(&corev1.ConfigMapList{}) })
-	f.must(equal("Secrets are forbidden", apierrors.IsForbidden(list(&corev1.SecretList{})), true))
+	f.Must(harness.Equal("listing is forbidden", apierrors.IsForbidden(list(&corev1.ConfigMapList{})), true))
+	f.Kubectl("create", "rolebinding", "view", "--clusterrole=view", "--serviceaccount="+f.Namespace+":default")
+	f.Eventually(func() error { return list(&corev1.ConfigMapList{}) })
+	f.Must(harness.Equal("Secrets are forbidden", apierrors.IsForbidden(list(&corev1.SecretList{})), true))
 }
 
 func TestDataDirectoryIsPrivate(t *testing.T) {
 	f := setUp(t, fullHub)
-	f.must(filepath.WalkDir(f.hub.Dir, func(path string, entry fs.DirEntry, err error) error {
+	f.Must(filepath.WalkDir(f.Hub.Dir, func(path string, entry fs.DirEntry, err error) error {
 		// What is inside etcd's folder is shielded by that folder's mode.
-		if err != nil || strings.HasPrefix(path, filepath.Join(f.hub.Dir, "etcd")+"/") {
+		if err != nil || strings.HasPrefix(path, filepath.Join(f.Hub.Dir, "etcd")+"/") {
 			return err
 		}
 		info, err := entry.Info()
@@ -72,8 +72,8 @@ func TestDataDirectoryIsPrivate(t *testing.T) {
 		}
 		return err
 	}))
-	format, err := os.ReadFile(filepath.Join(f.hub.Dir, "format"))
-	f.must(err, equal("format", string(format), "1\n"))
+	format, err := os.ReadFile(filepath.Join(f.Hub.Dir, "format"))
+	f.Must(err, harness.Equal("format", string(format), "1\n"))
 }
 
 func TestEtcdHasNoTCPPort(t *testing.T) {
@@ -82,9 +82,9 @@ func TestEtcdHasNoTCPPort(t *testing.T) {
 		t.Skip("this reads /proc")
 	}
 	f := setUp(t, ownHub(t))
-	process := fmt.Sprintf("/proc/%d", f.hub.Cmd.Process.Pid)
+	process := fmt.Sprintf("/proc/%d", f.Hub.Cmd.Process.Pid)
 	descriptors, err := filepath.Glob(process + "/fd/*")
-	f.must(err)
+	f.Must(err)
 	owned := map[string]bool{}
 	for _, descriptor := range descriptors {
 		target, _ := os.Readlink(descriptor)
@@ -97,58 +97,60 @@ func TestEtcdHasNoTCPPort(t *testing.T) {
 			if fields := strings.Fields(line); fields[3] == "0A" && owned["socket:["+fields[9]+"]"] {
 				var port int
 				_, err := fmt.Sscanf(fields[1], "0100007F:%X", &port)
-				f.must(err, contains(f.hub.Stdout.String(), fmt.Sprintf("127.0.0.1:%d", port)))
+				f.Must(err, harness.Contains(f.Hub.Stdout.String(), fmt.Sprintf("127.0.0.1:%d", port)))
 				listening++
 			}
 		}
 	}
-	f.must(equal("ports, all on loopback and announced", listening, 1+len(harness.FreePorts)))
+	f.Must(harness.Equal("ports, all on loopback and announced", listening, 1+len(harness.FreePorts)))
 }
 
 func TestBuiltInControllersKnowOurKindsAtOnce(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, firstStart(t))
 	f.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: claims}, spec: {hard: {count/serverclaims.metal.ironcore.dev: "1"}}}`)
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "owner"}}
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "owner"}}
 	f.create(owner)
-	await(f, "claims", func(quota *corev1.ResourceQuota) error { return equal("kinds counted", len(quota.Status.Used), 1) })
+	harness.Await(f, "claims", func(quota *corev1.ResourceQuota) error {
+		return harness.Equal("kinds counted", len(quota.Status.Used), 1)
+	})
 	f.claim("first", "")
-	f.must(contains(fmt.Sprint(f.try(claimYAML("second", ""))), "exceeded quota"))
+	f.Must(harness.Contains(fmt.Sprint(f.tryApply(claimYAML("second", ""))), "exceeded quota"))
 
-	edit(f, "first", func(claim *metalv1.ServerClaim) {
+	harness.Edit(f, "first", func(claim *metalv1.ServerClaim) {
 		claim.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
 	})
-	remove[corev1.ConfigMap](f, "owner")
-	awaitGone[metalv1.ServerClaim](f, "first")
+	harness.Remove[corev1.ConfigMap](f, "owner")
+	harness.AwaitGone[metalv1.ServerClaim](f, "first")
 
 	f.server("a", "")
-	f.eventually(func() error { return f.try(claimYAML("second", "")) })
+	f.Eventually(func() error { return f.tryApply(claimYAML("second", "")) })
 	f.awaitBound("second", "a")
-	remove[corev1.Namespace](f, f.id)
-	awaitGone[corev1.Namespace](f, f.id)
+	harness.Remove[corev1.Namespace](f, f.Namespace)
+	harness.AwaitGone[corev1.Namespace](f, f.Namespace)
 	f.awaitServer("a", metalv1.ServerAvailable)
 
 	// The waits above would also pass if the kinds were found 30 s late, so the order is read from the log.
-	log, err := os.ReadFile(filepath.Join(f.hub.Dir, "logs", "berth.log"))
-	f.must(err)
+	log, err := os.ReadFile(filepath.Join(f.Hub.Dir, "logs", "berth.log"))
+	f.Must(err)
 	for _, start := range []string{"Starting resource quota controller", "controller=garbagecollector"} {
 		before, _, found := strings.Cut(string(log), start)
-		f.must(equal("the log has "+start, found, true), contains(before, "Adding GroupVersion metal.ironcore.dev"))
+		f.Must(harness.Equal("the log has "+start, found, true), harness.Contains(before, "Adding GroupVersion metal.ironcore.dev"))
 	}
 }
 
 func TestKubectlWorks(t *testing.T) {
 	f := setUp(t, fullHub)
 	var built version.Info
-	f.must(json.Unmarshal([]byte(f.berth("version", "-o", "json").succeeded(t)), &built))
-	f.must(equal("a real version", regexp.MustCompile(`^v1\.\d+\.\d+$`).MatchString(built.Kubernetes), true))
+	f.Must(json.Unmarshal([]byte(f.Berth("version", "-o", "json").Succeeded(t)), &built))
+	f.Must(harness.Equal("a real version", regexp.MustCompile(`^v1\.\d+\.\d+$`).MatchString(built.Kubernetes), true))
 	// This kubectl was built without the flags that give it a version of its own, so only the server's is looked at.
-	f.must(contains(f.command(harness.Kubectl(), "", "version").stdout, "Server Version: "+built.Kubernetes+"\n"))
+	f.Must(harness.Contains(f.Command(harness.Kubectl(), "", "version").Stdout, "Server Version: "+built.Kubernetes+"\n"))
 
-	f.must(contains(f.kubectl("explain", "serverclaim.spec.serverSelector"), "The labels that the server must have"))
+	f.Must(harness.Contains(f.Kubectl("explain", "serverclaim.spec.serverSelector"), "The labels that the server must have"))
 	f.server("a", "")
-	f.kubectl("apply", "--server-side", "-f", writeFile(t, "claim.yaml", claimYAML("web", "")))
-	f.kubectl("wait", "--for=condition=Ready", "--timeout=90s", "scl/web")
-	f.must(contains(squeeze(f.kubectl("get", "scl")), "web "+f.id+"-a Bound"))
-	f.kubectl("delete", "scl", "web")
+	f.Kubectl("apply", "--server-side", "-f", harness.WriteFile(t, "claim.yaml", claimYAML("web", "")))
+	f.Kubectl("wait", "--for=condition=Ready", "--timeout=90s", "scl/web")
+	f.Must(harness.Contains(squeeze(f.Kubectl("get", "scl")), "web "+f.Namespace+"-a Bound"))
+	f.Kubectl("delete", "scl", "web")
 }

@@ -15,15 +15,16 @@ import (
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 type texts = map[string]string
 
 func setStatus[T any, P kube.Object[T]](f *fixture, name string, change func(P)) {
 	f.Helper()
-	f.eventually(func() error {
-		object := await(f, name, func(P) error { return nil })
-		return kube.UpdateStatus(f.Context(), f.hub.Client, object, func() { change(object) })
+	f.Eventually(func() error {
+		object := harness.Await(f, name, func(P) error { return nil })
+		return kube.UpdateStatus(f.Context(), f.Hub.Client, object, func() { change(object) })
 	})
 }
 
@@ -32,27 +33,27 @@ func TestWorkIsAppliedRepairedPrunedAndRemoved(t *testing.T) {
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $ID}, stringData: {%s}}"
 	c.send("w", "", mapManifest("a", "x: one, z: two"), mapManifest("b", ""), fmt.Sprintf(secret, "old: a, kept: b"))
 	work := c.await("w", workReady)
-	c.there.must(hasCondition(work, work.Status.Conditions, "Available=True/ResourcesAvailable"),
-		equal("resource", work.Status.ResourceStatus.Manifests[1].ResourceMeta,
-			workv1.ManifestResourceMeta{Ordinal: 1, Version: "v1", Kind: "ConfigMap", Resource: "configmaps", Namespace: c.there.id, Name: "b"}))
+	c.onMember.Must(hasCondition(work, work.Status.Conditions, "Available=True/ResourcesAvailable"),
+		harness.Equal("resource", work.Status.ResourceStatus.Manifests[1].ResourceMeta,
+			workv1.ManifestResourceMeta{Ordinal: 1, Version: "v1", Kind: "ConfigMap", Resource: "configmaps", Namespace: c.onMember.Namespace, Name: "b"}))
 
-	edit(c.there, "a", func(m *corev1.ConfigMap) { m.Data = texts{"x": "drifted", "extra": "key"} })
-	c.there.awaitData("a", texts{"x": "one", "z": "two"})
-	remove[corev1.ConfigMap](c.there, "b")
-	c.there.awaitData("b", nil)
+	harness.Edit(c.onMember, "a", func(m *corev1.ConfigMap) { m.Data = texts{"x": "drifted", "extra": "key"} })
+	c.onMember.awaitData("a", texts{"x": "one", "z": "two"})
+	harness.Remove[corev1.ConfigMap](c.onMember, "b")
+	c.onMember.awaitData("b", nil)
 
 	c.send("w", "", mapManifest("a", "x: three"), fmt.Sprintf(secret, "kept: b"))
 	c.await("w", workApplied)
-	c.there.must(equal("objects", c.there.configMaps(), []string{"a"}), equal("data", find[corev1.ConfigMap](c.there, "a").Data, texts{"x": "three"}),
-		equal("secret", find[corev1.Secret](c.there, "s").Data, map[string][]byte{"kept": []byte("b")}))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), []string{"a"}), harness.Equal("data", harness.Find[corev1.ConfigMap](c.onMember, "a").Data, texts{"x": "three"}),
+		harness.Equal("secret", harness.Find[corev1.Secret](c.onMember, "s").Data, map[string][]byte{"kept": []byte("b")}))
 
-	edit(c.there, "a", func(m *corev1.ConfigMap) { m.Finalizers = []string{"example.com/hold"} })
-	remove[workv1.ManifestWork](c.works, c.name("w"))
-	c.await("w", "Deleting=True/WorkDeleting", "configmaps "+c.there.id+"/a")
-	edit(c.there, "a", func(m *corev1.ConfigMap) { m.Finalizers = nil })
-	awaitGone[workv1.ManifestWork](c.works, c.name("w"))
-	records := c.there.kubectl("get", "appliedmanifestworks", "-o", "name")
-	c.there.must(equal("secret", find[corev1.Secret](c.there, "s"), nil), equal("record", strings.Contains(records, c.name("w")), false))
+	harness.Edit(c.onMember, "a", func(m *corev1.ConfigMap) { m.Finalizers = []string{"example.com/hold"} })
+	harness.Remove[workv1.ManifestWork](c.onHub, c.name("w"))
+	c.await("w", "Deleting=True/WorkDeleting", "configmaps "+c.onMember.Namespace+"/a")
+	harness.Edit(c.onMember, "a", func(m *corev1.ConfigMap) { m.Finalizers = nil })
+	harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name("w"))
+	records := c.onMember.Kubectl("get", "appliedmanifestworks", "-o", "name")
+	c.onMember.Must(harness.Equal("secret", harness.Find[corev1.Secret](c.onMember, "s"), nil), harness.Equal("record", strings.Contains(records, c.name("w")), false))
 }
 
 func TestManifestDroppedAtOnceIsStillPruned(t *testing.T) {
@@ -61,7 +62,7 @@ func TestManifestDroppedAtOnceIsStillPruned(t *testing.T) {
 		c.send("w", "", mapManifest(fmt.Sprint("c", i), ""))
 	}
 	c.await("w", workApplied)
-	c.there.must(equal("objects", c.there.configMaps(), []string{"c29"}))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), []string{"c29"}))
 }
 
 func TestFailedUpdateNamesItsCauseAndPrunesNothing(t *testing.T) {
@@ -70,7 +71,7 @@ func TestFailedUpdateNamesItsCauseAndPrunesNothing(t *testing.T) {
 	c.await("w", workApplied)
 	c.send("w", "", mapManifest("new", "'bad key': x"), mapManifest("good", ""), "{apiVersion: example.com/v1, kind: Absent, metadata: {name: x}}", mapManifest("good", ""))
 	c.await("w", "Degraded=True/Failed", "bad key", "no kind Absent", "manifest 1 is for the same object")
-	c.there.must(equal("objects", c.there.configMaps(), []string{"good", "old"}), contains(c.works.berth("status").succeeded(t), c.name("w"), "no kind Absent"))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), []string{"good", "old"}), harness.Contains(c.onHub.Berth("status").Succeeded(t), c.name("w"), "no kind Absent"))
 }
 
 func TestWorkBringsItsOwnNamespaceAndKind(t *testing.T) {
@@ -81,30 +82,30 @@ func TestWorkBringsItsOwnNamespaceAndKind(t *testing.T) {
 		"{apiVersion: v1, kind: Namespace, metadata: {name: $ID-new}}")
 	c.await("w", workReady)
 	c.withdraw("w")
-	c.there.must(equal("namespace", find[corev1.Namespace](c.there, "$ID-new"), nil), equal("CRD", strings.Contains(c.there.kubectl("get", "crds"), "toys."+c.there.id), false))
+	c.onMember.Must(harness.Equal("namespace", harness.Find[corev1.Namespace](c.onMember, "$ID-new"), nil), harness.Equal("CRD", strings.Contains(c.onMember.Kubectl("get", "crds"), "toys."+c.onMember.Namespace), false))
 }
 
 func TestCreateOnlyAndReadOnlyChangeNothing(t *testing.T) {
 	c := deliveryFixture(t)
-	c.there.apply("%s\n---\n%s", mapManifest("once-theirs", "x: theirs"), mapManifest("read", "x: theirs"))
+	c.onMember.apply("%s\n---\n%s", mapManifest("once-theirs", "x: theirs"), mapManifest("read", "x: theirs"))
 	spec := "manifestConfigs: [" + configFor("", "configmaps", "once-*", "updateStrategy: {type: CreateOnly}") + "," +
 		configFor("", "configmaps", "read*", "updateStrategy: {type: ReadOnly}, feedbackRules: [{type: JSONPaths, jsonPaths: [{name: x, path: .data.x}]}]") + "]"
 	for _, value := range []string{"x: first", "x: second"} {
 		c.send("w", spec, mapManifest("once-ours", value), mapManifest("once-theirs", value), mapManifest("read", value), mapManifest("read-absent", value))
 		work := c.await("w", "Available=False/ResourcesNotAvailable", "read-absent")
-		c.there.must(equal("feedback", *work.Status.ResourceStatus.Manifests[2].StatusFeedbacks.Values[0].Value.String, "theirs"))
+		c.onMember.Must(harness.Equal("feedback", *work.Status.ResourceStatus.Manifests[2].StatusFeedbacks.Values[0].Value.String, "theirs"))
 	}
-	c.there.awaitData("once-ours", texts{"x": "first"})
-	c.there.apply("%s", mapManifest("read-absent", ""))
+	c.onMember.awaitData("once-ours", texts{"x": "first"})
+	c.onMember.apply("%s", mapManifest("read-absent", ""))
 	c.await("w", workReady)
 	c.withdraw("w")
-	c.there.must(equal("objects", c.there.configMaps(), []string{"once-theirs", "read", "read-absent"}))
-	c.there.awaitData("once-theirs", texts{"x": "theirs"})
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), []string{"once-theirs", "read", "read-absent"}))
+	c.onMember.awaitData("once-theirs", texts{"x": "theirs"})
 }
 
 func TestServerSideApplyRespectsOthersUnlessForced(t *testing.T) {
 	c := deliveryFixture(t)
-	c.there.apply("%s", mapManifest("a", "x: theirs, other: kept"))
+	c.onMember.apply("%s", mapManifest("a", "x: theirs, other: kept"))
 	send := func(settings, data string) {
 		config := configFor("", "configmaps", "a", "updateStrategy: {type: ServerSideApply, serverSideApply: {"+settings+"}}") + "]"
 		c.send("w", "manifestConfigs: ["+config, mapManifest("a", data))
@@ -112,9 +113,9 @@ func TestServerSideApplyRespectsOthersUnlessForced(t *testing.T) {
 	send("", "x: ours")
 	c.await("w", workRefused, "conflict", ".data.x")
 	send("force: true", "x: ours, brief: one")
-	c.there.awaitData("a", texts{"x": "ours", "other": "kept", "brief": "one"})
+	c.onMember.awaitData("a", texts{"x": "ours", "other": "kept", "brief": "one"})
 	send("fieldManager: work-agent-new", "x: later")
-	c.there.awaitData("a", texts{"x": "later", "other": "kept"})
+	c.onMember.awaitData("a", texts{"x": "later", "other": "kept"})
 }
 
 func TestIgnoredFieldsKeepTheMembersValues(t *testing.T) {
@@ -124,20 +125,20 @@ func TestIgnoredFieldsKeepTheMembersValues(t *testing.T) {
   {condition: OnSpokeChange, jqPathExpressions: ['.spec.template.spec.containers[] | select(.name == "web") | .image']}]}}`) + "]"
 	is := func(want string) func(*appsv1.Deployment) error {
 		return func(d *appsv1.Deployment) error {
-			return equal("state", fmt.Sprint(*d.Spec.Replicas, " ", d.Spec.Template.Spec.Containers[0].Image, " ", d.Spec.MinReadySeconds), want)
+			return harness.Equal("state", fmt.Sprint(*d.Spec.Replicas, " ", d.Spec.Template.Spec.Containers[0].Image, " ", d.Spec.MinReadySeconds), want)
 		}
 	}
 	manifest := func(image string) string {
 		return strings.Replace(webManifest("Deployment", image, 2), "replicas:", "minReadySeconds: 1, replicas:", 1)
 	}
 	c.send("w", spec, manifest("one"))
-	await(c.there, "web", is("2 one 1"))
-	edit(c.there, "web", func(d *appsv1.Deployment) {
+	harness.Await(c.onMember, "web", is("2 one 1"))
+	harness.Edit(c.onMember, "web", func(d *appsv1.Deployment) {
 		d.Spec.Replicas, d.Spec.Template.Spec.Containers[0].Image, d.Spec.MinReadySeconds = new(int32(7)), "patched", 9
 	})
-	await(c.there, "web", is("7 patched 1"))
+	harness.Await(c.onMember, "web", is("7 patched 1"))
 	c.send("w", spec, manifest("two"))
-	await(c.there, "web", is("7 two 1"))
+	harness.Await(c.onMember, "web", is("7 two 1"))
 }
 
 func TestTwoWorksShareAnObjectWithoutAFight(t *testing.T) {
@@ -146,11 +147,11 @@ func TestTwoWorksShareAnObjectWithoutAFight(t *testing.T) {
 	c.await("first", workApplied)
 	c.send("second", "", mapManifest("a", "x: two"))
 	c.await("first", workRefused, "the work "+c.name("second")+" wants it otherwise")
-	c.there.awaitData("a", texts{"x": "two", "first": "here"})
+	c.onMember.awaitData("a", texts{"x": "two", "first": "here"})
 	c.withdraw("second")
-	c.there.awaitData("a", texts{"x": "one", "first": "here"})
+	c.onMember.awaitData("a", texts{"x": "one", "first": "here"})
 	c.withdraw("first")
-	c.there.must(equal("objects", c.there.configMaps(), nil))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), nil))
 }
 
 func TestOrphanedObjectsStay(t *testing.T) {
@@ -162,7 +163,7 @@ func TestOrphanedObjectsStay(t *testing.T) {
 		c.await(work, workApplied)
 		c.withdraw(work)
 	}
-	c.there.must(equal("objects", c.there.configMaps(), []string{"a", "b"}), equal("annotations", find[corev1.ConfigMap](c.there, "a").Annotations, nil))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), []string{"a", "b"}), harness.Equal("annotations", harness.Find[corev1.ConfigMap](c.onMember, "a").Annotations, nil))
 }
 
 func TestReadinessFeedbackAndConditionRules(t *testing.T) {
@@ -173,14 +174,14 @@ func TestReadinessFeedbackAndConditionRules(t *testing.T) {
 	c.await("w", workUnderWay, "Deployment", "StatefulSet", "RabbitmqCluster")
 	c.await("w", "Pair=False/ConditionRulesAggregated", "no such key")
 
-	setStatus(c.there, "web", func(d *appsv1.Deployment) {
+	setStatus(c.onMember, "web", func(d *appsv1.Deployment) {
 		d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: 2, UpdatedReplicas: 2, ReadyReplicas: 2, AvailableReplicas: 2}
 	})
-	setStatus(c.there, "web", func(s *appsv1.StatefulSet) {
+	setStatus(c.onMember, "web", func(s *appsv1.StatefulSet) {
 		s.Status = appsv1.StatefulSetStatus{ObservedGeneration: s.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
 	})
 	record := func(outcome status.Outcome) {
-		setStatus(c.there, "mq", func(r *rabbitmqv1.RabbitmqCluster) { status.ConditionsOf(r, &r.Status.Conditions).Record(outcome) })
+		setStatus(c.onMember, "mq", func(r *rabbitmqv1.RabbitmqCluster) { status.ConditionsOf(r, &r.Status.Conditions).Record(outcome) })
 	}
 	record(status.Stalled("Wrong", "it needs an edit"))
 	c.await("w", "Degraded=True/Failed", "it needs an edit")
@@ -189,8 +190,8 @@ func TestReadinessFeedbackAndConditionRules(t *testing.T) {
 	work := c.await("w", "Pair=True/ConditionRulesAggregated")
 	deployment := work.Status.ResourceStatus.Manifests[0]
 	values, err := json.Marshal(deployment.StatusFeedbacks.Values)
-	c.there.must(err, hasCondition(work, deployment.Conditions, "Pair=True/ConditionRuleEvaluated", "two"),
-		contains(string(values), `{"name":"ReadyReplicas","fieldValue":{"type":"Integer","integer":2}}`, `"jsonRaw":"{\"matchLabels\":{\"app\":\"web\"}}"`))
+	c.onMember.Must(err, hasCondition(work, deployment.Conditions, "Pair=True/ConditionRuleEvaluated", "two"),
+		harness.Contains(string(values), `{"name":"ReadyReplicas","fieldValue":{"type":"Integer","integer":2}}`, `"jsonRaw":"{\"matchLabels\":{\"app\":\"web\"}}"`))
 }
 
 func TestFinishedJobRunsOnceAndItsWorkExpires(t *testing.T) {
@@ -199,35 +200,35 @@ func TestFinishedJobRunsOnceAndItsWorkExpires(t *testing.T) {
 	spec := "manifestConfigs: [" + configFor("batch", "jobs", "j", "conditionRules: [{condition: Complete, type: WellKnownConditions}]") + "]"
 	c.send("w", spec, job)
 	c.await("w", "Complete=False/ConditionRulesAggregated")
-	setStatus(c.there, "j", func(j *batchv1.Job) {
+	setStatus(c.onMember, "j", func(j *batchv1.Job) {
 		j.Status = batchv1.JobStatus{StartTime: new(metav1.Now()), CompletionTime: new(metav1.Now()), Succeeded: 1,
 			Conditions: []batchv1.JobCondition{{Type: batchv1.JobSuccessCriteriaMet, Status: "True"}, {Type: batchv1.JobComplete, Status: "True"}}}
 	})
 	c.await("w", "Complete=True/ConditionRulesAggregated")
-	c.there.kubectl("delete", "job", "j")
+	c.onMember.Kubectl("delete", "job", "j")
 	c.send("w", spec, job, mapManifest("a", ""))
 	c.await("w", workReady)
-	c.there.must(equal("job", find[batchv1.Job](c.there, "j"), nil))
+	c.onMember.Must(harness.Equal("job", harness.Find[batchv1.Job](c.onMember, "j"), nil))
 	c.send("w", spec+", deleteOption: {propagationPolicy: Foreground, ttlSecondsAfterFinished: 1}", job, mapManifest("a", ""))
-	awaitGone[workv1.ManifestWork](c.works, c.name("w"))
-	c.there.must(equal("objects", c.there.configMaps(), nil))
+	harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name("w"))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), nil))
 }
 
 func TestExecutorLimitsAWork(t *testing.T) {
 	c := deliveryFixture(t)
-	c.there.kubectl("create", "secret", "generic", "private", "--from-literal=key=value")
-	c.there.kubectl("create", "role", "maps", "--verb=get,create,patch", "--resource=configmaps")
-	c.there.kubectl("create", "rolebinding", "maps", "--role=maps", "--serviceaccount="+c.there.id+":limited")
+	c.onMember.Kubectl("create", "secret", "generic", "private", "--from-literal=key=value")
+	c.onMember.Kubectl("create", "role", "maps", "--verb=get,create,patch", "--resource=configmaps")
+	c.onMember.Kubectl("create", "rolebinding", "maps", "--role=maps", "--serviceaccount="+c.onMember.Namespace+":limited")
 	c.send("w", "executor: {subject: {type: ServiceAccount, serviceAccount: {namespace: $ID, name: limited}}}, manifestConfigs: ["+
 		configFor("", "secrets", "private", "updateStrategy: {type: ReadOnly}, feedbackRules: [{type: JSONPaths, jsonPaths: [{name: key, path: .data.key}]}]")+"]",
 		mapManifest("allowed", ""), "{apiVersion: v1, kind: Secret, metadata: {name: private, namespace: $ID}}", webManifest("Deployment", "one", 1))
-	c.there.awaitData("allowed", nil)
+	c.onMember.awaitData("allowed", nil)
 	work := c.await("w", workRefused, `cannot get resource "secrets"`, `cannot get resource "deployments"`)
-	c.there.must(equal("feedback", work.Status.ResourceStatus.Manifests[1].StatusFeedbacks.Values, nil), equal("Deployment", find[appsv1.Deployment](c.there, "web"), nil))
+	c.onMember.Must(harness.Equal("feedback", work.Status.ResourceStatus.Manifests[1].StatusFeedbacks.Values, nil), harness.Equal("Deployment", harness.Find[appsv1.Deployment](c.onMember, "web"), nil))
 
-	remove[workv1.ManifestWork](c.works, c.name("w"))
+	harness.Remove[workv1.ManifestWork](c.onHub, c.name("w"))
 	c.await("w", "Deleting=True/WorkDeleting", `cannot delete resource "configmaps"`)
-	c.there.kubectl("patch", "role", "maps", "--type=json", `-p=[{"op": "add", "path": "/rules/0/verbs/-", "value": "delete"}]`)
-	awaitGone[workv1.ManifestWork](c.works, c.name("w"))
-	c.there.must(equal("objects", c.there.configMaps(), nil), equal("the Secret stays", find[corev1.Secret](c.there, "private") != nil, true))
+	c.onMember.Kubectl("patch", "role", "maps", "--type=json", `-p=[{"op": "add", "path": "/rules/0/verbs/-", "value": "delete"}]`)
+	harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name("w"))
+	c.onMember.Must(harness.Equal("objects", c.onMember.configMaps(), nil), harness.Equal("the Secret stays", harness.Find[corev1.Secret](c.onMember, "private") != nil, true))
 }

@@ -13,6 +13,7 @@ import (
 
 	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
 const volumeClaimYAML = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk, namespace: $ID}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
@@ -21,21 +22,21 @@ func TestDataIsDeletedOnlyOnRequest(t *testing.T) {
 	c := deliveryFixture(t)
 	c.send("w", "", volumeClaimYAML, webManifest("StatefulSet", "one", 1))
 	c.await("w", workApplied)
-	c.there.apply(strings.Replace(volumeClaimYAML, "name: disk", "name: owned, ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: web, uid: %s}]", 1),
-		find[appsv1.StatefulSet](c.there, "web").UID)
+	c.onMember.apply(strings.Replace(volumeClaimYAML, "name: disk", "name: owned, ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: web, uid: %s}]", 1),
+		harness.Find[appsv1.StatefulSet](c.onMember, "web").UID)
 	c.send("w", "", mapManifest("a", ""))
 	c.await("w", workApplied)
-	disk := find[corev1.PersistentVolumeClaim](c.there, "disk")
+	disk := harness.Find[corev1.PersistentVolumeClaim](c.onMember, "disk")
 	left := texts{api.LeftByAnnotation: c.name("w")}
-	c.there.must(equal("the claim", disk.Annotations, left), equal("the owner of a claim", find[appsv1.StatefulSet](c.there, "web").Annotations, left))
+	c.onMember.Must(harness.Equal("the claim", disk.Annotations, left), harness.Equal("the owner of a claim", harness.Find[appsv1.StatefulSet](c.onMember, "web").Annotations, left))
 
 	c.send("w", "", volumeClaimYAML)
 	c.await("w", workApplied)
-	taken := find[corev1.PersistentVolumeClaim](c.there, "disk")
-	c.there.must(equal("UID", taken.UID, disk.UID), equal("left by", taken.Annotations[api.LeftByAnnotation], ""))
-	c.works.kubectl("annotate", "manifestwork", c.name("w"), api.DeleteDataAnnotation+"=true")
+	taken := harness.Find[corev1.PersistentVolumeClaim](c.onMember, "disk")
+	c.onMember.Must(harness.Equal("UID", taken.UID, disk.UID), harness.Equal("left by", taken.Annotations[api.LeftByAnnotation], ""))
+	c.onHub.Kubectl("annotate", "manifestwork", c.name("w"), api.DeleteDataAnnotation+"=true")
 	c.withdraw("w")
-	c.there.must(equal("the claim", find[corev1.PersistentVolumeClaim](c.there, "disk"), nil))
+	c.onMember.Must(harness.Equal("the claim", harness.Find[corev1.PersistentVolumeClaim](c.onMember, "disk"), nil))
 }
 
 func ownedBy(manifest, version, kind string, owner client.Object) string {
@@ -53,12 +54,12 @@ func TestWhateverOwnsDataStaysWithItsSecrets(t *testing.T) {
 		"{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: $ID}}",
 		strings.Replace(webManifest("StatefulSet", "one", 1), "replicas:", claimTemplates, 1))
 	c.await("w", workApplied)
-	c.there.apply("%s", ownedBy(mapManifest("middle", ""), "v1", "ConfigMap", find[corev1.ConfigMap](c.there, "top")))
-	c.there.applyAll(claim("data-web-0"), ownedBy(claim("a"), "v1", "ConfigMap", find[corev1.ConfigMap](c.there, "middle")),
-		ownedBy(claim("b"), "rbac.authorization.k8s.io/v1", "ClusterRole", find[rbacv1.ClusterRole](c.there, "$ID")), ownedBy(claim("c"), "rabbitmq.com/v1beta1", "User", find[rabbitmqv1.User](c.there, "db")))
+	c.onMember.apply("%s", ownedBy(mapManifest("middle", ""), "v1", "ConfigMap", harness.Find[corev1.ConfigMap](c.onMember, "top")))
+	c.onMember.applyAll(claim("data-web-0"), ownedBy(claim("a"), "v1", "ConfigMap", harness.Find[corev1.ConfigMap](c.onMember, "middle")),
+		ownedBy(claim("b"), "rbac.authorization.k8s.io/v1", "ClusterRole", harness.Find[rbacv1.ClusterRole](c.onMember, "$ID")), ownedBy(claim("c"), "rabbitmq.com/v1beta1", "User", harness.Find[rabbitmqv1.User](c.onMember, "db")))
 	c.withdraw("w")
-	c.there.must(equal("ConfigMaps", c.there.configMaps(), []string{"middle", "top"}), equal("StatefulSet", find[appsv1.StatefulSet](c.there, "web"), nil),
-		equal("left", strings.Count(c.there.kubectl("get", "clusterrole/"+c.there.id, "user/db", "secret/login", "pvc/data-web-0", "-o", "yaml"), api.LeftByAnnotation), 4))
+	c.onMember.Must(harness.Equal("ConfigMaps", c.onMember.configMaps(), []string{"middle", "top"}), harness.Equal("StatefulSet", harness.Find[appsv1.StatefulSet](c.onMember, "web"), nil),
+		harness.Equal("left", strings.Count(c.onMember.Kubectl("get", "clusterrole/"+c.onMember.Namespace, "user/db", "secret/login", "pvc/data-web-0", "-o", "yaml"), api.LeftByAnnotation), 4))
 }
 
 func TestNamespaceStaysForWhatOthersHaveInIt(t *testing.T) {
@@ -74,11 +75,11 @@ func TestNamespaceStaysForWhatOthersHaveInIt(t *testing.T) {
 	c.withdraw("db")
 	c.send("w", orphans, rest...)
 	c.await("w", workApplied)
-	c.works.kubectl("annotate", "manifestwork", c.name("w"), api.DeleteDataAnnotation+"=true")
+	c.onHub.Kubectl("annotate", "manifestwork", c.name("w"), api.DeleteDataAnnotation+"=true")
 	c.withdraw("w")
 	for _, suffix := range []string{"data", "orphan", "dropped"} {
-		found := find[corev1.Namespace](c.there, "$ID-"+suffix)
-		c.there.must(equal(suffix+" stays", found != nil && found.DeletionTimestamp == nil, true))
+		found := harness.Find[corev1.Namespace](c.onMember, "$ID-"+suffix)
+		c.onMember.Must(harness.Equal(suffix+" stays", found != nil && found.DeletionTimestamp == nil, true))
 	}
 }
 
@@ -86,7 +87,9 @@ func TestDeletedRecordIsMadeAgain(t *testing.T) {
 	c := deliveryFixture(t)
 	c.send("w", "", mapManifest("a", ""))
 	c.await("w", workApplied)
-	name := (&member{fixture: c.there}).credentials().HubHash + "-" + c.name("w")
-	remove[workv1.AppliedManifestWork](c.there, name)
-	await(c.there, name, func(r *workv1.AppliedManifestWork) error { return equal("entries", len(r.Status.AppliedResources), 1) })
+	name := (&member{fixture: c.onMember}).credentials().HubHash + "-" + c.name("w")
+	harness.Remove[workv1.AppliedManifestWork](c.onMember, name)
+	harness.Await(c.onMember, name, func(r *workv1.AppliedManifestWork) error {
+		return harness.Equal("entries", len(r.Status.AppliedResources), 1)
+	})
 }

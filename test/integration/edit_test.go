@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/test/harness"
 )
 
 func TestAnEditThatFailsSendsNothing(t *testing.T) {
@@ -16,12 +17,12 @@ func TestAnEditThatFailsSendsNothing(t *testing.T) {
 	f.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {state: whole}}")
 	// What the edit itself does not find must not be taken for the object having gone.
 	for _, failure := range []error{errors.New("broken"), apierrors.NewNotFound(corev1.Resource("secrets"), "other")} {
-		settings := find[corev1.ConfigMap](f, "settings")
-		err := kube.Edit(t.Context(), f.hub.Client, settings, func() error {
+		settings := harness.Find[corev1.ConfigMap](f, "settings")
+		err := kube.Edit(t.Context(), f.Hub.Client, settings, func() error {
 			settings.Data["state"] = "half edited"
 			return failure
 		})
-		f.must(equal("is the edit's error", errors.Is(err, failure), true))
-		f.must(equal("state", find[corev1.ConfigMap](f, "settings").Data["state"], "whole"))
+		f.Must(harness.Equal("is the edit's error", errors.Is(err, failure), true))
+		f.Must(harness.Equal("state", harness.Find[corev1.ConfigMap](f, "settings").Data["state"], "whole"))
 	}
 }

@@ -28,28 +28,28 @@ import (
 	"berth.dev/berth/test/harness"
 )
 
-// unreliable is a controller's connection. Its watches lag, its writes are held up, and after some writes it is dead.
-type unreliable struct {
+// faultyConnection is a controller's connection. Its watches lag, its writes are held up, and after some writes it is dead.
+type faultyConnection struct {
 	mu         sync.Mutex
 	random     *rand.Rand
 	writesLeft int
 	kill       context.CancelFunc
 }
 
-func (u *unreliable) pause(longest time.Duration) {
+func (u *faultyConnection) pause(longest time.Duration) {
 	u.mu.Lock()
 	pause := time.Duration(u.random.Int64N(int64(longest)))
 	u.mu.Unlock()
 	time.Sleep(pause)
 }
 
-type unreliableTransport struct {
-	*unreliable
+type faultyTransport struct {
+	*faultyConnection
 
 	next http.RoundTripper
 }
 
-func (u unreliableTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+func (u faultyTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet {
 		u.mu.Lock()
 		u.writesLeft--
@@ -65,37 +65,37 @@ func (u unreliableTransport) RoundTrip(request *http.Request) (*http.Response, e
 	}
 	response, err := u.next.RoundTrip(request)
 	if err == nil && request.URL.Query().Get("watch") == "true" {
-		response.Body = lagging{response.Body, u.unreliable}
+		response.Body = laggingReader{response.Body, u.faultyConnection}
 	}
 	return response, err
 }
 
-type lagging struct {
+type laggingReader struct {
 	io.ReadCloser
 
-	connection *unreliable
+	connection *faultyConnection
 }
 
-func (l lagging) Read(p []byte) (int, error) {
+func (l laggingReader) Read(p []byte) (int, error) {
 	n, err := l.ReadCloser.Read(p)
 	l.connection.pause(25 * time.Millisecond)
 	return n, err
 }
 
-// forgetful lets several sets of controllers run in this process. A real registry would refuse all but the first.
-type forgetful struct{ metrics.RegistererGatherer }
+// discardingRegistry lets several sets of controllers run in this process. A real registry would refuse all but the first.
+type discardingRegistry struct{ metrics.RegistererGatherer }
 
-func (forgetful) Register(prometheus.Collector) error { return nil }
+func (discardingRegistry) Register(prometheus.Collector) error { return nil }
 
-func init() { metrics.Registry = forgetful{metrics.Registry} }
+func init() { metrics.Registry = discardingRegistry{metrics.Registry} }
 
-// keepKilling runs one short-lived metal controller after another.
-func (f *fixture) keepKilling(ctx context.Context, random *rand.Rand) {
+// restartControllers runs one short-lived metal controller after another.
+func (f *fixture) restartControllers(ctx context.Context, random *rand.Rand) {
 	for ctx.Err() == nil {
 		life, kill := context.WithCancel(ctx)
-		connection := &unreliable{random: rand.New(rand.NewPCG(random.Uint64(), 0)), writesLeft: 1 + random.IntN(25), kill: kill}
-		config := rest.CopyConfig(f.hub.Config)
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return unreliableTransport{connection, next} })
+		connection := &faultyConnection{random: rand.New(rand.NewPCG(random.Uint64(), 0)), writesLeft: 1 + random.IntN(25), kill: kill}
+		config := rest.CopyConfig(f.Hub.Config)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return faultyTransport{connection, next} })
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			f.Error(err)
@@ -117,7 +117,7 @@ func TestNoServerOrClaimIsEverDoubleBooked(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f := setUp(t, bareHub)
 			servers, claims := &metalv1.ServerList{}, &metalv1.ServerClaimList{}
-			f.must(f.hub.Client.List(f.Context(), servers), f.hub.Client.List(f.Context(), claims))
+			f.Must(f.Hub.Client.List(f.Context(), servers), f.Hub.Client.List(f.Context(), claims))
 			endServers, endClaims := f.record(servers), f.record(claims)
 			for i := range serverCount {
 				f.server(strconv.Itoa(i), fmt.Sprint("rack: r", i%2))
@@ -126,27 +126,27 @@ func TestNoServerOrClaimIsEverDoubleBooked(t *testing.T) {
 			chaos, calm := context.WithCancel(f.Context())
 			var controllers sync.WaitGroup
 			for i := range uint64(2) {
-				controllers.Go(func() { f.keepKilling(chaos, rand.New(rand.NewPCG(seed, i+1))) })
+				controllers.Go(func() { f.restartControllers(chaos, rand.New(rand.NewPCG(seed, i+1))) })
 			}
 			defer controllers.Wait()
 			defer calm()
 			f.churn(rand.New(rand.NewPCG(seed, 0)))
 			f.claim("last", "")
 			// The history is worth checking only if the doomed controllers have had a part in it.
-			f.eventually(func() error {
+			f.Eventually(func() error {
 				var now metalv1.ServerList
-				f.must(f.hub.Client.List(f.Context(), &now))
+				f.Must(f.Hub.Client.List(f.Context(), &now))
 				isReserved := func(s metalv1.Server) bool { return s.Spec.ServerClaimRef != nil }
-				return equal("a server is reserved", slices.ContainsFunc(now.Items, isReserved), true)
+				return harness.Equal("a server is reserved", slices.ContainsFunc(now.Items, isReserved), true)
 			})
 			calm()
 			controllers.Wait()
 
-			f.hub.Run(t, "--controllers=metal")
-			f.eventually(func() error { return equal("settled", f.status().Settled, true) })
+			f.Hub.Run(t, "--controllers=metal")
+			f.Eventually(func() error { return harness.Equal("settled", f.status().Settled, true) })
 			f.server("end", "", "unclaimable: true")
 			f.claim("end", "serverRef: {name: none}")
-			checkExclusive(t, slices.Concat(endServers(f.id+"-end"), endClaims("end")))
+			checkExclusive(t, slices.Concat(endServers(f.Namespace+"-end"), endClaims("end")))
 		})
 	}
 }
@@ -157,26 +157,26 @@ const serverCount = 6
 func (f *fixture) churn(random *rand.Rand) {
 	defer func() {
 		for i := range serverCount {
-			edit(f, fmt.Sprint("$ID-", i), func(s *metalv1.Server) { s.Spec.Unclaimable = false })
+			harness.Edit(f, fmt.Sprint("$ID-", i), func(s *metalv1.Server) { s.Spec.Unclaimable = false })
 		}
 	}()
 	for range 150 {
 		name := fmt.Sprint("c", random.IntN(10))
 		server := fmt.Sprint("$ID-", random.IntN(serverCount))
-		claim := find[metalv1.ServerClaim](f, name)
+		claim := harness.Find[metalv1.ServerClaim](f, name)
 		// Edits may lose a race or meet an immutable field. That is part of the history.
 		switch choice := random.IntN(10); {
 		case choice == 0:
-			_ = tryEdit(f, server, func(s *metalv1.Server) { s.Spec.Unclaimable = !s.Spec.Unclaimable })
+			_ = harness.TryEdit(f, server, func(s *metalv1.Server) { s.Spec.Unclaimable = !s.Spec.Unclaimable })
 		case choice == 1:
-			_ = tryEdit(f, server, func(s *metalv1.Server) { s.Labels["touched"] = fmt.Sprint(random.Int()) })
+			_ = harness.TryEdit(f, server, func(s *metalv1.Server) { s.Labels["touched"] = fmt.Sprint(random.Int()) })
 		case claim == nil:
 			f.claim(name, []string{"", "", "serverSelector: {matchLabels: {rack: r0}}", "serverRef: {name: " + server + "}"}[random.IntN(4)])
 		case choice == 2:
-			redirect := f.expand(`{"spec":{"serverRef":{"name":"` + server + `"}}}`)
-			_ = f.hub.Client.Patch(f.Context(), claim, client.RawPatch(types.MergePatchType, []byte(redirect)))
+			redirect := f.Expand(`{"spec":{"serverRef":{"name":"` + server + `"}}}`)
+			_ = f.Hub.Client.Patch(f.Context(), claim, client.RawPatch(types.MergePatchType, []byte(redirect)))
 		case choice < 7:
-			f.must(client.IgnoreNotFound(f.hub.Client.Delete(f.Context(), claim)))
+			f.Must(client.IgnoreNotFound(f.Hub.Client.Delete(f.Context(), claim)))
 		}
 		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
 	}
@@ -184,7 +184,7 @@ func (f *fixture) churn(random *rand.Rand) {
 
 // record collects a kind's events, until the returned function has seen the named object.
 func (f *fixture) record(list client.ObjectList) func(last string) []watch.Event {
-	stream := f.hub.Watch(f, list)
+	stream := f.Hub.Watch(f, list)
 	return func(last string) (events []watch.Event) {
 		defer stream.Stop()
 		for event := range stream.ResultChan() {

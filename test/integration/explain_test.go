@@ -15,14 +15,14 @@ import (
 
 func (f *fixture) awaitChain(object, want string) {
 	f.Helper()
-	f.eventually(func() error {
+	f.Eventually(func() error {
 		var e struct{ WaitsFor []report.Subject }
-		f.must(json.Unmarshal([]byte(f.berth("explain", object, "-n", f.id, "-o=json").succeeded(f)), &e))
+		f.Must(json.Unmarshal([]byte(f.Berth("explain", object, "-n", f.Namespace, "-o=json").Succeeded(f)), &e))
 		var kinds []string
 		for _, cause := range e.WaitsFor {
 			kinds = append(kinds, cause.Kind)
 		}
-		return equal("chain", strings.Join(kinds, " "), want)
+		return harness.Equal("chain", strings.Join(kinds, " "), want)
 	})
 }
 
@@ -30,7 +30,7 @@ func TestExplainFollowsAWaitToItsRoot(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
 	f.broker("")
-	await(f, "default", func(*corev1.ServiceAccount) error { return nil })
+	harness.Await(f, "default", func(*corev1.ServiceAccount) error { return nil })
 	// No StatefulSet controller runs here, so the pod and its claim are written by hand.
 	f.applyAll("{apiVersion: rabbitmq.com/v1beta1, kind: User, metadata: {name: u}, spec: {rabbitmqClusterReference: {name: mq}}}",
 		`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b}, spec: {
@@ -41,22 +41,22 @@ func TestExplainFollowsAWaitToItsRoot(t *testing.T) {
   spec: {containers: [{name: c, image: i}], volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]},
   status: {conditions: [{type: PodScheduled, status: "False", message: unbound claims}]}}`)
 	f.awaitChain("servicebinding/b", "User RabbitmqCluster Pod PersistentVolumeClaim")
-	text := f.berth("explain", "servicebinding/b", "-n", f.id).succeeded(t)
-	f.must(contains(text, "It waits for:",
-		"PersistentVolumeClaim "+f.id+"/disk is Waiting (NoVolume): it has no volume and no storage class"))
+	text := f.Berth("explain", "servicebinding/b", "-n", f.Namespace).Succeeded(t)
+	f.Must(harness.Contains(text, "It waits for:",
+		"PersistentVolumeClaim "+f.Namespace+"/disk is Waiting (NoVolume): it has no volume and no storage class"))
 }
 
 func TestExplainLeadsFromASetToItsCluster(t *testing.T) {
 	f := rolloutFixture(t, "tolerations: [{operator: Exists}]", "a")
 	f.workSet("", mapManifest("m", ""))
 	f.awaitHolding("ConfigMap", "a")
-	f.kubectl("annotate", "managedcluster", f.id+"-a", "berth.dev/inventory-only-")
+	f.Kubectl("annotate", "managedcluster", f.Namespace+"-a", "berth.dev/inventory-only-")
 	f.awaitChain("manifestworkreplicaset/s", "ManifestWork ManagedCluster")
 	for object, want := range map[string]string{
-		"placementdecision/p-decision-1":             "belongs to the Placement p",
-		"managedclustersetbinding/" + f.id + "-main": "may use the set",
+		"placementdecision/p-decision-1":                    "belongs to the Placement p",
+		"managedclustersetbinding/" + f.Namespace + "-main": "may use the set",
 	} {
-		f.must(contains(f.berth("explain", object, "-n", f.id).succeeded(t), want))
+		f.Must(harness.Contains(f.Berth("explain", object, "-n", f.Namespace).Succeeded(t), want))
 	}
 }
 
@@ -64,21 +64,21 @@ func TestExplainKnowsEveryKind(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
 	for _, resource := range crds.Resources() {
-		f.berth("explain", resource.String()+"/absent").refused(t, "there is no")
+		f.Berth("explain", resource.String()+"/absent").Refused(t, "there is no")
 	}
 	f.apply("{apiVersion: metal.ironcore.dev/v1alpha1, kind: BMCSecret, metadata: {name: $ID}, stringData: {username: u, password: hunter2}}")
-	shown := f.berth("explain", "bmcsecret/"+f.id, "-o=json").succeeded(t)
+	shown := f.Berth("explain", "bmcsecret/"+f.Namespace, "-o=json").Succeeded(t)
 	showsPassword := strings.Contains(shown, "hunter2") || strings.Contains(shown, "aHVudGVy")
-	f.must(contains(shown, "the login"), equal("the password shows", showsPassword, false))
+	f.Must(harness.Contains(shown, "the login"), harness.Equal("the password shows", showsPassword, false))
 }
 
 func TestStatusWatchPrintsEachChange(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
-	watch := harness.MustStart(t, harness.Berth(), "status", "--watch", "-n", f.id, "--kubeconfig", f.hub.Kubeconfig())
-	f.must(watch.AwaitOutput("\n"))
+	watch := harness.MustStart(t, harness.Berth(), "status", "--watch", "-n", f.Namespace, "--kubeconfig", f.Hub.Kubeconfig())
+	f.Must(watch.AwaitOutput("\n"))
 	f.claim("web", "serverRef: {name: $ID-absent}")
-	f.must(watch.AwaitOutput(fmt.Sprintf("ServerClaim %s/web  Waiting  server %[1]s-absent does not exist", f.id)))
-	f.kubectl("delete", "serverclaim", "web")
-	f.must(watch.AwaitOutput("/web  Gone"), equal("colour in a pipe", strings.Contains(watch.Stdout.String(), "\x1b"), false))
+	f.Must(watch.AwaitOutput(fmt.Sprintf("ServerClaim %s/web  Waiting  server %[1]s-absent does not exist", f.Namespace)))
+	f.Kubectl("delete", "serverclaim", "web")
+	f.Must(watch.AwaitOutput("/web  Gone"), harness.Equal("colour in a pipe", strings.Contains(watch.Stdout.String(), "\x1b"), false))
 }

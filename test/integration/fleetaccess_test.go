@@ -31,10 +31,10 @@ func accessFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
 	f := setUp(t, fleetHub)
-	f.kubectl("create", "role", "probe", "--verb=create", "--resource=managedclustersetbindings")
-	f.kubectl("create", "rolebinding", "probe", "--role=probe", "--user=probe")
-	f.eventually(func() error {
-		return contains(f.command(harness.Kubectl(), bindingOfGlobal, "create", "-f-", "--dry-run=server", "--as=probe").stderr, "managedclustersets/bind")
+	f.Kubectl("create", "role", "probe", "--verb=create", "--resource=managedclustersetbindings")
+	f.Kubectl("create", "rolebinding", "probe", "--role=probe", "--user=probe")
+	f.Eventually(func() error {
+		return harness.Contains(f.Command(harness.Kubectl(), bindingOfGlobal, "create", "-f-", "--dry-run=server", "--as=probe").Stderr, "managedclustersets/bind")
 	})
 	return f
 }
@@ -43,8 +43,8 @@ const bindingOfGlobal = "{apiVersion: cluster.open-cluster-management.io/v1beta2
 
 func (f *fixture) invited(name string) *harness.Identity {
 	f.Helper()
-	identity, err := f.hub.Invite(f.Context(), f.id+"-"+name, nil, 0)
-	f.must(err)
+	identity, err := f.Hub.Invite(f.Context(), f.Namespace+"-"+name, nil, 0)
+	f.Must(err)
 	f.created = append(f.created, &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: identity.Cluster}})
 	return identity
 }
@@ -52,7 +52,7 @@ func (f *fixture) invited(name string) *harness.Identity {
 func (f *fixture) admitted(name string) *harness.Identity {
 	f.Helper()
 	identity := f.invited(name)
-	f.must(f.hub.Admit(f.Context(), identity))
+	f.Must(f.Hub.Admit(f.Context(), identity))
 	f.apply("{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: %s}, spec: {}}", identity.Cluster)
 	return identity
 }
@@ -89,18 +89,18 @@ func (f *fixture) foreignReads(as client.Client, cluster string) map[string]erro
 func (f *fixture) request(as client.Client, subject protocol.Identity, labelled string) (*certificatesv1.CertificateSigningRequest, error) {
 	f.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	f.must(err)
+	f.Must(err)
 	request, err := subject.NewRequest(key)
-	f.must(err)
+	f.Must(err)
 	request.Name, request.GenerateName, request.Labels[clusterv1.ClusterNameLabelKey] = "", labelled+"-", labelled
 	return request, as.Create(f.Context(), request)
 }
 
 func (f *fixture) awaitDecision(request *certificatesv1.CertificateSigningRequest, err error) string {
 	f.Helper()
-	f.must(err)
-	request = await(f, request.Name, func(r *certificatesv1.CertificateSigningRequest) error {
-		return equal("decided", protocol.Decision(r) != nil, true)
+	f.Must(err)
+	request = harness.Await(f, request.Name, func(r *certificatesv1.CertificateSigningRequest) error {
+		return harness.Equal("decided", protocol.Decision(r) != nil, true)
 	})
 	return string(protocol.Decision(request).Type)
 }
@@ -109,13 +109,13 @@ func TestClusterThatIsNotAcceptedReadsNothing(t *testing.T) {
 	f := accessFixture(t)
 	waiting := f.invited("a")
 	f.forbidden(f.foreignReads(waiting.Client, waiting.Cluster))
-	f.eventually(func() error {
-		return contains(waiting.RequestCertificate(f.Context(), waiting.Client, waiting.JoinKey).Error(), "run berth accept")
+	f.Eventually(func() error {
+		return harness.Contains(waiting.RequestCertificate(f.Context(), waiting.Client, waiting.JoinKey).Error(), "run berth accept")
 	})
 	f.awaitTaints(waiting.Cluster, clusterv1.ManagedClusterTaintUnreachable)
-	f.must(equal("a thief of the token, with a key of their own",
+	f.Must(harness.Equal("a thief of the token, with a key of their own",
 		f.awaitDecision(f.request(waiting.Client, protocol.Identity{Cluster: waiting.Cluster, Agent: waiting.Agent}, waiting.Cluster)), "Denied"),
-		equal("the agent's request", protocol.Decision(find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(waiting.Cluster))), nil))
+		harness.Equal("the agent's request", protocol.Decision(harness.Find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(waiting.Cluster))), nil))
 }
 
 func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
 	work := func(namespace, name string) client.Object {
 		return &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	}
-	f.must(a.Client.Status().Patch(ctx, cluster(a.Cluster), mergePatch(`{"status":{"version":{"kubernetes":"v1"}}}`)),
+	f.Must(a.Client.Status().Patch(ctx, cluster(a.Cluster), mergePatch(`{"status":{"version":{"kubernetes":"v1"}}}`)),
 		a.Client.Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"metadata":{"finalizers":["example.com/a"]}}`)), a.Client.Status().Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"status":{}}`)))
 
 	f.forbidden(f.foreignReads(a.Client, b.Cluster))
@@ -140,28 +140,28 @@ func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
 		"its set":               a.Client.Patch(ctx, cluster(a.Cluster), mergePatch(`{"metadata":{"labels":{%q:"other"}}}`, clusterv1beta2.ClusterSetLabel)),
 		"a new work":            a.Client.Create(ctx, work(a.Cluster, "new")),
 		"the spec of its work":  a.Client.Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"spec":{"deleteOption":{"propagationPolicy":"Orphan"}}}`)),
-		"approving any request": a.Client.SubResource("approval").Update(ctx, find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(a.Cluster))),
+		"approving any request": a.Client.SubResource("approval").Update(ctx, harness.Find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(a.Cluster))),
 	})
-	f.must(equal("another's name under its own label", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: b.Cluster, Agent: b.Agent}, a.Cluster)), "Denied"),
-		equal("a renewal", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: a.Cluster, Agent: a.Agent}, a.Cluster)), "Approved"))
+	f.Must(harness.Equal("another's name under its own label", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: b.Cluster, Agent: b.Agent}, a.Cluster)), "Denied"),
+		harness.Equal("a renewal", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: a.Cluster, Agent: a.Agent}, a.Cluster)), "Approved"))
 
-	f.berth("revoke", a.Cluster).succeeded(t)
+	f.Berth("revoke", a.Cluster).Succeeded(t)
 	f.forbidden(f.foreignReads(a.Client, a.Cluster))
 	f.forbidden(map[string]error{"accepting itself": a.Client.Patch(ctx, cluster(a.Cluster), mergePatch(`{"spec":{"hubAcceptsClient":true}}`))})
 	f.awaitCluster(a.Cluster, "HubAcceptedManagedCluster=False/HubClusterAdminDenied")
 
 	successor := f.admitted("a")
-	f.must(agent.RenewLease(ctx, successor.Client, a.Cluster))
+	f.Must(agent.RenewLease(ctx, successor.Client, a.Cluster))
 	f.forbidden(f.foreignReads(a.Client, a.Cluster))
 
-	edit(f.in(b.Cluster), "w", func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
-	before := find[corev1.Namespace](f, b.Cluster)
-	remove[corev1.Namespace](f, b.Cluster)
-	await(f, b.Cluster, func(n *corev1.Namespace) error { return equal("made again", n.UID != before.UID, true) })
-	f.eventually(func() error { return agent.RenewLease(ctx, b.Client, b.Cluster) })
+	harness.Edit(f.in(b.Cluster), "w", func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
+	before := harness.Find[corev1.Namespace](f, b.Cluster)
+	harness.Remove[corev1.Namespace](f, b.Cluster)
+	harness.Await(f, b.Cluster, func(n *corev1.Namespace) error { return harness.Equal("made again", n.UID != before.UID, true) })
+	f.Eventually(func() error { return agent.RenewLease(ctx, b.Client, b.Cluster) })
 
-	remove[clusterv1.ManagedCluster](f, b.Cluster)
-	awaitGone[clusterv1.ManagedCluster](f, b.Cluster)
+	harness.Remove[clusterv1.ManagedCluster](f, b.Cluster)
+	harness.AwaitGone[clusterv1.ManagedCluster](f, b.Cluster)
 	f.cluster("b", func(c *clusterv1.ManagedCluster) { c.Spec.HubAcceptsClient = true })
 	f.awaitCluster(b.Cluster, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
 	f.forbidden(f.foreignReads(b.Client, b.Cluster))
@@ -171,45 +171,45 @@ func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
 func TestForeignAgentIsAdmittedAndLimited(t *testing.T) {
 	f := accessFixture(t)
 	f.cluster("a")
-	name := f.id + "-a"
+	name := f.Namespace + "-a"
 	for _, id := range []string{"real", "other"} {
-		_, err := f.request(f.hub.Client, protocol.Identity{Cluster: name, Agent: id}, name)
-		f.must(err)
+		_, err := f.request(f.Hub.Client, protocol.Identity{Cluster: name, Agent: id}, name)
+		f.Must(err)
 	}
-	f.berth("accept", name).refused(t, "other, real with --agent")
-	f.berth("accept", name, "--agent=real", "--timeout=0").succeeded(t)
+	f.Berth("accept", name).Refused(t, "other, real with --agent")
+	f.Berth("accept", name, "--agent=real", "--timeout=0").Succeeded(t)
 	f.awaitCluster(name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
-	patch := func(id, content string) outcome {
+	patch := func(id, content string) harness.Result {
 		user := protocol.Identity{Cluster: name, Agent: id}.User()
-		return f.command(harness.Kubectl(), "", "patch", "managedcluster", name, "--type=merge", "-p", content, "--as", user, "--as-group", protocol.Group(name))
+		return f.Command(harness.Kubectl(), "", "patch", "managedcluster", name, "--type=merge", "-p", content, "--as", user, "--as-group", protocol.Group(name))
 	}
 	const address = `{"spec":{"managedClusterClientConfigs":[{"url":"https://member.example.com"}]}}`
-	patch("real", address).succeeded(t)
-	patch("other", address).refused(t, "cannot")
+	patch("real", address).Succeeded(t)
+	patch("other", address).Refused(t, "cannot")
 	patches := []string{`{"spec":{"taints":null}}`, `{"spec":{"leaseDurationSeconds":9999}}`, `{"metadata":{"labels":{"region":"eu"}}}`, `{"metadata":{"annotations":null}}`}
 	for _, content := range patches {
-		patch("real", content).refused(t, "a member may change only its status")
+		patch("real", content).Refused(t, "a member may change only its status")
 	}
 
 	f.cluster("b")
-	request, err := f.request(f.hub.Client, protocol.Identity{Cluster: f.id + "-b", Agent: "by-hand"}, f.id+"-b")
-	f.must(err)
-	f.kubectl("certificate", "approve", request.Name)
-	await(f, "$ID-b", func(c *clusterv1.ManagedCluster) error {
-		return equal("agent", c.Annotations[api.AgentAnnotation], "by-hand")
+	request, err := f.request(f.Hub.Client, protocol.Identity{Cluster: f.Namespace + "-b", Agent: "by-hand"}, f.Namespace+"-b")
+	f.Must(err)
+	f.Kubectl("certificate", "approve", request.Name)
+	harness.Await(f, "$ID-b", func(c *clusterv1.ManagedCluster) error {
+		return harness.Equal("agent", c.Annotations[api.AgentAnnotation], "by-hand")
 	})
 }
 
 func TestUsersNeedBindJoinAcceptAndExecuteAs(t *testing.T) {
 	f := accessFixture(t)
 	f.cluster("a", plainRecord, func(c *clusterv1.ManagedCluster) { c.Spec.HubAcceptsClient = false })
-	kubeconfig := writeFile(t, "kubeconfig", f.berth("kubeconfig", f.id, "--group", f.id+"-team").succeeded(t))
-	as := func(stdin string, args ...string) outcome {
-		return f.command(harness.Kubectl(), stdin, append(args, "--kubeconfig", kubeconfig)...)
+	kubeconfig := harness.WriteFile(t, "kubeconfig", f.Berth("kubeconfig", f.Namespace, "--group", f.Namespace+"-team").Succeeded(t))
+	as := func(stdin string, args ...string) harness.Result {
+		return f.Command(harness.Kubectl(), stdin, append(args, "--kubeconfig", kubeconfig)...)
 	}
-	as("", "get", "secrets", "-A").refused(t, `User "`+f.id+`" cannot list`)
-	f.command(harness.Berth(), "", "status", "--kubeconfig", kubeconfig).refused(t, "ask for those rights, or use kubectl get")
-	f.berth("kubeconfig", "root", "--group=system:masters").refused(t, "begin with system:")
+	as("", "get", "secrets", "-A").Refused(t, `User "`+f.Namespace+`" cannot list`)
+	f.Command(harness.Berth(), "", "status", "--kubeconfig", kubeconfig).Refused(t, "ask for those rights, or use kubectl get")
+	f.Berth("kubeconfig", "root", "--group=system:masters").Refused(t, "begin with system:")
 	granted := 0
 	grant := func(rule string) {
 		granted++
@@ -225,16 +225,16 @@ func TestUsersNeedBindJoinAcceptAndExecuteAs(t *testing.T) {
 	}{
 		{"managedclustersets/bind", "resources: [managedclustersets/bind], resourceNames: [global], verbs: [create]", bindingOfGlobal, []string{"create", "-f-"}},
 		{"managedclustersets/join", "resources: [managedclustersets/join], resourceNames: [$ID-main, other], verbs: [create]", "",
-			[]string{"label", "--overwrite", "managedcluster", f.id + "-a", clusterv1beta2.ClusterSetLabel + "=other"}},
+			[]string{"label", "--overwrite", "managedcluster", f.Namespace + "-a", clusterv1beta2.ClusterSetLabel + "=other"}},
 		{"managedclusters/accept", "resources: [managedclusters/accept], verbs: [update]", "",
-			[]string{"patch", "managedcluster", f.id + "-a", "--type=merge", `-p={"spec":{"hubAcceptsClient":true}}`}},
+			[]string{"patch", "managedcluster", f.Namespace + "-a", "--type=merge", `-p={"spec":{"hubAcceptsClient":true}}`}},
 		{"execute-as", `resources: [manifestworks], resourceNames: ["system:serviceaccount:a:b"], verbs: [execute-as]`,
 			`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: $ID},
   spec: {executor: {subject: {type: ServiceAccount, serviceAccount: {namespace: a, name: b}}}}}`, []string{"create", "-f-"}},
 	} {
-		f.eventually(func() error { return contains(as(step.stdin, step.args...).stderr, step.lack) })
+		f.Eventually(func() error { return harness.Contains(as(step.stdin, step.args...).Stderr, step.lack) })
 		grant(step.rule)
-		f.eventually(func() error { return equal("errors", as(step.stdin, step.args...).stderr, "") })
+		f.Eventually(func() error { return harness.Equal("errors", as(step.stdin, step.args...).Stderr, "") })
 	}
 }
 
@@ -246,21 +246,21 @@ func TestRequestThatIsNeverSignedIsReported(t *testing.T) {
   validations: [{expression: "!object.metadata.name.startsWith('$ID-')"}]}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $ID}, spec: {policyName: $ID, validationActions: [Deny]}}`)
-	probe, err := f.request(f.hub.Client, protocol.Identity{Cluster: "probe", Agent: "a"}, f.id)
-	f.must(err)
-	f.eventually(func() error {
-		return contains(fmt.Sprint(f.hub.Client.Status().Patch(f.Context(), probe, mergePatch("{}"))), "denied")
+	probe, err := f.request(f.Hub.Client, protocol.Identity{Cluster: "probe", Agent: "a"}, f.Namespace)
+	f.Must(err)
+	f.Eventually(func() error {
+		return harness.Contains(fmt.Sprint(f.Hub.Client.Status().Patch(f.Context(), probe, mergePatch("{}"))), "denied")
 	})
 
 	a := f.invited("a")
 	certify := func(want string) {
-		f.eventually(func() error {
-			return contains(fmt.Sprint(a.RequestCertificate(f.Context(), a.Client, a.JoinKey)), want)
+		f.Eventually(func() error {
+			return harness.Contains(fmt.Sprint(a.RequestCertificate(f.Context(), a.Client, a.JoinKey)), want)
 		})
 	}
 	certify("waiting for the hub")
-	accept := f.berth("accept", a.Cluster, "--timeout=50s")
-	f.must(equal("status", accept.status, 1), contains(accept.stdout, "has not reported"), contains(accept.stderr, "was approved, but the hub issues no certificate"))
+	accept := f.Berth("accept", a.Cluster, "--timeout=50s")
+	f.Must(harness.Equal("status", accept.Status, 1), harness.Contains(accept.Stdout, "has not reported"), harness.Contains(accept.Stderr, "was approved, but the hub issues no certificate"))
 	certify("was approved, but the hub issues no certificate")
 	f.awaitCluster(a.Cluster, "CertificateIssued=False/NotIssued")
 }
@@ -270,7 +270,7 @@ func TestDefaultSetsTaintsAndProfiles(t *testing.T) {
 	const cluster = "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-a}, spec: {taints: [{key: mine, effect: NoSelect}]}}"
 	f.apply(cluster)
 	f.awaitTaints("$ID-a", "mine", clusterv1.ManagedClusterTaintUnreachable)
-	f.must(contains(f.command(harness.Berth(), cluster, "apply", "-f-").succeeded(t), "managedcluster"), equal("taints after an apply", len(find[clusterv1.ManagedCluster](f, "$ID-a").Spec.Taints), 2))
+	f.Must(harness.Contains(f.Command(harness.Berth(), cluster, "apply", "-f-").Succeeded(t), "managedcluster"), harness.Equal("taints after an apply", len(harness.Find[clusterv1.ManagedCluster](f, "$ID-a").Spec.Taints), 2))
 	for _, state := range []struct {
 		available bool
 		taints    []string
@@ -282,11 +282,11 @@ func TestDefaultSetsTaintsAndProfiles(t *testing.T) {
 		f.awaitTaints("$ID-a", state.taints...)
 	}
 	f.apply("{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: default}, spec: {clusterSet: default}}")
-	profile := await(f, "$ID-a", func(p *multiclusterv1.ClusterProfile) error {
+	profile := harness.Await(f, "$ID-a", func(p *multiclusterv1.ClusterProfile) error {
 		return hasCondition(p, p.Status.Conditions, "ControlPlaneHealthy=True/Test")
 	})
-	f.must(equal("properties", profile.Status.Properties, []multiclusterv1.Property{{Name: "zone", Value: "north"}}), equal("manager", profile.Labels[multiclusterv1.ManagerLabel], "open-cluster-management"),
-		equal("global", find[clusterv1beta2.ManagedClusterSet](f, "global").Spec.ClusterSelector.LabelSelector, &metav1.LabelSelector{}))
-	remove[clusterv1beta2.ManagedClusterSetBinding](f, "default")
-	awaitGone[multiclusterv1.ClusterProfile](f, "$ID-a")
+	f.Must(harness.Equal("properties", profile.Status.Properties, []multiclusterv1.Property{{Name: "zone", Value: "north"}}), harness.Equal("manager", profile.Labels[multiclusterv1.ManagerLabel], "open-cluster-management"),
+		harness.Equal("global", harness.Find[clusterv1beta2.ManagedClusterSet](f, "global").Spec.ClusterSelector.LabelSelector, &metav1.LabelSelector{}))
+	harness.Remove[clusterv1beta2.ManagedClusterSetBinding](f, "default")
+	harness.AwaitGone[multiclusterv1.ClusterProfile](f, "$ID-a")
 }

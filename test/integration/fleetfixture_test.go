@@ -45,48 +45,48 @@ var sharedMember = sync.OnceValues(func() (*harness.Hub, error) {
 	return member, nil
 })
 
-// courier sends works to one member.
-type courier struct {
-	// works is the cluster's namespace on the hub, and there the test's namespace on the member.
-	works, there *fixture
+// workFixture sends works to one member.
+type workFixture struct {
+	// onHub is the cluster's namespace on the hub, and there the test's namespace on the member.
+	onHub, onMember *fixture
 }
 
 // in is the same test in another namespace.
 func (f *fixture) in(namespace string) *fixture {
-	other := &fixture{T: f.T, hub: f.hub, id: namespace}
+	other := newFixture(f.T, f.Hub, namespace)
 	f.Cleanup(other.tearDown)
 	return other
 }
 
-func deliveryFixture(t *testing.T) courier {
+func deliveryFixture(t *testing.T) workFixture {
 	t.Helper()
 	t.Parallel()
 	there := setUp(t, sharedMember)
 	hub, _ := fleetHub()
-	return courier{(&fixture{T: t, hub: hub}).in(sharedCluster), there}
+	return workFixture{newFixture(t, hub, "").in(sharedCluster), there}
 }
 
-func (c courier) name(work string) string { return c.there.id + "-" + work }
+func (c workFixture) name(work string) string { return c.onMember.Namespace + "-" + work }
 
 // send takes more of the work's spec, and its manifests. $ID is the namespace on the member.
-func (c courier) send(work, spec string, manifests ...string) {
-	c.works.Helper()
-	c.works.must(c.works.try(c.there.expand(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: %s},
+func (c workFixture) send(work, spec string, manifests ...string) {
+	c.onHub.Helper()
+	c.onHub.Must(c.onHub.tryApply(c.onMember.Expand(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: %s},
   spec: {workload: {manifests: [%s]}, %s}}`, c.name(work), strings.Join(manifests, ",\n"), spec))))
 }
 
-func (c courier) await(work, condition string, messageParts ...string) *workv1.ManifestWork {
-	c.works.Helper()
-	return await(c.works, c.name(work), func(w *workv1.ManifestWork) error {
+func (c workFixture) await(work, condition string, messageParts ...string) *workv1.ManifestWork {
+	c.onHub.Helper()
+	return harness.Await(c.onHub, c.name(work), func(w *workv1.ManifestWork) error {
 		return hasCondition(w, w.Status.Conditions, condition, messageParts...)
 	})
 }
 
 // withdraw returns when the agent is done with the work.
-func (c courier) withdraw(work string) {
-	c.works.Helper()
-	remove[workv1.ManifestWork](c.works, c.name(work))
-	awaitGone[workv1.ManifestWork](c.works, c.name(work))
+func (c workFixture) withdraw(work string) {
+	c.onHub.Helper()
+	harness.Remove[workv1.ManifestWork](c.onHub, c.name(work))
+	harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name(work))
 }
 
 const (
@@ -111,18 +111,18 @@ func configFor(group, resource, name, settings string) string {
 
 func (f *fixture) awaitData(name string, want map[string]string) *corev1.ConfigMap {
 	f.Helper()
-	return await(f, name, func(c *corev1.ConfigMap) error { return equal("data of "+name, c.Data, want) })
+	return harness.Await(f, name, func(c *corev1.ConfigMap) error { return harness.Equal("data of "+name, c.Data, want) })
 }
 
 // configMaps lists those of the fixture's namespace.
 func (f *fixture) configMaps() []string {
 	f.Helper()
-	return strings.Fields(strings.ReplaceAll(f.kubectl("get", "configmaps", "-o", "name"), "configmap/", ""))
+	return strings.Fields(strings.ReplaceAll(f.Kubectl("get", "configmaps", "-o", "name"), "configmap/", ""))
 }
 
 func (f *fixture) awaitCluster(name, condition string, messageParts ...string) *clusterv1.ManagedCluster {
 	f.Helper()
-	return await(f, name, func(c *clusterv1.ManagedCluster) error {
+	return harness.Await(f, name, func(c *clusterv1.ManagedCluster) error {
 		conditions := slices.Clone(c.Status.Conditions)
 		// A taint raises the generation, and does not outdate the condition that caused it.
 		for i := range conditions {
@@ -134,18 +134,18 @@ func (f *fixture) awaitCluster(name, condition string, messageParts ...string) *
 
 func (f *fixture) awaitTaints(name string, want ...string) {
 	f.Helper()
-	await(f, name, func(c *clusterv1.ManagedCluster) error {
+	harness.Await(f, name, func(c *clusterv1.ManagedCluster) error {
 		var keys []string
 		for _, taint := range c.Spec.Taints {
 			keys = append(keys, taint.Key)
 		}
-		return equal("taints of "+name, keys, want)
+		return harness.Equal("taints of "+name, keys, want)
 	})
 }
 
 func (f *fixture) awaitWorkSet(condition string, messageParts ...string) *workv1alpha1.ManifestWorkReplicaSet {
 	f.Helper()
-	return await(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) error {
+	return harness.Await(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) error {
 		return hasCondition(s, s.Status.Conditions, condition, messageParts...)
 	})
 }
@@ -153,6 +153,6 @@ func (f *fixture) awaitWorkSet(condition string, messageParts ...string) *workv1
 // workSet creates or edits the set s, for the Placement p.
 func (f *fixture) workSet(strategy string, manifests ...string) {
 	f.Helper()
-	f.must(f.try(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
+	f.Must(f.tryApply(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
   spec: {placementRefs: [{name: p, rolloutStrategy: {%s}}], manifestWorkTemplate: {workload: {manifests: [%s]}}}}`, strategy, strings.Join(manifests, ",\n"))))
 }

@@ -16,6 +16,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/agent"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/test/harness"
 )
 
 // hubOfOCM is what Open Cluster Management's hub leaves of the cluster $ID, with a set's work of a release that noted no Placement.
@@ -59,43 +60,43 @@ spec: {workload: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name:
 func TestFleetTakesOverFromTheHubOfOCM(t *testing.T) {
 	f := accessFixture(t)
 	f.applyAll(hubOfOCM)
-	work := find[workv1.ManifestWork](f, "s7x2kq")
-	f.workSet("type: All", f.expand(mapManifest("c", "")))
+	work := harness.Find[workv1.ManifestWork](f, "s7x2kq")
+	f.workSet("type: All", f.Expand(mapManifest("c", "")))
 	f.awaitWorkSet("Ready=False/PlacementDecisionNotFound")
 	f.applyAll(ownSetYAML)
-	await(f, "s7x2kq", func(now *workv1.ManifestWork) error {
-		return errors.Join(equal("UID", now.UID, work.UID), equal("deleted", now.DeletionTimestamp, nil), equal("taken up", len(now.Annotations) > 0, true))
+	harness.Await(f, "s7x2kq", func(now *workv1.ManifestWork) error {
+		return errors.Join(harness.Equal("UID", now.UID, work.UID), harness.Equal("deleted", now.DeletionTimestamp, nil), harness.Equal("taken up", len(now.Annotations) > 0, true))
 	})
-	f.must(equal("works", len(strings.Fields(f.kubectl("get", "manifestworks", "-o", "name"))), 1))
+	f.Must(harness.Equal("works", len(strings.Fields(f.Kubectl("get", "manifestworks", "-o", "name"))), 1))
 
 	t.Log("its agent keeps its rights with OCM's roles gone, and can renew its certificate")
-	identity, config := protocol.Identity{Cluster: f.id, Agent: "klusterlet"}, rest.CopyConfig(f.hub.Config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: identity.User(), Groups: []string{protocol.Group(f.id)}}
-	asAgent, err := client.New(config, client.Options{Scheme: kube.Scheme, Mapper: f.hub.Client.RESTMapper()})
-	f.must(err)
-	f.eventually(func() error { return agent.RenewLease(t.Context(), asAgent, f.id) })
-	f.must(equal("a renewal", f.awaitDecision(f.request(asAgent, identity, f.id)), "Approved"))
-	f.must(equal("one for another agent", f.awaitDecision(f.request(asAgent, protocol.Identity{Cluster: f.id, Agent: "other"}, f.id)), "Denied"))
+	identity, config := protocol.Identity{Cluster: f.Namespace, Agent: "klusterlet"}, rest.CopyConfig(f.Hub.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: identity.User(), Groups: []string{protocol.Group(f.Namespace)}}
+	asAgent, err := client.New(config, client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper()})
+	f.Must(err)
+	f.Eventually(func() error { return agent.RenewLease(t.Context(), asAgent, f.Namespace) })
+	f.Must(harness.Equal("a renewal", f.awaitDecision(f.request(asAgent, identity, f.Namespace)), "Approved"))
+	f.Must(harness.Equal("one for another agent", f.awaitDecision(f.request(asAgent, protocol.Identity{Cluster: f.Namespace, Agent: "other"}, f.Namespace)), "Denied"))
 
-	f.berth("revoke", f.id).succeeded(t)
-	awaitGone[rbacv1.RoleBinding](f, "open-cluster-management:managedcluster:$ID:work")
-	awaitGone[rbacv1.ClusterRoleBinding](f, "open-cluster-management:managedcluster:$ID")
-	remove[clusterv1.ManagedCluster](f, f.id)
-	awaitGone[clusterv1.ManagedCluster](f, f.id)
+	f.Berth("revoke", f.Namespace).Succeeded(t)
+	harness.AwaitGone[rbacv1.RoleBinding](f, "open-cluster-management:managedcluster:$ID:work")
+	harness.AwaitGone[rbacv1.ClusterRoleBinding](f, "open-cluster-management:managedcluster:$ID")
+	harness.Remove[clusterv1.ManagedCluster](f, f.Namespace)
+	harness.AwaitGone[clusterv1.ManagedCluster](f, f.Namespace)
 }
 
 func TestAgentTakesOverFromThatOfOCM(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fleetHub)
 	m := f.member("a")
-	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta("", "", f.id)})
-	c := courier{f.in(m.name), m.fixture}
+	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta("", "", f.Namespace)})
+	c := workFixture{f.in(m.name), m.fixture}
 	inherited := func(hash, work string) (record string) {
 		record = hash + "-" + c.name(work)
 		m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s, finalizers: [%s]}, spec: {hubHash: "%s", agentID: k, manifestWorkName: %s},
   status: {appliedResources: [{group: "", version: v1, resource: configmaps, namespace: $ID, name: %s}, {group: "", version: v1, resource: persistentvolumeclaims, namespace: $ID, name: %[5]s}]}}`,
 			record, workv1.AppliedManifestWorkFinalizer, hash, c.name(work), work)
-		recordUID := find[workv1.AppliedManifestWork](m.fixture, record).UID
+		recordUID := harness.Find[workv1.AppliedManifestWork](m.fixture, record).UID
 		owned := fmt.Sprintf("name: %s, ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s, uid: %s}]", work, record, recordUID)
 		m.applyAll("{apiVersion: v1, kind: ConfigMap, metadata: {"+owned+"}}", claimManifest(owned))
 		return record
@@ -106,15 +107,15 @@ func TestAgentTakesOverFromThatOfOCM(t *testing.T) {
 		c.send(work, "", mapManifest(work, "a: b"), claimManifest("namespace: $ID, name: "+work))
 	}
 	m.startAgent()
-	f.berth("accept", m.name).succeeded(t)
+	f.Berth("accept", m.name).Succeeded(t)
 	for _, work := range []string{"same", "moved"} {
 		c.await(work, workApplied)
-		f.must(equal("owners", find[corev1.PersistentVolumeClaim](m.fixture, work).OwnerReferences, nil))
+		f.Must(harness.Equal("owners", harness.Find[corev1.PersistentVolumeClaim](m.fixture, work).OwnerReferences, nil))
 		c.withdraw(work)
 	}
-	awaitGone[workv1.AppliedManifestWork](m.fixture, moved)
-	f.must(equal("ConfigMaps", m.configMaps(), []string{"foreign"}), equal("volumes", len(strings.Fields(m.kubectl("get", "pvc", "-o", "name"))), 3),
-		equal("another hub's record", find[workv1.AppliedManifestWork](m.fixture, foreign).DeletionTimestamp, nil))
+	harness.AwaitGone[workv1.AppliedManifestWork](m.fixture, moved)
+	f.Must(harness.Equal("ConfigMaps", m.configMaps(), []string{"foreign"}), harness.Equal("volumes", len(strings.Fields(m.Kubectl("get", "pvc", "-o", "name"))), 3),
+		harness.Equal("another hub's record", harness.Find[workv1.AppliedManifestWork](m.fixture, foreign).DeletionTimestamp, nil))
 }
 
 func claimManifest(metadata string) string {

@@ -37,12 +37,12 @@ spec: {parentZone: test, loadBalancedZone: $ID.test, dnsZoneNegTTL: 7}`)
 
 func (f *fixture) applyAll(documents ...string) {
 	f.Helper()
-	f.must(f.try(strings.Join(documents, "\n---\n")))
+	f.Must(f.tryApply(strings.Join(documents, "\n---\n")))
 }
 
 func (f *fixture) awaitRecords(name string, recordType uint16, want string) {
 	f.Helper()
-	harness.AwaitAnswer(f, f.hub.Controllers.DNS(f), f.expand(name), recordType, f.expand(want))
+	harness.AwaitAnswer(f, f.Hub.Controllers.DNS(f), f.Expand(name), recordType, f.Expand(want))
 }
 
 func (f *fixture) awaitA(name, want string) {
@@ -52,7 +52,7 @@ func (f *fixture) awaitA(name, want string) {
 
 func (f *fixture) awaitGslb(name, condition string, messageParts ...string) *k8gbv1.Gslb {
 	f.Helper()
-	return await(f, name, func(g *k8gbv1.Gslb) error { return hasCondition(g, g.Status.Conditions, condition, messageParts...) })
+	return harness.Await(f, name, func(g *k8gbv1.Gslb) error { return hasCondition(g, g.Status.Conditions, condition, messageParts...) })
 }
 
 func ingressYAML(name, metadata, address string, rules ...string) string {
@@ -85,10 +85,10 @@ spec:
 		harness.RuleYAML("up.$ID.test", "up"), harness.RuleYAML("down.$ID.test", "down"), harness.RuleYAML("none.$ID.test", "none")))
 	f.awaitGslb("web", "Healthy=False/NoAddress",
 		"Ingress web has no address yet", "Service down has no ready endpoint", "Service none does not exist")
-	ingress := find[networkingv1.Ingress](f, "web")
-	f.must(equal("class", *ingress.Spec.IngressClassName, "nginx"), equal("label", ingress.Labels["app.k8gb.io/managed-by"], "gslb"))
+	ingress := harness.Find[networkingv1.Ingress](f, "web")
+	f.Must(harness.Equal("class", *ingress.Spec.IngressClassName, "nginx"), harness.Equal("label", ingress.Labels["app.k8gb.io/managed-by"], "gslb"))
 	ingress.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{{IP: "192.0.2.2"}, {IP: "2001:db8::1"}, {IP: "192.0.2.1"}}
-	f.must(f.hub.Client.Status().Update(f.Context(), ingress))
+	f.Must(f.Hub.Client.Status().Update(f.Context(), ingress))
 
 	for _, name := range []string{"up.$ID.test", "localtargets-up.$ID.test", "localtargets.up.$ID.test"} {
 		f.awaitA(name, "192.0.2.1 192.0.2.2")
@@ -99,41 +99,41 @@ spec:
 	f.awaitRecords("$ID.test", dns.TypeNS, "gslb-ns-local-$ID.test.")
 
 	g := f.awaitGslb("web", "Ready=False/ServicesNotHealthy")
-	up := f.expand("up.$ID.test")
+	up := f.Expand("up.$ID.test")
 	addresses := []string{"192.0.2.1", "192.0.2.2", "2001:db8::1"}
 	labels := map[string]string{"k8gb.io/dnstype": "local", "k8gb.absa.oss/dnstype": "local"}
-	health := map[string]k8gbv1.Health{up: "Healthy", f.expand("down.$ID.test"): "Unhealthy", f.expand("none.$ID.test"): "NotFound"}
+	health := map[string]k8gbv1.Health{up: "Healthy", f.Expand("down.$ID.test"): "Unhealthy", f.Expand("none.$ID.test"): "NotFound"}
 	ipv4Weights := map[string]string{"strategy": "roundRobin", "weight-local-0-4": "192.0.2.1", "weight-local-1-4": "192.0.2.2"}
 	ipv6Weights := map[string]string{"strategy": "roundRobin", "weight-local-2-4": "2001:db8::1"}
-	mirror := find[externaldnsv1.DNSEndpoint](f, "web")
-	f.must(
+	mirror := harness.Find[externaldnsv1.DNSEndpoint](f, "web")
+	f.Must(
 		hasCondition(g, g.Status.Conditions, "HostsServed=True/Served"),
 		hasCondition(g, g.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "splitBrainThresholdSeconds", "has the tag lcoal"),
-		equal("health", g.Status.ServiceHealth, health),
-		equal("records", g.Status.HealthyRecords, map[string][]string{up: addresses}),
-		equal("addresses", g.Status.LoadBalancer.ExposedIPs, addresses),
-		equal("hosts", g.Status.Hosts, f.expand("up.$ID.test, down.$ID.test, none.$ID.test")),
-		equal("server", g.Status.Servers[0], k8gbv1.Server{Host: up, Services: []k8gbv1.ServiceRef{{Name: "up", Namespace: f.id}}}),
-		equal("labels", mirror.Labels, labels),
-		equal("mirror", mirror.Spec.Endpoints, []externaldnsv1.Endpoint{
+		harness.Equal("health", g.Status.ServiceHealth, health),
+		harness.Equal("records", g.Status.HealthyRecords, map[string][]string{up: addresses}),
+		harness.Equal("addresses", g.Status.LoadBalancer.ExposedIPs, addresses),
+		harness.Equal("hosts", g.Status.Hosts, f.Expand("up.$ID.test, down.$ID.test, none.$ID.test")),
+		harness.Equal("server", g.Status.Servers[0], k8gbv1.Server{Host: up, Services: []k8gbv1.ServiceRef{{Name: "up", Namespace: f.Namespace}}}),
+		harness.Equal("labels", mirror.Labels, labels),
+		harness.Equal("mirror", mirror.Spec.Endpoints, []externaldnsv1.Endpoint{
 			{DNSName: "localtargets-" + up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2]},
 			{DNSName: "localtargets-" + up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:]},
 			{DNSName: up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2], Labels: ipv4Weights},
 			{DNSName: up, RecordType: "AAAA", RecordTTL: 5, Targets: addresses[2:], Labels: ipv6Weights},
 		}),
-		contains(scrape(t, f.hub.Controllers), f.expand(`k8gb_gslb_healthy_records{name="web",namespace="$ID"} 3`),
-			f.expand(`k8gb_gslb_service_status_num{name="web",namespace="$ID",status="NotFound"} 1`),
-			f.expand(`k8gb_gslb_status_count_for_roundrobin{name="web",namespace="$ID",status="Healthy"} 3`),
-			f.expand(`k8gb_gslb_reconciliation_loops_total{name="web",namespace="$ID"}`), "k8gb_runtime_info{"),
+		harness.Contains(scrape(t, f.Hub.Controllers), f.Expand(`k8gb_gslb_healthy_records{name="web",namespace="$ID"} 3`),
+			f.Expand(`k8gb_gslb_service_status_num{name="web",namespace="$ID",status="NotFound"} 1`),
+			f.Expand(`k8gb_gslb_status_count_for_roundrobin{name="web",namespace="$ID",status="Healthy"} 3`),
+			f.Expand(`k8gb_gslb_reconciliation_loops_total{name="web",namespace="$ID"}`), "k8gb_runtime_info{"),
 	)
 
-	remove[externaldnsv1.DNSEndpoint](f, "web")
-	await(f, "web", func(again *externaldnsv1.DNSEndpoint) error { return equal("mirror", again.Spec, mirror.Spec) })
-	remove[k8gbv1.Gslb](f, "web")
+	harness.Remove[externaldnsv1.DNSEndpoint](f, "web")
+	harness.Await(f, "web", func(again *externaldnsv1.DNSEndpoint) error { return harness.Equal("mirror", again.Spec, mirror.Spec) })
+	harness.Remove[k8gbv1.Gslb](f, "web")
 	f.awaitA("up.$ID.test", "NXDOMAIN")
-	awaitGone[externaldnsv1.DNSEndpoint](f, "web")
-	f.eventually(func() error {
-		return equal("metrics linger", strings.Contains(scrape(t, f.hub.Controllers), f.expand(`namespace="$ID"`)), false)
+	harness.AwaitGone[externaldnsv1.DNSEndpoint](f, "web")
+	f.Eventually(func() error {
+		return harness.Equal("metrics linger", strings.Contains(scrape(t, f.Hub.Controllers), f.Expand(`namespace="$ID"`)), false)
 	})
 }
 
@@ -148,7 +148,7 @@ func TestGslbHealthPolicies(t *testing.T) {
 		var rules []string
 		health := map[string]k8gbv1.Health{}
 		for i, services := range [][]string{{"up", "down"}, {"none", "up"}, {"down", "none"}, {"up"}} {
-			host := f.expand(fmt.Sprint(policy, i, ".$ID.test"))
+			host := f.Expand(fmt.Sprint(policy, i, ".$ID.test"))
 			rules = append(rules, harness.RuleYAML(host, services...))
 			health[host] = want[i]
 		}
@@ -157,7 +157,7 @@ apiVersion: k8gb.io/v1beta1
 kind: Gslb
 metadata: {name: %s}
 spec: {serviceHealthPolicy: A%s, strategy: {type: roundRobin}, ingress: {rules: [%s]}}`, policy, policy[1:], strings.Join(rules, ","))
-		await(f, policy, func(g *k8gbv1.Gslb) error { return equal(policy, g.Status.ServiceHealth, health) })
+		harness.Await(f, policy, func(g *k8gbv1.Gslb) error { return harness.Equal(policy, g.Status.ServiceHealth, health) })
 	}
 }
 
@@ -177,8 +177,8 @@ func TestGslbSpecsAreRefusedAtAdmission(t *testing.T) {
 		"resourceRef: {kind: Pod, name: a}, strategy: {type: roundRobin}": "kind must be Ingress",
 	} {
 		for _, group := range []string{"k8gb.io", "k8gb.absa.oss"} {
-			err := f.try(fmt.Sprintf(`{apiVersion: %s/v1beta1, kind: Gslb, metadata: {name: a}, spec: {%s}}`, group, spec))
-			f.must(contains(fmt.Sprint(err), want))
+			err := f.tryApply(fmt.Sprintf(`{apiVersion: %s/v1beta1, kind: Gslb, metadata: {name: a}, spec: {%s}}`, group, spec))
+			f.Must(harness.Contains(fmt.Sprint(err), want))
 		}
 	}
 	for zone, want := range map[string]string{
@@ -186,12 +186,12 @@ func TestGslbSpecsAreRefusedAtAdmission(t *testing.T) {
 		"a b.test":   "give a DNS name",
 		"other.test": "cannot change",
 	} {
-		err := f.try(`
+		err := f.tryApply(`
 apiVersion: k8gb.io/v1beta1
 kind: ZoneDelegation
 metadata: {name: $ID}
 spec: {parentZone: test, dnsZoneNegTTL: 1, loadBalancedZone: ` + zone + `}`)
-		f.must(contains(fmt.Sprint(err), want))
+		f.Must(harness.Contains(fmt.Sprint(err), want))
 	}
 }
 
@@ -205,12 +205,12 @@ func TestBadHostsHarmNoOthers(t *testing.T) {
 		ingressYAML("web", "", "192.0.2.1", rules...),
 		referringYAML("web", "", "kind: Ingress, name: web"),
 	)
-	f.awaitGslb("web", "HostsServed=False/HostOutsideZones", f.expand("a.not$ID.test"))
+	f.awaitGslb("web", "HostsServed=False/HostOutsideZones", f.Expand("a.not$ID.test"))
 	f.awaitA("a.not$ID.test", "REFUSED")
 
 	rules = append(rules, "{host: bare.$ID.test}")
 	f.applyAll(ingressYAML("web", "", "192.0.2.1", rules...))
-	f.awaitGslb("web", "HostsServed=False/RuleWithoutHTTP", f.expand("bare.$ID.test"))
+	f.awaitGslb("web", "HostsServed=False/RuleWithoutHTTP", f.Expand("bare.$ID.test"))
 	rules = append(rules, harness.RuleYAML("x"+long, "web"), harness.RuleYAML("localtargets-a.$ID.test", "web"))
 	f.applyAll(ingressYAML("web", "", "192.0.2.1", rules...))
 	f.awaitGslb("web", "Stalled=True/InvalidHost", "63 bytes", "localtargets-a")
@@ -229,7 +229,7 @@ func TestAHostStaysWithTheNamespaceThatServesIt(t *testing.T) {
 	t.Parallel()
 	// The tenant comes first by name and by age.
 	tenant, f := setUp(t, fullHub), withZone(t, fullHub)
-	host := f.expand("web.$ID.test")
+	host := f.Expand("web.$ID.test")
 	theirs := harness.Gslb{Name: "web", Host: "other." + host, Addresses: "192.0.2.9"}
 	tenant.applyAll(harness.BackendYAML("web", true), theirs.YAML())
 	tenant.awaitGslb("web", "Ready=True/Healthy")
@@ -241,16 +241,16 @@ func TestAHostStaysWithTheNamespaceThatServesIt(t *testing.T) {
 {dnsName: %[1]s, recordType: A, targets: [192.0.2.8]},
 {dnsName: localtargets-%[1]s, recordType: A, targets: [192.0.2.8]}`, host)
 	tenant.applyAll(theirs.YAML(), recordsYAML("records", theirRecords))
-	tenant.awaitGslb("web", "Ready=False/HostTaken", f.expand("$ID/web"))
+	tenant.awaitGslb("web", "Ready=False/HostTaken", f.Expand("$ID/web"))
 	second := harness.Gslb{Name: "web2", Service: "web", Host: host, Addresses: "192.0.2.2", Strategy: "type: roundRobin, dnsTtlSeconds: 1"}
 	f.applyAll(second.YAML())
 	f.awaitGslb("web2", "Unsupported=True/FieldsHaveNoEffect", "an older Gslb of this namespace")
 	f.awaitA(host, "192.0.2.1 192.0.2.2")
 	f.awaitA("localtargets-"+host, "192.0.2.1 192.0.2.2")
-	f.must(contains(tenant.berth("status", "-n", tenant.id).succeeded(t), "localtargets-"+host+" is served by the Gslb"))
+	f.Must(harness.Contains(tenant.Berth("status", "-n", tenant.Namespace).Succeeded(t), "localtargets-"+host+" is served by the Gslb"))
 
-	remove[k8gbv1.Gslb](f, "web")
-	remove[k8gbv1.Gslb](f, "web2")
+	harness.Remove[k8gbv1.Gslb](f, "web")
+	harness.Remove[k8gbv1.Gslb](f, "web2")
 	f.awaitA(host, "192.0.2.9")
 	tenant.awaitGslb("web", "Ready=True/Healthy")
 }
@@ -275,13 +275,13 @@ func TestBadEditsKeepTheLastGoodAnswer(t *testing.T) {
 		f.awaitGslb("web", "Ready=True/Healthy")
 		f.applyAll(referringYAML("web", c.annotations, c.reference))
 		f.awaitGslb("web", c.condition)
-		f.must(equal(c.condition, harness.Lookup(f.hub.Controllers.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
+		f.Must(harness.Equal(c.condition, harness.Lookup(f.Hub.Controllers.DNS(t), f.Expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
 	}
 	f.applyAll(referringYAML("web", "", good), ingressYAML("twin", "labels: {app: web}", "192.0.2.2", harness.RuleYAML("web.$ID.test", "web")))
 	f.awaitGslb("web", "Ready=False/ReferenceAmbiguous", "twin, web", "the Ingress web stays in use")
-	remove[networkingv1.Ingress](f, "web")
+	harness.Remove[networkingv1.Ingress](f, "web")
 	f.awaitA("web.$ID.test", "192.0.2.2")
-	remove[networkingv1.Ingress](f, "twin")
+	harness.Remove[networkingv1.Ingress](f, "twin")
 	f.awaitA("web.$ID.test", "NXDOMAIN")
 }
 
@@ -315,13 +315,13 @@ func TestStaticRecords(t *testing.T) {
 	} {
 		f.awaitA(name, want)
 	}
-	output := f.berth("status", "-n", f.id).succeeded(t)
-	f.must(contains(output, "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"))
-	edit(f, "one", func(object *externaldnsv1.DNSEndpoint) { object.Labels = nil })
+	output := f.Berth("status", "-n", f.Namespace).Succeeded(t)
+	f.Must(harness.Contains(output, "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"))
+	harness.Edit(f, "one", func(object *externaldnsv1.DNSEndpoint) { object.Labels = nil })
 	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare")
-	remove[externaldnsv1.DNSEndpoint](f, "two")
+	harness.Remove[externaldnsv1.DNSEndpoint](f, "two")
 	f.awaitA("a.$ID.test", "NXDOMAIN")
-	remove[k8gbv1.ZoneDelegation](f, "$ID")
+	harness.Remove[k8gbv1.ZoneDelegation](f, "$ID")
 	f.awaitA("a.$ID.test", "REFUSED")
 }
 
@@ -330,7 +330,7 @@ func TestProbeOfTheSitesOwnIngress(t *testing.T) {
 	f := withZone(t, fullHub)
 	var broken atomic.Bool
 	ingress := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if broken.Load() || r.Host != f.expand("web.$ID.test") || r.URL.Path != "/healthz" {
+		if broken.Load() || r.Host != f.Expand("web.$ID.test") || r.URL.Path != "/healthz" {
 			w.WriteHeader(http.StatusBadGateway)
 		}
 	}))
@@ -404,17 +404,17 @@ func TestGeoIP(t *testing.T) {
 			if prefix.Addr().Is6() {
 				option.Family = 2
 			}
-			query := new(dns.Msg).SetQuestion(f.expand("web.$ID.test."), dns.TypeA).SetEdns0(1232, false)
+			query := new(dns.Msg).SetQuestion(f.Expand("web.$ID.test."), dns.TypeA).SetEdns0(1232, false)
 			query.IsEdns0().Option = []dns.EDNS0{option}
-			response, _, err := (&dns.Client{Timeout: harness.Patience}).Exchange(query, f.hub.Controllers.DNS(t))
-			f.must(err)
+			response, _, err := (&dns.Client{Timeout: harness.Timeout}).Exchange(query, f.Hub.Controllers.DNS(t))
+			f.Must(err)
 			scope := response.IsEdns0().Option[0].(*dns.EDNS0_SUBNET).SourceScope
-			errs = append(errs, equal(subnet, fmt.Sprint(harness.Summary(response), " /", scope), want))
+			errs = append(errs, harness.Equal(subnet, fmt.Sprint(harness.Summary(response), " /", scope), want))
 		}
 		return errs
 	}
-	f.must(check()...)
-	f.must(os.WriteFile(path, []byte("garbage"), 0o600))
+	f.Must(check()...)
+	f.Must(os.WriteFile(path, []byte("garbage"), 0o600))
 	f.awaitGslb("web", "HostsServed=False/GeoFileMissing", "not in MaxMind's format", "stays in use")
-	f.must(errors.Join(check()...))
+	f.Must(errors.Join(check()...))
 }

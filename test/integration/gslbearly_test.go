@@ -10,6 +10,7 @@ import (
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
 func (f *fixture) earlyGslb(annotations, firstHost string) {
@@ -52,15 +53,15 @@ func TestEarlyGslbFollowsEndpoints(t *testing.T) {
 	f := setUp(t, fullHub)
 	expect := func(app, nginx k8gbv1.Health) *ohmyglbv1.Gslb {
 		t.Helper()
-		return await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
-			return equal("health", gslb.Status.ServiceHealth, map[string]k8gbv1.Health{"app": app, "nginx": nginx})
+		return harness.Await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
+			return harness.Equal("health", gslb.Status.ServiceHealth, map[string]k8gbv1.Health{"app": app, "nginx": nginx})
 		})
 	}
 	f.service("nginx")
 	f.nginxEndpoints(unreadyEndpoint + "," + readyEndpoint)
 	f.earlyGslb("", "z.$ID.example.com")
 	gslb := expect(k8gbv1.NotFound, k8gbv1.Healthy)
-	f.must(equal("hosts", gslb.Status.ManagedHosts, []string{f.expand("z.$ID.example.com"), f.expand("www.$ID.example.com")}))
+	f.Must(harness.Equal("hosts", gslb.Status.ManagedHosts, []string{f.Expand("z.$ID.example.com"), f.Expand("www.$ID.example.com")}))
 
 	f.nginxEndpoints(unreadyEndpoint)
 	expect(k8gbv1.NotFound, k8gbv1.Unhealthy)
@@ -70,7 +71,7 @@ func TestEarlyGslbFollowsEndpoints(t *testing.T) {
 	f.service("app")
 	expect(k8gbv1.Unhealthy, k8gbv1.Unhealthy)
 	f.apply(`{apiVersion: v1, kind: Endpoints, metadata: {name: app}, subsets: [{addresses: [{ip: 192.0.2.3}], ports: [{port: 80}]}]}`)
-	remove[corev1.Service](f, "nginx")
+	harness.Remove[corev1.Service](f, "nginx")
 	expect(k8gbv1.Healthy, k8gbv1.NotFound)
 }
 
@@ -79,20 +80,20 @@ func TestEarlyGslbKeepsItsIngressInSync(t *testing.T) {
 	f := setUp(t, fullHub)
 	expect := func(host string, annotations map[string]string) *networkingv1.Ingress {
 		t.Helper()
-		return await(f, "site", func(ingress *networkingv1.Ingress) error {
+		return harness.Await(f, "site", func(ingress *networkingv1.Ingress) error {
 			delete(ingress.Annotations, "berth.dev/inherited-annotations")
-			return errors.Join(equal("host", ingress.Spec.Rules[0].Host, host), equal("annotations", ingress.Annotations, annotations))
+			return errors.Join(harness.Equal("host", ingress.Spec.Rules[0].Host, host), harness.Equal("annotations", ingress.Annotations, annotations))
 		})
 	}
 	f.earlyGslb("ours: one", "a.example.com")
 	ingress := expect("a.example.com", map[string]string{"ours": "one"})
-	f.must(
-		equal("owned", metav1.IsControlledBy(ingress, find[ohmyglbv1.Gslb](f, "site")), true),
-		equal("named port", ingress.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Port.Name, "http"),
-		equal("numbered port", ingress.Spec.Rules[1].HTTP.Paths[0].Backend.Service.Port.Number, 80),
-		equal("certificate", ingress.Spec.TLS[0].SecretName, "certificate"),
+	f.Must(
+		harness.Equal("owned", metav1.IsControlledBy(ingress, harness.Find[ohmyglbv1.Gslb](f, "site")), true),
+		harness.Equal("named port", ingress.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Port.Name, "http"),
+		harness.Equal("numbered port", ingress.Spec.Rules[1].HTTP.Paths[0].Backend.Service.Port.Number, 80),
+		harness.Equal("certificate", ingress.Spec.TLS[0].SecretName, "certificate"),
 	)
-	edit(f, "site", func(ingress *networkingv1.Ingress) {
+	harness.Edit(f, "site", func(ingress *networkingv1.Ingress) {
 		ingress.Spec.Rules[0].Host, ingress.Annotations["theirs"] = "drift.example.com", "kept"
 	})
 	expect("a.example.com", map[string]string{"ours": "one", "theirs": "kept"})
@@ -100,30 +101,30 @@ func TestEarlyGslbKeepsItsIngressInSync(t *testing.T) {
 	expect("b.example.com", map[string]string{"theirs": "kept"})
 
 	f.earlyGslb("", "Not_A_Host")
-	await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
+	harness.Await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
 		return hasCondition(gslb, gslb.Status.Conditions, "Stalled=True/InvalidIngress", "Not_A_Host")
 	})
 	expect("b.example.com", map[string]string{"theirs": "kept"})
 
 	f.earlyGslb("", "b.example.com")
-	remove[networkingv1.Ingress](f, "site")
+	harness.Remove[networkingv1.Ingress](f, "site")
 	expect("b.example.com", nil)
-	remove[ohmyglbv1.Gslb](f, "site")
-	awaitGone[networkingv1.Ingress](f, "site")
+	harness.Remove[ohmyglbv1.Gslb](f, "site")
+	harness.AwaitGone[networkingv1.Ingress](f, "site")
 }
 
 func TestEarlyGslbLeavesAnothersIngressAlone(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
 	f.apply(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site}, spec: {rules: [{host: theirs.example.com}]}}`)
-	before := find[networkingv1.Ingress](f, "site")
+	before := harness.Find[networkingv1.Ingress](f, "site")
 	f.earlyGslb("", "c.example.com")
-	await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
+	harness.Await(f, "site", func(gslb *ohmyglbv1.Gslb) error {
 		return hasCondition(gslb, gslb.Status.Conditions, "Ready=False/IngressNotOwned")
 	})
-	f.must(equal("Ingress", find[networkingv1.Ingress](f, "site"), before))
-	remove[networkingv1.Ingress](f, "site")
-	await(f, "site", func(ingress *networkingv1.Ingress) error {
-		return equal("host", ingress.Spec.Rules[0].Host, "c.example.com")
+	f.Must(harness.Equal("Ingress", harness.Find[networkingv1.Ingress](f, "site"), before))
+	harness.Remove[networkingv1.Ingress](f, "site")
+	harness.Await(f, "site", func(ingress *networkingv1.Ingress) error {
+		return harness.Equal("host", ingress.Spec.Rules[0].Host, "c.example.com")
 	})
 }

@@ -81,11 +81,11 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 	owner := f.leftByK8gb("k8gb.absa.oss", "robin", "finalizers: [k8gb.absa.oss/finalizer]", robinSpec, "192.0.2.1, 192.0.2.2")
 	f.applyAll(ingressYAML("robin", "labels: {app.k8gb.io/managed-by: gslb}, "+owner, "192.0.2.1", rule("robin")))
 	f.leftByK8gb("k8gb.io", "standby", "", "strategy: {type: failover, primaryGeoTag: us}"+refersTo("standby"), "192.0.2.2")
-	ownedByIngress := controlledBy("networking.k8s.io/v1", "Ingress", find[networkingv1.Ingress](f, "annotated"))
+	ownedByIngress := controlledBy("networking.k8s.io/v1", "Ingress", harness.Find[networkingv1.Ingress](f, "annotated"))
 	annotatedSpec := "strategy: {type: failover, primaryGeoTag: eu}" + refersTo("annotated")
 	f.leftByK8gb("k8gb.absa.oss", "annotated", ownedByIngress, annotatedSpec, "192.0.2.1")
-	ingress := find[networkingv1.Ingress](f, "robin")
-	mirror := find[externaldnsv1.DNSEndpoint](f, "robin")
+	ingress := harness.Find[networkingv1.Ingress](f, "robin")
+	mirror := harness.Find[externaldnsv1.DNSEndpoint](f, "robin")
 
 	// A peer that runs k8gb is asked host by host, which for so many takes seconds.
 	want := map[string]string{
@@ -109,9 +109,9 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 	records.Store(new("z.test. NS gslb-ns-eu-z.test.; z.test. NS gslb-ns-us-z.test.; " +
 		"gslb-ns-eu-z.test. A 192.0.2.50; gslb-ns-us-z.test. A 127.0.0.1;" + strings.Join(offers, "") +
 		"localtargets-robin.z.test. A 192.0.2.2; localtargets-standby.z.test. A 192.0.2.2; localtargets-annotated.z.test. A 192.0.2.2"))
-	kubeconfig, err := f.hub.AsInstalled("gslb")
-	f.must(err)
-	f.hub.Controllers = harness.MustStart(t, "env", append([]string{
+	kubeconfig, err := f.Hub.AsInstalled("gslb")
+	f.Must(err)
+	f.Hub.Controllers = harness.MustStart(t, "env", append([]string{
 		"CLUSTER_GEO_TAG=eu", "EXT_GSLB_CLUSTERS_GEO_TAGS=us", "DNS_ZONES=test:z.test:30", "EXTDNS_ENABLED=true", "POD_NAMESPACE=berth-system",
 		"EDGE_DNS_SERVERS=" + standIn(t, &records),
 		harness.Berth(), "run", "--kubeconfig", kubeconfig, "--controllers=gslb", "--dns-address=192.0.2.53",
@@ -119,30 +119,30 @@ func TestGslbsOfK8gbKeepTheirAnswers(t *testing.T) {
 	// A round robin never waits for a peer, so its answer is taken first, before the peer can have been asked.
 	for _, name := range slices.AppendSeq([]string{"robin"}, maps.Keys(want)) {
 		var first string
-		f.eventually(func() error {
-			first = harness.Lookup(f.hub.Controllers.DNS(t), name+".z.test", dns.TypeA)
-			return equal("it still waits", first == "SERVFAIL", false)
+		f.Eventually(func() error {
+			first = harness.Lookup(f.Hub.Controllers.DNS(t), name+".z.test", dns.TypeA)
+			return harness.Equal("it still waits", first == "SERVFAIL", false)
 		})
-		f.must(equal("the first answer for "+name, first, want[name]))
+		f.Must(harness.Equal("the first answer for "+name, first, want[name]))
 	}
 
 	t.Log("berth goes on with k8gb's objects, and makes no twins")
-	await(f, "robin", func(g *legacyv1.Gslb) error {
-		return errors.Join(hasCondition(g, g.Status.Conditions, "Ready=True/Healthy"), equal("finalizers", g.Finalizers, nil))
+	harness.Await(f, "robin", func(g *legacyv1.Gslb) error {
+		return errors.Join(hasCondition(g, g.Status.Conditions, "Ready=True/Healthy"), harness.Equal("finalizers", g.Finalizers, nil))
 	})
-	f.must(
-		equal("the Ingress", find[networkingv1.Ingress](f, "robin").UID, ingress.UID),
-		equal("the DNSEndpoint", find[externaldnsv1.DNSEndpoint](f, "robin").UID, mirror.UID),
+	f.Must(
+		harness.Equal("the Ingress", harness.Find[networkingv1.Ingress](f, "robin").UID, ingress.UID),
+		harness.Equal("the DNSEndpoint", harness.Find[externaldnsv1.DNSEndpoint](f, "robin").UID, mirror.UID),
 	)
-	await(&fixture{T: t, hub: f.hub, id: "k8gb"}, "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
+	harness.Await(newFixture(t, f.Hub, "k8gb"), "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
 		targets := fmt.Sprint(object.Spec.Endpoints[0].Targets, object.Spec.Endpoints[1].Targets)
-		return equal("the delegation", targets, "[gslb-ns-eu-z.test gslb-ns-us-z.test] [192.0.2.53]")
+		return harness.Equal("the delegation", targets, "[gslb-ns-eu-z.test gslb-ns-us-z.test] [192.0.2.53]")
 	})
-	edit(f, "annotated", func(ingress *networkingv1.Ingress) { ingress.Annotations[k8gbv1.PrimaryGeoTagAnnotation] = "us" })
+	harness.Edit(f, "annotated", func(ingress *networkingv1.Ingress) { ingress.Annotations[k8gbv1.PrimaryGeoTagAnnotation] = "us" })
 	f.awaitA("annotated.z.test", "192.0.2.2")
-	ownNamespace := &fixture{T: t, hub: f.hub, id: "berth-system"}
-	f.must(
-		equal("a second Gslb", find[k8gbv1.Gslb](f, "annotated"), nil),
-		equal("a second delegation", find[externaldnsv1.DNSEndpoint](ownNamespace, "k8gb-ns-extdns-z-test"), nil),
+	ownNamespace := newFixture(t, f.Hub, "berth-system")
+	f.Must(
+		harness.Equal("a second Gslb", harness.Find[k8gbv1.Gslb](f, "annotated"), nil),
+		harness.Equal("a second delegation", harness.Find[externaldnsv1.DNSEndpoint](ownNamespace, "k8gb-ns-extdns-z-test"), nil),
 	)
 }

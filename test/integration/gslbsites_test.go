@@ -27,7 +27,7 @@ type site struct {
 	berth   *harness.Process
 }
 
-func (s *site) start() { s.berth = s.hub.Run(s, s.args...) }
+func (s *site) start() { s.berth = s.Hub.Run(s, s.args...) }
 
 func (s *site) gslb(name, strategy, annotations string) {
 	s.Helper()
@@ -48,7 +48,7 @@ type sites []*site
 
 // startSites gives the site at index i the address 192.0.2.i+1.
 func startSites(t *testing.T, tags ...string) (all sites) {
-	common := []string{"--controllers=gslb", "--dns-zone=test:z.test", "--dns-peer-key-file", writeFile(t, "key", "sites:c2VjcmV0")}
+	common := []string{"--controllers=gslb", "--dns-zone=test:z.test", "--dns-peer-key-file", harness.WriteFile(t, "key", "sites:c2VjcmV0")}
 	for i, tag := range tags {
 		address := harness.FreeDNSAddress(t)
 		common = append(common, "--dns-peer", tag+"="+address)
@@ -80,11 +80,11 @@ func (all sites) agree(name, want string) {
 
 func (s *site) awaitSite(name, tag, why string) {
 	s.Helper()
-	await(s.fixture, name, func(g *k8gbv1.Gslb) error {
+	harness.Await(s.fixture, name, func(g *k8gbv1.Gslb) error {
 		for _, answer := range g.Status.Answers {
 			for _, site := range answer.Sites {
 				if site.GeoTag == tag {
-					return contains(site.Why, why)
+					return harness.Contains(site.Why, why)
 				}
 			}
 		}
@@ -106,9 +106,9 @@ func TestThreeSites(t *testing.T) {
 	za.gslb("robin", "", "")
 	us.setReady("robin", false)
 	all.agree("robin", "192.0.2.1 192.0.2.3")
-	eu.must(
-		equal("its own", eu.lookup("localtargets-robin"), "192.0.2.1"),
-		equal("an unhealthy site's own", us.lookup("localtargets-robin"), "NXDOMAIN"),
+	eu.Must(
+		harness.Equal("its own", eu.lookup("localtargets-robin"), "192.0.2.1"),
+		harness.Equal("an unhealthy site's own", us.lookup("localtargets-robin"), "NXDOMAIN"),
 	)
 
 	t.Log("weights")
@@ -118,7 +118,7 @@ func TestThreeSites(t *testing.T) {
 	for range 100 {
 		drawn[za.lookup("weights")] = true
 	}
-	za.must(equal("answers", drawn, map[string]bool{"192.0.2.1": true, "192.0.2.2": true}))
+	za.Must(harness.Equal("answers", drawn, map[string]bool{"192.0.2.1": true, "192.0.2.2": true}))
 
 	t.Log("failover, plain and ranked")
 	all.gslb("plain", failover, "")
@@ -129,13 +129,13 @@ func TestThreeSites(t *testing.T) {
 	eu.setReady("ranked", false)
 	all.agree("ranked", "192.0.2.3")
 	us.awaitSite("ranked", "us-east-1", "stands by for za")
-	us.must(contains(squeeze(us.fixture.berth("explain", "gslb/ranked", "-n", us.id).succeeded(t)), "ranked.z.test answers 192.0.2.3",
+	us.Must(harness.Contains(squeeze(us.fixture.Berth("explain", "gslb/ranked", "-n", us.Namespace).Succeeded(t)), "ranked.z.test answers 192.0.2.3",
 		"eu Unhealthy 192.0.2.1 no", "us-east-1 (this site) Healthy 192.0.2.2 no stands by for za", "za Healthy 192.0.2.3 yes has taken over"))
 	var explained struct {
 		Hosts []struct{ Addresses []string }
 	}
-	us.must(json.Unmarshal([]byte(us.fixture.berth("explain", "gslb/ranked", "-n", us.id, "-o", "json").succeeded(t)), &explained))
-	us.must(equal("JSON", explained.Hosts[0].Addresses, []string{"192.0.2.3"}))
+	us.Must(json.Unmarshal([]byte(us.fixture.Berth("explain", "gslb/ranked", "-n", us.Namespace, "-o", "json").Succeeded(t)), &explained))
+	us.Must(harness.Equal("JSON", explained.Hosts[0].Addresses, []string{"192.0.2.3"}))
 	za.setReady("ranked", false)
 	all.agree("ranked", "192.0.2.2")
 	us.setReady("ranked", false)
@@ -146,7 +146,7 @@ func TestThreeSites(t *testing.T) {
 	t.Log("a challenge that one site has")
 	za.applyAll(recordsYAML("challenge", "{dnsName: _acme-challenge.plain.z.test, recordType: TXT, targets: [token]}"))
 	harness.AwaitAnswer(t, eu.berth.DNS(t), "_acme-challenge.plain.z.test", dns.TypeTXT, "token")
-	remove[externaldnsv1.DNSEndpoint](za.fixture, "challenge")
+	harness.Remove[externaldnsv1.DNSEndpoint](za.fixture, "challenge")
 	harness.AwaitAnswer(t, eu.berth.DNS(t), "_acme-challenge.plain.z.test", dns.TypeTXT, "NXDOMAIN")
 
 	t.Log("a site that dies, and a failback delay that outlasts restarts")
@@ -173,36 +173,36 @@ func TestEveryReplicaAnswersAlsoWithoutTheAPIServer(t *testing.T) {
 	api := "--listen=" + harness.FreeDNSAddress(t)
 	f := withZone(t, ownHub(t, "--controllers=none", api))
 	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: "192.0.2.1"}.YAML())
-	args := []string{"--controllers=gslb,metal", "--leader-elect", "-n", f.id, "--verbose"}
-	leader := f.hub.Run(t, args...)
+	args := []string{"--controllers=gslb,metal", "--leader-elect", "-n", f.Namespace, "--verbose"}
+	leader := f.Hub.Run(t, args...)
 	f.awaitGslb("web", "Ready=True/Healthy")
-	replicas := []*harness.Process{leader, f.hub.Run(t, args...)}
+	replicas := []*harness.Process{leader, f.Hub.Run(t, args...)}
 	expect := func(want string) {
 		t.Helper()
 		for _, replica := range replicas {
-			harness.AwaitAnswer(t, replica.DNS(t), f.expand("web.$ID.test"), dns.TypeA, want)
+			harness.AwaitAnswer(t, replica.DNS(t), f.Expand("web.$ID.test"), dns.TypeA, want)
 		}
 	}
 	expect("192.0.2.1")
 
-	f.hub.Stop(syscall.SIGKILL)
-	f.must(leader.Await("it lost the lease", func() bool { return strings.Contains(leader.Stderr.String(), "Failed to renew lease") }))
+	f.Hub.Stop(syscall.SIGKILL)
+	f.Must(leader.Await("it lost the lease", func() bool { return strings.Contains(leader.Stderr.String(), "Failed to renew lease") }))
 	expect("192.0.2.1")
 
-	f.hub = harness.MustUp(t, f.hub.Dir, "--controllers=none", api)
+	f.Hub = harness.MustUp(t, f.Hub.Dir, "--controllers=none", api)
 	f.applyAll(harness.EndpointYAML("web", false))
 	expect("NXDOMAIN")
 	// The one that lost the lease leads again.
-	f.must(equal("status", replicas[1].Stop(syscall.SIGTERM), 0))
+	f.Must(harness.Equal("status", replicas[1].Stop(syscall.SIGTERM), 0))
 	f.applyAll(harness.EndpointYAML("web", true), harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: "192.0.2.2"}.YAML())
-	await(f, "web", func(g *k8gbv1.Gslb) error {
-		return equal("records", g.Status.HealthyRecords[f.expand("web.$ID.test")], []string{"192.0.2.2"})
+	harness.Await(f, "web", func(g *k8gbv1.Gslb) error {
+		return harness.Equal("records", g.Status.HealthyRecords[f.Expand("web.$ID.test")], []string{"192.0.2.2"})
 	})
 	f.server("a", "")
 	f.claim("web", "")
 	f.awaitBound("web", "a")
-	f.must(equal("status", leader.Stop(syscall.SIGTERM), 0))
-	f.must(equal("the holder after a stop", *find[coordinationv1.Lease](f, "berth").Spec.HolderIdentity, ""))
+	f.Must(harness.Equal("status", leader.Stop(syscall.SIGTERM), 0))
+	f.Must(harness.Equal("the holder after a stop", *harness.Find[coordinationv1.Lease](f, "berth").Spec.HolderIdentity, ""))
 }
 
 // standIn answers from the records that it is given. It plays a parent zone, and k8gb's server.
@@ -244,17 +244,17 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 		return harness.MustUpThrough(t, environment, harness.DataDir(t), "--controllers=gslb"), nil
 	})
 	// It is older, and is labelled later.
-	tenant := setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
+	tenant := setUp(t, func() (*harness.Hub, error) { return f.Hub, nil })
 	tenant.applyAll(ingressYAML("dns", "", "192.0.2.66", harness.RuleYAML("dns.test", "none")))
-	f = setUp(t, func() (*harness.Hub, error) { return f.hub, nil })
+	f = setUp(t, func() (*harness.Hub, error) { return f.Hub, nil })
 	f.applyAll(harness.BackendYAML("web", true),
 		ingressYAML("dns", "labels: {k8gb.io/ip-source: 'true'}", "192.0.2.53", harness.RuleYAML("dns.test", "none")),
 		harness.Gslb{Name: "web", Host: "web.z.test", Annotations: "k8gb.io/exposed-hostnames: lb.test"}.YAML())
 	f.awaitA("web.z.test", "192.0.2.1 192.0.2.2")
 	expect := func(want ...externaldnsv1.Endpoint) {
 		t.Helper()
-		await(&fixture{T: t, hub: f.hub, id: "default"}, "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
-			return errors.Join(equal("records", object.Spec.Endpoints, want), equal("label", object.Labels["k8gb.absa.oss/dnstype"], "extdns"))
+		harness.Await(newFixture(t, f.Hub, "default"), "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
+			return errors.Join(harness.Equal("records", object.Spec.Endpoints, want), harness.Equal("label", object.Labels["k8gb.absa.oss/dnstype"], "extdns"))
 		})
 	}
 	nameServers := func(names ...string) externaldnsv1.Endpoint {
@@ -262,12 +262,12 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 	}
 	glue := externaldnsv1.Endpoint{DNSName: "gslb-ns-eu-z.test", RecordType: "A", RecordTTL: 9, Targets: []string{"192.0.2.53"}}
 	expect(nameServers("gslb-ns-eu-z.test", "gslb-ns-us-z.test"), glue)
-	await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
+	harness.Await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
 		servers := []k8gbv1.DNSServer{{Name: "gslb-ns-eu-z.test", Address: "192.0.2.53"}, {Name: "gslb-ns-us-z.test", Address: "127.0.0.1"}}
 		return errors.Join(
 			hasCondition(z, z.Status.Conditions, "Ready=False/NotDelegated", "external-dns"),
 			hasCondition(z, z.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "INFOBLOX"),
-			equal("servers", z.Status.DNSServers, servers),
+			harness.Equal("servers", z.Status.DNSServers, servers),
 		)
 	})
 
@@ -275,15 +275,15 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 	records.Store(new(always + "z.test. NS gslb-ns-eu-z.test.; z.test. NS other.test."))
 	f.awaitA("web.z.test", "192.0.2.1")
 	f.awaitRecords("z.test", dns.TypeNS, "gslb-ns-eu-z.test. other.test.")
-	await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
+	harness.Await(f, "z-test", func(z *k8gbv1.ZoneDelegation) error {
 		return errors.Join(
 			hasCondition(z, z.Status.Conditions, "Ready=True/Delegated"),
-			equal("own address", z.Status.DNSServers[0].Address, "192.0.2.53"),
+			harness.Equal("own address", z.Status.DNSServers[0].Address, "192.0.2.53"),
 		)
 	})
 
-	edit(f, "z-test", func(z *k8gbv1.ZoneDelegation) { z.Spec.DoFinalize = true })
-	remove[k8gbv1.ZoneDelegation](f, "z-test")
-	awaitGone[k8gbv1.ZoneDelegation](f, "z-test")
+	harness.Edit(f, "z-test", func(z *k8gbv1.ZoneDelegation) { z.Spec.DoFinalize = true })
+	harness.Remove[k8gbv1.ZoneDelegation](f, "z-test")
+	harness.AwaitGone[k8gbv1.ZoneDelegation](f, "z-test")
 	expect(nameServers("gslb-ns-us-z.test"))
 }

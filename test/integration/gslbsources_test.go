@@ -50,17 +50,17 @@ func TestGatewayRoutesAreWatchedOnceTheirCRDsExist(t *testing.T) {
 	}
 
 	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
-	f.must(err)
+	f.Must(err)
 	install := func(resources ...string) {
 		args := []string{"apply"}
 		for _, resource := range resources {
 			file := "config/crd/experimental/gateway.networking.k8s.io_" + resource + ".yaml"
 			args = append(args, "-f", filepath.Join(strings.TrimSpace(string(module)), file))
 		}
-		f.berth(args...).succeeded(t)
+		f.Berth(args...).Succeeded(t)
 	}
 	install("gateways", "httproutes", "grpcroutes", "tlsroutes", "tcproutes", "udproutes")
-	applySoon := func(text string) { f.eventually(func() error { return f.try(text) }) }
+	applySoon := func(text string) { f.Eventually(func() error { return f.tryApply(text) }) }
 	gateway := func(address string) {
 		applySoon(`
 apiVersion: gateway.networking.k8s.io/v1
@@ -93,9 +93,9 @@ spec: {%s parentRefs: [%s], rules: [{backendRefs: [{name: web, port: 80}]}]}`, r
 	route("GRPCRoute", edge+", {name: private}")
 	f.awaitGslb("grpcroute", "Ready=False/NoAddress", "exactly one Gateway")
 	f.awaitGslb("httproute", "Ready=True/Healthy")
-	f.must(contains(f.berth("explain", "gslb/httproute", "-n", f.id).succeeded(t), "is Ready"))
+	f.Must(harness.Contains(f.Berth("explain", "gslb/httproute", "-n", f.Namespace).Succeeded(t), "is Ready"))
 
-	remove[apiextensionsv1.CustomResourceDefinition](f, "tcproutes.gateway.networking.k8s.io")
+	harness.Remove[apiextensionsv1.CustomResourceDefinition](f, "tcproutes.gateway.networking.k8s.io")
 	f.awaitGslb("tcproute", "Ready=False/KindNotServed")
 	install("tcproutes")
 	f.awaitA(route("TCPRoute", edge), "192.0.2.2")
@@ -105,7 +105,7 @@ spec: {%s parentRefs: [%s], rules: [{backendRefs: [{name: web, port: 80}]}]}`, r
 
 func (f *fixture) awaitEvents(reasons ...string) {
 	f.Helper()
-	f.eventually(func() error { return contains(f.kubectl("get", "events", "-o", "yaml"), reasons...) })
+	f.Eventually(func() error { return harness.Contains(f.Kubectl("get", "events", "-o", "yaml"), reasons...) })
 }
 
 func TestIngressAnnotationsMakeAGslb(t *testing.T) {
@@ -116,9 +116,9 @@ func TestIngressAnnotationsMakeAGslb(t *testing.T) {
 	}
 	expect := func(want k8gbv1.Strategy) {
 		t.Helper()
-		await(f, "web", func(g *k8gbv1.Gslb) error {
-			isOwned := metav1.IsControlledBy(g, find[networkingv1.Ingress](f, "web"))
-			return errors.Join(equal("strategy", g.Spec.Strategy, want), equal("owned", isOwned, true))
+		harness.Await(f, "web", func(g *k8gbv1.Gslb) error {
+			isOwned := metav1.IsControlledBy(g, harness.Find[networkingv1.Ingress](f, "web"))
+			return errors.Join(harness.Equal("strategy", g.Spec.Strategy, want), harness.Equal("owned", isOwned, true))
 		})
 	}
 	f.applyAll(harness.BackendYAML("web", true))
@@ -127,7 +127,7 @@ func TestIngressAnnotationsMakeAGslb(t *testing.T) {
 	f.awaitA("web.$ID.test", "192.0.2.1")
 
 	weights := map[string]int32{"local": 3}
-	edit(f, "web", func(g *k8gbv1.Gslb) { g.Spec.Strategy.Weight = weights })
+	harness.Edit(f, "web", func(g *k8gbv1.Gslb) { g.Spec.Strategy.Weight = weights })
 	annotate("k8gb.io/strategy: roundRobin, k8gb.io/dns-ttl-seconds: '5', k8gb.io/exposed-ip-addresses: 192.0.2.2")
 	expect(k8gbv1.Strategy{Type: "roundRobin", DNSTTLSeconds: 5, Weight: weights})
 	f.awaitA("web.$ID.test", "192.0.2.2")
@@ -137,10 +137,10 @@ func TestIngressAnnotationsMakeAGslb(t *testing.T) {
 	expect(k8gbv1.Strategy{Type: "roundRobin", DNSTTLSeconds: 5, Weight: weights})
 	annotate("k8gb.io/strategy: failover, k8gb.io/primary-geotag: eu")
 	expect(k8gbv1.Strategy{Type: "failover", DNSTTLSeconds: 30, PrimaryGeoTag: "eu"})
-	remove[k8gbv1.Gslb](f, "web")
+	harness.Remove[k8gbv1.Gslb](f, "web")
 	expect(k8gbv1.Strategy{Type: "failover", DNSTTLSeconds: 30, PrimaryGeoTag: "eu"})
-	remove[networkingv1.Ingress](f, "web")
-	awaitGone[k8gbv1.Gslb](f, "web")
+	harness.Remove[networkingv1.Ingress](f, "web")
+	harness.AwaitGone[k8gbv1.Gslb](f, "web")
 }
 
 func TestMigrationLosesNoAnswer(t *testing.T) {
@@ -151,32 +151,32 @@ func TestMigrationLosesNoAnswer(t *testing.T) {
 		return strings.Replace(gslb.YAML(), "k8gb.io/v1beta1", "k8gb.absa.oss/v1beta1", 1)
 	}
 	migrate := func(name string, meanwhile func()) {
-		edit(f, name, func(g *legacyv1.Gslb) { g.Labels = map[string]string{"k8gb.io/migration-requested": "true"} })
-		await(f, name, func(g *legacyv1.Gslb) error {
+		harness.Edit(f, name, func(g *legacyv1.Gslb) { g.Labels = map[string]string{"k8gb.io/migration-requested": "true"} })
+		harness.Await(f, name, func(g *legacyv1.Gslb) error {
 			meanwhile()
 			return errors.Join(
-				equal("label", g.Labels["k8gb.io/migrated-to-k8gb-io"], "true"),
+				harness.Equal("label", g.Labels["k8gb.io/migrated-to-k8gb-io"], "true"),
 				hasCondition(g, g.Status.Conditions, "Ready=True/Migrated"),
 			)
 		})
 	}
 	f.applyAll(harness.BackendYAML("web", true), legacy("web"))
-	await(f, "web", func(g *legacyv1.Gslb) error { return hasCondition(g, g.Status.Conditions, "Ready=True/Healthy") })
-	ingress := find[networkingv1.Ingress](f, "web")
+	harness.Await(f, "web", func(g *legacyv1.Gslb) error { return hasCondition(g, g.Status.Conditions, "Ready=True/Healthy") })
+	ingress := harness.Find[networkingv1.Ingress](f, "web")
 	answers := func() {
-		f.must(equal("answer", harness.Lookup(f.hub.Controllers.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
+		f.Must(harness.Equal("answer", harness.Lookup(f.Hub.Controllers.DNS(t), f.Expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
 	}
 	migrate("web", answers)
-	f.must(contains(f.berth("explain", "gslb/web", "-n", f.id).succeeded(t), "answers 192.0.2.1"))
-	remove[legacyv1.Gslb](f, "web")
-	awaitGone[legacyv1.Gslb](f, "web")
+	f.Must(harness.Contains(f.Berth("explain", "gslb/web", "-n", f.Namespace).Succeeded(t), "answers 192.0.2.1"))
+	harness.Remove[legacyv1.Gslb](f, "web")
+	harness.AwaitGone[legacyv1.Gslb](f, "web")
 	answers()
 
-	successor, kept := f.awaitGslb("web", "Ready=True/Healthy"), find[networkingv1.Ingress](f, "web")
-	f.must(
-		equal("reference", successor.Spec.ResourceRef, k8gbv1.ResourceRef{APIVersion: "networking.k8s.io/v1", Kind: "Ingress", Name: "web"}),
-		equal("Ingress", kept.UID, ingress.UID), equal("its owners", kept.OwnerReferences, nil),
-		equal("the DNSEndpoint moved", metav1.IsControlledBy(find[externaldnsv1.DNSEndpoint](f, "web"), successor), true),
+	successor, kept := f.awaitGslb("web", "Ready=True/Healthy"), harness.Find[networkingv1.Ingress](f, "web")
+	f.Must(
+		harness.Equal("reference", successor.Spec.ResourceRef, k8gbv1.ResourceRef{APIVersion: "networking.k8s.io/v1", Kind: "Ingress", Name: "web"}),
+		harness.Equal("Ingress", kept.UID, ingress.UID), harness.Equal("its owners", kept.OwnerReferences, nil),
+		harness.Equal("the DNSEndpoint moved", metav1.IsControlledBy(harness.Find[externaldnsv1.DNSEndpoint](f, "web"), successor), true),
 	)
 	f.awaitEvents("LegacyDeprecated", "LegacyMigrated", "LegacyIgnored")
 

@@ -49,8 +49,8 @@ func TestImport(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			from := setUp(t, bareHub)
-			to := &fixture{T: t, hub: target, id: from.id}
-			to.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: to.id}})
+			to := newFixture(t, target, from.Namespace)
+			to.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: to.Namespace}})
 			t.Cleanup(func() {
 				for _, f := range []*fixture{from, to} {
 					f.removeLater(rackKinds + "," + placementKinds)
@@ -72,10 +72,10 @@ func (f *fixture) removeLater(kinds string) {
 // export returns the test's own objects of those kinds, as kubectl prints them.
 func (f *fixture) export(kinds string) (objects []*unstructured.Unstructured) {
 	f.Helper()
-	documents, err := manifest.Parse("export", []byte(f.kubectl("get", kinds, "-o", "yaml")))
-	f.must(err)
+	documents, err := manifest.Parse("export", []byte(f.Kubectl("get", kinds, "-o", "yaml")))
+	f.Must(err)
 	for _, document := range documents {
-		if document.GetNamespace() == f.id || strings.HasPrefix(document.GetName(), f.id) {
+		if document.GetNamespace() == f.Namespace || strings.HasPrefix(document.GetName(), f.Namespace) {
 			objects = append(objects, document.Unstructured)
 		}
 	}
@@ -89,25 +89,25 @@ func (m move) fileOf(objects []*unstructured.Unstructured) string {
 		list.Items = append(list.Items, *object)
 	}
 	content, err := list.MarshalJSON()
-	m.must(err)
-	return writeFile(m.T, "export.json", string(content))
+	m.Must(err)
+	return harness.WriteFile(m.T, "export.json", string(content))
 }
 
 func (m move) bring(objects []*unstructured.Unstructured) string {
 	m.Helper()
-	applied := m.berth("apply", "-f", m.fileOf(objects))
-	m.must(equal("status after "+applied.stderr, applied.status, 0))
-	return applied.stdout
+	applied := m.Berth("apply", "-f", m.fileOf(objects))
+	m.Must(harness.Equal("status after "+applied.Stderr, applied.Status, 0))
+	return applied.Stdout
 }
 
 // site makes a rack and a Placement in the old cluster. The check fails unless they have arrived, and never once differed.
 func (m move) site() (check func()) {
 	m.Helper()
-	rack := m.from.hub.UpstreamRack(m, m.id)
-	m.from.hub.UpstreamPlacement(m, m.id)
+	rack := m.from.Hub.UpstreamRack(m, m.Namespace)
+	m.from.Hub.UpstreamPlacement(m, m.Namespace)
 	var list clusterv1beta1.PlacementDecisionList
-	m.must(m.hub.Client.List(m.Context(), &list, client.InNamespace(m.id)))
-	decisions := m.hub.Watch(m, &list, client.InNamespace(m.id))
+	m.Must(m.Hub.Client.List(m.Context(), &list, client.InNamespace(m.Namespace)))
+	decisions := m.Hub.Watch(m, &list, client.InNamespace(m.Namespace))
 	// It would take any host that passed for free, and only the last is.
 	m.claim("rival", "serverRef: {name: $ID-0-system-2}")
 	return func() {
@@ -115,18 +115,18 @@ func (m move) site() (check func()) {
 		m.awaitRack(rack)
 		m.awaitUpstreamPlacement()
 		m.awaitWaiting("rival", "ServerNotFree", "")
-		claim, placement := find[metalv1.ServerClaim](m.fixture, "web"), find[clusterv1beta1.Placement](m.fixture, "web")
-		configuration := find[metalv1.ServerBootConfiguration](m.fixture, "web")
-		probe := find[metalv1.ServerBootConfiguration](m.fixture, "probe")
-		m.must(equal("the claim controls its configuration", metav1.IsControlledBy(configuration, claim), true),
-			equal("the Placement controls its decision", metav1.IsControlledBy(m.decisions("web")[0], placement), true),
-			equal("the probe's owner", probe.OwnerReferences[0].UID, find[metalv1.Server](m.fixture, rack.Servers[1]).UID),
-			equal("marks", strings.Contains(fmt.Sprint(m.export(rackKinds+","+placementKinds)), api.ImportingLabel), false))
+		claim, placement := harness.Find[metalv1.ServerClaim](m.fixture, "web"), harness.Find[clusterv1beta1.Placement](m.fixture, "web")
+		configuration := harness.Find[metalv1.ServerBootConfiguration](m.fixture, "web")
+		probe := harness.Find[metalv1.ServerBootConfiguration](m.fixture, "probe")
+		m.Must(harness.Equal("the claim controls its configuration", metav1.IsControlledBy(configuration, claim), true),
+			harness.Equal("the Placement controls its decision", metav1.IsControlledBy(m.decisions("web")[0], placement), true),
+			harness.Equal("the probe's owner", probe.OwnerReferences[0].UID, harness.Find[metalv1.Server](m.fixture, rack.Servers[1]).UID),
+			harness.Equal("marks", strings.Contains(fmt.Sprint(m.export(rackKinds+","+placementKinds)), api.ImportingLabel), false))
 		last := m.decisions("web")[0].ResourceVersion
 		for event := range decisions.ResultChan() {
 			decision := event.Object.(*clusterv1beta1.PlacementDecision)
 			if listed := fmt.Sprint(decision.Status.Decisions); !api.IsImporting(decision) {
-				m.must(contains(listed, m.id+"-c", m.id+"-d"))
+				m.Must(harness.Contains(listed, m.Namespace+"-c", m.Namespace+"-d"))
 			}
 			if decision.ResourceVersion == last {
 				break
@@ -138,25 +138,25 @@ func (m move) site() (check func()) {
 
 func importInAnyOrder(m move) {
 	check := m.site()
-	m.from.kubectl("annotate", "server", m.id+"-"+firstSystem, metalv1.OperationAnnotation+"="+string(metalv1.OperationPowerCycle))
-	m.from.kubectl("annotate", "managedcluster", m.id+"-c", api.AgentAnnotation+"=berth-1234")
-	m.from.kubectl("patch", "managedcluster", m.id+"-c", "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":1}}`)
+	m.from.Kubectl("annotate", "server", m.Namespace+"-"+firstSystem, metalv1.OperationAnnotation+"="+string(metalv1.OperationPowerCycle))
+	m.from.Kubectl("annotate", "managedcluster", m.Namespace+"-c", api.AgentAnnotation+"=berth-1234")
+	m.from.Kubectl("patch", "managedcluster", m.Namespace+"-c", "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":1}}`)
 	objects := m.from.export(rackKinds + "," + placementKinds)
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
-	m.must(equal("status of a plan", m.berth("plan", "-f", m.fileOf(objects)).status, 0))
+	m.Must(harness.Equal("status of a plan", m.Berth("plan", "-f", m.fileOf(objects)).Status, 0))
 	m.bring(objects)
 	check()
 
 	// A manifest from before the export names neither the claim nor the agent, and must take neither away.
-	server := find[metalv1.Server](m.fixture, "$ID-"+firstSystem)
+	server := harness.Find[metalv1.Server](m.fixture, "$ID-"+firstSystem)
 	m.berthApply(fmt.Sprintf(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: Server, metadata: {name: %s}, spec: {systemUUID: %s}}
 ---
 {apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-c},
-  spec: {hubAcceptsClient: true, leaseDurationSeconds: 1}}`, server.Name, server.Spec.SystemUUID)).succeeded(m)
-	m.must(equal("agent", find[clusterv1.ManagedCluster](m.fixture, "$ID-c").Annotations[api.AgentAnnotation], "berth-1234"))
-	m.kubectl("annotate", "--overwrite", "managedcluster", m.id+"-c", api.AgentAnnotation+"=berth-since")
+  spec: {hubAcceptsClient: true, leaseDurationSeconds: 1}}`, server.Name, server.Spec.SystemUUID)).Succeeded(m)
+	m.Must(harness.Equal("agent", harness.Find[clusterv1.ManagedCluster](m.fixture, "$ID-c").Annotations[api.AgentAnnotation], "berth-1234"))
+	m.Kubectl("annotate", "--overwrite", "managedcluster", m.Namespace+"-c", api.AgentAnnotation+"=berth-since")
 	m.bring(objects)
-	m.must(equal("the claim", find[metalv1.Server](m.fixture, server.Name).Spec.ServerClaimRef, server.Spec.ServerClaimRef))
+	m.Must(harness.Equal("the claim", harness.Find[metalv1.Server](m.fixture, server.Name).Spec.ServerClaimRef, server.Spec.ServerClaimRef))
 
 	// This one has been silent for less time than the imported one when it is taken for dead.
 	m.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-silent},
@@ -166,9 +166,9 @@ func importInAnyOrder(m move) {
 	isAvailable := func(c *clusterv1.ManagedCluster) bool {
 		return meta.IsStatusConditionTrue(c.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 	}
-	await(m.fixture, "$ID-silent", func(c *clusterv1.ManagedCluster) error { return equal("available", isAvailable(c), false) })
-	imported := find[clusterv1.ManagedCluster](m.fixture, "$ID-c")
-	m.must(equal("available", isAvailable(imported), true), equal("agent", imported.Annotations[api.AgentAnnotation], "berth-since"))
+	harness.Await(m.fixture, "$ID-silent", func(c *clusterv1.ManagedCluster) error { return harness.Equal("available", isAvailable(c), false) })
+	imported := harness.Find[clusterv1.ManagedCluster](m.fixture, "$ID-c")
+	m.Must(harness.Equal("available", isAvailable(imported), true), harness.Equal("agent", imported.Annotations[api.AgentAnnotation], "berth-since"))
 }
 
 func importAKindAtATime(m move) {
@@ -180,14 +180,14 @@ func importAKindAtATime(m move) {
 		{"placements,bmcs,bmcsecrets", "until their Servers are imported"},
 		{"placementdecisions,serverbootconfigurations", "it has no owner until ServerClaim web is imported"},
 		{"managedclusters,serverclaims", "serverbootconfiguration.metal.ironcore.dev/web configured"},
-		{"managedclustersetbindings,servers", "bmc.metal.ironcore.dev/" + m.id + "-0 configured"},
+		{"managedclustersetbindings,servers", "bmc.metal.ironcore.dev/" + m.Namespace + "-0 configured"},
 	} {
-		m.must(contains(m.bring(m.from.export(step.kinds)), step.says))
+		m.Must(harness.Contains(m.bring(m.from.export(step.kinds)), step.says))
 	}
-	await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
-		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.id+"-c")
+	harness.Await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
+		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.Namespace+"-c")
 	})
-	m.must(contains(m.berth("status", "-n", m.id).stdout, "it would lose "+m.id+"-c"))
+	m.Must(harness.Contains(m.Berth("status", "-n", m.Namespace).Stdout, "it would lose "+m.Namespace+"-c"))
 	m.bring(m.from.export("managedclustersets"))
 	check()
 }
@@ -196,46 +196,46 @@ func importAKindAtATime(m move) {
 func importCutShort(m move) {
 	check, file := m.site(), m.fileOf(m.from.export(rackKinds+","+placementKinds))
 	for _, reached := range []func() bool{
-		func() bool { return find[metalv1.Server](m.fixture, "$ID-"+firstSystem) != nil },
-		func() bool { return find[metalv1.Server](m.fixture, "$ID-"+firstSystem).Status.State != "" },
-		func() bool { return !api.IsImporting(find[metalv1.Server](m.fixture, "$ID-"+firstSystem)) },
+		func() bool { return harness.Find[metalv1.Server](m.fixture, "$ID-"+firstSystem) != nil },
+		func() bool { return harness.Find[metalv1.Server](m.fixture, "$ID-"+firstSystem).Status.State != "" },
+		func() bool { return !api.IsImporting(harness.Find[metalv1.Server](m.fixture, "$ID-"+firstSystem)) },
 	} {
-		run := harness.MustStart(m, harness.Berth(), "apply", "--kubeconfig", m.hub.Kubeconfig(), "-f", file)
+		run := harness.MustStart(m, harness.Berth(), "apply", "--kubeconfig", m.Hub.Kubeconfig(), "-f", file)
 		for !reached() && !run.Ended() {
-			m.must(m.Context().Err())
+			m.Must(m.Context().Err())
 		}
 		run.Stop(syscall.SIGKILL)
 	}
-	m.must(equal("status", m.berth("apply", "-f", file).status, 0))
+	m.Must(harness.Equal("status", m.Berth("apply", "-f", file).Status, 0))
 	check()
 }
 
 func importHoldsAMove(m move) {
-	m.from.hub.UpstreamPlacement(m, m.id)
+	m.from.Hub.UpstreamPlacement(m, m.Namespace)
 	const spread = `{"spec":{"spreadPolicy":{"spreadConstraints":[{"topologyKey":"zone","topologyKeyType":"Label","maxSkew":1}]}}}`
-	m.from.kubectl("patch", "placement", "web", "--type=merge", "-p", spread)
+	m.from.Kubectl("patch", "placement", "web", "--type=merge", "-p", spread)
 	m.bring(m.from.export(placementKinds))
-	await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
-		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.id+"-d,", m.id+" "+api.ImportedAnnotation)
+	harness.Await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
+		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.Namespace+"-d,", m.Namespace+" "+api.ImportedAnnotation)
 	})
-	m.must(equal("decisions", m.decided("web"), [][]string{{"c", "d"}}))
-	m.kubectl("annotate", "placement", "web", api.ImportedAnnotation+"-")
+	m.Must(harness.Equal("decisions", m.decided("web"), [][]string{{"c", "d"}}))
+	m.Kubectl("annotate", "placement", "web", api.ImportedAnnotation+"-")
 	m.awaitDecided("web", "a", "c")
 }
 
 func importHoldsARelease(m move) {
-	rack := m.from.hub.UpstreamRack(m, m.id)
+	rack := m.from.Hub.UpstreamRack(m, m.Namespace)
 	// The claim has been made again, and the server has yet to be taken from the first.
-	edit(m.from, rack.Servers[0], func(s *metalv1.Server) { s.Spec.ServerClaimRef.UID = "the-first" })
-	edit(m.from, rack.Servers[3], func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
+	harness.Edit(m.from, rack.Servers[0], func(s *metalv1.Server) { s.Spec.ServerClaimRef.UID = "the-first" })
+	harness.Edit(m.from, rack.Servers[3], func(s *metalv1.Server) { s.Spec.ServerClaimRef = nil })
 	output := m.bring(m.from.export(rackKinds))
 	m.awaitServerReason("0-system-4", "Ready=True/Available")
 	m.awaitWaiting("web", "ServerNotFree", "")
-	m.must(rack.Untouched(), equal("held servers in "+output, strings.Count(output, "it was being released"), 2))
+	m.Must(rack.Untouched(), harness.Equal("held servers in "+output, strings.Count(output, "it was being released"), 2))
 
-	m.kubectl("annotate", "server", rack.Servers[3], metalv1.OperationAnnotation+"-")
+	m.Kubectl("annotate", "server", rack.Servers[3], metalv1.OperationAnnotation+"-")
 	m.awaitServer("0-system-3", metalv1.ServerAvailable)
-	m.must(equal("power", rack.State().Machines[3].Power, "Off"))
+	m.Must(harness.Equal("power", rack.State().Machines[3].Power, "Off"))
 }
 
 func importLeavesWhatIsTheOldClusters(m move) {
@@ -253,22 +253,22 @@ func importLeavesWhatIsTheOldClusters(m move) {
   hostPath: {path: /data}, claimRef: {namespace: $ID, name: data, uid: old}}}
 ---
 {apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r}, spec: {clusterName: db, backupName: b}}`, owned)
-	remove[corev1.ConfigMap](m.from, "leaving")
+	harness.Remove[corev1.ConfigMap](m.from, "leaving")
 	output := m.bring(m.from.export("services,configmaps,persistentvolumes,ps-restore"))
-	m.must(
-		contains(output, "service/mq skipped: the RabbitmqCluster mq makes it again", "configmap/leaving skipped",
+	m.Must(
+		harness.Contains(output, "service/mq skipped: the RabbitmqCluster mq makes it again", "configmap/leaving skipped",
 			"configmap/notes created: it has no owner until RabbitmqCluster mq is imported"),
-		equal("the volume's claim",
-			*find[corev1.PersistentVolume](m.fixture, m.id).Spec.ClaimRef, corev1.ObjectReference{Namespace: m.id, Name: "data"}),
-		equal("owners", find[corev1.ConfigMap](m.fixture, "notes").OwnerReferences, nil))
-	await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
+		harness.Equal("the volume's claim",
+			*harness.Find[corev1.PersistentVolume](m.fixture, m.Namespace).Spec.ClaimRef, corev1.ObjectReference{Namespace: m.Namespace, Name: "data"}),
+		harness.Equal("owners", harness.Find[corev1.ConfigMap](m.fixture, "notes").OwnerReferences, nil))
+	harness.Await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
 		return hasCondition(r, r.Status.Conditions, "Ready=False/AlreadyRun")
 	})
 	m.bring(m.from.export("rabbitmqclusters"))
-	notes := find[corev1.ConfigMap](m.fixture, "notes")
-	m.must(
-		equal("owner", notes.OwnerReferences[0].UID, m.awaitBroker("PodsNotRun").UID),
-		equal("marks", slices.Collect(maps.Keys(notes.Labels)), nil),
+	notes := harness.Find[corev1.ConfigMap](m.fixture, "notes")
+	m.Must(
+		harness.Equal("owner", notes.OwnerReferences[0].UID, m.awaitBroker("PodsNotRun").UID),
+		harness.Equal("marks", slices.Collect(maps.Keys(notes.Labels)), nil),
 	)
 }
 
@@ -281,16 +281,16 @@ func TestHaltLastsOnAnotherHub(t *testing.T) {
 	from.workSet(oneByOne, mapManifest("m", `v: "${berth.typo}"`))
 	from.awaitWorkSet("Stalled=True/InvalidSpec")
 
-	m := move{&fixture{T: t, hub: harness.MustUp(t, harness.DataDir(t)), id: from.id}, from}
-	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.id}})
-	export := append(from.export(placementKinds+",manifestworkreplicasets"), from.in(from.id+"-b").export("manifestworks")...)
-	m.must(contains(m.bring(export), "until its RolloutRecord is imported"))
+	m := move{newFixture(t, harness.MustUp(t, harness.DataDir(t)), from.Namespace), from}
+	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.Namespace}})
+	export := append(from.export(placementKinds+",manifestworkreplicasets"), from.in(from.Namespace+"-b").export("manifestworks")...)
+	m.Must(harness.Contains(m.bring(export), "until its RolloutRecord is imported"))
 	records := from.export("rolloutrecords")
 	m.apply(`{apiVersion: berth.dev/v1alpha1, kind: RolloutRecord, metadata: {name: s, labels: {%s: started}}, spec: {}}`, api.ImportingLabel)
-	m.must(contains(m.bring(export), "until its RolloutRecord is imported"))
+	m.Must(harness.Contains(m.bring(export), "until its RolloutRecord is imported"))
 	m.bring(records)
 	// The status then shows that this hub has looked.
 	m.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
-	m.awaitWorkSet("Stalled=True/RolloutHalted", m.id+"-a (so the test says)")
-	m.must(equal("good", m.holding("good"), []string{"b"}))
+	m.awaitWorkSet("Stalled=True/RolloutHalted", m.Namespace+"-a (so the test says)")
+	m.Must(harness.Equal("good", m.holding("good"), []string{"b"}))
 }

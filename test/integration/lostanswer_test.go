@@ -89,19 +89,19 @@ func (l *lostAnswer) comeBack(check func() error) {
 	l.Helper()
 	enough := l.requests.Load() + 3
 	l.isDown.Store(false)
-	l.eventually(func() error {
+	l.Eventually(func() error {
 		hasTried := l.requests.Load() >= enough
-		l.must(check())
-		return equal("berth has tried again", hasTried, true)
+		l.Must(check())
+		return harness.Equal("berth has tried again", hasTried, true)
 	})
 }
 
 func TestSelectedClusterStaysListedWhenAnAnswerIsLost(t *testing.T) {
 	l := setUpLostAnswer(t, "placement", "placementdecisions")
 	awaitGroups := func(groups ...[]string) {
-		l.eventually(func() error { return equal("decisions", l.decided("p"), groups) })
+		l.Eventually(func() error { return harness.Equal("decisions", l.decided("p"), groups) })
 	}
-	setRole := func(role string) { edit(l.fixture, "$ID-a", label("role", role)) }
+	setRole := func(role string) { harness.Edit(l.fixture, "$ID-a", label("role", role)) }
 	l.cluster("a", label("role", "canary"))
 	l.cluster("b")
 	l.cluster("c", label("role", "canary"))
@@ -113,7 +113,9 @@ func TestSelectedClusterStaysListedWhenAnAnswerIsLost(t *testing.T) {
 	setRole("other")
 	awaitGroups([]string{"c"}, []string{"a", "b"})
 	setRole("canary")
-	l.comeBack(func() error { return equal("listed", slices.Concat(l.decided("p")...), []string{"c", "a", "b"}) })
+	l.comeBack(func() error {
+		return harness.Equal("listed", slices.Concat(l.decided("p")...), []string{"c", "a", "b"})
+	})
 	l.catchUp()
 	awaitGroups([]string{"a", "c"}, []string{"b"})
 }
@@ -130,12 +132,12 @@ func TestLastCopyStaysWhenTheAnswerToADeletionIsLost(t *testing.T) {
 	l.place(only("b"))
 	l.awaitHolding("ConfigMap", "a", "b")
 
-	l.write.Store(&lostWrite{http.MethodDelete, "/namespaces/" + l.id + "-a/", `"namespace":"` + l.id + `-a"`})
+	l.write.Store(&lostWrite{http.MethodDelete, "/namespaces/" + l.Namespace + "-a/", `"namespace":"` + l.Namespace + `-a"`})
 	l.reportOn("b", true)
 	l.awaitHolding("ConfigMap", "b")
 	l.place(only("a"))
 	l.awaitCount(1, satisfied)
-	l.comeBack(func() error { return equal("copies", l.holding("ConfigMap"), []string{"b"}) })
+	l.comeBack(func() error { return harness.Equal("copies", l.holding("ConfigMap"), []string{"b"}) })
 	l.catchUp()
 	l.awaitHolding("ConfigMap", "a", "b")
 	l.reportOn("a", true)

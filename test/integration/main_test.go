@@ -70,8 +70,8 @@ func bareHub() (hub *harness.Hub, err error) {
 	return hub, err
 }
 
-// giveBack does nothing for a hub that was not lent.
-func giveBack(hub *harness.Hub) {
+// releaseHub does nothing for a hub that was not lent.
+func releaseHub(hub *harness.Hub) {
 	if _, wasLent := lent.LoadAndDelete(hub); wasLent {
 		spare.Store(hub, true)
 	}

@@ -131,14 +131,14 @@ func TestAnErrorNamesItsPlaceAndTheNearMiss(t *testing.T) {
 		"a large object": {claim("image: os", "image: "+strings.Repeat("x", 2<<20)), "line 3: it is 2048 KiB as JSON"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := writeFile(t, "site.yaml", f.expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: good, namespace: $ID}}\n---\n"+c[0]))
-			applied, planned := f.berth("apply", "-f", path), f.berth("plan", "-f", path)
+			path := harness.WriteFile(t, "site.yaml", f.Expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: good, namespace: $ID}}\n---\n"+c[0]))
+			applied, planned := f.Berth("apply", "-f", path), f.Berth("plan", "-f", path)
 			harness.Must(t,
-				equal("status", applied.status, 1),
-				contains(applied.stderr, path+", document ", strings.ReplaceAll(c[1], "$FILE", path)),
-				equal("the plan's error", planned.stderr, applied.stderr),
-				equal("a password is shown", strings.Contains(applied.stderr, "hunter2"), false),
-				equal("something was written", find[corev1.ConfigMap](f, "good") != nil, false))
+				harness.Equal("status", applied.Status, 1),
+				harness.Contains(applied.Stderr, path+", document ", strings.ReplaceAll(c[1], "$FILE", path)),
+				harness.Equal("the plan's error", planned.Stderr, applied.Stderr),
+				harness.Equal("a password is shown", strings.Contains(applied.Stderr, "hunter2"), false),
+				harness.Equal("something was written", harness.Find[corev1.ConfigMap](f, "good") != nil, false))
 		})
 	}
 }
@@ -147,8 +147,8 @@ func TestAFieldWithNoValueIsLeftOut(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, bareHub)
 	text := strings.Replace(savedClaim, "spec:", "  labels:\n  creationTimestamp: null\nstatus:\nspec:\n  tolerations:\n  serverRef:", 1)
-	f.must(contains(f.berthApply(text).succeeded(t), "x created"), contains(f.berthApply(text).succeeded(t), "x unchanged"))
-	remove[metalv1.ServerClaim](f, "x")
+	f.Must(harness.Contains(f.berthApply(text).Succeeded(t), "x created"), harness.Contains(f.berthApply(text).Succeeded(t), "x unchanged"))
+	harness.Remove[metalv1.ServerClaim](f, "x")
 }
 
 // The API server looks for a PriorityClass in a cache. The proxy stands in for one that lags.
@@ -166,15 +166,15 @@ func TestAPodWaitsUntilTheServerKnowsWhatItNeeds(t *testing.T) {
 		}
 		proxy.ServeHTTP(w, r)
 	}))
-	f.command(harness.Berth(), `
+	f.Command(harness.Berth(), `
 {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: a, priorityClassName: $ID, containers: [{name: c, image: i}]}}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: a}}
 ---
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $ID}, value: 7}`,
-		"apply", "-f", "-", "-n", f.id, "--kubeconfig", kubeconfig).succeeded(t)
-	f.must(equal("priority", *find[corev1.Pod](f, "p").Spec.Priority, 7))
-	remove[corev1.Pod](f, "p")
+		"apply", "-f", "-", "-n", f.Namespace, "--kubeconfig", kubeconfig).Succeeded(t)
+	f.Must(harness.Equal("priority", *harness.Find[corev1.Pod](f, "p").Spec.Priority, 7))
+	harness.Remove[corev1.Pod](f, "p")
 }
 
 func TestWhatIsNeededMayComeLast(t *testing.T) {
@@ -193,30 +193,30 @@ func TestWhatIsNeededMayComeLast(t *testing.T) {
 		"{apiVersion: v1, kind: Namespace, metadata: {name: new}}",
 		widgetCRD,
 	}
-	run := func(command string) outcome {
-		return f.command(harness.Berth(), strings.Join(documents, "\n---\n"), command, "-f", "-")
+	run := func(command string) harness.Result {
+		return f.Command(harness.Berth(), strings.Join(documents, "\n---\n"), command, "-f", "-")
 	}
-	f.must(
-		contains(run("plan").succeeded(t), "would change 9 of 9"),
-		equal("created", strings.Count(run("apply").succeeded(t), " created\n"), 9),
+	f.Must(
+		harness.Contains(run("plan").Succeeded(t), "would change 9 of 9"),
+		harness.Equal("created", strings.Count(run("apply").Succeeded(t), " created\n"), 9),
 	)
 	var works workv1.ManifestWorkList
-	f.must(
-		f.hub.Client.List(f.Context(), &works),
-		equal("works", len(works.Items), 1),
-		equal("priority", *find[corev1.Pod](f, "p").Spec.Priority, 7),
-		equal("label", find[corev1.Namespace](f, "paris").Labels[clusterv1.ClusterNameLabelKey], "paris"))
+	f.Must(
+		f.Hub.Client.List(f.Context(), &works),
+		harness.Equal("works", len(works.Items), 1),
+		harness.Equal("priority", *harness.Find[corev1.Pod](f, "p").Spec.Priority, 7),
+		harness.Equal("label", harness.Find[corev1.Namespace](f, "paris").Labels[clusterv1.ClusterNameLabelKey], "paris"))
 
 	// The server knows the kind by now, and must not judge an object by the CRD that the same batch replaces.
 	documents = []string{
 		strings.Replace(documents[1], "size: 1", "size: 1, colour: red", 1),
 		strings.Replace(widgetCRD, "{size:", "{colour: {type: string}, size:", 1),
 	}
-	f.must(contains(run("plan").succeeded(t), "example.com/w configured"), contains(run("apply").succeeded(t), "example.com/w configured"))
+	f.Must(harness.Contains(run("plan").Succeeded(t), "example.com/w configured"), harness.Contains(run("apply").Succeeded(t), "example.com/w configured"))
 	documents[1] = widgetCRD
-	f.must(contains(run("apply").stderr, `unknown field "colour"`, "Nothing was changed"))
-	stored := find[apiextensionsv1.CustomResourceDefinition](f, "widgets.$ID.example.com")
-	f.must(equal("fields", len(stored.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties), 2))
+	f.Must(harness.Contains(run("apply").Stderr, `unknown field "colour"`, "Nothing was changed"))
+	stored := harness.Find[apiextensionsv1.CustomResourceDefinition](f, "widgets.$ID.example.com")
+	f.Must(harness.Equal("fields", len(stored.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties), 2))
 }
 
 func TestUpReadsTheQuickstartBackwardsFromPowerShell(t *testing.T) {
@@ -231,7 +231,7 @@ func TestUpReadsTheQuickstartBackwardsFromPowerShell(t *testing.T) {
 	harness.Must(t, err)
 	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(string(list), "\n", "\r\n"))
 	harness.Must(t, err)
-	hub := harness.MustUp(t, harness.DataDir(t), "--controllers=none", "-f", writeFile(t, "site.json", saved))
-	plan := runBerth(t, "plan", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(harness.Root(), "examples", "quickstart"))
-	harness.Must(t, contains(plan.succeeded(t), "would change 0 of"))
+	hub := harness.MustUp(t, harness.DataDir(t), "--controllers=none", "-f", harness.WriteFile(t, "site.json", saved))
+	plan := harness.RunBerth(t, "plan", "--kubeconfig", hub.Kubeconfig(), "-f", filepath.Join(harness.Root(), "examples", "quickstart"))
+	harness.Must(t, harness.Contains(plan.Succeeded(t), "would change 0 of"))
 }

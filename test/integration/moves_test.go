@@ -14,6 +14,7 @@ import (
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/workreplicaset"
 	"berth.dev/berth/internal/runtime/dryrun"
+	"berth.dev/berth/test/harness"
 )
 
 // only is a Placement's spec for the clusters with those values of the label name.
@@ -39,17 +40,17 @@ func runningOn(t *testing.T, clusters ...string) *fixture {
 func (f *fixture) setFinalizers(finalizers ...string) {
 	f.Helper()
 	work := f.worksOfSet()["a"]
-	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = finalizers })
+	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = finalizers })
 }
 
 // explainSet returns the reason for each cluster, without $ID-.
 func (f *fixture) explainSet() texts {
 	f.Helper()
 	var explained workreplicaset.Explanation
-	f.must(json.Unmarshal([]byte(f.berth("explain", "manifestworkreplicaset/s", "-n", f.id, "-o=json").succeeded(f)), &explained))
+	f.Must(json.Unmarshal([]byte(f.Berth("explain", "manifestworkreplicaset/s", "-n", f.Namespace, "-o=json").Succeeded(f)), &explained))
 	reasons := texts{}
 	for _, verdict := range explained.Clusters {
-		reasons[strings.TrimPrefix(verdict.Cluster, f.id+"-")] = verdict.Reason
+		reasons[strings.TrimPrefix(verdict.Cluster, f.Namespace+"-")] = verdict.Reason
 	}
 	return reasons
 }
@@ -58,53 +59,53 @@ func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f := runningOn(t, "a", "b")
 	f.setFinalizers(workv1.ManifestWorkFinalizer)
 	p := f.plan(placementYAML(only("b")))
-	f.must(equal("foretold", [][]string{p.targets(dryrun.Delivers), p.targets(dryrun.Removes)}, [][]string{{f.id + "-b"}, {f.id + "-a"}}))
+	f.Must(harness.Equal("foretold", [][]string{p.targets(dryrun.Delivers), p.targets(dryrun.Removes)}, [][]string{{f.Namespace + "-b"}, {f.Namespace + "-a"}}))
 	f.place(only("b"))
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.reportOn("b", false)
-	f.awaitWorkSet("Ready=False/ClustersFailed", "keeps its work on "+f.id+"-a")
-	f.must(equal("deleted", f.worksOfSet()["a"].DeletionTimestamp, nil),
-		equal("explain", f.explainSet(), texts{"a": "AwaitingReplacement", "b": "Failed"}))
+	f.awaitWorkSet("Ready=False/ClustersFailed", "keeps its work on "+f.Namespace+"-a")
+	f.Must(harness.Equal("deleted", f.worksOfSet()["a"].DeletionTimestamp, nil),
+		harness.Equal("explain", f.explainSet(), texts{"a": "AwaitingReplacement", "b": "Failed"}))
 
 	f.reportOn("b", true)
-	set := f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.id+"-a")
-	f.must(hasCondition(set, set.Status.Conditions, "PlacementRolledOut=False/Progressing"))
+	set := f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.Namespace+"-a")
+	f.Must(hasCondition(set, set.Status.Conditions, "PlacementRolledOut=False/Progressing"))
 	f.setFinalizers()
 	f.awaitWorkSet("Ready=True/Complete")
 }
 
 func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
 	f := runningOn(t, "a")
-	uid, command := f.worksOfSet()["a"].UID, "berth rollout confirm-removal s -n "+f.id
+	uid, command := f.worksOfSet()["a"].UID, "berth rollout confirm-removal s -n "+f.Namespace
 	refer := func(name string) {
-		edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.PlacementRefs[0].Name = name })
+		harness.Edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.PlacementRefs[0].Name = name })
 	}
 	p := f.plan(placementYAML(only("typo")))
-	f.must(equal("foretold", [][]string{p.targets(dryrun.Keeps), p.targets(dryrun.Removes)}, [][]string{{f.id + "-a"}, nil}))
+	f.Must(harness.Equal("foretold", [][]string{p.targets(dryrun.Keeps), p.targets(dryrun.Removes)}, [][]string{{f.Namespace + "-a"}, nil}))
 	for _, c := range []struct {
 		misconfigure, fix func()
 		reason            string
 	}{
 		{func() { f.place(only("typo")) }, func() { f.place(only("a")) }, "LastCopy"},
 		{func() { refer("typo") }, func() { refer("p") }, "PlacementUndecided"},
-		{func() { remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main") }, func() { f.bind("main") }, "LastCopy"},
+		{func() { harness.Remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main") }, func() { f.bind("main") }, "LastCopy"},
 	} {
 		c.misconfigure()
-		f.awaitWorkSet("RemovalPending=True/"+c.reason, f.id+"-a", command)
-		f.must(contains(f.berth("status", "-n", f.id).succeeded(t), command))
+		f.awaitWorkSet("RemovalPending=True/"+c.reason, f.Namespace+"-a", command)
+		f.Must(harness.Contains(f.Berth("status", "-n", f.Namespace).Succeeded(t), command))
 		c.fix()
 		f.awaitWorkSet("Ready=True/Complete")
-		f.must(equal("the work", f.worksOfSet()["a"].UID, uid))
+		f.Must(harness.Equal("the work", f.worksOfSet()["a"].UID, uid))
 	}
-	confirm := func() string { return f.berth(strings.Fields(command)[1:]...).succeeded(t) }
-	f.must(contains(confirm(), "nothing was changed"))
-	f.berth("rollout", "confirm-removal", "typo", "-n", f.id).refused(t, "there is no ManifestWorkReplicaSet typo")
+	confirm := func() string { return f.Berth(strings.Fields(command)[1:]...).Succeeded(t) }
+	f.Must(harness.Contains(confirm(), "nothing was changed"))
+	f.Berth("rollout", "confirm-removal", "typo", "-n", f.Namespace).Refused(t, "there is no ManifestWorkReplicaSet typo")
 
 	t.Log("a confirmation covers no later mistake")
 	for range 2 {
 		f.place(only("typo"))
 		f.awaitWorkSet("RemovalPending=True/LastCopy")
-		f.must(contains(confirm(), "is being removed"))
+		f.Must(harness.Contains(confirm(), "is being removed"))
 		f.awaitHolding("ConfigMap")
 		f.place(only("a"))
 		f.awaitHolding("ConfigMap", "a")
@@ -128,53 +129,53 @@ func haltedOnCanary(t *testing.T, placement string) *fixture {
 	f.workSet(oneByOne, mapManifest("m", "v: bad"))
 	f.awaitHolding("bad", "a")
 	f.reportOn("a", false)
-	f.awaitWorkSet("Stalled=True/RolloutHalted", "berth rollout resume s -n "+f.id)
+	f.awaitWorkSet("Stalled=True/RolloutHalted", "berth rollout resume s -n "+f.Namespace)
 	return f
 }
 
 func TestHaltOutlastsItsCanary(t *testing.T) {
 	f := haltedOnCanary(t, "numberOfClusters: 2")
 	f.cluster("c", plainRecord)
-	f.berth("drain", f.id+"-a", "--wait=false").succeeded(t)
-	f.awaitHolding(`"at":"`+f.id+`-c","v":"good"`, "c")
+	f.Berth("drain", f.Namespace+"-a", "--wait=false").Succeeded(t)
+	f.awaitHolding(`"at":"`+f.Namespace+`-c","v":"good"`, "c")
 	f.reportOn("c", true)
 	f.awaitHolding("bad")
-	remove[clusterv1.ManagedCluster](f, "$ID-a")
-	awaitGone[clusterv1.ManagedCluster](f, "$ID-a")
+	harness.Remove[clusterv1.ManagedCluster](f, "$ID-a")
+	harness.AwaitGone[clusterv1.ManagedCluster](f, "$ID-a")
 	// The status then shows that the hub has looked again.
 	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
-	f.awaitWorkSet("Stalled=True/RolloutHalted", f.id+"-a (so the test says)")
-	f.must(equal("good", f.holding("good"), []string{"b", "c"}), equal("explain", f.explainSet(), texts{"b": "Waiting", "c": "Waiting"}))
+	f.awaitWorkSet("Stalled=True/RolloutHalted", f.Namespace+"-a (so the test says)")
+	f.Must(harness.Equal("good", f.holding("good"), []string{"b", "c"}), harness.Equal("explain", f.explainSet(), texts{"b": "Waiting", "c": "Waiting"}))
 
 	t.Log("a resumed rollout can halt again")
-	f.must(contains(f.berth("rollout", "resume", "s", "-n", f.id).succeeded(t), "is resumed"))
+	f.Must(harness.Contains(f.Berth("rollout", "resume", "s", "-n", f.Namespace).Succeeded(t), "is resumed"))
 	f.awaitHolding("bad", "b")
 	f.reportOn("b", false)
-	f.awaitWorkSet("Stalled=True/RolloutHalted", f.id+"-b")
-	f.must(equal("good", f.holding("good"), []string{"c"}))
+	f.awaitWorkSet("Stalled=True/RolloutHalted", f.Namespace+"-b")
+	f.Must(harness.Equal("good", f.holding("good"), []string{"c"}))
 	f.reportOn("b", true)
 	f.awaitHolding("bad", "b", "c")
 }
 
 func TestAHaltIsResumedWhileATypoStallsTheSet(t *testing.T) {
 	f := haltedOnCanary(t, "numberOfClusters: 2")
-	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
+	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
 	f.awaitWorkSet("Stalled=True/InvalidSpec")
-	f.must(contains(f.berth("rollout", "resume", "s", "-n", f.id).succeeded(t), "is resumed"))
-	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"-")
+	f.Must(harness.Contains(f.Berth("rollout", "resume", "s", "-n", f.Namespace).Succeeded(t), "is resumed"))
+	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"-")
 	f.awaitHolding("bad", "a", "b")
 }
 
 func TestStopFirstNeverHasTwoCopies(t *testing.T) {
 	f := runningOn(t, "a", "b")
 	f.setFinalizers(workv1.ManifestWorkFinalizer)
-	f.kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
+	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
 	f.awaitWorkSet("Stalled=True/InvalidSpec", `"stopfirst": give start-first or stop-first`)
 	f.place(only("b"))
 	f.awaitWorkSet("RemovalPending=True/InvalidSpec")
-	f.kubectl("annotate", "--overwrite", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"="+api.StopFirst)
-	f.awaitWorkSet("Ready=False/Progressing", "the old copy has to stop first", "being removed from "+f.id+"-a")
-	f.must(equal("works", f.holding("ConfigMap"), []string{"a"}))
+	f.Kubectl("annotate", "--overwrite", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"="+api.StopFirst)
+	f.awaitWorkSet("Ready=False/Progressing", "the old copy has to stop first", "being removed from "+f.Namespace+"-a")
+	f.Must(harness.Equal("works", f.holding("ConfigMap"), []string{"a"}))
 	f.setFinalizers()
 	f.awaitHolding("ConfigMap", "b")
 }
@@ -183,10 +184,10 @@ func TestSetReportsAWorkThatHasItsName(t *testing.T) {
 	f := runningOn(t, "a")
 	work := f.worksOfSet()["a"]
 	there := f.in(work.Namespace)
-	edit(there, work.Name, func(w *workv1.ManifestWork) { w.Labels, w.Annotations = nil, nil })
-	hint := "berth.dev/work-set=" + f.id + ".s"
+	harness.Edit(there, work.Name, func(w *workv1.ManifestWork) { w.Labels, w.Annotations = nil, nil })
+	hint := "berth.dev/work-set=" + f.Namespace + ".s"
 	f.awaitWorkSet("Ready=False/Error", work.Name+" exists and is not this set's", hint)
-	there.kubectl("annotate", "manifestwork", work.Name, hint)
+	there.Kubectl("annotate", "manifestwork", work.Name, hint)
 	f.awaitHolding("ConfigMap", "a")
 }
 
@@ -195,7 +196,7 @@ func TestWorkThatIsBeingImportedHoldsUpNoOtherCluster(t *testing.T) {
 	f.workSet("", mapManifest("m", "v: first"))
 	f.awaitHolding("first", "a", "b")
 	work := f.worksOfSet()["a"]
-	f.in(work.Namespace).kubectl("label", "manifestwork", work.Name, api.ImportingLabel+"=started")
+	f.in(work.Namespace).Kubectl("label", "manifestwork", work.Name, api.ImportingLabel+"=started")
 	f.awaitWorkSet("Ready=False/Error", work.Name+" is being imported")
 	f.workSet("", mapManifest("m", "v: second"))
 	f.awaitHolding("second", "b")

@@ -41,10 +41,10 @@ func twoSites(t *testing.T) (f *fixture, eu, us *fleetSite) {
 	for _, s := range []*fleetSite{eu, us} {
 		s.member = f.member(s.tag, "--label", "name="+s.tag, "--label", "address="+s.address)
 		s.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $ID}}")
-		s.hub.Run(t, "--controllers=gslb", "--dns-zone=test:z.test", "--geo-tag", s.tag, "--dns-listen", s.dns,
+		s.Hub.Run(t, "--controllers=gslb", "--dns-zone=test:z.test", "--geo-tag", s.tag, "--dns-listen", s.dns,
 			"--dns-peer=eu="+eu.dns, "--dns-peer=us="+us.dns)
 		s.startAgent()
-		f.berth("accept", s.name).succeeded(t)
+		f.Berth("accept", s.name).Succeeded(t)
 	}
 	return f, eu, us
 }
@@ -66,7 +66,7 @@ func (s *fleetSite) setReady(ready bool) {
 
 func (s *fleetSite) copyUID() types.UID {
 	s.Helper()
-	return await(s.fixture, "web", func(*corev1.Service) error { return nil }).UID
+	return harness.Await(s.fixture, "web", func(*corev1.Service) error { return nil }).UID
 }
 
 // watchClients fails the test if a client could find no address, or one whose copy is gone. Slowness cannot fail it:
@@ -86,7 +86,7 @@ func watchClients(t *testing.T, sites ...*fleetSite) (stop func()) {
 				for address := range strings.FieldsSeq(answer) {
 					answered[address] = asked
 				}
-				service, err := kube.Find[corev1.Service](ctx, s.hub.Client, s.id, "web")
+				service, err := kube.Find[corev1.Service](ctx, s.Hub.Client, s.Namespace, "web")
 				if since := time.Since(answered[s.address]); service == nil && err == nil && since < movingTTL {
 					t.Errorf("the copy at %s is gone %s after its address was answered", s.tag, since)
 				}
@@ -117,7 +117,7 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 		f.awaitWorkSet("RemovalPending=True/AwaitingReplacement", from.name)
 		harness.AwaitAnswer(t, to.dns, movingHost, dns.TypeA, from.address)
 		to.setReady(true)
-		awaitGone[corev1.Service](from.fixture, "web")
+		harness.AwaitGone[corev1.Service](from.fixture, "web")
 		from.setReady(false)
 		f.awaitWorkSet("Ready=True/Complete")
 	}
@@ -127,12 +127,12 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 	awaitMove(eu, us)
 
 	t.Log("a drain of the only site")
-	f.berth("drain", us.name).refused(t, "last healthy site of "+movingHost)
+	f.Berth("drain", us.name).Refused(t, "last healthy site of "+movingHost)
 	f.place("numberOfClusters: 1")
 	f.awaitCount(1, "AllDecisionsScheduled")
-	f.berth("drain", us.name, "--wait=false").succeeded(t)
+	f.Berth("drain", us.name, "--wait=false").Succeeded(t)
 	awaitMove(us, eu)
-	f.must(contains(f.berth("drain", us.name).succeeded(t), "is drained"), contains(f.berth("undrain", us.name).succeeded(t), "is back"))
+	f.Must(harness.Contains(f.Berth("drain", us.name).Succeeded(t), "is drained"), harness.Contains(f.Berth("undrain", us.name).Succeeded(t), "is back"))
 
 	t.Log("both agents stop for five leases")
 	f.place("")
@@ -140,30 +140,30 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 	f.awaitWorkSet("Ready=True/Complete", "2 of 2")
 	before := []types.UID{eu.copyUID(), us.copyUID()}
 	setLease := func(s *fleetSite, seconds int32) {
-		edit(f, s.name, func(c *clusterv1.ManagedCluster) { c.Spec.LeaseDurationSeconds = seconds })
+		harness.Edit(f, s.name, func(c *clusterv1.ManagedCluster) { c.Spec.LeaseDurationSeconds = seconds })
 	}
 	for _, s := range []*fleetSite{eu, us} {
-		f.must(s.agent.Cmd.Process.Signal(syscall.SIGSTOP))
+		f.Must(s.agent.Cmd.Process.Signal(syscall.SIGSTOP))
 		setLease(s, 1)
 	}
 	f.awaitWorkSet("Ready=False/PlacementDecisionEmpty", eu.name, us.name)
 	for _, s := range []*fleetSite{eu, us} {
 		setLease(s, 60)
-		f.must(s.agent.Cmd.Process.Signal(syscall.SIGCONT))
+		f.Must(s.agent.Cmd.Process.Signal(syscall.SIGCONT))
 		f.awaitTaints(s.name)
 	}
 	f.awaitWorkSet("Ready=True/Complete", "2 of 2")
-	f.must(equal("the copies", []types.UID{eu.copyUID(), us.copyUID()}, before))
+	f.Must(harness.Equal("the copies", []types.UID{eu.copyUID(), us.copyUID()}, before))
 
 	t.Log("deleting a cluster is a move, and does not take the last copy")
-	remove[clusterv1.ManagedCluster](f, us.name)
-	awaitGone[clusterv1.ManagedCluster](f, us.name)
-	remove[clusterv1.ManagedCluster](f, eu.name)
+	harness.Remove[clusterv1.ManagedCluster](f, us.name)
+	harness.AwaitGone[clusterv1.ManagedCluster](f, us.name)
+	harness.Remove[clusterv1.ManagedCluster](f, eu.name)
 	f.awaitWorkSet("RemovalPending=True/LastCopy", eu.name)
-	f.must(equal("the last copy", eu.copyUID(), before[0]))
+	f.Must(harness.Equal("the last copy", eu.copyUID(), before[0]))
 	stopWatching()
-	f.berth("rollout", "confirm-removal", "s", "-n", f.id).succeeded(t)
-	awaitGone[clusterv1.ManagedCluster](f, eu.name)
+	f.Berth("rollout", "confirm-removal", "s", "-n", f.Namespace).Succeeded(t)
+	harness.AwaitGone[clusterv1.ManagedCluster](f, eu.name)
 }
 
 const refuseReports = `
@@ -208,35 +208,35 @@ func TestDrainGoesOnlyByACurrentReport(t *testing.T) {
 	f.awaitWorkSet("Ready=True/Complete", "2 of 2")
 	awaitReport := func(hosts int, ofUS k8gbv1.Health) {
 		t.Helper()
-		await(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) error {
+		harness.Await(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) error {
 			if len(r.Spec.Hosts) != hosts {
 				return fmt.Errorf("the report has %d hosts", len(r.Spec.Hosts))
 			}
-			return equal("health", r.Spec.Hosts[hosts-1].Sites[1].Health, ofUS)
+			return harness.Equal("health", r.Spec.Hosts[hosts-1].Sites[1].Health, ofUS)
 		})
 	}
 	awaitReport(1, k8gbv1.Healthy)
 
 	t.Log("the other site fails while no report can be written")
 	f.apply(refuseReports)
-	f.eventually(func() error {
-		err := tryEdit(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) { r.Labels = texts{"at": fmt.Sprint(time.Now().Unix())} })
-		return contains(fmt.Sprint(err), "store is full")
+	f.Eventually(func() error {
+		err := harness.TryEdit(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) { r.Labels = texts{"at": fmt.Sprint(time.Now().Unix())} })
+		return harness.Contains(fmt.Sprint(err), "store is full")
 	})
 	us.setReady(false)
-	f.kubectl("annotate", "managedcluster", eu.name, api.DrainAnnotation+"=true")
+	f.Kubectl("annotate", "managedcluster", eu.name, api.DrainAnnotation+"=true")
 	f.awaitCluster(eu.name, "Drained=False/DrainRefused", "is stale", "the store is full")
 	f.awaitTaints(eu.name)
-	f.must(equal("the answer", harness.Lookup(eu.dns, movingHost, dns.TypeA), eu.address))
-	f.berth("undrain", eu.name).succeeded(t)
-	remove[admissionv1.ValidatingAdmissionPolicyBinding](f, "no-reports")
+	f.Must(harness.Equal("the answer", harness.Lookup(eu.dns, movingHost, dns.TypeA), eu.address))
+	f.Berth("undrain", eu.name).Succeeded(t)
+	harness.Remove[admissionv1.ValidatingAdmissionPolicyBinding](f, "no-reports")
 	awaitReport(1, k8gbv1.Unhealthy)
 
 	t.Log("a site whose whole report would be too large")
 	eu.applyAll(largeGslbs()...)
 	awaitReport(2001, k8gbv1.Unhealthy)
 	f.awaitCluster(eu.name, "SiteReported=True/Reported")
-	f.berth("drain", eu.name).refused(t, "last healthy site of", "and 1996 more")
+	f.Berth("drain", eu.name).Refused(t, "last healthy site of", "and 1996 more")
 }
 
 func TestDrainedSiteIsNotAnsweredWhenAGslbFailsOpen(t *testing.T) {
@@ -245,7 +245,7 @@ func TestDrainedSiteIsNotAnsweredWhenAGslbFailsOpen(t *testing.T) {
 	eu, us := all[0], all[1]
 	all.gslb("open", "", `berth.dev/fail-open: "true"`)
 	all.agree("open", "192.0.2.1 192.0.2.2")
-	eu.kubectl("annotate", "zonedelegations", "--all", api.DrainAnnotation+"=true")
+	eu.Kubectl("annotate", "zonedelegations", "--all", api.DrainAnnotation+"=true")
 	all.agree("open", "192.0.2.2")
 	eu.setReady("open", false)
 	us.setReady("open", false)

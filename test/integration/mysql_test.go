@@ -105,7 +105,7 @@ func TestMySQLAdmission(t *testing.T) {
 		{"18 an incremental backup", backupYAML("incrementalBaseBackupName: a, type: incremental"), ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			err := f.try(c.manifest, client.DryRunAll)
+			err := f.tryApply(c.manifest, client.DryRunAll)
 			var refusal *apierrors.StatusError
 			switch {
 			case c.fix == "":
@@ -113,7 +113,7 @@ func TestMySQLAdmission(t *testing.T) {
 			case !errors.As(err, &refusal) || !apierrors.IsInvalid(err):
 				t.Fatalf("want a refusal, got %v", err)
 			default:
-				harness.Must(t, contains(err.Error(), c.fix), equal("causes of "+err.Error(), len(refusal.ErrStatus.Details.Causes), 1))
+				harness.Must(t, harness.Contains(err.Error(), c.fix), harness.Equal("causes of "+err.Error(), len(refusal.ErrStatus.Details.Causes), 1))
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/test/harness"
 )
 
 const storagesYAML = "enabled: true, storages: {s: {type: s3, s3: {bucket: b}}}"
@@ -20,16 +21,16 @@ func TestWhatCannotBeBackedUpOrRestoredEndsInError(t *testing.T) {
 	f := setUp(t, fullHub)
 	f.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+"}"))
 	f.apply("%s", backupYAML("type: incremental"))
-	await(f, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
+	harness.Await(f, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
 		return errors.Join(
 			hasCondition(b, b.Status.Conditions, "Ready=False/IncrementalNotSupported"),
-			equal("state", b.Status.State, perconav1.JobError),
-			contains(b.Status.StateDescription, "take full ones"),
+			harness.Equal("state", b.Status.State, perconav1.JobError),
+			harness.Contains(b.Status.StateDescription, "take full ones"),
 		)
 	})
 	const source = "backupSource: {destination: 's3://b/x', storage: {type: s3, s3: {bucket: b}}"
 	restore := func(name, spec string) error {
-		return f.try(restoreYAML(name, spec))
+		return f.tryApply(restoreYAML(name, spec))
 	}
 	for i, c := range [][2]string{
 		{"backupName: b", "BackupFailed"},
@@ -39,14 +40,14 @@ func TestWhatCannotBeBackedUpOrRestoredEndsInError(t *testing.T) {
 		{source + "}, pitr: {type: date, date: yesterday}", "InvalidConfiguration"},
 		{source + "}, pitr: {type: gtid, gtid: '17'}", "InvalidConfiguration"},
 	} {
-		f.must(restore(fmt.Sprint("r", i), c[0]))
-		await(f, fmt.Sprint("r", i), func(r *perconav1.PerconaServerMySQLRestore) error {
-			return errors.Join(hasCondition(r, r.Status.Conditions, "Ready=False/"+c[1]), equal("state", r.Status.State, perconav1.JobError))
+		f.Must(restore(fmt.Sprint("r", i), c[0]))
+		harness.Await(f, fmt.Sprint("r", i), func(r *perconav1.PerconaServerMySQLRestore) error {
+			return errors.Join(hasCondition(r, r.Status.Conditions, "Ready=False/"+c[1]), harness.Equal("state", r.Status.State, perconav1.JobError))
 		})
 	}
-	f.must(
-		contains(fmt.Sprint(restore("r0", "backupName: c")), "cannot change"),
-		contains(fmt.Sprint(restore("none", "")), "either backupName or backupSource"),
+	f.Must(
+		harness.Contains(fmt.Sprint(restore("r0", "backupName: c")), "cannot change"),
+		harness.Contains(fmt.Sprint(restore("none", "")), "either backupName or backupSource"),
 	)
 }
 
@@ -63,6 +64,6 @@ func TestMistakesInBackupSchedulesAreNamed(t *testing.T) {
 		`pitr: {enabled: true, binlogServer: {image: i, size: 1, checkpointInterval: soon}}`: "checkpointInterval",
 	} {
 		f.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+", "+fields+"}"))
-		f.must(equal("state", f.awaitDatabase("Ready=False/InvalidConfiguration", want).Status.State, perconav1.StateError))
+		f.Must(harness.Equal("state", f.awaitDatabase("Ready=False/InvalidConfiguration", want).Status.State, perconav1.StateError))
 	}
 }

@@ -47,15 +47,15 @@ func setUpScriptedMember(t *testing.T, backupFields string) *scriptedMember {
 	args := append([]string{"run", "--kubeconfig", m.proxyHub(), "--controllers=mysql"}, harness.FreePorts...)
 	harness.MustStart(t, harness.Berth(), args...)
 	m.apply("%s", mysqlYAML(loneServer(volumeYAML), "backup: {"+storagesYAML+backupFields+"}", "unsafeFlags: {backupNonReadyCluster: true}"))
-	cluster := specs.Cluster{PerconaServerMySQL: find[perconav1.PerconaServerMySQL](m.fixture, "db")}
-	secret := await(m.fixture, cluster.ControlKeyName(), func(*corev1.Secret) error { return nil })
+	cluster := specs.Cluster{PerconaServerMySQL: harness.Find[perconav1.PerconaServerMySQL](m.fixture, "db")}
+	secret := harness.Await(m.fixture, cluster.ControlKeyName(), func(*corev1.Secret) error { return nil })
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.id, Name: cluster.PodName(0), Labels: cluster.Selector(specs.MySQL)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: cluster.PodName(0), Labels: cluster.Selector(specs.MySQL)},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "mysql", Image: "i"}}},
 	}
 	m.create(pod)
 	pod.Status.PodIP = m.serve(control.Key(secret.Data[control.KeyFile]))
-	m.must(m.hub.Client.Status().Update(t.Context(), pod))
+	m.Must(m.Hub.Client.Status().Update(t.Context(), pod))
 	return m
 }
 
@@ -75,7 +75,7 @@ func (m *scriptedMember) proxyHub() string {
 // serve returns its address. The control port is fixed, so it takes a loopback address on which that is free.
 func (m *scriptedMember) serve(key control.Key) string {
 	config, err := key.TLS()
-	m.must(err)
+	m.Must(err)
 	for last := 1; last < 255; last++ {
 		address := fmt.Sprint("127.64.51.", last)
 		listener, err := net.Listen("tcp", net.JoinHostPort(address, strconv.Itoa(control.ControlPort)))
@@ -127,9 +127,9 @@ func (m *scriptedMember) erasures() []string {
 
 // touch changes an object, so that a write which follows from an earlier read conflicts.
 func (m *scriptedMember) touch(object client.Object, name string) {
-	object.SetNamespace(m.id)
+	object.SetNamespace(m.Namespace)
 	object.SetName(name)
-	err := kube.Edit(m.background(), m.hub.Client, object, func() error {
+	err := kube.Edit(m.background(), m.Hub.Client, object, func() error {
 		object.SetAnnotations(objectmeta.Merged(object.GetAnnotations(), map[string]string{"touched": object.GetResourceVersion()}))
 		return nil
 	})
@@ -140,8 +140,8 @@ func (m *scriptedMember) touch(object client.Object, name string) {
 
 func (m *scriptedMember) awaitBackup(state perconav1.JobState) *perconav1.PerconaServerMySQLBackup {
 	m.Helper()
-	return await(m.fixture, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
-		return equal("state ("+b.Status.StateDescription+")", b.Status.State, state)
+	return harness.Await(m.fixture, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
+		return harness.Equal("state ("+b.Status.StateDescription+")", b.Status.State, state)
 	})
 }
 
@@ -168,8 +168,8 @@ func TestABackupThatWasErasedDoesNotSucceed(t *testing.T) {
 	})
 	m.apply("%s", backupYAML(""))
 	backup := m.awaitBackup(perconav1.JobSucceeded)
-	m.must(equal("the attempt that succeeded", backup.Status.ID, string(backup.UID)+"-2"))
-	m.must(equal("erased", m.erasures(), []string{string(backup.UID) + "-1"}))
+	m.Must(harness.Equal("the attempt that succeeded", backup.Status.ID, string(backup.UID)+"-2"))
+	m.Must(harness.Equal("erased", m.erasures(), []string{string(backup.UID) + "-1"}))
 }
 
 func TestTheLastAttemptOfABackupIsErasedOnceItHasFailed(t *testing.T) {
@@ -184,11 +184,11 @@ func TestTheLastAttemptOfABackupIsErasedOnceItHasFailed(t *testing.T) {
 		return control.TaskState{}
 	})
 	m.apply("%s", backupYAML(""))
-	backup := await(m.fixture, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
+	backup := harness.Await(m.fixture, "b", func(b *perconav1.PerconaServerMySQLBackup) error {
 		return errors.Join(hasCondition(b, b.Status.Conditions, "Ready=False/MemberLost"),
-			equal("state", b.Status.State, perconav1.JobFailed), equal("finalizers", b.Finalizers, nil))
+			harness.Equal("state", b.Status.State, perconav1.JobFailed), harness.Equal("finalizers", b.Finalizers, nil))
 	})
-	m.must(equal("erased", m.erasures(), []string{backup.Status.ID}))
+	m.Must(harness.Equal("erased", m.erasures(), []string{backup.Status.ID}))
 }
 
 func TestABackupOutlastsAKeyThatCannotBeRead(t *testing.T) {
@@ -203,12 +203,12 @@ func TestABackupOutlastsAKeyThatCannotBeRead(t *testing.T) {
 	m.isKeyUnreadable.Store(true)
 	// berth reads the key anew when its Secret has changed. So many failures take seconds, and the backup is looked at in each.
 	m.touch(&corev1.Secret{}, "db-mysql-control")
-	m.eventually(func() error { return equal("20 reads have failed", m.keyReads.Load() >= 20, true) })
-	m.must(equal("state", find[perconav1.PerconaServerMySQLBackup](m.fixture, "b").Status.State, perconav1.JobRunning))
+	m.Eventually(func() error { return harness.Equal("20 reads have failed", m.keyReads.Load() >= 20, true) })
+	m.Must(harness.Equal("state", harness.Find[perconav1.PerconaServerMySQLBackup](m.fixture, "b").Status.State, perconav1.JobRunning))
 	m.isKeyUnreadable.Store(false)
 
 	m.script(stored)
-	m.must(equal("attempts", m.awaitBackup(perconav1.JobSucceeded).Status.Attempts, 1), equal("erased", m.erasures(), nil))
+	m.Must(harness.Equal("attempts", m.awaitBackup(perconav1.JobSucceeded).Status.Attempts, 1), harness.Equal("erased", m.erasures(), nil))
 }
 
 func TestARestoreTellsOfDisabledEventsDespiteAConflict(t *testing.T) {
@@ -227,8 +227,8 @@ func TestARestoreTellsOfDisabledEventsDespiteAConflict(t *testing.T) {
 	})
 	m.apply(`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r},
   spec: {clusterName: db, backupSource: {destination: 's3://b/x', storage: {type: s3, s3: {bucket: b}}}}}`)
-	restore := await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
-		return equal("progress ("+r.Status.StateDescription+")", r.Status.Progress, "replacing the data")
+	restore := harness.Await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
+		return harness.Equal("progress ("+r.Status.StateDescription+")", r.Status.Progress, "replacing the data")
 	})
-	m.must(hasCondition(restore, restore.Status.Conditions, "EventsDisabled=True/ReplicaSideDisabled", "shop.nightly"))
+	m.Must(hasCondition(restore, restore.Status.Conditions, "EventsDisabled=True/ReplicaSideDisabled", "shop.nightly"))
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
+	"berth.dev/berth/test/harness"
 )
 
 const (
@@ -25,13 +26,13 @@ func loneServer(fields string) string {
 
 func (f *fixture) awaitDatabase(want string, parts ...string) *perconav1.PerconaServerMySQL {
 	f.Helper()
-	return await(f, "db", func(db *perconav1.PerconaServerMySQL) error {
+	return harness.Await(f, "db", func(db *perconav1.PerconaServerMySQL) error {
 		return hasCondition(db, db.Status.Conditions, want, parts...)
 	})
 }
 
 func (f *fixture) names(kinds string) []string {
-	return strings.Fields(f.kubectl("get", kinds, "-o", "name"))
+	return strings.Fields(f.Kubectl("get", kinds, "-o", "name"))
 }
 
 func TestMySQLObjects(t *testing.T) {
@@ -39,14 +40,14 @@ func TestMySQLObjects(t *testing.T) {
 	f := setUp(t, fullHub)
 	const servers = `mysql: {image: i, size: 3, exposePrimary: {enabled: true}, configuration: "gtid-mode = OFF",
 		affinity: {antiAffinityTopologyKey: zone}, podDisruptionBudget: {minAvailable: 2}, ` + volumeYAML + "}"
-	f.must(f.try(backupYAML("")))
-	f.must(f.try(mysqlYAML(haproxyYAML, "pmm: {enabled: true, image: i}", `users: [{name: App_1, dbs: [a b]}]`, servers)))
+	f.Must(f.tryApply(backupYAML("")))
+	f.Must(f.tryApply(mysqlYAML(haproxyYAML, "pmm: {enabled: true, image: i}", `users: [{name: App_1, dbs: [a b]}]`, servers)))
 	f.awaitDatabase("Unsupported=True/FieldsHaveNoEffect", "spec.pmm", "gtid_mode")
 	db := f.awaitDatabase("Ready=False/PodsNotRun")
-	await(f, "b", func(backup *perconav1.PerconaServerMySQLBackup) error {
+	harness.Await(f, "b", func(backup *perconav1.PerconaServerMySQLBackup) error {
 		return hasCondition(backup, backup.Status.Conditions, "Ready=False/BackupsOff")
 	})
-	f.must(equal("objects", f.names("statefulsets,services,poddisruptionbudgets"), []string{
+	f.Must(harness.Equal("objects", f.names("statefulsets,services,poddisruptionbudgets"), []string{
 		"statefulset.apps/db-haproxy", "statefulset.apps/db-mysql",
 		"service/db-haproxy", "service/db-mysql", "service/db-mysql-primary", "service/db-mysql-proxy", "service/db-mysql-unready",
 		"poddisruptionbudget.policy/db-haproxy", "poddisruptionbudget.policy/db-mysql",
@@ -55,41 +56,41 @@ func TestMySQLObjects(t *testing.T) {
 		"db-mysql":   "mysql=3306 mysql-admin=33062 mysqlx=33060 http=6450 mysql-gr=33061 ",
 		"db-haproxy": "mysql=3306 mysql-replicas=3307 proxy-protocol=3309 mysqlx=33060 mysql-admin=33062 ",
 	} {
-		f.must(equal(service, f.kubectl("get", "service", service, "-o", "jsonpath={range .spec.ports[*]}{.name}={.port} {end}"), want))
+		f.Must(harness.Equal(service, f.Kubectl("get", "service", service, "-o", "jsonpath={range .spec.ports[*]}{.name}={.port} {end}"), want))
 	}
-	set := find[appsv1.StatefulSet](f, "db-mysql")
-	f.must(equal("selector", set.Spec.Selector.MatchLabels, map[string]string{
+	set := harness.Find[appsv1.StatefulSet](f, "db-mysql")
+	f.Must(harness.Equal("selector", set.Spec.Selector.MatchLabels, map[string]string{
 		"app.kubernetes.io/name": "mysql", "app.kubernetes.io/instance": "db", "app.kubernetes.io/component": "database",
 		"app.kubernetes.io/part-of": "percona-server", "app.kubernetes.io/managed-by": "percona-server-mysql-operator",
 	}))
 	antiAffinity := set.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	f.must(equal("anti-affinity", antiAffinity[0].TopologyKey, "zone"))
-	f.must(equal("budget", find[policyv1.PodDisruptionBudget](f, "db-mysql").Spec.MinAvailable.IntValue(), 2))
+	f.Must(harness.Equal("anti-affinity", antiAffinity[0].TopologyKey, "zone"))
+	f.Must(harness.Equal("budget", harness.Find[policyv1.PodDisruptionBudget](f, "db-mysql").Spec.MinAvailable.IntValue(), 2))
 
-	root := find[corev1.Secret](f, db.Status.Binding.Name).Data
-	app := find[corev1.Secret](f, db.Status.UserBindings["App_1"]).Data
+	root := harness.Find[corev1.Secret](f, db.Status.Binding.Name).Data
+	app := harness.Find[corev1.Secret](f, db.Status.UserBindings["App_1"]).Data
 	host := "db-haproxy." + db.Namespace + ".svc"
-	f.must(
-		equal("type", string(root["type"])+string(app["type"]), "mysqlmysql"),
-		equal("root's password", root["password"], find[corev1.Secret](f, "db-secrets").Data["root"]),
-		equal("read-only URI", string(root["proxy-readonly-uri"]), fmt.Sprintf("mysql://root:%s@%s:3307", root["password"], host)),
-		equal("URI", string(app["uri"]), fmt.Sprintf("mysql://App_1:%s@%s:3306/a%%20b", app["password"], host)),
-		equal("authority", app["ca.crt"], find[corev1.Secret](f, "db-ssl").Data["ca.crt"]),
+	f.Must(
+		harness.Equal("type", string(root["type"])+string(app["type"]), "mysqlmysql"),
+		harness.Equal("root's password", root["password"], harness.Find[corev1.Secret](f, "db-secrets").Data["root"]),
+		harness.Equal("read-only URI", string(root["proxy-readonly-uri"]), fmt.Sprintf("mysql://root:%s@%s:3307", root["password"], host)),
+		harness.Equal("URI", string(app["uri"]), fmt.Sprintf("mysql://App_1:%s@%s:3306/a%%20b", app["password"], host)),
+		harness.Equal("authority", app["ca.crt"], harness.Find[corev1.Secret](f, "db-ssl").Data["ca.crt"]),
 	)
 
-	remove[corev1.Secret](f, "db-secrets")
-	await(f, "db-secrets", func(secret *corev1.Secret) error {
-		return equal("the password after a deletion", secret.Data["root"], root["password"])
+	harness.Remove[corev1.Secret](f, "db-secrets")
+	harness.Await(f, "db-secrets", func(secret *corev1.Secret) error {
+		return harness.Equal("the password after a deletion", secret.Data["root"], root["password"])
 	})
-	edit(f, "db", func(db *perconav1.PerconaServerMySQL) { db.Spec.Users, db.Spec.UpdateStrategy = nil, "RollingUpdate" })
-	awaitGone[corev1.Secret](f, db.Status.UserBindings["App_1"])
+	harness.Edit(f, "db", func(db *perconav1.PerconaServerMySQL) { db.Spec.Users, db.Spec.UpdateStrategy = nil, "RollingUpdate" })
+	harness.AwaitGone[corev1.Secret](f, db.Status.UserBindings["App_1"])
 	f.awaitDatabase("Ready=False/PodsNotRun")
-	edit(f, "db", func(db *perconav1.PerconaServerMySQL) { db.Spec.UpdateStrategy = "OnDelete" })
+	harness.Edit(f, "db", func(db *perconav1.PerconaServerMySQL) { db.Spec.UpdateStrategy = "OnDelete" })
 	f.awaitDatabase("Ready=False/PodsNotRun")
-	err := tryEdit(f, "db", func(db *perconav1.PerconaServerMySQL) {
+	err := harness.TryEdit(f, "db", func(db *perconav1.PerconaServerMySQL) {
 		db.Spec.MySQL.ClusterType, db.Spec.MySQL.Size = perconav1.Async, 1
 	})
-	f.must(contains(fmt.Sprint(err), "cannot change how it replicates"))
+	f.Must(harness.Contains(fmt.Sprint(err), "cannot change how it replicates"))
 }
 
 func TestMySQLMistakesAreNamed(t *testing.T) {
@@ -127,16 +128,16 @@ func TestMySQLMistakesAreNamed(t *testing.T) {
 			t.Parallel()
 			f := setUp(t, fullHub)
 			if c.before != "" {
-				f.must(f.try(c.before))
+				f.Must(f.tryApply(c.before))
 			}
 			if strings.Contains(c.before, "PerconaServerMySQL") {
 				f.awaitDatabase("Ready=False/PodsNotRun")
 			}
-			f.must(f.try(mysqlYAML(c.spec)))
+			f.Must(f.tryApply(mysqlYAML(c.spec)))
 			db := f.awaitDatabase("Stalled=True/InvalidConfiguration", c.want)
-			f.must(
-				equal("state", db.Status.State, perconav1.StateError),
-				equal("there is a StatefulSet", find[appsv1.StatefulSet](f, "db-mysql") != nil, c.runs),
+			f.Must(
+				harness.Equal("state", db.Status.State, perconav1.StateError),
+				harness.Equal("there is a StatefulSet", harness.Find[appsv1.StatefulSet](f, "db-mysql") != nil, c.runs),
 			)
 		})
 	}
@@ -158,17 +159,17 @@ func TestMySQLLeavesPerconasObjectsAlone(t *testing.T) {
 		f := setUp(t, fullHub)
 		cluster := mysqlYAML(loneServer(volumeYAML), automation)
 		cluster = strings.Replace(cluster, "name: db", "name: db, finalizers: [percona.com/delete-mysql-pvc]", 1)
-		f.must(f.try(manifest), f.try(cluster))
-		state := func() string { return f.kubectl("get", object, "-o", "jsonpath={.spec}{.metadata.deletionTimestamp}") }
+		f.Must(f.tryApply(manifest), f.tryApply(cluster))
+		state := func() string { return f.Kubectl("get", object, "-o", "jsonpath={.spec}{.metadata.deletionTimestamp}") }
 		before := state()
 		f.awaitDatabase("Ready=False/NotOwned", object[strings.Index(object, "/")+1:], "left alone", "spec.follow")
 		// The schedule is due each second.
 		time.Sleep(2 * time.Second)
-		db := find[perconav1.PerconaServerMySQL](f, "db")
-		f.must(equal("objects", f.names("statefulsets,persistentvolumeclaims,services,secrets,ps-backups"), []string{object}),
-			equal("the version service was asked", meta.FindStatusCondition(db.Status.Conditions, "VersionChosen"), nil))
-		remove[perconav1.PerconaServerMySQL](f, "db")
-		awaitGone[perconav1.PerconaServerMySQL](f, "db")
-		f.must(equal(object, state(), before))
+		db := harness.Find[perconav1.PerconaServerMySQL](f, "db")
+		f.Must(harness.Equal("objects", f.names("statefulsets,persistentvolumeclaims,services,secrets,ps-backups"), []string{object}),
+			harness.Equal("the version service was asked", meta.FindStatusCondition(db.Status.Conditions, "VersionChosen"), nil))
+		harness.Remove[perconav1.PerconaServerMySQL](f, "db")
+		harness.AwaitGone[perconav1.PerconaServerMySQL](f, "db")
+		f.Must(harness.Equal(object, state(), before))
 	}
 }

@@ -3,6 +3,8 @@ package integration
 import (
 	"strings"
 	"testing"
+
+	"berth.dev/berth/test/harness"
 )
 
 func TestCommandsTakeKindAndNameAndExplainABadOne(t *testing.T) {
@@ -19,7 +21,7 @@ func TestCommandsTakeKindAndNameAndExplainABadOne(t *testing.T) {
 		"explain placement/..": "cannot be a name",
 		"status -n a%b":        "cannot be a namespace",
 	} {
-		f.berth(strings.Fields(args)...).refused(t, want)
+		f.Berth(strings.Fields(args)...).Refused(t, want)
 	}
 	for _, command := range []string{"accept", "revoke", "drain", "undrain"} {
 		for name, want := range map[string]string{
@@ -28,7 +30,7 @@ func TestCommandsTakeKindAndNameAndExplainABadOne(t *testing.T) {
 			"a%b":                   "cannot be a name",
 			"..":                    "cannot be a name",
 		} {
-			runBerth(t, command, name, "--kubeconfig", f.hub.Kubeconfig()).refused(t, want)
+			harness.RunBerth(t, command, name, "--kubeconfig", f.Hub.Kubeconfig()).Refused(t, want)
 		}
 	}
 }

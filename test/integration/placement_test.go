@@ -39,12 +39,12 @@ status: {scores: [{name: s, value: %d}], %s}`, cluster, value, fmt.Sprint(more..
 
 func (f *fixture) awaitScores(want ...int64) {
 	f.Helper()
-	await(f, "p-decision-1", func(decision *clusterv1beta1.PlacementDecision) error {
+	harness.Await(f, "p-decision-1", func(decision *clusterv1beta1.PlacementDecision) error {
 		var scores []int64
 		for _, cluster := range decision.Status.Decisions {
 			scores = append(scores, cluster.Score)
 		}
-		return equal("scores", scores, want)
+		return harness.Equal("scores", scores, want)
 	})
 }
 
@@ -56,16 +56,16 @@ func TestTolerationRunsOutWithNoOtherEvent(t *testing.T) {
 	f.place("tolerations: [{key: k, operator: Exists, tolerationSeconds: 2}]")
 	f.awaitDecided("p", "recent")
 
-	edit(f, "$ID-recent", taint("k", clusterv1.TaintEffectNoSelect, metav1.Time{}))
+	harness.Edit(f, "$ID-recent", taint("k", clusterv1.TaintEffectNoSelect, metav1.Time{}))
 	f.awaitCount(0, noMatch, "2 tainted")
-	added := find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded
-	f.must(equal("the time was written down", added.IsZero(), false), equal("it left early", time.Since(added.Time) < 2*time.Second, false),
-		equal("the given time", find[clusterv1.ManagedCluster](f, "$ID-long-ago").Spec.Taints[0].TimeAdded.Unix(), backdated.Unix()))
+	added := harness.Find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded
+	f.Must(harness.Equal("the time was written down", added.IsZero(), false), harness.Equal("it left early", time.Since(added.Time) < 2*time.Second, false),
+		harness.Equal("the given time", harness.Find[clusterv1.ManagedCluster](f, "$ID-long-ago").Spec.Taints[0].TimeAdded.Unix(), backdated.Unix()))
 
 	again := "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, " +
 		"metadata: {name: $ID-recent}, spec: {taints: [{key: k, effect: NoSelect}]}}"
-	f.berthApply(again).succeeded(t)
-	f.must(equal("the time after applying again", find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded, added))
+	f.berthApply(again).Succeeded(t)
+	f.Must(harness.Equal("the time after applying again", harness.Find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded, added))
 }
 
 func TestScoreRunsOutWithNoOtherEvent(t *testing.T) {
@@ -77,7 +77,7 @@ func TestScoreRunsOutWithNoOtherEvent(t *testing.T) {
 	end := time.Now().Add(2 * time.Second).Truncate(time.Second)
 	f.score("c001", 50, "validUntil: '", end.UTC().Format(time.RFC3339), "'")
 	f.awaitDecided("p", "c000")
-	f.must(equal("it left early", time.Now().Before(end), false))
+	f.Must(harness.Equal("it left early", time.Now().Before(end), false))
 }
 
 func TestScoresAreSortedAndRateLimited(t *testing.T) {
@@ -86,12 +86,12 @@ func TestScoresAreSortedAndRateLimited(t *testing.T) {
 	f.score("c000", 10)
 	f.score("c001", 20)
 	// A second Placement with no limit shows when the scheduler has seen a score.
-	f.must(f.try(namedPlacementYAML("witness", "sortBy: Score, scoreRateLimit: 0s, "+byScore)))
+	f.Must(f.tryApply(namedPlacementYAML("witness", "sortBy: Score, scoreRateLimit: 0s, "+byScore)))
 	f.awaitDecided("witness", "c001", "c000")
 	f.place("sortBy: Score, scoreRateLimit: 1h, " + byScore)
 	f.awaitScores(20, 10)
 	first := f.awaitCount(2, satisfied).Status.LastScoreUpdateTime
-	f.must(equal("lastScoreUpdateTime is set", first != nil, true))
+	f.Must(harness.Equal("lastScoreUpdateTime is set", first != nil, true))
 
 	f.score("c000", 30)
 	f.awaitDecided("witness", "c000", "c001")
@@ -103,8 +103,8 @@ func TestScoresAreSortedAndRateLimited(t *testing.T) {
 	f.awaitCount(3, satisfied)
 	f.score("c001", 40)
 	f.awaitScores(30, 40, 0)
-	await(f, "p", func(p *clusterv1beta1.Placement) error {
-		return equal("lastScoreUpdateTime moved on", p.Status.LastScoreUpdateTime.After(first.Time), true)
+	harness.Await(f, "p", func(p *clusterv1beta1.Placement) error {
+		return harness.Equal("lastScoreUpdateTime moved on", p.Status.LastScoreUpdateTime.After(first.Time), true)
 	})
 }
 
@@ -114,29 +114,29 @@ func TestDecisionGroups(t *testing.T) {
 	f.cluster("z", label("canary", "yes"))
 	f.place(`decisionStrategy: {groupStrategy: {clustersPerDecisionGroup: 50%,
 		decisionGroups: [{groupName: canary, groupClusterSelector: {labelSelector: {matchLabels: {canary: "yes"}}}}]}}`)
-	await(f, "p", func(p *clusterv1beta1.Placement) error {
-		return equal("groups", p.Status.DecisionGroups, []clusterv1beta1.DecisionGroupStatus{
+	harness.Await(f, "p", func(p *clusterv1beta1.Placement) error {
+		return harness.Equal("groups", p.Status.DecisionGroups, []clusterv1beta1.DecisionGroupStatus{
 			{DecisionGroupIndex: 0, DecisionGroupName: "canary", Decisions: []string{"p-decision-1"}, ClustersCount: 1},
 			{DecisionGroupIndex: 1, Decisions: []string{"p-decision-2"}, ClustersCount: 2},
 			{DecisionGroupIndex: 2, Decisions: []string{"p-decision-3"}, ClustersCount: 1},
 		})
 	})
-	f.must(equal("pages", f.decided("p"), [][]string{{"z"}, {"a000", "a001"}, {"a002"}}),
-		equal("labels", f.decisions("p")[1].Labels, map[string]string{
+	f.Must(harness.Equal("pages", f.decided("p"), [][]string{{"z"}, {"a000", "a001"}, {"a002"}}),
+		harness.Equal("labels", f.decisions("p")[1].Labels, map[string]string{
 			clusterv1beta1.PlacementLabel: "p", clusterv1beta1.DecisionGroupIndexLabel: "1", clusterv1beta1.DecisionGroupNameLabel: "",
 		}))
 	f.place("")
 	f.awaitDecided("p", "a000", "a001", "a002", "z")
 
-	f.eventually(func() error {
+	f.Eventually(func() error {
 		var events eventsv1.EventList
-		f.must(f.hub.Client.List(f.Context(), &events, client.InNamespace(f.id)))
+		f.Must(f.Hub.Client.List(f.Context(), &events, client.InNamespace(f.Namespace)))
 		reasons := sets.New[string]()
 		for _, event := range events.Items {
 			reasons.Insert(event.Regarding.Kind + " " + event.Reason)
 		}
 		want := []string{"Placement DecisionCreate", "Placement DecisionDelete", "Placement DecisionUpdate", "Placement ScoreUpdate"}
-		return equal("events", sets.List(reasons), want)
+		return harness.Equal("events", sets.List(reasons), want)
 	})
 }
 
@@ -145,8 +145,8 @@ func TestOnlyAppliedDecisionsTrackFieldOwners(t *testing.T) {
 	f.place("")
 	f.awaitCount(0, setsEmpty)
 	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta1, kind: PlacementDecision, metadata: {name: applied, labels: {a: b}}}`)
-	f.must(equal("owners of the scheduler's", len(f.decisions("p")[0].ManagedFields), 0),
-		equal("owners of the applied one", len(find[clusterv1beta1.PlacementDecision](f, "applied").ManagedFields), 1))
+	f.Must(harness.Equal("owners of the scheduler's", len(f.decisions("p")[0].ManagedFields), 0),
+		harness.Equal("owners of the applied one", len(harness.Find[clusterv1beta1.PlacementDecision](f, "applied").ManagedFields), 1))
 }
 
 func TestSetAndBindingConditions(t *testing.T) {
@@ -154,32 +154,32 @@ func TestSetAndBindingConditions(t *testing.T) {
 	expect := func(ofSet, message, ofBinding string) {
 		t.Helper()
 		if ofSet != "" {
-			await(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) error {
+			harness.Await(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) error {
 				return hasCondition(set, set.Status.Conditions, ofSet, message)
 			})
 		}
-		await(f, "$ID-main", func(b *clusterv1beta2.ManagedClusterSetBinding) error {
+		harness.Await(f, "$ID-main", func(b *clusterv1beta2.ManagedClusterSetBinding) error {
 			return hasCondition(b, b.Status.Conditions, ofBinding)
 		})
 	}
 	expect("ClusterSetEmpty=True/NoClusterMatched", "", "Bound=True/ClusterSetBound")
 	f.clusters("c", 2)
 	expect("ClusterSetEmpty=False/ClustersSelected", "2 ManagedClusters", "Bound=True/ClusterSetBound")
-	edit(f, "$ID-c000", f.inSet("none"))
+	harness.Edit(f, "$ID-c000", f.inSet("none"))
 	expect("ClusterSetEmpty=False/ClustersSelected", "1 ManagedCluster", "Bound=True/ClusterSetBound")
 
 	// A set that a finalizer holds is still in use, so its status still follows its members.
-	edit(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) { set.Finalizers = []string{"example.com/hold"} })
-	remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
-	remove[clusterv1.ManagedCluster](f, "$ID-c001")
+	harness.Edit(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) { set.Finalizers = []string{"example.com/hold"} })
+	harness.Remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
+	harness.Remove[clusterv1.ManagedCluster](f, "$ID-c001")
 	expect("ClusterSetEmpty=True/NoClusterMatched", "", "Bound=True/ClusterSetBound")
-	edit(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) { set.Finalizers = nil })
+	harness.Edit(f, "$ID-main", func(set *clusterv1beta2.ManagedClusterSet) { set.Finalizers = nil })
 	expect("", "", "Bound=False/ClusterSetNotFound")
 
 	misnamed := "{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, " +
 		"metadata: {name: a}, spec: {clusterSet: b}}"
-	f.must(contains(fmt.Sprint(f.try(misnamed)), "the same value"))
-	f.must(contains(fmt.Sprint(f.try(placementYAML("numberOfClusters: -1"))), "cannot be negative"))
+	f.Must(harness.Contains(fmt.Sprint(f.tryApply(misnamed)), "the same value"))
+	f.Must(harness.Contains(fmt.Sprint(f.tryApply(placementYAML("numberOfClusters: -1"))), "cannot be negative"))
 }
 
 func TestPlacementForAnotherSchedulerIsLeftAloneButCounted(t *testing.T) {
@@ -200,8 +200,8 @@ status: {decisions: [{clusterName: $ID-c000, reason: ""}]}`)
 	f.awaitCount(0, noMatch)
 	f.place("numberOfClusters: 1")
 	f.awaitDecided("p", "c001")
-	f.must(equal("its decisions", f.decided("manual"), [][]string{{"c000"}}),
-		equal("its conditions", find[clusterv1beta1.Placement](f, "manual").Status.Conditions, nil))
+	f.Must(harness.Equal("its decisions", f.decided("manual"), [][]string{{"c000"}}),
+		harness.Equal("its conditions", harness.Find[clusterv1beta1.Placement](f, "manual").Status.Conditions, nil))
 }
 
 func TestExplainPlacement(t *testing.T) {
@@ -215,8 +215,8 @@ func TestExplainPlacement(t *testing.T) {
 	f.place("numberOfClusters: 1, predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {env: prod}}}}], " + byScore)
 	f.awaitCount(1, satisfied)
 
-	text := strings.ReplaceAll(squeeze(f.berth("explain", "placement/p", "-n", f.id).succeeded(t)), f.id+"-", "")
-	f.must(contains(text,
+	text := strings.ReplaceAll(squeeze(f.Berth("explain", "placement/p", "-n", f.Namespace).Succeeded(t)), f.Namespace+"-", "")
+	f.Must(harness.Contains(text,
 		"/p is Ready",
 		"ADDON/R/S×1",
 		"1 best Selected 70 70",
@@ -227,16 +227,16 @@ func TestExplainPlacement(t *testing.T) {
 	))
 
 	var explanation placement.Explanation
-	f.must(json.Unmarshal([]byte(f.berth("explain", "placements", "p", "-n", f.id, "-o", "json").succeeded(t)), &explanation))
-	f.must(equal("first cluster", explanation.Clusters[0], schedule.ClusterResult{
-		Cluster: f.id + "-best",
+	f.Must(json.Unmarshal([]byte(f.Berth("explain", "placements", "p", "-n", f.Namespace, "-o", "json").Succeeded(t)), &explanation))
+	f.Must(harness.Equal("first cluster", explanation.Clusters[0], schedule.ClusterResult{
+		Cluster: f.Namespace + "-best",
 		Fate:    schedule.Selected,
 		Rank:    1,
 		Total:   70,
 		Scores:  []schedule.Score{{Prioritizer: "AddOn/r/s", Weight: 1, Score: 70}},
 	}))
-	f.berth("explain", "placement/nothing", "-n", f.id).refused(t, "there is no placement/nothing")
-	f.berth("explain", "pod/p").refused(t, "cannot explain", "placement")
+	f.Berth("explain", "placement/nothing", "-n", f.Namespace).Refused(t, "there is no placement/nothing")
+	f.Berth("explain", "pod/p").Refused(t, "cannot explain", "placement")
 }
 
 var webAddress = regexp.MustCompile(`http://127\.0\.0\.1:\d+`)
@@ -256,7 +256,7 @@ func TestPlacementMetrics(t *testing.T) {
 	f.cluster("a")
 	f.place(`predicates: [{requiredClusterSelector: {celSelector: {celExpressions: ['managedCluster.metadata.name.endsWith("-a")']}}}]`)
 	f.awaitCount(1, satisfied)
-	lines := strings.Split(scrape(t, f.hub.Controllers), "\n")
+	lines := strings.Split(scrape(t, f.Hub.Controllers), "\n")
 	for _, name := range []string{"scheduling", "bind", "plugin", "cel_runtime"} {
 		counted := regexp.MustCompile(`^scheduling_` + name + `_duration_seconds_count\{name="placement_scheduling".*\} [1-9]`)
 		if !slices.ContainsFunc(lines, counted.MatchString) {

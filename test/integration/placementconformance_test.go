@@ -8,6 +8,8 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
+
+	"berth.dev/berth/test/harness"
 )
 
 // These are the 17 cases that any scheduler of this API must pass.
@@ -18,20 +20,20 @@ func TestPlacement01DeletedDecisionsReappear(t *testing.T) {
 	f.place("numberOfClusters: 3")
 	placement := f.awaitCount(3, satisfied)
 	old := f.decisions("p")[0]
-	remove[clusterv1beta1.PlacementDecision](f, "p-decision-1")
-	await(f, "p-decision-1", func(d *clusterv1beta1.PlacementDecision) error {
-		return errors.Join(equal("is new", d.UID != old.UID, true), equal("clusters", d.Status.Decisions, old.Status.Decisions),
-			equal("owned", metav1.IsControlledBy(d, placement), true))
+	harness.Remove[clusterv1beta1.PlacementDecision](f, "p-decision-1")
+	harness.Await(f, "p-decision-1", func(d *clusterv1beta1.PlacementDecision) error {
+		return errors.Join(harness.Equal("is new", d.UID != old.UID, true), harness.Equal("clusters", d.Status.Decisions, old.Status.Decisions),
+			harness.Equal("owned", metav1.IsControlledBy(d, placement), true))
 	})
-	remove[clusterv1beta1.Placement](f, "p")
-	awaitGone[clusterv1beta1.PlacementDecision](f, "p-decision-1")
+	harness.Remove[clusterv1beta1.Placement](f, "p")
+	harness.AwaitGone[clusterv1beta1.PlacementDecision](f, "p-decision-1")
 }
 
 func TestPlacement02NothingSelectedGivesOneEmptyDecision(t *testing.T) {
 	f := placementFixture(t)
 	f.place("")
 	f.awaitCount(0, setsEmpty)
-	f.must(equal("an empty list, not an absent one", f.decisions("p")[0].Status.Decisions != nil, true))
+	f.Must(harness.Equal("an empty list, not an absent one", f.decisions("p")[0].Status.Decisions != nil, true))
 }
 
 func TestPlacement03OverAHundredClustersGiveTwoDecisions(t *testing.T) {
@@ -39,7 +41,7 @@ func TestPlacement03OverAHundredClustersGiveTwoDecisions(t *testing.T) {
 	f.clusters("c", 101)
 	f.place("")
 	placement := f.awaitCount(101, satisfied)
-	f.must(equal("second page", f.decided("p")[1], []string{"c100"}), equal("groups", placement.Status.DecisionGroups,
+	f.Must(harness.Equal("second page", f.decided("p")[1], []string{"c100"}), harness.Equal("groups", placement.Status.DecisionGroups,
 		[]clusterv1beta1.DecisionGroupStatus{{Decisions: []string{"p-decision-1", "p-decision-2"}, ClustersCount: 101}}))
 }
 
@@ -103,10 +105,10 @@ func TestPlacement09MisconfiguredThenFixed(t *testing.T) {
 	f.clusters("c", 1)
 	f.place("tolerations: [{key: k, operator: Exists, value: v}]")
 	p := f.awaitCount(0, noMatch)
-	f.must(hasCondition(p, p.Status.Conditions, "PlacementMisconfigured=True/Misconfigured", "spec.tolerations[0]"))
+	f.Must(hasCondition(p, p.Status.Conditions, "PlacementMisconfigured=True/Misconfigured", "spec.tolerations[0]"))
 	f.place("")
 	p = f.awaitCount(1, satisfied)
-	f.must(hasCondition(p, p.Status.Conditions, "PlacementMisconfigured=False/Succeedconfigured"))
+	f.Must(hasCondition(p, p.Status.Conditions, "PlacementMisconfigured=False/Succeedconfigured"))
 }
 
 func TestPlacement10NewClustersSatisfyIt(t *testing.T) {
@@ -125,9 +127,9 @@ func followsMembership(f *fixture, joins clusterOption) {
 	f.awaitCount(1, satisfied)
 	f.cluster("b", joins)
 	f.awaitCount(2, satisfied)
-	remove[clusterv1.ManagedCluster](f, "$ID-a")
+	harness.Remove[clusterv1.ManagedCluster](f, "$ID-a")
 	f.awaitCount(1, satisfied)
-	remove[clusterv1.ManagedCluster](f, "$ID-b")
+	harness.Remove[clusterv1.ManagedCluster](f, "$ID-b")
 	f.awaitCount(0, setsEmpty)
 }
 
@@ -135,7 +137,7 @@ func TestPlacement11LabelSelectorSet(t *testing.T) {
 	f := placementFixture(t)
 	f.boundSet("selected", "{matchLabels: {vendor: $ID}}")
 	f.cluster("outsider")
-	followsMembership(f, label("vendor", f.id))
+	followsMembership(f, label("vendor", f.Namespace))
 }
 
 // This set has every cluster of the hub, so the test runs alone.
@@ -160,7 +162,7 @@ func TestPlacement14BindingASecondLabelSelectorSet(t *testing.T) {
 	f := placementFixture(t)
 	f.set("other", "{matchLabels: {vendor: $ID}}")
 	f.cluster("a")
-	f.cluster("b", f.inSet("none"), label("vendor", f.id))
+	f.cluster("b", f.inSet("none"), label("vendor", f.Namespace))
 	f.place("numberOfClusters: 2")
 	f.awaitCount(1, notAll)
 	f.bind("other")
@@ -172,7 +174,7 @@ func TestPlacement15SetDeletedAndRestored(t *testing.T) {
 	f.clusters("c", 5)
 	f.place("")
 	f.awaitCount(5, satisfied)
-	remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
+	harness.Remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
 	f.awaitCount(0, noBindings)
 	f.set("main", "")
 	f.awaitCount(5, satisfied)
@@ -181,10 +183,10 @@ func TestPlacement15SetDeletedAndRestored(t *testing.T) {
 func TestPlacement16LabelSelectorSetDeletedAndRestored(t *testing.T) {
 	f := placementFixture(t)
 	f.set("main", "{matchLabels: {vendor: $ID}}")
-	f.cluster("a", f.inSet("none"), label("vendor", f.id))
+	f.cluster("a", f.inSet("none"), label("vendor", f.Namespace))
 	f.place("")
 	f.awaitCount(1, satisfied)
-	remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
+	harness.Remove[clusterv1beta2.ManagedClusterSet](f, "$ID-main")
 	f.awaitCount(0, noBindings)
 	f.set("main", "{matchLabels: {vendor: $ID}}")
 	f.awaitCount(1, satisfied)
@@ -195,7 +197,7 @@ func TestPlacement17BindingDeletedAndRestored(t *testing.T) {
 	f.clusters("c", 5)
 	f.place("")
 	f.awaitCount(5, satisfied)
-	remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main")
+	harness.Remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main")
 	f.awaitCount(0, noBindings)
 	f.bind("main")
 	f.awaitCount(5, satisfied)

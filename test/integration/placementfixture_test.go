@@ -14,6 +14,7 @@ import (
 
 	"berth.dev/berth/internal/controller/placement/decisions"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/test/harness"
 )
 
 // placementFixture has the set $ID-main, bound in its namespace.
@@ -66,19 +67,19 @@ func taint(key string, effect clusterv1.TaintEffect, added metav1.Time) clusterO
 }
 
 func (f *fixture) inSet(name string) clusterOption {
-	return label(clusterv1beta2.ClusterSetLabel, f.id+"-"+name)
+	return label(clusterv1beta2.ClusterSetLabel, f.Namespace+"-"+name)
 }
 
 // cluster creates $ID-NAME, in the main set unless an option moves it.
 func (f *fixture) cluster(name string, options ...clusterOption) {
 	f.Helper()
-	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: f.id + "-" + name, Labels: map[string]string{}}}
+	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace + "-" + name, Labels: map[string]string{}}}
 	for _, option := range append([]clusterOption{f.inSet("main")}, options...) {
 		option(cluster)
 	}
 	status := cluster.Status
 	f.create(cluster)
-	f.must(kube.UpdateStatus(f.Context(), f.hub.Client, cluster, func() { cluster.Status = status }))
+	f.Must(kube.UpdateStatus(f.Context(), f.Hub.Client, cluster, func() { cluster.Status = status }))
 }
 
 // clusters creates PREFIX000 and onwards.
@@ -98,13 +99,13 @@ func placementYAML(spec string) string { return namedPlacementYAML("p", spec) }
 // place creates or edits the Placement p.
 func (f *fixture) place(spec string) {
 	f.Helper()
-	f.must(f.try(placementYAML(spec)))
+	f.Must(f.tryApply(placementYAML(spec)))
 }
 
 func (f *fixture) decisions(placement string) []*clusterv1beta1.PlacementDecision {
 	f.Helper()
 	var list clusterv1beta1.PlacementDecisionList
-	f.must(f.hub.Client.List(f.Context(), &list, client.InNamespace(f.id), client.MatchingLabels{clusterv1beta1.PlacementLabel: placement}))
+	f.Must(f.Hub.Client.List(f.Context(), &list, client.InNamespace(f.Namespace), client.MatchingLabels{clusterv1beta1.PlacementLabel: placement}))
 	return kube.Pointers(list.Items)
 }
 
@@ -114,7 +115,7 @@ func (f *fixture) decided(placement string) (names [][]string) {
 	for i, page := range decisions.Read(f.decisions(placement)) {
 		names = append(names, []string{})
 		for _, cluster := range page.Clusters {
-			names[i] = append(names[i], cluster.ClusterName[len(f.id)+1:])
+			names[i] = append(names[i], cluster.ClusterName[len(f.Namespace)+1:])
 		}
 	}
 	return names
@@ -122,7 +123,7 @@ func (f *fixture) decided(placement string) (names [][]string) {
 
 func (f *fixture) awaitDecided(placement string, names ...string) {
 	f.Helper()
-	f.eventually(func() error { return equal("decisions", f.decided(placement), [][]string{names}) })
+	f.Eventually(func() error { return harness.Equal("decisions", f.decided(placement), [][]string{names}) })
 }
 
 // awaitCount waits until p's status and decisions agree on the count, with the reason for PlacementSatisfied.
@@ -132,13 +133,13 @@ func (f *fixture) awaitCount(count int, reason string, messageParts ...string) *
 	if reason == satisfied {
 		status = "True/"
 	}
-	return await(f, "p", func(p *clusterv1beta1.Placement) error {
+	return harness.Await(f, "p", func(p *clusterv1beta1.Placement) error {
 		decided := f.decided("p")
 		return errors.Join(
 			hasCondition(p, p.Status.Conditions, "PlacementSatisfied="+status+reason, messageParts...),
-			equal("numberOfSelectedClusters", int(p.Status.NumberOfSelectedClusters), count),
-			equal("decided clusters", len(slices.Concat(decided...)), count),
-			equal("decisions", len(decided), max((count+99)/100, 1)),
+			harness.Equal("numberOfSelectedClusters", int(p.Status.NumberOfSelectedClusters), count),
+			harness.Equal("decided clusters", len(slices.Concat(decided...)), count),
+			harness.Equal("decisions", len(decided), max((count+99)/100, 1)),
 		)
 	})
 }

@@ -32,19 +32,19 @@ type printedPlan struct {
 
 func (f *fixture) plan(documents ...string) (p printedPlan) {
 	f.Helper()
-	result := f.command(harness.Berth(), strings.Join(documents, "\n---\n"), "plan", "-f-", "-o=json", "-n", f.id)
-	f.must(equal("errors", result.stderr, ""), json.Unmarshal([]byte(result.stdout), &p))
+	result := f.Command(harness.Berth(), strings.Join(documents, "\n---\n"), "plan", "-f-", "-o=json", "-n", f.Namespace)
+	f.Must(harness.Equal("errors", result.Stderr, ""), json.Unmarshal([]byte(result.Stdout), &p))
 	wantStatus := 0
 	if p.Destructive {
 		wantStatus = 2
 	}
-	f.must(equal("exit status", result.status, wantStatus))
+	f.Must(harness.Equal("exit status", result.Status, wantStatus))
 	return p
 }
 
 func (f *fixture) mustApply(documents ...string) {
 	f.Helper()
-	f.command(harness.Berth(), strings.Join(documents, "\n---\n"), "apply", "-f-", "-n", f.id).succeeded(f)
+	f.Command(harness.Berth(), strings.Join(documents, "\n---\n"), "apply", "-f-", "-n", f.Namespace).Succeeded(f)
 }
 
 func (p printedPlan) targets(action dryrun.Action) (all []string) {
@@ -64,7 +64,7 @@ func (f *fixture) outcomes() outcomes {
 	now, ctx := outcomes{}, f.Context()
 	var decisions clusterv1beta1.PlacementDecisionList
 	var claims metalv1.ServerClaimList
-	f.must(f.hub.Client.List(ctx, &decisions, client.InNamespace(f.id)), f.hub.Client.List(ctx, &claims, client.InNamespace(f.id)))
+	f.Must(f.Hub.Client.List(ctx, &decisions, client.InNamespace(f.Namespace)), f.Hub.Client.List(ctx, &claims, client.InNamespace(f.Namespace)))
 	for _, decision := range decisions.Items {
 		for _, cluster := range decision.Status.Decisions {
 			key := "Placement " + decision.Labels[clusterv1beta1.PlacementLabel]
@@ -72,7 +72,7 @@ func (f *fixture) outcomes() outcomes {
 		}
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(f.worksOfSet())) {
-		now["ManifestWorkReplicaSet s"] = append(now["ManifestWorkReplicaSet s"], f.id+"-"+cluster)
+		now["ManifestWorkReplicaSet s"] = append(now["ManifestWorkReplicaSet s"], f.Namespace+"-"+cluster)
 	}
 	for _, claim := range claims.Items {
 		if claim.Spec.ServerRef != nil {
@@ -80,7 +80,7 @@ func (f *fixture) outcomes() outcomes {
 		}
 	}
 	for _, host := range []string{"a.z.test", "b.z.test"} {
-		if answer := harness.Lookup(f.hub.DNS(f), host, dns.TypeA); strings.HasPrefix(answer, "192.") {
+		if answer := harness.Lookup(f.Hub.DNS(f), host, dns.TypeA); strings.HasPrefix(answer, "192.") {
 			now[host] = strings.Fields(answer)
 		}
 	}
@@ -147,13 +147,13 @@ func TestApplyDoesWhatThePlanSaid(t *testing.T) {
 	f.mustApply(harness.BackendYAML("web", true))
 	f.workSet("", mapManifest("m", ""))
 	settle := func() {
-		f.eventually(func() error {
-			tables, err := view.Report(f.Context(), f.hub.Client, "", controller.All())
-			f.must(err)
+		f.Eventually(func() error {
+			tables, err := view.Report(f.Context(), f.Hub.Client, "", controller.All())
+			f.Must(err)
 			// The report reads one kind after another, so it can miss a decision that the set has yet to follow.
 			decided, works := f.decided("p")[0], slices.Sorted(maps.Keys(f.worksOfSet()))
-			return errors.Join(equal("pending objects", tables.Count(status.StatePending), 0),
-				equal("clusters with a work", sets.New(works...), sets.New(decided...)))
+			return errors.Join(harness.Equal("pending objects", tables.Count(status.StatePending), 0),
+				harness.Equal("clusters with a work", sets.New(works...), sets.New(decided...)))
 		})
 	}
 	f.awaitWorkSet("Ready=False/PlacementDecisionEmpty")
@@ -168,17 +168,17 @@ func TestApplyDoesWhatThePlanSaid(t *testing.T) {
 		settle()
 		before := f.outcomes()
 		p := f.plan(documents...)
-		f.must(equal("after the plan alone", f.outcomes(), before))
+		f.Must(harness.Equal("after the plan alone", f.outcomes(), before))
 		want, uncertain := before.after(p)
 		f.mustApply(documents...)
 		settle()
-		f.eventually(func() error {
+		f.Eventually(func() error {
 			got := f.outcomes()
 			for _, key := range uncertain {
 				delete(got, key)
 				delete(want, key)
 			}
-			return equal(fmt.Sprintf("after %s\nwith the plan %+v", documents, p), got, want)
+			return harness.Equal(fmt.Sprintf("after %s\nwith the plan %+v", documents, p), got, want)
 		})
 		for _, change := range p.Changes {
 			if !change.Uncertain {
@@ -187,7 +187,7 @@ func TestApplyDoesWhatThePlanSaid(t *testing.T) {
 		}
 	})
 	for _, action := range []dryrun.Action{dryrun.Gains, dryrun.Loses, dryrun.Delivers, dryrun.Removes, dryrun.Binds, dryrun.Answers} {
-		f.must(equal(fmt.Sprint("a certain ", action, " among ", certain), certain[action] > 0, true))
+		f.Must(harness.Equal(fmt.Sprint("a certain ", action, " among ", certain), certain[action] > 0, true))
 	}
 }
 
@@ -199,7 +199,7 @@ func TestPlanNamesThePodsThatRestart(t *testing.T) {
 	const broker = "{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {replicas: 3, %s}}"
 	f.applyAll(fmt.Sprintf(database, "", ""), fmt.Sprintf(broker, ""))
 	template := func(set string) string {
-		return await(f, set, func(*appsv1.StatefulSet) error { return nil }).Spec.Template.String()
+		return harness.Await(f, set, func(*appsv1.StatefulSet) error { return nil }).Spec.Template.String()
 	}
 	for _, c := range []struct {
 		document, set string
@@ -215,20 +215,20 @@ func TestPlanNamesThePodsThatRestart(t *testing.T) {
 		},
 	} {
 		before, p := template(c.set), f.plan(c.document)
-		f.must(equal("pods", p.targets(dryrun.Restarts), c.pods), equal("destructive", p.Destructive, false))
+		f.Must(harness.Equal("pods", p.targets(dryrun.Restarts), c.pods), harness.Equal("destructive", p.Destructive, false))
 		f.mustApply(c.document)
-		f.eventually(func() error {
-			tables, err := view.Report(f.Context(), f.hub.Client, f.id, controller.Selection{"mysql", "rabbitmq"})
-			f.must(err)
+		f.Eventually(func() error {
+			tables, err := view.Report(f.Context(), f.Hub.Client, f.Namespace, controller.Selection{"mysql", "rabbitmq"})
+			f.Must(err)
 			got := fmt.Sprint(tables.Count(status.StatePending), template(c.set) != before)
-			return equal("pending, and a new template", got, fmt.Sprint(0, c.pods != nil))
+			return harness.Equal("pending, and a new template", got, fmt.Sprint(0, c.pods != nil))
 		})
 	}
-	result := f.command(harness.Berth(), fmt.Sprintf(database, "pause: true,", "")+
+	result := f.Command(harness.Berth(), fmt.Sprintf(database, "pause: true,", "")+
 		"\n---\n{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLRestore, metadata: {name: r}, spec: {clusterName: db, backupName: b}}",
-		"plan", "-f-", "-n", f.id)
-	f.must(
-		equal("status", result.status, 2),
-		contains(result.stdout, "! PerconaServerMySQL "+f.id+"/db: stops db-mysql-0", "replaces all data of db"),
+		"plan", "-f-", "-n", f.Namespace)
+	f.Must(
+		harness.Equal("status", result.Status, 2),
+		harness.Contains(result.Stdout, "! PerconaServerMySQL "+f.Namespace+"/db: stops db-mysql-0", "replaces all data of db"),
 	)
 }

@@ -10,6 +10,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/test/harness"
 )
 
 const tlsSecret = `{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: c, tls.key: k}}`
@@ -21,15 +22,15 @@ func (f *fixture) broker(spec string) {
 
 func (f *fixture) awaitBroker(reason string) *rabbitmqv1.RabbitmqCluster {
 	f.Helper()
-	return await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
+	return harness.Await(f, "mq", func(mq *rabbitmqv1.RabbitmqCluster) error {
 		return hasCondition(mq, mq.Status.Conditions, "Ready=False/"+reason)
 	})
 }
 
 func (f *fixture) binding() map[string]string {
 	f.Helper()
-	secret := find[corev1.Secret](f, f.awaitBroker("PodsNotRun").Status.Binding.Name)
-	f.must(equal("type", secret.Type, corev1.SecretTypeOpaque))
+	secret := harness.Find[corev1.Secret](f, f.awaitBroker("PodsNotRun").Status.Binding.Name)
+	f.Must(harness.Equal("type", secret.Type, corev1.SecretTypeOpaque))
 	entries := map[string]string{}
 	for key, value := range secret.Data {
 		entries[key] = string(value)
@@ -40,33 +41,33 @@ func (f *fixture) binding() map[string]string {
 func TestBrokerIsAProvisionedService(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fullHub)
-	definition := find[apiextensionsv1.CustomResourceDefinition](f, "rabbitmqclusters.rabbitmq.com")
-	f.must(equal("label", definition.Labels["servicebinding.io/provisioned-service"], "true"))
+	definition := harness.Find[apiextensionsv1.CustomResourceDefinition](f, "rabbitmqclusters.rabbitmq.com")
+	f.Must(harness.Equal("label", definition.Labels["servicebinding.io/provisioned-service"], "true"))
 
 	f.broker("")
 	first := f.binding()
-	user, password, host := first["username"], first["password"], "mq."+f.id+".svc"
-	f.must(equal("generated user", strings.HasPrefix(user, "default_user_"), true), equal("long password", len(password) >= 24, true))
-	f.must(equal("entries", first, map[string]string{
+	user, password, host := first["username"], first["password"], "mq."+f.Namespace+".svc"
+	f.Must(harness.Equal("generated user", strings.HasPrefix(user, "default_user_"), true), harness.Equal("long password", len(password) >= 24, true))
+	f.Must(harness.Equal("entries", first, map[string]string{
 		"username": user, "password": password, "type": "rabbitmq", "provider": "rabbitmq", "host": host, "port": "5672",
 		"uri":               "amqp://" + user + ":" + password + "@" + host + ":5672",
 		"connection_string": "amqp://" + user + ":" + password + "@" + host + ":5672/",
 		"default_user.conf": "default_user = " + user + "\ndefault_pass = " + password + "\n",
 	}))
-	f.must(equal("defaultUser", f.awaitBroker("PodsNotRun").Status.DefaultUser, &rabbitmqv1.DefaultUser{
-		SecretReference:  &rabbitmqv1.SecretReference{Name: "mq-default-user", Namespace: f.id, Keys: map[string]string{"username": "username", "password": "password"}},
-		ServiceReference: &rabbitmqv1.ServiceReference{Name: "mq", Namespace: f.id},
+	f.Must(harness.Equal("defaultUser", f.awaitBroker("PodsNotRun").Status.DefaultUser, &rabbitmqv1.DefaultUser{
+		SecretReference:  &rabbitmqv1.SecretReference{Name: "mq-default-user", Namespace: f.Namespace, Keys: map[string]string{"username": "username", "password": "password"}},
+		ServiceReference: &rabbitmqv1.ServiceReference{Name: "mq", Namespace: f.Namespace},
 	}))
 
 	f.apply(tlsSecret)
 	f.broker(`tls: {secretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_mqtt], additionalConfig: "default_pass = later"}`)
 	second := f.binding()
-	f.must(equal("uri", second["uri"], "amqps://"+user+":"+password+"@"+host+":5671"), equal("mqtt-port", second["mqtt-port"], "8883"))
+	f.Must(harness.Equal("uri", second["uri"], "amqps://"+user+":"+password+"@"+host+":5671"), harness.Equal("mqtt-port", second["mqtt-port"], "8883"))
 
-	edit(f, "mq-default-user", func(secret *corev1.Secret) { delete(secret.Data, "host") })
-	f.eventually(func() error { return equal("repaired entries", f.binding(), second) })
-	remove[rabbitmqv1.RabbitmqCluster](f, "mq")
-	awaitGone[corev1.Secret](f, "mq-default-user")
+	harness.Edit(f, "mq-default-user", func(secret *corev1.Secret) { delete(secret.Data, "host") })
+	f.Eventually(func() error { return harness.Equal("repaired entries", f.binding(), second) })
+	harness.Remove[rabbitmqv1.RabbitmqCluster](f, "mq")
+	harness.AwaitGone[corev1.Secret](f, "mq-default-user")
 }
 
 func TestBrokerEscapesCredentials(t *testing.T) {
@@ -75,12 +76,12 @@ func TestBrokerEscapesCredentials(t *testing.T) {
 	const user, password = "team@shop", "p#a:s/s?%+@ w=rd"
 	f.broker(`rabbitmq: {additionalConfig: "default_user = ` + user + `\ndefault_pass = '` + password + `' # note"}`)
 	entries := f.binding()
-	f.must(equal("password", entries["password"], password))
+	f.Must(harness.Equal("password", entries["password"], password))
 	for _, key := range []string{"uri", "connection_string"} {
 		parsed, err := url.Parse(entries[key])
-		f.must(err)
+		f.Must(err)
 		got, _ := parsed.User.Password()
-		f.must(equal("user", parsed.User.Username(), user), equal("password", got, password), equal("host", parsed.Hostname(), entries["host"]))
+		f.Must(harness.Equal("user", parsed.User.Username(), user), harness.Equal("password", got, password), harness.Equal("host", parsed.Hostname(), entries["host"]))
 	}
 }
 
@@ -91,27 +92,27 @@ func TestBrokerAndSecretsThatOthersMade(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.apply(credentials, "mq-default-user")
 		f.broker("")
-		f.must(equal("uri", f.binding()["uri"], "amqp://u:p@mq."+f.id+".svc:5672"), equal("owners", find[corev1.Secret](f, "mq-default-user").OwnerReferences, nil))
+		f.Must(harness.Equal("uri", f.binding()["uri"], "amqp://u:p@mq."+f.Namespace+".svc:5672"), harness.Equal("owners", harness.Find[corev1.Secret](f, "mq-default-user").OwnerReferences, nil))
 	})
 	t.Run("an unrelated Secret is left alone", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.apply(`{apiVersion: v1, kind: Secret, metadata: {name: mq-default-user}, stringData: {token: t}}`)
 		f.broker("")
-		f.must(equal("binding", f.awaitBroker("SecretNotOwned").Status.Binding, nil), equal("entries", len(find[corev1.Secret](f, "mq-default-user").Data), 1))
+		f.Must(harness.Equal("binding", f.awaitBroker("SecretNotOwned").Status.Binding, nil), harness.Equal("entries", len(harness.Find[corev1.Secret](f, "mq-default-user").Data), 1))
 	})
 	t.Run("an external Secret is what the status names", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("secretBackend: {externalSecret: {name: mine}}")
 		f.awaitBroker("ExternalSecretMissing")
 		f.apply(credentials, "mine")
-		f.must(equal("entries", f.binding(), map[string]string{"username": "u", "password": "p"}), equal("generated", find[corev1.Secret](f, "mq-default-user"), nil))
+		f.Must(harness.Equal("entries", f.binding(), map[string]string{"username": "u", "password": "p"}), harness.Equal("generated", harness.Find[corev1.Secret](f, "mq-default-user"), nil))
 	})
 	t.Run("a misspelt external Secret keeps the binding", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("")
 		f.binding()
 		f.broker("secretBackend: {externalSecret: {name: typo}}")
-		f.must(equal("binding", f.awaitBroker("ExternalSecretMissing").Status.Binding, &corev1.LocalObjectReference{Name: "mq-default-user"}))
+		f.Must(harness.Equal("binding", f.awaitBroker("ExternalSecretMissing").Status.Binding, &corev1.LocalObjectReference{Name: "mq-default-user"}))
 	})
 	t.Run("an immutable Secret names the fix", func(t *testing.T) {
 		f := setUp(t, fullHub)
@@ -123,7 +124,7 @@ func TestBrokerAndSecretsThatOthersMade(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("secretBackend: {vault: {role: r, defaultUserPath: p}}")
 		mq := f.awaitBroker("CredentialsInVault")
-		f.must(errors.Join(equal("binding", mq.Status.Binding, nil), equal("generated", find[corev1.Secret](f, "mq-default-user"), nil),
+		f.Must(errors.Join(harness.Equal("binding", mq.Status.Binding, nil), harness.Equal("generated", harness.Find[corev1.Secret](f, "mq-default-user"), nil),
 			hasCondition(mq, mq.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "spec.secretBackend.vault")))
 	})
 }

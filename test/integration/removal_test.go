@@ -13,6 +13,7 @@ import (
 	bindingv1 "berth.dev/berth/api/servicebinding/v1"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 const (
@@ -23,34 +24,34 @@ const (
 )
 
 // endSlowObject lets it go once a first pass of the removal has deleted it, and has let go of the kept one.
-func (c courier) endSlowObject(markersOnKept int) {
-	c.there.Helper()
-	await(c.there, "slow", func(m *corev1.ConfigMap) error { return equal("deleted", m.DeletionTimestamp != nil, true) })
-	await(c.there, "kept", func(m *corev1.ConfigMap) error { return equal("markers", len(m.Annotations), markersOnKept) })
-	edit(c.there, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
+func (c workFixture) endSlowObject(markersOnKept int) {
+	c.onMember.Helper()
+	harness.Await(c.onMember, "slow", func(m *corev1.ConfigMap) error { return harness.Equal("deleted", m.DeletionTimestamp != nil, true) })
+	harness.Await(c.onMember, "kept", func(m *corev1.ConfigMap) error { return harness.Equal("markers", len(m.Annotations), markersOnKept) })
+	harness.Edit(c.onMember, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
 }
 
 func TestNamespaceOutlastsARemovalOfSeveralPasses(t *testing.T) {
 	t.Parallel()
 	kept := mapManifest("kept", "")
-	for name, removal := range map[string]func(c courier){
-		"another work has an object in it": func(c courier) {
+	for name, removal := range map[string]func(c workFixture){
+		"another work has an object in it": func(c workFixture) {
 			c.send("w", "", ownNamespace, kept, slowManifest)
 			c.await("w", workApplied)
 			c.send("other", "", kept)
 			c.await("other", workApplied)
-			remove[workv1.ManifestWork](c.works, c.name("w"))
+			harness.Remove[workv1.ManifestWork](c.onHub, c.name("w"))
 			c.endSlowObject(1)
-			awaitGone[workv1.ManifestWork](c.works, c.name("w"))
+			harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name("w"))
 		},
-		"the same edit orphans an object": func(c courier) {
+		"the same edit orphans an object": func(c workFixture) {
 			c.send("w", keepsOrphan, ownNamespace, kept, slowManifest)
 			c.await("w", workApplied)
 			c.send("w", keepsOrphan)
 			c.endSlowObject(0)
 			c.withdraw("w")
 		},
-		"an earlier work has orphaned one": func(c courier) {
+		"an earlier work has orphaned one": func(c workFixture) {
 			c.send("w", "", ownNamespace)
 			c.send("other", keepsOrphan, kept)
 			c.await("w", workApplied)
@@ -62,9 +63,9 @@ func TestNamespaceOutlastsARemovalOfSeveralPasses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := deliveryFixture(t)
 			removal(c)
-			namespace := find[corev1.Namespace](c.there, "$ID")
-			c.there.must(equal("it stays", namespace != nil && namespace.DeletionTimestamp == nil, true),
-				equal("objects", c.there.configMaps(), []string{"kept"}))
+			namespace := harness.Find[corev1.Namespace](c.onMember, "$ID")
+			c.onMember.Must(harness.Equal("it stays", namespace != nil && namespace.DeletionTimestamp == nil, true),
+				harness.Equal("objects", c.onMember.configMaps(), []string{"kept"}))
 		})
 	}
 }
@@ -75,44 +76,44 @@ func TestNamespaceGoesOnceItsOrphansHave(t *testing.T) {
 	c.await("w", workApplied)
 	c.send("w", keepsOrphan, ownNamespace)
 	c.await("w", workApplied)
-	remove[corev1.ConfigMap](c.there, "kept")
+	harness.Remove[corev1.ConfigMap](c.onMember, "kept")
 	c.withdraw("w")
-	c.there.must(equal("the namespace", find[corev1.Namespace](c.there, "$ID"), nil))
+	c.onMember.Must(harness.Equal("the namespace", harness.Find[corev1.Namespace](c.onMember, "$ID"), nil))
 }
 
 func TestRenamedWorkWithATypoLosesNoObject(t *testing.T) {
 	c := deliveryFixture(t)
 	c.send("old", "", mapManifest("m", "a: b"))
 	c.await("old", workApplied)
-	uid := find[corev1.ConfigMap](c.there, "m").UID
+	uid := harness.Find[corev1.ConfigMap](c.onMember, "m").UID
 	c.send("new", "", mapManifest("m", "a: [b]"))
 	c.await("new", workRefused)
-	remove[workv1.ManifestWork](c.works, c.name("old"))
+	harness.Remove[workv1.ManifestWork](c.onHub, c.name("old"))
 	c.await("old", "Deleting=True/WorkDeleting", "it stays for the work "+c.name("new"))
 	c.send("new", "", mapManifest("m", "a: c"))
-	awaitGone[workv1.ManifestWork](c.works, c.name("old"))
-	c.there.must(equal("UID", c.there.awaitData("m", texts{"a": "c"}).UID, uid))
+	harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name("old"))
+	c.onMember.Must(harness.Equal("UID", c.onMember.awaitData("m", texts{"a": "c"}).UID, uid))
 }
 
 // sendSlowToStop delivers the work w, which stops first, with the Deployment web.
-func (c courier) sendSlowToStop() {
-	c.works.Helper()
+func (c workFixture) sendSlowToStop() {
+	c.onHub.Helper()
 	c.send("w", "", webManifest("Deployment", "one", 1))
 	c.await("w", workApplied)
 	// The ConfigMap stands for a pod that takes its time to stop.
-	pod := ownedBy(slowManifest, "apps/v1", "Deployment", find[appsv1.Deployment](c.there, "web"))
-	c.there.apply("%s", strings.Replace(pod, "uid:", "blockOwnerDeletion: true, uid:", 1))
-	c.works.kubectl("annotate", "manifestwork", c.name("w"), api.MoveOrderAnnotation+"="+api.StopFirst)
+	pod := ownedBy(slowManifest, "apps/v1", "Deployment", harness.Find[appsv1.Deployment](c.onMember, "web"))
+	c.onMember.apply("%s", strings.Replace(pod, "uid:", "blockOwnerDeletion: true, uid:", 1))
+	c.onHub.Kubectl("annotate", "manifestwork", c.name("w"), api.MoveOrderAnnotation+"="+api.StopFirst)
 }
 
 func TestWorkThatStopsFirstOutlastsItsPods(t *testing.T) {
 	c := deliveryFixture(t)
 	c.sendSlowToStop()
-	remove[workv1.ManifestWork](c.works, c.name("w"))
-	await(c.there, "slow", func(m *corev1.ConfigMap) error { return equal("deleted", m.DeletionTimestamp != nil, true) })
+	harness.Remove[workv1.ManifestWork](c.onHub, c.name("w"))
+	harness.Await(c.onMember, "slow", func(m *corev1.ConfigMap) error { return harness.Equal("deleted", m.DeletionTimestamp != nil, true) })
 	c.await("w", "Deleting=True/WorkDeleting", "deployments.apps")
-	edit(c.there, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
-	awaitGone[workv1.ManifestWork](c.works, c.name("w"))
+	harness.Edit(c.onMember, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
+	harness.AwaitGone[workv1.ManifestWork](c.onHub, c.name("w"))
 }
 
 func TestRenamedDeploymentStaysUntilItsSuccessorIsReady(t *testing.T) {
@@ -121,16 +122,16 @@ func TestRenamedDeploymentStaysUntilItsSuccessorIsReady(t *testing.T) {
 	c.await("w", workApplied)
 	c.send("w", "", strings.Replace(webManifest("Deployment", "one", 1), "name: web", "name: wbe", 1))
 	c.await("w", workApplied, "/web stays, since its replacement is not ready")
-	c.there.must(equal("the old one stays", find[appsv1.Deployment](c.there, "web") != nil, true))
-	c.there.must(equal("its ConfigMaps", c.there.configMaps(), []string{"settings"}))
+	c.onMember.Must(harness.Equal("the old one stays", harness.Find[appsv1.Deployment](c.onMember, "web") != nil, true))
+	c.onMember.Must(harness.Equal("its ConfigMaps", c.onMember.configMaps(), []string{"settings"}))
 
-	successor := find[appsv1.Deployment](c.there, "wbe")
+	successor := harness.Find[appsv1.Deployment](c.onMember, "wbe")
 	successor.Status = appsv1.DeploymentStatus{
 		ObservedGeneration: successor.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1,
 	}
-	c.there.must(c.there.hub.Client.Status().Update(t.Context(), successor))
-	awaitGone[appsv1.Deployment](c.there, "web")
-	awaitGone[corev1.ConfigMap](c.there, "settings")
+	c.onMember.Must(c.onMember.Hub.Client.Status().Update(t.Context(), successor))
+	harness.AwaitGone[appsv1.Deployment](c.onMember, "web")
+	harness.AwaitGone[corev1.ConfigMap](c.onMember, "settings")
 }
 
 func TestRenamedWorkloadThatStopsFirstStartsAfterTheOldPodsHaveStopped(t *testing.T) {
@@ -143,19 +144,19 @@ func TestRenamedWorkloadThatStopsFirstStartsAfterTheOldPodsHaveStopped(t *testin
 	t.Log("a successor that cannot be made stops nothing")
 	c.send("w", "", renamed(-1))
 	c.await("w", workRefused, "spec.replicas")
-	c.there.must(equal("the old one's deletion", find[appsv1.Deployment](c.there, "web").DeletionTimestamp, nil))
+	c.onMember.Must(harness.Equal("the old one's deletion", harness.Find[appsv1.Deployment](c.onMember, "web").DeletionTimestamp, nil))
 
 	c.send("w", "", renamed(1))
-	await(c.there, "slow", func(m *corev1.ConfigMap) error { return equal("deleted", m.DeletionTimestamp != nil, true) })
-	c.there.must(equal("the new one", find[appsv1.Deployment](c.there, "next"), nil))
+	harness.Await(c.onMember, "slow", func(m *corev1.ConfigMap) error { return harness.Equal("deleted", m.DeletionTimestamp != nil, true) })
+	c.onMember.Must(harness.Equal("the new one", harness.Find[appsv1.Deployment](c.onMember, "next"), nil))
 	c.await("w", workRefused, "/web has to stop first")
 
 	t.Log("once the old one is gone, the new one starts even if the pruning cannot finish")
 	c.send("w", "", renamed(1), mapManifest("broken", "a: [b]"))
 	c.await("w", workRefused, "broken")
-	edit(c.there, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
-	await(c.there, "next", func(*appsv1.Deployment) error { return nil })
-	c.there.must(equal("the old one", find[appsv1.Deployment](c.there, "web"), nil))
+	harness.Edit(c.onMember, "slow", func(m *corev1.ConfigMap) { m.Finalizers = nil })
+	harness.Await(c.onMember, "next", func(*appsv1.Deployment) error { return nil })
+	c.onMember.Must(harness.Equal("the old one", harness.Find[appsv1.Deployment](c.onMember, "web"), nil))
 }
 
 // The member runs no controllers, so the test writes the new binding's status.
@@ -164,8 +165,8 @@ func TestRenamedObjectGivesWayOnlyToASuccessorThatNeedsItsPlace(t *testing.T) {
 	const binding = `{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: %s, namespace: $ID},
   spec: {name: db, service: {apiVersion: v1, kind: Secret, name: db}, workload: {apiVersion: apps/v1, kind: Deployment, name: web}}}`
 	report := func(reason string) {
-		successor := find[bindingv1.ServiceBinding](c.there, "new")
-		c.there.must(kube.UpdateStatus(t.Context(), c.there.hub.Client, successor, func() {
+		successor := harness.Find[bindingv1.ServiceBinding](c.onMember, "new")
+		c.onMember.Must(kube.UpdateStatus(t.Context(), c.onMember.Hub.Client, successor, func() {
 			status.ConditionsOf(successor, &successor.Status.Conditions).Record(status.Waiting(reason, "it has the reason %s", reason))
 		}))
 	}
@@ -175,7 +176,7 @@ func TestRenamedObjectGivesWayOnlyToASuccessorThatNeedsItsPlace(t *testing.T) {
 	c.await("w", workApplied)
 	report("ServiceNotFound")
 	c.await("w", workUnderWay, "ServiceNotFound")
-	c.there.must(equal("the old one stays", find[bindingv1.ServiceBinding](c.there, "old") != nil, true))
+	c.onMember.Must(harness.Equal("the old one stays", harness.Find[bindingv1.ServiceBinding](c.onMember, "old") != nil, true))
 	report("FolderTaken")
-	awaitGone[bindingv1.ServiceBinding](c.there, "old")
+	harness.AwaitGone[bindingv1.ServiceBinding](c.onMember, "old")
 }

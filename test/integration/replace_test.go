@@ -17,31 +17,31 @@ func TestReplacingBerthUpDropsNoQuery(t *testing.T) {
 	old := harness.MustUp(t, harness.DataDir(t), append(args, "--replace")...)
 	old.MustApply(t, harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.z.test", Addresses: "192.0.2.1"}.YAML())
 	harness.AwaitAnswer(t, old.DNS(t), "web.z.test", dns.TypeA, "192.0.2.1")
-	stop := harness.KeepAsking(t, old.DNS(t), "web.z.test", "192.0.2.1")
+	stop := harness.QueryContinuously(t, old.DNS(t), "web.z.test", "192.0.2.1")
 
 	t.Log("a mistake in the flags stops nothing, and a successor that cannot start leaves DNS with the old process")
-	try := func(flag string) outcome {
-		return runBerth(t, harness.UpArgs(old.Dir, append(args, "--replace", flag)...)...)
+	try := func(flag string) harness.Result {
+		return harness.RunBerth(t, harness.UpArgs(old.Dir, append(args, "--replace", flag)...)...)
 	}
-	try("--geo-tag=e_u").refused(t, "not a geo tag")
-	try("--once").refused(t, "nothing running")
+	try("--geo-tag=e_u").Refused(t, "not a geo tag")
+	try("--once").Refused(t, "nothing running")
 	old.MustApply(t, harness.EndpointYAML("web", true))
-	harness.Must(t, contains(try("--web-listen="+old.DNS(t)).stderr, "cannot listen", "--replace again"))
+	harness.Must(t, harness.Contains(try("--web-listen="+old.DNS(t)).Stderr, "cannot listen", "--replace again"))
 	next := harness.MustUp(t, old.Dir, append(args, "--replace")...)
-	harness.Must(t, equal("the old one's status", old.Wait(), 0), equal("the address", next.DNS(t), old.DNS(t)))
+	harness.Must(t, harness.Equal("the old one's status", old.Wait(), 0), harness.Equal("the address", next.DNS(t), old.DNS(t)))
 	for way, tally := range stop() {
-		harness.Must(t, equal("failures over "+way, tally.Failures, nil), equal("some were asked", tally.Asked > 10, true))
+		harness.Must(t, harness.Equal("failures over "+way, tally.Failures, nil), harness.Equal("some were asked", tally.Asked > 10, true))
 	}
 	next.MustApply(t, harness.EndpointYAML("web", false))
 	harness.AwaitAnswer(t, next.DNS(t), "web.z.test", dns.TypeA, "NXDOMAIN")
-	harness.Must(t, equal("the new one's status", next.Stop(syscall.SIGTERM), 0))
+	harness.Must(t, harness.Equal("the new one's status", next.Stop(syscall.SIGTERM), 0))
 }
 
 func TestAReplicaIsReadyOnlyWithItsAnswersAndLingers(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, bareHub)
 	f.applyAll(harness.BackendYAML("web", true), harness.Gslb{Name: "web", Host: "web.$ID.test", Addresses: "192.0.2.1"}.YAML())
-	replica := f.hub.Run(t, "--controllers=gslb", "--geo-tag=eu", "--dns-peer=us="+harness.FreeDNSAddress(t), "--dns-linger=1h")
+	replica := f.Hub.Run(t, "--controllers=gslb", "--geo-tag=eu", "--dns-peer=us="+harness.FreeDNSAddress(t), "--dns-linger=1h")
 	page, _, _ := strings.Cut(replica.Page(t), "#")
 	isReady := func() bool {
 		response, err := http.Get(page + "readyz")
@@ -54,10 +54,10 @@ func TestAReplicaIsReadyOnlyWithItsAnswersAndLingers(t *testing.T) {
 	}
 	answers := func() {
 		t.Helper()
-		f.must(equal("the answer", harness.Lookup(replica.DNS(t), f.expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
+		f.Must(harness.Equal("the answer", harness.Lookup(replica.DNS(t), f.Expand("web.$ID.test"), dns.TypeA), "192.0.2.1"))
 	}
-	f.must(replica.Await("it was ready", isReady))
+	f.Must(replica.Await("it was ready", isReady))
 	answers()
-	f.must(replica.Cmd.Process.Signal(syscall.SIGTERM), replica.Await("it was not ready", func() bool { return !isReady() }))
+	f.Must(replica.Cmd.Process.Signal(syscall.SIGTERM), replica.Await("it was not ready", func() bool { return !isReady() }))
 	answers()
 }

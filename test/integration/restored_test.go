@@ -29,9 +29,9 @@ const held = "Ready=False/Restored"
 // awaitDiff returns the code of a diff with just these entries, each of which is the start of "NAME: THEN" or "NAME unseen".
 func (f *fixture) awaitDiff(want ...string) (code string) {
 	f.Helper()
-	f.eventually(func() error {
+	f.Eventually(func() error {
 		var diff restorehold.Diff
-		f.must(json.Unmarshal([]byte(f.berth("snapshot", "diff", "-o=json", "--timeout=0").succeeded(f)), &diff))
+		f.Must(json.Unmarshal([]byte(f.Berth("snapshot", "diff", "-o=json", "--timeout=0").Succeeded(f)), &diff))
 		var got []string
 		for _, difference := range diff.Differences {
 			got = append(got, difference.Name+": "+difference.Then)
@@ -40,13 +40,13 @@ func (f *fixture) awaitDiff(want ...string) (code string) {
 			got = append(got, unseen.Name+" unseen")
 		}
 		for i := range got {
-			got[i] = strings.TrimPrefix(got[i], f.id+"-")
-			if i < len(want) && strings.HasPrefix(got[i], f.expand(want[i])) {
+			got[i] = strings.TrimPrefix(got[i], f.Namespace+"-")
+			if i < len(want) && strings.HasPrefix(got[i], f.Expand(want[i])) {
 				got[i] = want[i]
 			}
 		}
 		code = diff.Code
-		return equal("the diff", got, want)
+		return harness.Equal("the diff", got, want)
 	})
 	return code
 }
@@ -56,8 +56,8 @@ func (f *fixture) run(claim, server string) {
 	f.Helper()
 	f.claim(claim, "serverRef: {name: $ID-"+server+"}")
 	f.awaitClaimReason(claim, "Ready=False/WaitingForBootConfiguration")
-	boot := find[metalv1.ServerBootConfiguration](f, claim)
-	f.must(kube.UpdateStatus(f.Context(), f.hub.Client, boot, func() { boot.Status.State = metalv1.BootReady }))
+	boot := harness.Find[metalv1.ServerBootConfiguration](f, claim)
+	f.Must(kube.UpdateStatus(f.Context(), f.Hub.Client, boot, func() { boot.Status.State = metalv1.BootReady }))
 	f.awaitClaimReason(claim, "Ready=True/Bound")
 }
 
@@ -73,7 +73,7 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 		return all
 	}
 	setPower := func(claim string, power metalv1.Power) {
-		edit(f, claim, func(c *metalv1.ServerClaim) { c.Spec.Power = power })
+		harness.Edit(f, claim, func(c *metalv1.ServerClaim) { c.Spec.Power = power })
 	}
 	f.run("night", switchedOn)
 	f.run("old", released)
@@ -87,12 +87,12 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	setPower("night", metalv1.PowerOn)
 	setPower("far", metalv1.PowerOff)
 	f.run("lost", handedOut)
-	remove[metalv1.ServerClaim](f, "old")
+	harness.Remove[metalv1.ServerClaim](f, "old")
 	f.awaitServer(released, metalv1.ServerAvailable)
 	f.awaitClaimReason("night", "Ready=True/Bound")
 	f.awaitClaimReason("far", "Ready=True/Bound")
 	before := histories()
-	f.hub.Stop(syscall.SIGKILL)
+	f.Hub.Stop(syscall.SIGKILL)
 	bmcs[3].SetFault(simulator.ServerError)
 	f.restoreFrom(path, "--controllers=metal")
 
@@ -109,26 +109,26 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	)
 	outdated := f.awaitDiff(switchedOn+": it is shut down", released+": it is powered on", stillRuns, gets, getsRecord, unseen)
 	f.awaitClaimReason("night", held)
-	f.must(contains(f.command(harness.Berth(), savedClaim, "plan", "-f", "-").stderr, "The hub is held after a restore"))
-	f.must(contains(f.berth("snapshot", "diff").succeeded(t),
-		"it is On, and was Off in the snapshot; the claim "+f.id+"/night wants it Off",
+	f.Must(harness.Contains(f.Command(harness.Berth(), savedClaim, "plan", "-f", "-").Stderr, "The hub is held after a restore"))
+	f.Must(harness.Contains(f.Berth("snapshot", "diff").Succeeded(t),
+		"it is On, and was Off in the snapshot; the claim "+f.Namespace+"/night wants it Off",
 		"DESTRUCTIVE: it is shut down",
 		"berth snapshot confirm "+outdated,
 	))
-	f.must(contains(f.berth("status").succeeded(t), "held until you have seen berth snapshot diff"))
+	f.Must(harness.Contains(f.Berth("status").Succeeded(t), "held until you have seen berth snapshot diff"))
 
 	// The hold outlasts a kill, and a person brings the hub up to date.
-	f.hub.Stop(syscall.SIGKILL)
-	*f.hub = *harness.MustUp(t, f.hub.Dir, "--controllers=metal")
+	f.Hub.Stop(syscall.SIGKILL)
+	*f.Hub = *harness.MustUp(t, f.Hub.Dir, "--controllers=metal")
 	setPower("night", metalv1.PowerOn)
 	code := f.awaitDiff(switchedOn+": it is left as it is", released+": it is powered on", stillRuns, gets, getsRecord, unseen)
-	f.kubectl("annotate", "bmc", f.id+"-0", metalv1.OperationAnnotation+"="+string(metalv1.OperationRestartBMC))
+	f.Kubectl("annotate", "bmc", f.Namespace+"-0", metalv1.OperationAnnotation+"="+string(metalv1.OperationRestartBMC))
 	f.awaitBMC("Reset=False/Restored")
-	f.berth("snapshot", "confirm", outdated).refused(t, "nothing is confirmed")
-	f.berth("snapshot", "confirm").refused(t, "give the CODE")
-	f.must(equal("what the BMCs were asked", histories(), before), equal("restarts of a BMC", bmcs[0].State().Restarts, 0))
+	f.Berth("snapshot", "confirm", outdated).Refused(t, "nothing is confirmed")
+	f.Berth("snapshot", "confirm").Refused(t, "give the CODE")
+	f.Must(harness.Equal("what the BMCs were asked", histories(), before), harness.Equal("restarts of a BMC", bmcs[0].State().Restarts, 0))
 
-	f.must(contains(f.berth("snapshot", "confirm", code).succeeded(t), "Still held: "+f.id+"-"+away))
+	f.Must(harness.Contains(f.Berth("snapshot", "confirm", code).Succeeded(t), "Still held: "+f.Namespace+"-"+away))
 	f.awaitBMC("Reset=False/ResetComplete")
 	f.awaitBound("new", free)
 	f.awaitBound("plain", "record")
@@ -139,21 +139,21 @@ func TestRestoredHubTouchesNoServerUntilConfirmed(t *testing.T) {
 	f.awaitServerReason(away, held)
 	code = f.awaitDiff(away + ": it is powered on")
 	before[1] += ", " + booted
-	f.must(equal("what the BMCs were asked", histories(), before))
+	f.Must(harness.Equal("what the BMCs were asked", histories(), before))
 
-	f.berth("snapshot", "confirm", code).succeeded(t)
+	f.Berth("snapshot", "confirm", code).Succeeded(t)
 	f.awaitClaimReason("far", "Ready=True/Bound")
-	f.must(equal("the last BMC", history(bmcs[3]), before[3]+", "+booted))
-	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "nothing is held"))
+	f.Must(harness.Equal("the last BMC", history(bmcs[3]), before[3]+", "+booted))
+	f.Must(harness.Contains(f.Berth("snapshot", "diff").Succeeded(t), "nothing is held"))
 }
 
-func (f *fixture) acceptedMember(name string) (*member, courier) {
+func (f *fixture) acceptedMember(name string) (*member, workFixture) {
 	f.Helper()
 	m := f.member(name, "--lease=1s")
-	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta(m.name, "", f.id)})
+	m.create(&corev1.Namespace{ObjectMeta: protocol.ObjectMeta(m.name, "", f.Namespace)})
 	m.startAgent("--evict-after=0s")
-	f.berth("accept", m.name, "--timeout=1m").succeeded(f)
-	return m, courier{f.in(m.name), m.fixture}
+	f.Berth("accept", m.name, "--timeout=1m").Succeeded(f)
+	return m, workFixture{f.in(m.name), m.fixture}
 }
 
 func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
@@ -177,9 +177,11 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	c.withdraw("ended")
 	drained := func(want string) {
 		m.Helper()
-		await(m.fixture, "$ID", func(z *k8gbv1.ZoneDelegation) error { return equal("drain", z.Annotations[api.DrainAnnotation], want) })
+		harness.Await(m.fixture, "$ID", func(z *k8gbv1.ZoneDelegation) error {
+			return harness.Equal("drain", z.Annotations[api.DrainAnnotation], want)
+		})
 	}
-	f.kubectl("annotate", "managedcluster", m.name, api.DrainAnnotation+"=force")
+	f.Kubectl("annotate", "managedcluster", m.name, api.DrainAnnotation+"=force")
 	drained(api.DrainByHub)
 	// The agent runs on, and finds the new hub where the old one was.
 	f.restoreFrom(path, "--controllers=fleet")
@@ -193,21 +195,21 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	)
 	f.awaitDiff(traffic, pruned, overwritten, created, evicted, "reapplied: they are removed after")
 	c.await("edited", "Applied=Unknown/Restored")
-	f.must(contains(f.berth("snapshot", "diff").succeeded(t), "configmaps "+f.id+"/added"))
-	f.must(contains(f.berth("explain", "managedcluster/"+m.name).succeeded(t), "berth snapshot diff"))
+	f.Must(harness.Contains(f.Berth("snapshot", "diff").Succeeded(t), "configmaps "+f.Namespace+"/added"))
+	f.Must(harness.Contains(f.Berth("explain", "managedcluster/"+m.name).Succeeded(t), "berth snapshot diff"))
 	deliver("reapplied", mapManifest("reapplied", "v: two"))
 	m.agent.Stop(syscall.SIGKILL)
 	m.startAgent("--evict-after=0s")
-	edit(m.fixture, "same", func(c *corev1.ConfigMap) { c.Data["v"] = "drift" })
+	harness.Edit(m.fixture, "same", func(c *corev1.ConfigMap) { c.Data["v"] = "drift" })
 	m.awaitData("same", map[string]string{"v": "one"})
 	// silent makes a cluster that was available, and whose agent never renews its lease.
 	silent := func(name string, leaseSeconds int32) {
 		f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-%s, annotations: {%s: other}},
   spec: {hubAcceptsClient: true, leaseDurationSeconds: %d}}`, name, api.AgentAnnotation, leaseSeconds)
-		f.awaitCluster(f.id+"-"+name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
-		f.must(kube.Retry(func() error {
-			cluster := find[clusterv1.ManagedCluster](f, f.id+"-"+name)
-			return kube.UpdateStatus(f.Context(), f.hub.Client, cluster, func() {
+		f.awaitCluster(f.Namespace+"-"+name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
+		f.Must(kube.Retry(func() error {
+			cluster := harness.Find[clusterv1.ManagedCluster](f, f.Namespace+"-"+name)
+			return kube.UpdateStatus(f.Context(), f.Hub.Client, cluster, func() {
 				conditions := status.ConditionsOf(cluster, &cluster.Status.Conditions)
 				conditions.Set(clusterv1.ManagedClusterConditionAvailable, true, "ManagedClusterAvailable", "")
 			})
@@ -217,11 +219,11 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	code := f.awaitDiff(traffic, pruned, overwritten, created, evicted, "away unseen")
 	m.awaitData("edited", map[string]string{"v": "two"})
 	drained(api.DrainByHub)
-	f.must(equal("before the confirmation", m.configMaps(), []string{"added", "edited", "lost", "reapplied", "same"}))
+	f.Must(harness.Equal("before the confirmation", m.configMaps(), []string{"added", "edited", "lost", "reapplied", "same"}))
 
-	f.berth("snapshot", "confirm", code).succeeded(t)
-	f.eventually(func() error {
-		return equal("after it", m.configMaps(), []string{"edited", "ended", "reapplied", "same"})
+	f.Berth("snapshot", "confirm", code).Succeeded(t)
+	f.Eventually(func() error {
+		return harness.Equal("after it", m.configMaps(), []string{"edited", "ended", "reapplied", "same"})
 	})
 	m.awaitData("edited", map[string]string{"v": "one"})
 	c.await("edited", workApplied)
@@ -230,10 +232,10 @@ func TestRestoredHubHasNothingPrunedUntilConfirmed(t *testing.T) {
 	// The one that is not held begins its silence later, and has longer.
 	const dead = "ManagedClusterConditionAvailable=Unknown/ManagedClusterLeaseUpdateStopped"
 	silent("lost", 2)
-	f.awaitCluster(f.id+"-lost", dead)
-	f.awaitCluster(f.id+"-away", "ManagedClusterConditionAvailable=True/ManagedClusterAvailable")
-	f.berth("snapshot", "confirm", f.awaitDiff("away unseen"), "--include-unseen").succeeded(t)
-	f.awaitCluster(f.id+"-away", dead)
+	f.awaitCluster(f.Namespace+"-lost", dead)
+	f.awaitCluster(f.Namespace+"-away", "ManagedClusterConditionAvailable=True/ManagedClusterAvailable")
+	f.Berth("snapshot", "confirm", f.awaitDiff("away unseen"), "--include-unseen").Succeeded(t)
+	f.awaitCluster(f.Namespace+"-away", dead)
 }
 
 func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
@@ -243,10 +245,10 @@ func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
 	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster,
   metadata: {name: $ID-ocm, annotations: {%s: other}}, spec: {hubAcceptsClient: true}}`, api.AgentAnnotation)
 	mayReadWorks := func(want string) error {
-		return equal("its agent may read works", f.command(harness.Kubectl(), "", "auth", "can-i", "list", "manifestworks", "-n", f.id+"-ocm",
-			"--as", protocol.Identity{Cluster: f.id + "-ocm", Agent: "other"}.User()).stdout, want+"\n")
+		return harness.Equal("its agent may read works", f.Command(harness.Kubectl(), "", "auth", "can-i", "list", "manifestworks", "-n", f.Namespace+"-ocm",
+			"--as", protocol.Identity{Cluster: f.Namespace + "-ocm", Agent: "other"}.User()).Stdout, want+"\n")
 	}
-	f.eventually(func() error { return mayReadWorks("yes") })
+	f.Eventually(func() error { return mayReadWorks("yes") })
 	var calls atomic.Int32
 	broker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		calls.Add(1)
@@ -259,7 +261,7 @@ func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
   spec: {name: q, rabbitmqClusterReference: {connectionSecret: {name: mq}}}}`, broker.URL)
 	awaitQueue := func(reason string) {
 		f.Helper()
-		await(f, "q", func(q *rabbitmqv1.Queue) error { return hasCondition(q, q.Status.Conditions, "Declared=False/"+reason) })
+		harness.Await(f, "q", func(q *rabbitmqv1.Queue) error { return hasCondition(q, q.Status.Conditions, "Declared=False/"+reason) })
 	}
 	awaitQueue("LoginRefused")
 	path := f.save()
@@ -268,26 +270,26 @@ func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
 	c.await("w", workApplied)
 
 	// With no controller running, it is the restore itself that has taken the rights away.
-	address := "--listen=" + strings.TrimPrefix(f.hub.Config.Host, "https://")
+	address := "--listen=" + strings.TrimPrefix(f.Hub.Config.Host, "https://")
 	f.restoreFrom(path, "--controllers=none", address)
-	f.must(mayReadWorks("no"))
-	f.hub.Stop(syscall.SIGKILL)
+	f.Must(mayReadWorks("no"))
+	f.Hub.Stop(syscall.SIGKILL)
 	before := calls.Load()
-	*f.hub = *harness.MustUp(t, f.hub.Dir, controllers, address)
+	*f.Hub = *harness.MustUp(t, f.Hub.Dir, controllers, address)
 	awaitQueue("Restored")
 	code := f.awaitDiff("ocm unseen")
-	f.must(equal("calls to the broker", calls.Load(), before))
-	f.berth("snapshot", "confirm", code).succeeded(t)
+	f.Must(harness.Equal("calls to the broker", calls.Load(), before))
+	f.Berth("snapshot", "confirm", code).Succeeded(t)
 	awaitQueue("LoginRefused")
-	f.must(mayReadWorks("no"))
+	f.Must(mayReadWorks("no"))
 
 	// This member joined after the snapshot, and comes back after the confirmation.
-	f.must(contains(m.join(f).succeeded(t), "keeps them until you confirm"))
-	f.berth("accept", m.name, "--timeout=1m").succeeded(t)
+	f.Must(harness.Contains(m.join(f).Succeeded(t), "keeps them until you confirm"))
+	f.Berth("accept", m.name, "--timeout=1m").Succeeded(t)
 	code = f.awaitDiff("w: they are removed after", "ocm unseen")
-	f.must(equal("its objects", m.configMaps(), []string{"kept"}))
-	f.berth("snapshot", "confirm", code, "--include-unseen").succeeded(t)
-	f.eventually(func() error { return mayReadWorks("yes") })
-	awaitGone[corev1.ConfigMap](m.fixture, "kept")
-	await(f, m.name, func(c *clusterv1.ManagedCluster) error { return equal("held", protocol.IsHeld(c), false) })
+	f.Must(harness.Equal("its objects", m.configMaps(), []string{"kept"}))
+	f.Berth("snapshot", "confirm", code, "--include-unseen").Succeeded(t)
+	f.Eventually(func() error { return mayReadWorks("yes") })
+	harness.AwaitGone[corev1.ConfigMap](m.fixture, "kept")
+	harness.Await(f, m.name, func(c *clusterv1.ManagedCluster) error { return harness.Equal("held", protocol.IsHeld(c), false) })
 }

@@ -47,10 +47,10 @@ func TestRestoredHubLeavesTheParentZoneAloneUntilConfirmed(t *testing.T) {
 	t.Parallel()
 	parent, updates := updateCounter(t)
 	f := setUp(t, ownHub(t, "--controllers=none"))
-	endpoints := &fixture{T: t, hub: f.hub, id: "default"}
+	endpoints := newFixture(t, f.Hub, "default")
 	run := func(address string) *harness.Process {
-		kubeconfig, err := f.hub.AsInstalled("gslb")
-		f.must(err)
+		kubeconfig, err := f.Hub.AsInstalled("gslb")
+		f.Must(err)
 		return harness.MustStart(t, "env", append([]string{
 			"EXTDNS_ENABLED=true", "POD_NAMESPACE=default", "ZONE_DELEGATION_RECONCILE_REQUEUE_SECONDS=1",
 			harness.Berth(), "run", "--kubeconfig", kubeconfig, "--controllers=gslb", "--geo-tag=eu", "--rfc2136-server", parent,
@@ -60,36 +60,36 @@ func TestRestoredHubLeavesTheParentZoneAloneUntilConfirmed(t *testing.T) {
 	awaitZones := func(want string, names ...string) {
 		t.Helper()
 		for _, name := range names {
-			await(f, name+"-test", func(z *k8gbv1.ZoneDelegation) error { return hasCondition(z, z.Status.Conditions, want) })
+			harness.Await(f, name+"-test", func(z *k8gbv1.ZoneDelegation) error { return hasCondition(z, z.Status.Conditions, want) })
 		}
 	}
 	hasGlue := func(name, want string) error {
-		object := find[externaldnsv1.DNSEndpoint](endpoints, "k8gb-ns-extdns-"+name+"-test")
+		object := harness.Find[externaldnsv1.DNSEndpoint](endpoints, "k8gb-ns-extdns-"+name+"-test")
 		if object == nil {
 			return errors.New("there is no DNSEndpoint for " + name)
 		}
-		return equal("the glue of "+name, object.Spec.Endpoints[1].Targets[0], want)
+		return harness.Equal("the glue of "+name, object.Spec.Endpoints[1].Targets[0], want)
 	}
 	all := []string{"moved", "withdrawn", "deleted"}
 	first := run("127.0.0.1")
 	awaitZones("Ready=True/Delegated", all...)
 	first.Stop(syscall.SIGKILL)
-	edit(f, "withdrawn-test", func(z *k8gbv1.ZoneDelegation) { z.Annotations = map[string]string{k8gbv1.WithdrawAnnotation: "true"} })
-	edit(f, "deleted-test", func(z *k8gbv1.ZoneDelegation) { z.Spec.DoFinalize = true })
-	remove[k8gbv1.ZoneDelegation](f, "deleted-test")
+	harness.Edit(f, "withdrawn-test", func(z *k8gbv1.ZoneDelegation) { z.Annotations = map[string]string{k8gbv1.WithdrawAnnotation: "true"} })
+	harness.Edit(f, "deleted-test", func(z *k8gbv1.ZoneDelegation) { z.Spec.DoFinalize = true })
+	harness.Remove[k8gbv1.ZoneDelegation](f, "deleted-test")
 
 	f.restoreFrom(f.save(), "--controllers=none")
 	updates.Store(0)
 	run("127.0.0.2")
 	awaitZones(held, all...)
-	f.must(equal("updates", updates.Load(), 0))
+	f.Must(harness.Equal("updates", updates.Load(), 0))
 	for _, name := range all {
-		f.must(hasGlue(name, "127.0.0.1"))
+		f.Must(hasGlue(name, "127.0.0.1"))
 	}
 
-	f.berth("snapshot", "confirm", f.awaitDiff()).succeeded(t)
+	f.Berth("snapshot", "confirm", f.awaitDiff()).Succeeded(t)
 	awaitZones("Ready=True/Delegated", "moved")
 	awaitZones("Withdrawn=True/NotListed", "withdrawn")
-	awaitGone[k8gbv1.ZoneDelegation](f, "deleted-test")
-	f.must(hasGlue("moved", "127.0.0.2"), equal("each zone is updated", updates.Load() >= 3, true))
+	harness.AwaitGone[k8gbv1.ZoneDelegation](f, "deleted-test")
+	f.Must(hasGlue("moved", "127.0.0.2"), harness.Equal("each zone is updated", updates.Load() >= 3, true))
 }

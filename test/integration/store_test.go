@@ -88,7 +88,7 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 			stored++
 		}
 	}
-	harness.Must(t, contains(fmt.Sprint(refusal), "near its limit of 96 MiB", "delete objects", "BERTH_STORE_LIMIT"))
+	harness.Must(t, harness.Contains(fmt.Sprint(refusal), "near its limit of 96 MiB", "delete objects", "BERTH_STORE_LIMIT"))
 
 	t.Log("under a lower limit etcd raises its alarm, and berth still serves what is stored")
 	hub.Stop(syscall.SIGKILL)
@@ -96,10 +96,10 @@ func TestTheStoreStaysWithinItsLimit(t *testing.T) {
 	harness.Must(t, hub.AwaitOutput("near its limit of 32 MiB"))
 	kept := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
 	harness.Must(t, hub.Client.List(ctx, kept, client.HasLabels{"large"}))
-	harness.Must(t, equal("objects", len(kept.Items), stored+1))
+	harness.Must(t, harness.Equal("objects", len(kept.Items), stored+1))
 	harness.Eventually(t, func() error {
 		labelled := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"a": "b"}}}
-		return contains(fmt.Sprint(hub.Client.Update(ctx, labelled)), "space exceeded")
+		return harness.Contains(fmt.Sprint(hub.Client.Update(ctx, labelled)), "space exceeded")
 	})
 
 	t.Log("after deleting, the file shrinks and the alarm clears")
@@ -125,19 +125,19 @@ func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
 		return missing == nil
 	}), os.WriteFile(filepath.Join(hub.Dir, "format"), []byte("2\n"), 0o600))
 	refuse := func(args ...string) {
-		runBerth(t, harness.UpArgs(hub.Dir, args...)...).refused(t, "has format 2", "use a newer berth")
+		harness.RunBerth(t, harness.UpArgs(hub.Dir, args...)...).Refused(t, "has format 2", "use a newer berth")
 	}
 
 	t.Log("the one that runs there is not stopped")
 	refuse("--replace")
-	harness.Must(t, hub.Client.List(t.Context(), &corev1.NamespaceList{}), equal("it has ended", hub.Ended(), false))
+	harness.Must(t, hub.Client.List(t.Context(), &corev1.NamespaceList{}), harness.Equal("it has ended", hub.Ended(), false))
 
 	hub.Stop(syscall.SIGKILL)
 	harness.Must(t, os.Remove(filepath.Join(hub.Dir, "lock")))
 	before := describe(hub.Dir)
 	refuse()
 	refuse("--replace")
-	harness.Must(t, equal("the files", describe(hub.Dir), before))
+	harness.Must(t, harness.Equal("the files", describe(hub.Dir), before))
 }
 
 func TestUpRefusesABadSetting(t *testing.T) {
@@ -147,6 +147,6 @@ func TestUpRefusesABadSetting(t *testing.T) {
 		cmd := harness.Command(t.TempDir(), harness.Berth(), harness.UpArgs(t.TempDir())...)
 		cmd.Env = append(cmd.Env, setting)
 		name, _, _ := strings.Cut(setting, "=")
-		runCommand(t, cmd).refused(t, name, fix)
+		harness.RunCommand(t, cmd).Refused(t, name, fix)
 	}
 }

@@ -73,13 +73,13 @@ func TestTopologyAdmission(t *testing.T) {
 		if c.before != "" {
 			f.apply("%s", topologyYAML(c.kind, name, c.before))
 		}
-		if err := f.try(topologyYAML(c.kind, name, c.after)); (err == nil) != (c.refusal == "") || contains(fmt.Sprint(err), c.refusal) != nil {
+		if err := f.tryApply(topologyYAML(c.kind, name, c.after)); (err == nil) != (c.refusal == "") || harness.Contains(fmt.Sprint(err), c.refusal) != nil {
 			t.Errorf("%s from {%s} to {%s}: got %v, want %q", c.kind, c.before, c.after, err, c.refusal)
 		}
 	}
 	refusals := map[string]string{"namespace: a": "either name", "name: a, connectionSecret: {name: a}": "either name", "name: other": "broker cannot change"}
 	for reference, refusal := range refusals {
-		f.must(contains(fmt.Sprint(f.try(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: o0}, spec: {name: a, rabbitmqClusterReference: {`+reference+`}}}`)), refusal))
+		f.Must(harness.Contains(fmt.Sprint(f.tryApply(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: o0}, spec: {name: a, rabbitmqClusterReference: {`+reference+`}}}`)), refusal))
 	}
 }
 
@@ -88,15 +88,15 @@ func TestTopologyWaitsForABrokerWithNoPods(t *testing.T) {
 	f := setUp(t, fullHub)
 	f.broker("")
 	f.apply("%s", topologyYAML("SuperStream", "orders", "name: other, partitions: 2"))
-	stream := await(f, "orders", func(s *rabbitmqv1alpha1.SuperStream) error {
+	stream := harness.Await(f, "orders", func(s *rabbitmqv1alpha1.SuperStream) error {
 		return errors.Join(hasCondition(s, s.Status.Conditions, "Declared=False/ClusterNotReady", "orders-exchange", "pods need a cluster with nodes"),
 			hasCondition(s, s.Status.Conditions, "Ready=False/FailedCreateOrUpdate"), hasCondition(s, s.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "spec.name"))
 	})
-	binding := find[rabbitmqv1.Binding](f, "orders-binding-1").Spec
-	f.must(equal("partitions", stream.Status.Partitions, []string{"orders-0", "orders-1"}),
-		equal("binding", fmt.Sprintln(binding.Source, binding.RoutingKey, binding.Destination, string(binding.Arguments.Raw)), "orders 1 orders-1 {\"x-stream-partition-order\":1}\n"))
-	remove[rabbitmqv1alpha1.SuperStream](f, "orders")
-	awaitGone[rabbitmqv1.Queue](f, "orders-partition-1")
+	binding := harness.Find[rabbitmqv1.Binding](f, "orders-binding-1").Spec
+	f.Must(harness.Equal("partitions", stream.Status.Partitions, []string{"orders-0", "orders-1"}),
+		harness.Equal("binding", fmt.Sprintln(binding.Source, binding.RoutingKey, binding.Destination, string(binding.Arguments.Raw)), "orders 1 orders-1 {\"x-stream-partition-order\":1}\n"))
+	harness.Remove[rabbitmqv1alpha1.SuperStream](f, "orders")
+	harness.AwaitGone[rabbitmqv1.Queue](f, "orders-partition-1")
 }
 
 // The examples of upstream may be absent, so this sends objects of its own.
@@ -120,13 +120,13 @@ func TestEveryTopologyKindAndBindingVersionPassesStrictValidation(t *testing.T) 
 		"Vhost":           "name: v, tags: [a], tracing: true, defaultQueueType: quorum, limits: {connections: 5, queues: 10}",
 	}
 	definitions, err := crds.All()
-	f.must(err)
+	f.Must(err)
 	var documents []string
 	for _, definition := range definitions {
 		kind := definition.Spec.Names.Kind
 		switch {
 		case definition.Spec.Group == rabbitmqv1.GroupVersion.Group && kind != "RabbitmqCluster":
-			f.must(equal("there is an example of "+kind, specs[kind] != "", true))
+			f.Must(harness.Equal("there is an example of "+kind, specs[kind] != "", true))
 			documents = append(documents, topologyYAML(kind, "strict", specs[kind]))
 		case kind == "ServiceBinding":
 			for _, version := range definition.Spec.Versions {
@@ -137,12 +137,12 @@ func TestEveryTopologyKindAndBindingVersionPassesStrictValidation(t *testing.T) 
 		}
 	}
 	const bindingVersions = 2
-	f.must(equal("documents", len(documents), len(specs)+bindingVersions))
+	f.Must(harness.Equal("documents", len(documents), len(specs)+bindingVersions))
 
 	for _, document := range documents {
-		f.must(f.createStrictly(document))
+		f.Must(f.createStrictly(document))
 		misspelt := strings.Replace(document, "spec: {", "spec: {misspelt: true, ", 1)
-		f.must(contains(fmt.Sprint(f.createStrictly(misspelt)), `unknown field "spec.misspelt"`))
+		f.Must(harness.Contains(fmt.Sprint(f.createStrictly(misspelt)), `unknown field "spec.misspelt"`))
 	}
 }
 
@@ -150,11 +150,11 @@ func TestEveryTopologyKindAndBindingVersionPassesStrictValidation(t *testing.T) 
 func (f *fixture) createStrictly(text string) error {
 	f.Helper()
 	documents, err := manifest.Parse("test", []byte(text))
-	f.must(err)
+	f.Must(err)
 	var errs []error
 	for _, document := range documents {
-		document.SetNamespace(f.id)
-		errs = append(errs, f.hub.Client.Create(f.Context(), document.Unstructured, client.DryRunAll, client.FieldValidation("Strict")))
+		document.SetNamespace(f.Namespace)
+		errs = append(errs, f.Hub.Client.Create(f.Context(), document.Unstructured, client.DryRunAll, client.FieldValidation("Strict")))
 	}
 	return errors.Join(errs...)
 }
@@ -167,6 +167,6 @@ func TestUpstreamTopologyAndBindingsAreAccepted(t *testing.T) {
 		if errors.Is(err, fs.ErrNotExist) {
 			t.Skip("upstream's examples are not beside this checkout")
 		}
-		f.must(err, f.createStrictly(string(content)))
+		f.Must(err, f.createStrictly(string(content)))
 	}
 }

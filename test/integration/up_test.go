@@ -34,8 +34,8 @@ func TestQuickstartSettlesAndRepeats(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "a data directory", strings.Repeat("deep", 30))
 	var tables []string
 	for range 2 {
-		output := squeeze(runBerth(t, harness.UpArgs(dir, "-f", quickstart(), "--once")...).succeeded(t))
-		harness.Must(t, contains(output,
+		output := squeeze(harness.RunBerth(t, harness.UpArgs(dir, "-f", quickstart(), "--once")...).Succeeded(t))
+		harness.Must(t, harness.Contains(output,
 			"shop/web Bound rack-a1 Ready",
 			"shop/database Bound rack-a2 Ready",
 			"Unbound - Waiting 1 match: 1 reserved",
@@ -47,7 +47,7 @@ func TestQuickstartSettlesAndRepeats(t *testing.T) {
 		))
 		tables = append(tables, output[strings.Index(output, "\nServers\n"):strings.Index(output, "\nThe state is kept")])
 	}
-	harness.Must(t, equal("the tables after a restart", tables[1], tables[0]))
+	harness.Must(t, harness.Equal("the tables after a restart", tables[1], tables[0]))
 }
 
 func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
@@ -58,48 +58,48 @@ func TestQuickstartEndsWithADigLineThatAnswers(t *testing.T) {
 	if line == nil {
 		t.Fatal(&hub.Stdout)
 	}
-	harness.Must(t, equal("answer", harness.Lookup(line[1]+":"+line[2], line[3], dns.TypeA), "198.51.100.10 198.51.100.11"))
+	harness.Must(t, harness.Equal("answer", harness.Lookup(line[1]+":"+line[2], line[3], dns.TypeA), "198.51.100.10 198.51.100.11"))
 }
 
 func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
 	t.Parallel()
-	path := writeFile(t, "placement.yaml", placementYAML("tolerations: [{key: a, operator: Exists, value: b}]"))
+	path := harness.WriteFile(t, "placement.yaml", placementYAML("tolerations: [{key: a, operator: Exists, value: b}]"))
 	dir := harness.DataDir(t)
-	result := runBerth(t, harness.UpArgs(dir, "-f", path, "--once")...)
-	harness.Must(t, equal("status", result.status, 1), contains(result.stdout, "Failed", "takes no value"), contains(result.stderr, "1 Failed"))
+	result := harness.RunBerth(t, harness.UpArgs(dir, "-f", path, "--once")...)
+	harness.Must(t, harness.Equal("status", result.Status, 1), harness.Contains(result.Stdout, "Failed", "takes no value"), harness.Contains(result.Stderr, "1 Failed"))
 }
 
 func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
 	t.Parallel()
-	output := runBerth(t, harness.UpArgs(harness.DataDir(t), "-f", quickstart(), "--once", "--controllers=metal,binding")...).succeeded(t)
-	harness.Must(t, contains(squeeze(output), "controllers metal, binding",
+	output := harness.RunBerth(t, harness.UpArgs(harness.DataDir(t), "-f", quickstart(), "--once", "--controllers=metal,binding")...).Succeeded(t)
+	harness.Must(t, harness.Contains(squeeze(output), "controllers metal, binding",
 		"shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
 }
 
 func TestStateSurvivesAKill(t *testing.T) {
 	f := setUp(t, firstStart(t))
 	const password = "an-unmistakable-password"
-	f.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "s"}, StringData: map[string]string{"password": password}})
-	f.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.id, Name: "c"}, Data: map[string]string{"text": "unmistakable-plain-text"}})
+	f.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "s"}, StringData: map[string]string{"password": password}})
+	f.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "c"}, Data: map[string]string{"text": "unmistakable-plain-text"}})
 	f.server("a", "")
 	f.claim("web", "")
 	f.awaitBound("web", "a")
-	f.hub.Stop(syscall.SIGKILL)
+	f.Hub.Stop(syscall.SIGKILL)
 
-	stored := readTree(t, f.hub.Dir)
-	f.must(equal("plain text is found on disk", bytes.Contains(stored, []byte("unmistakable-plain-text")), true),
-		equal("the password is found on disk", bytes.Contains(stored, []byte(password)), false))
+	stored := readTree(t, f.Hub.Dir)
+	f.Must(harness.Equal("plain text is found on disk", bytes.Contains(stored, []byte("unmistakable-plain-text")), true),
+		harness.Equal("the password is found on disk", bytes.Contains(stored, []byte(password)), false))
 
-	f.hub = harness.MustUp(t, f.hub.Dir)
-	f.must(equal("password", string(find[corev1.Secret](f, "s").Data["password"]), password))
+	f.Hub = harness.MustUp(t, f.Hub.Dir)
+	f.Must(harness.Equal("password", string(harness.Find[corev1.Secret](f, "s").Data["password"]), password))
 	f.awaitBound("web", "a")
 
 	// A watch that stays open must not hold up the stop, which would end in status 1.
-	watch, err := f.hub.Client.Watch(f.Context(), &metalv1.ServerList{})
-	f.must(err)
+	watch, err := f.Hub.Client.Watch(f.Context(), &metalv1.ServerList{})
+	f.Must(err)
 	defer watch.Stop()
-	f.must(equal("status after Ctrl-C", f.hub.Stop(syscall.SIGINT), 0), equal("standard error", f.hub.Stderr.String(), ""))
-	f.berth("status", "--data-dir", f.hub.Dir).refused(t, "berth up is not running")
+	f.Must(harness.Equal("status after Ctrl-C", f.Hub.Stop(syscall.SIGINT), 0), harness.Equal("standard error", f.Hub.Stderr.String(), ""))
+	f.Berth("status", "--data-dir", f.Hub.Dir).Refused(t, "berth up is not running")
 }
 
 func readTree(t *testing.T, dir string) (all []byte) {
@@ -139,7 +139,7 @@ func TestKillsDuringTheFirstStartDoNoHarm(t *testing.T) {
 	var definitions apiextensionsv1.CustomResourceDefinitionList
 	harness.Must(t, hub.Client.List(t.Context(), &definitions), hub.Client.List(t.Context(), &metalv1.ServerList{}, client.Limit(1)))
 	for _, definition := range definitions.Items {
-		harness.Must(t, equal(definition.Name+" is established", apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established), true))
+		harness.Must(t, harness.Equal(definition.Name+" is established", apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established), true))
 	}
 }
 
@@ -150,25 +150,25 @@ func TestCtrlCDuringStartIsClean(t *testing.T) {
 		log, _ := os.ReadFile(filepath.Join(dir, "logs", "berth.log"))
 		return bytes.Contains(log, []byte("Serving securely"))
 	}))
-	harness.Must(t, equal("status", p.Stop(syscall.SIGINT), 0), equal("standard error", p.Stderr.String(), ""))
+	harness.Must(t, harness.Equal("status", p.Stop(syscall.SIGINT), 0), harness.Equal("standard error", p.Stderr.String(), ""))
 }
 
 func TestUpRefusesInOneLine(t *testing.T) {
 	f := setUp(t, fullHub)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	f.must(err)
+	f.Must(err)
 	defer taken.Close()
-	withFile := func(name, content string) string { return filepath.Dir(writeFile(t, name, content)) }
+	withFile := func(name, content string) string { return filepath.Dir(harness.WriteFile(t, name, content)) }
 	lostKeys := withFile("format", "1\n")
-	f.must(os.Mkdir(filepath.Join(lostKeys, "etcd"), 0o700))
+	f.Must(os.Mkdir(filepath.Join(lostKeys, "etcd"), 0o700))
 
 	for name, c := range map[string]struct {
 		dir  string
 		args []string
 		want []string
 	}{
-		"a directory in use":        {f.hub.Dir, nil, []string{f.hub.Dir, "already running"}},
-		"an unwritable directory":   {filepath.Join(writeFile(t, "file", ""), "data"), nil, []string{"cannot write to data directory", "--data-dir"}},
+		"a directory in use":        {f.Hub.Dir, nil, []string{f.Hub.Dir, "already running"}},
+		"an unwritable directory":   {filepath.Join(harness.WriteFile(t, "file", ""), "data"), nil, []string{"cannot write to data directory", "--data-dir"}},
 		"a newer format":            {withFile("format", "2\n"), nil, []string{"format 2", "newer berth"}},
 		"someone else's kubeconfig": {withFile("kubeconfig", "mine"), nil, []string{"not a berth data directory"}},
 		"a store without its keys":  {lostKeys, nil, []string{"cannot use the keys", "restore"}},
@@ -180,8 +180,8 @@ func TestUpRefusesInOneLine(t *testing.T) {
 		"a missing file":            {t.TempDir(), []string{"-f", "nowhere.yaml"}, []string{"nowhere.yaml", "no such file"}},
 		"a path without -f":         {t.TempDir(), []string{"site.yaml"}, []string{"put -f"}},
 	} {
-		t.Run(name, func(t *testing.T) { runBerth(t, harness.UpArgs(c.dir, c.args...)...).refused(t, c.want...) })
+		t.Run(name, func(t *testing.T) { harness.RunBerth(t, harness.UpArgs(c.dir, c.args...)...).Refused(t, c.want...) })
 	}
 	// The refused second start left the first one's kubeconfig alone.
-	f.berth("status").succeeded(t)
+	f.Berth("status").Succeeded(t)
 }

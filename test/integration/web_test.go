@@ -15,17 +15,17 @@ import (
 func TestPageIsGuardedAndMetricsCoverEveryArea(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, ownHub(t, "-f", quickstart(), "--web-host=berth.example.com"))
-	address, token, _ := strings.Cut(f.hub.Page(t), "#token=")
+	address, token, _ := strings.Cut(f.Hub.Page(t), "#token=")
 	ask := func(method, path, host, token string) (int, string) {
 		request, err := http.NewRequestWithContext(t.Context(), method, address+path, nil)
-		f.must(err)
+		f.Must(err)
 		request.Host = host
 		request.Header.Set("Authorization", "Bearer "+token)
 		response, err := new(http.Transport).RoundTrip(request)
-		f.must(err)
+		f.Must(err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		f.must(err)
+		f.Must(err)
 		return response.StatusCode, string(body)
 	}
 	for _, c := range []struct {
@@ -43,12 +43,12 @@ func TestPageIsGuardedAndMetricsCoverEveryArea(t *testing.T) {
 		{"GET", "metrics", "rebound.example.com", "", 421},
 	} {
 		status, _ := ask(c.method, c.path, c.host, c.token)
-		f.must(equal(c.method+" "+c.path+" at "+c.host, status, c.want))
+		f.Must(harness.Equal(c.method+" "+c.path+" at "+c.host, status, c.want))
 	}
 	var metrics string
-	f.eventually(func() error {
+	f.Eventually(func() error {
 		_, metrics = ask("GET", "metrics", "", "")
-		return contains(metrics, `berth_queue_depth{controller="serverbinder"} 0`,
+		return harness.Contains(metrics, `berth_queue_depth{controller="serverbinder"} 0`,
 			`berth_servers{phase="Reserved"} 3`,
 			`berth_objects{area="metal",kind="ServerClaim",state="Waiting"} 1`,
 			`berth_objects{area="placement",kind="Placement",state="Ready"} 1`,
@@ -59,11 +59,11 @@ func TestPageIsGuardedAndMetricsCoverEveryArea(t *testing.T) {
 			`area="binding"`)
 	})
 	rules, err := os.ReadFile(filepath.Join(harness.Root(), "examples/monitoring/alerts.rules"))
-	f.must(err)
+	f.Must(err)
 	for _, name := range regexp.MustCompile(`berth_\w+`).FindAllString(string(rules), -1) {
 		// These need a peer, or pods.
 		if name != "berth_dns_peer_up" && !strings.HasPrefix(name, "berth_mysql_") {
-			f.must(contains(metrics, "# TYPE "+name+" "))
+			f.Must(harness.Contains(metrics, "# TYPE "+name+" "))
 		}
 	}
 }

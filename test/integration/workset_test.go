@@ -16,6 +16,7 @@ import (
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/test/harness"
 )
 
 func plainRecord(c *clusterv1.ManagedCluster) {
@@ -32,8 +33,8 @@ func rolloutFixture(t *testing.T, placement string, clusters ...string) *fixture
 		f.cluster(name, plainRecord, label("name", name))
 	}
 	f.place(placement)
-	await(f, "p", func(p *clusterv1beta1.Placement) error {
-		return equal("chosen", int(p.Status.NumberOfSelectedClusters), len(clusters))
+	harness.Await(f, "p", func(p *clusterv1beta1.Placement) error {
+		return harness.Equal("chosen", int(p.Status.NumberOfSelectedClusters), len(clusters))
 	})
 	return f
 }
@@ -42,11 +43,11 @@ func rolloutFixture(t *testing.T, placement string, clusters ...string) *fixture
 func (f *fixture) worksOfSet() map[string]*workv1.ManifestWork {
 	f.Helper()
 	var list workv1.ManifestWorkList
-	ofSet := client.MatchingLabels{workv1alpha1.ManifestWorkReplicaSetControllerNameLabelKey: f.id + ".s"}
-	f.must(f.hub.Client.List(f.Context(), &list, ofSet))
+	ofSet := client.MatchingLabels{workv1alpha1.ManifestWorkReplicaSetControllerNameLabelKey: f.Namespace + ".s"}
+	f.Must(f.Hub.Client.List(f.Context(), &list, ofSet))
 	works := map[string]*workv1.ManifestWork{}
 	for _, work := range kube.Pointers(list.Items) {
-		works[strings.TrimPrefix(work.Namespace, f.id+"-")] = work
+		works[strings.TrimPrefix(work.Namespace, f.Namespace+"-")] = work
 	}
 	return works
 }
@@ -64,14 +65,14 @@ func (f *fixture) holding(text string) (clusters []string) {
 
 func (f *fixture) awaitHolding(text string, clusters ...string) {
 	f.Helper()
-	f.eventually(func() error { return equal("clusters with "+text, f.holding(text), clusters) })
+	f.Eventually(func() error { return harness.Equal("clusters with "+text, f.holding(text), clusters) })
 }
 
 func (f *fixture) reportOn(cluster string, ready bool) {
 	f.Helper()
-	f.eventually(func() error {
+	f.Eventually(func() error {
 		work := f.worksOfSet()[cluster]
-		return kube.UpdateStatus(f.Context(), f.hub.Client, work, func() {
+		return kube.UpdateStatus(f.Context(), f.Hub.Client, work, func() {
 			conditions := status.ConditionsOf(work, &work.Status.Conditions)
 			for conditionType, holds := range map[string]bool{"Applied": true, "Available": true, "Progressing": !ready, "Degraded": !ready} {
 				conditions.Set(conditionType, holds, "Test", "so the test says")
@@ -85,14 +86,14 @@ func TestUpdateIsPacedLikeTheFirstRollout(t *testing.T) {
 	for _, version := range []string{"first", "second"} {
 		f.workSet("type: Progressive, progressive: {maxConcurrency: 2}", mapManifest("m", "v: "+version))
 		f.awaitWorkSet("Ready=False/Progressing", "ready on 0 of 3", "-a (its agent has not reported)", "-b (its agent")
-		f.must(equal("started", f.holding(version), []string{"a", "b"}))
+		f.Must(harness.Equal("started", f.holding(version), []string{"a", "b"}))
 		f.reportOn("b", true)
 		f.awaitHolding(version, "a", "b", "c")
 		f.reportOn("a", true)
 		f.reportOn("c", true)
 		set := f.awaitWorkSet("PlacementRolledOut=True/Complete")
 		wantSummary := workv1alpha1.ManifestWorkReplicaSetSummary{DesiredTotal: 3, Total: 3, Updated: 3, Applied: 3, Available: 3}
-		f.must(equal("summary", set.Status.Summary, wantSummary),
+		f.Must(harness.Equal("summary", set.Status.Summary, wantSummary),
 			hasCondition(set, set.Status.Conditions, "ManifestworkApplied=True/AsExpected"), hasCondition(set, set.Status.Conditions, "PlacementVerified=True/AsExpected"))
 	}
 }
@@ -105,7 +106,7 @@ func TestRolloutHaltsWhenItsBudgetIsSpent(t *testing.T) {
 	f.awaitHolding("bad", "a", "b")
 	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, maxFailures: 1, progressDeadline: 1s}", mapManifest("m", "v: bad"))
 	f.awaitWorkSet("Stalled=True/RolloutHalted", "2 clusters failed, and 1 may", "so the test says", "not ready after 1s")
-	f.must(equal("started", f.holding("bad"), []string{"a", "b"}))
+	f.Must(harness.Equal("started", f.holding("bad"), []string{"a", "b"}))
 	f.workSet("type: Progressive, progressive: {maxConcurrency: 1}", mapManifest("m", "v: good"))
 	f.awaitHolding("good", "a")
 }
@@ -116,27 +117,27 @@ func TestCanaryGroupGoesFirstAndSoaks(t *testing.T) {
 	const strategy = "type: ProgressivePerGroup, progressivePerGroup: {minSuccessTime: 2s, mandatoryDecisionGroups: [{groupName: %s}]}"
 	f.workSet(fmt.Sprintf(strategy, "canry"), mapManifest("m", "v: new"))
 	f.awaitWorkSet("Stalled=True/InvalidSpec", `no decision group "canry"`)
-	f.must(equal("started", f.holding("new"), nil))
+	f.Must(harness.Equal("started", f.holding("new"), nil))
 	f.workSet(fmt.Sprintf(strategy, "canary"), mapManifest("m", "v: new"))
 	f.awaitHolding("new", "z")
 	reported := time.Now()
 	f.reportOn("z", true)
 	f.awaitHolding("new", "a", "z")
-	f.must(equal("it soaked", time.Since(reported) >= 2*time.Second, true))
+	f.Must(harness.Equal("it soaked", time.Since(reported) >= 2*time.Second, true))
 }
 
 func TestTemplateUsesTheClustersNameAndLabels(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b")
-	f.kubectl("label", "managedcluster", f.id+"-a", "example.com/zone=north")
+	f.Kubectl("label", "managedcluster", f.Namespace+"-a", "example.com/zone=north")
 	f.workSet("", `{apiVersion: v1, kind: ConfigMap, metadata: {name: m, labels: {zone: "${berth.cluster.labels.example.com/zone}"}}, data: {at: "${berth.cluster.name}"}}`)
-	f.awaitHolding(`"at":"`+f.id+`-a"`, "a")
+	f.awaitHolding(`"at":"`+f.Namespace+`-a"`, "a")
 	f.reportOn("a", true)
 	f.awaitWorkSet("Ready=False/ClustersFailed", "-b (it has no label example.com/zone")
-	f.kubectl("label", "--overwrite", "managedcluster", f.id+"-a", f.id+"-b", "example.com/zone=south")
+	f.Kubectl("label", "--overwrite", "managedcluster", f.Namespace+"-a", f.Namespace+"-b", "example.com/zone=south")
 	f.awaitHolding(`"zone":"south"`, "a", "b")
 
 	work := f.worksOfSet()["a"]
-	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) {
+	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) {
 		w.Spec.Workload.Manifests[0].Raw = []byte(`{"apiVersion":"v1","kind":"Edited"}`)
 	})
 	f.awaitHolding(`"zone":"south"`, "a", "b")
@@ -146,24 +147,24 @@ func TestWorksFollowDecisionsAndOutlastTheirPlacement(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b")
 	f.workSet("", mapManifest("m", ""), volumeClaimYAML)
 	f.awaitHolding("ConfigMap", "a", "b")
-	f.must(equal("what another agent is told to leave", f.worksOfSet()["a"].Spec.DeleteOption.SelectivelyOrphan.OrphaningRules,
-		[]workv1.OrphaningRule{{Resource: "persistentvolumeclaims", Namespace: f.id, Name: "disk"}}))
+	f.Must(harness.Equal("what another agent is told to leave", f.worksOfSet()["a"].Spec.DeleteOption.SelectivelyOrphan.OrphaningRules,
+		[]workv1.OrphaningRule{{Resource: "persistentvolumeclaims", Namespace: f.Namespace, Name: "disk"}}))
 	uid := f.worksOfSet()["b"].UID
 
-	remove[clusterv1beta1.Placement](f, "p")
+	harness.Remove[clusterv1beta1.Placement](f, "p")
 	f.awaitWorkSet("PlacementVerified=False/PlacementDecisionNotFound", "does not exist")
-	f.must(equal("works", f.holding("ConfigMap"), []string{"a", "b"}))
+	f.Must(harness.Equal("works", f.holding("ConfigMap"), []string{"a", "b"}))
 	f.place("predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {name: b}}}}]")
 	f.awaitHolding("ConfigMap", "b")
 	work := f.worksOfSet()["b"]
-	f.must(equal("UID", work.UID, uid))
+	f.Must(harness.Equal("UID", work.UID, uid))
 
-	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
-	edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.CascadeDeletionPolicy = workv1alpha1.Foreground })
-	remove[workv1alpha1.ManifestWorkReplicaSet](f, "s")
-	f.awaitWorkSet("Ready=False/Deleting", f.id+"-b")
-	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = nil })
-	awaitGone[workv1alpha1.ManifestWorkReplicaSet](f, "s")
+	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
+	harness.Edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.CascadeDeletionPolicy = workv1alpha1.Foreground })
+	harness.Remove[workv1alpha1.ManifestWorkReplicaSet](f, "s")
+	f.awaitWorkSet("Ready=False/Deleting", f.Namespace+"-b")
+	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = nil })
+	harness.AwaitGone[workv1alpha1.ManifestWorkReplicaSet](f, "s")
 }
 
 func TestSafetyDoesNotWaitForAClustersTurn(t *testing.T) {
@@ -172,15 +173,15 @@ func TestSafetyDoesNotWaitForAClustersTurn(t *testing.T) {
   spec: {placementRefs: [%s], manifestWorkTemplate: {workload: {manifests: [%s]}, %s}}}`
 	f.apply(set, "{name: later}, {name: p}", mapManifest("m", ""), "")
 	f.awaitWorkSet("Ready=False/PlacementDecisionNotFound", "later does not exist")
-	f.must(equal("started at the second Placement's pace", f.holding("ConfigMap"), nil))
+	f.Must(harness.Equal("started at the second Placement's pace", f.holding("ConfigMap"), nil))
 	f.apply(set, "{name: p}", mapManifest("m", ""), "")
 	f.awaitHolding("ConfigMap", "a", "b")
 	work := f.worksOfSet()["b"]
-	edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
+	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
 	f.apply(set, "{name: p, rolloutStrategy: {type: Progressive, progressive: {maxConcurrency: 1}}}", mapManifest("m", ""), "deleteOption: {propagationPolicy: Orphan}")
-	remove[workv1alpha1.ManifestWorkReplicaSet](f, "s")
-	awaitGone[workv1alpha1.ManifestWorkReplicaSet](f, "s")
-	f.must(equal("its last word", f.worksOfSet()["b"].Spec.DeleteOption, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}))
+	harness.Remove[workv1alpha1.ManifestWorkReplicaSet](f, "s")
+	harness.AwaitGone[workv1alpha1.ManifestWorkReplicaSet](f, "s")
+	f.Must(harness.Equal("its last word", f.worksOfSet()["b"].Spec.DeleteOption, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}))
 }
 
 func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
@@ -188,16 +189,16 @@ func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
 	f.cluster("b", plainRecord)
 	f.workSet("", mapManifest("m", ""), volumeClaimYAML)
 	f.awaitHolding("ConfigMap", "a")
-	f.must(contains(f.berth("drain", f.id+"-a", "--wait=false").succeeded(t), "Data does not move"))
+	f.Must(harness.Contains(f.Berth("drain", f.Namespace+"-a", "--wait=false").Succeeded(t), "Data does not move"))
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.awaitCluster("$ID-a", "Drained=False/MovingWork", "must first be ready elsewhere")
 
-	f.kubectl("annotate", "manifestworkreplicaset", "s", api.DeleteDataAnnotation+"=true")
+	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.DeleteDataAnnotation+"=true")
 	f.awaitCluster("$ID-a", "Drained=False/DrainRefused", "would delete PersistentVolumeClaim")
 	f.reportOn("b", true)
 	f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "-a (the drain of the cluster is refused)")
-	f.must(equal("works", f.holding("ConfigMap"), []string{"a", "b"}), contains(f.berth("drain", f.id+"-a", "--force").succeeded(t), "is drained"), equal("works", f.holding("ConfigMap"), []string{"b"}),
-		contains(f.berth("undrain", f.id+"-a").succeeded(t), "is back"))
+	f.Must(harness.Equal("works", f.holding("ConfigMap"), []string{"a", "b"}), harness.Contains(f.Berth("drain", f.Namespace+"-a", "--force").Succeeded(t), "is drained"), harness.Equal("works", f.holding("ConfigMap"), []string{"b"}),
+		harness.Contains(f.Berth("undrain", f.Namespace+"-a").Succeeded(t), "is back"))
 	f.awaitTaints("$ID-a")
 	f.awaitWorkSet("Ready=True/Complete")
 }

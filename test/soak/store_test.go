@@ -39,7 +39,7 @@ func followStore(t testing.TB, dir string) *store {
 	// After a kill, the watch must be back before berth can compact what it has missed.
 	promptly := grpc.ConnectParams{
 		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, MaxDelay: 50 * time.Millisecond},
-		MinConnectTimeout: harness.Patience,
+		MinConnectTimeout: harness.Timeout,
 	}
 	etcd, err := clientv3.New(clientv3.Config{
 		Endpoints:   []string{"unix://" + filepath.Join(dir, "etcd", "socket")},
@@ -53,7 +53,7 @@ func followStore(t testing.TB, dir string) *store {
 
 // changes returns every write since the last call.
 func (s *store) changes(ctx context.Context) (changes []change, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(ctx, harness.Timeout)
 	defer cancel()
 	now, err := s.etcd.Get(ctx, "any key")
 	if err != nil {
