@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -163,8 +162,7 @@ func TestMySQLLeavesPerconasObjectsAlone(t *testing.T) {
 		state := func() string { return f.Kubectl("get", object, "-o", "jsonpath={.spec}{.metadata.deletionTimestamp}") }
 		before := state()
 		f.awaitDatabase("Ready=False/NotOwned", object[strings.Index(object, "/")+1:], "left alone", "spec.follow")
-		// The schedule is due each second.
-		time.Sleep(2 * time.Second)
+		awaitAutomation(t, automation)
 		db := harness.Find[perconav1.PerconaServerMySQL](f, "db")
 		f.Must(harness.Equal("objects", f.names("statefulsets,persistentvolumeclaims,services,secrets,ps-backups"), []string{object}),
 			harness.Equal("the version service was asked", meta.FindStatusCondition(db.Status.Conditions, "VersionChosen"), nil))
@@ -172,4 +170,17 @@ func TestMySQLLeavesPerconasObjectsAlone(t *testing.T) {
 		harness.AwaitGone[perconav1.PerconaServerMySQL](f, "db")
 		f.Must(harness.Equal(object, state(), before))
 	}
+}
+
+// awaitAutomation returns once a new cluster with nothing in its way has made a backup and asked the version service.
+// By then, an older cluster with the same settings would have done so too.
+func awaitAutomation(t *testing.T, automation string) {
+	t.Helper()
+	control := setUp(t, fullHub)
+	control.apply("%s", mysqlYAML(loneServer(volumeYAML), automation))
+	control.awaitDatabase("VersionChosen=False/VersionServiceFailed")
+	control.Eventually(func() error { return harness.Equal("a backup was made", len(control.names("ps-backups")) > 0, true) })
+	harness.Remove[perconav1.PerconaServerMySQL](control, "db")
+	harness.AwaitGone[perconav1.PerconaServerMySQL](control, "db")
+	control.Kubectl("delete", "ps-backups", "--all")
 }
