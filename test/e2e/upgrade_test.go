@@ -105,7 +105,8 @@ func TestUpgradeUnderLoad(t *testing.T) {
 	before, agents, oldImage := s.containerIDs(), agent.containerIDs(), imageOfLeader()
 
 	books := d.openLedger(false)
-	stopAsking := harness.QueryContinuously(t, harness.Find[corev1.Service](cluster, "berth-dns").Spec.ClusterIP+":53", "web.z.test", "192.0.2.1")
+	stopAsking := harness.QueryContinuously(t, harness.Find[corev1.Service](cluster, "berth-dns").Spec.ClusterIP+":53",
+		"web.z.test", "192.0.2.1")
 	s.publishing(func() {
 		harness.MustRun(t, next, "install", "--image", image, "--timeout=0")
 		deliver("during")

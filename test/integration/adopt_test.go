@@ -119,7 +119,8 @@ func adoptionPrunesNoField(f *fixture) {
 		"the field status.extra would be pruned", "it is in maintenance")
 
 	f.Kubectl("patch", "server", f.Namespace+"-a", "--type=merge", "-p", `{"spec":{"extra":null}}`)
-	f.Kubectl("patch", "server", f.Namespace+"-a", "--type=merge", "--subresource=status", "-p", `{"status":{"extra":null,"state":"Available"}}`)
+	f.Kubectl("patch", "server", f.Namespace+"-a", "--type=merge", "--subresource=status",
+		"-p", `{"status":{"extra":null,"state":"Available"}}`)
 	f.adopt("metal").Succeeded(f)
 	f.Must(harness.Equal("the schema has extra", strings.Contains(fmt.Sprint(harness.Find[definition](f, serversCRD).Spec), "extra"), false))
 }
@@ -168,22 +169,28 @@ func adoptionFollowsItsDryRun(f *fixture) {
 
 	before := f.versions()
 	planned := f.adoptionOf("metal", "--dry-run", "--image=example.com/berth:2")
-	f.Must(harness.Equal("versions", f.versions(), before), harness.Equal("the run", f.adoptionOf("metal", "--image=example.com/berth:2"), planned),
+	f.Must(
+		harness.Equal("versions", f.versions(), before),
+		harness.Equal("the run", f.adoptionOf("metal", "--image=example.com/berth:2"), planned),
 		harness.Contains(fmt.Sprint(planned), "remove the finalizer metal.ironcore.dev/server", "remove its conversion webhook",
-			"remove the owner ClusterRole", "old-installer", "policy.example.com", "Deployment berth configured"))
+			"remove the owner ClusterRole", "old-installer", "policy.example.com", "Deployment berth configured"),
+	)
 
-	adopted, mixed := harness.Find[definition](f, serversCRD), harness.Find[admissionv1.ValidatingWebhookConfiguration](f, "$ID-mixed").Webhooks
+	adopted := harness.Find[definition](f, serversCRD)
+	mixed := harness.Find[admissionv1.ValidatingWebhookConfiguration](f, "$ID-mixed").Webhooks
 	f.Must(
 		harness.Equal("labels", adopted.Labels, map[string]string{api.DefinitionLabel: "true", api.AdoptedLabel: "true"}),
 		harness.Equal("annotation", adopted.Annotations["example.com/team"], "racks"),
-		harness.Equal("owners", adopted.OwnerReferences, nil), harness.Equal("conversion", adopted.Spec.Conversion.Strategy, apiextensionsv1.NoneConverter),
+		harness.Equal("owners", adopted.OwnerReferences, nil),
+		harness.Equal("conversion", adopted.Spec.Conversion.Strategy, apiextensionsv1.NoneConverter),
 		harness.Equal("other field managers", slices.DeleteFunc(adopted.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
 			return e.Manager == "berth-apply" || e.Subresource != ""
 		}), nil),
 		harness.Equal("the old configuration", harness.Find[admissionv1.ValidatingWebhookConfiguration](f, "$ID-old"), nil),
 		harness.Equal("webhooks", fmt.Sprintln(len(mixed), mixed[0].Name), "2 policy.example.com\n"),
 		harness.Equal("finalizers", harness.Find[metalv1.Server](f, "$ID-a").Finalizers, []string{"example.com/mine"}),
-		harness.Equal("steps of a second run", f.adoptionOf("metal").Steps, nil))
+		harness.Equal("steps of a second run", f.adoptionOf("metal").Steps, nil),
+	)
 	f.Eventually(func() error {
 		err := f.Hub.Client.Delete(f.Context(), adopted, client.DryRunAll)
 		return harness.Contains(fmt.Sprint(err), "kubectl label crd "+serversCRD+" berth.dev/adopted-")
@@ -246,7 +253,10 @@ func adoptionMigratesStoredVersions(f *fixture) {
 	)
 
 	harness.Await(f, name, func(d *definition) error {
-		return errors.Join(harness.Equal("stored versions", d.Status.StoredVersions, []string{"v1"}), harness.Equal("versions", len(d.Spec.Versions), 2))
+		return errors.Join(
+			harness.Equal("stored versions", d.Status.StoredVersions, []string{"v1"}),
+			harness.Equal("versions", len(d.Spec.Versions), 2),
+		)
 	})
 	f.Must(harness.Contains(f.Kubectl("get", "servicebindings", "-o", "name"), "/old"), f.tryApply(binding("v1", "old")),
 		harness.Equal("the webhook on other kinds", harness.Find[admissionv1.ValidatingWebhookConfiguration](f, "servicebinding-trigger"), nil))
@@ -264,8 +274,11 @@ func (f *fixture) awaitRack(rack harness.Rack) {
 		server := f.awaitServerReason(fmt.Sprint("0-system-", i), want)
 		f.Must(harness.Equal("owners", server.OwnerReferences, nil), harness.Equal("finalizers", server.Finalizers, nil))
 	}
-	f.Must(rack.Untouched(), harness.Equal("servers", strings.Count(f.Kubectl("get", "servers", "-o", "name"), f.Namespace), len(rack.Servers)),
-		harness.Equal("boot state", harness.Find[metalv1.ServerBootConfiguration](f, "web").Status.State, metalv1.BootReady))
+	f.Must(
+		rack.Untouched(),
+		harness.Equal("servers", strings.Count(f.Kubectl("get", "servers", "-o", "name"), f.Namespace), len(rack.Servers)),
+		harness.Equal("boot state", harness.Find[metalv1.ServerBootConfiguration](f, "web").Status.State, metalv1.BootReady),
+	)
 }
 
 func adoptionKeepsClaimsAndPower(f *fixture) {
@@ -316,7 +329,8 @@ func adoptionKeepsTheSite(f *fixture) {
 	f.apply("%s", harness.OperatorYAML("k8gb", "k8gb", 0, `{name: EDGE_DNS_SERVERS, value: "192.0.2.53"}, {name: OPERATOR_NAME, value: k8gb}`))
 	f.Must(
 		harness.Equal("status", f.adopt("gslb").Status, 0),
-		harness.Equal("the shared CRD's label", harness.Find[definition](f, "dnsendpoints.externaldns.k8s.io").Labels[api.AdoptedLabel], "shared"),
+		harness.Equal("the shared CRD's label", harness.Find[definition](f, "dnsendpoints.externaldns.k8s.io").Labels[api.AdoptedLabel],
+			"shared"),
 	)
 	installed := harness.Find[appsv1.Deployment](newFixture(f.T, f.Hub, "berth-system"), "berth")
 	wantEnv := []corev1.EnvVar{{Name: "EDGE_DNS_SERVERS", Value: "192.0.2.53"}, {Name: "CLUSTER_GEO_TAG", Value: "eu"}}

@@ -81,9 +81,14 @@ func TestApplyingReplacesAnothersAlternative(t *testing.T) {
 	c.deliver(manifests...)
 	pod := harness.Find[appsv1.Deployment](c.onMember, "web").Spec.Template.Spec
 	web := pod.Containers[0]
-	c.onMember.Must(harness.Equal("emptyDir", pod.Volumes[0].EmptyDir, nil), harness.Equal("httpGet", web.LivenessProbe.HTTPGet, nil),
-		harness.Equal("value", web.Env[0].Value, ""), harness.Equal("their variable", web.Env[1].Name, "THEIRS"), harness.Equal("ports", len(web.Ports), 1),
-		harness.Equal("the Service's ports", c.onMember.field("service/web", "{.spec.ports[*].port}"), "8080"))
+	c.onMember.Must(
+		harness.Equal("emptyDir", pod.Volumes[0].EmptyDir, nil),
+		harness.Equal("httpGet", web.LivenessProbe.HTTPGet, nil),
+		harness.Equal("value", web.Env[0].Value, ""),
+		harness.Equal("their variable", web.Env[1].Name, "THEIRS"),
+		harness.Equal("ports", len(web.Ports), 1),
+		harness.Equal("the Service's ports", c.onMember.field("service/web", "{.spec.ports[*].port}"), "8080"),
+	)
 
 	harness.Edit(c.onMember, "web", func(d *appsv1.Deployment) {
 		d.Spec.Template.Spec.Containers[0].LivenessProbe.ProbeHandler = corev1.ProbeHandler{
@@ -163,10 +168,14 @@ func TestApplyingLeavesAggregatedRules(t *testing.T) {
   rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
 	}
 	c.deliver(manifests...)
-	filled := harness.Await(c.onMember, "$ID-readers", func(role *rbacv1.ClusterRole) error { return harness.Equal("rules", len(role.Rules), 1) })
+	filled := harness.Await(c.onMember, "$ID-readers", func(role *rbacv1.ClusterRole) error {
+		return harness.Equal("rules", len(role.Rules), 1)
+	})
 	c.reapply(manifests...)
 	c.await("w", workReady)
-	c.onMember.Must(harness.Equal("version", harness.Find[rbacv1.ClusterRole](c.onMember, "$ID-readers").ResourceVersion, filled.ResourceVersion))
+	c.onMember.Must(
+		harness.Equal("version", harness.Find[rbacv1.ClusterRole](c.onMember, "$ID-readers").ResourceVersion, filled.ResourceVersion),
+	)
 }
 
 func TestApplyingLeavesWhatOthersFill(t *testing.T) {
@@ -195,10 +204,15 @@ func TestApplyingLeavesWhatOthersFill(t *testing.T) {
 	harness.Edit(c.onMember, "state", func(m *corev1.ConfigMap) { m.Data = texts{"leader": "a"} })
 	c.reapply(manifests...)
 	encoded := base64.StdEncoding.EncodeToString(bundle)
-	c.onMember.Must(harness.Equal("bundles", c.onMember.field("validatingwebhookconfiguration/$ID", "{.webhooks[*]..caBundle}"), encoded+" "+encoded),
-		harness.Equal("Secret", harness.Find[corev1.Secret](c.onMember, "tls").Data, map[string][]byte{"tls.crt": []byte("crt"), "tls.key": []byte("key")}),
+	c.onMember.Must(
+		harness.Equal("bundles", c.onMember.field("validatingwebhookconfiguration/$ID", "{.webhooks[*]..caBundle}"), encoded+" "+encoded),
+		harness.Equal("Secret", harness.Find[corev1.Secret](c.onMember, "tls").Data, map[string][]byte{
+			"tls.crt": []byte("crt"),
+			"tls.key": []byte("key"),
+		}),
 		harness.Equal("pull secrets", len(harness.Find[corev1.ServiceAccount](c.onMember, "robot").ImagePullSecrets), 1),
-		harness.Equal("ConfigMap", harness.Find[corev1.ConfigMap](c.onMember, "state").Data, texts{"leader": "a"}))
+		harness.Equal("ConfigMap", harness.Find[corev1.ConfigMap](c.onMember, "state").Data, texts{"leader": "a"}),
+	)
 }
 
 // An agent that gave a manifest another digest than the first release did would take it for an edit.

@@ -79,7 +79,10 @@ func TestApplyingWaitsForTheEarlierRun(t *testing.T) {
 	c.send("w", "", jobManifest("", "", "image: two"))
 	c.await("w", workUnderWay, "once the earlier one is gone")
 	harness.Await(c.onMember, "run", func(p *corev1.Pod) error { return harness.Equal("deleted", p.DeletionTimestamp != nil, true) })
-	c.onMember.Must(harness.Equal("image", c.onMember.field("job/j", "{..image}"), "one"), harness.Equal("objects", c.onMember.configMaps(), []string{"dropped"}))
+	c.onMember.Must(
+		harness.Equal("image", c.onMember.field("job/j", "{..image}"), "one"),
+		harness.Equal("objects", c.onMember.configMaps(), []string{"dropped"}),
+	)
 	harness.Edit(c.onMember, "run", func(p *corev1.Pod) { p.Finalizers = nil })
 	c.await("w", workApplied)
 	c.onMember.Must(harness.Equal("image", c.onMember.field("job/j", "{..image}"), "two"))

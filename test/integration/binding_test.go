@@ -64,7 +64,9 @@ func mountsOf(pod corev1.PodSpec) (mounts []string) {
 
 func (f *fixture) awaitMounts(deployment string, want ...string) *appsv1.Deployment {
 	f.Helper()
-	return harness.Await(f, deployment, func(d *appsv1.Deployment) error { return harness.Equal("mounts", mountsOf(d.Spec.Template.Spec), want) })
+	return harness.Await(f, deployment, func(d *appsv1.Deployment) error {
+		return harness.Equal("mounts", mountsOf(d.Spec.Template.Spec), want)
+	})
 }
 
 func TestBindingSurvivesApplyAndComesBackAfterReplace(t *testing.T) {

@@ -221,7 +221,10 @@ func TestDeletingABMCKeepsClaimedServers(t *testing.T) {
 	f.create(bmc.Object.DeepCopy())
 	f.awaitClaimReason("web", "Ready=True/Bound")
 	f.awaitServer("0-system-1", metalv1.ServerAvailable)
-	f.Must(harness.Equal("history", history(bmc), booted), harness.Equal("a second Server for it", harness.Find[metalv1.Server](f, "$ID-0-system-2"), nil))
+	f.Must(
+		harness.Equal("history", history(bmc), booted),
+		harness.Equal("a second Server for it", harness.Find[metalv1.Server](f, "$ID-0-system-2"), nil),
+	)
 }
 
 func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
@@ -248,10 +251,17 @@ func TestEndpointBecomesABMCAndKeepsRotatedCredentials(t *testing.T) {
 	harness.Await(f, "$ID-1", func(e *metalv1.Endpoint) error {
 		return hasCondition(e, e.Status.Conditions, "Stalled=True/DuplicateMACAddress")
 	})
-	f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.EndpointRef.Name = "other" })), "endpointRef is immutable"),
-		harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(b *metalv1.BMC) { b.Spec.Access = &metalv1.EndpointSpec{} })), "exactly one of"))
+	f.Must(
+		harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(b *metalv1.BMC) {
+			b.Spec.EndpointRef.Name = "other"
+		})), "endpointRef is immutable"),
+		harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(b *metalv1.BMC) {
+			b.Spec.Access = &metalv1.EndpointSpec{}
+		})), "exactly one of"),
+	)
 	harness.Edit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Immutable = new(true) })
-	f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("x") })), "is immutable"))
+	output := fmt.Sprint(harness.TryEdit(f, "$ID-0", func(s *metalv1.BMCSecret) { s.Data["password"] = []byte("x") }))
+	f.Must(harness.Contains(output, "is immutable"))
 }
 
 func TestPlanSeesAShutdown(t *testing.T) {
@@ -260,7 +270,10 @@ func TestPlanSeesAShutdown(t *testing.T) {
 	f.claim("web", "")
 	f.boot()
 	p := f.plan(strings.Replace(claimYAML("web", ""), `"On"`, `"Off"`, 1))
-	f.Must(harness.Equal("shut down", p.targets(dryrun.PowersOff), []string{f.Namespace + "-" + firstSystem}), harness.Equal("destructive", p.Destructive, true))
+	f.Must(
+		harness.Equal("shut down", p.targets(dryrun.PowersOff), []string{f.Namespace + "-" + firstSystem}),
+		harness.Equal("destructive", p.Destructive, true),
+	)
 }
 
 func TestHangingBMCsHoldUpNoOther(t *testing.T) {
@@ -341,13 +354,17 @@ func TestReadinessRules(t *testing.T) {
 				// An edit that the status must follow shows that the condition has been seen.
 				harness.Edit(f, "$ID-a", func(s *metalv1.Server) { s.Spec.SystemUUID += "x" })
 				harness.Await(f, "$ID-a", func(s *metalv1.Server) error {
-					return errors.Join(harness.Equal("tainted", len(s.Spec.Taints) > 0, tainted), hasCondition(s, s.Status.Conditions, "Ready=True/Reserved"))
+					return errors.Join(
+						harness.Equal("tainted", len(s.Spec.Taints) > 0, tainted),
+						hasCondition(s, s.Status.Conditions, "Ready=True/Reserved"),
+					)
 				})
 			}
 			expect(true, false)
 			f.awaitBound("web", "a")
 			expect(false, returns)
-			f.Must(harness.Contains(fmt.Sprint(harness.TryEdit(f, "$ID", func(r *metalv1.ServerReadinessRule) { r.Spec.Taint.Key = "other" })), "immutable"))
+			output := fmt.Sprint(harness.TryEdit(f, "$ID", func(r *metalv1.ServerReadinessRule) { r.Spec.Taint.Key = "other" }))
+			f.Must(harness.Contains(output, "immutable"))
 			harness.Remove[metalv1.ServerReadinessRule](f, "$ID")
 			expect(false, false)
 		})
@@ -366,5 +383,6 @@ func TestServerKeptForANamespace(t *testing.T) {
 	f.awaitWaiting("web", "ServerNotFree", "kept for other namespaces")
 	keepFor("other, $ID")
 	f.awaitBound("web", "a")
-	f.Must(harness.Contains(fmt.Sprint(f.tryApply(claimYAML("bad", "serverSelector: {matchExpressions: [{key: k, operator: in}]}"))), "In, NotIn"))
+	refusal := fmt.Sprint(f.tryApply(claimYAML("bad", "serverSelector: {matchExpressions: [{key: k, operator: in}]}")))
+	f.Must(harness.Contains(refusal, "In, NotIn"))
 }

@@ -54,13 +54,18 @@ func TestBootSecretsNeedTheTokenOfThatBoot(t *testing.T) {
 	b.Must(harness.Equal("Ignition", b.get(first+"/ignition"), ignition))
 	b.awaitMessage("Ready=True/Bound", "has fetched its Ignition")
 	token := first[strings.LastIndex(first, "/")+1:]
-	b.Must(harness.Equal("the token is stored", strings.Contains(b.Kubectl("get", "serverclaims,sbc,servers,events", "-o", "yaml"), token), false),
-		harness.Equal("a script with no restart", b.get(b.scriptAddress()), "403"))
+	b.Must(
+		harness.Equal("the token is stored", strings.Contains(b.Kubectl("get", "serverclaims,sbc,servers,events", "-o", "yaml"), token), false),
+		harness.Equal("a script with no restart", b.get(b.scriptAddress()), "403"),
+	)
 
 	b.bmc.PressPower(0)
 	second := b.takeBoot("1")
-	b.Must(harness.Equal("the earlier token", b.get(first+"/ignition"), "403"), harness.Equal("the new one", b.get(second+"/ignition"), ignition),
-		harness.Equal("fetches", b.registry.Reads(harness.Digest("kernel 1")), 1))
+	b.Must(
+		harness.Equal("the earlier token", b.get(first+"/ignition"), "403"),
+		harness.Equal("the new one", b.get(second+"/ignition"), ignition),
+		harness.Equal("fetches", b.registry.Reads(harness.Digest("kernel 1")), 1),
+	)
 
 	// A tag that moves changes no machine.
 	harness.PushBootImage(t, b.registry.Host+"/os/small:1", map[string]harness.Layers{"amd64": {"kernel": "moved", "initramfs": "moved too"}})

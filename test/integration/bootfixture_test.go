@@ -34,7 +34,8 @@ func newBootFixture(f *fixture, registry *harness.Registry, options simulator.Op
 	f.Helper()
 	f.Cleanup(func() { f.Must(f.Hub.Client.DeleteAllOf(f.background(), &metalv1.Server{})) })
 	b := &bootFixture{fixture: f, registry: registry, args: append([]string{
-		"--controllers=metal", "--shutdown-grace=1s", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host + "/os", "--boot-cache-dir", f.TempDir(),
+		"--controllers=metal", "--shutdown-grace=1s", "--boot-listen=127.0.0.1:0", "--boot-registry", registry.Host + "/os", "--boot-cache-dir",
+		f.TempDir(),
 	}, args...)}
 	b.start()
 	b.bmc = f.simulate(1, options)[0]
@@ -64,7 +65,8 @@ func (b *bootFixture) push(tag string, layerTypes ...string) (image string) {
 // claimImage makes or changes the claim web.
 func (b *bootFixture) claimImage(image, spec string) {
 	b.Helper()
-	b.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerClaim, metadata: {name: web}, spec: {power: "On", image: %q, %s}}`, image, spec)
+	b.apply(`{apiVersion: metal.ironcore.dev/v1alpha1, kind: ServerClaim, metadata: {name: web}, spec: {power: "On", image: %q, %s}}`,
+		image, spec)
 }
 
 func (b *bootFixture) awaitStage(stage metalv1.BootStage) {

@@ -35,7 +35,8 @@ func TestBootIsServedByAnyReplicaWithAnInstallsPermissions(t *testing.T) {
 	f.Must(harness.Equal("from the leader", b.get(strings.Replace(base, b.url, leader, 1)+"/ignition"), ignition))
 	b.awaitMessage("Ready=True/Bound", "has fetched its Ignition")
 
-	f.Must(harness.Contains(f.Berth("install", "--timeout=0", "--values", harness.WriteFile(t, "values.yaml", `boot: {url: ""}`)).Succeeded(t), "deleted"))
+	output := f.Berth("install", "--timeout=0", "--values", harness.WriteFile(t, "values.yaml", `boot: {url: ""}`)).Succeeded(t)
+	f.Must(harness.Contains(output, "deleted"))
 }
 
 func TestEndpointGetsAStatusWithAnInstallsPermissions(t *testing.T) {

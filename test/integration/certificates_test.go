@@ -46,13 +46,15 @@ func TestEverythingOutlivesItsFirstCertificate(t *testing.T) {
 	f.Berth("accept", "self", "--timeout=1m").Succeeded(t)
 	first, err := certutil.ParseCertsPEM([]byte(credentials().Certificate))
 	f.Must(err)
-	f.Must(harness.Contains(f.Command(harness.Kubectl(), "", "get", "namespaces").Stderr, "Warning: your certificate ends at", "berth kubeconfig"))
+	output := f.Command(harness.Kubectl(), "", "get", "namespaces").Stderr
+	f.Must(harness.Contains(output, "Warning: your certificate ends at", "berth kubeconfig"))
 
 	f.Must(harness.Equal("the agent's certificate is short", time.Until(first[0].NotAfter) <= life, true))
 	time.Sleep(time.Until(first[0].NotAfter) + time.Second)
 
 	t.Log("what was issued at first has ended")
-	f.Must(harness.Equal("the first kubeconfig is refused", apierrors.IsUnauthorized(firstAdmin.List(t.Context(), &corev1.NamespaceList{})), true))
+	got := apierrors.IsUnauthorized(firstAdmin.List(t.Context(), &corev1.NamespaceList{}))
+	f.Must(harness.Equal("the first kubeconfig is refused", got, true))
 	f.Berth("status", "--kubeconfig", copied).Refused(t, "berth-admin expired at", "berth kubeconfig")
 
 	t.Log("the kubeconfig, the server, the controllers and the agent go on")
@@ -84,6 +86,9 @@ func TestWhatCannotBeRenewedHasNoEnd(t *testing.T) {
 		harness.Equal("that of the certificate for berth's own clients", inside.ConnectionState().PeerCertificates[0].NotAfter.Year(), 9999))
 	for _, path := range []string{"/livez", "/healthz", "/readyz"} {
 		checks := f.Kubectl("get", "--raw", path+"?verbose")
-		f.Must(harness.Contains(checks, "ping"), harness.Equal(path+" waits for a certificate's end", strings.Contains(checks, "loopback"), false))
+		f.Must(
+			harness.Contains(checks, "ping"),
+			harness.Equal(path+" waits for a certificate's end", strings.Contains(checks, "loopback"), false),
+		)
 	}
 }

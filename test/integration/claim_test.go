@@ -41,7 +41,10 @@ func (f *fixture) awaitBound(name, server string) {
 			harness.Equal("claimedServerRef", claim.Status.ClaimedServerRef, ref))
 	})
 	held := harness.Find[metalv1.Server](f, ref.Name)
-	f.Must(harness.Equal("state", held.Status.State, metalv1.ServerReserved), harness.Equal("the claim's UID", held.Spec.ServerClaimRef.UID, claim.UID))
+	f.Must(
+		harness.Equal("state", held.Status.State, metalv1.ServerReserved),
+		harness.Equal("the claim's UID", held.Spec.ServerClaimRef.UID, claim.UID),
+	)
 }
 
 func (f *fixture) awaitWaiting(name, reason, message string) {
@@ -54,7 +57,9 @@ func (f *fixture) awaitWaiting(name, reason, message string) {
 
 func (f *fixture) awaitServer(name string, state metalv1.ServerState) *metalv1.Server {
 	f.Helper()
-	return harness.Await(f, "$ID-"+name, func(server *metalv1.Server) error { return harness.Equal("state of "+name, server.Status.State, state) })
+	return harness.Await(f, "$ID-"+name, func(server *metalv1.Server) error {
+		return harness.Equal("state of "+name, server.Status.State, state)
+	})
 }
 
 func TestClaimByNameAndSelectorNeedsBoth(t *testing.T) {

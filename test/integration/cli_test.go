@@ -109,7 +109,10 @@ func TestApplyChecksObjectsInANamespaceThatItCreates(t *testing.T) {
 		return f.Command(harness.Berth(), text, "apply", "-f", "-")
 	}
 	f.Must(harness.Contains(apply("serverRef: {name: none}", false).Stderr, "does not exist: add a Namespace"))
-	f.Must(harness.Contains(apply("typo: 1", true).Stderr, "typo"), harness.Equal("namespace was made", harness.Find[corev1.Namespace](f, "$ID-new") != nil, false))
+	f.Must(
+		harness.Contains(apply("typo: 1", true).Stderr, "typo"),
+		harness.Equal("namespace was made", harness.Find[corev1.Namespace](f, "$ID-new") != nil, false),
+	)
 	f.Must(harness.Contains(apply("serverRef: {name: none}", true).Succeeded(t), "-new created\nserverclaim.metal.ironcore.dev/x created"))
 	harness.Remove[corev1.Namespace](f, "$ID-new")
 }

@@ -34,12 +34,14 @@ func accessFixture(t *testing.T) *fixture {
 	f.Kubectl("create", "role", "probe", "--verb=create", "--resource=managedclustersetbindings")
 	f.Kubectl("create", "rolebinding", "probe", "--role=probe", "--user=probe")
 	f.Eventually(func() error {
-		return harness.Contains(f.Command(harness.Kubectl(), bindingOfGlobal, "create", "-f-", "--dry-run=server", "--as=probe").Stderr, "managedclustersets/bind")
+		output := f.Command(harness.Kubectl(), bindingOfGlobal, "create", "-f-", "--dry-run=server", "--as=probe").Stderr
+		return harness.Contains(output, "managedclustersets/bind")
 	})
 	return f
 }
 
-const bindingOfGlobal = "{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: global, namespace: $ID}, spec: {clusterSet: global}}"
+const bindingOfGlobal = `{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding,
+  metadata: {name: global, namespace: $ID}, spec: {clusterSet: global}}`
 
 func (f *fixture) invited(name string) *harness.Identity {
 	f.Helper()
@@ -53,7 +55,8 @@ func (f *fixture) admitted(name string) *harness.Identity {
 	f.Helper()
 	identity := f.invited(name)
 	f.Must(f.Hub.Admit(f.Context(), identity))
-	f.apply("{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: %s}, spec: {}}", identity.Cluster)
+	f.apply("{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: %s}, spec: {}}",
+		identity.Cluster)
 	return identity
 }
 
@@ -113,9 +116,13 @@ func TestClusterThatIsNotAcceptedReadsNothing(t *testing.T) {
 		return harness.Contains(waiting.RequestCertificate(f.Context(), waiting.Client, waiting.JoinKey).Error(), "run berth accept")
 	})
 	f.awaitTaints(waiting.Cluster, clusterv1.ManagedClusterTaintUnreachable)
-	f.Must(harness.Equal("a thief of the token, with a key of their own",
-		f.awaitDecision(f.request(waiting.Client, protocol.Identity{Cluster: waiting.Cluster, Agent: waiting.Agent}, waiting.Cluster)), "Denied"),
-		harness.Equal("the agent's request", protocol.Decision(harness.Find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(waiting.Cluster))), nil))
+	f.Must(
+		harness.Equal("a thief of the token, with a key of their own",
+			f.awaitDecision(f.request(waiting.Client, protocol.Identity{Cluster: waiting.Cluster, Agent: waiting.Agent}, waiting.Cluster)),
+			"Denied"),
+		harness.Equal("the agent's request",
+			protocol.Decision(harness.Find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(waiting.Cluster))), nil),
+	)
 }
 
 func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
@@ -127,27 +134,40 @@ func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
 	work := func(namespace, name string) client.Object {
 		return &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	}
-	f.Must(a.Client.Status().Patch(ctx, cluster(a.Cluster), mergePatch(`{"status":{"version":{"kubernetes":"v1"}}}`)),
-		a.Client.Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"metadata":{"finalizers":["example.com/a"]}}`)), a.Client.Status().Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"status":{}}`)))
+	f.Must(
+		a.Client.Status().Patch(ctx, cluster(a.Cluster), mergePatch(`{"status":{"version":{"kubernetes":"v1"}}}`)),
+		a.Client.Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"metadata":{"finalizers":["example.com/a"]}}`)),
+		a.Client.Status().Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"status":{}}`)),
+	)
 
 	f.forbidden(f.foreignReads(a.Client, b.Cluster))
 	_, foreignRequest := f.request(a.Client, protocol.Identity{Cluster: b.Cluster, Agent: b.Agent}, b.Cluster)
 	f.forbidden(map[string]error{
-		"another's status":      a.Client.Status().Patch(ctx, cluster(b.Cluster), mergePatch(`{}`)),
-		"another's work":        a.Client.Status().Patch(ctx, work(b.Cluster, "w"), mergePatch(`{}`)),
-		"another's request":     a.Client.Get(ctx, client.ObjectKey{Name: protocol.RequestName(b.Cluster)}, &certificatesv1.CertificateSigningRequest{}),
-		"asking as another":     foreignRequest,
-		"its set":               a.Client.Patch(ctx, cluster(a.Cluster), mergePatch(`{"metadata":{"labels":{%q:"other"}}}`, clusterv1beta2.ClusterSetLabel)),
-		"a new work":            a.Client.Create(ctx, work(a.Cluster, "new")),
-		"the spec of its work":  a.Client.Patch(ctx, work(a.Cluster, "w"), mergePatch(`{"spec":{"deleteOption":{"propagationPolicy":"Orphan"}}}`)),
-		"approving any request": a.Client.SubResource("approval").Update(ctx, harness.Find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(a.Cluster))),
+		"another's status": a.Client.Status().Patch(ctx, cluster(b.Cluster), mergePatch(`{}`)),
+		"another's work":   a.Client.Status().Patch(ctx, work(b.Cluster, "w"), mergePatch(`{}`)),
+		"another's request": a.Client.Get(ctx, client.ObjectKey{Name: protocol.RequestName(b.Cluster)},
+			&certificatesv1.CertificateSigningRequest{}),
+		"asking as another": foreignRequest,
+		"its set": a.Client.Patch(ctx, cluster(a.Cluster), mergePatch(`{"metadata":{"labels":{%q:"other"}}}`,
+			clusterv1beta2.ClusterSetLabel)),
+		"a new work": a.Client.Create(ctx, work(a.Cluster, "new")),
+		"the spec of its work": a.Client.Patch(ctx, work(a.Cluster, "w"),
+			mergePatch(`{"spec":{"deleteOption":{"propagationPolicy":"Orphan"}}}`)),
+		"approving any request": a.Client.SubResource("approval").Update(ctx,
+			harness.Find[certificatesv1.CertificateSigningRequest](f, protocol.RequestName(a.Cluster))),
 	})
-	f.Must(harness.Equal("another's name under its own label", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: b.Cluster, Agent: b.Agent}, a.Cluster)), "Denied"),
-		harness.Equal("a renewal", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: a.Cluster, Agent: a.Agent}, a.Cluster)), "Approved"))
+	f.Must(
+		harness.Equal("another's name under its own label",
+			f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: b.Cluster, Agent: b.Agent}, a.Cluster)), "Denied"),
+		harness.Equal("a renewal", f.awaitDecision(f.request(a.Client, protocol.Identity{Cluster: a.Cluster, Agent: a.Agent}, a.Cluster)),
+			"Approved"),
+	)
 
 	f.Berth("revoke", a.Cluster).Succeeded(t)
 	f.forbidden(f.foreignReads(a.Client, a.Cluster))
-	f.forbidden(map[string]error{"accepting itself": a.Client.Patch(ctx, cluster(a.Cluster), mergePatch(`{"spec":{"hubAcceptsClient":true}}`))})
+	f.forbidden(map[string]error{
+		"accepting itself": a.Client.Patch(ctx, cluster(a.Cluster), mergePatch(`{"spec":{"hubAcceptsClient":true}}`)),
+	})
 	f.awaitCluster(a.Cluster, "HubAcceptedManagedCluster=False/HubClusterAdminDenied")
 
 	successor := f.admitted("a")
@@ -181,12 +201,16 @@ func TestForeignAgentIsAdmittedAndLimited(t *testing.T) {
 	f.awaitCluster(name, "HubAcceptedManagedCluster=True/HubClusterAdminAccepted")
 	patch := func(id, content string) harness.Result {
 		user := protocol.Identity{Cluster: name, Agent: id}.User()
-		return f.Command(harness.Kubectl(), "", "patch", "managedcluster", name, "--type=merge", "-p", content, "--as", user, "--as-group", protocol.Group(name))
+		return f.Command(harness.Kubectl(), "", "patch", "managedcluster", name, "--type=merge", "-p", content, "--as", user,
+			"--as-group", protocol.Group(name))
 	}
 	const address = `{"spec":{"managedClusterClientConfigs":[{"url":"https://member.example.com"}]}}`
 	patch("real", address).Succeeded(t)
 	patch("other", address).Refused(t, "cannot")
-	patches := []string{`{"spec":{"taints":null}}`, `{"spec":{"leaseDurationSeconds":9999}}`, `{"metadata":{"labels":{"region":"eu"}}}`, `{"metadata":{"annotations":null}}`}
+	patches := []string{
+		`{"spec":{"taints":null}}`, `{"spec":{"leaseDurationSeconds":9999}}`, `{"metadata":{"labels":{"region":"eu"}}}`,
+		`{"metadata":{"annotations":null}}`,
+	}
 	for _, content := range patches {
 		patch("real", content).Refused(t, "a member may change only its status")
 	}
@@ -223,7 +247,12 @@ func TestUsersNeedBindJoinAcceptAndExecuteAs(t *testing.T) {
 		lack, rule, stdin string
 		args              []string
 	}{
-		{"managedclustersets/bind", "resources: [managedclustersets/bind], resourceNames: [global], verbs: [create]", bindingOfGlobal, []string{"create", "-f-"}},
+		{
+			"managedclustersets/bind",
+			"resources: [managedclustersets/bind], resourceNames: [global], verbs: [create]",
+			bindingOfGlobal,
+			[]string{"create", "-f-"},
+		},
 		{"managedclustersets/join", "resources: [managedclustersets/join], resourceNames: [$ID-main, other], verbs: [create]", "",
 			[]string{"label", "--overwrite", "managedcluster", f.Namespace + "-a", clusterv1beta2.ClusterSetLabel + "=other"}},
 		{"managedclusters/accept", "resources: [managedclusters/accept], verbs: [update]", "",
@@ -242,10 +271,12 @@ func TestRequestThatIsNeverSignedIsReported(t *testing.T) {
 	f := accessFixture(t)
 	// This hub stands for one that has no signer.
 	f.apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $ID}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: [certificates.k8s.io], apiVersions: [v1], resources: [certificatesigningrequests/status], operations: [UPDATE]}]},
+  matchConstraints: {resourceRules: [{apiGroups: [certificates.k8s.io], apiVersions: [v1], resources: [certificatesigningrequests/status],
+    operations: [UPDATE]}]},
   validations: [{expression: "!object.metadata.name.startsWith('$ID-')"}]}}
 ---
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $ID}, spec: {policyName: $ID, validationActions: [Deny]}}`)
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $ID},
+  spec: {policyName: $ID, validationActions: [Deny]}}`)
 	probe, err := f.request(f.Hub.Client, protocol.Identity{Cluster: "probe", Agent: "a"}, f.Namespace)
 	f.Must(err)
 	f.Eventually(func() error {
@@ -260,17 +291,25 @@ func TestRequestThatIsNeverSignedIsReported(t *testing.T) {
 	}
 	certify("waiting for the hub")
 	accept := f.Berth("accept", a.Cluster, "--timeout=50s")
-	f.Must(harness.Equal("status", accept.Status, 1), harness.Contains(accept.Stdout, "has not reported"), harness.Contains(accept.Stderr, "was approved, but the hub issues no certificate"))
+	f.Must(
+		harness.Equal("status", accept.Status, 1),
+		harness.Contains(accept.Stdout, "has not reported"),
+		harness.Contains(accept.Stderr, "was approved, but the hub issues no certificate"),
+	)
 	certify("was approved, but the hub issues no certificate")
 	f.awaitCluster(a.Cluster, "CertificateIssued=False/NotIssued")
 }
 
 func TestDefaultSetsTaintsAndProfiles(t *testing.T) {
 	f := accessFixture(t)
-	const cluster = "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-a}, spec: {taints: [{key: mine, effect: NoSelect}]}}"
+	const cluster = `{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: $ID-a},
+  spec: {taints: [{key: mine, effect: NoSelect}]}}`
 	f.apply(cluster)
 	f.awaitTaints("$ID-a", "mine", clusterv1.ManagedClusterTaintUnreachable)
-	f.Must(harness.Contains(f.Command(harness.Berth(), cluster, "apply", "-f-").Succeeded(t), "managedcluster"), harness.Equal("taints after an apply", len(harness.Find[clusterv1.ManagedCluster](f, "$ID-a").Spec.Taints), 2))
+	f.Must(
+		harness.Contains(f.Command(harness.Berth(), cluster, "apply", "-f-").Succeeded(t), "managedcluster"),
+		harness.Equal("taints after an apply", len(harness.Find[clusterv1.ManagedCluster](f, "$ID-a").Spec.Taints), 2),
+	)
 	for _, state := range []struct {
 		available bool
 		taints    []string
@@ -281,12 +320,17 @@ func TestDefaultSetsTaintsAndProfiles(t *testing.T) {
 		})
 		f.awaitTaints("$ID-a", state.taints...)
 	}
-	f.apply("{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: default}, spec: {clusterSet: default}}")
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding, metadata: {name: default},
+  spec: {clusterSet: default}}`)
 	profile := harness.Await(f, "$ID-a", func(p *multiclusterv1.ClusterProfile) error {
 		return hasCondition(p, p.Status.Conditions, "ControlPlaneHealthy=True/Test")
 	})
-	f.Must(harness.Equal("properties", profile.Status.Properties, []multiclusterv1.Property{{Name: "zone", Value: "north"}}), harness.Equal("manager", profile.Labels[multiclusterv1.ManagerLabel], "open-cluster-management"),
-		harness.Equal("global", harness.Find[clusterv1beta2.ManagedClusterSet](f, "global").Spec.ClusterSelector.LabelSelector, &metav1.LabelSelector{}))
+	f.Must(
+		harness.Equal("properties", profile.Status.Properties, []multiclusterv1.Property{{Name: "zone", Value: "north"}}),
+		harness.Equal("manager", profile.Labels[multiclusterv1.ManagerLabel], "open-cluster-management"),
+		harness.Equal("global", harness.Find[clusterv1beta2.ManagedClusterSet](f, "global").Spec.ClusterSelector.LabelSelector,
+			&metav1.LabelSelector{}),
+	)
 	harness.Remove[clusterv1beta2.ManagedClusterSetBinding](f, "default")
 	harness.AwaitGone[multiclusterv1.ClusterProfile](f, "$ID-a")
 }

@@ -31,7 +31,10 @@ type member struct {
 
 func (f *fixture) member(name string, joinArgs ...string) *member {
 	f.Helper()
-	m := &member{fixture: newFixture(f.T, harness.MustUp(f, harness.DataDir(f), "--controllers=none"), f.Namespace), name: f.Namespace + "-" + name}
+	m := &member{
+		fixture: newFixture(f.T, harness.MustUp(f, harness.DataDir(f), "--controllers=none"), f.Namespace),
+		name:    f.Namespace + "-" + name,
+	}
 	m.link = harness.NewLink(f, strings.TrimPrefix(f.Hub.Config.Host, "https://"))
 	f.Cleanup(func() {
 		if f.Failed() && m.agent != nil {
@@ -44,7 +47,8 @@ func (f *fixture) member(name string, joinArgs ...string) *member {
 
 func (m *member) join(hub *fixture, args ...string) harness.Result {
 	m.Helper()
-	return m.Berth(append([]string{"join", "--hub", hub.Hub.Kubeconfig(), "--hub-url", "https://" + m.link.Address, "--name", m.name}, args...)...)
+	command := []string{"join", "--hub", hub.Hub.Kubeconfig(), "--hub-url", "https://" + m.link.Address, "--name", m.name}
+	return m.Berth(append(command, args...)...)
 }
 
 func (m *member) startAgent(args ...string) {
@@ -62,7 +66,8 @@ func (m *member) credentials() agent.Credentials {
 func TestLifeOfAMember(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, fleetHub)
-	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSet, metadata: {name: $ID}, spec: {managedNamespaces: [{name: $ID}]}}`)
+	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSet, metadata: {name: $ID},
+  spec: {managedNamespaces: [{name: $ID}]}}`)
 	m := f.member("a", "--label", "cluster.open-cluster-management.io/clusterset="+f.Namespace)
 	c := workFixture{f.in(m.name), m.fixture}
 	m.apply(`{apiVersion: cluster.open-cluster-management.io/v1alpha1, kind: ClusterClaim, metadata: {name: zone}, spec: {value: north}}
@@ -77,8 +82,12 @@ func TestLifeOfAMember(t *testing.T) {
 
 	t.Run("it reports", func(t *testing.T) {
 		cluster := f.awaitCluster(m.name, "ManagedClusterJoined=True/ManagedClusterJoined")
-		harness.Must(t, harness.Equal("claims", cluster.Status.ClusterClaims, []clusterv1.ManagedClusterClaim{{Name: "zone", Value: "north"}}), harness.Contains(cluster.Status.Version.Kubernetes, "v1."),
-			harness.Equal("CPUs", fmt.Sprint(new(cluster.Status.Capacity["cpu"]), " ", new(cluster.Status.Allocatable["cpu"])), "8 3"), harness.Equal("taints", cluster.Spec.Taints, nil))
+		harness.Must(t,
+			harness.Equal("claims", cluster.Status.ClusterClaims, []clusterv1.ManagedClusterClaim{{Name: "zone", Value: "north"}}),
+			harness.Contains(cluster.Status.Version.Kubernetes, "v1."),
+			harness.Equal("CPUs", fmt.Sprint(new(cluster.Status.Capacity["cpu"]), " ", new(cluster.Status.Allocatable["cpu"])), "8 3"),
+			harness.Equal("taints", cluster.Spec.Taints, nil),
+		)
 		harness.Await(m.fixture, f.Namespace, func(*corev1.Namespace) error { return nil })
 	})
 	t.Run("it holds nothing of the administrator's, and its token ends", func(t *testing.T) {
@@ -89,7 +98,8 @@ func TestLifeOfAMember(t *testing.T) {
 		withToken, err := client.New(bootstrap.Config(), client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper()})
 		harness.Must(t, err, harness.Equal("stored token", m.credentials().Token, ""))
 		harness.Eventually(t, func() error {
-			return harness.Contains(fmt.Sprint(bootstrap.RequestCertificate(t.Context(), withToken, bootstrap.JoinKey)), "no longer takes this cluster's token")
+			output := fmt.Sprint(bootstrap.RequestCertificate(t.Context(), withToken, bootstrap.JoinKey))
+			return harness.Contains(output, "no longer takes this cluster's token")
 		})
 	})
 	t.Run("it renews its certificate", func(t *testing.T) {
@@ -181,7 +191,8 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	a.awaitData("app", texts{"at": a.name})
 	f.awaitWorkSet("ManifestworkApplied=True/AsExpected")
 	data := func() string {
-		return a.Kubectl("get", "pvc/disk", "secret/passwords", "rabbitmqcluster/mq", "serverclaim/host", "perconaservermysql/db", "namespace/"+f.Namespace,
+		return a.Kubectl("get", "pvc/disk", "secret/passwords", "rabbitmqcluster/mq", "serverclaim/host", "perconaservermysql/db",
+			"namespace/"+f.Namespace,
 			"-o", `jsonpath={range .items[*]}{.metadata.uid} {.metadata.deletionTimestamp}{"\n"}{end}`)
 	}
 	before := data()
@@ -231,8 +242,12 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	f.awaitHolding("Namespace", "b")
 	f.awaitTaints(a.name)
 	f.awaitCluster(a.name, "DataLeft=True/WorkRemoved", "perconaservermysqls.ps.percona.com "+f.Namespace+"/db", "and 1 more")
-	f.Must(harness.Equal("data", data(), before), harness.Equal("the rest", a.configMaps(), nil), harness.Equal("the empty namespace", harness.Find[corev1.Namespace](a.fixture, "$ID-empty"), nil),
-		harness.Contains(f.Berth("status").Succeeded(t), "left there for their data"))
+	f.Must(
+		harness.Equal("data", data(), before),
+		harness.Equal("the rest", a.configMaps(), nil),
+		harness.Equal("the empty namespace", harness.Find[corev1.Namespace](a.fixture, "$ID-empty"), nil),
+		harness.Contains(f.Berth("status").Succeeded(t), "left there for their data"),
+	)
 
 	// The work comes back to its data, and b's copy goes because the set now says so.
 	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.DeleteDataAnnotation+"=true")

@@ -71,7 +71,8 @@ func (c workFixture) name(work string) string { return c.onMember.Namespace + "-
 // send takes more of the work's spec, and its manifests. $ID is the namespace on the member.
 func (c workFixture) send(work, spec string, manifests ...string) {
 	c.onHub.Helper()
-	c.onHub.Must(c.onHub.tryApply(c.onMember.Expand(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: %s},
+	c.onHub.Must(c.onHub.tryApply(c.onMember.Expand(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork,
+  metadata: {name: %s},
   spec: {workload: {manifests: [%s]}, %s}}`, c.name(work), strings.Join(manifests, ",\n"), spec))))
 }
 
@@ -101,7 +102,8 @@ func mapManifest(name, data string) string {
 }
 
 func webManifest(kind, image string, replicas int) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: web, namespace: $ID}, spec: {replicas: %d, selector: {matchLabels: {app: web}},
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: web, namespace: $ID},
+  spec: {replicas: %d, selector: {matchLabels: {app: web}},
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: %s}]}}}}`, kind, replicas, image)
 }
 
@@ -154,5 +156,6 @@ func (f *fixture) awaitWorkSet(condition string, messageParts ...string) *workv1
 func (f *fixture) workSet(strategy string, manifests ...string) {
 	f.Helper()
 	f.Must(f.tryApply(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
-  spec: {placementRefs: [{name: p, rolloutStrategy: {%s}}], manifestWorkTemplate: {workload: {manifests: [%s]}}}}`, strategy, strings.Join(manifests, ",\n"))))
+  spec: {placementRefs: [{name: p, rolloutStrategy: {%s}}], manifestWorkTemplate: {workload: {manifests: [%s]}}}}`,
+		strategy, strings.Join(manifests, ",\n"))))
 }

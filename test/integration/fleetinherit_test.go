@@ -30,9 +30,11 @@ metadata:
 spec: {hubAcceptsClient: true, leaseDurationSeconds: 60}
 status:
   conditions:
-    - {type: HubAcceptedManagedCluster, status: "True", reason: HubClusterAdminAccepted, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}
+    - {type: HubAcceptedManagedCluster, status: "True", reason: HubClusterAdminAccepted, message: "",
+      lastTransitionTime: "2026-01-01T00:00:00Z"}
     - {type: ManagedClusterJoined, status: "True", reason: ManagedClusterJoined, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}
-    - {type: ManagedClusterConditionAvailable, status: "True", reason: ManagedClusterAvailable, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}
+    - {type: ManagedClusterConditionAvailable, status: "True", reason: ManagedClusterAvailable, message: "",
+      lastTransitionTime: "2026-01-01T00:00:00Z"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -65,7 +67,11 @@ func TestFleetTakesOverFromTheHubOfOCM(t *testing.T) {
 	f.awaitWorkSet("Ready=False/PlacementDecisionNotFound")
 	f.applyAll(ownSetYAML)
 	harness.Await(f, "s7x2kq", func(now *workv1.ManifestWork) error {
-		return errors.Join(harness.Equal("UID", now.UID, work.UID), harness.Equal("deleted", now.DeletionTimestamp, nil), harness.Equal("taken up", len(now.Annotations) > 0, true))
+		return errors.Join(
+			harness.Equal("UID", now.UID, work.UID),
+			harness.Equal("deleted", now.DeletionTimestamp, nil),
+			harness.Equal("taken up", len(now.Annotations) > 0, true),
+		)
 	})
 	f.Must(harness.Equal("works", len(strings.Fields(f.Kubectl("get", "manifestworks", "-o", "name"))), 1))
 
@@ -76,7 +82,8 @@ func TestFleetTakesOverFromTheHubOfOCM(t *testing.T) {
 	f.Must(err)
 	f.Eventually(func() error { return agent.RenewLease(t.Context(), asAgent, f.Namespace) })
 	f.Must(harness.Equal("a renewal", f.awaitDecision(f.request(asAgent, identity, f.Namespace)), "Approved"))
-	f.Must(harness.Equal("one for another agent", f.awaitDecision(f.request(asAgent, protocol.Identity{Cluster: f.Namespace, Agent: "other"}, f.Namespace)), "Denied"))
+	got := f.awaitDecision(f.request(asAgent, protocol.Identity{Cluster: f.Namespace, Agent: "other"}, f.Namespace))
+	f.Must(harness.Equal("one for another agent", got, "Denied"))
 
 	f.Berth("revoke", f.Namespace).Succeeded(t)
 	harness.AwaitGone[rbacv1.RoleBinding](f, "open-cluster-management:managedcluster:$ID:work")
@@ -93,11 +100,14 @@ func TestAgentTakesOverFromThatOfOCM(t *testing.T) {
 	c := workFixture{f.in(m.name), m.fixture}
 	inherited := func(hash, work string) (record string) {
 		record = hash + "-" + c.name(work)
-		m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s, finalizers: [%s]}, spec: {hubHash: "%s", agentID: k, manifestWorkName: %s},
-  status: {appliedResources: [{group: "", version: v1, resource: configmaps, namespace: $ID, name: %s}, {group: "", version: v1, resource: persistentvolumeclaims, namespace: $ID, name: %[5]s}]}}`,
+		m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s, finalizers: [%s]},
+  spec: {hubHash: "%s", agentID: k, manifestWorkName: %s},
+  status: {appliedResources: [{group: "", version: v1, resource: configmaps, namespace: $ID, name: %s},
+    {group: "", version: v1, resource: persistentvolumeclaims, namespace: $ID, name: %[5]s}]}}`,
 			record, workv1.AppliedManifestWorkFinalizer, hash, c.name(work), work)
 		recordUID := harness.Find[workv1.AppliedManifestWork](m.fixture, record).UID
-		owned := fmt.Sprintf("name: %s, ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s, uid: %s}]", work, record, recordUID)
+		owned := fmt.Sprintf(`name: %s, ownerReferences: [{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, name: %s,
+  uid: %s}]`, work, record, recordUID)
 		m.applyAll("{apiVersion: v1, kind: ConfigMap, metadata: {"+owned+"}}", claimManifest(owned))
 		return record
 	}
@@ -114,10 +124,14 @@ func TestAgentTakesOverFromThatOfOCM(t *testing.T) {
 		c.withdraw(work)
 	}
 	harness.AwaitGone[workv1.AppliedManifestWork](m.fixture, moved)
-	f.Must(harness.Equal("ConfigMaps", m.configMaps(), []string{"foreign"}), harness.Equal("volumes", len(strings.Fields(m.Kubectl("get", "pvc", "-o", "name"))), 3),
-		harness.Equal("another hub's record", harness.Find[workv1.AppliedManifestWork](m.fixture, foreign).DeletionTimestamp, nil))
+	f.Must(
+		harness.Equal("ConfigMaps", m.configMaps(), []string{"foreign"}),
+		harness.Equal("volumes", len(strings.Fields(m.Kubectl("get", "pvc", "-o", "name"))), 3),
+		harness.Equal("another hub's record", harness.Find[workv1.AppliedManifestWork](m.fixture, foreign).DeletionTimestamp, nil),
+	)
 }
 
 func claimManifest(metadata string) string {
-	return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {" + metadata + "}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+	return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {" + metadata +
+		"}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
 }

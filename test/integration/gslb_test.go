@@ -86,7 +86,10 @@ spec:
 	f.awaitGslb("web", "Healthy=False/NoAddress",
 		"Ingress web has no address yet", "Service down has no ready endpoint", "Service none does not exist")
 	ingress := harness.Find[networkingv1.Ingress](f, "web")
-	f.Must(harness.Equal("class", *ingress.Spec.IngressClassName, "nginx"), harness.Equal("label", ingress.Labels["app.k8gb.io/managed-by"], "gslb"))
+	f.Must(
+		harness.Equal("class", *ingress.Spec.IngressClassName, "nginx"),
+		harness.Equal("label", ingress.Labels["app.k8gb.io/managed-by"], "gslb"),
+	)
 	ingress.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{{IP: "192.0.2.2"}, {IP: "2001:db8::1"}, {IP: "192.0.2.1"}}
 	f.Must(f.Hub.Client.Status().Update(f.Context(), ingress))
 
@@ -113,7 +116,10 @@ spec:
 		harness.Equal("records", g.Status.HealthyRecords, map[string][]string{up: addresses}),
 		harness.Equal("addresses", g.Status.LoadBalancer.ExposedIPs, addresses),
 		harness.Equal("hosts", g.Status.Hosts, f.Expand("up.$ID.test, down.$ID.test, none.$ID.test")),
-		harness.Equal("server", g.Status.Servers[0], k8gbv1.Server{Host: up, Services: []k8gbv1.ServiceRef{{Name: "up", Namespace: f.Namespace}}}),
+		harness.Equal("server", g.Status.Servers[0], k8gbv1.Server{
+			Host:     up,
+			Services: []k8gbv1.ServiceRef{{Name: "up", Namespace: f.Namespace}},
+		}),
 		harness.Equal("labels", mirror.Labels, labels),
 		harness.Equal("mirror", mirror.Spec.Endpoints, []externaldnsv1.Endpoint{
 			{DNSName: "localtargets-" + up, RecordType: "A", RecordTTL: 5, Targets: addresses[:2]},
@@ -316,7 +322,9 @@ func TestStaticRecords(t *testing.T) {
 		f.awaitA(name, want)
 	}
 	output := f.Berth("status", "-n", f.Namespace).Succeeded(t)
-	f.Must(harness.Contains(output, "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"))
+	f.Must(
+		harness.Contains(output, "Failed", `"nonsense" is not an IP address`, "the other family", "a CNAME cannot stand", "would take over"),
+	)
 	harness.Edit(f, "one", func(object *externaldnsv1.DNSEndpoint) { object.Labels = nil })
 	f.awaitRecords("_acme-challenge.a.$ID.test", dns.TypeTXT, "bare")
 	harness.Remove[externaldnsv1.DNSEndpoint](f, "two")

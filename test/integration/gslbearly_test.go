@@ -82,7 +82,10 @@ func TestEarlyGslbKeepsItsIngressInSync(t *testing.T) {
 		t.Helper()
 		return harness.Await(f, "site", func(ingress *networkingv1.Ingress) error {
 			delete(ingress.Annotations, "berth.dev/inherited-annotations")
-			return errors.Join(harness.Equal("host", ingress.Spec.Rules[0].Host, host), harness.Equal("annotations", ingress.Annotations, annotations))
+			return errors.Join(
+				harness.Equal("host", ingress.Spec.Rules[0].Host, host),
+				harness.Equal("annotations", ingress.Annotations, annotations),
+			)
 		})
 	}
 	f.earlyGslb("ours: one", "a.example.com")

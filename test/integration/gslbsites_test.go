@@ -129,7 +129,8 @@ func TestThreeSites(t *testing.T) {
 	eu.setReady("ranked", false)
 	all.agree("ranked", "192.0.2.3")
 	us.awaitSite("ranked", "us-east-1", "stands by for za")
-	us.Must(harness.Contains(squeeze(us.fixture.Berth("explain", "gslb/ranked", "-n", us.Namespace).Succeeded(t)), "ranked.z.test answers 192.0.2.3",
+	us.Must(harness.Contains(squeeze(us.fixture.Berth("explain", "gslb/ranked", "-n", us.Namespace).Succeeded(t)),
+		"ranked.z.test answers 192.0.2.3",
 		"eu Unhealthy 192.0.2.1 no", "us-east-1 (this site) Healthy 192.0.2.2 no stands by for za", "za Healthy 192.0.2.3 yes has taken over"))
 	var explained struct {
 		Hosts []struct{ Addresses []string }
@@ -254,7 +255,10 @@ func TestK8gbsVariablesAndExternalDNS(t *testing.T) {
 	expect := func(want ...externaldnsv1.Endpoint) {
 		t.Helper()
 		harness.Await(newFixture(t, f.Hub, "default"), "k8gb-ns-extdns-z-test", func(object *externaldnsv1.DNSEndpoint) error {
-			return errors.Join(harness.Equal("records", object.Spec.Endpoints, want), harness.Equal("label", object.Labels["k8gb.absa.oss/dnstype"], "extdns"))
+			return errors.Join(
+				harness.Equal("records", object.Spec.Endpoints, want),
+				harness.Equal("label", object.Labels["k8gb.absa.oss/dnstype"], "extdns"),
+			)
 		})
 	}
 	nameServers := func(names ...string) externaldnsv1.Endpoint {

@@ -174,7 +174,11 @@ func TestMigrationLosesNoAnswer(t *testing.T) {
 
 	successor, kept := f.awaitGslb("web", "Ready=True/Healthy"), harness.Find[networkingv1.Ingress](f, "web")
 	f.Must(
-		harness.Equal("reference", successor.Spec.ResourceRef, k8gbv1.ResourceRef{APIVersion: "networking.k8s.io/v1", Kind: "Ingress", Name: "web"}),
+		harness.Equal("reference", successor.Spec.ResourceRef, k8gbv1.ResourceRef{
+			APIVersion: "networking.k8s.io/v1",
+			Kind:       "Ingress",
+			Name:       "web",
+		}),
 		harness.Equal("Ingress", kept.UID, ingress.UID), harness.Equal("its owners", kept.OwnerReferences, nil),
 		harness.Equal("the DNSEndpoint moved", metav1.IsControlledBy(harness.Find[externaldnsv1.DNSEndpoint](f, "web"), successor), true),
 	)

@@ -166,9 +166,14 @@ func importInAnyOrder(m move) {
 	isAvailable := func(c *clusterv1.ManagedCluster) bool {
 		return meta.IsStatusConditionTrue(c.Status.Conditions, clusterv1.ManagedClusterConditionAvailable)
 	}
-	harness.Await(m.fixture, "$ID-silent", func(c *clusterv1.ManagedCluster) error { return harness.Equal("available", isAvailable(c), false) })
+	harness.Await(m.fixture, "$ID-silent", func(c *clusterv1.ManagedCluster) error {
+		return harness.Equal("available", isAvailable(c), false)
+	})
 	imported := harness.Find[clusterv1.ManagedCluster](m.fixture, "$ID-c")
-	m.Must(harness.Equal("available", isAvailable(imported), true), harness.Equal("agent", imported.Annotations[api.AgentAnnotation], "berth-since"))
+	m.Must(
+		harness.Equal("available", isAvailable(imported), true),
+		harness.Equal("agent", imported.Annotations[api.AgentAnnotation], "berth-since"),
+	)
 }
 
 func importAKindAtATime(m move) {
@@ -216,7 +221,8 @@ func importHoldsAMove(m move) {
 	m.from.Kubectl("patch", "placement", "web", "--type=merge", "-p", spread)
 	m.bring(m.from.export(placementKinds))
 	harness.Await(m.fixture, "web", func(p *clusterv1beta1.Placement) error {
-		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.Namespace+"-d,", m.Namespace+" "+api.ImportedAnnotation)
+		return hasCondition(p, p.Status.Conditions, "ImportHeld=True/WouldMove", "it would lose "+m.Namespace+"-d,",
+			m.Namespace+" "+api.ImportedAnnotation)
 	})
 	m.Must(harness.Equal("decisions", m.decided("web"), [][]string{{"c", "d"}}))
 	m.Kubectl("annotate", "placement", "web", api.ImportedAnnotation+"-")
@@ -259,7 +265,8 @@ func importLeavesWhatIsTheOldClusters(m move) {
 		harness.Contains(output, "service/mq skipped: the RabbitmqCluster mq makes it again", "configmap/leaving skipped",
 			"configmap/notes created: it has no owner until RabbitmqCluster mq is imported"),
 		harness.Equal("the volume's claim",
-			*harness.Find[corev1.PersistentVolume](m.fixture, m.Namespace).Spec.ClaimRef, corev1.ObjectReference{Namespace: m.Namespace, Name: "data"}),
+			*harness.Find[corev1.PersistentVolume](m.fixture, m.Namespace).Spec.ClaimRef,
+			corev1.ObjectReference{Namespace: m.Namespace, Name: "data"}),
 		harness.Equal("owners", harness.Find[corev1.ConfigMap](m.fixture, "notes").OwnerReferences, nil))
 	harness.Await(m.fixture, "r", func(r *perconav1.PerconaServerMySQLRestore) error {
 		return hasCondition(r, r.Status.Conditions, "Ready=False/AlreadyRun")

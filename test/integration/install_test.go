@@ -116,8 +116,10 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		harness.Equal("status", f.Berth("uninstall").Status, 0),
 		harness.Equal("CRDs", f.Kubectl("get", "crds", "-o", "name"), definitions),
 		harness.Contains(f.Kubectl("get", "rmq"), "mq"),
-		harness.Equal("Deployment", harness.Find[appsv1.Deployment](berth, "berth"), nil), harness.Equal("role", harness.Find[rbacv1.ClusterRole](f, "berth"), nil),
-		harness.Contains(f.Berth("uninstall").Stderr, "not installed"))
+		harness.Equal("Deployment", harness.Find[appsv1.Deployment](berth, "berth"), nil),
+		harness.Equal("role", harness.Find[rbacv1.ClusterRole](f, "berth"), nil),
+		harness.Contains(f.Berth("uninstall").Stderr, "not installed"),
+	)
 
 	f.Must(f.tryApply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: berth-binding},
   rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,

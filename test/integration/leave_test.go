@@ -58,14 +58,22 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	}
 
 	m.Berth("leave", "--hub", m.Hub.Kubeconfig()+"-absent").Refused(t, "without --hub")
-	f.Must(harness.Contains(m.Berth("leave", "--hub", m.Hub.Kubeconfig()).Succeeded(t), "has no cluster", "keeps 3 objects", "The hub is told"))
+	output := m.Berth("leave", "--hub", m.Hub.Kubeconfig()).Succeeded(t)
+	f.Must(harness.Contains(output, "has no cluster", "keeps 3 objects", "The hub is told"))
 	awaitWorks(1)
 	f.Eventually(func() error {
-		return errors.Join(harness.Contains(fmt.Sprint(agent.RenewLease(t.Context(), asBefore, m.name)), "forbidden"),
-			harness.Equal("finalizers", harness.Find[workv1.ManifestWork](c.onHub, c.name("w")).Finalizers, nil), harness.Contains(f.Berth("status").Stdout, "it has left"))
+		return errors.Join(
+			harness.Contains(fmt.Sprint(agent.RenewLease(t.Context(), asBefore, m.name)), "forbidden"),
+			harness.Equal("finalizers", harness.Find[workv1.ManifestWork](c.onHub, c.name("w")).Finalizers, nil),
+			harness.Contains(f.Berth("status").Stdout, "it has left"),
+		)
 	})
-	f.Must(harness.Equal("what stays", m.configMaps(), []string{"once", "placed", "plain"}), harness.Contains(m.Berth("leave").Succeeded(t), "no hub"),
-		harness.Equal("what is left of the agent", m.Command(harness.Kubectl(), "", "get", "secrets,appliedmanifestworks", "-n", agent.Namespace, "-o", "name").Stdout, ""))
+	f.Must(
+		harness.Equal("what stays", m.configMaps(), []string{"once", "placed", "plain"}),
+		harness.Contains(m.Berth("leave").Succeeded(t), "no hub"),
+		harness.Equal("what is left of the agent",
+			m.Command(harness.Kubectl(), "", "get", "secrets,appliedmanifestworks", "-n", agent.Namespace, "-o", "name").Stdout, ""),
+	)
 
 	t.Log("it joins again, and the works take their objects back")
 	c.send("w", once, mapManifest("plain", "a: z"), mapManifest("once", ""))
@@ -80,7 +88,10 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 
 	f.Must(harness.Contains(m.Berth("leave", "--hub", f.Hub.Kubeconfig()).Succeeded(t), "keeps 1 object", "has deleted its record"))
 	awaitWorks(0)
-	f.Must(harness.Equal("the record", harness.Find[clusterv1.ManagedCluster](f, m.name), nil), harness.Equal("what stays", m.configMaps(), []string{"placed"}))
+	f.Must(
+		harness.Equal("the record", harness.Find[clusterv1.ManagedCluster](f, m.name), nil),
+		harness.Equal("what stays", m.configMaps(), []string{"placed"}),
+	)
 }
 
 func TestAMemberMovesToAHubThatNamesItsAgent(t *testing.T) {
@@ -90,8 +101,10 @@ func TestAMemberMovesToAHubThatNamesItsAgent(t *testing.T) {
 	before := m.credentials()
 	join := func() harness.Result { return m.Berth("join", "--hub", next.Hub.Kubeconfig(), "--name", m.name) }
 	join().Refused(t, "run berth leave first")
-	next.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, metadata: {name: %s, annotations: {berth.dev/agent: %s}}, spec: {hubAcceptsClient: true}}`, m.name, before.Agent)
-	m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s-w}, spec: {hubHash: %[1]q, manifestWorkName: w}}`, before.HubHash)
+	next.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster,
+  metadata: {name: %s, annotations: {berth.dev/agent: %s}}, spec: {hubAcceptsClient: true}}`, m.name, before.Agent)
+	m.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: AppliedManifestWork, metadata: {name: %s-w},
+  spec: {hubHash: %[1]q, manifestWorkName: w}}`, before.HubHash)
 	join().Refused(t, "lacks the work "+m.name+"/w")
 	next.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, m.name)
 	next.apply(`{apiVersion: work.open-cluster-management.io/v1, kind: ManifestWork, metadata: {name: w, namespace: %s}, spec: {}}`, m.name)
@@ -124,11 +137,16 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	f.claim("kept", "serverRef: {name: $ID-a}")
 	f.claim("dropped", "serverRef: {name: $ID-b}")
 	f.broker("")
-	f.applyAll(ownSetYAML, f.Expand(webManifest("Deployment", "web", 1)), `{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {type: t}}`,
-		`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b}, spec: {service: {apiVersion: v1, kind: Secret, name: s}, workload: {apiVersion: apps/v1, kind: Deployment, name: web}}}`,
-		`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: q, finalizers: [deletion.finalizers.queues.rabbitmq.com]}, spec: {name: q, rabbitmqClusterReference: {name: mq}}}`,
-		`{apiVersion: rabbitmq.com/v1beta1, kind: Vhost, metadata: {name: v, finalizers: [deletion.finalizers.vhosts.rabbitmq.com]}, spec: {name: v, rabbitmqClusterReference: {name: mq}}}`,
-		`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup, metadata: {name: b, finalizers: [example.com/hold, percona.com/delete-backup]}, spec: {clusterName: db, storageName: s}}`)
+	f.applyAll(ownSetYAML, f.Expand(webManifest("Deployment", "web", 1)),
+		`{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {type: t}}`,
+		`{apiVersion: servicebinding.io/v1, kind: ServiceBinding, metadata: {name: b},
+  spec: {service: {apiVersion: v1, kind: Secret, name: s}, workload: {apiVersion: apps/v1, kind: Deployment, name: web}}}`,
+		`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: q, finalizers: [deletion.finalizers.queues.rabbitmq.com]},
+  spec: {name: q, rabbitmqClusterReference: {name: mq}}}`,
+		`{apiVersion: rabbitmq.com/v1beta1, kind: Vhost, metadata: {name: v, finalizers: [deletion.finalizers.vhosts.rabbitmq.com]},
+  spec: {name: v, rabbitmqClusterReference: {name: mq}}}`,
+		`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup,
+  metadata: {name: b, finalizers: [example.com/hold, percona.com/delete-backup]}, spec: {clusterName: db, storageName: s}}`)
 	f.workSet("type: All")
 	member := f.admitted("m")
 	harness.Edit(f.in(member.Cluster), "w", func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
@@ -140,7 +158,8 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	var before []string
 	f.Eventually(func() error {
 		before = f.finalizers()
-		return harness.Contains(strings.Join(before, " "), "ServerClaim:", "RabbitmqCluster:", "ServiceBinding:", "ZoneDelegation:", "ManagedCluster:", "ManifestWorkReplicaSet:")
+		return harness.Contains(strings.Join(before, " "), "ServerClaim:", "RabbitmqCluster:", "ServiceBinding:", "ZoneDelegation:",
+			"ManagedCluster:", "ManifestWorkReplicaSet:")
 	})
 	f.Must(harness.Equal("status", berth.Stop(syscall.SIGTERM), 0))
 	// This kind is now another operator's.
@@ -162,13 +181,21 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	t.Log("an uninstall that was interrupted goes on")
 	f.Command(harness.Kubectl(), "", "delete", "deployment", "berth", "-n", "berth-system").Succeeded(t)
 	done := f.Berth("uninstall")
-	f.Must(harness.Equal("status after "+done.Stderr, done.Status, 0), harness.Contains(done.Stderr, "may still be delegated", member.Cluster),
-		harness.Equal("finalizers", f.finalizers(), []string{"PerconaServerMySQLBackup:example.com/hold", "Vhost:deletion.finalizers.vhosts.rabbitmq.com"}),
+	f.Must(
+		harness.Equal("status after "+done.Stderr, done.Status, 0),
+		harness.Contains(done.Stderr, "may still be delegated", member.Cluster),
+		harness.Equal("finalizers", f.finalizers(), []string{
+			"PerconaServerMySQLBackup:example.com/hold", "Vhost:deletion.finalizers.vhosts.rabbitmq.com",
+		}),
 		harness.Equal("the member's binding", harness.Find[rbacv1.ClusterRoleBinding](f, protocol.RoleName(member.Cluster)), nil),
 		harness.Equal("that of OCM", harness.Find[rbacv1.ClusterRoleBinding](f, inherited.Name), nil),
-		harness.Equal("the withdrawal", harness.Find[k8gbv1.ZoneDelegation](f, f.Namespace).Annotations[k8gbv1.WithdrawAnnotation], ""))
+		harness.Equal("the withdrawal", harness.Find[k8gbv1.ZoneDelegation](f, f.Namespace).Annotations[k8gbv1.WithdrawAnnotation], ""),
+	)
 	harness.Remove[metalv1.ServerClaim](f, "dropped")
-	f.Must(harness.Equal("the claim", harness.Find[metalv1.ServerClaim](f, "dropped"), nil), harness.Equal("its server", harness.Find[metalv1.Server](f, "$ID-b").Status.State, metalv1.ServerReserved))
+	f.Must(
+		harness.Equal("the claim", harness.Find[metalv1.ServerClaim](f, "dropped"), nil),
+		harness.Equal("its server", harness.Find[metalv1.Server](f, "$ID-b").Status.State, metalv1.ServerReserved),
+	)
 
 	t.Log("berth returns")
 	harness.Edit(f, "vhosts.rabbitmq.com", func(definition *apiextensionsv1.CustomResourceDefinition) {
@@ -177,7 +204,8 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	_, err = f.Hub.AsInstalled("all")
 	f.Must(err)
 	f.Eventually(func() error {
-		return harness.Equal("it has its rights", f.Command(harness.Kubectl(), "", "auth", "can-i", "list", "servers", "--kubeconfig", kubeconfig).Status, 0)
+		got := f.Command(harness.Kubectl(), "", "auth", "can-i", "list", "servers", "--kubeconfig", kubeconfig).Status
+		return harness.Equal("it has its rights", got, 0)
 	})
 	start()
 	f.Eventually(func() error {

@@ -131,7 +131,8 @@ func TestAnErrorNamesItsPlaceAndTheNearMiss(t *testing.T) {
 		"a large object": {claim("image: os", "image: "+strings.Repeat("x", 2<<20)), "line 3: it is 2048 KiB as JSON"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := harness.WriteFile(t, "site.yaml", f.Expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: good, namespace: $ID}}\n---\n"+c[0]))
+			path := harness.WriteFile(t, "site.yaml",
+				f.Expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: good, namespace: $ID}}\n---\n"+c[0]))
 			applied, planned := f.Berth("apply", "-f", path), f.Berth("plan", "-f", path)
 			harness.Must(t,
 				harness.Equal("status", applied.Status, 1),
@@ -212,7 +213,10 @@ func TestWhatIsNeededMayComeLast(t *testing.T) {
 		strings.Replace(documents[1], "size: 1", "size: 1, colour: red", 1),
 		strings.Replace(widgetCRD, "{size:", "{colour: {type: string}, size:", 1),
 	}
-	f.Must(harness.Contains(run("plan").Succeeded(t), "example.com/w configured"), harness.Contains(run("apply").Succeeded(t), "example.com/w configured"))
+	f.Must(
+		harness.Contains(run("plan").Succeeded(t), "example.com/w configured"),
+		harness.Contains(run("apply").Succeeded(t), "example.com/w configured"),
+	)
 	documents[1] = widgetCRD
 	f.Must(harness.Contains(run("apply").Stderr, `unknown field "colour"`, "Nothing was changed"))
 	stored := harness.Find[apiextensionsv1.CustomResourceDefinition](f, "widgets.$ID.example.com")

@@ -59,7 +59,8 @@ func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f := runningOn(t, "a", "b")
 	f.setFinalizers(workv1.ManifestWorkFinalizer)
 	p := f.plan(placementYAML(only("b")))
-	f.Must(harness.Equal("foretold", [][]string{p.targets(dryrun.Delivers), p.targets(dryrun.Removes)}, [][]string{{f.Namespace + "-b"}, {f.Namespace + "-a"}}))
+	foretold := [][]string{p.targets(dryrun.Delivers), p.targets(dryrun.Removes)}
+	f.Must(harness.Equal("foretold", foretold, [][]string{{f.Namespace + "-b"}, {f.Namespace + "-a"}}))
 	f.place(only("b"))
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.reportOn("b", false)
@@ -145,7 +146,10 @@ func TestHaltOutlastsItsCanary(t *testing.T) {
 	// The status then shows that the hub has looked again.
 	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
 	f.awaitWorkSet("Stalled=True/RolloutHalted", f.Namespace+"-a (so the test says)")
-	f.Must(harness.Equal("good", f.holding("good"), []string{"b", "c"}), harness.Equal("explain", f.explainSet(), texts{"b": "Waiting", "c": "Waiting"}))
+	f.Must(
+		harness.Equal("good", f.holding("good"), []string{"b", "c"}),
+		harness.Equal("explain", f.explainSet(), texts{"b": "Waiting", "c": "Waiting"}),
+	)
 
 	t.Log("a resumed rollout can halt again")
 	f.Must(harness.Contains(f.Berth("rollout", "resume", "s", "-n", f.Namespace).Succeeded(t), "is resumed"))

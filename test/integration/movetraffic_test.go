@@ -132,7 +132,10 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 	f.awaitCount(1, "AllDecisionsScheduled")
 	f.Berth("drain", us.name, "--wait=false").Succeeded(t)
 	awaitMove(us, eu)
-	f.Must(harness.Contains(f.Berth("drain", us.name).Succeeded(t), "is drained"), harness.Contains(f.Berth("undrain", us.name).Succeeded(t), "is back"))
+	f.Must(
+		harness.Contains(f.Berth("drain", us.name).Succeeded(t), "is drained"),
+		harness.Contains(f.Berth("undrain", us.name).Succeeded(t), "is back"),
+	)
 
 	t.Log("both agents stop for five leases")
 	f.place("")

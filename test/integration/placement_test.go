@@ -59,13 +59,18 @@ func TestTolerationRunsOutWithNoOtherEvent(t *testing.T) {
 	harness.Edit(f, "$ID-recent", taint("k", clusterv1.TaintEffectNoSelect, metav1.Time{}))
 	f.awaitCount(0, noMatch, "2 tainted")
 	added := harness.Find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded
-	f.Must(harness.Equal("the time was written down", added.IsZero(), false), harness.Equal("it left early", time.Since(added.Time) < 2*time.Second, false),
-		harness.Equal("the given time", harness.Find[clusterv1.ManagedCluster](f, "$ID-long-ago").Spec.Taints[0].TimeAdded.Unix(), backdated.Unix()))
+	f.Must(
+		harness.Equal("the time was written down", added.IsZero(), false),
+		harness.Equal("it left early", time.Since(added.Time) < 2*time.Second, false),
+		harness.Equal("the given time",
+			harness.Find[clusterv1.ManagedCluster](f, "$ID-long-ago").Spec.Taints[0].TimeAdded.Unix(), backdated.Unix()),
+	)
 
 	again := "{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster, " +
 		"metadata: {name: $ID-recent}, spec: {taints: [{key: k, effect: NoSelect}]}}"
 	f.berthApply(again).Succeeded(t)
-	f.Must(harness.Equal("the time after applying again", harness.Find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded, added))
+	got := harness.Find[clusterv1.ManagedCluster](f, "$ID-recent").Spec.Taints[0].TimeAdded
+	f.Must(harness.Equal("the time after applying again", got, added))
 }
 
 func TestScoreRunsOutWithNoOtherEvent(t *testing.T) {

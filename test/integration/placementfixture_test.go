@@ -105,7 +105,8 @@ func (f *fixture) place(spec string) {
 func (f *fixture) decisions(placement string) []*clusterv1beta1.PlacementDecision {
 	f.Helper()
 	var list clusterv1beta1.PlacementDecisionList
-	f.Must(f.Hub.Client.List(f.Context(), &list, client.InNamespace(f.Namespace), client.MatchingLabels{clusterv1beta1.PlacementLabel: placement}))
+	f.Must(f.Hub.Client.List(f.Context(), &list, client.InNamespace(f.Namespace),
+		client.MatchingLabels{clusterv1beta1.PlacementLabel: placement}))
 	return kube.Pointers(list.Items)
 }
 

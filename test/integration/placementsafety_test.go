@@ -154,7 +154,8 @@ func TestAnothersDecisionIsLeftAlone(t *testing.T) {
 	harness.Await(f, "p", func(p *clusterv1beta1.Placement) error {
 		return hasCondition(p, p.Status.Conditions, "PlacementSatisfied=False/"+notAll, "p-decision-1", "belongs to something else")
 	})
-	f.Must(harness.Equal("its version", harness.Find[clusterv1beta1.PlacementDecision](f, theirs.Name).ResourceVersion, theirs.ResourceVersion))
+	got := harness.Find[clusterv1beta1.PlacementDecision](f, theirs.Name).ResourceVersion
+	f.Must(harness.Equal("its version", got, theirs.ResourceVersion))
 	harness.Remove[clusterv1beta1.PlacementDecision](f, theirs.Name)
 	f.awaitCount(1, satisfied)
 }
@@ -190,5 +191,8 @@ func TestRestartWritesNoDecision(t *testing.T) {
 
 	var sets clusterv1beta2.ManagedClusterSetList
 	f.Must(f.Hub.Client.List(f.Context(), &sets))
-	f.Must(harness.Equal("sets on the hub", len(sets.Items), 1), harness.Equal("taints", harness.Find[clusterv1.ManagedCluster](f, "$ID-c000").Spec.Taints, nil))
+	f.Must(
+		harness.Equal("sets on the hub", len(sets.Items), 1),
+		harness.Equal("taints", harness.Find[clusterv1.ManagedCluster](f, "$ID-c000").Spec.Taints, nil),
+	)
 }

@@ -64,7 +64,10 @@ func (f *fixture) outcomes() outcomes {
 	now, ctx := outcomes{}, f.Context()
 	var decisions clusterv1beta1.PlacementDecisionList
 	var claims metalv1.ServerClaimList
-	f.Must(f.Hub.Client.List(ctx, &decisions, client.InNamespace(f.Namespace)), f.Hub.Client.List(ctx, &claims, client.InNamespace(f.Namespace)))
+	f.Must(
+		f.Hub.Client.List(ctx, &decisions, client.InNamespace(f.Namespace)),
+		f.Hub.Client.List(ctx, &claims, client.InNamespace(f.Namespace)),
+	)
 	for _, decision := range decisions.Items {
 		for _, cluster := range decision.Status.Decisions {
 			key := "Placement " + decision.Labels[clusterv1beta1.PlacementLabel]

@@ -47,7 +47,10 @@ func TestBrokerIsAProvisionedService(t *testing.T) {
 	f.broker("")
 	first := f.binding()
 	user, password, host := first["username"], first["password"], "mq."+f.Namespace+".svc"
-	f.Must(harness.Equal("generated user", strings.HasPrefix(user, "default_user_"), true), harness.Equal("long password", len(password) >= 24, true))
+	f.Must(
+		harness.Equal("generated user", strings.HasPrefix(user, "default_user_"), true),
+		harness.Equal("long password", len(password) >= 24, true),
+	)
 	f.Must(harness.Equal("entries", first, map[string]string{
 		"username": user, "password": password, "type": "rabbitmq", "provider": "rabbitmq", "host": host, "port": "5672",
 		"uri":               "amqp://" + user + ":" + password + "@" + host + ":5672",
@@ -55,14 +58,21 @@ func TestBrokerIsAProvisionedService(t *testing.T) {
 		"default_user.conf": "default_user = " + user + "\ndefault_pass = " + password + "\n",
 	}))
 	f.Must(harness.Equal("defaultUser", f.awaitBroker("PodsNotRun").Status.DefaultUser, &rabbitmqv1.DefaultUser{
-		SecretReference:  &rabbitmqv1.SecretReference{Name: "mq-default-user", Namespace: f.Namespace, Keys: map[string]string{"username": "username", "password": "password"}},
+		SecretReference: &rabbitmqv1.SecretReference{
+			Name:      "mq-default-user",
+			Namespace: f.Namespace,
+			Keys:      map[string]string{"username": "username", "password": "password"},
+		},
 		ServiceReference: &rabbitmqv1.ServiceReference{Name: "mq", Namespace: f.Namespace},
 	}))
 
 	f.apply(tlsSecret)
 	f.broker(`tls: {secretName: tls}, rabbitmq: {additionalPlugins: [rabbitmq_mqtt], additionalConfig: "default_pass = later"}`)
 	second := f.binding()
-	f.Must(harness.Equal("uri", second["uri"], "amqps://"+user+":"+password+"@"+host+":5671"), harness.Equal("mqtt-port", second["mqtt-port"], "8883"))
+	f.Must(
+		harness.Equal("uri", second["uri"], "amqps://"+user+":"+password+"@"+host+":5671"),
+		harness.Equal("mqtt-port", second["mqtt-port"], "8883"),
+	)
 
 	harness.Edit(f, "mq-default-user", func(secret *corev1.Secret) { delete(secret.Data, "host") })
 	f.Eventually(func() error { return harness.Equal("repaired entries", f.binding(), second) })
@@ -81,7 +91,11 @@ func TestBrokerEscapesCredentials(t *testing.T) {
 		parsed, err := url.Parse(entries[key])
 		f.Must(err)
 		got, _ := parsed.User.Password()
-		f.Must(harness.Equal("user", parsed.User.Username(), user), harness.Equal("password", got, password), harness.Equal("host", parsed.Hostname(), entries["host"]))
+		f.Must(
+			harness.Equal("user", parsed.User.Username(), user),
+			harness.Equal("password", got, password),
+			harness.Equal("host", parsed.Hostname(), entries["host"]),
+		)
 	}
 }
 
@@ -92,27 +106,37 @@ func TestBrokerAndSecretsThatOthersMade(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.apply(credentials, "mq-default-user")
 		f.broker("")
-		f.Must(harness.Equal("uri", f.binding()["uri"], "amqp://u:p@mq."+f.Namespace+".svc:5672"), harness.Equal("owners", harness.Find[corev1.Secret](f, "mq-default-user").OwnerReferences, nil))
+		f.Must(
+			harness.Equal("uri", f.binding()["uri"], "amqp://u:p@mq."+f.Namespace+".svc:5672"),
+			harness.Equal("owners", harness.Find[corev1.Secret](f, "mq-default-user").OwnerReferences, nil),
+		)
 	})
 	t.Run("an unrelated Secret is left alone", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.apply(`{apiVersion: v1, kind: Secret, metadata: {name: mq-default-user}, stringData: {token: t}}`)
 		f.broker("")
-		f.Must(harness.Equal("binding", f.awaitBroker("SecretNotOwned").Status.Binding, nil), harness.Equal("entries", len(harness.Find[corev1.Secret](f, "mq-default-user").Data), 1))
+		f.Must(
+			harness.Equal("binding", f.awaitBroker("SecretNotOwned").Status.Binding, nil),
+			harness.Equal("entries", len(harness.Find[corev1.Secret](f, "mq-default-user").Data), 1),
+		)
 	})
 	t.Run("an external Secret is what the status names", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("secretBackend: {externalSecret: {name: mine}}")
 		f.awaitBroker("ExternalSecretMissing")
 		f.apply(credentials, "mine")
-		f.Must(harness.Equal("entries", f.binding(), map[string]string{"username": "u", "password": "p"}), harness.Equal("generated", harness.Find[corev1.Secret](f, "mq-default-user"), nil))
+		f.Must(
+			harness.Equal("entries", f.binding(), map[string]string{"username": "u", "password": "p"}),
+			harness.Equal("generated", harness.Find[corev1.Secret](f, "mq-default-user"), nil),
+		)
 	})
 	t.Run("a misspelt external Secret keeps the binding", func(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("")
 		f.binding()
 		f.broker("secretBackend: {externalSecret: {name: typo}}")
-		f.Must(harness.Equal("binding", f.awaitBroker("ExternalSecretMissing").Status.Binding, &corev1.LocalObjectReference{Name: "mq-default-user"}))
+		binding := f.awaitBroker("ExternalSecretMissing").Status.Binding
+		f.Must(harness.Equal("binding", binding, &corev1.LocalObjectReference{Name: "mq-default-user"}))
 	})
 	t.Run("an immutable Secret names the fix", func(t *testing.T) {
 		f := setUp(t, fullHub)
@@ -124,7 +148,10 @@ func TestBrokerAndSecretsThatOthersMade(t *testing.T) {
 		f := setUp(t, fullHub)
 		f.broker("secretBackend: {vault: {role: r, defaultUserPath: p}}")
 		mq := f.awaitBroker("CredentialsInVault")
-		f.Must(errors.Join(harness.Equal("binding", mq.Status.Binding, nil), harness.Equal("generated", harness.Find[corev1.Secret](f, "mq-default-user"), nil),
-			hasCondition(mq, mq.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "spec.secretBackend.vault")))
+		f.Must(errors.Join(
+			harness.Equal("binding", mq.Status.Binding, nil),
+			harness.Equal("generated", harness.Find[corev1.Secret](f, "mq-default-user"), nil),
+			hasCondition(mq, mq.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "spec.secretBackend.vault"),
+		))
 	})
 }

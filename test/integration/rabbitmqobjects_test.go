@@ -42,27 +42,38 @@ func TestBrokerHasUpstreamsObjects(t *testing.T) {
 apiVersion: rabbitmq.com/v1beta1
 kind: RabbitmqCluster
 metadata: {name: mq, labels: {team: a, app.kubernetes.io/version: b}, annotations: {note: c, x.k8s.io/note: d}}
-spec: {replicas: 3, resources: {requests: {memory: 1Gi}, limits: {memory: 20Gi}}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt], additionalConfig: "default_pass = secret\nchannel_max = 9"}}`)
+spec: {replicas: 3, resources: {requests: {memory: 1Gi}, limits: {memory: 20Gi}}, rabbitmq: {additionalPlugins: [rabbitmq_web_mqtt],
+  additionalConfig: "default_pass = secret\nchannel_max = 9"}}`)
 	mq, set := f.awaitBroker("PodsNotRun"), harness.Find[appsv1.StatefulSet](f, "mq-server")
-	own := map[string]string{"app.kubernetes.io/name": "mq", "app.kubernetes.io/component": "rabbitmq", "app.kubernetes.io/part-of": "rabbitmq"}
+	own := map[string]string{
+		"app.kubernetes.io/name":      "mq",
+		"app.kubernetes.io/component": "rabbitmq",
+		"app.kubernetes.io/part-of":   "rabbitmq",
+	}
 	inherited := maps.Clone(own)
 	inherited["team"] = "a"
 	conf := harness.Find[corev1.ConfigMap](f, "mq-server-conf")
 	for _, child := range []metav1.Object{
-		set, conf, harness.Find[corev1.ConfigMap](f, "mq-plugins-conf"), harness.Find[corev1.Service](f, "mq"), harness.Find[corev1.Service](f, "mq-nodes"),
-		harness.Find[corev1.Secret](f, "mq-erlang-cookie"), harness.Find[corev1.Secret](f, "mq-default-user"), harness.Find[corev1.ServiceAccount](f, "mq-server"),
-		harness.Find[rbacv1.Role](f, "mq-peer-discovery"), harness.Find[rbacv1.RoleBinding](f, "mq-server"), harness.Find[policyv1.PodDisruptionBudget](f, "mq-server"),
+		set, conf, harness.Find[corev1.ConfigMap](f, "mq-plugins-conf"), harness.Find[corev1.Service](f, "mq"),
+		harness.Find[corev1.Service](f, "mq-nodes"),
+		harness.Find[corev1.Secret](f, "mq-erlang-cookie"), harness.Find[corev1.Secret](f, "mq-default-user"),
+		harness.Find[corev1.ServiceAccount](f, "mq-server"),
+		harness.Find[rbacv1.Role](f, "mq-peer-discovery"), harness.Find[rbacv1.RoleBinding](f, "mq-server"),
+		harness.Find[policyv1.PodDisruptionBudget](f, "mq-server"),
 	} {
 		f.Must(harness.Equal(child.GetName(), child.GetLabels(), inherited), harness.Equal("owned", metav1.IsControlledBy(child, mq), true),
 			harness.Equal("annotations", child.GetAnnotations()["note"]+child.GetAnnotations()["x.k8s.io/note"], "c"))
 	}
 	f.Must(
-		harness.Equal("pods' labels", set.Spec.Template.Labels, own), harness.Equal("policy", set.Spec.PodManagementPolicy, appsv1.ParallelPodManagement),
-		harness.Equal("claim", set.Spec.VolumeClaimTemplates[0].Name+set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String(), "persistence10Gi"),
+		harness.Equal("pods' labels", set.Spec.Template.Labels, own),
+		harness.Equal("policy", set.Spec.PodManagementPolicy, appsv1.ParallelPodManagement),
+		harness.Equal("claim",
+			set.Spec.VolumeClaimTemplates[0].Name+set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String(), "persistence10Gi"),
 		harness.Equal("ports", f.servicePorts("mq"), "amqp:5672 management:15672 mqtt:1883 prometheus:15692 web-mqtt:15675"),
 		harness.Equal("nodes' ports", f.servicePorts("mq-nodes"), "cluster-rpc:25672 epmd:4369"),
 		harness.Contains(conf.Data["operatorDefaults.conf"], "cluster_name = mq\n", "target_cluster_size_hint = 3\n", "pause_minority"),
-		harness.Equal("settings", conf.Data["userDefinedConfiguration.conf"], fmt.Sprintf("total_memory_available_override_value = %d\nchannel_max = 9\n", 18<<30)),
+		harness.Equal("settings", conf.Data["userDefinedConfiguration.conf"],
+			fmt.Sprintf("total_memory_available_override_value = %d\nchannel_max = 9\n", 18<<30)),
 		hasCondition(mq, mq.Status.Conditions, "NoWarnings=False/MemoryRequestAndLimitDifferent"),
 		hasCondition(mq, mq.Status.Conditions, "AllReplicasReady=False/NotAllPodsReady"),
 		hasCondition(mq, mq.Status.Conditions, "ReconcileSuccess=Unknown/Initialising", "berth install"),
@@ -72,7 +83,8 @@ spec: {replicas: 3, resources: {requests: {memory: 1Gi}, limits: {memory: 20Gi}}
 	harness.Await(f, "mq-server", func(repaired *appsv1.StatefulSet) error {
 		return harness.Equal("template", repaired.Spec.Template, set.Spec.Template)
 	})
-	f.apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: mine}, spec: {minAvailable: 1, selector: {matchLabels: {app.kubernetes.io/name: mq}}}}`)
+	f.apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: mine},
+  spec: {minAvailable: 1, selector: {matchLabels: {app.kubernetes.io/name: mq}}}}`)
 	f.apply(tlsSecret)
 	f.settledSet("replicas: 3, tls: {secretName: tls}")
 	f.Must(harness.Equal("a second budget", harness.Find[policyv1.PodDisruptionBudget](f, "mq-server"), nil),
@@ -91,7 +103,10 @@ func TestOnlyWhatNeedsARestartChangesTheBrokersPods(t *testing.T) {
 		asked, want int32
 	}{{3, 5}, {0, 0}, {1, 5}} {
 		set := f.settledSet(fmt.Sprint("replicas: ", step.asked))
-		f.Must(harness.Equal("replicas, which only a running broker can give up", *set.Spec.Replicas, step.want), harness.Equal("template", set.Spec.Template, before))
+		f.Must(
+			harness.Equal("replicas, which only a running broker can give up", *set.Spec.Replicas, step.want),
+			harness.Equal("template", set.Spec.Template, before),
+		)
 	}
 	after := f.settledSet("replicas: 5, rabbitmq: {additionalConfig: channel_max = 9}").Spec.Template
 	f.Must(harness.Equal("restarted", after.Annotations["rabbitmq.com/lastRestartAt"] != "", true))
@@ -128,9 +143,15 @@ func TestBrokerOverrides(t *testing.T) {
     {name: side, image: side},
     {name: rabbitmq, env: [{name: A, value: $(MY_POD_NAME)}], readinessProbe: {exec: {command: ["true"]}}}]}}}}}`)
 	broker := set.Spec.Template.Spec.Containers[0]
-	f.Must(harness.Equal("replicas", *set.Spec.Replicas, 2), harness.Equal("first", broker.Name, "rabbitmq"), harness.Equal("last variable", broker.Env[len(broker.Env)-1].Name, "A"),
-		harness.Equal("probe", broker.ReadinessProbe.TCPSocket, nil), harness.Equal("user", set.Spec.Template.Spec.SecurityContext.RunAsUser, nil),
-		harness.Contains(f.servicePorts("mq"), "amqp:5672", "extra:1"), harness.Equal("label", harness.Find[corev1.Service](f, "mq").Labels["a"], "b"))
+	f.Must(
+		harness.Equal("replicas", *set.Spec.Replicas, 2),
+		harness.Equal("first", broker.Name, "rabbitmq"),
+		harness.Equal("last variable", broker.Env[len(broker.Env)-1].Name, "A"),
+		harness.Equal("probe", broker.ReadinessProbe.TCPSocket, nil),
+		harness.Equal("user", set.Spec.Template.Spec.SecurityContext.RunAsUser, nil),
+		harness.Contains(f.servicePorts("mq"), "amqp:5672", "extra:1"),
+		harness.Equal("label", harness.Find[corev1.Service](f, "mq").Labels["a"], "b"),
+	)
 
 	for spec, want := range map[string]string{
 		fmt.Sprintf(pod, "containers: [{name: rabbitmq, securityContext: {capabilities: {add: [NET_ADMIN]}}}]"): "InvalidConfiguration",
@@ -156,7 +177,8 @@ func TestBrokerOverrides(t *testing.T) {
 		"persistence: {storageClassName: other}":        "storageClassName cannot change",
 		`rabbitmq: {additionalPlugins: ["a]. halt()"]}`: "additionalPlugins",
 	} {
-		f.Must(harness.Contains(fmt.Sprint(f.tryApply(`{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {`+spec+`}}`)), want))
+		refusal := fmt.Sprint(f.tryApply(`{apiVersion: rabbitmq.com/v1beta1, kind: RabbitmqCluster, metadata: {name: mq}, spec: {` + spec + `}}`))
+		f.Must(harness.Contains(refusal, want))
 	}
 }
 
@@ -167,6 +189,9 @@ func TestBrokerLeavesAnothersServiceAlone(t *testing.T) {
 	before := harness.Find[corev1.Service](f, "mq")
 	f.broker("")
 	mq := f.awaitBroker("NotOwned")
-	f.Must(errors.Join(hasCondition(mq, mq.Status.Conditions, "ReconcileSuccess=False/Error", "Service mq"),
-		harness.Equal("Service", harness.Find[corev1.Service](f, "mq"), before), harness.Equal("StatefulSet", harness.Find[appsv1.StatefulSet](f, "mq-server"), nil)))
+	f.Must(errors.Join(
+		hasCondition(mq, mq.Status.Conditions, "ReconcileSuccess=False/Error", "Service mq"),
+		harness.Equal("Service", harness.Find[corev1.Service](f, "mq"), before),
+		harness.Equal("StatefulSet", harness.Find[appsv1.StatefulSet](f, "mq-server"), nil),
+	))
 }

@@ -245,8 +245,9 @@ func TestRestoredHubHoldsWhatItCannotSee(t *testing.T) {
 	f.apply(`{apiVersion: cluster.open-cluster-management.io/v1, kind: ManagedCluster,
   metadata: {name: $ID-ocm, annotations: {%s: other}}, spec: {hubAcceptsClient: true}}`, api.AgentAnnotation)
 	mayReadWorks := func(want string) error {
-		return harness.Equal("its agent may read works", f.Command(harness.Kubectl(), "", "auth", "can-i", "list", "manifestworks", "-n", f.Namespace+"-ocm",
-			"--as", protocol.Identity{Cluster: f.Namespace + "-ocm", Agent: "other"}.User()).Stdout, want+"\n")
+		return harness.Equal("its agent may read works",
+			f.Command(harness.Kubectl(), "", "auth", "can-i", "list", "manifestworks", "-n", f.Namespace+"-ocm",
+				"--as", protocol.Identity{Cluster: f.Namespace + "-ocm", Agent: "other"}.User()).Stdout, want+"\n")
 	}
 	f.Eventually(func() error { return mayReadWorks("yes") })
 	var calls atomic.Int32

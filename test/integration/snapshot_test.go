@@ -33,7 +33,8 @@ func (f *fixture) restoreFrom(path string, upArgs ...string) {
 	f.Helper()
 	f.Hub.Stop(syscall.SIGKILL)
 	dir := filepath.Join(f.TempDir(), "new")
-	f.Must(harness.Contains(harness.RunBerth(f.T, "snapshot", "restore", path, "--data-dir", dir).Succeeded(f), "Restored ", "berth snapshot diff"))
+	output := harness.RunBerth(f.T, "snapshot", "restore", path, "--data-dir", dir).Succeeded(f)
+	f.Must(harness.Contains(output, "Restored ", "berth snapshot diff"))
 	// The fixtures of other namespaces share the pointer.
 	*f.Hub = *harness.MustUp(f, dir, upArgs...)
 }
@@ -80,24 +81,36 @@ func TestSnapshotUnderWritesBringsBackEverything(t *testing.T) {
 
 	f.restoreFrom(path, "--controllers=none")
 	restored := harness.Find[corev1.Secret](f, "login")
-	f.Must(harness.Equal("password", string(restored.Data["password"]), "hunter2"), harness.Equal("large", string(restored.Data["large"]) == large, true), harness.Equal("UID", restored.UID, secret.UID),
-		harness.Contains(f.Kubectl("get", "bmcsecret", "bmc", "-o", "yaml"), "calvin"), harness.Equal("a later write", harness.Find[corev1.ConfigMap](f, "later"), nil))
+	f.Must(
+		harness.Equal("password", string(restored.Data["password"]), "hunter2"),
+		harness.Equal("large", string(restored.Data["large"]) == large, true),
+		harness.Equal("UID", restored.UID, secret.UID),
+		harness.Contains(f.Kubectl("get", "bmcsecret", "bmc", "-o", "yaml"), "calvin"),
+		harness.Equal("a later write", harness.Find[corev1.ConfigMap](f, "later"), nil),
+	)
 	var numbers []int64
 	for _, name := range f.configMaps() {
 		number, err := strconv.ParseInt(name, 10, 64)
 		f.Must(err)
 		numbers = append(numbers, number)
 	}
-	f.Must(harness.Equal("gaps", slices.Max(numbers)-int64(len(numbers)), 0), harness.Equal("has all that was acknowledged before", int64(len(numbers)) >= acknowledged, true))
-	f.Must(harness.Contains(f.Command(harness.Kubectl(), "", "create", "--raw=/apis/authentication.k8s.io/v1/tokenreviews", "-f", harness.WriteFile(t, "review.json",
-		`{"apiVersion":"authentication.k8s.io/v1","kind":"TokenReview","spec":{"token":"`+token+`"}}`)).Stdout, ":robot"))
+	f.Must(
+		harness.Equal("gaps", slices.Max(numbers)-int64(len(numbers)), 0),
+		harness.Equal("has all that was acknowledged before", int64(len(numbers)) >= acknowledged, true),
+	)
+	f.Must(harness.Contains(f.Command(harness.Kubectl(), "", "create", "--raw=/apis/authentication.k8s.io/v1/tokenreviews",
+		"-f", harness.WriteFile(t, "review.json",
+			`{"apiVersion":"authentication.k8s.io/v1","kind":"TokenReview","spec":{"token":"`+token+`"}}`)).Stdout, ":robot"))
 
 	sinceLastSeen := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: lastSeen}}
 	// A client of the lost hub must list again, and cannot write over what it has not seen.
 	stream, err := f.Hub.Client.Watch(f.Context(), &corev1.ConfigMapList{}, sinceLastSeen)
 	f.Must(err)
 	defer stream.Stop()
-	f.Must(harness.Equal("the watch's first event", (<-stream.ResultChan()).Type, watch.Error), harness.Equal("a conflict", apierrors.IsConflict(f.Hub.Client.Update(f.Context(), secret)), true))
+	f.Must(
+		harness.Equal("the watch's first event", (<-stream.ResultChan()).Type, watch.Error),
+		harness.Equal("a conflict", apierrors.IsConflict(f.Hub.Client.Update(f.Context(), secret)), true),
+	)
 }
 
 func TestSnapshotCommandsLoseNothing(t *testing.T) {
@@ -122,10 +135,16 @@ func TestSnapshotCommandsLoseNothing(t *testing.T) {
 	harness.RunBerth(t, "snapshot", "restore", path, "--data-dir", dir).Refused(t, "has a hub already")
 	flipped, absent := slices.Clone(whole), filepath.Join(t.TempDir(), "absent")
 	flipped[len(flipped)/2] ^= 1
-	causes := map[string]string{string(flipped): "damaged", string(whole[:len(whole)-1]): "cut short", "": "no berth snapshot", "berth snapshot 2\n": "newer berth"}
+	causes := map[string]string{
+		string(flipped):              "damaged",
+		string(whole[:len(whole)-1]): "cut short",
+		"":                           "no berth snapshot",
+		"berth snapshot 2\n":         "newer berth",
+	}
 	for content, cause := range causes {
 		for _, target := range []string{dir, absent} {
-			harness.RunBerth(t, "snapshot", "restore", harness.WriteFile(t, "bad", content), "--data-dir", target, "--replace").Refused(t, "nothing was restored", cause)
+			harness.RunBerth(t, "snapshot", "restore", harness.WriteFile(t, "bad", content), "--data-dir", target,
+				"--replace").Refused(t, "nothing was restored", cause)
 		}
 	}
 	harness.RunBerth(t, "snapshot", "save", path, "--data-dir", absent).Refused(t, "has no hub")

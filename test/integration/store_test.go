@@ -142,7 +142,11 @@ func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
 
 func TestUpRefusesABadSetting(t *testing.T) {
 	t.Parallel()
-	fixes := map[string]string{"BERTH_STORE_LIMIT=8": "from 32Mi", "BERTH_STORE_LIMIT=lots": "from 32Mi", "BERTH_CERTIFICATE_LIFE=1y": "such as 720h"}
+	fixes := map[string]string{
+		"BERTH_STORE_LIMIT=8":       "from 32Mi",
+		"BERTH_STORE_LIMIT=lots":    "from 32Mi",
+		"BERTH_CERTIFICATE_LIFE=1y": "such as 720h",
+	}
 	for setting, fix := range fixes {
 		cmd := harness.Command(t.TempDir(), harness.Berth(), harness.UpArgs(t.TempDir())...)
 		cmd.Env = append(cmd.Env, setting)

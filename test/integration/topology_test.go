@@ -23,7 +23,8 @@ func topologyYAML(kind, name, spec string) string {
 	if kind == "SuperStream" {
 		version = "v1alpha1"
 	}
-	return fmt.Sprintf(`{apiVersion: rabbitmq.com/%s, kind: %s, metadata: {name: %s}, spec: {rabbitmqClusterReference: {name: mq}, %s}}`, version, kind, name, spec)
+	return fmt.Sprintf(`{apiVersion: rabbitmq.com/%s, kind: %s, metadata: {name: %s}, spec: {rabbitmqClusterReference: {name: mq}, %s}}`,
+		version, kind, name, spec)
 }
 
 func TestTopologyAdmission(t *testing.T) {
@@ -43,7 +44,10 @@ func TestTopologyAdmission(t *testing.T) {
 		{"Queue", "name: a, autoDelete: true", "name: a", fixed},
 		{"Queue", "name: a", "name: a, arguments: {x: 1}", fixed},
 		{"Queue", "name: a, arguments: {x: 1}", "name: a, arguments: {x: 2}", fixed},
-		{"Queue", "name: a, arguments: {x: 1}", "name: a, arguments: {x: 1}, autoDelete: false, durable: true, vhost: /, deleteIfEmpty: true, deletionPolicy: retain", ""},
+		{
+			"Queue", "name: a, arguments: {x: 1}",
+			"name: a, arguments: {x: 1}, autoDelete: false, durable: true, vhost: /, deleteIfEmpty: true, deletionPolicy: retain", "",
+		},
 		{"Queue", "", "name: a, type: quorum, durable: false", "leave out durable"},
 		{"Queue", "", `name: ".."`, "cannot address"},
 		{"Queue", "", `name: "a\nb"`, "control characters"},
@@ -73,13 +77,19 @@ func TestTopologyAdmission(t *testing.T) {
 		if c.before != "" {
 			f.apply("%s", topologyYAML(c.kind, name, c.before))
 		}
-		if err := f.tryApply(topologyYAML(c.kind, name, c.after)); (err == nil) != (c.refusal == "") || harness.Contains(fmt.Sprint(err), c.refusal) != nil {
+		err := f.tryApply(topologyYAML(c.kind, name, c.after))
+		if (err == nil) != (c.refusal == "") || harness.Contains(fmt.Sprint(err), c.refusal) != nil {
 			t.Errorf("%s from {%s} to {%s}: got %v, want %q", c.kind, c.before, c.after, err, c.refusal)
 		}
 	}
-	refusals := map[string]string{"namespace: a": "either name", "name: a, connectionSecret: {name: a}": "either name", "name: other": "broker cannot change"}
+	refusals := map[string]string{
+		"namespace: a":                         "either name",
+		"name: a, connectionSecret: {name: a}": "either name",
+		"name: other":                          "broker cannot change",
+	}
 	for reference, refusal := range refusals {
-		f.Must(harness.Contains(fmt.Sprint(f.tryApply(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: o0}, spec: {name: a, rabbitmqClusterReference: {`+reference+`}}}`)), refusal))
+		f.Must(harness.Contains(fmt.Sprint(f.tryApply(`{apiVersion: rabbitmq.com/v1beta1, kind: Queue, metadata: {name: o0},
+  spec: {name: a, rabbitmqClusterReference: {`+reference+`}}}`)), refusal))
 	}
 }
 
@@ -89,12 +99,18 @@ func TestTopologyWaitsForABrokerWithNoPods(t *testing.T) {
 	f.broker("")
 	f.apply("%s", topologyYAML("SuperStream", "orders", "name: other, partitions: 2"))
 	stream := harness.Await(f, "orders", func(s *rabbitmqv1alpha1.SuperStream) error {
-		return errors.Join(hasCondition(s, s.Status.Conditions, "Declared=False/ClusterNotReady", "orders-exchange", "pods need a cluster with nodes"),
-			hasCondition(s, s.Status.Conditions, "Ready=False/FailedCreateOrUpdate"), hasCondition(s, s.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "spec.name"))
+		return errors.Join(
+			hasCondition(s, s.Status.Conditions, "Declared=False/ClusterNotReady", "orders-exchange", "pods need a cluster with nodes"),
+			hasCondition(s, s.Status.Conditions, "Ready=False/FailedCreateOrUpdate"),
+			hasCondition(s, s.Status.Conditions, "Unsupported=True/FieldsHaveNoEffect", "spec.name"),
+		)
 	})
 	binding := harness.Find[rabbitmqv1.Binding](f, "orders-binding-1").Spec
-	f.Must(harness.Equal("partitions", stream.Status.Partitions, []string{"orders-0", "orders-1"}),
-		harness.Equal("binding", fmt.Sprintln(binding.Source, binding.RoutingKey, binding.Destination, string(binding.Arguments.Raw)), "orders 1 orders-1 {\"x-stream-partition-order\":1}\n"))
+	f.Must(
+		harness.Equal("partitions", stream.Status.Partitions, []string{"orders-0", "orders-1"}),
+		harness.Equal("binding", fmt.Sprintln(binding.Source, binding.RoutingKey, binding.Destination, string(binding.Arguments.Raw)),
+			"orders 1 orders-1 {\"x-stream-partition-order\":1}\n"),
+	)
 	harness.Remove[rabbitmqv1alpha1.SuperStream](f, "orders")
 	harness.AwaitGone[rabbitmqv1.Queue](f, "orders-partition-1")
 }

@@ -66,12 +66,17 @@ func TestOnceFailsForAnObjectThatNeedsAnEdit(t *testing.T) {
 	path := harness.WriteFile(t, "placement.yaml", placementYAML("tolerations: [{key: a, operator: Exists, value: b}]"))
 	dir := harness.DataDir(t)
 	result := harness.RunBerth(t, harness.UpArgs(dir, "-f", path, "--once")...)
-	harness.Must(t, harness.Equal("status", result.Status, 1), harness.Contains(result.Stdout, "Failed", "takes no value"), harness.Contains(result.Stderr, "1 Failed"))
+	harness.Must(t,
+		harness.Equal("status", result.Status, 1),
+		harness.Contains(result.Stdout, "Failed", "takes no value"),
+		harness.Contains(result.Stderr, "1 Failed"),
+	)
 }
 
 func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
 	t.Parallel()
-	output := harness.RunBerth(t, harness.UpArgs(harness.DataDir(t), "-f", quickstart(), "--once", "--controllers=metal,binding")...).Succeeded(t)
+	output := harness.RunBerth(t, harness.UpArgs(harness.DataDir(t),
+		"-f", quickstart(), "--once", "--controllers=metal,binding")...).Succeeded(t)
 	harness.Must(t, harness.Contains(squeeze(output), "controllers metal, binding",
 		"shop/web Bound rack-a1 Ready", "shop/web - Waiting --controllers leaves out placement"))
 }
@@ -79,8 +84,14 @@ func TestOnceCountsAControllerThatIsOffAsAStatedWait(t *testing.T) {
 func TestStateSurvivesAKill(t *testing.T) {
 	f := setUp(t, firstStart(t))
 	const password = "an-unmistakable-password"
-	f.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "s"}, StringData: map[string]string{"password": password}})
-	f.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "c"}, Data: map[string]string{"text": "unmistakable-plain-text"}})
+	f.create(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "s"},
+		StringData: map[string]string{"password": password},
+	})
+	f.create(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "c"},
+		Data:       map[string]string{"text": "unmistakable-plain-text"},
+	})
 	f.server("a", "")
 	f.claim("web", "")
 	f.awaitBound("web", "a")
@@ -139,7 +150,8 @@ func TestKillsDuringTheFirstStartDoNoHarm(t *testing.T) {
 	var definitions apiextensionsv1.CustomResourceDefinitionList
 	harness.Must(t, hub.Client.List(t.Context(), &definitions), hub.Client.List(t.Context(), &metalv1.ServerList{}, client.Limit(1)))
 	for _, definition := range definitions.Items {
-		harness.Must(t, harness.Equal(definition.Name+" is established", apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established), true))
+		harness.Must(t, harness.Equal(definition.Name+" is established", apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established),
+			true))
 	}
 }
 
@@ -167,18 +179,26 @@ func TestUpRefusesInOneLine(t *testing.T) {
 		args []string
 		want []string
 	}{
-		"a directory in use":        {f.Hub.Dir, nil, []string{f.Hub.Dir, "already running"}},
-		"an unwritable directory":   {filepath.Join(harness.WriteFile(t, "file", ""), "data"), nil, []string{"cannot write to data directory", "--data-dir"}},
+		"a directory in use": {f.Hub.Dir, nil, []string{f.Hub.Dir, "already running"}},
+		"an unwritable directory": {
+			filepath.Join(harness.WriteFile(t, "file", ""), "data"),
+			nil,
+			[]string{"cannot write to data directory", "--data-dir"},
+		},
 		"a newer format":            {withFile("format", "2\n"), nil, []string{"format 2", "newer berth"}},
 		"someone else's kubeconfig": {withFile("kubeconfig", "mine"), nil, []string{"not a berth data directory"}},
 		"a store without its keys":  {lostKeys, nil, []string{"cannot use the keys", "restore"}},
-		"a taken port":              {t.TempDir(), []string{"--listen", taken.Addr().String()}, []string{taken.Addr().String(), "already in use", "--listen"}},
-		"a taken DNS port":          {t.TempDir(), []string{"--dns-listen", taken.Addr().String()}, []string{"already in use", "--dns-listen"}},
-		"a peer with no tag":        {t.TempDir(), []string{"--dns-peer", "127.0.0.1:1"}, []string{"--dns-peer", "TAG=ADDR"}},
-		"a port alone":              {t.TempDir(), []string{"--listen", "7443"}, []string{"HOST:PORT"}},
-		"an unknown controller":     {t.TempDir(), []string{"--controllers", "metl"}, []string{`"metl"`, "metal"}},
-		"a missing file":            {t.TempDir(), []string{"-f", "nowhere.yaml"}, []string{"nowhere.yaml", "no such file"}},
-		"a path without -f":         {t.TempDir(), []string{"site.yaml"}, []string{"put -f"}},
+		"a taken port": {
+			t.TempDir(),
+			[]string{"--listen", taken.Addr().String()},
+			[]string{taken.Addr().String(), "already in use", "--listen"},
+		},
+		"a taken DNS port":      {t.TempDir(), []string{"--dns-listen", taken.Addr().String()}, []string{"already in use", "--dns-listen"}},
+		"a peer with no tag":    {t.TempDir(), []string{"--dns-peer", "127.0.0.1:1"}, []string{"--dns-peer", "TAG=ADDR"}},
+		"a port alone":          {t.TempDir(), []string{"--listen", "7443"}, []string{"HOST:PORT"}},
+		"an unknown controller": {t.TempDir(), []string{"--controllers", "metl"}, []string{`"metl"`, "metal"}},
+		"a missing file":        {t.TempDir(), []string{"-f", "nowhere.yaml"}, []string{"nowhere.yaml", "no such file"}},
+		"a path without -f":     {t.TempDir(), []string{"site.yaml"}, []string{"put -f"}},
 	} {
 		t.Run(name, func(t *testing.T) { harness.RunBerth(t, harness.UpArgs(c.dir, c.args...)...).Refused(t, c.want...) })
 	}

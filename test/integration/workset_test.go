@@ -93,8 +93,11 @@ func TestUpdateIsPacedLikeTheFirstRollout(t *testing.T) {
 		f.reportOn("c", true)
 		set := f.awaitWorkSet("PlacementRolledOut=True/Complete")
 		wantSummary := workv1alpha1.ManifestWorkReplicaSetSummary{DesiredTotal: 3, Total: 3, Updated: 3, Applied: 3, Available: 3}
-		f.Must(harness.Equal("summary", set.Status.Summary, wantSummary),
-			hasCondition(set, set.Status.Conditions, "ManifestworkApplied=True/AsExpected"), hasCondition(set, set.Status.Conditions, "PlacementVerified=True/AsExpected"))
+		f.Must(
+			harness.Equal("summary", set.Status.Summary, wantSummary),
+			hasCondition(set, set.Status.Conditions, "ManifestworkApplied=True/AsExpected"),
+			hasCondition(set, set.Status.Conditions, "PlacementVerified=True/AsExpected"),
+		)
 	}
 }
 
@@ -112,8 +115,9 @@ func TestRolloutHaltsWhenItsBudgetIsSpent(t *testing.T) {
 }
 
 func TestCanaryGroupGoesFirstAndSoaks(t *testing.T) {
-	f := rolloutFixture(t, "decisionStrategy: {groupStrategy: {decisionGroups: [{groupName: rest, groupClusterSelector: {labelSelector: {matchLabels: {name: a}}}},"+
-		"{groupName: canary, groupClusterSelector: {labelSelector: {matchLabels: {name: z}}}}]}}", "a", "b", "z")
+	f := rolloutFixture(t,
+		"decisionStrategy: {groupStrategy: {decisionGroups: [{groupName: rest, groupClusterSelector: {labelSelector: {matchLabels: {name: a}}}},"+
+			"{groupName: canary, groupClusterSelector: {labelSelector: {matchLabels: {name: z}}}}]}}", "a", "b", "z")
 	const strategy = "type: ProgressivePerGroup, progressivePerGroup: {minSuccessTime: 2s, mandatoryDecisionGroups: [{groupName: %s}]}"
 	f.workSet(fmt.Sprintf(strategy, "canry"), mapManifest("m", "v: new"))
 	f.awaitWorkSet("Stalled=True/InvalidSpec", `no decision group "canry"`)
@@ -129,7 +133,8 @@ func TestCanaryGroupGoesFirstAndSoaks(t *testing.T) {
 func TestTemplateUsesTheClustersNameAndLabels(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b")
 	f.Kubectl("label", "managedcluster", f.Namespace+"-a", "example.com/zone=north")
-	f.workSet("", `{apiVersion: v1, kind: ConfigMap, metadata: {name: m, labels: {zone: "${berth.cluster.labels.example.com/zone}"}}, data: {at: "${berth.cluster.name}"}}`)
+	f.workSet("", `{apiVersion: v1, kind: ConfigMap, metadata: {name: m, labels: {zone: "${berth.cluster.labels.example.com/zone}"}},
+  data: {at: "${berth.cluster.name}"}}`)
 	f.awaitHolding(`"at":"`+f.Namespace+`-a"`, "a")
 	f.reportOn("a", true)
 	f.awaitWorkSet("Ready=False/ClustersFailed", "-b (it has no label example.com/zone")
@@ -178,10 +183,12 @@ func TestSafetyDoesNotWaitForAClustersTurn(t *testing.T) {
 	f.awaitHolding("ConfigMap", "a", "b")
 	work := f.worksOfSet()["b"]
 	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
-	f.apply(set, "{name: p, rolloutStrategy: {type: Progressive, progressive: {maxConcurrency: 1}}}", mapManifest("m", ""), "deleteOption: {propagationPolicy: Orphan}")
+	f.apply(set, "{name: p, rolloutStrategy: {type: Progressive, progressive: {maxConcurrency: 1}}}", mapManifest("m", ""),
+		"deleteOption: {propagationPolicy: Orphan}")
 	harness.Remove[workv1alpha1.ManifestWorkReplicaSet](f, "s")
 	harness.AwaitGone[workv1alpha1.ManifestWorkReplicaSet](f, "s")
-	f.Must(harness.Equal("its last word", f.worksOfSet()["b"].Spec.DeleteOption, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}))
+	got := f.worksOfSet()["b"].Spec.DeleteOption
+	f.Must(harness.Equal("its last word", got, &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan}))
 }
 
 func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
@@ -197,8 +204,12 @@ func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
 	f.awaitCluster("$ID-a", "Drained=False/DrainRefused", "would delete PersistentVolumeClaim")
 	f.reportOn("b", true)
 	f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "-a (the drain of the cluster is refused)")
-	f.Must(harness.Equal("works", f.holding("ConfigMap"), []string{"a", "b"}), harness.Contains(f.Berth("drain", f.Namespace+"-a", "--force").Succeeded(t), "is drained"), harness.Equal("works", f.holding("ConfigMap"), []string{"b"}),
-		harness.Contains(f.Berth("undrain", f.Namespace+"-a").Succeeded(t), "is back"))
+	f.Must(
+		harness.Equal("works", f.holding("ConfigMap"), []string{"a", "b"}),
+		harness.Contains(f.Berth("drain", f.Namespace+"-a", "--force").Succeeded(t), "is drained"),
+		harness.Equal("works", f.holding("ConfigMap"), []string{"b"}),
+		harness.Contains(f.Berth("undrain", f.Namespace+"-a").Succeeded(t), "is back"),
+	)
 	f.awaitTaints("$ID-a")
 	f.awaitWorkSet("Ready=True/Complete")
 }
