@@ -16,7 +16,10 @@ import (
 
 // Hold readies a hub that has just been filled from a snapshot, and that nobody else can reach yet.
 func Hold(ctx context.Context, c client.Client, savedAt time.Time) error {
-	record := &berthv1.HubRestore{ObjectMeta: metav1.ObjectMeta{Name: berthv1.HubRestoreName}, Spec: berthv1.HubRestoreSpec{SavedAt: metav1.NewMicroTime(savedAt)}}
+	record := &berthv1.HubRestore{
+		ObjectMeta: metav1.ObjectMeta{Name: berthv1.HubRestoreName},
+		Spec:       berthv1.HubRestoreSpec{SavedAt: metav1.NewMicroTime(savedAt)},
+	}
 	// Its UID must be new, so that what agents reported after an earlier restore does not count.
 	if err := c.Delete(ctx, record); client.IgnoreNotFound(err) != nil {
 		return err

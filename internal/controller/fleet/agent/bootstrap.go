@@ -35,6 +35,7 @@ func (a *agent) revokeBootstrapToken(ctx context.Context, hub client.Client, cre
 	if err != nil || stored != credentials || stored.Key != stored.JoinKey {
 		return
 	}
-	_ = hub.Delete(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: stored.Cluster, Name: protocol.BootstrapServiceAccount}})
+	account := metav1.ObjectMeta{Namespace: stored.Cluster, Name: protocol.BootstrapServiceAccount}
+	_ = hub.Delete(ctx, &corev1.ServiceAccount{ObjectMeta: account})
 	_ = hub.Delete(ctx, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: protocol.BootstrapRoleName(stored.Cluster)}})
 }
