@@ -32,6 +32,7 @@ rules:
   - events
   verbs:
   - create
+  - patch
 - apiGroups:
   - externaldns.k8s.io
   resources:

@@ -13,6 +13,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
   - metal.ironcore.dev
   resources:
   - bmcs
@@ -27,6 +34,7 @@ rules:
   resources:
   - bmcs/status
   - endpoints/finalizers
+  - endpoints/status
   - serverbootconfigurations/status
   - serverclaims/finalizers
   - serverclaims/status

@@ -51,3 +51,4 @@ rules:
   - events
   verbs:
   - create
+  - patch
