@@ -160,6 +160,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # The strings that a test joins are too short for it to matter how.
+      - {linters: [modernize], path: _test\.go, text: stringsbuilder}
       # A marker for controller-gen cannot be wrapped.
       - {linters: [lll], source: '^\s*// \+'}
 issues:

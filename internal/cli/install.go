@@ -88,7 +88,7 @@ func (i *installOptions) run(cmd *cobra.Command, args []string) error {
 	if i.adopt {
 		return i.runAdopt(cmd, cluster, plan)
 	}
-	documents, shared, err := cluster.Check(ctx, plan, controller.ControllerOf)
+	documents, shared, err := cluster.Check(ctx, plan, controller.AreasOfGroup)
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (i *installOptions) runAdopt(cmd *cobra.Command, cluster install.Cluster, p
 	if err != nil {
 		return err
 	}
-	documents, shared, err := cluster.Check(ctx, plan, controller.ControllerOf)
+	documents, shared, err := cluster.Check(ctx, plan, controller.AreasOfGroup)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func readSnapshot(path string, from io.Reader) (*snapshot.Snapshot, error) {
 	if err != nil {
 		return nil, withoutPath(err)
 	}
-	return read, datadir.CheckLasting(read.Files)
+	return read, datadir.CheckPersistentFiles(read.Files)
 }
 
 // fillDataDir writes the snapshot's objects to the directory's store, checks them, and puts the hub on hold.

@@ -73,5 +73,5 @@ func (u *upRun) saveAddressOnJoin(ctx context.Context, hub client.WithWatch) err
 		// berth is stopping, and no cluster has joined.
 		return nil
 	}
-	return u.dir.KeepAddress(u.address)
+	return u.dir.SaveAddress(u.address)
 }

@@ -28,8 +28,8 @@ func (s Selection) Groups() (groups []string) {
 	return groups
 }
 
-// ControllerOf names the areas that need an API group.
-func ControllerOf(group string) string {
+// AreasOfGroup names the areas that need an API group.
+func AreasOfGroup(group string) string {
 	var names []string
 	for _, a := range Areas {
 		if slices.Contains(a.Groups, group) {

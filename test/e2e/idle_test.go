@@ -132,9 +132,8 @@ func TestUnrestIsNoticed(t *testing.T) {
 		"calm":  func(context.Context, *reconcile.Pass, reconcile.Request) error { return nil },
 		"wild":  func(context.Context, *reconcile.Pass, reconcile.Request) error { panic("on purpose") },
 		"stale": func(context.Context, *reconcile.Pass, reconcile.Request) error { return kube.ErrStale },
-		"busy": func(_ context.Context, pass *reconcile.Pass, _ reconcile.Request) error {
-			pass.RequeueAfter(20 * time.Millisecond)
-			return nil
+		"busy": func(context.Context, *reconcile.Pass, reconcile.Request) error {
+			return reconcile.Waiting("Busy", "it polls").After(20 * time.Millisecond)
 		},
 		"slow": func(ctx context.Context, pass *reconcile.Pass, _ reconcile.Request) error {
 			pass.RequeueAfter(3 * time.Second)

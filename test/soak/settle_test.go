@@ -185,6 +185,7 @@ func (w *environment) checkPasswords() (err error) {
 		var secret corev1.Secret
 		if binding == nil {
 			w.Fatal(owner.GetName(), " has no binding")
+			return
 		}
 		harness.Must(w, w.hub.Client.Get(w.Context(), client.ObjectKey{Namespace: defaultNamespace, Name: binding.Name}, &secret))
 		now[fmt.Sprint(owner.GetName(), " ", owner.GetUID())] = string(secret.Data["password"])

@@ -25,7 +25,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	return nil
 }
 
-// SiteReport is what a member's agent tells the hub of that site's DNS, and after a restore of its works. It has the cluster's name, in the cluster's namespace.
+// SiteReport is what a member's agent tells the hub of that site's DNS, and after a restore of its works.
+// It has the cluster's name, in the cluster's namespace.
 // +kubebuilder:object:root=true
 // +kubebuilder:printcolumn:name="Geo tag",type=string,JSONPath=`.spec.geoTag`
 // +kubebuilder:printcolumn:name="Drained",type=boolean,JSONPath=`.spec.drained`

@@ -200,7 +200,8 @@ type ServerStatus struct {
 	NetworkInterfaces []NetworkInterface `json:"networkInterfaces,omitempty"`
 	Erase             *EraseStatus       `json:"erase,omitempty"`
 	Restored          *RestoredStatus    `json:"restored,omitempty"`
-	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied, and any that other programs add.
+	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied,
+	// and any that other programs add.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -52,7 +52,8 @@ type ClusterStatus struct {
 	Restorable         *Window                 `json:"restorable,omitempty"`
 	// When each of backup.schedule was last due, or first seen.
 	Schedules map[string]metav1.Time `json:"schedules,omitempty"`
-	// Ready, Available, Following, AutomaticFailover, Applied, UsersApplied, BackupsApplied, Archiving, VersionChosen, UpdatePending, Stalled, Unsupported, and those of Percona's operator.
+	// Ready, Available, Following, AutomaticFailover, Applied, UsersApplied, BackupsApplied, Archiving, VersionChosen,
+	// UpdatePending, Stalled, Unsupported, and those of Percona's operator.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -44,7 +44,7 @@ type StatefulSetSpec struct {
 	// How long a pod must be ready before a rollout goes on.
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 	// Whether volume claims outlive their pods.
-	PersistentVolumeClaimRetentionPolicy *appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy `json:"persistentVolumeClaimRetentionPolicy,omitempty"`
+	PersistentVolumeClaimRetentionPolicy *appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy `json:"persistentVolumeClaimRetentionPolicy,omitempty"` //nolint:lll // A field and its tag are one line.
 }
 
 // PodTemplate is merged over the pod template.

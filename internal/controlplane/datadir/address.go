@@ -31,8 +31,8 @@ func (d Dir) Address() (address Address, _ error) {
 	return address, nil
 }
 
-// KeepAddress stores it for the next start.
-func (d Dir) KeepAddress(address Address) error {
+// SaveAddress stores it for the next start.
+func (d Dir) SaveAddress(address Address) error {
 	content, err := json.Marshal(address)
 	if err == nil {
 		err = renameio.WriteFile(d.join(addressFile), append(content, '\n'), 0o600, renameio.WithTempDir(string(d)))

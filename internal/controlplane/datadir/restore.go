@@ -56,8 +56,8 @@ func (d Dir) PersistentFiles() (map[string][]byte, error) {
 	return files, nil
 }
 
-// CheckLasting refuses files that this berth's PersistentFiles cannot have returned.
-func CheckLasting(files map[string][]byte) error {
+// CheckPersistentFiles refuses files that this berth's PersistentFiles cannot have returned.
+func CheckPersistentFiles(files map[string][]byte) error {
 	return checkPersistentFiles(files, version.Get().Berth)
 }
 

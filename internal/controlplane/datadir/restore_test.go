@@ -41,7 +41,7 @@ func TestRestoreNeverLosesAHub(t *testing.T) {
 		t.Errorf("under a running berth: key %q: %v", keyIn(d), err)
 	}
 	release()
-	if err := d.KeepAddress(Address{Listen: "127.0.0.1:1"}); err != nil {
+	if err := d.SaveAddress(Address{Listen: "127.0.0.1:1"}); err != nil {
 		t.Fatal(err)
 	}
 	kept, err := d.Restore(hubFiles("second"), true, makeStore)
@@ -86,12 +86,12 @@ func TestFilesOfASnapshotStayInTheDirectory(t *testing.T) {
 	for _, name := range []string{"../outside", "pki/../../outside", "/etc/outside", "pki/../pki/x", "pki/a/b", "pki", "lock", "etcd/member"} {
 		files := hubFiles("key")
 		files[name] = nil
-		if CheckLasting(files) == nil {
+		if CheckPersistentFiles(files) == nil {
 			t.Errorf("%s is taken", name)
 		}
 	}
 	files := hubFiles("key")
-	if err := CheckLasting(files); err != nil {
+	if err := CheckPersistentFiles(files); err != nil {
 		t.Error(err)
 	}
 	files["release"] = []byte("v1.3.0\n")
@@ -99,7 +99,7 @@ func TestFilesOfASnapshotStayInTheDirectory(t *testing.T) {
 		t.Errorf("from a newer release: %v; from the same: %v", newer, same)
 	}
 	files["format"] = []byte("2\n")
-	if err := CheckLasting(files); err == nil || !strings.Contains(err.Error(), "use a newer berth") {
+	if err := CheckPersistentFiles(files); err == nil || !strings.Contains(err.Error(), "use a newer berth") {
 		t.Errorf("a newer format: %v", err)
 	}
 }

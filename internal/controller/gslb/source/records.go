@@ -26,7 +26,7 @@ const (
 	// textOverhead is what a TXT record takes beside its text.
 	textOverhead = 13
 
-	// StrategyLabel, on an entry of a DNSEndpoint, names the strategy.
+	// StrategyLabel names the strategy of an entry of a DNSEndpoint.
 	StrategyLabel = "strategy"
 )
 

@@ -18,7 +18,7 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// OrderedStopFinalizer, which a user opts in to, has a deleted cluster shrink to pod 0 before it stops.
+// OrderedStopFinalizer has a deleted cluster shrink to pod 0 before it stops. A user opts in to it.
 const OrderedStopFinalizer = "percona.com/delete-mysql-pods-in-order"
 
 // Workload is a cluster with the objects of its members.

@@ -11,7 +11,7 @@ import (
 	"berth.dev/berth/internal/controller/placement/schedule"
 )
 
-// LeadAnnotation, on a Placement's first decision, stores its schedule.Lead.
+// LeadAnnotation stores a Placement's schedule.Lead on its first decision.
 const LeadAnnotation = "berth.dev/balance-lead"
 
 // PlacementKind is the kind that owns decisions.
