@@ -27,9 +27,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: SiteReport is what a member's agent tells the hub of that site's
-          DNS, and after a restore of its works. It has the cluster's name, in the
-          cluster's namespace.
+        description: |-
+          SiteReport is what a member's agent tells the hub of that site's DNS, and after a restore of its works.
+          It has the cluster's name, in the cluster's namespace.
         properties:
           apiVersion:
             type: string

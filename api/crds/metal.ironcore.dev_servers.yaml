@@ -233,8 +233,8 @@ spec:
                 description: The version of the system firmware.
                 type: string
               conditions:
-                description: Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn,
-                  WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied,
+                description: |-
+                  Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied,
                   and any that other programs add.
                 items:
                   properties:

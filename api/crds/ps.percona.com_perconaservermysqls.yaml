@@ -11426,9 +11426,9 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Ready, Available, Following, AutomaticFailover, Applied,
-                  UsersApplied, BackupsApplied, Archiving, VersionChosen, UpdatePending,
-                  Stalled, Unsupported, and those of Percona's operator.
+                description: |-
+                  Ready, Available, Following, AutomaticFailover, Applied, UsersApplied, BackupsApplied, Archiving, VersionChosen,
+                  UpdatePending, Stalled, Unsupported, and those of Percona's operator.
                 items:
                   properties:
                     lastTransitionTime:
