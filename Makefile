@@ -11,7 +11,7 @@ SEED ?= 0
 KILLS ?= 100
 ROUNDS ?= 40
 # The packages with tests that start no server.
-UNIT = ./api/... ./hack/... ./internal/... ./test/docs
+UNIT = ./api/... ./hack/... ./internal/... ./test/docs ./test/stored
 
 .PHONY: build image dist test test-long soak-short soak race race-build e2e cluster lint generate verify bench
 

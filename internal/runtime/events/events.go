@@ -24,7 +24,7 @@ const (
 // Event is something that happened to an object.
 type Event struct {
 	Regarding client.Object
-	// Related is optional.
+	// Related is optional. Events that differ only in their notes count as repeats, so it has to tell such events apart.
 	Related                    client.Object
 	Type, Reason, Action, Note string
 }
@@ -40,7 +40,7 @@ func NewRecorder(ctx context.Context, config *rest.Config, controller string) (*
 	if err != nil {
 		return nil, err
 	}
-	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: sink})
+	broadcaster := events.NewBroadcaster(newBoundedSink(&events.EventSinkImpl{Interface: sink}))
 	context.AfterFunc(ctx, broadcaster.Shutdown)
 	// Events are best effort. One that is refused, as in a namespace that is being deleted, is not worth a line in the log.
 	if err := broadcaster.StartRecordingToSinkWithContext(logr.NewContext(ctx, logr.Discard())); err != nil {

@@ -29,11 +29,16 @@ const (
 func Workers[Key comparable](count int) controller.TypedOptions[Key] {
 	return controller.TypedOptions[Key]{
 		MaxConcurrentReconciles: count,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[Key](50*time.Millisecond, maxBackoff),
+		RateLimiter:             NewRateLimiter[Key](),
 		ReconciliationTimeout:   5 * time.Minute,
 		// Each term as leader, and each connection of an agent, makes its controllers anew.
 		SkipNameValidation: new(true),
 	}
+}
+
+// NewRateLimiter returns the back-off of a key that goes on failing.
+func NewRateLimiter[Key comparable]() workqueue.TypedRateLimiter[Key] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[Key](50*time.Millisecond, maxBackoff)
 }
 
 // Loop runs a function for each key, and decides from its error when it runs again. The clock is the system's if it is nil.

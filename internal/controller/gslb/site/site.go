@@ -85,20 +85,7 @@ func (s *Site) Start(ctx context.Context) error {
 	defer stop()
 	running.Go(func() { s.runEngine(ctx) })
 	running.Go(func() { s.serveWhenReady(ctx) })
-	return runCache(ctx, s.cluster)
-}
-
-// runCache returns as soon as the context ends. It does not wait for the informers, because after an outage of the API server
-// one may sleep through its back-off, which client-go does not interrupt. The stop would time out, and end the DNS server early.
-func runCache(ctx context.Context, informers manager.Runnable) error {
-	stopped := make(chan error, 1)
-	go func() { stopped <- informers.Start(ctx) }()
-	select {
-	case err := <-stopped:
-		return err
-	case <-ctx.Done():
-		return nil
-	}
+	return kube.RunCache(ctx, s.cluster)
 }
 
 func (s *Site) runEngine(ctx context.Context) {

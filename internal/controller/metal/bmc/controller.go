@@ -65,7 +65,12 @@ func Setup(mgr manager.Manager, clients *hardware.Clients, gate restorehold.Gate
 }
 
 func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, bmc *metalv1.BMC) error {
+	stateBefore := bmc.Status.State
 	if err := r.poll(ctx, pass, bmc); err != nil {
+		if reconcile.IsFailure(err) {
+			// Servers are driven once their BMC is Enabled, which half a poll does not show.
+			bmc.Status.State = stateBefore
+		}
 		hardware.PollAfter(pass, hardware.RetryInterval)
 		return kube.StaleIfGone(err)
 	}

@@ -100,7 +100,7 @@ func (s *Service) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	group.Go(func() error { return s.cache.Start(ctx) })
+	group.Go(func() error { return kube.RunCache(ctx, s.cache) })
 	if s.TFTP != nil {
 		group.Go(func() error { return serveTFTP(ctx, s.TFTP, s.Files) })
 	}

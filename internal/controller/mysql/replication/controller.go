@@ -175,12 +175,14 @@ func (s *scope) observeMembers(ctx context.Context) error {
 	return nil
 }
 
+const eventAction = "Reconcile"
+
 func (s *scope) event(eventType, reason, format string, args ...any) {
 	s.recorder.Record(events.Event{
 		Regarding: s.cluster.PerconaServerMySQL,
 		Type:      eventType,
 		Reason:    reason,
-		Action:    "Reconcile",
+		Action:    eventAction,
 		Note:      fmt.Sprintf(format, args...),
 	})
 }

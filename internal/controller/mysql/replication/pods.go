@@ -3,12 +3,14 @@ package replication
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller/mysql/failover"
 	"berth.dev/berth/internal/controller/mysql/specs"
+	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -83,8 +85,14 @@ func (s *scope) removeRequest(ctx context.Context, ordinal int) error {
 	isPrimary := ordinal == s.observed.Record.Term.Primary
 	wasCarriedOut := request.IsKnown() && isPrimary == request.IsPromotion()
 	if !wasCarriedOut {
-		s.event(corev1.EventTypeWarning, "RequestDropped", "%s=%s on %s was not carried out: %s.",
-			failover.RequestAnnotation, request, pod.Name, request.Precondition())
+		s.recorder.Record(events.Event{
+			Regarding: s.cluster.PerconaServerMySQL,
+			Related:   pod,
+			Type:      corev1.EventTypeWarning,
+			Reason:    "RequestDropped",
+			Action:    eventAction,
+			Note:      fmt.Sprintf("%s=%s on %s was not carried out: %s.", failover.RequestAnnotation, request, pod.Name, request.Precondition()),
+		})
 	}
 	return nil
 }

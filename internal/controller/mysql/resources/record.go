@@ -29,7 +29,7 @@ func (s *scope) ensureRecord(ctx context.Context) (*record.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if term.Fresh {
+	if startsWithNoData(term) {
 		// The data that those restores made is gone.
 		termRecord.ClearRestores()
 	}
@@ -64,6 +64,9 @@ func initialTerm(w *workload.Workload, previous *record.Record) (failover.Term, 
 	}
 	return term, nil
 }
+
+// startsWithNoData takes an initial term. One that was taken over with the volumes is Stopped, and may be Fresh in the middle of a restore.
+func startsWithNoData(initial failover.Term) bool { return initial.Fresh && !initial.Stopped }
 
 // countDataVolumes returns how many members it takes to mount every data volume.
 func countDataVolumes(w *workload.Workload) int {

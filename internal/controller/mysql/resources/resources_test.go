@@ -180,3 +180,13 @@ func TestAVolumeGrowsOnceForEachTimeThatItFills(t *testing.T) {
 		}
 	}
 }
+
+func TestRestoresAreForgottenOnlyWithTheVolumes(t *testing.T) {
+	restoringIntoANewCluster := record.Record{Readable: true, Term: failover.Term{Members: 3, Fresh: true}}
+	for w, want := range map[*workload.Workload]bool{newWorkload(): true, newWorkload(withClaim(0)): false} {
+		term, err := initialTerm(w, &restoringIntoANewCluster)
+		if got := startsWithNoData(term); err != nil || got != want {
+			t.Errorf("with %d volumes, restores are forgotten: %v, %v", len(w.Claims), got, err)
+		}
+	}
+}

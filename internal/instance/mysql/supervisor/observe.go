@@ -44,7 +44,8 @@ type observation struct {
 	err        error
 }
 
-// observe reads the flags first. A fence sets them last, so a state that shows one has all that came before it.
+// observe reads the member's intent and stored record before it asks mysqld. A fence changes those last, so a state that shows
+// a fence also has every transaction from before it.
 func (i *instance) observe(ctx context.Context) observation {
 	health := i.server.state()
 	stored := i.volume.record()

@@ -164,13 +164,16 @@ func runController(
 		}
 		return logger
 	}
+	// After a panic, a work's state in memory could say that a manifest was applied, and let its predecessor be pruned.
+	options.RecoverPanic = new(false)
+	repeats := newRepeatFilter()
 	options.Reconciler = reconcile.Loop(clock, func(passCtx context.Context, pass *reconcile.Pass, work string) error {
 		err := run(passCtx, pass, work)
 		if ctx.Err() != nil {
 			// A request that is cut short fails with whatever has ended the connection, which is no failure of this work.
 			return nil
 		}
-		return err
+		return repeats.filter(work, err)
 	})
 	unmanaged, err := controller.NewTypedUnmanaged(name, options)
 	if err != nil {

@@ -189,7 +189,7 @@ func (c *Cache) openUnchanged(name string, e *entry) *File {
 	})}
 }
 
-// evict evicts the layers that were used longest ago, and none if that would not be enough.
+// evict removes the layers that were used longest ago, and none if that would not be enough.
 func (c *Cache) evict(needed int64) error {
 	var total, held int64
 	for _, e := range c.entries {

@@ -1,4 +1,4 @@
-package site
+package kube
 
 import (
 	"context"
@@ -15,7 +15,7 @@ func TestAStopDoesNotWaitForAnInformerThatBacksOff(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		backoffEnds := make(chan struct{})
 		defer close(backoffEnds)
-		err := runCache(ctx, manager.RunnableFunc(func(context.Context) error {
+		err := RunCache(ctx, manager.RunnableFunc(func(context.Context) error {
 			stop()
 			<-backoffEnds
 			return nil
@@ -26,9 +26,9 @@ func TestAStopDoesNotWaitForAnInformerThatBacksOff(t *testing.T) {
 	})
 }
 
-func TestACacheThatFailsEndsTheSite(t *testing.T) {
+func TestACacheThatFailsIsReported(t *testing.T) {
 	failure := errors.New("it cannot start")
-	if err := runCache(t.Context(), manager.RunnableFunc(func(context.Context) error { return failure })); !errors.Is(err, failure) {
+	if err := RunCache(t.Context(), manager.RunnableFunc(func(context.Context) error { return failure })); !errors.Is(err, failure) {
 		t.Errorf("got %v", err)
 	}
 }
