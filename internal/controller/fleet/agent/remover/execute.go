@@ -2,6 +2,7 @@ package remover
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/agent/removal"
 	"berth.dev/berth/internal/controller/fleet/agent/workload"
 	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
@@ -97,4 +99,22 @@ func (r *round) leaveClaimsBehind(ctx context.Context, live *unstructured.Unstru
 		}
 	}
 	return firstErr
+}
+
+// executeAll goes on past a step that fails or has to wait. Its error is a failure's before a wait's.
+func (r *round) executeAll(ctx context.Context, steps []removal.Step) error {
+	var failure, wait error
+	for _, step := range steps {
+		err := r.execute(ctx, step)
+		if err == nil {
+			continue
+		}
+		err = fmt.Errorf("%s: %w", workload.Describe(step.Object.ResourceIdentifier), err)
+		if reconcile.IsFailure(err) {
+			failure = kube.MoreSevere(failure, err)
+		} else if wait == nil {
+			wait = err
+		}
+	}
+	return kube.MoreSevere(failure, wait)
 }

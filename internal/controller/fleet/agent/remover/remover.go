@@ -4,7 +4,6 @@ package remover
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -61,11 +60,7 @@ func (r *Remover) Remove(ctx context.Context, request Request) ([]workload.Ref, 
 		if err := r.Inventory.AddOrphans(ctx, plan.Orphans); err != nil {
 			return remaining, err
 		}
-		for _, step := range plan.Steps {
-			if err := round.execute(ctx, step); err != nil {
-				failure = kube.MoreSevere(failure, fmt.Errorf("%s: %w", workload.Describe(step.Object.ResourceIdentifier), err))
-			}
-		}
+		failure = kube.MoreSevere(failure, round.executeAll(ctx, plan.Steps))
 		remaining = plan.Remaining
 		if failure != nil || len(plan.Steps) == 0 {
 			return remaining, failure
