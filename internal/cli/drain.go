@@ -4,14 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,6 +19,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/registration"
 	"berth.dev/berth/internal/controller/placement"
 	"berth.dev/berth/internal/runtime/humanize"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 func drainCommand() *cobra.Command {
@@ -85,13 +84,7 @@ func beginDrain(ctx context.Context, hub client.Client, cluster *clusterv1.Manag
 			fmt.Fprintln(out, humanize.Printable(warning))
 		}
 	}
-	return setDrainAnnotation(ctx, hub, cluster, strconv.Quote(value))
-}
-
-// setDrainAnnotation takes the value as JSON, in which null removes the annotation.
-func setDrainAnnotation(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster, value string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, api.DrainAnnotation, value)
-	return hub.Patch(ctx, cluster, client.RawPatch(types.MergePatchType, patch))
+	return kube.Annotate(ctx, hub, cluster, api.DrainAnnotation, value)
 }
 
 func waitForDrain(ctx context.Context, hub client.Reader, name string, out io.Writer) error {

@@ -14,6 +14,7 @@ import (
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
 	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -45,7 +46,7 @@ func undrain(ctx context.Context, hub client.Client, name string, out io.Writer)
 		fmt.Fprintf(out, "%s is not drained.\n", name)
 		return nil
 	}
-	if err := setDrainAnnotation(ctx, hub, cluster, "null"); err != nil {
+	if err := kube.Annotate(ctx, hub, cluster, api.DrainAnnotation, ""); err != nil {
 		return err
 	}
 	progress := newProgress(out)

@@ -1,13 +1,14 @@
 package restorehold
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/runtime/digest"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/report"
 )
@@ -58,15 +59,15 @@ func (d *Diff) Seal(record *berthv1.HubRestore) {
 	if !record.HoldsAll() && d.Servers+d.Clusters+d.Records+len(d.Unseen) == 0 {
 		return
 	}
-	digest := sha256.New()
-	fmt.Fprintln(digest, record.UID)
+	var content strings.Builder
+	fmt.Fprintln(&content, record.UID)
 	for _, difference := range d.Differences {
-		fmt.Fprintln(digest, difference.Ref, difference.Found, difference.Then)
+		fmt.Fprintln(&content, difference.Ref, difference.Found, difference.Then)
 	}
 	for _, unseen := range d.Unseen {
-		fmt.Fprintln(digest, unseen.Ref)
+		fmt.Fprintln(&content, unseen.Ref)
 	}
-	d.Code = fmt.Sprintf("%.4x", digest.Sum(nil))
+	d.Code = digest.Short(content.String(), 4)
 }
 
 // UnseenOf names those of one kind.

@@ -2,17 +2,17 @@ package web
 
 import (
 	"context"
-	"crypto/sha256"
 	"embed"
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"berth.dev/berth/internal/runtime/digest"
 	"berth.dev/berth/internal/runtime/report"
 )
 
@@ -83,7 +83,7 @@ func (p *page) currentOverview(ctx context.Context) (content []byte, etag string
 		}
 		p.lastView = view
 		p.content = content
-		p.etag = fmt.Sprintf(`"%.12x"`, sha256.Sum256(content))
+		p.etag = strconv.Quote(digest.Short(content, 12))
 	}
 	return p.content, p.etag, nil
 }

@@ -1,12 +1,13 @@
 package protocol
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 
 	workv1 "open-cluster-management.io/api/work/v1"
+
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 // DigestOfWorks tells the hub whether an agent's comparison is of this restore, and of the works as they are now.
@@ -16,5 +17,5 @@ func DigestOfWorks(restore string, works []*workv1.ManifestWork) string {
 		lines = append(lines, fmt.Sprintln(work.UID, work.Generation, work.DeletionTimestamp != nil))
 	}
 	slices.Sort(lines)
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(lines, ""))))
+	return digest.Short(strings.Join(lines, ""), 8)
 }

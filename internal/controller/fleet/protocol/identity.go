@@ -2,12 +2,10 @@ package protocol
 
 import (
 	"crypto"
-	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	certutil "k8s.io/client-go/util/cert"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 const (
@@ -53,7 +53,7 @@ func AgentOf(key crypto.PublicKey) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s%.16x", ownAgentPrefix, sha256.Sum256(encoded)), nil
+	return ownAgentPrefix + digest.Short(encoded, 16), nil
 }
 
 // RequestName is the name of every request by berth's agent, so that it needs the right to read no other.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -33,7 +32,7 @@ func Request(ctx context.Context, c client.Client, by string) error {
 		if source.IsWithdrawing(zone) && by != ByPerson {
 			continue
 		}
-		if err := patchAnnotation(ctx, c, zone, fmt.Sprintf("%q", by)); err != nil {
+		if err := kube.Annotate(ctx, c, zone, k8gbv1.WithdrawAnnotation, by); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -52,7 +51,7 @@ func Cancel(ctx context.Context, c client.Client, by string) (int, error) {
 		if !source.IsWithdrawing(zone) || !mayCancel {
 			continue
 		}
-		if err := patchAnnotation(ctx, c, zone, "null"); err != nil {
+		if err := kube.Annotate(ctx, c, zone, k8gbv1.WithdrawAnnotation, ""); client.IgnoreNotFound(err) != nil {
 			return count, err
 		}
 		count++
@@ -110,10 +109,4 @@ func listZones(ctx context.Context, reader client.Reader) ([]*k8gbv1.ZoneDelegat
 		return nil, err
 	}
 	return kube.Pointers(zones.Items), nil
-}
-
-// patchAnnotation takes the value as JSON, in which null removes the annotation.
-func patchAnnotation(ctx context.Context, c client.Client, zone *k8gbv1.ZoneDelegation, value string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, k8gbv1.WithdrawAnnotation, value)
-	return client.IgnoreNotFound(c.Patch(ctx, zone, client.RawPatch(types.MergePatchType, patch)))
 }

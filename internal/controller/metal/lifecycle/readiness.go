@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 const (
@@ -43,7 +43,7 @@ func (r Rule) bootstrapAnnotation() string {
 	if len(r.Name) <= maxRuleName {
 		return bootstrapPrefix + r.Name
 	}
-	return fmt.Sprintf("%s%.34s-%.4x", bootstrapPrefix, r.Name, sha256.Sum256([]byte(r.Name)))
+	return fmt.Sprintf("%s%.34s-%s", bootstrapPrefix, r.Name, digest.Short(r.Name, 4))
 }
 
 func (r Rule) isMetBy(server *metalv1.Server) bool {

@@ -9,7 +9,6 @@ import (
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/agent/sitereport"
 	"berth.dev/berth/internal/runtime/kube"
-	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
 // annotateSite takes the site out of its zones for a drain, and out of the hosts whose works have been replaced.
@@ -39,10 +38,5 @@ func annotate(ctx context.Context, member client.Client, cached client.Object, k
 		return nil
 	}
 	object := cached.DeepCopyObject().(client.Object)
-	annotations := objectmeta.Merged(object.GetAnnotations(), map[string]string{key: value})
-	if value == "" {
-		delete(annotations, key)
-	}
-	object.SetAnnotations(annotations)
-	return client.IgnoreNotFound(member.Patch(ctx, object, client.MergeFrom(cached)))
+	return client.IgnoreNotFound(kube.Annotate(ctx, member, object, key, value))
 }

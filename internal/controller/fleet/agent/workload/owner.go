@@ -1,9 +1,7 @@
 package workload
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,6 +9,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 // Owner is the value of the annotation by which a work owns an object. It is sent in the same write as the manifest, and the agent
@@ -34,7 +33,7 @@ func (o Owner) String() string {
 }
 
 // Digest returns the short hash that is stored in names, annotations and conditions.
-func Digest(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
+func Digest(content []byte) string { return digest.Short(content, 8) }
 
 // HubHash tells one hub's works from another's in all that the agent stores on the member.
 type HubHash string

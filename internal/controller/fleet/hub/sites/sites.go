@@ -3,11 +3,9 @@ package sites
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,7 +42,6 @@ func Read(ctx context.Context, reader client.Reader) (traffic.Sites, error) {
 
 // RequestReport asks the cluster's agent for a fresh SiteReport.
 func RequestReport(ctx context.Context, c client.Client, clusterName string, now time.Time) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, api.ReportRequestedAnnotation, now.UTC().Format(time.RFC3339Nano))
 	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: clusterName}}
-	return client.IgnoreNotFound(c.Patch(ctx, cluster, client.RawPatch(types.MergePatchType, patch)))
+	return client.IgnoreNotFound(kube.Annotate(ctx, c, cluster, api.ReportRequestedAnnotation, now.UTC().Format(time.RFC3339Nano)))
 }

@@ -2,7 +2,6 @@ package workplan
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
+	"berth.dev/berth/internal/runtime/digest"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -49,7 +49,7 @@ func PlacementOf(work *workv1.ManifestWork) string {
 // workName depends only on the set, so that a repeated create never gives a cluster two works.
 func workName(set metav1.Object) string {
 	prefix := strings.TrimRight(fmt.Sprintf("%.54s", set.GetName()), ".-")
-	return fmt.Sprintf("%s-%.4x", prefix, sha256.Sum256([]byte(set.GetNamespace()+"."+set.GetName())))
+	return prefix + "-" + digest.Short(set.GetNamespace()+"."+set.GetName(), 4)
 }
 
 // hasTemplate is false if either is nil.

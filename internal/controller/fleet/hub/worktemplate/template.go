@@ -12,6 +12,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 const (
@@ -117,7 +118,7 @@ func (t *Template) Render(cluster metav1.Object) (Rendered, error) {
 // Digest changes when Spec does, and costs far less. Works store it, so a change in how it is made would roll out every set again.
 func (r Rendered) Digest() string {
 	content := fmt.Appendf(nil, "%x %q %t", r.template.digest, r.values, r.orphansData)
-	return fmt.Sprintf("%.10x", sha256.Sum256(content))
+	return digest.Short(content, 10)
 }
 
 // Spec returns the spec of the cluster's work.
