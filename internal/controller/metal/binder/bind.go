@@ -44,7 +44,7 @@ func (b *Binder) writeReservation(ctx context.Context, claim *metalv1.ServerClai
 	if err != nil {
 		return err
 	}
-	b.writtenServers.Remember(server)
+	b.writtenServers.Updated(server)
 	return nil
 }
 
@@ -63,6 +63,6 @@ func (b *Binder) patchClaim(ctx context.Context, claim *metalv1.ServerClaim, edi
 	if err != nil {
 		return err
 	}
-	b.writtenClaims.Remember(claim.DeepCopy())
+	b.writtenClaims.Updated(claim.DeepCopy())
 	return nil
 }

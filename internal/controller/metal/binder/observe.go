@@ -2,6 +2,8 @@ package binder
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
@@ -17,7 +19,7 @@ func (b *Binder) observe(ctx context.Context) (pool.State, error) {
 	if err != nil {
 		return pool.State{}, err
 	}
-	b.overlayOwnWrites(state)
+	b.overlayOwnWrites(&state)
 	if err := b.refreshStaleServers(ctx, state); err != nil {
 		return pool.State{}, err
 	}
@@ -29,15 +31,11 @@ func (b *Binder) observe(ctx context.Context) (pool.State, error) {
 	return state, nil
 }
 
-func (b *Binder) overlayOwnWrites(state pool.State) {
-	for name, server := range state.Servers {
-		state.Servers[name] = b.writtenServers.Newest(server)
+func (b *Binder) overlayOwnWrites(state *pool.State) {
+	for _, server := range b.writtenServers.Overlay(slices.Collect(maps.Values(state.Servers))) {
+		state.Servers[server.Name] = server
 	}
-	for i, claim := range state.Claims {
-		state.Claims[i] = b.writtenClaims.Newest(claim)
-	}
-	b.writtenServers.Sweep()
-	b.writtenClaims.Sweep()
+	state.Claims = b.writtenClaims.Overlay(state.Claims)
 }
 
 func (b *Binder) refreshStaleServers(ctx context.Context, state pool.State) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,10 +34,18 @@ func writtenAt(version string) *clusterv1beta1.PlacementDecision {
 	return decision
 }
 
+func newExpectations() (*expectations, *clocktesting.FakeClock) {
+	clock := clocktesting.NewFakeClock(noon)
+	e := &newPlacementState(&clusterv1beta1.Placement{}).expectations
+	e.written.Clock = clock
+	return e, clock
+}
+
 func TestALongOutageDoesNotEndTheWaitForTheCache(t *testing.T) {
-	var e expectations
-	e.expectWrite(writtenAt("5"), noon.Add(-2*expectationsTimeout))
-	if e.check("4", nil, noon) == nil {
+	e, clock := newExpectations()
+	e.written.Created(writtenAt("5"))
+	clock.Step(2 * expectationsTimeout)
+	if e.check("4", nil) == nil {
 		t.Fatal("it plans from a cache that lacks its write")
 	}
 	if err := e.unconfirmed.Confirm(t.Context(), atVersion{version: "4"}, atVersion{version: "5"}); !kube.IsStale(err) {
@@ -45,7 +54,7 @@ func TestALongOutageDoesNotEndTheWaitForTheCache(t *testing.T) {
 	if err := e.unconfirmed.Confirm(t.Context(), atVersion{version: "5"}, atVersion{version: "5"}); err != nil {
 		t.Fatal(err)
 	}
-	if err := e.check("4", nil, noon); err != nil {
+	if err := e.check("4", nil); err != nil {
 		t.Fatalf("it waits for a cache that has caught up: %v", err)
 	}
 }
@@ -67,15 +76,16 @@ func TestExpectationsWaitForTheCache(t *testing.T) {
 		"a deletion that a finalizer holds": {isDelete: true, cached: []*clusterv1beta1.PlacementDecision{terminating}},
 		"a deletion that is cached":         {isDelete: true},
 	} {
-		var e expectations
+		e, clock := newExpectations()
 		if c.isDelete {
-			e.expectDelete(decision, noon)
+			e.written.Deleted(decision)
 		} else {
-			e.expectWrite(decision, noon)
+			e.written.Created(decision)
 		}
-		waiting, waits := errors.AsType[reconcile.WaitingError](e.check(c.cachedVersion, c.cached, noon.Add(time.Second)))
-		if waits != c.waits || e.isPending() != c.waits {
-			t.Errorf("%s: it waits: %t, and is pending: %t", name, waits, e.isPending())
+		clock.Step(time.Second)
+		waiting, waits := errors.AsType[reconcile.WaitingError](e.check(c.cachedVersion, c.cached))
+		if waits != c.waits || e.written.Pending() != c.waits {
+			t.Errorf("%s: it waits: %t, and is pending: %t", name, waits, e.written.Pending())
 		}
 		if waits && waiting.Delay != expectationsTimeout-time.Second {
 			t.Errorf("%s: it waits for %s", name, waiting.Delay)

@@ -33,6 +33,7 @@ type placementState struct {
 
 func newPlacementState(placement *clusterv1beta1.Placement) *placementState {
 	state := &placementState{uid: placement.UID}
+	state.expectations.written.Timeout = expectationsTimeout
 	if stored := placement.Status.LastScoreUpdateTime; stored != nil {
 		state.lastScoreUpdate = stored.Time
 	}

@@ -103,7 +103,7 @@ func (s *scheduler) observe(ctx context.Context, pass *reconcile.Pass, placement
 	if err != nil {
 		return nil, err
 	}
-	if err := state.expectations.check(cachedVersion, objects, pass.Now()); err != nil {
+	if err := state.expectations.check(cachedVersion, objects); err != nil {
 		return nil, err
 	}
 	return &observation{
@@ -140,7 +140,7 @@ func (s *scheduler) apply(ctx context.Context, pass *reconcile.Pass, observed *o
 	state := observed.state
 	nextChange := state.plan(observed.placement, observed.stored, result, now)
 
-	err := s.writeDecisions(ctx, pass, observed)
+	err := s.writeDecisions(ctx, observed)
 	if kube.IsStale(err) {
 		return err
 	}
@@ -150,7 +150,7 @@ func (s *scheduler) apply(ctx context.Context, pass *reconcile.Pass, observed *o
 		return errors.Join(err, s.writeStatus(ctx, observed, failed))
 	}
 	state.commitScoreUpdate()
-	if state.expectations.isPending() {
+	if state.expectations.written.Pending() {
 		return nil
 	}
 	if !nextChange.IsZero() {

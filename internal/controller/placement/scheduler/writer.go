@@ -15,14 +15,12 @@ import (
 	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
-	"berth.dev/berth/internal/runtime/reconcile"
 )
 
 // decisionWriter writes one Placement's decisions in one pass.
 type decisionWriter struct {
 	client    client.Client
 	recorder  *events.Recorder
-	pass      *reconcile.Pass
 	placement *clusterv1beta1.Placement
 	state     *placementState
 	// latest has the newest known version of each decision, by name.
@@ -30,11 +28,10 @@ type decisionWriter struct {
 }
 
 // writeDecisions makes the decisions hold the desired pages. It adds each write to the Placement's expectations.
-func (s *scheduler) writeDecisions(ctx context.Context, pass *reconcile.Pass, observed *observation) error {
+func (s *scheduler) writeDecisions(ctx context.Context, observed *observation) error {
 	w := &decisionWriter{
 		client:    s.client,
 		recorder:  s.recorder,
-		pass:      pass,
 		placement: observed.placement,
 		state:     observed.state,
 		latest:    map[string]*clusterv1beta1.PlacementDecision{},
@@ -44,7 +41,7 @@ func (s *scheduler) writeDecisions(ctx context.Context, pass *reconcile.Pass, ob
 	}
 	start := time.Now()
 	err := w.writeAll(ctx, decisions.Read(observed.objects))
-	if w.state.expectations.isPending() {
+	if w.state.expectations.written.Pending() {
 		observeSince(bindDuration, start)
 	}
 	return err
@@ -84,7 +81,7 @@ func (w *decisionWriter) write(ctx context.Context, page decisions.Page) error {
 		// An older CRD prunes scores, so the write can turn out to change nothing.
 		return nil
 	}
-	w.wrote(decision)
+	w.updated(decision)
 	w.recordUpdate(decision, decisions.Page{Clusters: before}, page)
 	return nil
 }
@@ -108,7 +105,7 @@ func (w *decisionWriter) ensureObject(ctx context.Context, page decisions.Page) 
 	if err := w.client.Update(ctx, decision); err != nil {
 		return nil, kube.StaleIfGone(err)
 	}
-	w.wrote(decision)
+	w.updated(decision)
 	return decision, nil
 }
 
@@ -139,7 +136,8 @@ func (w *decisionWriter) create(ctx context.Context, decision *clusterv1beta1.Pl
 	if err := w.client.Create(ctx, decision); err != nil {
 		return err
 	}
-	w.wrote(decision)
+	w.state.expectations.written.Created(decision)
+	w.latest[decision.Name] = decision
 	w.recordEvent(decision, "DecisionCreate", "DecisionCreated", "decision "+decision.Name+" was created")
 	return nil
 }
@@ -149,20 +147,20 @@ func (w *decisionWriter) delete(ctx context.Context, decision *clusterv1beta1.Pl
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	w.state.expectations.expectDelete(decision, w.pass.Now())
+	w.state.expectations.written.Deleted(decision)
 	w.recordEvent(decision, "DecisionDelete", "DecisionDeleted", "decision "+decision.Name+" was deleted")
 	return nil
 }
 
-func (w *decisionWriter) wrote(decision *clusterv1beta1.PlacementDecision) {
-	w.state.expectations.expectWrite(decision, w.pass.Now())
+func (w *decisionWriter) updated(decision *clusterv1beta1.PlacementDecision) {
+	w.state.expectations.written.Updated(decision)
 	w.latest[decision.Name] = decision
 }
 
 // failed adds the decision's name to an error, and remembers a write that may have been stored all the same.
 func (w *decisionWriter) failed(name string, err error) error {
 	if kube.MayBeStored(err) {
-		w.state.expectations.expectUnknown(client.ObjectKey{Namespace: w.placement.Namespace, Name: name})
+		w.state.expectations.unconfirmed.Add(newDecision(w.placement.Namespace, name))
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }

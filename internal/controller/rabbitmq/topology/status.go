@@ -69,7 +69,7 @@ func (s *syncer) patch(ctx context.Context, it *item, edit func(Object)) error {
 // rememberWrite lets this pass, and those that come before the cache has caught up, see what was written.
 func (s *syncer) rememberWrite(it *item, written Object) {
 	if written.GetResourceVersion() != it.object.GetResourceVersion() {
-		s.broker.written.Remember(written)
+		s.broker.written.Updated(written)
 	}
 	it.object = written
 }

@@ -81,7 +81,8 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, ref referen
 }
 
 func (s *syncer) listItems(ctx context.Context) error {
-	s.items = map[*kind][]*item{}
+	var cached []Object
+	var kindAt []*kind
 	for _, k := range kinds {
 		objects, err := k.list(ctx, s.client, client.MatchingFields{referenceIndex: s.reference.String()}, client.UnsafeDisableDeepCopy)
 		if err != nil {
@@ -89,10 +90,16 @@ func (s *syncer) listItems(ctx context.Context) error {
 		}
 		slices.SortFunc(objects, objectmeta.OlderFirst)
 		for _, object := range objects {
-			s.items[k] = append(s.items[k], &item{object: s.broker.written.Newest(object), kind: k})
+			cached = append(cached, object)
+			kindAt = append(kindAt, k)
 		}
 	}
-	s.broker.written.Sweep()
+	s.items = map[*kind][]*item{}
+	// This controller only updates these objects, so the overlay has each in its place, and no others.
+	for i, object := range s.broker.written.Overlay(cached) {
+		k := kindAt[i]
+		s.items[k] = append(s.items[k], &item{object: object, kind: k})
+	}
 	return nil
 }
 

@@ -42,14 +42,6 @@ type reconciler struct {
 	states map[client.ObjectKey]*setState
 }
 
-// setState is what the controller remembers of a set between passes.
-type setState struct {
-	writes      *recentWrites
-	transitions transitionTracker
-	// unconfirmed has the works and the record whose writes have failed, and may have been stored even so.
-	unconfirmed kube.Unconfirmed
-}
-
 // Setup adds the controller to the manager.
 func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error {
 	if err := indexWorks(ctx, mgr.GetFieldIndexer()); err != nil {
@@ -85,7 +77,7 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 
 func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *workSet) error {
 	state := r.stateOf(set)
-	defer func() { pass.RequeueAfter(state.writes.recheckAfter()) }()
+	defer state.requeueAtExpiry(pass.RequeueAfter)
 	snapshot, record, err := r.observe(ctx, pass, set, state)
 	if err != nil {
 		return err
@@ -112,7 +104,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *workSe
 // finalize deletes the set's works. It waits until they are gone only if the set asks for that.
 func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, set *workSet) error {
 	state := r.stateOf(set)
-	defer func() { pass.RequeueAfter(state.writes.recheckAfter()) }()
+	defer state.requeueAtExpiry(pass.RequeueAfter)
 	snapshot, record, err := r.observe(ctx, pass, set, state)
 	if err != nil {
 		return err
@@ -146,7 +138,7 @@ func (r *reconciler) stateOf(set *workSet) *setState {
 	defer r.mu.Unlock()
 	state := r.states[key]
 	if state == nil {
-		state = &setState{writes: newRecentWrites()}
+		state = newSetState()
 		// An imported set may reach the cache before its record does.
 		state.unconfirmed.Add(&berthv1.RolloutRecord{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}})
 		r.states[key] = state
@@ -170,10 +162,12 @@ func (r *reconciler) observe(
 	if err != nil {
 		return nil, nil, err
 	}
+	works, record, err := state.overlay(kube.Pointers(list.Items), cachedRecord)
+	if err != nil {
+		return nil, nil, err
+	}
 	// The clock is read after the works, so that no time in the plan is earlier than what they show.
 	now := pass.Now()
-	record := state.writes.overlayRecord(cachedRecord, now)
-	works := state.writes.overlayWorks(kube.Pointers(list.Items), now)
 	snapshot, err := readSnapshot(ctx, r.client, set, works, record, now)
 	if err != nil {
 		return nil, nil, err

@@ -67,15 +67,18 @@ func (w writer) saveRecord(ctx context.Context, stored *berthv1.RolloutRecord, s
 		record.ResourceVersion = stored.ResourceVersion
 		err = kube.StaleIfGone(w.client.Update(ctx, record))
 	}
-	if err == nil {
-		w.state.writes.addRecord(record, w.pass.Now())
-	} else if kube.MayBeStored(err) {
+	switch {
+	case err == nil && stored == nil:
+		w.state.record.Created(record)
+	case err == nil:
+		w.state.record.Updated(record)
+	case kube.MayBeStored(err):
 		w.state.unconfirmed.Add(record)
 	}
 	return err
 }
 
-// applyWrite writes one work. The next pass learns of that either from the recent writes, or by waiting for the cache.
+// applyWrite writes one work. The next pass learns of that either from the overlay, or by waiting for the cache.
 func (w writer) applyWrite(ctx context.Context, write workplan.Write) error {
 	work, err := w.saveWork(ctx, write)
 	if err == nil && write.Deletes {
@@ -83,9 +86,11 @@ func (w writer) applyWrite(ctx context.Context, write workplan.Write) error {
 	}
 	switch {
 	case err == nil && write.Deletes:
-		w.state.writes.addDeletion(work, w.pass.Now())
+		w.state.works.Deleted(work)
+	case err == nil && write.Old == nil:
+		w.state.works.Created(work)
 	case err == nil:
-		w.state.writes.addWork(work, w.pass.Now())
+		w.state.works.Updated(work)
 	case kube.MayBeStored(err):
 		w.state.unconfirmed.Add(work)
 	}

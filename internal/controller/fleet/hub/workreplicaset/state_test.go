@@ -5,10 +5,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
 	workv1 "open-cluster-management.io/api/work/v1"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 var now = time.Unix(1e9, 0)
@@ -23,49 +25,73 @@ func recordAt(resourceVersion string) *berthv1.RolloutRecord {
 
 // No event follows for an object that was deleted before a pass saw it in the cache.
 func TestAPassFollowsWhenAnObjectThatTheCacheLacksIsForgotten(t *testing.T) {
-	for name, write := range map[string]func(*recentWrites){
-		"work":   func(w *recentWrites) { w.addWork(workAt("1"), now) },
-		"record": func(w *recentWrites) { w.addRecord(recordAt("1"), now) },
+	for name, write := range map[string]func(*setState){
+		"work":   func(s *setState) { s.works.Created(workAt("1")) },
+		"record": func(s *setState) { s.record.Created(recordAt("1")) },
 	} {
-		writes := newRecentWrites()
-		isRemembered := func(at time.Time) bool {
-			return len(writes.overlayWorks(nil, at)) > 0 || writes.overlayRecord(nil, at) != nil
+		clock := clocktesting.NewFakeClock(now)
+		state := newSetState()
+		state.works.Clock = clock
+		state.record.Clock = clock
+		isRemembered := func() bool {
+			works, record, err := state.overlay(nil, nil)
+			if err != nil {
+				t.Fatalf("the %s: %v", name, err)
+			}
+			return len(works) > 0 || record != nil
 		}
-		write(writes)
-		if !isRemembered(now) {
+		write(state)
+		if !isRemembered() {
 			t.Errorf("the %s is not remembered at first", name)
 		}
-		if isRemembered(now.Add(writes.recheckAfter())) {
-			t.Errorf("the %s is still remembered in the pass that follows", name)
+		state.requeueAtExpiry(clock.Step)
+		if _, _, err := state.overlay(nil, nil); !kube.IsStale(err) {
+			t.Errorf("the pass that follows plans before the API server is asked for the %s: %v", name, err)
 		}
-		if writes.recheckAfter() > 0 {
-			t.Errorf("a further pass is due after the %s is forgotten", name)
+		if isRemembered() {
+			t.Errorf("the %s is still remembered in the pass after that", name)
 		}
+		state.requeueAtExpiry(func(delay time.Duration) {
+			if delay > 0 {
+				t.Errorf("a further pass is due after the %s is forgotten", name)
+			}
+		})
 	}
 }
 
 func TestTheNewerOfTheCachedAndTheWrittenObjectCounts(t *testing.T) {
 	for cached, want := range map[string]string{"4": "5", "5": "5", "6": "6"} {
-		writes := newRecentWrites()
-		writes.addWork(workAt("5"), now)
-		writes.addRecord(recordAt("5"), now)
-		works := writes.overlayWorks([]*workv1.ManifestWork{workAt(cached)}, now)
+		state := newSetState()
+		state.works.Updated(workAt("5"))
+		state.record.Updated(recordAt("5"))
+		works, record, err := state.overlay([]*workv1.ManifestWork{workAt(cached)}, recordAt(cached))
+		if err != nil {
+			t.Fatal(err)
+		}
 		if len(works) != 1 || works[0].ResourceVersion != want {
 			t.Errorf("with version %s in the cache, the works are %v, want version %s", cached, works, want)
 		}
-		if got := writes.overlayRecord(recordAt(cached), now).ResourceVersion; got != want {
-			t.Errorf("with version %s in the cache, the record has %s, want %s", cached, got, want)
+		if record.ResourceVersion != want {
+			t.Errorf("with version %s in the cache, the record has %s, want %s", cached, record.ResourceVersion, want)
+		}
+
+		other := recordAt(cached)
+		other.UID = "other"
+		state.record.Created(recordAt("5"))
+		if got := state.overlayRecord(other).ResourceVersion; got != want {
+			t.Errorf("with another record of version %s in the cache, the record has %s, want %s", cached, got, want)
 		}
 	}
 }
 
 func TestADeletedWorkStaysDeletedWhileTheCacheLags(t *testing.T) {
-	writes := newRecentWrites()
+	state := newSetState()
 	cached := workAt("1")
-	writes.addDeletion(cached, now)
+	state.works.Deleted(cached)
 	for pass := range 2 {
-		if writes.overlayWorks([]*workv1.ManifestWork{cached}, now)[0].DeletionTimestamp == nil {
-			t.Errorf("pass %d sees the work as not deleted", pass)
+		works, _, err := state.overlay([]*workv1.ManifestWork{cached}, nil)
+		if err != nil || works[0].DeletionTimestamp == nil {
+			t.Errorf("pass %d sees the work as not deleted: %v", pass, err)
 		}
 	}
 	if cached.DeletionTimestamp != nil {
