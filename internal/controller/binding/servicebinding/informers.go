@@ -10,12 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"berth.dev/berth/internal/controller/binding/projection"
+	"berth.dev/berth/internal/runtime/informer"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -102,45 +103,37 @@ func (i *informers) ensureRunning(kind schema.GroupKind, resource schema.GroupVe
 	if running := i.byKind[kind]; running != nil {
 		return running, nil
 	}
-	indexers := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
-	informer := metadatainformer.NewFilteredMetadataInformer(i.client, resource, metav1.NamespaceAll, 0, indexers, nil).Informer()
+	changed := func(key types.NamespacedName) {
+		i.changed(objectRef{kind: kind, namespace: key.Namespace, name: key.Name})
+	}
+	shared := informer.ForMetadata(i.client, informer.Collection{Resource: resource}, trimMetadata, changed)
 	ctx, stop := context.WithCancel(i.ctx)
 	onWatchError := func(_ context.Context, _ *cache.Reflector, err error) {
 		if ctx.Err() == nil && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
 			// The permission or the kind has gone. The passes that this starts will report that.
 			stop()
-			i.remove(kind, informer)
+			i.remove(kind, shared)
 		}
 	}
-	_, handlerErr := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { i.notify(kind, object) },
-		UpdateFunc: func(_, object any) { i.notify(kind, object) },
-		DeleteFunc: func(object any) { i.notify(kind, object) },
-	})
-	transformErr := informer.SetTransform(trimMetadata)
-	errorHandlerErr := informer.SetWatchErrorHandlerWithContext(onWatchError)
-	if err := errors.Join(handlerErr, transformErr, errorHandlerErr); err != nil {
+	indexErr := shared.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	errorHandlerErr := shared.SetWatchErrorHandlerWithContext(onWatchError)
+	if err := errors.Join(indexErr, errorHandlerErr); err != nil {
 		stop()
 		return nil, err
 	}
-	i.byKind[kind] = &kindInformer{resource: resource, informer: informer}
-	go informer.RunWithContext(ctx)
+	i.byKind[kind] = &kindInformer{resource: resource, informer: shared}
+	go shared.RunWithContext(ctx)
 	return i.byKind[kind], nil
 }
 
 // remove forgets an informer that has stopped, and reports each of its objects as changed.
-func (i *informers) remove(kind schema.GroupKind, informer cache.SharedIndexInformer) {
+func (i *informers) remove(kind schema.GroupKind, stopped cache.SharedIndexInformer) {
 	i.mu.Lock()
 	delete(i.byKind, kind)
 	i.mu.Unlock()
-	for _, object := range informer.GetStore().List() {
-		i.notify(kind, object)
-	}
-}
-
-func (i *informers) notify(kind schema.GroupKind, object any) {
-	if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-		i.changed(objectRef{kind: kind, namespace: name.Namespace, name: name.Name})
+	for _, cached := range stopped.GetStore().List() {
+		object := cached.(metav1.Object)
+		i.changed(objectRef{kind: kind, namespace: object.GetNamespace(), name: object.GetName()})
 	}
 }
 
@@ -157,12 +150,9 @@ func (i *informers) listLive(
 
 // trimMetadata saves memory by dropping managed fields, and all annotations but berth's record.
 // So what the reference runtime left in a workload is seen only when that is read from the API server.
-func trimMetadata(object any) (any, error) {
-	if partial, ok := object.(*metav1.PartialObjectMetadata); ok {
-		partial.ManagedFields = nil
-		partial.Annotations = map[string]string{projection.RecordAnnotation: partial.Annotations[projection.RecordAnnotation]}
-	}
-	return object, nil
+func trimMetadata(object *metav1.PartialObjectMetadata) {
+	object.ManagedFields = nil
+	object.Annotations = map[string]string{projection.RecordAnnotation: object.Annotations[projection.RecordAnnotation]}
 }
 
 // kindInformer has the metadata of all objects of one kind.

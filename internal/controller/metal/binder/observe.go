@@ -2,8 +2,6 @@ package binder
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
@@ -32,7 +30,7 @@ func (b *Binder) observe(ctx context.Context) (pool.State, error) {
 }
 
 func (b *Binder) overlayOwnWrites(state *pool.State) {
-	for _, server := range b.writtenServers.Overlay(slices.Collect(maps.Values(state.Servers))) {
+	for _, server := range b.writtenServers.Overlay(state.ServerList()) {
 		state.Servers[server.Name] = server
 	}
 	state.Claims = b.writtenClaims.Overlay(state.Claims)

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -33,6 +32,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/agent/remover"
 	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/agent/workload"
+	"berth.dev/berth/internal/runtime/informer"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -76,7 +76,7 @@ type reconciler struct {
 	applier   *applier.Applier
 	remover   *remover.Remover
 	migrator  *migrate.Migrator
-	watches   *watches
+	informers *informer.OnDemand
 	states    workStates
 
 	// statusChanged carries the names of works to the status controller.
@@ -141,7 +141,7 @@ func newReconciler(options Options) (*reconciler, error) {
 			Cluster:    options.Cluster,
 			OnDataLeft: options.OnDataLeft,
 		},
-		watches:       newWatches(metadataClient),
+		informers:     informer.NewOnDemand(metadataClient),
 		statusChanged: make(chan event.TypedGenericEvent[string], workers),
 		comparisonDue: trigger.New(),
 	}, nil
@@ -189,32 +189,18 @@ func runController(
 // each work that has a record, since that may have left the hub while no agent ran.
 func (r *reconciler) workSource(works cache.Informer, records []*workv1.AppliedManifestWork) source.TypedSource[string] {
 	return source.TypedFunc[string](func(ctx context.Context, queue workQueue) error {
-		r.watches.start(ctx, queue)
+		r.informers.Start(ctx, func(work string) { queue.AddAfter(work, repairDebounce) })
 		for _, record := range records {
 			if r.options.HubHash.HasRecord(record) {
 				queue.Add(record.Spec.ManifestWorkName)
 			}
 		}
-		_, err := works.AddEventHandler(onChange(func(name string) {
-			queue.Add(name)
+		_, err := works.AddEventHandler(informer.OnChange(func(key client.ObjectKey) {
+			queue.Add(key.Name)
 			r.comparisonDue.Fire()
 		}))
 		return err
 	})
-}
-
-// onChange returns a handler that passes on the name of each object that is added, updated or deleted.
-func onChange(changed func(name string)) toolscache.ResourceEventHandler {
-	handle := func(object any) {
-		if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil {
-			changed(name.Name)
-		}
-	}
-	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    handle,
-		UpdateFunc: func(_, object any) { handle(object) },
-		DeleteFunc: handle,
-	}
 }
 
 // reconcile is one pass over a work, which the hub may no longer have.
@@ -257,6 +243,6 @@ func (r *reconciler) liveWork(ctx context.Context, name string) (*workv1.Manifes
 
 // forget ends the repair of a work's objects, and the reports of its status.
 func (r *reconciler) forget(name string) {
-	r.watches.set(name, nil)
+	r.watch(name, nil)
 	r.states.delete(name)
 }

@@ -31,7 +31,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, work *workv
 	if err := r.record(ctx, work, state, written); err != nil {
 		return err
 	}
-	r.watches.set(work.Name, append(resolvedRefs(manifests), r.inventory.Ref(work.Name)))
+	r.watch(work.Name, append(resolvedRefs(manifests), r.inventory.Ref(work.Name)))
 	current := &workSync{
 		work:       work,
 		state:      state,
@@ -73,7 +73,7 @@ func (r *reconciler) record(ctx context.Context, work *workv1.ManifestWork, stat
 	record := state.record
 	// If a write fails, it is not known what is stored.
 	state.record = nil
-	if record == nil || !r.watches.isCurrent(r.inventory.Ref(work.Name), record.ResourceVersion) {
+	if record == nil || !r.informers.IsCurrent(informerRef(r.inventory.Ref(work.Name)), record.ResourceVersion) {
 		var err error
 		record, err = r.inventory.Ensure(ctx, work.Name)
 		if err != nil {
@@ -104,7 +104,7 @@ func (r *reconciler) needsApply(state *workState, manifest *workload.Manifest) b
 	if last == nil || last.Err != nil || state.unreported.Has(manifest.Ordinal) {
 		return true
 	}
-	return !r.watches.isCurrent(manifest.Ref, last.ResourceVersion)
+	return !r.informers.IsCurrent(informerRef(manifest.Ref), last.ResourceVersion)
 }
 
 // apply applies one manifest, and keeps the result in the work's state.
