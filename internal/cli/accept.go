@@ -13,7 +13,6 @@ import (
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/controller/fleet/registration"
-	"berth.dev/berth/internal/runtime/restorehold"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -59,7 +58,7 @@ func waitForCluster(ctx context.Context, hub client.Reader, name string, timeout
 		}
 		outcome := fleet.ClusterOutcome(cluster)
 		// A cluster that is drained, or held after a restore, is not Ready although its agent reports.
-		isHeld := outcome == restorehold.Outcome && protocol.IsAvailable(cluster)
+		isHeld := outcome == status.Restored && protocol.IsAvailable(cluster)
 		if outcome.State == status.StateReady || outcome.Reason == drain.ReasonDrained || isHeld {
 			return true, nil
 		}

@@ -42,7 +42,7 @@ func restoreReport(ctx context.Context, reader client.Reader) (report.Report, er
 		return nil, nil
 	}
 	table := report.Table{Title: "Restore", Kind: "HubRestore", Facts: []string{"saved"}}
-	held := status.Waiting(restorehold.Outcome.Reason,
+	held := status.Waiting(status.Restored.Reason,
 		"servers, clusters, brokers and DNS delegations are held until you have seen berth snapshot diff, and confirmed")
 	table.Add(record, held, record.Spec.SavedAt.UTC().Format(restorehold.TimeLayout))
 	return report.Report{table}, nil

@@ -10,7 +10,6 @@ import (
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
 	"berth.dev/berth/internal/controller/fleet/hub/managedcluster"
 	"berth.dev/berth/internal/controller/fleet/protocol"
-	"berth.dev/berth/internal/runtime/restorehold"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -62,7 +61,7 @@ func registrationOutcome(cluster *clusterv1.ManagedCluster) status.Outcome {
 	case issued != nil:
 		return waitingOn(issued)
 	case protocol.IsHeld(cluster):
-		return restorehold.Outcome
+		return status.Restored
 	}
 	return agentOutcome(cluster)
 }

@@ -47,12 +47,16 @@ type Controller[T client.Object] struct {
 
 	// Sync does the work for an object that is not being deleted. It edits the status in memory, and that is stored also if it fails.
 	Sync func(context.Context, *Pass, T) error
+	// SyncWhileDeleting runs Sync also for an object that is being deleted, which others' finalizers may hold for long.
+	// It is for a controller that has neither Finalizer nor Finalize.
+	SyncWhileDeleting bool
 	// Finalize takes the place of Sync for an object that is being deleted, as long as it has the Finalizer, if there is one.
 	Finalize func(context.Context, *Pass, T) error
 	// Gone is called in place of both if the object does not exist.
 	Gone func(context.Context, *Pass, client.ObjectKey) error
 
 	// SetOutcome puts the end of a pass into the object's status in memory: the error's outcome, or else that of [Pass.SetReady].
+	// It is not called for a pass that has neither.
 	SetOutcome func(T, status.Outcome)
 }
 
@@ -71,7 +75,7 @@ func (c Controller[T]) reconcile(ctx context.Context, pass *Pass, request Reques
 		return client.IgnoreNotFound(err)
 	case c.Skip != nil && c.Skip(object):
 		return nil
-	case object.GetDeletionTimestamp() != nil:
+	case object.GetDeletionTimestamp() != nil && !c.SyncWhileDeleting:
 		return c.finalize(ctx, pass, object)
 	case api.IsImporting(object):
 		// The cache hides such an object, but the events of its children still name it, and a live read finds it.
@@ -112,11 +116,11 @@ func (c Controller[T]) conclude(ctx context.Context, pass *Pass, writer *statusW
 		// What the pass found rests on an old read, or is only half of it.
 		return syncErr
 	}
-	if c.SetOutcome != nil {
-		outcome := pass.ready
-		if syncErr != nil {
-			outcome = OutcomeOf(syncErr)
-		}
+	outcome := pass.ready
+	if syncErr != nil {
+		outcome = OutcomeOf(syncErr)
+	}
+	if c.SetOutcome != nil && outcome != (status.Outcome{}) {
 		c.SetOutcome(writer.object, outcome)
 	}
 	if err := writer.save(ctx); err != nil {

@@ -92,6 +92,8 @@ func TestAPassWritesInOrderAndOnlyWhatChanged(t *testing.T) {
 		statusErr error
 		step      step
 		want      []string
+
+		syncWhileDeleting bool
 	}{
 		"the finalizer is stored before the first step": {
 			stored: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "1"}},
@@ -150,6 +152,17 @@ func TestAPassWritesInOrderAndOnlyWhatChanged(t *testing.T) {
 			step:   returns(nil),
 			want:   []string{"finalize", "patch"},
 		},
+		"what is being deleted is synced on request": {
+			stored:            &corev1.Pod{ObjectMeta: deleted},
+			syncWhileDeleting: true,
+			step:              actsAfterStatus(nil),
+			want:              []string{"sync", "status Done", "act"},
+		},
+		"a pass with no outcome leaves the last one": {
+			stored: &corev1.Pod{ObjectMeta: held, Status: corev1.PodStatus{Reason: "Done"}},
+			step:   returns(nil),
+			want:   []string{"sync"},
+		},
 		"what has no finalizer is not finalized": {stored: &corev1.Pod{ObjectMeta: released}},
 		"what is skipped gets no finalizer":      {stored: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "paused"}}},
 		"what is being imported is left alone": {
@@ -164,7 +177,7 @@ func TestAPassWritesInOrderAndOnlyWhatChanged(t *testing.T) {
 				return c.step(ctx, pass, pod, server)
 			}
 		}
-		_, _ = Controller[*corev1.Pod]{
+		controller := Controller[*corev1.Pod]{
 			Client:    server,
 			Clock:     clocktesting.NewFakePassiveClock(time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)),
 			Skip:      func(pod *corev1.Pod) bool { return pod.Name == "paused" },
@@ -176,7 +189,13 @@ func TestAPassWritesInOrderAndOnlyWhatChanged(t *testing.T) {
 				return nil
 			},
 			SetOutcome: func(pod *corev1.Pod, outcome status.Outcome) { pod.Status.Reason = outcome.Reason },
-		}.Reconciler().Reconcile(t.Context(), Request{})
+		}
+		if c.syncWhileDeleting {
+			controller.SyncWhileDeleting = true
+			controller.Finalizer = ""
+			controller.Finalize = nil
+		}
+		_, _ = controller.Reconciler().Reconcile(t.Context(), Request{})
 		if !slices.Equal(server.calls, c.want) {
 			t.Errorf("%s: got %q, want %q", name, server.calls, c.want)
 		}

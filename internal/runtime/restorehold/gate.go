@@ -20,11 +20,7 @@ import (
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/runtime/kube"
-	"berth.dev/berth/internal/runtime/status"
 )
-
-// Outcome is the outcome of whatever waits for a person.
-var Outcome = status.Waiting("Restored", "it is held, since the hub was restored from a snapshot: see berth snapshot diff")
 
 // Find returns nil if the hub was never restored.
 func Find(ctx context.Context, reader client.Reader) (*berthv1.HubRestore, error) {

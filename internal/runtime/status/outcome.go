@@ -33,6 +33,9 @@ type Outcome struct {
 // Unseen is the outcome of an object whose status is behind the facts.
 var Unseen = Outcome{StatePending, "NotReconciled", "its controller has not caught up with it"}
 
+// Restored is the outcome of whatever is held until a person confirms a hub that came from a snapshot.
+var Restored = Waiting("Restored", "it is held, since the hub was restored from a snapshot: see berth snapshot diff")
+
 // Ready says that the object does its job.
 func Ready(reason, format string, args ...any) Outcome {
 	return Outcome{StateReady, reason, fmt.Sprintf(format, args...)}

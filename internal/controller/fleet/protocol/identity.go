@@ -117,13 +117,15 @@ func Decision(request *certificatesv1.CertificateSigningRequest) *certificatesv1
 }
 
 // Decide adds the condition Approved or Denied, to be sent to the subresource approval.
-func Decide(request *certificatesv1.CertificateSigningRequest, decision certificatesv1.RequestConditionType, reason, message string) {
+func Decide(
+	request *certificatesv1.CertificateSigningRequest, decision certificatesv1.RequestConditionType, reason, message string, now time.Time,
+) {
 	request.Status.Conditions = append(request.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
 		Type:           decision,
 		Status:         corev1.ConditionTrue,
 		Reason:         reason,
 		Message:        message,
-		LastUpdateTime: metav1.Now(),
+		LastUpdateTime: metav1.NewTime(now),
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,7 +60,7 @@ func Accept(ctx context.Context, hub client.Client, name, agent string) error {
 			return err
 		}
 		for _, request := range requests {
-			protocol.Decide(request, certificatesv1.CertificateApproved, "BerthAccept", "approved with berth accept")
+			protocol.Decide(request, certificatesv1.CertificateApproved, "BerthAccept", "approved with berth accept", time.Now())
 			if err := hub.SubResource("approval").Update(ctx, request); err != nil {
 				return err
 			}

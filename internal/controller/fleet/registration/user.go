@@ -43,7 +43,7 @@ func IssueUser(
 	if err := hub.Create(ctx, request); err != nil {
 		return nil, nil, err
 	}
-	protocol.Decide(request, certificatesv1.CertificateApproved, "BerthKubeconfig", "approved with berth kubeconfig")
+	protocol.Decide(request, certificatesv1.CertificateApproved, "BerthKubeconfig", "approved with berth kubeconfig", time.Now())
 	if err := hub.SubResource("approval").Update(ctx, request); err != nil {
 		return nil, nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/runtime/reconcile"
-	"berth.dev/berth/internal/runtime/restorehold"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 const (
@@ -23,7 +23,7 @@ func (r *reconciler) runOperation(ctx context.Context, pass *reconcile.Pass, bmc
 	operation := metalv1.OperationOf(bmc)
 	if operation == "" {
 		reset := meta.FindStatusCondition(bmc.Status.Conditions, conditionReset)
-		if reset != nil && reset.Reason == restorehold.Outcome.Reason {
+		if reset != nil && reset.Reason == status.Restored.Reason {
 			conditionsOf(bmc).Remove(conditionReset)
 		}
 		return nil
@@ -33,7 +33,7 @@ func (r *reconciler) runOperation(ctx context.Context, pass *reconcile.Pass, bmc
 		return err
 	}
 	if record.HoldsAll() {
-		conditionsOf(bmc).Set(conditionReset, false, restorehold.Outcome.Reason, restorehold.Outcome.Message)
+		conditionsOf(bmc).Set(conditionReset, false, status.Restored.Reason, status.Restored.Message)
 		return nil
 	}
 	if err := r.clients.ConsumeOperation(ctx, bmc); err != nil {

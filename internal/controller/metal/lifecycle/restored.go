@@ -7,12 +7,12 @@ import (
 
 	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/runtime/restorehold"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // held changes nothing, not even the state, because what the snapshot says of the claim may be long past.
 func (f Facts) held() Step {
-	step := Step{State: cmp.Or(f.Server.Status.State, metalv1.ServerInitial), Outcome: restorehold.Outcome}
+	step := Step{State: cmp.Or(f.Server.Status.State, metalv1.ServerInitial), Outcome: status.Restored}
 	if f.Unreachable != nil {
 		step.Outcome = *f.Unreachable
 	}
@@ -25,7 +25,7 @@ func BeginHold(server *metalv1.Server, savedAt metav1.MicroTime) {
 	if server.Status.Restored == nil {
 		server.Status.Restored = &metalv1.RestoredStatus{SavedAt: savedAt, PowerState: server.Status.PowerState}
 	}
-	Conditions(server).Record(restorehold.Outcome)
+	Conditions(server).Record(status.Restored)
 	if IsPolled(server) {
 		server.Status.PowerState = PowerUnknown
 		Conditions(server).Record(AskingBMC)

@@ -40,9 +40,10 @@ type reconciler struct{ client client.Client }
 func Setup(mgr manager.Manager) error {
 	r := reconciler{client: mgr.GetClient()}
 	controller := reconcile.Controller[*clusterv1beta2.ManagedClusterSet]{
-		Client:   r.client,
-		Sync:     r.sync,
-		Finalize: r.syncTerminating,
+		Client: r.client,
+		Sync:   r.sync,
+		// Placements use a set until it is gone.
+		SyncWhileDeleting: true,
 	}
 	return builder.ControllerManagedBy(mgr).
 		Named("clustersetstatus").
@@ -63,14 +64,6 @@ func (r reconciler) sync(ctx context.Context, _ *reconcile.Pass, set *clusterv1b
 	conditions := status.ConditionsOf(set, &set.Status.Conditions)
 	conditions.Set(clusterv1beta2.ManagedClusterSetConditionEmpty, state.Empty, state.Outcome.Reason, state.Outcome.Message)
 	return nil
-}
-
-// syncTerminating keeps the status current while another's finalizer holds the set, since Placements use it until it is gone.
-func (r reconciler) syncTerminating(ctx context.Context, pass *reconcile.Pass, set *clusterv1beta2.ManagedClusterSet) error {
-	if err := r.sync(ctx, pass, set); err != nil {
-		return err
-	}
-	return pass.SaveStatus(ctx)
 }
 
 func (r reconciler) clusterHandler() handler.TypedEventHandler[*clusterv1.ManagedCluster, reconcile.Request] {

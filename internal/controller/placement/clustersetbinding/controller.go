@@ -32,9 +32,10 @@ func Setup(ctx context.Context, mgr manager.Manager) error {
 	}
 	r := reconciler{client: mgr.GetClient()}
 	controller := reconcile.Controller[*clusterv1beta2.ManagedClusterSetBinding]{
-		Client:   r.client,
-		Sync:     r.sync,
-		Finalize: r.syncTerminating,
+		Client: r.client,
+		Sync:   r.sync,
+		// Placements use a binding until it is gone.
+		SyncWhileDeleting: true,
 	}
 	bindingsOfSet := reconcile.EnqueueIndexed(r.client, &clusterv1beta2.ManagedClusterSetBindingList{}, setIndex, client.ObjectKeyFromObject)
 	return builder.ControllerManagedBy(mgr).
@@ -53,14 +54,6 @@ func (r reconciler) sync(ctx context.Context, _ *reconcile.Pass, binding *cluste
 	conditions := status.ConditionsOf(binding, &binding.Status.Conditions)
 	conditions.Set(clusterv1beta2.ClusterSetBindingBoundType, outcome.State == status.StateReady, outcome.Reason, outcome.Message)
 	return nil
-}
-
-// syncTerminating keeps the status current while another's finalizer holds the binding, since Placements use it until it is gone.
-func (r reconciler) syncTerminating(ctx context.Context, pass *reconcile.Pass, binding *clusterv1beta2.ManagedClusterSetBinding) error {
-	if err := r.sync(ctx, pass, binding); err != nil {
-		return err
-	}
-	return pass.SaveStatus(ctx)
 }
 
 func outcomeOf(binding *clusterv1beta2.ManagedClusterSetBinding, setExists bool) status.Outcome {

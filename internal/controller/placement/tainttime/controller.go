@@ -25,7 +25,7 @@ type reconciler struct{ client client.Client }
 // Setup adds the controller to the manager.
 func Setup(mgr manager.Manager) error {
 	r := reconciler{client: mgr.GetClient()}
-	controller := reconcile.Controller[*clusterv1.ManagedCluster]{Client: r.client, Sync: r.sync, Finalize: r.sync}
+	controller := reconcile.Controller[*clusterv1.ManagedCluster]{Client: r.client, Sync: r.sync, SyncWhileDeleting: true}
 	return builder.ControllerManagedBy(mgr).
 		Named("tainttime").
 		For(&clusterv1.ManagedCluster{}, builder.WithPredicates(predicate.NewPredicateFuncs(lacksTimeAdded))).

@@ -16,7 +16,6 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
 	"berth.dev/berth/internal/runtime/reconcile"
-	"berth.dev/berth/internal/runtime/restorehold"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -138,7 +137,7 @@ func (s *syncer) connect(ctx context.Context) error {
 		// The broker may have newer passwords than the snapshot, and queues that were created again after a deletion.
 		broker.connectFailures = 0
 		s.pass.RequeueAfter(retryInterval)
-		return reconcile.ErrorFor(restorehold.Outcome)
+		return reconcile.ErrorFor(status.Restored)
 	}
 	if next := s.target.endpoint; broker.api == nil || next != broker.endpoint {
 		broker.endpoint = next

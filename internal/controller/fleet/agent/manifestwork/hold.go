@@ -11,7 +11,6 @@ import (
 	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
-	"berth.dev/berth/internal/runtime/restorehold"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -45,7 +44,7 @@ func (r *reconciler) checkNotHeld(ctx context.Context, name string, work *workv1
 		return nil
 	}
 	r.forget(name)
-	held := restorehold.Outcome
+	held := status.Restored
 	if work != nil {
 		err := kube.UpdateStatus(ctx, r.options.Hub, work, func() {
 			conditions := status.ConditionsOf(work, &work.Status.Conditions)

@@ -37,7 +37,7 @@ func Setup(mgr manager.Manager, scheduler workreplicaset.Scheduler) error {
 		Client: r.client,
 		Sync:   r.sync,
 		// A cluster that is being deleted waits for its works to move, and they may wait for its drain.
-		Finalize: r.sync,
+		SyncWhileDeleting: true,
 	}
 	return builder.ControllerManagedBy(mgr).
 		Named("drain").
@@ -67,14 +67,10 @@ func (r *reconciler) store(ctx context.Context, pass *reconcile.Pass, cluster *c
 		return client.IgnoreNotFound(err)
 	}
 	step.SetConditions(cluster)
-	// The skeleton would neither store the status nor run AfterStatus for a cluster that is being deleted.
-	if err := pass.SaveStatus(ctx); err != nil {
-		return err
+	if step.RequestReport {
+		pass.AfterStatus(func(ctx context.Context) error { return sites.RequestReport(ctx, r.client, cluster.Name, pass.Now()) })
 	}
-	if !step.RequestReport {
-		return nil
-	}
-	return sites.RequestReport(ctx, r.client, cluster.Name, pass.Now())
+	return nil
 }
 
 func pollInterval(step drain.Step) time.Duration {

@@ -3,6 +3,7 @@ package csr
 
 import (
 	"context"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,7 +51,7 @@ func List(ctx context.Context, labelled client.Reader, cluster string) ([]*Reque
 	return kube.Pointers(list.Items), nil
 }
 
-func (r *reconciler) sync(ctx context.Context, _ *reconcile.Pass, cluster reconcile.Request) error {
+func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster reconcile.Request) error {
 	requests, err := List(ctx, r.labelled, cluster.Name)
 	if err != nil {
 		return err
@@ -62,7 +63,7 @@ func (r *reconciler) sync(ctx context.Context, _ *reconcile.Pass, cluster reconc
 		if !needsDecision(request) {
 			continue
 		}
-		if err := r.approveOrDeny(ctx, cluster.Name, request); err != nil {
+		if err := r.approveOrDeny(ctx, cluster.Name, request, pass.Now()); err != nil {
 			return err
 		}
 	}
@@ -82,13 +83,13 @@ func (r *reconciler) recordApprovedAgent(ctx context.Context, clusterName string
 	return kube.Patch(ctx, r.client, cluster, func() { metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AgentAnnotation, agent) })
 }
 
-func (r *reconciler) approveOrDeny(ctx context.Context, clusterName string, cached *Request) error {
+func (r *reconciler) approveOrDeny(ctx context.Context, clusterName string, cached *Request, now time.Time) error {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, r.live, "", clusterName)
 	if err != nil || cluster == nil {
 		return err
 	}
 	request := cached.DeepCopy()
-	if !decide(request, cluster) {
+	if !decide(request, cluster, now) {
 		return nil
 	}
 	return kube.StaleIfGone(r.client.SubResource("approval").Update(ctx, request))

@@ -4,6 +4,7 @@ import (
 	"crypto"
 	"fmt"
 	"strings"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -28,15 +29,15 @@ func needsDecision(request *Request) bool {
 
 // decide adds the condition Approved or Denied to the request, and reports whether it did.
 // A valid request stays pending until the cluster is accepted.
-func decide(request *Request, cluster *clusterv1.ManagedCluster) bool {
+func decide(request *Request, cluster *clusterv1.ManagedCluster, now time.Time) bool {
 	if err := validate(request, cluster); err != nil {
-		protocol.Decide(request, certificatesv1.CertificateDenied, "NotItsOwn", err.Error())
+		protocol.Decide(request, certificatesv1.CertificateDenied, "NotItsOwn", err.Error(), now)
 		return true
 	}
 	if !cluster.Spec.HubAcceptsClient || cluster.DeletionTimestamp != nil {
 		return false
 	}
-	protocol.Decide(request, certificatesv1.CertificateApproved, "AcceptedCluster", "the cluster is accepted, and this is its agent")
+	protocol.Decide(request, certificatesv1.CertificateApproved, "AcceptedCluster", "the cluster is accepted, and this is its agent", now)
 	return true
 }
 

@@ -70,7 +70,7 @@ func TestDecide(t *testing.T) {
 			t.Errorf("%s: it is left to someone else", c.name)
 		}
 		var got certificatesv1.RequestConditionType
-		if decide(request, c.cluster) {
+		if decide(request, c.cluster, time.Now()) {
 			got = protocol.Decision(request).Type
 		}
 		if got != c.want || needsDecision(request) != (got == "") {
@@ -109,7 +109,7 @@ func TestAgentToRecord(t *testing.T) {
 	} {
 		request, _ := newRequest(t, "klusterlet")
 		request.Name = "paris-x7"
-		protocol.Decide(request, certificatesv1.CertificateApproved, "Test", "")
+		protocol.Decide(request, certificatesv1.CertificateApproved, "Test", "", time.Now())
 		cluster := clusterWith("")
 		c.edit(request, cluster)
 		if got := agentToRecord(request, cluster); got != c.want {

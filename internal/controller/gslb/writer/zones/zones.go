@@ -94,7 +94,7 @@ func (w *Writer) checkRestoreHold(ctx context.Context) error {
 		return fmt.Errorf("see whether the hub was restored from a snapshot: %w", err)
 	}
 	if restore.HoldsAll() {
-		return reconcile.ErrorFor(restorehold.Outcome)
+		return reconcile.ErrorFor(status.Restored)
 	}
 	return nil
 }
