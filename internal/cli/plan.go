@@ -41,7 +41,7 @@ func (p planOutput) Print(w io.Writer) {
 			line += " (uncertain)"
 		}
 		if change.Destructive {
-			fmt.Fprintln(w, report.Paint(w, status.StateFailed, "! "+line))
+			fmt.Fprintln(w, report.Colour(w, status.StateFailed, "! "+line))
 		} else {
 			fmt.Fprintln(w, " ", line)
 		}

@@ -63,7 +63,7 @@ func waitForDiff(cmd *cobra.Command, hub client.Reader, timeout time.Duration, c
 			return false, err
 		}
 		hasCode := code != nil && diff.Code == *code
-		expectsAnswers := slices.ContainsFunc(diff.Unseen, func(unseen restorehold.Unseen) bool { return unseen.Soon })
+		expectsAnswers := slices.ContainsFunc(diff.Unseen, func(unseen restorehold.Unseen) bool { return unseen.IsPending })
 		return hasCode || !expectsAnswers || time.Since(start) >= timeout, nil
 	})
 	return record, diff, err

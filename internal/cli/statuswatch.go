@@ -76,13 +76,13 @@ func (w *statusWatcher) update(tables report.Report, readErr error) error {
 func printChangedRows(out io.Writer, now string, before, after map[report.Ref]report.Row) {
 	for _, ref := range slices.SortedFunc(maps.Keys(after), report.Ref.Compare) {
 		if row := after[ref]; !reflect.DeepEqual(row, before[ref]) {
-			state := report.Paint(out, row.State, string(row.State))
+			state := report.Colour(out, row.State, string(row.State))
 			fmt.Fprintf(out, "%s  %s  %s  %s\n", now, ref, state, humanize.Printable(row.Message))
 		}
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(before), report.Ref.Compare) {
 		if _, remains := after[ref]; !remains {
-			fmt.Fprintf(out, "%s  %s  %s\n", now, ref, report.Paint(out, status.StatePending, "Gone"))
+			fmt.Fprintf(out, "%s  %s  %s\n", now, ref, report.Colour(out, status.StatePending, "Gone"))
 		}
 	}
 }

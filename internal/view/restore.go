@@ -28,7 +28,7 @@ func RestoreDiff(ctx context.Context, reader client.Reader) (*berthv1.HubRestore
 	if err := errors.Join(metal.Compare(ctx, reader, record, diff), fleet.Compare(ctx, reader, record, diff)); err != nil {
 		return nil, nil, fmt.Errorf("compare the hub: %w", err)
 	}
-	diff.Seal(record)
+	diff.Finish(record)
 	return record, diff, nil
 }
 

@@ -58,7 +58,7 @@ func compareCluster(diff *restorehold.Diff, cluster *clusterv1.ManagedCluster, s
 		unseen.Why = "it is not accepted: run berth accept " + cluster.Name
 	case site.Comparison == nil || site.Comparison.Of != worksDigest:
 		unseen.Why = "its agent has not reported: if the hub has a new address, run berth join again"
-		unseen.Soon = true
+		unseen.IsPending = true
 	default:
 		diff.Clusters++
 		compareDrain(diff, cluster, site.Drained)

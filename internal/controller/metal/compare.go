@@ -48,7 +48,7 @@ func comparePool(state pool.State, record *berthv1.HubRestore, diff *restorehold
 		after := factsAfterHold(server, claims[server.Name], now)
 		step := lifecycle.Next(after)
 		if api.IsInventoryOnly(server) {
-			diff.Records++
+			diff.InventoryOnly++
 		} else if lifecycle.HasBMC(server) {
 			diff.Servers++
 			compareServer(server, after, step, diff)
@@ -85,7 +85,7 @@ func whyUnseen(server *metalv1.Server) *restorehold.Unseen {
 		unseen.Why = hardware.Ignored.Message
 	case server.Status.Restored == nil:
 		unseen.Why = status.Unseen.Message
-		unseen.Soon = true
+		unseen.IsPending = true
 	case !lifecycle.HasBMC(server) || api.IsInventoryOnly(server):
 		return nil
 	case lifecycle.IsFullyParked(server):
@@ -93,7 +93,7 @@ func whyUnseen(server *metalv1.Server) *restorehold.Unseen {
 	case server.Status.PowerState == lifecycle.PowerUnknown:
 		outcome := lifecycle.Conditions(server).Outcome()
 		unseen.Why = outcome.Message
-		unseen.Soon = outcome.Reason == lifecycle.AskingBMC.Reason || outcome == status.Unseen
+		unseen.IsPending = outcome.Reason == lifecycle.AskingBMC.Reason || outcome == status.Unseen
 	default:
 		return nil
 	}

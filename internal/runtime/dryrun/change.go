@@ -44,11 +44,17 @@ type Change struct {
 	Uncertain bool `json:"uncertain"`
 }
 
-// Changes collects them.
+// Changes are all the consequences of an apply.
 type Changes []Change
 
 // Add returns the change, for its flags to be set at once.
 func (c *Changes) Add(kind string, object metav1.Object, action Action, targets []string, format string, args ...any) *Change {
-	*c = append(*c, Change{Ref: report.RefTo(kind, object), Action: action, Targets: append([]string{}, targets...), Message: fmt.Sprintf(format, args...)})
+	*c = append(*c, Change{
+		Ref:    report.RefTo(kind, object),
+		Action: action,
+		// With no targets, the JSON has an empty list, and not null.
+		Targets: append([]string{}, targets...),
+		Message: fmt.Sprintf(format, args...),
+	})
 	return &(*c)[len(*c)-1]
 }

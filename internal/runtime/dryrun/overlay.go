@@ -28,115 +28,146 @@ type Overlay struct {
 	Uncertain sets.Set[report.Ref]
 
 	mu sync.Mutex
-	// laid has each kind's objects in the order in which they came.
-	laid map[schema.GroupKind][]*unstructured.Unstructured
+	// objects has each kind's objects in the order in which they came. A slice is replaced, and never edited.
+	objects map[schema.GroupKind][]*unstructured.Unstructured
 	// edited counts, by kind, the objects that the user's manifests change.
 	edited map[string]int
 }
 
 // NewOverlay takes the changed objects as a dry run has returned them.
-func NewOverlay(now client.Reader, edits []*unstructured.Unstructured) *Overlay {
-	w := &Overlay{Live: now, Uncertain: sets.New[report.Ref](), laid: map[schema.GroupKind][]*unstructured.Unstructured{}, edited: map[string]int{}}
-	for _, object := range edits {
-		w.lay(object)
-		w.edited[object.GetKind()]++
+func NewOverlay(live client.Reader, edits []*unstructured.Unstructured) *Overlay {
+	o := &Overlay{
+		Live:      live,
+		Uncertain: sets.New[report.Ref](),
+		objects:   map[schema.GroupKind][]*unstructured.Unstructured{},
+		edited:    map[string]int{},
 	}
-	return w
+	for _, object := range edits {
+		o.add(object)
+		o.edited[object.GetKind()]++
+	}
+	return o
 }
 
 // Edits counts the objects of those kinds that the manifests change.
-func (w *Overlay) Edits(kinds ...string) (count int) {
+func (o *Overlay) Edits(kinds ...string) int {
+	count := 0
 	for _, kind := range kinds {
-		count += w.edited[kind]
+		count += o.edited[kind]
 	}
 	return count
 }
 
-func (w *Overlay) lay(object *unstructured.Unstructured) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (o *Overlay) add(object *unstructured.Unstructured) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	kind := object.GroupVersionKind().GroupKind()
-	w.laid[kind] = append(slices.DeleteFunc(slices.Clone(w.laid[kind]), named(client.ObjectKeyFromObject(object))), object)
+	others := slices.DeleteFunc(slices.Clone(o.objects[kind]), hasKey(client.ObjectKeyFromObject(object)))
+	o.objects[kind] = append(others, object)
 }
 
-func named(key client.ObjectKey) func(*unstructured.Unstructured) bool {
+func hasKey(key client.ObjectKey) func(*unstructured.Unstructured) bool {
 	return func(object *unstructured.Unstructured) bool { return client.ObjectKeyFromObject(object) == key }
 }
 
 // Put records what a controller would write, for the areas that come after it.
-func (w *Overlay) Put(object client.Object) error {
+func (o *Overlay) Put(object client.Object) error {
 	kind, err := apiutil.GVKForObject(object, kube.Scheme)
 	if err != nil {
 		return err
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-	laid := &unstructured.Unstructured{Object: content}
-	if err == nil {
-		laid.SetGroupVersionKind(kind)
-		w.lay(laid)
+	if err != nil {
+		return err
 	}
-	return err
+	converted := &unstructured.Unstructured{Object: content}
+	converted.SetGroupVersionKind(kind)
+	o.add(converted)
+	return nil
 }
 
-func (w *Overlay) laidOf(object runtime.Object) (schema.GroupVersionKind, []*unstructured.Unstructured, error) {
+// objectsLike returns the kind of an object, or of a list's items, and the overlay's objects of that kind.
+func (o *Overlay) objectsLike(object runtime.Object) (schema.GroupVersionKind, []*unstructured.Unstructured, error) {
 	kind, err := apiutil.GVKForObject(object, kube.Scheme)
+	if err != nil {
+		return kind, nil, err
+	}
 	if meta.IsListType(object) {
 		kind.Kind = strings.TrimSuffix(kind.Kind, "List")
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return kind, w.laid[kind.GroupKind()], err
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return kind, o.objects[kind.GroupKind()], nil
 }
 
-// Has reports whether the object is laid over the hub's.
-func (w *Overlay) Has(object client.Object) bool {
-	_, laid, _ := w.laidOf(object)
-	return slices.ContainsFunc(laid, named(client.ObjectKeyFromObject(object)))
+// Has reports whether the overlay has its own version of the object.
+func (o *Overlay) Has(object client.Object) bool {
+	// The overlay has nothing of a kind that is not known.
+	_, objects, _ := o.objectsLike(object)
+	return slices.ContainsFunc(objects, hasKey(client.ObjectKeyFromObject(object)))
 }
 
 // Get implements client.Reader.
-func (w *Overlay) Get(ctx context.Context, key client.ObjectKey, into client.Object, options ...client.GetOption) error {
-	_, laid, err := w.laidOf(into)
-	if at := slices.IndexFunc(laid, named(key)); err == nil && at >= 0 {
-		return runtime.DefaultUnstructuredConverter.FromUnstructured(laid[at].DeepCopy().Object, into)
+func (o *Overlay) Get(ctx context.Context, key client.ObjectKey, into client.Object, options ...client.GetOption) error {
+	// The hub's reader reports a kind that is not known.
+	_, objects, _ := o.objectsLike(into)
+	index := slices.IndexFunc(objects, hasKey(key))
+	if index < 0 {
+		return o.Live.Get(ctx, key, into, options...)
 	}
-	return w.Live.Get(ctx, key, into, options...)
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(objects[index].DeepCopy().Object, into)
 }
 
 // List implements client.Reader, for a namespace and for labels.
-func (w *Overlay) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	if err := w.Live.List(ctx, list, options...); err != nil {
+func (o *Overlay) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	if err := o.Live.List(ctx, list, options...); err != nil {
 		return err
 	}
-	kind, laid, err := w.laidOf(list)
-	if len(laid) == 0 {
+	kind, objects, err := o.objectsLike(list)
+	if err != nil || len(objects) == 0 {
 		return err
 	}
 	items, err := meta.ExtractList(list)
 	if err != nil {
 		return err
 	}
-	replaced := map[client.ObjectKey]bool{}
-	for _, object := range laid {
-		replaced[client.ObjectKeyFromObject(object)] = true
+	replaced := sets.New[client.ObjectKey]()
+	for _, object := range objects {
+		replaced.Insert(client.ObjectKeyFromObject(object))
 	}
-	items = slices.DeleteFunc(items, func(item runtime.Object) bool { return replaced[client.ObjectKeyFromObject(item.(client.Object))] })
-	asked := (&client.ListOptions{}).ApplyOptions(options)
-	for _, object := range laid {
-		if asked.Namespace != "" && asked.Namespace != object.GetNamespace() || asked.LabelSelector != nil && !asked.LabelSelector.Matches(labels.Set(object.GetLabels())) {
+	items = slices.DeleteFunc(items, func(item runtime.Object) bool { return replaced.Has(client.ObjectKeyFromObject(item.(client.Object))) })
+	listOptions := (&client.ListOptions{}).ApplyOptions(options)
+	for _, object := range objects {
+		if !isSelected(object, listOptions) {
 			continue
 		}
-		var item runtime.Object = object.DeepCopy()
-		if _, isRaw := list.(*unstructured.UnstructuredList); !isRaw {
-			item, err = kube.Scheme.New(kind)
-			if err == nil {
-				err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.DeepCopy().Object, item)
-			}
-		}
+		item, err := asItemOf(list, kind, object)
 		if err != nil {
 			return err
 		}
 		items = append(items, item)
 	}
 	return meta.SetList(list, items)
+}
+
+func isSelected(object client.Object, options *client.ListOptions) bool {
+	if options.Namespace != "" && options.Namespace != object.GetNamespace() {
+		return false
+	}
+	return options.LabelSelector == nil || options.LabelSelector.Matches(labels.Set(object.GetLabels()))
+}
+
+// asItemOf returns a copy of the object in the type that the list holds.
+func asItemOf(list client.ObjectList, kind schema.GroupVersionKind, object *unstructured.Unstructured) (runtime.Object, error) {
+	if _, isUnstructured := list.(*unstructured.UnstructuredList); isUnstructured {
+		return object.DeepCopy(), nil
+	}
+	item, err := kube.Scheme.New(kind)
+	if err != nil {
+		return nil, err
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.DeepCopy().Object, item); err != nil {
+		return nil, err
+	}
+	return item, nil
 }

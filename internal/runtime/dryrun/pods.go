@@ -23,9 +23,10 @@ func (p Pods) names(from, to int32) (names []string) {
 	return names
 }
 
-// AddPods notes those that would be replaced, and those that would stop.
+// AddPods notes the pods that would be replaced, and those that would stop.
 func (c *Changes) AddPods(kind string, owner metav1.Object, p Pods) {
-	if staying := p.names(0, min(p.Running, p.Wanted)); p.Changed && len(staying) > 0 {
+	staying := p.names(0, min(p.Running, p.Wanted))
+	if p.Changed && len(staying) > 0 {
 		pace := ", one at a time"
 		if p.ByHand {
 			pace = ", when you delete them"
@@ -34,7 +35,9 @@ func (c *Changes) AddPods(kind string, owner metav1.Object, p Pods) {
 		}
 		c.Add(kind, owner, Restarts, staying, "restarts %s%s", humanize.List(staying), pace)
 	}
-	if going := p.names(p.Wanted, p.Running); len(going) > 0 {
-		c.Add(kind, owner, Stops, going, "stops %s", humanize.List(going)).Destructive = true
+	stopping := p.names(p.Wanted, p.Running)
+	if len(stopping) > 0 {
+		change := c.Add(kind, owner, Stops, stopping, "stops %s", humanize.List(stopping))
+		change.Destructive = true
 	}
 }

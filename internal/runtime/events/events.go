@@ -18,7 +18,8 @@ const (
 	// maxNote, in characters, keeps a note within the 1,024 bytes that the API accepts.
 	maxNote = 250
 	// With no limit, events would take half of the API server's writes while many objects change at once.
-	eventsPerSecond, eventBurst = 50, 25
+	eventsPerSecond = 50
+	eventBurst      = 25
 )
 
 // Event is something that happened to an object.
@@ -35,7 +36,8 @@ type Recorder struct{ recorder events.EventRecorder }
 // NewRecorder returns one that works until the context ends.
 func NewRecorder(ctx context.Context, config *rest.Config, controller string) (*Recorder, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.Burst = eventsPerSecond, eventBurst
+	config.QPS = eventsPerSecond
+	config.Burst = eventBurst
 	sink, err := eventsclient.NewForConfig(config)
 	if err != nil {
 		return nil, err

@@ -32,25 +32,26 @@ func ApplyConfiguration(object client.Object) (*unstructured.Unstructured, error
 	return configuration, nil
 }
 
-// Applier keeps owned objects by server-side apply. Unlike EnsureOwned, that suits kinds to
+// Applier writes owned objects by server-side apply. Unlike EnsureOwned, that suits kinds to
 // which the API server adds defaults, and leaves what others add, such as a restart's annotation.
 type Applier struct {
 	client client.Client
-	// applied has what was last sent for each UID, so that a write which would change nothing is not.
+	// applied has what was last sent for each UID, so that a write which would change nothing is skipped.
 	applied *lru.Cache
 }
 
-type application struct {
+// lastApply is what was sent, and the version that it led to.
+type lastApply struct {
 	digest          [sha256.Size]byte
 	resourceVersion string
 }
 
 // NewApplier takes a client that reads from the API server.
-func NewApplier(c client.Client) *Applier { return &Applier{c, lru.New(1 << 16)} }
+func NewApplier(c client.Client) *Applier { return &Applier{client: c, applied: lru.New(1 << 16)} }
 
 // Apply makes the object as it is given, and reports whether that changed it. One that the owner does not control is left alone.
 // If the given object has a resource version, the write fails unless that is still the stored one's.
-func (a *Applier) Apply(ctx context.Context, owner, object client.Object) (changed bool, _ error) {
+func (a *Applier) Apply(ctx context.Context, owner, object client.Object) (changed bool, err error) {
 	if err := controllerutil.SetControllerReference(owner, object, Scheme); err != nil {
 		return false, err
 	}
@@ -60,7 +61,8 @@ func (a *Applier) Apply(ctx context.Context, owner, object client.Object) (chang
 	}
 	stored := &metav1.PartialObjectMetadata{}
 	stored.SetGroupVersionKind(wanted.GroupVersionKind())
-	switch err := a.client.Get(ctx, client.ObjectKeyFromObject(object), stored); {
+	err = a.client.Get(ctx, client.ObjectKeyFromObject(object), stored)
+	switch {
 	case err != nil && !apierrors.IsNotFound(err):
 		return false, err
 	case err == nil && !metav1.IsControlledBy(stored, owner):
@@ -73,8 +75,8 @@ func (a *Applier) Apply(ctx context.Context, owner, object client.Object) (chang
 	if err != nil {
 		return false, err
 	}
-	now := application{sha256.Sum256(content), stored.ResourceVersion}
-	if last, _ := a.applied.Get(stored.UID); last == now {
+	current := lastApply{digest: sha256.Sum256(content), resourceVersion: stored.ResourceVersion}
+	if last, _ := a.applied.Get(stored.UID); last == current {
 		return false, nil
 	}
 	wanted.SetResourceVersion(stored.ResourceVersion)
@@ -85,7 +87,7 @@ func (a *Applier) Apply(ctx context.Context, owner, object client.Object) (chang
 	if err := a.client.Patch(ctx, wanted, client.RawPatch(types.ApplyPatchType, content), client.ForceOwnership); err != nil {
 		return false, err
 	}
-	a.applied.Add(wanted.GetUID(), application{now.digest, wanted.GetResourceVersion()})
+	a.applied.Add(wanted.GetUID(), lastApply{digest: current.digest, resourceVersion: wanted.GetResourceVersion()})
 	return wanted.GetResourceVersion() != stored.ResourceVersion, nil
 }
 

@@ -29,9 +29,12 @@ func NewExec(config *rest.Config) (*Exec, error) {
 }
 
 // Run returns what the command wrote, also when it fails.
-func (e *Exec) Run(ctx context.Context, namespace, pod, container string, stdin []byte, command ...string) (stdout, stderr []byte, _ error) {
+func (e *Exec) Run(
+	ctx context.Context, namespace, pod, container string, stdin []byte, command ...string,
+) (stdout, stderr []byte, err error) {
+	options := &corev1.PodExecOptions{Container: container, Command: command, Stdin: stdin != nil, Stdout: true, Stderr: true}
 	url := e.core.Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdin: stdin != nil, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
+		VersionedParams(options, scheme.ParameterCodec).URL()
 	socket, err := remotecommand.NewWebSocketExecutor(e.config, http.MethodGet, url.String())
 	if err != nil {
 		return nil, nil, err

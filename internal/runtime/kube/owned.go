@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// ReasonNotOwned is that of a wait for ErrNotOwned to pass.
+// ReasonNotOwned is the reason of an object that waits because of ErrNotOwned.
 const ReasonNotOwned = "NotOwned"
 
 // ErrNotOwned means that an object has the wanted name and belongs to something else.

@@ -17,7 +17,7 @@ func ForEach[T any](ctx context.Context, all []T, do func(context.Context, T) er
 	return group.Wait()
 }
 
-// TryForEach calls do for all, limit at a time, and goes on past failures. It returns the Worse of them.
+// TryForEach calls do for all, limit at a time, and goes on past failures. It returns the most severe of them.
 func TryForEach[T any](limit int, all []T, do func(T) error) (worst error) {
 	var group errgroup.Group
 	var mu sync.Mutex
@@ -43,6 +43,6 @@ func MoreSevere(first, second error) error {
 	return first
 }
 
-// Writers is how many writes a controller in a rush has under way. etcd commits
+// Writers is how many writes a busy controller has under way at once. etcd commits
 // concurrent writes together, and client-go keeps 25 idle connections.
 const Writers = 24

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 var errBroken = errors.New("broken")
 
-func TestEachCancelsTheRest(t *testing.T) {
+func TestForEachCancelsTheRest(t *testing.T) {
 	err := ForEach(t.Context(), []error{nil, errBroken, nil}, func(ctx context.Context, err error) error {
 		if err == nil {
 			<-ctx.Done()
@@ -25,7 +22,7 @@ func TestEachCancelsTheRest(t *testing.T) {
 	}
 }
 
-func TestTryEachGoesOnAndPrefersARealFailure(t *testing.T) {
+func TestTryForEachGoesOnAndPrefersARealFailure(t *testing.T) {
 	for _, c := range []struct {
 		results []error
 		want    error
@@ -47,9 +44,10 @@ func TestTryEachGoesOnAndPrefersARealFailure(t *testing.T) {
 }
 
 func TestRetryRepeatsOnlyALostRace(t *testing.T) {
-	results := []error{apierrors.NewConflict(schema.GroupResource{}, "a", nil), apierrors.NewAlreadyExists(schema.GroupResource{}, "a"), ErrStale, nil}
-	err := Retry(func() (err error) {
-		err, results = results[0], results[1:]
+	results := []error{errConflict, errExists, ErrStale, nil}
+	err := Retry(func() error {
+		err := results[0]
+		results = results[1:]
 		return err
 	})
 	if !errors.Is(err, ErrStale) {

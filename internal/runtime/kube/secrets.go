@@ -14,19 +14,19 @@ import (
 // Secrets reads a Secret again only when the cache of metadata shows a change. So only those in use are held in memory.
 type Secrets struct {
 	cache, live client.Reader
-	held        *lru.Cache
+	recent      *lru.Cache
 }
 
 // NewSecrets takes a manager's cache, and a reader of the API server.
 func NewSecrets(ctx context.Context, cached cache.Cache, live client.Reader) (*Secrets, error) {
-	s := &Secrets{cached, live, lru.New(1 << 14)}
+	s := &Secrets{cache: cached, live: live, recent: lru.New(1 << 14)}
 	informer, err := cached.GetInformer(ctx, secretMetadata())
 	if err != nil {
 		return nil, err
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(secret any) {
 		if name, err := toolscache.DeletionHandlingObjectToName(secret); err == nil {
-			s.held.Remove(name.AsNamespacedName())
+			s.recent.Remove(name.AsNamespacedName())
 		}
 	}})
 	return s, err
@@ -41,16 +41,17 @@ func (s *Secrets) Find(ctx context.Context, key client.ObjectKey) (*corev1.Secre
 	if key.Name == "" {
 		return nil, nil
 	}
-	if held, found := s.held.Get(key); found {
-		secret, known := held.(*corev1.Secret), secretMetadata()
-		if s.cache.Get(ctx, key, known) == nil && known.ResourceVersion == secret.ResourceVersion {
+	if remembered, found := s.recent.Get(key); found {
+		secret := remembered.(*corev1.Secret)
+		cached := secretMetadata()
+		if s.cache.Get(ctx, key, cached) == nil && cached.ResourceVersion == secret.ResourceVersion {
 			return secret, nil
 		}
-		s.held.Remove(key)
+		s.recent.Remove(key)
 	}
 	secret, err := Find[corev1.Secret](ctx, s.live, key.Namespace, key.Name)
 	if secret != nil {
-		s.held.Add(key, secret)
+		s.recent.Add(key, secret)
 	}
 	return secret, err
 }

@@ -20,7 +20,7 @@ func isRefusedAsStale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
-// IsOnly reports whether an error matches, and so do all that are joined in it. errors.Is is content with any one of them.
+// IsOnly reports whether an error matches, and so do all that are joined in it. For errors.Is, any one of them is enough.
 func IsOnly(err error, matches func(error) bool) bool {
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		if joined, isJoined := inner.(interface{ Unwrap() []error }); isJoined {

@@ -18,7 +18,8 @@ type Address struct {
 	Flag string
 
 	host, port string
-	asked      bool
+	// isExplicit is true if the user gave the address.
+	isExplicit bool
 }
 
 // Default returns a loopback address that the named flag can replace.
@@ -35,14 +36,16 @@ func (a *Address) Set(value string) error {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return errors.New("the port must be a number from 0 to 65535")
 	}
-	a.host, a.port, a.asked = host, port, true
+	a.host = host
+	a.port = port
+	a.isExplicit = true
 	return nil
 }
 
 // Resume takes an earlier address, unless another was asked for. A port of 0 is any, and so the earlier one too.
 func (a *Address) Resume(earlier string) error {
 	given := *a
-	if err := a.Set(earlier); err != nil || !given.asked {
+	if err := a.Set(earlier); err != nil || !given.isExplicit {
 		return err
 	}
 	a.host = given.host
@@ -60,10 +63,13 @@ func (a *Address) String() string { return net.JoinHostPort(a.host, a.port) }
 // Host is the host as it was given, which may be a name.
 func (a *Address) Host() string { return a.host }
 
-// Admits reports whether a server that has this address already is where the flag wants it.
-func (a *Address) Admits(bound netip.AddrPort) bool {
+// Matches reports whether a socket that is already bound to that address satisfies the flag.
+func (a *Address) Matches(bound netip.AddrPort) bool {
 	wanted, err := net.ResolveTCPAddr("tcp", a.String())
-	if err != nil || a.asked && wanted.Port != 0 && wanted.Port != int(bound.Port()) {
+	if err != nil {
+		return false
+	}
+	if a.isExplicit && wanted.Port != 0 && wanted.Port != int(bound.Port()) {
 		return false
 	}
 	if wanted.IP == nil || wanted.IP.IsUnspecified() {
@@ -82,7 +88,7 @@ func (a *Address) TCP(ctx context.Context) (net.Listener, error) {
 // Open calls bind with the address, and again with any free port if a default one is taken.
 func Open[T any](a *Address, bind func(address string) (T, error)) (T, error) {
 	listener, err := bind(a.String())
-	if errors.Is(err, syscall.EADDRINUSE) && !a.asked {
+	if errors.Is(err, syscall.EADDRINUSE) && !a.isExplicit {
 		listener, err = bind(net.JoinHostPort(a.host, "0"))
 	}
 	if err == nil {

@@ -15,7 +15,7 @@ import (
 const inheritedAnnotation = "berth.dev/inherited-annotations"
 
 // InheritAnnotations keeps a child's annotations in step with those of its parent that pass the test.
-func InheritAnnotations(child, parent metav1.Object, passes func(key string) bool) {
+func InheritAnnotations(child, parent metav1.Object, isInherited func(key string) bool) {
 	annotations := map[string]string{}
 	maps.Copy(annotations, child.GetAnnotations())
 	for key := range strings.SplitSeq(annotations[inheritedAnnotation], ",") {
@@ -25,7 +25,7 @@ func InheritAnnotations(child, parent metav1.Object, passes func(key string) boo
 
 	var inherited []string
 	for key, value := range parent.GetAnnotations() {
-		if key != inheritedAnnotation && !isDeploymentRecord(key) && passes(key) {
+		if key != inheritedAnnotation && !isTrackingAnnotation(key) && isInherited(key) {
 			annotations[key] = value
 			inherited = append(inherited, key)
 		}
@@ -37,9 +37,9 @@ func InheritAnnotations(child, parent metav1.Object, passes func(key string) boo
 	child.SetAnnotations(annotations)
 }
 
-// isDeploymentRecord matches the notes by which deployment tools know their own
+// isTrackingAnnotation matches the annotations by which deployment tools know their own
 // objects. They would prune a child that had them.
-func isDeploymentRecord(key string) bool {
+func isTrackingAnnotation(key string) bool {
 	prefix, _, _ := strings.Cut(key, "/")
 	return slices.Contains([]string{"kubectl.kubernetes.io", "argocd.argoproj.io", "meta.helm.sh"}, prefix) ||
 		strings.HasPrefix(key, api.WorkAnnotationPrefix) || key == api.LeftByAnnotation

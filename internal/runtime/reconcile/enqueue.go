@@ -10,11 +10,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// EnqueueIndexed reconciles the objects that depend on one that changed. For that
-// one, lookup gives the namespace to search, if any, and the index's value as Name.
-func EnqueueIndexed(cache client.Reader, emptyList client.ObjectList, index string, lookup func(client.Object) client.ObjectKey) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []Request) {
-		key, list := lookup(changed), emptyList.DeepCopyObject().(client.ObjectList)
+// EnqueueIndexed reconciles the objects that depend on one that changed. For the changed object, lookup returns
+// the namespace to search, which is empty for all, and the value to look up in the index as Name.
+func EnqueueIndexed(
+	cache client.Reader, emptyList client.ObjectList, index string, lookup func(client.Object) client.ObjectKey,
+) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) []Request {
+		var requests []Request
+		key := lookup(changed)
+		list := emptyList.DeepCopyObject().(client.ObjectList)
 		err := cache.List(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{index: key.Name}, client.UnsafeDisableDeepCopy)
 		if err == nil {
 			err = meta.EachListItem(list, func(item runtime.Object) error {

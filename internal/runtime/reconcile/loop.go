@@ -21,8 +21,9 @@ const (
 	// conflictBackoff is the pause after a write that lost a race, for the cache to catch up. It doubles with each further conflict.
 	conflictBackoff = 20 * time.Millisecond
 	// A key that has had this many conflicts in a row, and for this long, waits for something other than a cache.
-	lastingConflicts, lastingTime = 8, 10 * time.Second
-	lastingReportPeriod           = time.Minute
+	lastingConflicts    = 8
+	lastingTime         = 10 * time.Second
+	lastingReportPeriod = time.Minute
 )
 
 // Workers returns the options of a controller that runs so many passes at once.

@@ -14,7 +14,7 @@ type Reads[Reader, Key comparable] struct {
 	readers map[Key]sets.Set[Reader]
 }
 
-// Forget is for the start of a reconcile.
+// Forget drops what a reader has read. Call it at the start of a reconcile.
 func (r *Reads[Reader, Key]) Forget(reader Reader) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -26,7 +26,7 @@ func (r *Reads[Reader, Key]) Forget(reader Reader) {
 	delete(r.keys, reader)
 }
 
-// Note comes before the read, so that no change falls between the two.
+// Note records a read. Call it before the read, so that no change falls between the two.
 func (r *Reads[Reader, Key]) Note(reader Reader, key Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

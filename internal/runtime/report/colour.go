@@ -15,11 +15,16 @@ func IsTerminal(w io.Writer) bool {
 	return isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// stateColours are all of one length, with that of any other text, so that columns stay aligned.
-var stateColours = map[status.State]string{status.StateReady: "32", status.StateWaiting: "33", status.StatePending: "36", status.StateFailed: "31"}
+// stateColours are ANSI codes. Each is as long as that of the default colour, so that columns stay aligned.
+var stateColours = map[status.State]string{
+	status.StateReady:   "32",
+	status.StateWaiting: "33",
+	status.StatePending: "36",
+	status.StateFailed:  "31",
+}
 
-// Paint colours a text as that state, if w is a terminal.
-func Paint(w io.Writer, state status.State, text string) string {
+// Colour colours a text as that state, if w is a terminal.
+func Colour(w io.Writer, state status.State, text string) string {
 	if !IsTerminal(w) || os.Getenv("NO_COLOR") != "" {
 		return text
 	}

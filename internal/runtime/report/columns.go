@@ -25,7 +25,7 @@ func Columns(w io.Writer, lines [][]string) {
 				cells[j] = humanize.Printable(cell)
 			}
 			if lines[0][j] == "state" {
-				cells[j] = Paint(w, status.State(cell), cells[j])
+				cells[j] = Colour(w, status.State(cell), cells[j])
 			}
 		}
 		fmt.Fprintln(table, "  "+strings.Join(cells, "\t"))

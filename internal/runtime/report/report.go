@@ -50,7 +50,7 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
-// RefTo names one of that kind.
+// RefTo names an object of that kind.
 func RefTo(kind string, object metav1.Object) Ref {
 	return Ref{kind, object.GetNamespace(), object.GetName()}
 }
@@ -66,7 +66,9 @@ func (r Ref) Compare(other Ref) int {
 func (t *Table) Add(object metav1.Object, outcome status.Outcome, facts ...string) *Row {
 	if api.IsImporting(object) {
 		// No controller sees it, and its status is the other cluster's.
-		outcome = status.Waiting("Importing", "%s", cmp.Or(object.GetAnnotations()[api.ImportingLabel], "its import is not finished: if that was cut short, apply the same files again"))
+		const unfinished = "its import is not finished: if that was cut short, apply the same files again"
+		note := object.GetAnnotations()[api.ImportingLabel]
+		outcome = status.Waiting("Importing", "%s", cmp.Or(note, unfinished))
 	}
 	t.Rows = append(t.Rows, Row{Outcome: outcome, Namespace: object.GetNamespace(), Name: object.GetName(), Facts: facts})
 	return &t.Rows[len(t.Rows)-1]
@@ -75,7 +77,7 @@ func (t *Table) Add(object metav1.Object, outcome status.Outcome, facts ...strin
 // Report is every area's tables.
 type Report []Table
 
-// Rows returns every object's. Of Gslbs that share a name, that is the newest group's.
+// Rows returns the row of every object. If Gslbs of several API groups share a name, it is the row of the newest group.
 func (r Report) Rows() map[Ref]Row {
 	rows := map[Ref]Row{}
 	for _, table := range r {
@@ -120,7 +122,8 @@ func (r Report) Print(w io.Writer) {
 func (t *Table) print(w io.Writer) {
 	lines := [][]string{slices.Concat([]string{"name"}, t.Facts, []string{"state", "detail"})}
 	for _, row := range t.Sorted() {
-		lines = append(lines, slices.Concat([]string{humanize.Name(row.Namespace, row.Name)}, row.Facts, []string{string(row.State), row.Message}))
+		name := humanize.Name(row.Namespace, row.Name)
+		lines = append(lines, slices.Concat([]string{name}, row.Facts, []string{string(row.State), row.Message}))
 	}
 	fmt.Fprintln(w, t.Title)
 	Columns(w, lines)
@@ -156,7 +159,8 @@ func (r Report) MarshalJSON() ([]byte, error) {
 			for i, name := range table.Facts {
 				facts[name] = row.Facts[i]
 			}
-			summary.Items = append(summary.Items, Item{Subject{table.Kind, row.Namespace, row.Name, row.Outcome}, facts})
+			subject := Subject{Kind: table.Kind, Namespace: row.Namespace, Name: row.Name, Outcome: row.Outcome}
+			summary.Items = append(summary.Items, Item{Subject: subject, Facts: facts})
 		}
 	}
 	return json.Marshal(summary)
@@ -183,5 +187,7 @@ func (s Subject) CurrentOutcome() status.Outcome { return s.Outcome }
 
 // Print writes one line.
 func (s Subject) Print(w io.Writer) {
-	fmt.Fprintf(w, "%s %s is %s (%s): %s\n", s.Kind, humanize.Name(s.Namespace, s.Name), Paint(w, s.State, string(s.State)), s.Reason, humanize.Printable(s.Message))
+	name := humanize.Name(s.Namespace, s.Name)
+	state := Colour(w, s.State, string(s.State))
+	fmt.Fprintf(w, "%s %s is %s (%s): %s\n", s.Kind, name, state, s.Reason, humanize.Printable(s.Message))
 }

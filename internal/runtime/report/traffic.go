@@ -9,7 +9,8 @@ import (
 
 // TrafficOf works out the shares: by weight if there are any, and else by the number of addresses.
 func TrafficOf(from Ref, answer k8gbv1.Answer) Traffic {
-	t, total := Traffic{Host: answer.Host, Why: answer.Why, From: from}, 0.0
+	t := Traffic{Host: answer.Host, Why: answer.Why, From: from}
+	total := 0.0
 	for _, site := range answer.Sites {
 		share := Share{GeoTag: site.GeoTag, Health: string(site.Health), Why: site.Why}
 		if site.Weight > 0 {
@@ -18,7 +19,8 @@ func TrafficOf(from Ref, answer k8gbv1.Answer) Traffic {
 			// A large site's report leaves the addresses out.
 			share.Share = float64(max(1, len(site.Addresses)))
 		}
-		t.Sites, total = append(t.Sites, share), total+share.Share
+		t.Sites = append(t.Sites, share)
+		total += share.Share
 	}
 	for i := range t.Sites {
 		t.Sites[i].Share /= max(total, 1)

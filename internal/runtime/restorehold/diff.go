@@ -13,7 +13,7 @@ import (
 	"berth.dev/berth/internal/runtime/report"
 )
 
-// Difference is one way in which the world is not as the snapshot has it.
+// Difference is one way in which a server or cluster is not as the snapshot has it.
 type Difference struct {
 	report.Ref
 
@@ -29,34 +29,34 @@ type Unseen struct {
 	report.Ref
 
 	Why string `json:"why"`
-	// Soon is true if berth is still asking.
-	Soon bool `json:"-"`
+	// IsPending is true if berth is still asking.
+	IsPending bool `json:"-"`
 }
 
 // Diff is what a person sees before they confirm.
 type Diff struct {
 	SavedAt time.Time `json:"savedAt"`
-	// Servers and Clusters count those that were compared, and Records the inventory-only servers, which cannot be.
-	Servers     int          `json:"servers"`
-	Clusters    int          `json:"clusters"`
-	Records     int          `json:"inventoryOnlyServers"`
-	Differences []Difference `json:"differences"`
-	Unseen      []Unseen     `json:"unseen"`
+	// Servers and Clusters count those that were compared, and InventoryOnly the servers with no BMC, which cannot be.
+	Servers       int          `json:"servers"`
+	Clusters      int          `json:"clusters"`
+	InventoryOnly int          `json:"inventoryOnlyServers"`
+	Differences   []Difference `json:"differences"`
+	Unseen        []Unseen     `json:"unseen"`
 	// Code changes with any of the differences. It is empty if nothing is held.
 	Code string `json:"code"`
 }
 
 // Add notes a difference.
 func (d *Diff) Add(ref report.Ref, destructive bool, found, then string) {
-	d.Differences = append(d.Differences, Difference{ref, found, then, destructive})
+	d.Differences = append(d.Differences, Difference{Ref: ref, Found: found, Then: then, Destructive: destructive})
 }
 
-// Seal puts the entries in order, and sets the code.
-func (d *Diff) Seal(record *berthv1.HubRestore) {
+// Finish puts the entries in order, and sets the code.
+func (d *Diff) Finish(record *berthv1.HubRestore) {
 	slices.SortStableFunc(d.Differences, func(a, b Difference) int { return a.Compare(b.Ref) })
 	slices.SortFunc(d.Unseen, func(a, b Unseen) int { return a.Compare(b.Ref) })
 	d.SavedAt = record.Spec.SavedAt.UTC()
-	if !record.HoldsAll() && d.Servers+d.Clusters+d.Records+len(d.Unseen) == 0 {
+	if !record.HoldsAll() && d.Servers+d.Clusters+d.InventoryOnly+len(d.Unseen) == 0 {
 		return
 	}
 	var content strings.Builder
@@ -70,7 +70,7 @@ func (d *Diff) Seal(record *berthv1.HubRestore) {
 	d.Code = digest.Short(content.String(), 4)
 }
 
-// UnseenOf names those of one kind.
+// UnseenOf names the objects of one kind that could not be compared.
 func (d *Diff) UnseenOf(kind string) (names []string) {
 	for _, unseen := range d.Unseen {
 		if unseen.Kind == kind {
@@ -87,9 +87,12 @@ func (d *Diff) Print(w io.Writer) {
 		fmt.Fprintln(w, "That is confirmed, and nothing is held.")
 		return
 	}
-	fmt.Fprintf(w, "Compared with it: %s and %s, with %s.\n", humanize.Count(d.Servers, "server"), humanize.Count(d.Clusters, "cluster"), humanize.Count(len(d.Differences), "difference"))
-	if d.Records > 0 {
-		fmt.Fprintf(w, "There is no BMC to ask about %s: see for yourself that none was handed out since.\n", humanize.Count(d.Records, "inventory-only server"))
+	servers := humanize.Count(d.Servers, "server")
+	clusters := humanize.Count(d.Clusters, "cluster")
+	fmt.Fprintf(w, "Compared with it: %s and %s, with %s.\n", servers, clusters, humanize.Count(len(d.Differences), "difference"))
+	if d.InventoryOnly > 0 {
+		inventoryOnly := humanize.Count(d.InventoryOnly, "inventory-only server")
+		fmt.Fprintf(w, "There is no BMC to ask about %s: see for yourself that none was handed out since.\n", inventoryOnly)
 	}
 	for i, difference := range d.Differences {
 		if i == 0 || d.Differences[i-1].Ref != difference.Ref {

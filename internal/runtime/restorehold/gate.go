@@ -1,8 +1,9 @@
 // Package restorehold is what the areas share about a hub that came from a snapshot: the record of that,
-// and the form in which they say how the world differs from it.
+// and the form in which they say how servers and clusters differ from it.
 //
-// A snapshot is older than the world. Each Server and ManagedCluster carries its own mark of being held,
-// so that no cache can show the old object without it. The record marks new ones, and says when a mark may go.
+// A snapshot lacks what has happened since it was saved, so berth acts on nothing in it until a person confirms.
+// Each Server and ManagedCluster carries its own mark of being held, so that no cache can show the old object without it.
+// The record says whether new objects get the mark, and when it may be removed.
 package restorehold
 
 import (
@@ -49,27 +50,29 @@ type Gate struct {
 // NewGate reads through the manager.
 func NewGate(mgr manager.Manager) (Gate, error) {
 	kind := berthv1.GroupVersion.WithKind("HubRestore")
-	if _, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
+	_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+	if meta.IsNoMatchError(err) {
 		return Gate{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Gate{}, err
 	}
-	return Gate{mgr.GetCache(), mgr.GetAPIReader()}, nil
+	return Gate{cached: mgr.GetCache(), live: mgr.GetAPIReader()}, nil
 }
 
-// Cached is enough for a decision to hold.
-func (f Gate) Cached(ctx context.Context) (*berthv1.HubRestore, error) {
-	if f.cached == nil {
+// Cached returns the cached record, or nil. That is enough to begin a hold, but not to end one.
+func (g Gate) Cached(ctx context.Context) (*berthv1.HubRestore, error) {
+	if g.cached == nil {
 		return nil, nil
 	}
-	return Find(ctx, f.cached)
+	return Find(ctx, g.cached)
 }
 
-// Holding returns the record if it holds an object. A mark is never taken off on the cache's word.
-func (f Gate) Holding(ctx context.Context, isMarked bool, holds func(*berthv1.HubRestore) bool) (*berthv1.HubRestore, error) {
-	record, err := f.Cached(ctx)
-	if err == nil && isMarked && !holds(record) && f.live != nil {
-		record, err = Find(ctx, f.live)
+// Holding returns the record if it holds an object, and else nil. It asks the API server before it releases a marked object.
+func (g Gate) Holding(ctx context.Context, isMarked bool, holds func(*berthv1.HubRestore) bool) (*berthv1.HubRestore, error) {
+	record, err := g.Cached(ctx)
+	if err == nil && isMarked && !holds(record) && g.live != nil {
+		record, err = Find(ctx, g.live)
 	}
 	if !holds(record) {
 		return nil, err
@@ -78,9 +81,9 @@ func (f Gate) Holding(ctx context.Context, isMarked bool, holds func(*berthv1.Hu
 }
 
 // Changes calls the handler when the record changes.
-func (f Gate) Changes(h handler.EventHandler) source.Source {
-	if f.cached == nil {
+func (g Gate) Changes(h handler.EventHandler) source.Source {
+	if g.cached == nil {
 		return source.Func(func(context.Context, workqueue.TypedRateLimitingInterface[reconcile.Request]) error { return nil })
 	}
-	return source.Kind[client.Object](f.cached, &berthv1.HubRestore{}, h)
+	return source.Kind[client.Object](g.cached, &berthv1.HubRestore{}, h)
 }

@@ -46,7 +46,7 @@ func Waiting(reason, format string, args ...any) Outcome {
 	return Outcome{StateWaiting, reason, fmt.Sprintf(format, args...)}
 }
 
-// Stalled names the mistake that an edit has to mend.
+// Stalled names the mistake that an edit has to fix.
 func Stalled(reason, format string, args ...any) Outcome {
 	return Outcome{StateFailed, reason, fmt.Sprintf(format, args...)}
 }
@@ -54,7 +54,7 @@ func Stalled(reason, format string, args ...any) Outcome {
 // Retrying reports an error that may pass.
 func Retrying(err error) Outcome { return Outcome{StatePending, reasonError, err.Error()} }
 
-// Conditions edits the conditions of one object, stamping each with its generation.
+// Conditions edits the conditions of one object, and sets the observedGeneration of each.
 type Conditions struct {
 	list       *[]metav1.Condition
 	generation int64
@@ -69,9 +69,9 @@ func ConditionsOf(object metav1.Object, list *[]metav1.Condition) Conditions {
 const maxMessage = 2000
 
 // Set writes a condition that is True or False.
-func (c Conditions) Set(conditionType string, holds bool, reason, message string) {
+func (c Conditions) Set(conditionType string, isTrue bool, reason, message string) {
 	status := metav1.ConditionFalse
-	if holds {
+	if isTrue {
 		status = metav1.ConditionTrue
 	}
 	c.SetStatus(conditionType, status, reason, message)
@@ -83,7 +83,11 @@ func (c Conditions) SetStatus(conditionType string, status metav1.ConditionStatu
 		message = fmt.Sprintf("%.*s…", maxMessage, message)
 	}
 	meta.SetStatusCondition(c.list, metav1.Condition{
-		Type: conditionType, Status: status, Reason: reason, Message: message, ObservedGeneration: c.generation,
+		Type:               conditionType,
+		Status:             status,
+		Reason:             reason,
+		Message:            message,
+		ObservedGeneration: c.generation,
 	})
 }
 
@@ -92,7 +96,8 @@ func (c Conditions) Remove(conditionType string) { meta.RemoveStatusCondition(c.
 
 // Current returns a condition if it describes the object's present generation.
 func (c Conditions) Current(conditionType string) *metav1.Condition {
-	if found := meta.FindStatusCondition(*c.list, conditionType); found != nil && found.ObservedGeneration == c.generation {
+	found := meta.FindStatusCondition(*c.list, conditionType)
+	if found != nil && found.ObservedGeneration == c.generation {
 		return found
 	}
 	return nil

@@ -16,14 +16,20 @@ import (
 // after it returns, and the functions below can multiply their input into gigabytes.
 const maxText = 1 << 20
 
+// longPrecision matches a format that asks for a hundred digits or more.
 var longPrecision = regexp.MustCompile(`%\.\d{3}`)
 
 // resultSizes estimates a call's result from its arguments, the receiver first.
 var resultSizes = map[string]func(args []ref.Val) int{
 	"replace": func(args []ref.Val) int {
-		return len(textOf(args[0])) + strings.Count(textOf(args[0]), textOf(args[1]))*len(textOf(args[2]))
+		text, old, replacement := textOf(args[0]), textOf(args[1]), textOf(args[2])
+		return len(text) + strings.Count(text, old)*len(replacement)
 	},
-	"join": func(args []ref.Val) int { return printedSize(args[0], len(textOf(args[len(args)-1]))) },
+	"join": func(args []ref.Val) int {
+		// With no separator, the last argument is the list, whose text is empty.
+		separator := textOf(args[len(args)-1])
+		return printedSize(args[0], len(separator))
+	},
 	"format": func(args []ref.Val) int {
 		if longPrecision.MatchString(textOf(args[0])) {
 			return maxText + 1
@@ -53,7 +59,7 @@ func printedSize(value ref.Val, separator int) int {
 	return size
 }
 
-// limitText checks those calls before they run.
+// limitText refuses, before it runs, a call whose result would be longer than maxText.
 func limitText(environment *cel.Env) cel.ProgramOption {
 	return cel.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 		call, isCall := step.(interpreter.InterpretableCall)
@@ -61,6 +67,9 @@ func limitText(environment *cel.Env) cel.ProgramOption {
 			return step, nil
 		}
 		overloads, err := environment.Functions()[call.Function()].Bindings()
+		if err != nil {
+			return nil, err
+		}
 		for _, overload := range overloads {
 			if overload.Operator != call.Function() {
 				continue
@@ -72,7 +81,7 @@ func limitText(environment *cel.Env) cel.ProgramOption {
 				return invoke(overload, args)
 			})
 		}
-		return step, err
+		return step, nil
 	})
 }
 

@@ -63,7 +63,7 @@ func (f *Flags) Open(lookup siteconfig.LookupEnv) (*DNS, error) {
 
 func (f *Flags) openServer(config dnsserver.Config) (*dnsserver.Server, error) {
 	if f.inherited != nil {
-		if f.listen.Admits(f.inherited.Addr()) {
+		if f.listen.Matches(f.inherited.Addr()) {
 			return dnsserver.New(*f.inherited, config), nil
 		}
 		f.inherited.Close()
