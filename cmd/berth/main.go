@@ -10,5 +10,6 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(controlplane.Run, cli.Store{Fill: controlplane.RestoreSnapshot, Take: controlplane.SaveSnapshot}))
+	store := cli.Store{RestoreSnapshot: controlplane.RestoreSnapshot, SaveSnapshot: controlplane.SaveSnapshot}
+	os.Exit(cli.Main(controlplane.Run, store))
 }

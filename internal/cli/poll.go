@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -11,9 +12,11 @@ import (
 
 const pollInterval = 200 * time.Millisecond
 
-// poll calls check at once, and then at each interval until it is done or fails. If the context ends first, poll returns its error.
+// poll calls check at once, and then until it is done or fails. If the context ends first, poll returns its error.
+// The interval counts from the end of a check, so that a slow one leaves the server a rest.
 func poll(ctx context.Context, interval time.Duration, check func() (done bool, err error)) error {
-	return wait.PollUntilContextCancel(ctx, interval, true, func(context.Context) (bool, error) { return check() })
+	steady := wait.Backoff{Duration: interval, Steps: math.MaxInt}
+	return wait.ExponentialBackoffWithContext(ctx, steady, func(context.Context) (bool, error) { return check() })
 }
 
 // waitUntil polls until waitsFor returns no cause, and prints the cause during a long wait.

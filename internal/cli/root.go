@@ -37,8 +37,8 @@ type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listen
 
 // Store has the functions of controlplane that work on a stopped hub, for the same reason.
 type Store struct {
-	Fill func(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error
-	Take func(ctx context.Context, dir datadir.Dir, log io.Writer) ([]byte, error)
+	RestoreSnapshot func(ctx context.Context, dir datadir.Dir, from *snapshot.Snapshot, log io.Writer) error
+	SaveSnapshot    func(ctx context.Context, dir datadir.Dir, log io.Writer) ([]byte, error)
 }
 
 // Main runs the process's command line, and returns its exit status.

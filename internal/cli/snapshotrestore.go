@@ -87,7 +87,7 @@ func fillDataDir(cmd *cobra.Command, controlPlane ControlPlane, store Store, dir
 	if err != nil {
 		return err
 	}
-	if err := store.Fill(ctx, dir, from, log); err != nil {
+	if err := store.RestoreSnapshot(ctx, dir, from, log); err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")

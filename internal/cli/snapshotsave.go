@@ -119,7 +119,7 @@ func fetchSnapshot(cmd *cobra.Command, c *connectionFlags, store Store) (*snapsh
 	if err != nil {
 		return nil, err
 	}
-	content, err := store.Take(cmd.Context(), dir, log)
+	content, err := store.SaveSnapshot(cmd.Context(), dir, log)
 	if err != nil {
 		return nil, err
 	}

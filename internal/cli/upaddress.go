@@ -59,7 +59,7 @@ func isCertificateName(name string) bool {
 
 // saveAddressOnJoin stores the address once any cluster has a ClusterRole, which it gets from berth join.
 func (u *upRun) saveAddressOnJoin(ctx context.Context, hub client.WithWatch) error {
-	stopped := poll(ctx, 100*time.Millisecond, func() (bool, error) {
+	stopErr := poll(ctx, 100*time.Millisecond, func() (bool, error) {
 		roles, err := hub.Watch(ctx, &rbacv1.ClusterRoleList{}, client.HasLabels{clusterv1.ClusterNameLabelKey})
 		if err != nil {
 			// The watch is opened again.
@@ -69,7 +69,7 @@ func (u *upRun) saveAddressOnJoin(ctx context.Context, hub client.WithWatch) err
 		event := <-roles.ResultChan()
 		return event.Type == watch.Added, nil
 	})
-	if stopped != nil {
+	if stopErr != nil {
 		// berth is stopping, and no cluster has joined.
 		return nil
 	}

@@ -27,6 +27,6 @@ func Hold(ctx context.Context, c client.Client, savedAt time.Time) error {
 	if err := c.Create(ctx, record); err != nil {
 		return err
 	}
-	// The garbage collector goes on with what the snapshot had under way.
+	// These writes can conflict with the garbage collector, which goes on with what the snapshot had under way.
 	return kube.Retry(func() error { return errors.Join(metal.Hold(ctx, c, record), fleet.Hold(ctx, c, record)) })
 }

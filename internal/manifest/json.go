@@ -18,8 +18,8 @@ type jsonScanner struct {
 	counted int
 }
 
-func (p chunk) scan() *jsonScanner {
-	s := &jsonScanner{Decoder: json.NewDecoder(bytes.NewReader(p.text)), text: p.text, line: p.line}
+func (c chunk) scan() *jsonScanner {
+	s := &jsonScanner{Decoder: json.NewDecoder(bytes.NewReader(c.text)), text: c.text, line: c.line}
 	s.UseNumber()
 	return s
 }
@@ -50,7 +50,7 @@ func (s *jsonScanner) nextValue() (chunk, error) {
 	return chunk{text: s.text[start:end], line: s.lineAt(start), isJSON: true}, nil
 }
 
-func (p chunk) jsonTree() (*yaml.Node, error) { return p.scan().node() }
+func (c chunk) jsonTree() (*yaml.Node, error) { return c.scan().node() }
 
 func (s *jsonScanner) node() (*yaml.Node, error) {
 	token, err := s.Token()

@@ -15,9 +15,9 @@ import (
 
 // Parse reads YAML documents or JSON objects, in UTF-8 or UTF-16, and unpacks Lists.
 func Parse(name string, content []byte) ([]Document, error) {
-	var r parser
-	r.parse(file{name: name, content: content})
-	return r.result()
+	var p parser
+	p.parse(file{name: name, content: content})
+	return p.result()
 }
 
 // parser gathers the objects and the errors of one command's files, and holds them to the limits.
@@ -30,151 +30,151 @@ type parser struct {
 	stopped error
 }
 
-func (r *parser) result() ([]Document, error) {
-	return r.documents, errors.Join(append(r.errs, r.stopped)...)
+func (p *parser) result() ([]Document, error) {
+	return p.documents, errors.Join(append(p.errs, p.stopped)...)
 }
 
-func (r *parser) fail(err error) {
-	if r.stopped != nil {
+func (p *parser) fail(err error) {
+	if p.stopped != nil {
 		return
 	}
-	if len(r.errs) == maxErrors {
-		r.stopped = errTooManyErrors
+	if len(p.errs) == maxErrors {
+		p.stopped = errTooManyErrors
 		return
 	}
-	r.errs = append(r.errs, err)
+	p.errs = append(p.errs, err)
 }
 
-func (r *parser) stop(at Document, err error) {
-	if r.stopped == nil {
-		r.stopped = at.locate(err)
+func (p *parser) stop(at Document, err error) {
+	if p.stopped == nil {
+		p.stopped = at.locate(err)
 	}
 }
 
-func (r *parser) parse(f file) {
-	if r.stopped != nil {
+func (p *parser) parse(f file) {
+	if p.stopped != nil {
 		return
 	}
 	text, err := normalizeText(f.content)
 	if err != nil {
-		r.fail(Document{Place: f.name}.locate(err))
+		p.fail(Document{Place: f.name}.locate(err))
 		return
 	}
 	var chunks []chunk
-	for p := range split(text) {
-		r.chunks++
-		if r.chunks > maxObjects {
-			r.stop(Document{Place: f.name}, errTooManyObjects)
+	for c := range split(text) {
+		p.chunks++
+		if p.chunks > maxObjects {
+			p.stop(Document{Place: f.name}, errTooManyObjects)
 			return
 		}
-		chunks = append(chunks, p)
+		chunks = append(chunks, c)
 	}
-	for i, p := range chunks {
-		at := Document{Place: fmt.Sprintf("%s, document %d", f.name, i+1), line: p.line}
-		if len(p.text) > maxChunk {
-			r.parseLargeList(at, p)
-		} else if node, value := r.decode(&at, p); node != nil {
-			r.unpack(at, node, value, nil)
+	for i, c := range chunks {
+		at := Document{Place: fmt.Sprintf("%s, document %d", f.name, i+1), line: c.line}
+		if len(c.text) > maxChunk {
+			p.parseLargeList(at, c)
+		} else if node, value := p.decode(&at, c); node != nil {
+			p.unpack(at, node, value, nil)
 		}
 	}
 }
 
 // decode gives the document its tree. It returns nil after an error, which it records.
-func (r *parser) decode(at *Document, p chunk) (*yaml.Node, any) {
-	if r.stopped != nil {
+func (p *parser) decode(at *Document, c chunk) (*yaml.Node, any) {
+	if p.stopped != nil {
 		return nil, nil
 	}
-	node, err := p.tree()
+	node, err := c.tree()
 	if err != nil {
-		r.fail(at.locate(err))
+		p.fail(at.locate(err))
 		return nil, nil
 	}
 	size, err := anchorSizes{}.measure(node, 0)
 	if err != nil {
-		r.fail(at.locate(err))
+		p.fail(at.locate(err))
 		return nil, nil
 	}
-	if err := r.count(size); err != nil {
-		r.stop(*at, err)
+	if err := p.count(size); err != nil {
+		p.stop(*at, err)
 		return nil, nil
 	}
 	value, fieldErr := valueOf(node)
 	if fieldErr != nil {
-		r.fail(at.locate(fieldErr))
+		p.fail(at.locate(fieldErr))
 		return nil, nil
 	}
 	at.tree = sync.OnceValue(func() *yaml.Node {
-		again, _ := p.tree()
+		again, _ := c.tree()
 		return again
 	})
 	return node, value
 }
 
-func (r *parser) count(size expandedSize) error {
-	r.values += size.values
-	r.aliased += size.aliased
-	r.bytes += size.bytes
+func (p *parser) count(size expandedSize) error {
+	p.values += size.values
+	p.aliased += size.aliased
+	p.bytes += size.bytes
 	switch {
-	case r.aliased > maxAliased:
+	case p.aliased > maxAliased:
 		return errTooManyAliased
-	case r.values > maxValues:
+	case p.values > maxValues:
 		return errTooManyValues
-	case r.bytes > maxInput:
+	case p.bytes > maxInput:
 		return errTooMuchInput
 	}
 	return nil
 }
 
 // parseLargeList parses one item at a time, so that an export takes little more memory than its objects.
-func (r *parser) parseLargeList(at Document, p chunk) {
-	rest, items := p.cutItems()
-	r.chunks += len(items)
-	if r.chunks > maxObjects {
-		r.stop(at, errTooManyObjects)
+func (p *parser) parseLargeList(at Document, c chunk) {
+	rest, items := c.cutItems()
+	p.chunks += len(items)
+	if p.chunks > maxObjects {
+		p.stop(at, errTooManyObjects)
 		return
 	}
 	if len(items) == 0 {
-		r.fail(at.locate(p.whyTooLarge()))
+		p.fail(at.locate(c.whyTooLarge()))
 		return
 	}
-	node, value := r.decode(&at, rest)
+	node, value := p.decode(&at, rest)
 	if node == nil {
 		return
 	}
 	fields, _ := value.(map[string]any)
 	list := &unstructured.Unstructured{Object: fields}
 	if fields != nil && !isList(list) {
-		r.fail(at.locate(errChunkTooLarge))
+		p.fail(at.locate(errChunkTooLarge))
 		return
 	}
-	for i, p := range items {
-		r.parseListItem(at.item(i, p.line), p, list)
+	for i, c := range items {
+		p.parseListItem(at.item(i, c.line), c, list)
 	}
 }
 
-func (r *parser) parseListItem(item Document, p chunk, list *unstructured.Unstructured) {
-	node, value := r.decode(&item, p)
+func (p *parser) parseListItem(item Document, c chunk, list *unstructured.Unstructured) {
+	node, value := p.decode(&item, c)
 	if node == nil {
 		return
 	}
-	if p.isJSON {
-		r.unpack(item, node, value, list)
+	if c.isJSON {
+		p.unpack(item, node, value, list)
 		return
 	}
 	// With its dash, an item of YAML is a list of one.
 	entries, _ := value.([]any)
 	if len(entries) != 1 {
-		r.fail(item.locate(errChunkTooLarge))
+		p.fail(item.locate(errChunkTooLarge))
 		return
 	}
 	first := func(node *yaml.Node) *yaml.Node { return node.Content[0] }
-	r.unpack(item.within(first), first(node), entries[0], list)
+	p.unpack(item.within(first), first(node), entries[0], list)
 }
 
 // whyTooLarge tells a JSON List that is damaged, as by a download that was cut short, from what is no List.
-func (p chunk) whyTooLarge() error {
-	if !p.isJSON && startOfJSON.Match(p.text) {
-		if err := p.jsonError(); err != nil {
+func (c chunk) whyTooLarge() error {
+	if !c.isJSON && startOfJSON.Match(c.text) {
+		if err := c.jsonError(); err != nil {
 			return err
 		}
 	}
@@ -198,8 +198,8 @@ func isList(object *unstructured.Unstructured) bool {
 }
 
 // unpack adds the objects in a value. List is the one that it is an item of, or nil.
-func (r *parser) unpack(at Document, node *yaml.Node, value any, list *unstructured.Unstructured) {
-	if r.stopped != nil {
+func (p *parser) unpack(at Document, node *yaml.Node, value any, list *unstructured.Unstructured) {
+	if p.stopped != nil {
 		return
 	}
 	switch value := value.(type) {
@@ -207,39 +207,39 @@ func (r *parser) unpack(at Document, node *yaml.Node, value any, list *unstructu
 	case []any:
 		for i, entry := range value {
 			child := resolve(node).Content[i]
-			r.unpack(at.item(i, child.Line).within(func(node *yaml.Node) *yaml.Node { return node.Content[i] }), child, entry, list)
+			p.unpack(at.item(i, child.Line).within(func(node *yaml.Node) *yaml.Node { return node.Content[i] }), child, entry, list)
 		}
 	case map[string]any:
 		at.Unstructured = &unstructured.Unstructured{Object: value}
 		if isList(at.Unstructured) {
-			r.unpackList(at, node)
+			p.unpackList(at, node)
 			return
 		}
 		inheritKind(at.Unstructured, list)
 		if err := cmp.Or(at.checkIdentity(), at.checkSelectors()); err != nil {
-			r.fail(err)
+			p.fail(err)
 			return
 		}
-		r.documents = append(r.documents, at)
-		if len(r.documents) > maxObjects {
-			r.stop(at, errTooManyObjects)
+		p.documents = append(p.documents, at)
+		if len(p.documents) > maxObjects {
+			p.stop(at, errTooManyObjects)
 		}
 	default:
-		r.fail(at.Errorf("it is not an object: a document needs apiVersion, kind and metadata, each with a colon and a space"))
+		p.fail(at.Errorf("it is not an object: a document needs apiVersion, kind and metadata, each with a colon and a space"))
 	}
 }
 
-func (r *parser) unpackList(at Document, node *yaml.Node) {
+func (p *parser) unpackList(at Document, node *yaml.Node) {
 	itemsOf := func(list *yaml.Node) *yaml.Node {
 		_, items := lookUp(list, "items")
 		return items
 	}
 	if items := itemsOf(node); items != nil {
-		r.unpack(at.within(itemsOf), items, at.Object["items"], at.Unstructured)
+		p.unpack(at.within(itemsOf), items, at.Object["items"], at.Unstructured)
 	} else if near := Nearest("items", slices.Collect(maps.Keys(at.Object))); near != "" {
-		r.fail(at.FieldErrorf(near, "unknown field %q: did you mean items?", near))
+		p.fail(at.FieldErrorf(near, "unknown field %q: did you mean items?", near))
 	} else {
-		r.fail(at.FieldErrorf("items", "it is missing: add it"))
+		p.fail(at.FieldErrorf("items", "it is missing: add it"))
 	}
 }
 

@@ -20,14 +20,14 @@ type chunk struct {
 }
 
 // tree parses the chunk. The lines of its nodes are those of the file.
-func (p chunk) tree() (*yaml.Node, error) {
-	if len(p.text) > maxChunk {
+func (c chunk) tree() (*yaml.Node, error) {
+	if len(c.text) > maxChunk {
 		return nil, errChunkTooLarge
 	}
-	if p.isJSON {
-		return p.jsonTree()
+	if c.isJSON {
+		return c.jsonTree()
 	}
-	return p.yamlTree()
+	return c.yamlTree()
 }
 
 // split leaves out documents that hold only comments.
@@ -71,18 +71,18 @@ func isBlank(line []byte) bool {
 }
 
 // splitJSON yields each value if the chunk is JSON values throughout, and else the chunk.
-func (p chunk) splitJSON(yield func(chunk) bool) bool {
-	if start := bytes.TrimSpace(p.text); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
-		return yield(p)
+func (c chunk) splitJSON(yield func(chunk) bool) bool {
+	if start := bytes.TrimSpace(c.text); !bytes.HasPrefix(start, []byte("{")) && !bytes.HasPrefix(start, []byte("[")) {
+		return yield(c)
 	}
 	var values []chunk
-	for s := p.scan(); len(values) <= maxObjects; {
+	for s := c.scan(); len(values) <= maxObjects; {
 		value, err := s.nextValue()
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
-			return yield(p)
+			return yield(c)
 		}
 		values = append(values, value)
 	}
@@ -95,9 +95,9 @@ func (p chunk) splitJSON(yield func(chunk) bool) bool {
 }
 
 // cutItems takes the items out of a List, which is left with none. It finds none in any other chunk.
-func (p chunk) cutItems() (list chunk, items []chunk) {
-	if p.isJSON {
-		return p.cutJSONItems()
+func (c chunk) cutItems() (list chunk, items []chunk) {
+	if c.isJSON {
+		return c.cutJSONItems()
 	}
 	const key = "items:"
 	var (
@@ -105,10 +105,10 @@ func (p chunk) cutItems() (list chunk, items []chunk) {
 		start   int  // the offset of the current item
 		indent  int  // the column of the items' dashes
 		offset  int
-		number  = p.line
+		number  = c.line
 		inItems bool
 	)
-	for line := range bytes.Lines(p.text) {
+	for line := range bytes.Lines(c.text) {
 		rest := bytes.TrimLeft(line, " ")
 		depth := len(line) - len(rest)
 		isItem := len(rest) > 1 && rest[0] == '-' && isSpace(rest[1])
@@ -123,27 +123,27 @@ func (p chunk) cutItems() (list chunk, items []chunk) {
 			start = offset
 			items = append(items, chunk{line: number})
 		case !isBlank(line) && (first < 0 || depth <= indent && !isItem):
-			return p.without(first, offset), items
+			return c.without(first, offset), items
 		}
 		offset += len(line)
 		number++
 		if first >= 0 {
-			items[len(items)-1].text = p.text[start:offset]
+			items[len(items)-1].text = c.text[start:offset]
 		}
 	}
-	return p.without(first, offset), items
+	return c.without(first, offset), items
 }
 
-func (p chunk) without(from, to int) chunk {
+func (c chunk) without(from, to int) chunk {
 	if from >= 0 {
-		p.text = slices.Concat(p.text[:from], p.text[to:])
+		c.text = slices.Concat(c.text[:from], c.text[to:])
 	}
-	return p
+	return c
 }
 
-func (p chunk) cutJSONItems() (list chunk, items []chunk) {
+func (c chunk) cutJSONItems() (list chunk, items []chunk) {
 	// The text is known to be valid.
-	s := p.scan()
+	s := c.scan()
 	token, _ := s.Token()
 	for isObject := token == json.Delim('{'); isObject && s.More(); {
 		if key, _ := s.Token(); key == "items" {
@@ -153,12 +153,12 @@ func (p chunk) cutJSONItems() (list chunk, items []chunk) {
 		_, _ = s.nextValue()
 	}
 	if token != json.Delim('[') {
-		return p, nil
+		return c, nil
 	}
 	first := int(s.InputOffset())
 	for s.More() && len(items) <= maxObjects {
 		item, _ := s.nextValue()
 		items = append(items, item)
 	}
-	return p.without(first, int(s.InputOffset())), items
+	return c.without(first, int(s.InputOffset())), items
 }

@@ -16,19 +16,19 @@ import (
 )
 
 // padded is the text behind a blank line, because the parsers give no line for an error on their first.
-func (p chunk) padded() io.Reader {
-	return io.MultiReader(bytes.NewReader(newline), bytes.NewReader(p.text))
+func (c chunk) padded() io.Reader {
+	return io.MultiReader(bytes.NewReader(newline), bytes.NewReader(c.text))
 }
 
-func (p chunk) yamlTree() (*yaml.Node, error) {
+func (c chunk) yamlTree() (*yaml.Node, error) {
 	var document yaml.Node
-	decoder := yaml.NewDecoder(p.padded())
+	decoder := yaml.NewDecoder(c.padded())
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {
-		return &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}, nil
+		return &yaml.Node{Kind: yaml.ScalarNode, Line: c.line}, nil
 	}
 	if err != nil {
-		return nil, p.syntaxError(err)
+		return nil, c.syntaxError(err)
 	}
 	// The parser stops where it takes the document to end, and what follows must not be lost in silence.
 	err = decoder.Decode(new(yaml.Node))
@@ -36,9 +36,9 @@ func (p chunk) yamlTree() (*yaml.Node, error) {
 		return nil, errors.New("it has an unusual line break before a ---: save it with ordinary ones")
 	}
 	if !errors.Is(err, io.EOF) {
-		return nil, p.syntaxError(err)
+		return nil, c.syntaxError(err)
 	}
-	shiftLines(&document, p.line-2)
+	shiftLines(&document, c.line-2)
 	return document.Content[0], nil
 }
 
@@ -83,19 +83,19 @@ func splitParserError(err error) (line int, message string) {
 }
 
 // syntaxError gives the parser's error the right line, and a fix.
-func (p chunk) syntaxError(err error) error {
+func (c chunk) syntaxError(err error) error {
 	line, message := splitParserError(err)
-	lines := bytes.Split(p.text, newline)
+	lines := bytes.Split(c.text, newline)
 	// The parser takes this for part of a longer text, and fails only further on.
 	if i := slices.IndexFunc(lines[:min(line, len(lines))], noBreakAfterColon.Match); i >= 0 {
-		return lineError(p.line+i, errNoBreakAfterColon)
+		return lineError(c.line+i, errNoBreakAfterColon)
 	}
 	anchor := unknownAnchor.FindStringSubmatch(message)
 	switch {
 	case strings.HasPrefix(message, "exceeded max depth"):
 		return errTooDeep
-	case startOfJSON.Match(p.text):
-		if err := p.jsonError(); err != nil {
+	case startOfJSON.Match(c.text):
+		if err := c.jsonError(); err != nil {
 			return err
 		}
 	case anchor != nil:
@@ -104,7 +104,7 @@ func (p chunk) syntaxError(err error) error {
 		message = "an alias has no anchor before it in this document: define one, or put a value that starts with * in quotes"
 	case strings.HasPrefix(message, "did not find expected key"), strings.HasPrefix(message, "did not find expected '-'"):
 		// Version 3 names the line where the block starts, and version 2 the line that does not fit.
-		if err := yamlv2.NewDecoder(p.padded()).Decode(new(ignored)); err != nil {
+		if err := yamlv2.NewDecoder(c.padded()).Decode(new(ignored)); err != nil {
 			line, message = splitParserError(err)
 		}
 	case strings.Contains(message, "tab character") && line > 0 && line <= len(lines):
@@ -114,7 +114,7 @@ func (p chunk) syntaxError(err error) error {
 	if line == 0 {
 		return errors.New(message)
 	}
-	return lineError(p.line+line-1, errors.New(withFix(message, lines[line-1])))
+	return lineError(c.line+line-1, errors.New(withFix(message, lines[line-1])))
 }
 
 // ignored keeps a parser from building, and so from expanding, what it has read.
@@ -142,8 +142,8 @@ func withFix(message string, line []byte) string {
 }
 
 // jsonError is for text that was meant as JSON, about which the YAML parser's words would mislead.
-func (p chunk) jsonError() error {
-	for s := p.scan(); ; {
+func (c chunk) jsonError() error {
+	for s := c.scan(); ; {
 		start := int(s.InputOffset())
 		_, err := s.nextValue()
 		if errors.Is(err, io.EOF) {
@@ -154,7 +154,7 @@ func (p chunk) jsonError() error {
 		}
 		// A decoder's offsets leave out the space between values.
 		var syntax *json.SyntaxError
-		if !errors.As(json.Unmarshal(p.text[start:], new(valueLength)), &syntax) {
+		if !errors.As(json.Unmarshal(c.text[start:], new(valueLength)), &syntax) {
 			return nil
 		}
 		if strings.Contains(syntax.Error(), "exceeded max depth") {

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -180,9 +181,13 @@ var ownedByApply = metav1.ManagedFieldsEntry{
 
 func (p *preflight) planCRDReplacement(ctx context.Context) error {
 	// The shared CRD goes first, since it is known only by the marks on the others.
-	slices.SortStableFunc(p.crds, func(a, b *existingCRD) int {
-		return strings.Count(b.stored.Name, sharedGroup) - strings.Count(a.stored.Name, sharedGroup)
-	})
+	rank := func(crd *existingCRD) int {
+		if strings.Contains(crd.stored.Name, sharedGroup) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(p.crds, func(a, b *existingCRD) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, d := range p.crds {
 		if !d.foreign {
 			continue

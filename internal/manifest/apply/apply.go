@@ -37,15 +37,6 @@ type Namespace struct {
 	Explicit bool
 }
 
-// The actions. Only an import skips, and only berth install and berth uninstall delete.
-const (
-	Created    Action = "created"
-	Configured Action = "configured"
-	Unchanged  Action = "unchanged"
-	Skipped    Action = "skipped"
-	Deleted    Action = "deleted"
-)
-
 // isSkipped reports whether the document is of an export, and is not to be written.
 func (it *item) isSkipped() bool { return it.imported != nil && it.imported.skipReason != "" }
 

@@ -72,3 +72,12 @@ func (n *notes) add(object *unstructured.Unstructured, note string) {
 		n.results[i].Note = strings.TrimPrefix(n.results[i].Note+"; "+note, "; ")
 	}
 }
+
+// The actions. Only an import skips, and only berth install and berth uninstall delete.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged"
+	Skipped    Action = "skipped"
+	Deleted    Action = "deleted"
+)

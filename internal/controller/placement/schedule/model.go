@@ -19,7 +19,7 @@ type Key = types.NamespacedName
 
 // Model is the hub as the scheduler sees it. It keeps the objects that it is given, and never edits them.
 type Model struct {
-	// Time, if set, is called at the start of each stage, and the function that it returns at the end.
+	// StartStage, if set, is called at the start of each stage, and the function that it returns at the end.
 	StartStage func(kind, name string) (done func())
 
 	// slots numbers the clusters for the bit sets. A deleted cluster leaves a nil, listed in freeSlots.

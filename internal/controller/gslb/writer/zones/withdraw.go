@@ -31,10 +31,16 @@ func (w *Writer) syncWithdrawal(ctx context.Context, pass *reconcile.Pass, zone 
 	}
 
 	now := pass.Now()
-	if err := kube.UpdateStatus(ctx, w.Client, zone, func() { setWithdrawn(zone, w.Config, result, now) }); err != nil {
+	var expiry time.Time
+	err = kube.UpdateStatus(ctx, w.Client, zone, func() {
+		setWithdrawn(zone, w.Config, result, now)
+		// The server's answer lacks the condition if the CRD is another installer's, and prunes it.
+		expiry = cacheExpiry(zone, w.Config)
+	})
+	if err != nil {
 		return err
 	}
-	if expiry := cacheExpiry(zone, w.Config); expiry.After(now) {
+	if expiry.After(now) {
 		pass.RequeueAfter(expiry.Sub(now))
 	} else {
 		pass.RequeueAfter(resyncPeriod)
