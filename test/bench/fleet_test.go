@@ -112,7 +112,7 @@ func (a simulatedAgent) run(ctx context.Context) {
 			return
 		case <-time.After(next):
 			// A miss shows in the end, as a cluster that is not available.
-			_ = agent.RenewLease(ctx, a.Client, a.Cluster)
+			_ = agent.RenewLease(ctx, a.Client, a.Cluster, time.Now())
 		}
 	}
 }

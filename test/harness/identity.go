@@ -41,9 +41,9 @@ func (h *Hub) Invite(ctx context.Context, name string, labels map[string]string,
 func (h *Hub) Admit(ctx context.Context, i *Identity) error {
 	for _, step := range []func() error{
 		func() error { return registration.Accept(ctx, h.Client, i.Cluster, "") },
-		func() error { return i.RequestCertificate(ctx, i.Client, i.JoinKey) },
+		func() error { return i.RequestCertificate(ctx, i.Client, i.JoinKey, time.Now()) },
 		i.connect,
-		func() error { return agent.RenewLease(ctx, i.Client, i.Cluster) },
+		func() error { return agent.RenewLease(ctx, i.Client, i.Cluster, time.Now()) },
 	} {
 		var last error
 		err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, Timeout, true, func(context.Context) (bool, error) {

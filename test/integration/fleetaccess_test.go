@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"testing"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -84,7 +85,7 @@ func (f *fixture) foreignReads(as client.Client, cluster string) map[string]erro
 		"its Secrets":   as.List(ctx, &corev1.SecretList{}, client.InNamespace(cluster)),
 		"decisions":     as.List(ctx, &clusterv1beta1.PlacementDecisionList{}),
 		"all requests":  as.List(ctx, &certificatesv1.CertificateSigningRequestList{}),
-		"its heartbeat": agent.RenewLease(ctx, as, cluster),
+		"its heartbeat": agent.RenewLease(ctx, as, cluster, time.Now()),
 	}
 }
 
@@ -113,7 +114,7 @@ func TestClusterThatIsNotAcceptedReadsNothing(t *testing.T) {
 	waiting := f.invited("a")
 	f.forbidden(f.foreignReads(waiting.Client, waiting.Cluster))
 	f.Eventually(func() error {
-		return harness.Contains(waiting.RequestCertificate(f.Context(), waiting.Client, waiting.JoinKey).Error(), "run berth accept")
+		return harness.Contains(waiting.RequestCertificate(f.Context(), waiting.Client, waiting.JoinKey, time.Now()).Error(), "run berth accept")
 	})
 	f.awaitTaints(waiting.Cluster, clusterv1.ManagedClusterTaintUnreachable)
 	f.Must(
@@ -171,14 +172,14 @@ func TestAcceptedClusterHasOnlyItsOwn(t *testing.T) {
 	f.awaitCluster(a.Cluster, "HubAcceptedManagedCluster=False/HubClusterAdminDenied")
 
 	successor := f.admitted("a")
-	f.Must(agent.RenewLease(ctx, successor.Client, a.Cluster))
+	f.Must(agent.RenewLease(ctx, successor.Client, a.Cluster, time.Now()))
 	f.forbidden(f.foreignReads(a.Client, a.Cluster))
 
 	harness.Edit(f.in(b.Cluster), "w", func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
 	before := harness.Find[corev1.Namespace](f, b.Cluster)
 	harness.Remove[corev1.Namespace](f, b.Cluster)
 	harness.Await(f, b.Cluster, func(n *corev1.Namespace) error { return harness.Equal("made again", n.UID != before.UID, true) })
-	f.Eventually(func() error { return agent.RenewLease(ctx, b.Client, b.Cluster) })
+	f.Eventually(func() error { return agent.RenewLease(ctx, b.Client, b.Cluster, time.Now()) })
 
 	harness.Remove[clusterv1.ManagedCluster](f, b.Cluster)
 	harness.AwaitGone[clusterv1.ManagedCluster](f, b.Cluster)
@@ -286,7 +287,7 @@ func TestRequestThatIsNeverSignedIsReported(t *testing.T) {
 	a := f.invited("a")
 	certify := func(want string) {
 		f.Eventually(func() error {
-			return harness.Contains(fmt.Sprint(a.RequestCertificate(f.Context(), a.Client, a.JoinKey)), want)
+			return harness.Contains(fmt.Sprint(a.RequestCertificate(f.Context(), a.Client, a.JoinKey, time.Now())), want)
 		})
 	}
 	certify("waiting for the hub")

@@ -98,7 +98,7 @@ func TestLifeOfAMember(t *testing.T) {
 		withToken, err := client.New(bootstrap.Config(), client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper()})
 		harness.Must(t, err, harness.Equal("stored token", m.credentials().Token, ""))
 		harness.Eventually(t, func() error {
-			output := fmt.Sprint(bootstrap.RequestCertificate(t.Context(), withToken, bootstrap.JoinKey))
+			output := fmt.Sprint(bootstrap.RequestCertificate(t.Context(), withToken, bootstrap.JoinKey, time.Now()))
 			return harness.Contains(output, "no longer takes this cluster's token")
 		})
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -80,7 +81,7 @@ func TestFleetTakesOverFromTheHubOfOCM(t *testing.T) {
 	config.Impersonate = rest.ImpersonationConfig{UserName: identity.User(), Groups: []string{protocol.Group(f.Namespace)}}
 	asAgent, err := client.New(config, client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper()})
 	f.Must(err)
-	f.Eventually(func() error { return agent.RenewLease(t.Context(), asAgent, f.Namespace) })
+	f.Eventually(func() error { return agent.RenewLease(t.Context(), asAgent, f.Namespace, time.Now()) })
 	f.Must(harness.Equal("a renewal", f.awaitDecision(f.request(asAgent, identity, f.Namespace)), "Approved"))
 	got := f.awaitDecision(f.request(asAgent, protocol.Identity{Cluster: f.Namespace, Agent: "other"}, f.Namespace))
 	f.Must(harness.Equal("one for another agent", got, "Denied"))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -63,7 +64,7 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	awaitWorks(1)
 	f.Eventually(func() error {
 		return errors.Join(
-			harness.Contains(fmt.Sprint(agent.RenewLease(t.Context(), asBefore, m.name)), "forbidden"),
+			harness.Contains(fmt.Sprint(agent.RenewLease(t.Context(), asBefore, m.name, time.Now())), "forbidden"),
 			harness.Equal("finalizers", harness.Find[workv1.ManifestWork](c.onHub, c.name("w")).Finalizers, nil),
 			harness.Contains(f.Berth("status").Stdout, "it has left"),
 		)
@@ -209,7 +210,7 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	})
 	start()
 	f.Eventually(func() error {
-		return errors.Join(harness.Equal("finalizers", f.finalizers(), before), agent.RenewLease(t.Context(), member.Client, member.Cluster),
+		return errors.Join(harness.Equal("finalizers", f.finalizers(), before), agent.RenewLease(t.Context(), member.Client, member.Cluster, time.Now()),
 			harness.Equal("the dropped claim's server", harness.Find[metalv1.Server](f, "$ID-b").Status.State, metalv1.ServerAvailable))
 	})
 	f.awaitBound("kept", "a")

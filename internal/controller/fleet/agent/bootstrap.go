@@ -16,7 +16,7 @@ import (
 func (a *agent) bootstrap(ctx context.Context, hub client.Client, credentials Credentials) error {
 	requestCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := credentials.RequestCertificate(requestCtx, hub, credentials.JoinKey); err != nil {
+	if err := credentials.RequestCertificate(requestCtx, hub, credentials.JoinKey, a.clock.Now()); err != nil {
 		return err
 	}
 	// If berth join has changed the Secret meanwhile, the next session starts from that.

@@ -20,7 +20,7 @@ import (
 var errPending = errors.New("waiting for the hub")
 
 // RequestCertificate takes one step towards a certificate for the key, and returns nil once the credentials have it.
-func (c *Credentials) RequestCertificate(ctx context.Context, hub client.Client, keyPEM string) error {
+func (c *Credentials) RequestCertificate(ctx context.Context, hub client.Client, keyPEM string, now time.Time) error {
 	key, err := parseKey(keyPEM)
 	if err != nil {
 		return err
@@ -36,8 +36,6 @@ func (c *Credentials) RequestCertificate(ctx context.Context, hub client.Client,
 		return errors.Join(c.createRequest(ctx, hub, key), c.pending())
 	}
 
-	// A certificate is valid by the real clock, which TLS goes by.
-	now := time.Now()
 	pair, err := tls.X509KeyPair(request.Status.Certificate, []byte(keyPEM))
 	isIssued := err == nil
 	hasExpired := isIssued && now.After(pair.Leaf.NotAfter)

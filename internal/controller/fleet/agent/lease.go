@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,9 +22,9 @@ import (
 )
 
 // RenewLease is an agent's heartbeat.
-func RenewLease(ctx context.Context, hub client.Client, cluster string) error {
+func RenewLease(ctx context.Context, hub client.Client, cluster string, now time.Time) error {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: cluster, Name: protocol.LeaseName}}
-	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
+	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, now.UTC().Format(metav1.RFC3339Micro))
 	return hub.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch))
 }
 
@@ -35,6 +36,7 @@ type leaseRenewer struct {
 	cluster string
 	server  string
 	out     *printer
+	clock   clock.PassiveClock
 
 	due trigger.Trigger
 	// period is a time.Duration.
@@ -42,8 +44,8 @@ type leaseRenewer struct {
 	isHubUnreachable atomic.Bool
 }
 
-func newLeaseRenewer(hub *hubConnection, credentials Credentials, out *printer) *leaseRenewer {
-	renewer := &leaseRenewer{hub: hub, cluster: credentials.Cluster, server: credentials.Server, out: out, due: trigger.New()}
+func newLeaseRenewer(hub *hubConnection, credentials Credentials, c clock.PassiveClock, out *printer) *leaseRenewer {
+	renewer := &leaseRenewer{hub: hub, cluster: credentials.Cluster, server: credentials.Server, clock: c, out: out, due: trigger.New()}
 	// Until the cluster has been read, too often is better than too seldom.
 	renewer.period.Store(int64(time.Second))
 	return renewer
@@ -87,7 +89,7 @@ func (l *leaseRenewer) run(ctx context.Context) error {
 func (l *leaseRenewer) renew(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err := RenewLease(ctx, l.hub.client, l.cluster)
+	err := RenewLease(ctx, l.hub.client, l.cluster, l.clock.Now())
 	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("%w, whose objects stay as they are: run berth accept %s there", errNotAccepted, l.cluster)
 	}

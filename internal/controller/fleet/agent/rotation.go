@@ -68,7 +68,7 @@ func (r *certificateRotator) waitUntilDue(ctx context.Context) bool {
 // rotate takes one step towards a certificate for the key, and returns nil once that is stored.
 func (r *certificateRotator) rotate(ctx context.Context, keyPEM string) error {
 	renewed := r.credentials
-	if err := renewed.RequestCertificate(ctx, r.hub, keyPEM); err != nil {
+	if err := renewed.RequestCertificate(ctx, r.hub, keyPEM, r.clock.Now()); err != nil {
 		return err
 	}
 	if err := renewed.Save(ctx, r.member); err != nil {

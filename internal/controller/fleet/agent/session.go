@@ -75,7 +75,7 @@ func (a *agent) runSession(ctx context.Context, hub *hubConnection, credentials 
 }
 
 func (a *agent) newSession(hub *hubConnection, credentials Credentials) *session {
-	lease := newLeaseRenewer(hub, credentials, a.out)
+	lease := newLeaseRenewer(hub, credentials, a.clock, a.out)
 	reporter := clusterstatus.New(clusterstatus.Options{
 		Cluster:      credentials.Cluster,
 		Hub:          hub.client,

@@ -22,7 +22,7 @@ type Observation struct {
 	Hosts         []Host
 	// ByService has the health of each embedded route's Service, which only the first API reports.
 	ByService map[string]k8gbv1.Health
-	// Exposed holds this site's addresses, and names that stand for them. AddressFault says why it is empty.
+	// Exposed holds this site's addresses, and names that stand for them. AddressError says why it is empty.
 	Exposed      []string
 	AddressError string
 	// Problems says what is wrong with the spec, the annotations or the routes.
