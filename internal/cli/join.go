@@ -22,8 +22,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/controller/fleet/registration"
 	"berth.dev/berth/internal/install"
-	"berth.dev/berth/internal/runtime/kube"
-	"berth.dev/berth/internal/runtime/status"
+	"berth.dev/berth/internal/runtime/podcheck"
 	"berth.dev/berth/internal/version"
 )
 
@@ -99,11 +98,10 @@ func (j *joinOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	noNodes, err := kube.CheckNodes(ctx, member.client)
+	hasNodes, err := podcheck.HasNodes(ctx, member.client)
 	if err != nil {
 		return err
 	}
-	hasNodes := noNodes == status.Outcome{}
 	deploys := hasNodes && !j.noDeploy
 	if err := j.resolveHubAddress(hub.config, deploys); err != nil {
 		return err

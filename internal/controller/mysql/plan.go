@@ -17,6 +17,7 @@ import (
 	"berth.dev/berth/internal/controller/mysql/workload"
 	"berth.dev/berth/internal/runtime/dryrun"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // Plan finds the pods that would be replaced or stopped, and the restores that would run.
@@ -87,7 +88,7 @@ func planPods(ctx context.Context, overlay *dryrun.Overlay, before specs.Cluster
 	if err != nil {
 		return err
 	}
-	isUpdateRequested := kube.AsksForUpdate(before, after, conditions.Of(before))
+	isUpdateRequested := statefulset.AsksForUpdate(before, after, conditions.Of(before))
 	addPods := func(component specs.Component, running int32) {
 		changes.AddPods(clusterKind, after, dryrun.Pods{
 			Set:     after.NameOf(component),

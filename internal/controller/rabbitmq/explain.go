@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/controller/rabbitmq/cluster"
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
@@ -50,7 +51,7 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 		QuorumStatus: object.Status.QuorumStatus,
 		Nodes:        []NodeExplanation{},
 	}
-	if pending := cluster.Conditions(object).Current(kube.ConditionUpdatePending); pending != nil {
+	if pending := cluster.Conditions(object).Current(api.ConditionUpdatePending); pending != nil {
 		explanation.PendingUpdate = pending.Message
 	}
 	if state.Set == nil || state.Set.Status.ObservedGeneration == 0 {

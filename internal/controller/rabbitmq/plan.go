@@ -12,6 +12,7 @@ import (
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
 	"berth.dev/berth/internal/runtime/dryrun"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // Plan finds the pods that would be replaced or stopped.
@@ -57,6 +58,6 @@ func planPods(changes *dryrun.Changes, before, after *rabbitmqv1.RabbitmqCluster
 		Running: *stored.Spec.Replicas,
 		Wanted:  broker.Replicas(),
 		ByHand:  next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
-		Changed: isEdited || kube.AsksForUpdate(before, after, cluster.Conditions(before)),
+		Changed: isEdited || statefulset.AsksForUpdate(before, after, cluster.Conditions(before)),
 	})
 }

@@ -1,21 +1,16 @@
 package kube
 
 import (
-	"context"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Some reasons of FaultOf.
+// Some reasons of PodOutcome.
 const (
 	ReasonStarting       = "PodStarting"
 	ReasonStopping       = "PodStopping"
@@ -36,26 +31,6 @@ func HasReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
 	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
 		return len(e.Addresses) > 0 && (e.Conditions.Ready == nil || *e.Conditions.Ready)
 	})
-}
-
-// CheckNodes returns an obstacle where no pod can run, as under berth up.
-func CheckNodes(ctx context.Context, reader client.Reader) (status.Outcome, error) {
-	nodes := &metav1.PartialObjectMetadataList{}
-	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	if err := reader.List(ctx, nodes, client.Limit(1)); err != nil || len(nodes.Items) > 0 {
-		return status.Outcome{}, err
-	}
-	return status.Waiting("PodsNotRun", "the binding is ready, but pods need a cluster with nodes: run berth install in one, or try make cluster"), nil
-}
-
-// HasAnotherBudget looks for a disruption budget of the user's over an owner's pods. Kubernetes evicts no pod that two cover.
-func HasAnotherBudget(ctx context.Context, reader client.Reader, owner metav1.Object, podLabels map[string]string) (bool, error) {
-	var budgets policyv1.PodDisruptionBudgetList
-	err := reader.List(ctx, &budgets, client.InNamespace(owner.GetNamespace()))
-	return slices.ContainsFunc(Pointers(budgets.Items), func(budget *policyv1.PodDisruptionBudget) bool {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		return err == nil && selector.Matches(labels.Set(podLabels)) && !metav1.IsControlledBy(budget, owner)
-	}), err
 }
 
 // PodOutcome says why a pod is not ready. It is empty for one that is.

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
@@ -18,7 +19,7 @@ import (
 const (
 	// The resources controller writes these.
 	Applied       = "Applied"
-	UpdatePending = kube.ConditionUpdatePending
+	UpdatePending = api.ConditionUpdatePending
 
 	// The replication controller writes these.
 	Available         = "Available"

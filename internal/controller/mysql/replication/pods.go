@@ -50,7 +50,7 @@ func (s *scope) applyRouterSlices(ctx context.Context) error {
 		return nil
 	}
 	var errs []error
-	for _, slice := range s.cluster.RouterSlices(w.Pods) {
+	for _, slice := range s.cluster.RouterSlices(w.Pods, kube.IsPodReady) {
 		_, err := s.applier.Apply(ctx, s.cluster.PerconaServerMySQL, slice)
 		errs = append(errs, err)
 	}

@@ -24,6 +24,7 @@ import (
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/controller/mysql/workload"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/podcheck"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
@@ -134,7 +135,8 @@ func (s *scope) applyAll(ctx context.Context) error {
 
 func (s *scope) checkPreconditions() error {
 	if !s.workload.IsOwned() {
-		return pollFor(s.workload.NotOwned())
+		outcome := s.workload.NotOwned()
+		return reconcile.Waiting(outcome.Reason, "%s", outcome.Message).After(pollPeriod)
 	}
 	if err := CheckSpec(s.workload); err != nil {
 		return err
@@ -181,16 +183,7 @@ func (s *scope) checkNodes(ctx context.Context) error {
 	if set := s.workload.StatefulSet; set != nil && set.Status.ObservedGeneration != 0 {
 		return nil
 	}
-	outcome, err := kube.CheckNodes(ctx, s.client)
-	if err != nil {
-		return err
-	}
-	return reconcile.ErrorFor(outcome)
-}
-
-// pollFor turns an outcome into a wait whose end no watch announces.
-func pollFor(outcome status.Outcome) error {
-	return reconcile.Waiting(outcome.Reason, "%s", outcome.Message).After(pollPeriod)
+	return podcheck.Nodes(ctx, s.client)
 }
 
 func (s *scope) ignore(why string, fields ...string) {

@@ -12,9 +12,8 @@ import (
 	"berth.dev/berth/internal/controller/mysql/failover"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/controller/mysql/workload"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/podcheck"
 	"berth.dev/berth/internal/runtime/reconcile"
-	"berth.dev/berth/internal/runtime/status"
 )
 
 const (
@@ -56,42 +55,26 @@ func (s *scope) checkImage(ctx context.Context, checkPod *corev1.Pod) error {
 	image := s.cluster.Spec.MySQL.Image
 	checking := reconcile.Waiting(reasonCheckingImage, "pod %s finds out which MySQL %s has; until then %s",
 		checkPod.Name, image, imageStays).After(pollPeriod)
-	stored, notOwned, err := kube.RunCheck(ctx, s.client, s.cluster.PerconaServerMySQL, checkPod)
-	switch {
-	case err != nil:
+	check, err := podcheck.Run(ctx, s.client, s.cluster.PerconaServerMySQL, checkPod)
+	if err != nil {
 		return err
-	case notOwned != status.Outcome{}:
-		return pollFor(notOwned)
-	case stored == nil:
-		return checking
 	}
-	switch ended := terminationOf(stored); {
-	case ended == nil:
-	case ended.ExitCode == 0:
+	switch exit := check.Exit; {
+	case exit == nil:
+	case exit.Code == 0:
 		return nil
-	case ended.Reason == "Error" && ended.Message != "":
-		why := strings.TrimPrefix(strings.TrimSpace(ended.Message), "berth-instance: ")
+	case exit.Reason == "Error" && exit.Message != "":
+		why := strings.TrimPrefix(strings.TrimSpace(exit.Message), "berth-instance: ")
 		return reconcile.Stalled(conditions.ReasonVersionRefused, "mysql.image %s is refused, and %s: %s", image, imageStays, why)
-	}
-	if stored.Status.Phase == corev1.PodFailed {
+	case check.Pod.Status.Phase == corev1.PodFailed:
 		// It was evicted or killed before it had a result, so the next pass makes another.
-		if err := s.remove(ctx, stored); err != nil {
+		if err := s.remove(ctx, check.Pod); err != nil {
 			return err
 		}
 		return checking
 	}
-	if outcome := kube.PodOutcome(stored); outcome.Reason != "" && outcome.Reason != kube.ReasonStarting {
+	if outcome, isStuck := check.Stuck(); isStuck {
 		checking.Message = outcome.Message + "; " + imageStays
 	}
 	return checking
-}
-
-// terminationOf returns nil until the pod's MySQL container has ended.
-func terminationOf(pod *corev1.Pod) *corev1.ContainerStateTerminated {
-	for _, container := range pod.Status.ContainerStatuses {
-		if container.Name == string(specs.MySQL) {
-			return container.State.Terminated
-		}
-	}
-	return nil
 }

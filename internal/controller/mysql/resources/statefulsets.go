@@ -10,11 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/controller/mysql/conditions"
 	"berth.dev/berth/internal/controller/mysql/record"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/pdb"
 )
 
 func (s *scope) applyMySQL(ctx context.Context, termRecord *record.Record) error {
@@ -82,14 +84,14 @@ func (s *scope) setUpdatePending() {
 		return
 	}
 	command := fmt.Sprintf(`kubectl annotate --overwrite -n %s perconaservermysql/%s %s="$(date +%%s)"`,
-		s.cluster.Namespace, s.cluster.Name, kube.UpdateAnnotation)
+		s.cluster.Namespace, s.cluster.Name, api.UpdateAnnotation)
 	conditions.Of(s.cluster).Set(conditions.UpdatePending, true, "NewBerth",
 		"the pods are as another build of berth made them, and go on working. To replace them as updateStrategy says, run: "+command)
 }
 
 func (s *scope) applyBudget(ctx context.Context, isWanted bool, component specs.Component, pods perconav1.Pods) error {
 	podLabels := s.cluster.Meta("", component, pods.Metadata).Labels
-	isCovered, err := kube.HasAnotherBudget(ctx, s.client, s.cluster, podLabels)
+	isCovered, err := pdb.HasAnother(ctx, s.client, s.cluster, podLabels)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -18,8 +17,7 @@ import (
 	"berth.dev/berth/internal/controller/mysql/instances"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/instance/mysql/member"
-	"berth.dev/berth/internal/runtime/kube"
-	"berth.dev/berth/internal/runtime/objectmeta"
+	"berth.dev/berth/internal/runtime/pvc"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
@@ -47,14 +45,14 @@ func (s *scope) growVolumes(ctx context.Context) error {
 		if !isInUse || claim.Status.Phase != corev1.ClaimBound || claim.DeletionTimestamp != nil {
 			continue
 		}
-		requested := claim.Spec.Resources.Requests.Storage()
+		requested := pvc.Size(claim)
 		var err error
 		switch {
 		case requested.Cmp(wanted) < 0 && !mayGrow:
 			s.ignoreSize("volumes grow only with storageScaling.enableVolumeScaling")
 		case requested.Cmp(wanted) < 0:
-			err = s.resize(ctx, claim, wanted, nil)
-		case claim.Status.Capacity.Storage().Cmp(*requested) < 0:
+			err = pvc.Grow(ctx, s.client, claim, wanted, nil)
+		case pvc.IsGrowing(claim):
 			if wait == nil {
 				wait = reconcile.Waiting("VolumeGrowing",
 					"the volume %s has yet to grow to %s: see kubectl describe pvc %[1]s", claim.Name, requested)
@@ -62,7 +60,7 @@ func (s *scope) growVolumes(ctx context.Context) error {
 		case states[ordinal] != nil && states[ordinal].Disk.Size > 0:
 			err = s.autoscale(ctx, claim, states[ordinal].Disk, scaling.Autoscaling)
 		}
-		if isResizeRefused(err) {
+		if pvc.IsRefused(err) {
 			wait = conditions.Invalid("the volume %s cannot grow: %v", claim.Name, err)
 		} else if err != nil {
 			return err
@@ -75,25 +73,14 @@ func isBelowTemplate(size resource.Quantity, set *appsv1.StatefulSet) bool {
 	if set == nil || len(set.Spec.VolumeClaimTemplates) == 0 {
 		return false
 	}
-	return size.Cmp(*set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage()) < 0
+	return size.Cmp(*pvc.Size(&set.Spec.VolumeClaimTemplates[0])) < 0
 }
-
-func isResizeRefused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) }
 
 // ignoreSize reports each cause once, however many claims it holds for.
 func (s *scope) ignoreSize(why string) {
 	if !slices.ContainsFunc(s.ignored, func(ignored status.Ignored) bool { return ignored.Why == why }) {
 		s.ignore(why, "spec.mysql.volumeSpec.persistentVolumeClaim.resources")
 	}
-}
-
-func (s *scope) resize(
-	ctx context.Context, claim *corev1.PersistentVolumeClaim, size resource.Quantity, annotations map[string]string,
-) error {
-	return kube.StaleIfGone(kube.Patch(ctx, s.client, claim, func() {
-		claim.Spec.Resources.Requests[corev1.ResourceStorage] = size
-		claim.Annotations = objectmeta.Merged(claim.Annotations, annotations)
-	}))
 }
 
 // statesForAutoscaling asks the members how full their disks are. With autoscaling off, it clears that part of the status instead.
@@ -114,7 +101,7 @@ func (s *scope) autoscale(ctx context.Context, claim *corev1.PersistentVolumeCla
 	var growth perconav1.VolumeGrowth
 	// A claim that has never grown has no annotation, and counts from zero.
 	_ = json.Unmarshal([]byte(claim.Annotations[growthAnnotation]), &growth)
-	size := *claim.Spec.Resources.Requests.Storage()
+	size := *pvc.Size(claim)
 	switch next := grownSize(size, disk, policy); {
 	case next == nil:
 	case next.Cmp(size) <= 0:
@@ -126,8 +113,8 @@ func (s *scope) autoscale(ctx context.Context, claim *corev1.PersistentVolumeCla
 		}
 		// This type always encodes.
 		encoded, _ := json.Marshal(grown)
-		switch err := s.resize(ctx, claim, *next, map[string]string{growthAnnotation: string(encoded)}); {
-		case isResizeRefused(err):
+		switch err := pvc.Grow(ctx, s.client, claim, *next, map[string]string{growthAnnotation: string(encoded)}); {
+		case pvc.IsRefused(err):
 			growth.LastError = err.Error()
 		case err != nil:
 			return err

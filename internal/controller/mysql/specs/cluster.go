@@ -3,7 +3,6 @@ package specs
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -12,6 +11,7 @@ import (
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/runtime/objectmeta"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // The labels of a cluster's objects. InstanceLabel has the cluster's name.
@@ -50,13 +50,11 @@ func IsMadeByBerth(object metav1.Object) bool { return object.GetLabels()[MadeBy
 func (c Cluster) NameOf(component Component) string { return c.Name + "-" + string(component) }
 
 // PodName is the name of one member's pod.
-func (c Cluster) PodName(ordinal int) string { return c.NameOf(MySQL) + "-" + strconv.Itoa(ordinal) }
+func (c Cluster) PodName(ordinal int) string { return statefulset.PodName(c.NameOf(MySQL), ordinal) }
 
 // Ordinal undoes PodName, after a prefix such as ClaimPrefix.
 func (c Cluster) Ordinal(prefix, name string) (ordinal int, ok bool) {
-	digits, found := strings.CutPrefix(name, prefix+c.NameOf(MySQL)+"-")
-	number, err := strconv.ParseUint(digits, 10, 16)
-	return int(number), found && err == nil
+	return statefulset.Ordinal(prefix+c.NameOf(MySQL), name)
 }
 
 // ControlKeyName is the name of the Secret with which berth and the members know each other.

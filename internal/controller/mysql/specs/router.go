@@ -9,7 +9,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"berth.dev/berth/internal/instance/mysql/member"
-	"berth.dev/berth/internal/runtime/kube"
 )
 
 // routerPorts has the port of mysqld that each leads to. The Router's own API has none.
@@ -51,8 +50,8 @@ func (c Cluster) routerService() *corev1.Service {
 	return service
 }
 
-// RouterSlices leads the Router's ports to the primary, and to the replicas or else the primary.
-func (c Cluster) RouterSlices(pods []*corev1.Pod) []*discoveryv1.EndpointSlice {
+// RouterSlices leads the Router's ports to the primary, and to the ready replicas or else the primary.
+func (c Cluster) RouterSlices(pods []*corev1.Pod, isReady func(*corev1.Pod) bool) []*discoveryv1.EndpointSlice {
 	var writers, readers []*corev1.Pod
 	family := discoveryv1.AddressTypeIPv4
 	for _, pod := range pods {
@@ -60,7 +59,7 @@ func (c Cluster) RouterSlices(pods []*corev1.Pod) []*discoveryv1.EndpointSlice {
 		case pod.Status.PodIP == "":
 		case pod.Labels[PrimaryLabel] != "":
 			writers = append(writers, pod)
-		case kube.IsPodReady(pod):
+		case isReady(pod):
 			readers = append(readers, pod)
 		}
 		if strings.Contains(pod.Status.PodIP, ":") {

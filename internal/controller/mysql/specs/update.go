@@ -4,9 +4,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/runtime/digest"
-	"berth.dev/berth/internal/runtime/kube"
 )
 
 // On a StatefulSet, these have digests of what its template was built from, and of what came of that.
@@ -46,8 +46,8 @@ func (c Cluster) withDigests(set *appsv1.StatefulSet, in Inputs, inputs podTempl
 	inputs.Monitoring = in.Monitoring
 	set.Annotations[inputsDigestAnnotation] = digest.Of(inputs, digestSize)
 	set.Annotations[templateDigestAnnotation] = digest.Of(set.Spec.Template, digestSize)
-	if request := c.Annotations[kube.UpdateAnnotation]; request != "" {
-		set.Annotations[kube.UpdateAnnotation] = request
+	if request := c.Annotations[api.UpdateAnnotation]; request != "" {
+		set.Annotations[api.UpdateAnnotation] = request
 	}
 	return set
 }
@@ -86,14 +86,14 @@ func IsUnrequestedUpdate(wanted, stored *appsv1.StatefulSet) bool {
 		return false
 	}
 	differs := func(annotation string) bool { return wanted.Annotations[annotation] != stored.Annotations[annotation] }
-	isRequested := wanted.Annotations[kube.UpdateAnnotation] != "" && differs(kube.UpdateAnnotation)
+	isRequested := wanted.Annotations[api.UpdateAnnotation] != "" && differs(api.UpdateAnnotation)
 	return differs(templateDigestAnnotation) && !differs(inputsDigestAnnotation) && !isRequested
 }
 
 // RetainTemplate gives the wanted StatefulSet the stored one's template.
 func RetainTemplate(wanted, stored *appsv1.StatefulSet) {
 	wanted.Spec.Template = stored.Spec.Template
-	for _, key := range []string{inputsDigestAnnotation, templateDigestAnnotation, kube.UpdateAnnotation} {
+	for _, key := range []string{inputsDigestAnnotation, templateDigestAnnotation, api.UpdateAnnotation} {
 		delete(wanted.Annotations, key)
 		if stored.Annotations[key] != "" {
 			wanted.Annotations[key] = stored.Annotations[key]

@@ -7,8 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
-	"berth.dev/berth/internal/runtime/kube"
 )
 
 // If this fails, the build would restart every database that an earlier one runs.
@@ -44,7 +44,7 @@ func TestTheDigestOfThePodTemplateInputsIsStable(t *testing.T) {
 func TestOnlyANewBuildOfBerthMakesAnUpdateUnrequested(t *testing.T) {
 	build := func(instanceImage, mysqlImage, request string, replicas int) *appsv1.StatefulSet {
 		c := Cluster{&perconav1.PerconaServerMySQL{}}
-		c.Annotations = map[string]string{kube.UpdateAnnotation: request}
+		c.Annotations = map[string]string{api.UpdateAnnotation: request}
 		c.Spec.MySQL.Image = mysqlImage
 		c.Spec.MySQL.VolumeSpec = &perconav1.VolumeSpec{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 		return c.MySQLStatefulSet(Inputs{InstanceImage: instanceImage}, replicas)

@@ -9,6 +9,7 @@ import (
 
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/pdb"
 )
 
 // ensureChildren applies the objects that the StatefulSet's pods need, and deletes those that they no longer do.
@@ -31,7 +32,7 @@ func (s *syncer) ensureChildren(ctx context.Context, service *corev1.Service, sc
 	if s.state.Set != nil {
 		podLabels = s.state.Set.Spec.Template.Labels
 	}
-	hasOwnBudget, err := kube.HasAnotherBudget(ctx, s.client, s.cluster, podLabels)
+	hasOwnBudget, err := pdb.HasAnother(ctx, s.client, s.cluster, podLabels)
 	if err != nil {
 		return err
 	}

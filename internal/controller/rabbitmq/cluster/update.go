@@ -3,17 +3,15 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/rabbitmq/migrate"
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
-	"berth.dev/berth/internal/controller/rabbitmq/upgrade"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // desiredSet returns the StatefulSet that the spec asks for. It retains the stored pod template, unless the owner has asked for another.
@@ -33,8 +31,7 @@ func (s *syncer) desiredSet(ctx context.Context) (*appsv1.StatefulSet, error) {
 
 	if s.updatePending {
 		desired.Spec.Template = s.state.Set.Spec.Template
-		next.Pods = last.Pods
-		next.Image = last.Image
+		next = next.WithPodsOf(last)
 	} else if s.needsVersionCheck(last, next) && s.state.scale(desired).leaving == nil {
 		s.broker.Version, err = s.prepareVersion(ctx, desired.Spec.Template, last.Image != next.Image)
 		if err != nil {
@@ -49,27 +46,23 @@ func (s *syncer) desiredSet(ctx context.Context) (*appsv1.StatefulSet, error) {
 	if err := s.cleanUpVersionChange(ctx, last, next); err != nil {
 		return nil, err
 	}
-	record, err := json.Marshal(next)
-	if err != nil {
-		return nil, err
-	}
-	metav1.SetMetaDataAnnotation(&desired.ObjectMeta, upgrade.RecordAnnotation, string(record))
+	statefulset.SetRecord(desired, next)
 	return desired, nil
 }
 
 // render builds the StatefulSet from the spec alone, with the record of its pods.
-func (s *syncer) render() (*appsv1.StatefulSet, upgrade.Record, error) {
+func (s *syncer) render() (*appsv1.StatefulSet, statefulset.Record, error) {
 	userConfSecret := s.broker.SecretName()
 	if len(s.credentials[specs.UserConfKey]) == 0 {
 		userConfSecret = s.broker.CookieName()
 	}
 	set, err := s.broker.StatefulSet(userConfSecret, s.state.currentAnnotations(), s.pass.Now())
 	if err != nil {
-		return nil, upgrade.Record{}, invalidOverride(err)
+		return nil, statefulset.Record{}, invalidOverride(err)
 	}
 	record, err := s.broker.Record(userConfSecret)
 	if err != nil {
-		return nil, upgrade.Record{}, invalidOverride(err)
+		return nil, statefulset.Record{}, invalidOverride(err)
 	}
 	return set, record, nil
 }
@@ -88,35 +81,35 @@ func (s *State) currentAnnotations() []map[string]string {
 
 // lastRecord returns the record of the running pods. RabbitMQ's own operator leaves none,
 // so its pods are taken to have the given options, and the spec that was last rolled out.
-func (s *State) lastRecord(options []string) upgrade.Record {
-	var record upgrade.Record
+func (s *State) lastRecord(options []string) statefulset.Record {
 	if s.Set == nil {
+		var record statefulset.Record
 		for _, pod := range s.Pods {
 			record.Image = specs.ImageOf(pod.Spec)
 		}
 		return record
 	}
-	if err := json.Unmarshal([]byte(s.Set.Annotations[upgrade.RecordAnnotation]), &record); err == nil {
+	if record, found := statefulset.ReadRecord(s.Set); found {
 		return record
 	}
-	return upgrade.Record{
+	return statefulset.Record{
 		Generation: s.broker.Status.ObservedGeneration,
 		Options:    options,
 		Image:      specs.ImageOf(s.Set.Spec.Template.Spec),
 	}
 }
 
-func (s *syncer) setUpdatePending(last, next upgrade.Record) {
+func (s *syncer) setUpdatePending(last, next statefulset.Record) {
 	conditions := Conditions(s.cluster)
 	if !s.updatePending {
-		conditions.Remove(kube.ConditionUpdatePending)
+		conditions.Remove(api.ConditionUpdatePending)
 		return
 	}
 	reason, cause := "BerthChanged", "this build of berth would make other pods"
 	if last.Pods == "" && migrate.HasFormerTemplate(s.state.Set) {
 		reason, cause = "Adopted", "the pods are those of the former operator"
 	}
-	conditions.Set(kube.ConditionUpdatePending, true, reason, cause+". "+s.updateInstructions(next.Pods))
+	conditions.Set(api.ConditionUpdatePending, true, reason, cause+". "+s.updateInstructions(next.Pods))
 }
 
 // updateInstructions tells the owner how to ask for an update, with the given value of the annotation.
@@ -126,5 +119,5 @@ func (s *syncer) updateInstructions(value string) string {
 		effect += ", EACH LOSING ITS DATA since storage is 0"
 	}
 	return fmt.Sprintf("To update the pods, %s: kubectl annotate rabbitmqcluster %s -n %s --overwrite %s=%s",
-		effect, s.cluster.Name, s.cluster.Namespace, kube.UpdateAnnotation, value)
+		effect, s.cluster.Name, s.cluster.Namespace, api.UpdateAnnotation, value)
 }

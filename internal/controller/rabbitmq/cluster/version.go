@@ -10,6 +10,7 @@ import (
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
 	"berth.dev/berth/internal/controller/rabbitmq/upgrade"
 	"berth.dev/berth/internal/runtime/reconcile"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 	fixRevertAndRun = fixRevert + " and get the nodes running"
 )
 
-func (s *syncer) needsVersionCheck(last, next upgrade.Record) bool {
+func (s *syncer) needsVersionCheck(last, next statefulset.Record) bool {
 	// berth's startup probe depends on the version, which older operators did not record.
 	isUnknown := s.broker.Version == "" && migrate.HasFormerTemplate(s.state.Set)
 	return last.Image != next.Image || isUnknown
@@ -127,7 +128,7 @@ func versionRefused(why, fix, target string) error {
 }
 
 // cleanUpVersionChange removes what a change of version needed, once the stored record shows the change.
-func (s *syncer) cleanUpVersionChange(ctx context.Context, last, next upgrade.Record) error {
+func (s *syncer) cleanUpVersionChange(ctx context.Context, last, next statefulset.Record) error {
 	if last.Version != "" && last.Version == s.cluster.Annotations[specs.AllowVersionAnnotation] {
 		// If the annotation stayed, it would let a later downgrade through.
 		s.annotations[specs.AllowVersionAnnotation] = ""

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/podcheck"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
@@ -24,37 +24,37 @@ func (s *syncer) imageVersion(ctx context.Context, template corev1.PodTemplateSp
 	desired := s.broker.VersionCheck(template)
 	checking := reconcile.Waiting("CheckingVersion",
 		"no node changes until pod %s has told the version of RabbitMQ in %s", desired.Name, specs.ImageOf(desired.Spec)).After(busyInterval)
-	pod, outcome, err := kube.RunCheck(ctx, s.client, s.cluster, desired)
+	check, err := podcheck.Run(ctx, s.client, s.cluster, desired)
 	switch {
 	case err != nil:
 		return "", err
-	case pod == nil:
-		return "", errors.Join(reconcile.ErrorFor(outcome), checking)
-	case brokerStatus(pod).State.Terminated == nil && pod.Status.Phase != corev1.PodFailed:
-		return "", s.awaitVersionCheck(ctx, pod, checking)
+	case check.Pod == nil:
+		return "", checking
+	case check.Exit == nil:
+		return "", s.awaitVersionCheck(ctx, check, checking)
 	}
 
 	// No watch covers the check's pod, which has no name label.
 	s.pass.RequeueAfter(blockedInterval)
-	lastLine, isVersion := versionCheckResult(pod)
+	lastLine, isVersion := versionCheckResult(*check.Exit)
 	if isVersion {
 		return lastLine, nil
 	}
-	if s.pass.Now().Sub(pod.CreationTimestamp.Time) > recheckInterval {
-		if err := s.client.Delete(ctx, pod); client.IgnoreNotFound(err) != nil {
+	if s.pass.Now().Sub(check.Pod.CreationTimestamp.Time) > recheckInterval {
+		if err := s.client.Delete(ctx, check.Pod); client.IgnoreNotFound(err) != nil {
 			return "", err
 		}
 	}
 	return "", reconcile.Waiting(reasonVersionUnknown,
-		"no node is changed, since rabbitmqctl version fails in the image %s: %.200s", specs.ImageOf(pod.Spec), lastLine)
+		"no node is changed, since rabbitmqctl version fails in the image %s: %.200s", specs.ImageOf(check.Pod.Spec), lastLine)
 }
 
 // awaitVersionCheck says why the check has not ended, if there is more to say than checking does.
-func (s *syncer) awaitVersionCheck(ctx context.Context, pod *corev1.Pod, checking reconcile.WaitingError) error {
-	if outcome := kube.PodOutcome(pod); !kube.IsPodReady(pod) && outcome.Reason != kube.ReasonStarting {
+func (s *syncer) awaitVersionCheck(ctx context.Context, check podcheck.Check, checking reconcile.WaitingError) error {
+	if outcome, isStuck := check.Stuck(); isStuck {
 		return reconcile.Waiting(outcome.Reason, "%s: %s", checking.Message, outcome.Message).After(retryInterval)
 	}
-	err := s.checkPodsCanRun(ctx)
+	err := podcheck.Nodes(ctx, s.client)
 	if reconcile.IsFailure(err) {
 		return err
 	}
@@ -62,14 +62,10 @@ func (s *syncer) awaitVersionCheck(ctx context.Context, pod *corev1.Pod, checkin
 }
 
 // versionCheckResult returns the last line that a check which has ended wrote, and whether that is a version.
-func versionCheckResult(pod *corev1.Pod) (lastLine string, isVersion bool) {
-	ended := brokerStatus(pod).State.Terminated
-	if ended == nil {
-		return pod.Status.Message, false
-	}
+func versionCheckResult(exit podcheck.Exit) (lastLine string, isVersion bool) {
 	// Erlang may print warnings first.
-	lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
-	lastLine = cmp.Or(lines[len(lines)-1], ended.Reason)
+	lines := strings.Split(strings.TrimSpace(exit.Message), "\n")
+	lastLine = cmp.Or(lines[len(lines)-1], exit.Reason)
 	_, err := version.ParseGeneric(lastLine)
-	return lastLine, err == nil && ended.ExitCode == 0
+	return lastLine, err == nil && exit.Code == 0
 }

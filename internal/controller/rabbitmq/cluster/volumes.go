@@ -7,19 +7,14 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/pvc"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
-
-func sizeOf(claim corev1.PersistentVolumeClaim) *resource.Quantity {
-	return claim.Spec.Resources.Requests.Storage()
-}
 
 // checkVolumeChange refuses a change that the nodes' data would not survive.
 func (s *State) checkVolumeChange(desired *appsv1.StatefulSet) error {
@@ -35,7 +30,7 @@ func (s *State) checkVolumeChange(desired *appsv1.StatefulSet) error {
 		return reconcile.Stalled(reasonVolumes, "a cluster cannot gain or lose a volume, nor change its class: undo that, or make a new cluster")
 	}
 	for i := range wanted {
-		from, to := sizeOf(stored[i]), sizeOf(wanted[i])
+		from, to := pvc.Size(&stored[i]), pvc.Size(&wanted[i])
 		if to.Cmp(*from) < 0 {
 			return reconcile.Stalled(reasonVolumes, "the volume %s cannot shrink from %s to %s: set it back", stored[i].Name, from, to)
 		}
@@ -58,14 +53,14 @@ func (s *State) checkClaimsStayMounted(templates []corev1.PersistentVolumeClaim)
 // growClaims compares with the claims themselves, so that it goes on wherever it was interrupted.
 func (s *syncer) growClaims(ctx context.Context, desired *appsv1.StatefulSet) error {
 	for _, template := range desired.Spec.VolumeClaimTemplates {
-		size := *sizeOf(template)
+		size := *pvc.Size(&template)
 		for _, claim := range s.state.Claims {
 			_, isFromTemplate := s.broker.Ordinal(template.Name+"-", claim.Name)
-			if !isFromTemplate || claim.DeletionTimestamp != nil || sizeOf(*claim).Cmp(size) >= 0 {
+			if !isFromTemplate || claim.DeletionTimestamp != nil || pvc.Size(claim).Cmp(size) >= 0 {
 				continue
 			}
-			err := kube.Patch(ctx, s.client, claim, func() { claim.Spec.Resources.Requests[corev1.ResourceStorage] = size })
-			if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			err := pvc.Grow(ctx, s.client, claim, size, nil)
+			if pvc.IsRefused(err) {
 				return reconcile.Waiting(reasonVolumes, "the claim %s cannot grow: %v", claim.Name, err).After(blockedInterval)
 			}
 			if err != nil {
@@ -81,7 +76,7 @@ func (s *State) needsLargerTemplates(desired *appsv1.StatefulSet, scale scale) b
 	if s.Set == nil || scale.leaving != nil || scale.replicas != *s.Set.Spec.Replicas || !s.isRolledOut(scale.replicas) {
 		return false
 	}
-	isSameSize := func(a, b corev1.PersistentVolumeClaim) bool { return sizeOf(a).Equal(*sizeOf(b)) }
+	isSameSize := func(a, b corev1.PersistentVolumeClaim) bool { return pvc.Size(&a).Equal(*pvc.Size(&b)) }
 	return !slices.EqualFunc(s.Set.Spec.VolumeClaimTemplates, desired.Spec.VolumeClaimTemplates, isSameSize)
 }
 
@@ -99,9 +94,9 @@ func (s *syncer) replaceSet(ctx context.Context) error {
 // checkVolumesGrown waits for a volume that has yet to reach the size of its claim.
 func (s *syncer) checkVolumesGrown(context.Context) error {
 	for _, claim := range s.state.Claims {
-		capacity := claim.Status.Capacity.Storage()
-		if claim.Status.Phase == corev1.ClaimBound && capacity.Cmp(*sizeOf(*claim)) < 0 {
-			return reconcile.Waiting("VolumeGrowing", "the volume of %s is still %s, and is to be %s", claim.Name, capacity, sizeOf(*claim))
+		if pvc.IsGrowing(claim) {
+			capacity := claim.Status.Capacity.Storage()
+			return reconcile.Waiting("VolumeGrowing", "the volume of %s is still %s, and is to be %s", claim.Name, capacity, pvc.Size(claim))
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/podcheck"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
@@ -92,7 +93,7 @@ func (s *syncer) rollOut(ctx context.Context, scale scale) error {
 // awaitPods returns what the nodes that stay wait for.
 func (s *syncer) awaitPods(ctx context.Context, scale scale) error {
 	if s.state.Set != nil && s.state.Set.Status.ObservedGeneration == 0 {
-		if err := s.checkPodsCanRun(ctx); err != nil {
+		if err := podcheck.Nodes(ctx, s.client); err != nil {
 			return err
 		}
 	}
@@ -108,14 +109,6 @@ func (s *syncer) awaitPods(ctx context.Context, scale scale) error {
 		s.checkHealth(ctx)
 	}
 	return rolloutErr
-}
-
-func (s *syncer) checkPodsCanRun(ctx context.Context) error {
-	outcome, err := kube.CheckNodes(ctx, s.client)
-	if err != nil {
-		return err
-	}
-	return reconcile.ErrorFor(outcome)
 }
 
 func (s *syncer) awaitPodsGone() error {

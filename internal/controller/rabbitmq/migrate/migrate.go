@@ -7,10 +7,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
-	"berth.dev/berth/internal/controller/rabbitmq/upgrade"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // Adopted stands in status.applied for the revision under which the former operator did something.
@@ -25,9 +25,9 @@ func HasFormerTemplate(set *appsv1.StatefulSet) bool {
 // has asked berth to apply. Applying it unasked could restart nodes, or remove some.
 func HasUnappliedEdit(cluster *rabbitmqv1.RabbitmqCluster, set *appsv1.StatefulSet) bool {
 	return HasFormerTemplate(set) &&
-		set.Annotations[upgrade.RecordAnnotation] == "" &&
+		set.Annotations[statefulset.RecordAnnotation] == "" &&
 		cluster.Status.ObservedGeneration != cluster.Generation &&
-		cluster.Annotations[kube.UpdateAnnotation] == ""
+		cluster.Annotations[api.UpdateAnnotation] == ""
 }
 
 // InheritedApplied returns status.applied for a broker that is in use. It stops berth from doing what it does to a new one:

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
 	"berth.dev/berth/internal/controller/rabbitmq/specs"
-	"berth.dev/berth/internal/controller/rabbitmq/upgrade"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 func TestHasUnappliedEdit(t *testing.T) {
@@ -29,9 +29,9 @@ func TestHasUnappliedEdit(t *testing.T) {
 		cluster := &rabbitmqv1.RabbitmqCluster{}
 		cluster.Generation = 2
 		cluster.Status.ObservedGeneration = c.observedGeneration
-		cluster.Annotations = map[string]string{kube.UpdateAnnotation: c.request}
+		cluster.Annotations = map[string]string{api.UpdateAnnotation: c.request}
 		set := &appsv1.StatefulSet{}
-		set.Annotations = map[string]string{upgrade.RecordAnnotation: c.record}
+		set.Annotations = map[string]string{statefulset.RecordAnnotation: c.record}
 		set.Spec.Template.Annotations = map[string]string{"berth.dev/config-digest": c.digest}
 		if got := HasUnappliedEdit(cluster, set); got != c.want {
 			t.Errorf("%s: got %t", name, got)

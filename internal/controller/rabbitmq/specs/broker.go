@@ -4,12 +4,10 @@
 package specs
 
 import (
-	"strconv"
-	"strings"
-
 	"k8s.io/utils/ptr"
 
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // The annotations that berth writes on a cluster.
@@ -40,14 +38,13 @@ func (b Broker) ServerName() string { return b.Name + "-server" }
 
 // PodName names one node's pod.
 func (b Broker) PodName(ordinal int32) string {
-	return b.ServerName() + "-" + strconv.Itoa(int(ordinal))
+	return statefulset.PodName(b.ServerName(), int(ordinal))
 }
 
 // Ordinal is the inverse of PodName. The name may have a prefix, as that of a volume claim does.
 func (b Broker) Ordinal(prefix, name string) (ordinal int32, ok bool) {
-	digits, found := strings.CutPrefix(name, prefix+b.ServerName()+"-")
-	number, err := strconv.ParseUint(digits, 10, 31)
-	return int32(number), found && err == nil
+	number, ok := statefulset.Ordinal(prefix+b.ServerName(), name)
+	return int32(number), ok
 }
 
 // CookieName names the Secret with the Erlang cookie, by which the nodes authenticate each other.

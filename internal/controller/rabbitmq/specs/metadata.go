@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
@@ -23,7 +23,7 @@ var uninheritedAnnotations = []string{
 	VersionAnnotation,
 	ErlangVersionAnnotation,
 	BeforeZeroAnnotation,
-	kube.UpdateAnnotation,
+	api.UpdateAnnotation,
 	AllowVersionAnnotation,
 	RebalanceAnnotation,
 }

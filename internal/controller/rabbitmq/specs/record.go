@@ -6,25 +6,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"berth.dev/berth/api"
 	rabbitmqv1 "berth.dev/berth/api/rabbitmq/v1beta1"
-	"berth.dev/berth/internal/controller/rabbitmq/upgrade"
 	"berth.dev/berth/internal/runtime/digest"
-	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
-// digestSize, in bytes, is part of the stored format of an upgrade.Record.
+// digestSize, in bytes, is part of the stored format of a statefulset.Record.
 const digestSize = 6
 
 // Record describes the pods that StatefulSet builds.
-func (b Broker) Record(userConfSecret string) (upgrade.Record, error) {
+func (b Broker) Record(userConfSecret string) (statefulset.Record, error) {
 	set, err := b.StatefulSet(userConfSecret, nil, time.Time{})
 	if err != nil {
-		return upgrade.Record{}, err
+		return statefulset.Record{}, err
 	}
-	record := upgrade.Record{
+	record := statefulset.Record{
 		Generation: b.Generation,
 		Spec:       digest.Of(b.podFields(), digestSize),
-		Request:    b.Annotations[kube.UpdateAnnotation],
+		Request:    b.Annotations[api.UpdateAnnotation],
 		Pods:       digest.Of(set.Spec.Template, digestSize),
 		Image:      ImageOf(set.Spec.Template.Spec),
 		Version:    b.Version,

@@ -1,38 +1,9 @@
 package upgrade
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 )
-
-func TestOnlyTheOwnerChangesThePods(t *testing.T) {
-	var last Record
-	const stored = `{"generation":4,"spec":"s","options":["o"],"request":"r","pods":"p","image":"i","version":"4.2.5"}`
-	if err := json.Unmarshal([]byte(stored), &last); err != nil {
-		t.Fatal(err)
-	}
-	for name, c := range map[string]struct {
-		generation                  int64
-		spec, option, pods, request string
-		holds                       bool
-	}{
-		"nothing is new":                        {4, "s", "o", "p", "", false},
-		"a build with other pods":               {4, "s", "o", "new", "", true},
-		"a build with a new default in the CRD": {4, "new", "o", "new", "", true},
-		"and an edit of replicas":               {5, "s", "o", "new", "", true},
-		"and an edit of the pods":               {5, "new", "o", "new", "", false},
-		"and another option":                    {4, "s", "new", "new", "", false},
-		"and a new request":                     {4, "s", "o", "new", "again", false},
-		"and a request that names the pods":     {4, "s", "o", "r", "r", false},
-		"and an earlier request":                {4, "s", "o", "new", "r", true},
-	} {
-		next := Record{Generation: c.generation, Spec: c.spec, Options: []string{c.option}, Pods: c.pods, Request: c.request}
-		if got := last.Holds(next); got != c.holds {
-			t.Errorf("%s: holds is %t", name, got)
-		}
-	}
-}
 
 func TestSteps(t *testing.T) {
 	for _, c := range []struct {

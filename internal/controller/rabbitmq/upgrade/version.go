@@ -1,3 +1,4 @@
+// Package upgrade decides to which version of RabbitMQ a broker may go. It does no I/O.
 package upgrade
 
 import (
