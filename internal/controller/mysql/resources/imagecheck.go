@@ -32,7 +32,7 @@ func (s *scope) holdUncheckedImage(ctx context.Context, wanted *appsv1.StatefulS
 	if err == nil {
 		return nil
 	}
-	specs.RetainTemplate(wanted, s.workload.StatefulSet)
+	specs.PostponeEdit(wanted, s.workload.StatefulSet)
 	if reconcile.IsFailure(err) {
 		return err
 	}

@@ -70,8 +70,7 @@ func (s *scope) applyHAProxy(ctx context.Context) error {
 
 // applyStatefulSet leaves the pods as an earlier build of berth made them, until their owner asks for a change.
 func (s *scope) applyStatefulSet(ctx context.Context, wanted, stored *appsv1.StatefulSet) error {
-	if specs.IsUnrequestedUpdate(wanted, stored) {
-		specs.RetainTemplate(wanted, stored)
+	if specs.HoldUnrequestedUpdate(wanted, stored) {
 		s.updatePending = true
 	}
 	return s.apply(ctx, wanted)

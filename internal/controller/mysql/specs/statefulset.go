@@ -67,7 +67,7 @@ func (c Cluster) HAProxyStatefulSet(in Inputs) *appsv1.StatefulSet {
 		replicas = 0
 	}
 	set := c.statefulSet(HAProxy, pods.Metadata, replicas, c.podTemplate(HAProxy, pods, in, main))
-	return c.withDigests(set, in, podTemplateInputs{Pods: pods})
+	return c.withRecord(set, in, podTemplateInputs{Pods: pods})
 }
 
 // CheckVolume says what is wrong with mysql.volumeSpec.
@@ -115,7 +115,7 @@ func (c Cluster) MySQLStatefulSet(in Inputs, replicas int) *appsv1.StatefulSet {
 	}
 	set := c.statefulSet(MySQL, mysql.Metadata, int32(replicas), template)
 	set.Spec.VolumeClaimTemplates = claims
-	return c.withDigests(set, in, c.mysqlTemplateInputs(in))
+	return c.withRecord(set, in, c.mysqlTemplateInputs(in))
 }
 
 func (c Cluster) mysqlContainer() corev1.Container {

@@ -7,19 +7,14 @@ import (
 	"berth.dev/berth/api"
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/runtime/digest"
-)
-
-// On a StatefulSet, these have digests of what its template was built from, and of what came of that.
-const (
-	inputsDigestAnnotation   = "berth.dev/pods-asked"
-	templateDigestAnnotation = "berth.dev/pods-built"
+	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // digestSize, in bytes, is part of the stored format.
 const digestSize = 12
 
 // podTemplateInputs is all that the owner has specified for a component's pods.
-// Every build must encode it alike, or an upgrade restarts them.
+// It must encode as it did in the first release, whose StatefulSets have only its digest to tell an edit by. See recordOf.
 type podTemplateInputs struct {
 	Pods       perconav1.Pods       `json:"pods"`
 	Init       perconav1.Init       `json:"init"`
@@ -33,8 +28,8 @@ type podTemplateInputs struct {
 	Data       *corev1.VolumeSource `json:"data,omitempty"`
 }
 
-// withDigests annotates a StatefulSet with its digests. inputs has the component's own part, and is completed here.
-func (c Cluster) withDigests(set *appsv1.StatefulSet, in Inputs, inputs podTemplateInputs) *appsv1.StatefulSet {
+// withRecord annotates a StatefulSet with the record of its pods. inputs has the component's own part, and is completed here.
+func (c Cluster) withRecord(set *appsv1.StatefulSet, in Inputs, inputs podTemplateInputs) *appsv1.StatefulSet {
 	// These have no effect on the template.
 	inputs.Pods.Size = 0
 	inputs.Pods.PodDisruptionBudget = nil
@@ -44,12 +39,24 @@ func (c Cluster) withDigests(set *appsv1.StatefulSet, in Inputs, inputs podTempl
 	inputs.Metadata = c.Spec.Metadata
 	inputs.Config = string(c.UID) + in.Config
 	inputs.Monitoring = in.Monitoring
-	set.Annotations[inputsDigestAnnotation] = digest.Of(inputs, digestSize)
-	set.Annotations[templateDigestAnnotation] = digest.Of(set.Spec.Template, digestSize)
-	if request := c.Annotations[api.UpdateAnnotation]; request != "" {
-		set.Annotations[api.UpdateAnnotation] = request
-	}
+	statefulset.SetRecord(set, statefulset.Record{
+		Generation: c.Generation,
+		Spec:       digest.Of(inputs, digestSize),
+		Options:    c.podOptions(in),
+		Request:    c.Annotations[api.UpdateAnnotation],
+		Pods:       digest.Of(set.Spec.Template, digestSize),
+	})
 	return set
+}
+
+// podOptions has what the owner can change with no new generation. The digests are of plain text, so that all builds agree on them.
+// The UID salts them, since the text may have passwords, and tells a cluster from an earlier one of its name.
+func (c Cluster) podOptions(in Inputs) []string {
+	options := []string{"config=" + digest.Of(string(c.UID)+in.Config, digestSize)}
+	if in.Monitoring != "" {
+		options = append(options, "monitoring="+digest.Of(string(c.UID)+in.Monitoring, digestSize))
+	}
+	return options
 }
 
 // withoutImage leaves out the init container's image, which is always berth's own.
@@ -80,23 +87,54 @@ func (c Cluster) mysqlTemplateInputs(in Inputs) podTemplateInputs {
 	return inputs
 }
 
-// IsUnrequestedUpdate reports whether the wanted template would restart pods only because another build of berth made it.
-func IsUnrequestedUpdate(wanted, stored *appsv1.StatefulSet) bool {
+// HoldUnrequestedUpdate gives the wanted StatefulSet the stored one's template, if its own would restart pods only because
+// another build of berth made it. It reports whether it did. stored may be nil.
+func HoldUnrequestedUpdate(wanted, stored *appsv1.StatefulSet) bool {
 	if stored == nil || (*stored.Spec.Replicas == 0 && stored.Status.Replicas == 0) {
 		return false
 	}
-	differs := func(annotation string) bool { return wanted.Annotations[annotation] != stored.Annotations[annotation] }
-	isRequested := wanted.Annotations[api.UpdateAnnotation] != "" && differs(api.UpdateAnnotation)
-	return differs(templateDigestAnnotation) && !differs(inputsDigestAnnotation) && !isRequested
+	next := recordOf(wanted, nil)
+	last := recordOf(stored, next.Options)
+	if !last.Holds(next) {
+		return false
+	}
+	held := next.WithPodsOf(last)
+	// A request that is removed and put back is not a new one.
+	held.Request = last.Request
+	wanted.Spec.Template = stored.Spec.Template
+	statefulset.SetRecord(wanted, held)
+	return true
 }
 
-// RetainTemplate gives the wanted StatefulSet the stored one's template.
-func RetainTemplate(wanted, stored *appsv1.StatefulSet) {
+// PostponeEdit gives the wanted StatefulSet the stored one's template and its record as it is,
+// so that a later pass still sees the owner's edit.
+func PostponeEdit(wanted, stored *appsv1.StatefulSet) {
 	wanted.Spec.Template = stored.Spec.Template
-	for _, key := range []string{inputsDigestAnnotation, templateDigestAnnotation, api.UpdateAnnotation} {
+	for _, key := range []string{statefulset.RecordAnnotation, askedAnnotation, builtAnnotation, api.UpdateAnnotation} {
 		delete(wanted.Annotations, key)
 		if stored.Annotations[key] != "" {
 			wanted.Annotations[key] = stored.Annotations[key]
 		}
+	}
+}
+
+// The first release wrote these in place of a record, and a copy of api.UpdateAnnotation. They go with the write that brings the record.
+const (
+	askedAnnotation = "berth.dev/pods-asked"
+	builtAnnotation = "berth.dev/pods-built"
+)
+
+// recordOf returns a StatefulSet's record, or makes one from the annotations of the first release. That has the given options,
+// and a generation that no cluster has, so the digest of the podTemplateInputs alone tells an edit, in the spec or outside it.
+func recordOf(set *appsv1.StatefulSet, options []string) statefulset.Record {
+	if record, found := statefulset.ReadRecord(set); found {
+		return record
+	}
+	return statefulset.Record{
+		Generation: 0,
+		Spec:       set.Annotations[askedAnnotation],
+		Options:    options,
+		Request:    set.Annotations[api.UpdateAnnotation],
+		Pods:       set.Annotations[builtAnnotation],
 	}
 }
