@@ -3,7 +3,6 @@ package backup
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/controller/mysql/conditions"
 	"berth.dev/berth/internal/controller/mysql/specs"
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 const scheduleLabel = "percona.com/backup-ancestor"
@@ -121,7 +121,7 @@ func scheduleLabelValue(name string) string {
 	if len(validation.IsDNS1123Label(name)) == 0 {
 		return name
 	}
-	return fmt.Sprintf("%.5x", sha256.Sum256([]byte(name)))
+	return digest.Short(name, 5)
 }
 
 // backupsOf returns the backups that a schedule has made and that are not being deleted, oldest first.

@@ -3,43 +3,36 @@ package promotion
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/controller/mysql/conditions"
 	"berth.dev/berth/internal/controller/mysql/record"
 	"berth.dev/berth/internal/controller/mysql/specs"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/status"
 )
 
 const withdrawnAnnotation = "berth.dev/promotion-withdrawn"
 
-// annotate takes a value in JSON.
-func annotate(ctx context.Context, c client.Client, object client.Object, key, value string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, key, value)
-	return c.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
-}
-
 // Request leaves the request on a standby.
 func Request(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL, how perconav1.Promotion) error {
-	return annotate(ctx, c, cluster, perconav1.PromoteAnnotation, fmt.Sprintf("%q", how))
+	return kube.Annotate(ctx, c, cluster, perconav1.PromoteAnnotation, string(how))
 }
 
 // Withdraw reports whether the cluster is sure to stay a standby. It changes the record too,
 // so that a controller which has just seen the request cannot store the promotion any more.
 func Withdraw(ctx context.Context, c client.Client, cluster *perconav1.PerconaServerMySQL) (inTime bool, err error) {
-	if err := annotate(ctx, c, cluster, perconav1.PromoteAnnotation, "null"); err != nil {
+	if err := kube.Annotate(ctx, c, cluster, perconav1.PromoteAnnotation, ""); err != nil {
 		return false, err
 	}
 	standby := specs.Cluster{PerconaServerMySQL: cluster}
 	termRecord := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: standby.RecordName()}}
-	if err := annotate(ctx, c, termRecord, withdrawnAnnotation, fmt.Sprintf("%q", time.Now().Format(time.RFC3339Nano))); err != nil {
+	if err := kube.Annotate(ctx, c, termRecord, withdrawnAnnotation, time.Now().Format(time.RFC3339Nano)); err != nil {
 		return false, err
 	}
 	return record.IsStandby(ctx, c, standby)

@@ -4,7 +4,6 @@ package record
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/controller/mysql/failover"
 	"berth.dev/berth/internal/controller/mysql/specs"
+	"berth.dev/berth/internal/runtime/digest"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -127,5 +127,5 @@ func (r *Record) ClearRestores() { r.restores = nil }
 func fingerprint(restore *perconav1.PerconaServerMySQLRestore) string {
 	// This type always encodes.
 	spec, _ := json.Marshal(restore.Spec)
-	return fmt.Sprintf("%.8x", sha256.Sum256(append(spec, restore.Name...)))
+	return digest.Short(append(spec, restore.Name...), 8)
 }

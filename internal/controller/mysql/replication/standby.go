@@ -2,7 +2,6 @@ package replication
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"berth.dev/berth/internal/controller/mysql/failover"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/digest"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
@@ -69,9 +69,9 @@ func externalSource(follow *perconav1.Follow, secret *corev1.Secret, promotion p
 		return nil, reconcile.Waiting("SecretNotFound", "follow.secretName: there is no Secret %s", follow.SecretName)
 	}
 	// Anyone who reaches a member can read the ID, so it is not made from the password.
-	id := sha256.Sum256(fmt.Appendln(nil, *follow, secret.UID, secret.ResourceVersion, promotion))
+	id := digest.Short(fmt.Sprintln(*follow, secret.UID, secret.ResourceVersion, promotion), 8)
 	source := &member.ExternalSource{
-		ID:        fmt.Sprintf("%.8x", id),
+		ID:        id,
 		Host:      follow.Host,
 		Port:      int(follow.Port),
 		User:      string(secret.Data["username"]),

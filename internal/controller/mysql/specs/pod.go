@@ -2,8 +2,6 @@ package specs
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +11,7 @@ import (
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 // Inputs is what a component's pods depend on beside the spec.
@@ -46,8 +45,7 @@ var programMount = corev1.VolumeMount{Name: "berth", MountPath: member.ProgramDi
 func (c Cluster) podTemplate(component Component, pods perconav1.Pods, in Inputs, main corev1.Container) corev1.PodTemplateSpec {
 	meta := c.Meta("", component, pods.Metadata)
 	meta.Namespace = ""
-	configHash := sha256.Sum256([]byte(string(c.UID) + in.Tuning + in.Config + in.Monitoring))
-	meta.Annotations["percona.com/configuration-hash"] = fmt.Sprintf("%.12x", configHash)
+	meta.Annotations["percona.com/configuration-hash"] = digest.Short(string(c.UID)+in.Tuning+in.Config+in.Monitoring, 12)
 	spec := corev1.PodSpec{
 		InitContainers:                []corev1.Container{c.initContainer(component, pods, in.InstanceImage)},
 		Containers:                    []corev1.Container{main},

@@ -3,7 +3,6 @@ package specs
 import (
 	"bytes"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -16,6 +15,7 @@ import (
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/digest"
 )
 
 // Root is the user of the cluster's own binding.
@@ -111,7 +111,7 @@ func slug(user string) string {
 	if plain == user {
 		return plain
 	}
-	return strings.TrimLeft(fmt.Sprintf("%s-%.3x", plain, sha256.Sum256([]byte(user))), "-")
+	return strings.TrimLeft(plain+"-"+digest.Short(user, 3), "-")
 }
 
 // PasswordOf says where a declared user's password is, and whether berth makes it.

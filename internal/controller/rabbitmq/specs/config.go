@@ -2,7 +2,6 @@ package specs
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"regexp"
@@ -11,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"berth.dev/berth/internal/runtime/digest"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
@@ -59,7 +59,7 @@ func WithSizeHint(stored map[string]string, nodes int32) map[string]string {
 
 // configDigest changes with everything that needs a restart, which the number of nodes does not.
 func (b Broker) configDigest() string {
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", b.ServerConfig(0).Data)))
+	return digest.Short(fmt.Sprintf("%q", b.ServerConfig(0).Data), 8)
 }
 
 // optionalFiles go in /etc/rabbitmq under these names.
