@@ -58,7 +58,8 @@ func PodOutcome(pod *corev1.Pod) status.Outcome {
 			if last := lines[len(lines)-1]; last != "" {
 				return status.Waiting(ReasonCrashing, "pod %s keeps ending: %s", pod.Name, last)
 			}
-			return status.Waiting(ReasonCrashing, "pod %s keeps ending (%s, status %d): see kubectl logs --previous", pod.Name, ended.Reason, ended.ExitCode)
+			return status.Waiting(ReasonCrashing,
+				"pod %s keeps ending (%s, status %d): see kubectl logs --previous", pod.Name, ended.Reason, ended.ExitCode)
 		case waiting.Message != "":
 			return status.Waiting("PodNotStarted", "pod %s cannot start: %s", pod.Name, waiting.Message)
 		}
