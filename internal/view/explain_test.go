@@ -34,7 +34,7 @@ func TestAWaitChainFollowsTheFirstCauseThatIsNotReady(t *testing.T) {
 
 func TestOnlyPendingObjectsWaitForAControllerThatIsOff(t *testing.T) {
 	failed := status.Stalled("Reason", "")
-	rows := []report.Row{{Outcome: status.Unseen}, {Outcome: failed}}
+	rows := []report.Row{{Outcome: status.NotReconciled}, {Outcome: failed}}
 	markControllerOff([]report.Table{{Rows: rows}}, "metal")
 	if rows[0].Reason != "ControllerOff" || rows[1].Outcome != failed {
 		t.Errorf("got %+v", rows)

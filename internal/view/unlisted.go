@@ -65,7 +65,7 @@ func unlistedRow(ctx context.Context, reader client.Reader, kinds []schema.Group
 	purpose, isKnown := purposes[ref.Kind]
 	if !isKnown {
 		// Its kind has a table, so the object was created after that was read.
-		return report.Row{Outcome: status.Unseen}, true, nil
+		return report.Row{Outcome: status.NotReconciled}, true, nil
 	}
 	row := report.Row{Outcome: status.Ready("Stored", "%s", purpose)}
 	if owner := metav1.GetControllerOf(object); owner != nil {

@@ -151,7 +151,7 @@ func TestStatusTellsWaitingFromPending(t *testing.T) {
 		items := f.status().Items
 		return harness.Equal("outcome", items[slices.IndexFunc(items, func(item report.Item) bool { return item.Name == "web" })].Outcome, want)
 	}
-	f.Must(outcomeIs(status.Unseen), harness.Equal("settled", f.status().Settled, false))
+	f.Must(outcomeIs(status.NotReconciled), harness.Equal("settled", f.status().Settled, false))
 	f.Hub.Run(t, "--controllers=metal")
 	f.Eventually(func() error { return outcomeIs(status.Waiting("ServerNotFound", "server missing does not exist")) })
 	f.Must(harness.Contains(f.Berth("status", "-o", "yaml").Succeeded(t), "reason: ServerNotFound"))

@@ -26,16 +26,12 @@ type fixture struct {
 	// T is the same test as the embedded one, for what needs more than a testing.TB.
 	T       *testing.T
 	created []client.Object
-
-	// hub and id are for the same files as forwards_test.go.
-	hub *harness.Hub
-	id  string
 }
 
 // newFixture neither creates the namespace nor cleans up.
 func newFixture(t *testing.T, hub *harness.Hub, namespace string) *fixture {
 	base := harness.Fixture{TB: t, Hub: hub, Namespace: namespace, Timeout: harness.Timeout}
-	return &fixture{Fixture: base, T: t, hub: hub, id: namespace}
+	return &fixture{Fixture: base, T: t}
 }
 
 var fixtures atomic.Int32

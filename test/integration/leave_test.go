@@ -210,7 +210,8 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
 	})
 	start()
 	f.Eventually(func() error {
-		return errors.Join(harness.Equal("finalizers", f.finalizers(), before), agent.RenewLease(t.Context(), member.Client, member.Cluster, time.Now()),
+		return errors.Join(harness.Equal("finalizers", f.finalizers(), before),
+			agent.RenewLease(t.Context(), member.Client, member.Cluster, time.Now()),
 			harness.Equal("the dropped claim's server", harness.Find[metalv1.Server](f, "$ID-b").Status.State, metalv1.ServerAvailable))
 	})
 	f.awaitBound("kept", "a")

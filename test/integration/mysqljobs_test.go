@@ -146,7 +146,7 @@ func (m *scriptedMember) awaitBackup(state perconav1.JobState) *perconav1.Percon
 }
 
 func stored(task control.Task) control.TaskState {
-	return control.TaskState{ID: task.ID, Done: true, Taken: &control.Taken{At: time.Now(), Size: 1, Checksum: "sum"}}
+	return control.TaskState{ID: task.ID, Done: true, Backup: &control.BackupResult{At: time.Now(), Size: 1, Checksum: "sum"}}
 }
 
 func TestABackupThatWasErasedDoesNotSucceed(t *testing.T) {

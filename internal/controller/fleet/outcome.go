@@ -29,7 +29,7 @@ func ClusterOutcome(cluster *clusterv1.ManagedCluster) status.Outcome {
 	drained := findCondition(cluster, api.ConditionDrained)
 	switch {
 	case !managedcluster.IsReconciled(cluster):
-		return status.Unseen
+		return status.NotReconciled
 	case !drainRequested && drainValue != "" && drainValue != "false":
 		return status.Stalled("InvalidAnnotation",
 			`it is not drained: the annotation %s takes "true" or %s`, api.DrainAnnotation, api.DrainByForce)
@@ -53,7 +53,7 @@ func registrationOutcome(cluster *clusterv1.ManagedCluster) status.Outcome {
 		return status.Waiting("NotAccepted",
 			"admit it with berth accept %s, or annotate it with %s=true if it will have no agent", cluster.Name, api.InventoryOnlyAnnotation)
 	case accepted == nil || accepted.ObservedGeneration != cluster.Generation:
-		return status.Unseen
+		return status.NotReconciled
 	case protocol.CheckName(cluster.Name) != nil:
 		return status.Stalled(accepted.Reason, "%s", accepted.Message)
 	case accepted.Status != metav1.ConditionTrue:

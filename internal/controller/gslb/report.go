@@ -69,7 +69,7 @@ func currentOutcome(objects *source.Snapshot, g source.Gslb) status.Outcome {
 	recorded := g.Conditions().Outcome()
 	if g.IsMigrating() || g.IsMigrated() {
 		if recorded.State == status.StateReady && recorded != migrate.Migrated {
-			return status.Unseen
+			return status.NotReconciled
 		}
 		return recorded
 	}
@@ -81,7 +81,7 @@ func currentOutcome(objects *source.Snapshot, g source.Gslb) status.Outcome {
 	gslbs.SetObservedStatus(expected, observed)
 	// A user who may not read all that the Gslb refers to cannot tell whether the status is current.
 	if !objects.Denied() && !equality.Semantic.DeepEqual(expected.Object, g.Object) {
-		return status.Unseen
+		return status.NotReconciled
 	}
 	return recorded
 }
@@ -99,7 +99,7 @@ func ingressesTable(objects source.Objects) report.Table {
 		case err != nil:
 			table.Add(ingress, reconcile.OutcomeOf(err))
 		case gslb == nil:
-			table.Add(ingress, status.Unseen)
+			table.Add(ingress, status.NotReconciled)
 		case !metav1.IsControlledBy(gslb, ingress):
 			table.Add(ingress, reconcile.OutcomeOf(ingresses.ErrGslbNotOwned))
 		}

@@ -84,7 +84,7 @@ func whyUnseen(server *metalv1.Server) *restorehold.Unseen {
 	case metalv1.OperationOf(server) == metalv1.OperationIgnore:
 		unseen.Why = hardware.Ignored.Message
 	case server.Status.Restored == nil:
-		unseen.Why = status.Unseen.Message
+		unseen.Why = status.NotReconciled.Message
 		unseen.IsPending = true
 	case !lifecycle.HasBMC(server) || api.IsInventoryOnly(server):
 		return nil
@@ -93,7 +93,7 @@ func whyUnseen(server *metalv1.Server) *restorehold.Unseen {
 	case server.Status.PowerState == lifecycle.PowerUnknown:
 		outcome := lifecycle.Conditions(server).Outcome()
 		unseen.Why = outcome.Message
-		unseen.IsPending = outcome.Reason == lifecycle.AskingBMC.Reason || outcome == status.Unseen
+		unseen.IsPending = outcome.Reason == lifecycle.AskingBMC.Reason || outcome == status.NotReconciled
 	default:
 		return nil
 	}

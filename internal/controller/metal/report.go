@@ -97,7 +97,7 @@ func serverOutcome(server *metalv1.Server, claim *metalv1.ServerClaim, enabledBM
 	outcome := lifecycle.Conditions(server).Outcome()
 	isBMCEnabled := server.Spec.BMCRef != nil && enabledBMCs[server.Spec.BMCRef.Name]
 	if outcome.Reason == lifecycle.AskingBMC.Reason || (outcome.Reason == hardware.ReasonBMCNotEnabled && isBMCEnabled) {
-		return status.Unseen
+		return status.NotReconciled
 	}
 	return outcome
 }

@@ -91,11 +91,11 @@ func planPods(ctx context.Context, overlay *dryrun.Overlay, before specs.Cluster
 	isUpdateRequested := statefulset.AsksForUpdate(before, after, conditions.Of(before))
 	addPods := func(component specs.Component, running int32) {
 		changes.AddPods(clusterKind, after, dryrun.Pods{
-			Set:     after.NameOf(component),
-			Running: running,
-			Wanted:  wantedPods(after, component),
-			Changed: isUpdateRequested || !equality.Semantic.DeepEqual(oldTemplates[component], newTemplates[component]),
-			ByHand:  after.Spec.UpdateStrategy == "OnDelete",
+			Set:        after.NameOf(component),
+			Running:    running,
+			Wanted:     wantedPods(after, component),
+			Changed:    isUpdateRequested || !equality.Semantic.DeepEqual(oldTemplates[component], newTemplates[component]),
+			IsOnDelete: after.Spec.UpdateStrategy == "OnDelete",
 		})
 	}
 	addPods(specs.MySQL, *w.StatefulSet.Spec.Replicas)

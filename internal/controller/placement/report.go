@@ -65,7 +65,7 @@ func placementOutcome(placement *clusterv1beta1.Placement, listed sets.Set[strin
 	satisfied := conditions.Current(clusterv1beta1.PlacementConditionSatisfied)
 	misconfigured := conditions.Current(clusterv1beta1.PlacementConditionMisconfigured)
 	if satisfied == nil || misconfigured == nil {
-		return status.Unseen
+		return status.NotReconciled
 	}
 	// A message other than the result's tells of a write that failed, or of a state that the scheduler is about to leave.
 	hasOtherMessage := result != nil && satisfied.Status == metav1.ConditionFalse && satisfied.Message != result.Message
@@ -76,7 +76,7 @@ func placementOutcome(placement *clusterv1beta1.Placement, listed sets.Set[strin
 	case satisfied.Message == scheduler.EvaluatingMessage || hasOtherMessage:
 		return status.Outcome{State: status.StatePending, Reason: satisfied.Reason, Message: satisfied.Message}
 	case hasOtherResult || int(placement.Status.NumberOfSelectedClusters) != len(listed):
-		return status.Unseen
+		return status.NotReconciled
 	case satisfied.Status != metav1.ConditionTrue:
 		return status.Waiting(satisfied.Reason, "%s", satisfied.Message)
 	}
@@ -98,7 +98,7 @@ func setTable(snap *snapshot) report.Table {
 		outcome := state.Outcome
 		recorded := status.ConditionsOf(set, &set.Status.Conditions).Current(clusterv1beta2.ManagedClusterSetConditionEmpty)
 		if recorded == nil || recorded.Reason != outcome.Reason {
-			outcome = status.Unseen
+			outcome = status.NotReconciled
 		}
 		table.Add(set, outcome, strconv.Itoa(state.Members), humanize.List(namespaces[set.Name]))
 	}

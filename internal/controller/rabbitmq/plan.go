@@ -54,10 +54,10 @@ func planPods(changes *dryrun.Changes, before, after *rabbitmqv1.RabbitmqCluster
 	last, err := specs.Broker{RabbitmqCluster: before}.StatefulSet("", nil, time.Time{})
 	isEdited := err != nil || !equality.Semantic.DeepEqual(last.Spec.Template, next.Spec.Template)
 	changes.AddPods(kind, after, dryrun.Pods{
-		Set:     stored.Name,
-		Running: *stored.Spec.Replicas,
-		Wanted:  broker.Replicas(),
-		ByHand:  next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
-		Changed: isEdited || statefulset.AsksForUpdate(before, after, cluster.Conditions(before)),
+		Set:        stored.Name,
+		Running:    *stored.Spec.Replicas,
+		Wanted:     broker.Replicas(),
+		IsOnDelete: next.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+		Changed:    isEdited || statefulset.AsksForUpdate(before, after, cluster.Conditions(before)),
 	})
 }

@@ -114,7 +114,7 @@ func TestAddPods(t *testing.T) {
 		{Pods{Running: 2, Wanted: 3}, nil},
 		{Pods{Running: 0, Wanted: 3, Changed: true}, nil},
 		{Pods{Running: 2, Wanted: 3, Changed: true}, []string{"restarts db-0, db-1, one at a time"}},
-		{Pods{Running: 1, Wanted: 1, Changed: true, ByHand: true}, []string{"restarts db-0, when you delete them"}},
+		{Pods{Running: 1, Wanted: 1, Changed: true, IsOnDelete: true}, []string{"restarts db-0, when you delete them"}},
 		{Pods{Running: 3, Wanted: 1, Changed: true}, []string{"restarts db-0, with no other to serve meanwhile", "stops db-1, db-2"}},
 	} {
 		c.pods.Set = "db"

@@ -13,7 +13,7 @@ type Pods struct {
 	Set             string
 	Running, Wanted int32
 	// Changed is true if their template is, and ByHand if only a person replaces them.
-	Changed, ByHand bool
+	Changed, IsOnDelete bool
 }
 
 func (p Pods) names(from, to int32) (names []string) {
@@ -28,7 +28,7 @@ func (c *Changes) AddPods(kind string, owner metav1.Object, p Pods) {
 	staying := p.names(0, min(p.Running, p.Wanted))
 	if p.Changed && len(staying) > 0 {
 		pace := ", one at a time"
-		if p.ByHand {
+		if p.IsOnDelete {
 			pace = ", when you delete them"
 		} else if len(staying) == 1 {
 			pace = ", with no other to serve meanwhile"

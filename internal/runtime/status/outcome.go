@@ -30,8 +30,8 @@ type Outcome struct {
 	Message string `json:"message"`
 }
 
-// Unseen is the outcome of an object whose status is behind the facts.
-var Unseen = Outcome{StatePending, "NotReconciled", "its controller has not caught up with it"}
+// NotReconciled is the outcome of an object whose status is behind the facts.
+var NotReconciled = Outcome{StatePending, "NotReconciled", "its controller has not caught up with it"}
 
 // Restored is the outcome of whatever is held until a person confirms a hub that came from a snapshot.
 var Restored = Waiting("Restored", "it is held, since the hub was restored from a snapshot: see berth snapshot diff")
@@ -120,7 +120,7 @@ func (c Conditions) Outcome() Outcome { return c.OutcomeIn(api.ConditionReady) }
 func (c Conditions) OutcomeIn(conditionType string) Outcome {
 	ready := c.Current(conditionType)
 	if ready == nil {
-		return Unseen
+		return NotReconciled
 	}
 	outcome := Outcome{StateWaiting, ready.Reason, ready.Message}
 	switch {
@@ -138,7 +138,7 @@ func (c Conditions) OutcomeIn(conditionType string) Outcome {
 func (c Conditions) Confirm(expected Outcome) Outcome {
 	recorded := c.Outcome()
 	if recorded.State != StatePending && recorded.Reason != expected.Reason {
-		return Unseen
+		return NotReconciled
 	}
 	return recorded
 }

@@ -33,7 +33,7 @@ func TestAnOutcomeReadsBackOnlyForItsGeneration(t *testing.T) {
 			if got := conditions.Outcome(); got != outcome {
 				t.Errorf("after %v, %v reads back as %v", earlier, outcome, got)
 			}
-			if got := atGeneration(2, &list).Outcome(); got != Unseen {
+			if got := atGeneration(2, &list).Outcome(); got != NotReconciled {
 				t.Errorf("after an edit, %v reads back as %v", outcome, got)
 			}
 		}
@@ -43,7 +43,7 @@ func TestAnOutcomeReadsBackOnlyForItsGeneration(t *testing.T) {
 func TestConfirm(t *testing.T) {
 	for name, c := range map[string]struct{ recorded, expected, want Outcome }{
 		"the same reason":           {recorded: waiting, expected: Waiting("NoServer", "in other words"), want: waiting},
-		"another reason":            {recorded: ready, expected: waiting, want: Unseen},
+		"another reason":            {recorded: ready, expected: waiting, want: NotReconciled},
 		"an error is worth showing": {recorded: retrying, expected: ready, want: retrying},
 	} {
 		var list []metav1.Condition

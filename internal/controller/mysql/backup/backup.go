@@ -154,7 +154,7 @@ func isBetterSource(a, b *member.State) bool {
 }
 
 func (b backupRunner) finish(_ context.Context, state *member.TaskState) error {
-	taken := state.Taken
+	taken := state.Backup
 	if taken == nil {
 		return errors.New("the member does not say what it has stored")
 	}

@@ -78,7 +78,7 @@ func (s *scope) archivingConfig(ctx context.Context) (member.Archiving, error) {
 			return member.Archiving{}, conditions.Invalid("backup.pitr.binlogServer.checkpointInterval must be a second or more, such as 30s")
 		}
 	}
-	return member.Archiving{To: &location, Interval: interval, Keep: binlogRetention(policy, s.backups, s.restores)}, nil
+	return member.Archiving{To: &location, Interval: interval, Retention: binlogRetention(policy, s.backups, s.restores)}, nil
 }
 
 // configureArchiving tells every member, so that one which a group elects while berth is away archives too.
@@ -101,8 +101,8 @@ func (s *scope) configureArchiving(ctx context.Context, config member.Archiving)
 
 func checkArchive(state member.ArchiveState) error {
 	switch {
-	case state.Fault != "":
-		return reconcile.Waiting("ArchiveFailing", "%s", state.Fault)
+	case state.LastError != "":
+		return reconcile.Waiting("ArchiveFailing", "%s", state.LastError)
 	case state.Until.IsZero():
 		return reconcile.Waiting(conditions.ReasonNoPrimary, "no primary has archived its binary logs yet")
 	}
@@ -119,7 +119,7 @@ func (s *scope) setRestorable(state member.ArchiveState) {
 // restorableWindow begins with the oldest backup that the archive continues with no gap. It is nil if there is none.
 func restorableWindow(backups []*perconav1.PerconaServerMySQLBackup, state member.ArchiveState) *perconav1.Window {
 	for _, backup := range backups {
-		if from := backup.Status.RestorableFrom; from.After(state.Unbroken) && !from.After(state.Until) {
+		if from := backup.Status.RestorableFrom; from.After(state.ContinuousSince) && !from.After(state.Until) {
 			return &perconav1.Window{From: *from, Until: metav1.NewTime(state.Until).Rfc3339Copy()}
 		}
 	}

@@ -112,7 +112,7 @@ func (j job) outcome() status.Outcome {
 	switch recorded := j.conditions().Outcome(); {
 	case j.isCopy():
 		return alreadyRun
-	case recorded != status.Unseen || !j.hasEnded():
+	case recorded != status.NotReconciled || !j.hasEnded():
 		return recorded
 	case j.status.State == perconav1.JobSucceeded:
 		return status.Ready(string(j.status.State), "%s", j.status.StateDescription)

@@ -71,7 +71,7 @@ func restorableBackups(
 // which they do unless a schedule lets backups expire, and while a restore might read them.
 func binlogRetention(
 	policy perconav1.BackupPolicy, backups []*perconav1.PerconaServerMySQLBackup, restores []*perconav1.PerconaServerMySQLRestore,
-) *member.Keep {
+) *member.Retention {
 	expiresBackups := func(schedule perconav1.BackupSchedule) bool { return schedule.Keep > 0 }
 	readsBinlogs := func(restore *perconav1.PerconaServerMySQLRestore) bool {
 		return restore.Spec.PITR != nil && !restoreJob(restore).hasEnded()
@@ -81,7 +81,7 @@ func binlogRetention(
 		return nil
 	}
 	oldest := restorable[0]
-	keep := &member.Keep{Since: oldest.Status.Since.Time, Common: gtidsOf(oldest)}
+	keep := &member.Retention{Since: oldest.Status.Since.Time, Common: gtidsOf(oldest)}
 	for _, backup := range restorable[1:] {
 		keep.Common = keep.Common.Intersection(gtidsOf(backup))
 	}

@@ -78,11 +78,11 @@ func TestBinaryLogsStayWhileAnythingMayNeedThem(t *testing.T) {
 
 func TestTheRestorableWindowSpansNoGap(t *testing.T) {
 	backups := []*perconav1.PerconaServerMySQLBackup{succeededAt(10), succeededAt(20)}
-	window := restorableWindow(backups, member.ArchiveState{Unbroken: time.Unix(15, 0), Until: time.Unix(30, 0)})
+	window := restorableWindow(backups, member.ArchiveState{ContinuousSince: time.Unix(15, 0), Until: time.Unix(30, 0)})
 	if window == nil || window.From.Unix() != 20 || window.Until.Unix() != 30 {
 		t.Errorf("the window is %+v", window)
 	}
-	if window := restorableWindow(backups, member.ArchiveState{Unbroken: time.Unix(15, 0), Until: time.Unix(18, 0)}); window != nil {
+	if window := restorableWindow(backups, member.ArchiveState{ContinuousSince: time.Unix(15, 0), Until: time.Unix(18, 0)}); window != nil {
 		t.Errorf("with no backup in the archive's time, the window is %+v", window)
 	}
 }

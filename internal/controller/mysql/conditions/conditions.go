@@ -69,7 +69,7 @@ func SetResult(cluster specs.Cluster, conditionType string, err error) {
 func Result(cluster specs.Cluster, conditionType string) status.Outcome {
 	condition := Of(cluster).Current(conditionType)
 	if condition == nil {
-		return status.Unseen
+		return status.NotReconciled
 	}
 	switch condition.Reason {
 	case reasonApplied:

@@ -33,7 +33,7 @@ func TestAResultReadsBackUntilTheSpecChanges(t *testing.T) {
 			t.Errorf("%s: got %+v", name, got)
 		}
 		cluster.Generation++
-		if got := Result(cluster, Applied); got != status.Unseen {
+		if got := Result(cluster, Applied); got != status.NotReconciled {
 			t.Errorf("%s, after an edit: got %+v", name, got)
 		}
 	}

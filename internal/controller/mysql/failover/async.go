@@ -191,7 +191,7 @@ func (p *planner) planReplica(m, primary *Member) {
 		addVoter(p.changeTerm("let "+m.Name+" acknowledge writes"), m)
 	case m.Intent != member.Following || m.Replica.Source != primary.Address:
 		p.send(m, member.Command{Verb: member.Follow, Source: primary.Address}, "have %s follow the primary")
-	case m.Replica.Streaming && !m.Replica.Broken && m.Fault == "":
+	case m.Replica.Streaming && !m.Replica.Broken && m.LastError == "":
 		p.reportLag(m)
 		return
 	}

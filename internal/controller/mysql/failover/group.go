@@ -121,7 +121,7 @@ func (p *planner) planGroupWithoutPrimary() {
 		p.report("Electing", "the group runs, and its primary is being elected or does not answer")
 	case !p.Term.Bootstrapped && chosen.Running && chosen.Seeded && chosen.Held().Contains(p.Term.RequiredGTIDs):
 		p.send(chosen, member.Command{Verb: member.Lead}, "start the group on %s")
-		p.report("Promoting", "%s is starting the group%s", chosen.Name, causeSuffix(chosen.Fault))
+		p.report("Promoting", "%s is starting the group%s", chosen.Name, causeSuffix(chosen.LastError))
 	default:
 		p.recoverGroup()
 	}

@@ -84,7 +84,7 @@ func (p *planner) switchOver(primary *Member) {
 		successor = successors[i]
 	}
 	if p.Term.Group {
-		p.send(primary, member.Command{Verb: member.HandOver, Server: successor.UUID}, "have %s hand over to "+successor.Name)
+		p.send(primary, member.Command{Verb: member.Switchover, Server: successor.UUID}, "have %s hand over to "+successor.Name)
 	} else {
 		p.beginElection("switch over to "+successor.Name, successor)
 	}
@@ -125,8 +125,8 @@ func (p *planner) replaceOutdated(primary *Member) {
 		return
 	}
 	for _, m := range slices.Backward(outdated) {
-		cannotHandOver := p.Size == 1 || (len(outdated) == 1 && p.isLastOfItsVersion(m))
-		if m != primary || cannotHandOver {
+		cannotSwitchOver := p.Size == 1 || (len(outdated) == 1 && p.isLastOfItsVersion(m))
+		if m != primary || cannotSwitchOver {
 			p.replace(m)
 			return
 		}

@@ -279,7 +279,7 @@ func (sim *model) deliver(c member.Command) {
 		s.Excluded = s.Excluded || c.Verb == member.Exclude
 	case member.Clone:
 		sim.clone(s, c)
-	case member.HandOver:
+	case member.Switchover:
 		view := sim.views[s.Group.Name]
 		i := slices.IndexFunc(view, func(other *server) bool { return other.UUID == c.Server })
 		if i > 0 && view[0] == s && sim.hasQuorum(s) {
@@ -311,7 +311,7 @@ func (sim *model) clone(s *server, c member.Command) {
 	switch source := sim.at(c.Source); {
 	case c.Server != s.UUID || s.Intent != member.Idle:
 	case s.Seeded:
-		if s.errant && !c.Asked {
+		if s.errant && !c.Forced {
 			sim.Fatalf("the errant member %d was wiped unasked", s.Ordinal)
 		}
 		sim.wipe(s)

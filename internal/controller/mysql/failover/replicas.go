@@ -55,7 +55,7 @@ func (p *planner) exclude(m, primary *Member, why string) {
 
 // clone always copies the primary, which has whatever the member once acknowledged.
 func (p *planner) clone(m, primary *Member, why string) {
-	p.reportMember(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, primary.Name, causeSuffix(m.Fault))
+	p.reportMember(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, primary.Name, causeSuffix(m.LastError))
 	switch {
 	case m.Busy == member.Clone:
 		p.reportMember(m, "Cloning", "%s is being cloned", m.Name)
@@ -74,8 +74,8 @@ func (p *planner) clone(m, primary *Member, why string) {
 			Verb:   member.Clone,
 			Source: primary.Address,
 			Server: m.UUID,
-			Tail:   p.extraGTIDs(m, primary.Held()),
-			Asked:  m.Request == Reclone,
+			Errant: p.extraGTIDs(m, primary.Held()),
+			Forced: m.Request == Reclone,
 		}
 		p.send(m, command, "clone %s from the primary")
 	}
@@ -86,7 +86,7 @@ func (p *planner) canWriteWithout(m, primary *Member) bool {
 	settings := p.settings()
 	needsOnlyOne := settings.Acks < 2 && len(settings.Voters) < 4
 	return needsOnlyOne && p.has(func(other *Member) bool {
-		return other != m && other != primary && p.isVoter(other) && other.hasData() && !other.Excluded && other.Fault == ""
+		return other != m && other != primary && p.isVoter(other) && other.hasData() && !other.Excluded && other.LastError == ""
 	})
 }
 
@@ -100,9 +100,9 @@ func (p *planner) reportNotReplicating(m, primary *Member) {
 	switch {
 	case m.Replica.Broken:
 		p.suggestReclone(m, "ReplicationBroken",
-			"%s cannot apply a transaction%s. Fix its data, or replace it with", m.Name, causeSuffix(m.Fault))
-	case m.Fault != "":
-		p.reportMember(m, "NotReplicating", "%s does not replicate: %s", m.Name, m.Fault)
+			"%s cannot apply a transaction%s. Fix its data, or replace it with", m.Name, causeSuffix(m.LastError))
+	case m.LastError != "":
+		p.reportMember(m, "NotReplicating", "%s does not replicate: %s", m.Name, m.LastError)
 	default:
 		p.reportMember(m, "Joining", "%s is not yet connected to %s", m.Name, primary.Name)
 	}
@@ -113,7 +113,7 @@ func (p *planner) waitForReplicas(primary *Member, count int) {
 	inSync := p.where(func(m *Member) bool { return m != primary && p.isInTerm(m) && !p.hasMemberProblem(m) })
 	switch worst := p.worstMemberProblem(); {
 	case len(inSync) >= count || worst.Reason == "":
-		p.report("Promoting", "%s is becoming the primary%s", primary.Name, causeSuffix(primary.Fault))
+		p.report("Promoting", "%s is becoming the primary%s", primary.Name, causeSuffix(primary.LastError))
 	case worst.Reason == ReasonAbsent || worst.NeedsUser:
 		p.report("TooFewMembers", "%s takes no writes until %d more members have them too: %s. To write with fewer copies, run: %s",
 			primary.Name, count-len(inSync), worst.Message, requestCommand(primary, ForcePromote))

@@ -46,7 +46,7 @@ func (p *planner) planRestore() {
 		p.send(holder, member.Command{Verb: member.Adopt, Restore: id}, "replace the data of %s with the restored")
 	}
 	if holder.Restored != id || !holder.hasData() {
-		p.report(ReasonRestoring, "%s is starting on the restored data%s", holder.Name, causeSuffix(holder.Fault))
+		p.report(ReasonRestoring, "%s is starting on the restored data%s", holder.Name, causeSuffix(holder.LastError))
 		return
 	}
 	p.emptyForRestore(without(members, holder))
@@ -81,7 +81,7 @@ func (p *planner) emptyForRestore(members []*Member) {
 			p.send(m, member.Command{Verb: member.Discard}, "empty %s")
 		}
 		if hasOldData || !m.Running {
-			p.report(ReasonRestoring, "%s is being emptied, to be cloned from the restored data%s", m.Name, causeSuffix(m.Fault))
+			p.report(ReasonRestoring, "%s is being emptied, to be cloned from the restored data%s", m.Name, causeSuffix(m.LastError))
 		}
 	}
 }

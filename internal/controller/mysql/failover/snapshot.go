@@ -74,9 +74,9 @@ func (m *Member) whyAbsent() string {
 	case !m.Responding:
 		return m.Name + " does not answer"
 	case m.Busy == member.Clone:
-		return m.Name + " is being cloned" + causeSuffix(m.Fault)
-	case m.Fault != "":
-		return m.Name + ": " + m.Fault
+		return m.Name + " is being cloned" + causeSuffix(m.LastError)
+	case m.LastError != "":
+		return m.Name + ": " + m.LastError
 	case m.Down:
 		return "mysqld is starting in " + m.Name
 	}

@@ -77,7 +77,7 @@ func (p *planner) isInSync(m *Member) bool {
 // matchesSource reports whether a member reaches the external source, and has a sound copy of part of its history.
 func (m *Member) matchesSource() bool {
 	source := m.SourceStatus
-	return source.Reachable && source.Extra.IsZero() && source.NonInnoDBTables == "" && m.Fault == ""
+	return source.Reachable && source.Extra.IsZero() && source.NonInnoDBTables == "" && m.LastError == ""
 }
 
 func (p *planner) planStandbyMember(m *Member) {
@@ -94,7 +94,7 @@ func (p *planner) planStandbyMember(m *Member) {
 		p.suggestReclone(m, ReasonErrant, "%s has had its GTIDs reset. To replace its data, run", m.Name)
 	case m.Intent != member.Tracking || sourceStatus.ID != source.ID:
 		p.send(m, member.Command{Verb: member.Track, ExternalSource: &source}, "have %s follow the outside server")
-		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.Fault))
+		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.LastError))
 	case source.Host == "":
 		p.plan.MemberProblems[m.Ordinal] = p.Following.SourceProblem
 	case sourceStatus.Error != "":
@@ -111,9 +111,9 @@ func (p *planner) planStandbyMember(m *Member) {
 		p.suggestReclone(m, "SourceLogsPurged",
 			"%s needs binary logs that %s has purged. To give up its data for a new clone, run", m.Name, source.Host)
 	case m.Replica.Broken:
-		p.suggestReclone(m, "ReplicationBroken", "%s cannot apply a transaction%s. To replace its data, run", m.Name, causeSuffix(m.Fault))
-	case !m.Replica.Streaming || !sourceStatus.Reachable || m.Fault != "":
-		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.Fault))
+		p.suggestReclone(m, "ReplicationBroken", "%s cannot apply a transaction%s. To replace its data, run", m.Name, causeSuffix(m.LastError))
+	case !m.Replica.Streaming || !sourceStatus.Reachable || m.LastError != "":
+		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.LastError))
 	case sourceStatus.TablesWithoutKey != "":
 		p.reportMember(m, "TablesWithoutKey",
 			"a group cannot write to a table with no primary key: on the source, give one to %s", sourceStatus.TablesWithoutKey)
@@ -125,7 +125,7 @@ func (p *planner) planStandbyMember(m *Member) {
 // cloneStandbyMember spares the external source where a peer can be the donor, and empties no member that nothing could fill again.
 func (p *planner) cloneStandbyMember(m *Member, why string) {
 	source := p.Following.Source
-	command := member.Command{Verb: member.Clone, Server: m.UUID, Tail: m.SourceStatus.Extra, Asked: m.Request == Reclone}
+	command := member.Command{Verb: member.Clone, Server: m.UUID, Errant: m.SourceStatus.Extra, Forced: m.Request == Reclone}
 	donor := p.donorFor(m)
 	donorName := source.Host
 	if donor != nil {
@@ -135,7 +135,7 @@ func (p *planner) cloneStandbyMember(m *Member, why string) {
 		command.Source = source.Host
 		command.ExternalSource = &source
 	}
-	p.reportMember(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, donorName, causeSuffix(m.Fault))
+	p.reportMember(m, "Cloning", "%s %s, and is to be cloned from %s%s", m.Name, why, donorName, causeSuffix(m.LastError))
 	switch {
 	case donor == nil && source.Host == "":
 		p.plan.MemberProblems[m.Ordinal] = p.Following.SourceProblem

@@ -43,9 +43,9 @@ func resultsOfOthers(observed *Observation, plan *failover.Plan) (results, bool)
 		others.users = status.Waiting("Deleting", "it goes once its pods have stopped in order")
 	}
 	switch {
-	case others.resources == status.Unseen:
+	case others.resources == status.NotReconciled:
 		return results{}, false
-	case others.users == status.Unseen && others.resources.Reason != kube.ReasonNotOwned:
+	case others.users == status.NotReconciled && others.resources.Reason != kube.ReasonNotOwned:
 		// The users controller never reports on a workload that is not berth's.
 		return results{}, false
 	case plan == nil && others.resources == status.Outcome{}:

@@ -37,7 +37,7 @@ func (a *accountSet) add(account member.Account, secret *corev1.Secret, key stri
 // reject reports a declaration that cannot be used. The account stays on the servers as it is.
 func (a *accountSet) reject(user, format string, args ...any) {
 	a.problems[user] = fmt.Sprintf(format, args...)
-	a.wanted.Keep = append(a.wanted.Keep, user)
+	a.wanted.Unchanged = append(a.wanted.Unchanged, user)
 }
 
 // isApplied reports whether the servers are known to accept the user's wanted password.

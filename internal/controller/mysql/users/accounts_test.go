@@ -51,7 +51,7 @@ func TestAppliedPasswordsFollowTheServers(t *testing.T) {
 func TestAnAccountWithABadPasswordIsLeftAsItIs(t *testing.T) {
 	accounts := newAccountSet()
 	accounts.add(member.Account{Name: "app"}, &corev1.Secret{}, specs.PasswordKey)
-	if len(accounts.wanted.Accounts) > 0 || !slices.Equal(accounts.wanted.Keep, []string{"app"}) || accounts.describeProblems() == "" {
+	if len(accounts.wanted.Accounts) > 0 || !slices.Equal(accounts.wanted.Unchanged, []string{"app"}) || accounts.describeProblems() == "" {
 		t.Errorf("the accounts are %+v", accounts)
 	}
 }

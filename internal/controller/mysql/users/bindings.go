@@ -42,7 +42,7 @@ func (s *scope) applyBindings(ctx context.Context) error {
 		nameByUser[account.Name] = name
 	}
 	// A user whose declaration was rejected retains the binding that it has.
-	for _, user := range s.accounts.wanted.Keep {
+	for _, user := range s.accounts.wanted.Unchanged {
 		if name := s.cluster.BindingName(user); stored[name] != nil {
 			nameByUser[user] = name
 		}

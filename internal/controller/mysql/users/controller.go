@@ -121,9 +121,9 @@ func (s *scope) applyAccounts(ctx context.Context) error {
 		s.pass.RequeueAfter(retryPeriod)
 		return reconcile.Waiting(conditions.ReasonNoPrimary, "the users wait for %s: %v", primary.Name, err)
 	}
-	maps.Copy(s.accounts.problems, result.Faults)
+	maps.Copy(s.accounts.problems, result.Errors)
 	s.accounts.applied = true
-	s.pass.RequeueAfter(result.Again)
+	s.pass.RequeueAfter(result.NextExpiry)
 	return nil
 }
 

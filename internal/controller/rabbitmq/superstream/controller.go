@@ -83,7 +83,7 @@ func (r *reconciler) getOrCreate(ctx context.Context, stream *rabbitmqv1alpha1.S
 func summarize(children []child) status.Outcome {
 	for _, child := range children {
 		outcome := topologystatus.OutcomeOf(child)
-		if outcome == status.Unseen {
+		if outcome == status.NotReconciled {
 			return status.Retrying(fmt.Errorf("%s is being declared", child.GetName()))
 		}
 		if outcome.State != status.StateReady {

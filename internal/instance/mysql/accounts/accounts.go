@@ -89,7 +89,7 @@ func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, lineage stri
 	}
 	for who, m := range s.stored {
 		isOurs := m != nil && m.Lineage == lineage
-		isWanted := declared[who] || faults[who.name] != "" || slices.Contains(wanted.Keep, who.name)
+		isWanted := declared[who] || faults[who.name] != "" || slices.Contains(wanted.Unchanged, who.name)
 		if isOurs && !isWanted && !m.Locked {
 			m.Locked = true
 			if err := s.alter(ctx, who, m, "ACCOUNT LOCK"); err != nil {
@@ -97,7 +97,7 @@ func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, lineage stri
 			}
 		}
 	}
-	return member.AccountsResult{Faults: faults, Again: s.nextExpiry}, ctx.Err()
+	return member.AccountsResult{Errors: faults, NextExpiry: s.nextExpiry}, ctx.Err()
 }
 
 func (s *session) read(ctx context.Context) error {

@@ -231,7 +231,7 @@ func TestPruningKeepsWhatABackupNeeds(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		err := repo.Prune(t.Context(), member.Keep{Since: minute(c.since), Common: set(c.common)})
+		err := repo.Prune(t.Context(), member.Retention{Since: minute(c.since), Common: set(c.common)})
 		if left, _ := repo.Segments(t.Context(), time.Time{}); err != nil || len(left) != c.want || len(m.objects) != 2*c.want {
 			t.Errorf("for a backup of %s: %d segments and %d objects are left, want %d segments: %v",
 				c.common, len(left), len(m.objects), c.want, err)

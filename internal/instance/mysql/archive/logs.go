@@ -38,8 +38,8 @@ type Segment struct {
 	Until  time.Time `json:"until"`
 	Before gtid.Set  `json:"before"`
 	After  gtid.Set  `json:"after"`
-	// Unbroken is the time since which the archive has had no gap.
-	Unbroken time.Time `json:"unbroken,omitzero"`
+	// ContinuousSince is the time since which the archive has had no gap.
+	ContinuousSince time.Time `json:"unbroken,omitzero"`
 	// Restore names the last one before it. Writes may be missing from the end of the history that one ended.
 	Restore string `json:"restore,omitempty"`
 	// Data is a binary log. It is nil if nothing was committed.
@@ -63,13 +63,13 @@ func (repo Repository) Append(ctx context.Context, segment Segment, produce func
 // SetHead notes that nothing was committed after the last segment, until a time.
 func (repo Repository) SetHead(ctx context.Context, last Segment, until time.Time) error {
 	head := Segment{
-		Format:   Format,
-		From:     until,
-		Until:    until,
-		Before:   last.After,
-		After:    last.After,
-		Unbroken: last.Unbroken,
-		Restore:  last.Restore,
+		Format:          Format,
+		From:            until,
+		Until:           until,
+		Before:          last.After,
+		After:           last.After,
+		ContinuousSince: last.ContinuousSince,
+		Restore:         last.Restore,
 	}
 	return putJSON(ctx, repo, headName, head)
 }
@@ -133,7 +133,7 @@ func (repo Repository) ReadSegment(ctx context.Context, segment Segment, consume
 }
 
 // Prune removes the oldest segments, for as long as no backup that is kept needs them.
-func (repo Repository) Prune(ctx context.Context, retention member.Keep) error {
+func (repo Repository) Prune(ctx context.Context, retention member.Retention) error {
 	names, err := repo.List(ctx, indexFolder)
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (repo Repository) Prune(ctx context.Context, retention member.Keep) error {
 
 // isPrunable reports whether no retained backup needs a segment. That also holds for a branch of
 // the history that a restore abandoned well before the oldest backup.
-func isPrunable(segment Segment, retention member.Keep) bool {
+func isPrunable(segment Segment, retention member.Retention) bool {
 	if !segment.Until.Before(retention.Since) {
 		return false
 	}

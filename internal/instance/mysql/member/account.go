@@ -8,8 +8,8 @@ import (
 // Accounts is every account that berth keeps in a cluster.
 type Accounts struct {
 	Accounts []Account `json:"accounts"`
-	// Keep names accounts that are to stay as they are, since their declaration has a mistake.
-	Keep []string `json:"keep,omitempty"`
+	// Unchanged names accounts that are to stay as they are, since their declaration has a mistake.
+	Unchanged []string `json:"keep,omitempty"`
 	// Grace is how long a replaced password goes on working.
 	Grace time.Duration `json:"grace"`
 }
@@ -36,8 +36,8 @@ var IsPrivilege = regexp.MustCompile(`^[A-Za-z_]+( [A-Za-z_]+){0,2}$`).MatchStri
 
 // AccountsResult says what became of the accounts.
 type AccountsResult struct {
-	// Faults has what is wrong, by the name of each account that is not as declared.
-	Faults map[string]string `json:"faults,omitempty"`
-	// Again is when the next replaced password is due to end, if any is.
-	Again time.Duration `json:"again,omitempty"`
+	// Errors has what is wrong, by the name of each account that is not as declared.
+	Errors map[string]string `json:"faults,omitempty"`
+	// NextExpiry is when the next replaced password is due to end, if any is.
+	NextExpiry time.Duration `json:"again,omitempty"`
 }

@@ -66,9 +66,9 @@ type State struct {
 	// Busy is the command under way.
 	Busy   Verb   `json:"busy,omitempty"`
 	Intent Intent `json:"intent,omitempty"`
-	// Fault is the last error, until something resolves it.
-	Fault    string `json:"fault,omitempty"`
-	Writable bool   `json:"writable"`
+	// LastError is the last error, until something resolves it.
+	LastError string `json:"fault,omitempty"`
+	Writable  bool   `json:"writable"`
 	// Readable says that it is recent enough to be sent reads.
 	Readable bool `json:"readable"`
 	Excluded bool `json:"excluded,omitempty"`
@@ -172,10 +172,10 @@ const (
 	Follow Verb = "follow"
 	// Track has it follow ExternalSource.
 	Track Verb = "track"
-	// Clone saves Tail, and replaces the data with a copy of Source's, or of ExternalSource's if that is set.
+	// Clone saves Errant, and replaces the data with a copy of Source's, or of ExternalSource's if that is set.
 	Clone Verb = "clone"
-	// HandOver makes Server the group's primary.
-	HandOver Verb = "hand-over"
+	// Switchover makes Server the group's primary.
+	Switchover Verb = "hand-over"
 	// Archive has a fenced primary archive what it has committed, before a restore discards that.
 	Archive Verb = "archive"
 	// Adopt replaces the data with that which is staged for Restore.
@@ -199,10 +199,10 @@ type Command struct {
 	Group string `json:"group,omitempty"`
 	// Server is the UUID of the successor, or of the server to be replaced by a clone, so that a late command wipes no other.
 	Server string `json:"server,omitempty"`
-	// Tail has the errant transactions: those that the member has, and the primary lacks.
-	Tail gtid.Set `json:"tail,omitzero"`
-	// Asked says that a person wants the clone, so it goes ahead even if Tail is not in the binary logs.
-	Asked   bool   `json:"asked,omitempty"`
+	// Errant has the errant transactions: those that the member has, and the primary lacks.
+	Errant gtid.Set `json:"tail,omitzero"`
+	// Forced says that a person wants the clone, so it goes ahead even if Errant is not in the binary logs.
+	Forced  bool   `json:"asked,omitempty"`
 	Restore string `json:"restore,omitempty"`
 }
 

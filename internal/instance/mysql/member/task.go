@@ -73,17 +73,17 @@ type Target struct {
 
 // TaskState is the state of an attempt. Its ID is empty if the member knows of none.
 type TaskState struct {
-	ID       string   `json:"id,omitempty"`
-	Progress string   `json:"progress,omitempty"`
-	Done     bool     `json:"done,omitempty"`
-	Failure  *Failure `json:"failure,omitempty"`
-	Taken    *Taken   `json:"taken,omitempty"`
+	ID       string        `json:"id,omitempty"`
+	Progress string        `json:"progress,omitempty"`
+	Done     bool          `json:"done,omitempty"`
+	Failure  *Failure      `json:"failure,omitempty"`
+	Backup   *BackupResult `json:"taken,omitempty"`
 	// DisabledEvents names the scheduled events that are off in restored data.
 	DisabledEvents string `json:"disabledEvents,omitempty"`
 }
 
-// Taken describes a backup that is whole in its store.
-type Taken struct {
+// BackupResult describes a backup that is whole in its store.
+type BackupResult struct {
 	// At is when the copy was complete.
 	At time.Time `json:"at"`
 	// GTIDs are those that it is sure to have.
@@ -114,12 +114,12 @@ type Archiving struct {
 	// To is the folder that has all clusters' archives.
 	To       *Location     `json:"to,omitempty"`
 	Interval time.Duration `json:"interval,omitempty"`
-	// Keep, if set, lets logs be removed that no backup needs.
-	Keep *Keep `json:"keep,omitempty"`
+	// Retention, if set, lets logs be removed that no backup needs.
+	Retention *Retention `json:"keep,omitempty"`
 }
 
-// Keep sums up the backups that are kept.
-type Keep struct {
+// Retention sums up the backups that are kept.
+type Retention struct {
 	// Since is when the oldest was begun, and Common what all of them have.
 	Since  time.Time `json:"since"`
 	Common gtid.Set  `json:"common,omitzero"`
@@ -127,10 +127,10 @@ type Keep struct {
 
 // ArchiveState is how far a primary has archived.
 type ArchiveState struct {
-	// The archive has every transaction from Unbroken to Until.
-	Unbroken time.Time `json:"unbroken,omitzero"`
-	Until    time.Time `json:"until,omitzero"`
-	Fault    string    `json:"fault,omitempty"`
+	// The archive has every transaction from ContinuousSince to Until.
+	ContinuousSince time.Time `json:"unbroken,omitzero"`
+	Until           time.Time `json:"until,omitzero"`
+	LastError       string    `json:"fault,omitempty"`
 }
 
 // Disk is the size of a member's volume, in bytes.

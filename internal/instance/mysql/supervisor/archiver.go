@@ -113,17 +113,17 @@ func (i *instance) runArchiver(ctx context.Context) {
 		if session == nil {
 			session = &archiveSession{instance: i, to: *wanted.To, restarts: restarts}
 		}
-		if err := session.archivePending(ctx, wanted.Keep, &state); err != nil {
+		if err := session.archivePending(ctx, wanted.Retention, &state); err != nil {
 			slog.Warn("The binary logs are not archived", "error", err)
 			session = nil
-			state.Fault = err.Error()
+			state.LastError = err.Error()
 		}
 		i.archiver.setState(state)
 	}
 }
 
 // archivePending uploads what has been committed since the last call, updates state, and prunes the archive.
-func (s *archiveSession) archivePending(ctx context.Context, retention *member.Keep, state *member.ArchiveState) error {
+func (s *archiveSession) archivePending(ctx context.Context, retention *member.Retention, state *member.ArchiveState) error {
 	s.instance.archiver.uploadLock.Lock()
 	defer s.instance.archiver.uploadLock.Unlock()
 	now := time.Now().UTC()
@@ -157,7 +157,7 @@ func (s *archiveSession) archivePending(ctx context.Context, retention *member.K
 	if err := s.repository.SetHead(ctx, s.last, now); err != nil {
 		return err
 	}
-	*state = member.ArchiveState{Unbroken: s.last.Unbroken, Until: now}
+	*state = member.ArchiveState{ContinuousSince: s.last.ContinuousSince, Until: now}
 	s.prune(ctx, retention)
 	return nil
 }
@@ -182,7 +182,7 @@ func (s *archiveSession) archiveLogs(ctx context.Context, logs []string, committ
 }
 
 // prune runs once each time that the oldest backup changes.
-func (s *archiveSession) prune(ctx context.Context, retention *member.Keep) {
+func (s *archiveSession) prune(ctx context.Context, retention *member.Retention) {
 	if retention == nil || retention.Since.Equal(s.prunedSince) {
 		return
 	}
@@ -285,10 +285,10 @@ func (s *archiveSession) restoreID() string {
 
 func (s *archiveSession) appendSegment(ctx context.Context, segment archive.Segment, produce func(io.Writer) error) error {
 	segment.Restore = s.restoreID()
-	segment.Unbroken = s.last.Unbroken
+	segment.ContinuousSince = s.last.ContinuousSince
 	if !s.last.After.Contains(segment.Before) {
 		slog.Warn("The archive has a gap, so only later backups can be brought forward", "lacks", segment.Before.Minus(s.last.After))
-		segment.Unbroken = segment.From
+		segment.ContinuousSince = segment.From
 	}
 	// Segments are ordered by Until, so it must rise even if this member's clock is behind.
 	if !segment.Until.After(s.last.Until) {

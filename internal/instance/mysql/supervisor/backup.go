@@ -17,7 +17,7 @@ const (
 	cleanupTimeout = 5 * time.Second
 )
 
-func (i *instance) backUp(ctx context.Context, id string, task member.BackupTask) (_ *member.Taken, err error) {
+func (i *instance) backUp(ctx context.Context, id string, task member.BackupTask) (_ *member.BackupResult, err error) {
 	repository, err := archive.Open(task.To, "")
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (i *instance) backUp(ctx context.Context, id string, task member.BackupTask
 	if err := repository.WriteBackup(ctx, manifest, dir, i.tasks.progressFunc("uploading", manifest.Bytes)); err != nil {
 		return nil, err
 	}
-	return &member.Taken{At: manifest.Finished, GTIDs: manifest.AtLeast, Size: manifest.Data.Size, Checksum: manifest.Data.SHA256}, nil
+	return &member.BackupResult{At: manifest.Finished, GTIDs: manifest.AtLeast, Size: manifest.Data.Size, Checksum: manifest.Data.SHA256}, nil
 }
 
 // catchUpWith waits until the member has applied every write that was acknowledged before the backup was requested.

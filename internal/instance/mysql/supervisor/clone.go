@@ -77,13 +77,13 @@ func (i *instance) cloneInstance(ctx context.Context, donor externalSource) erro
 // discardData saves the member's errant transactions, and then restarts it with no data.
 func (i *instance) discardData(ctx context.Context, c member.Command, v observation) error {
 	// A transaction that was received and not applied is saved by the member that wrote it.
-	errant := c.Tail.Intersection(v.Executed)
+	errant := c.Errant.Intersection(v.Executed)
 	if !errant.IsZero() {
 		dir, err := i.saveErrantTransactions(ctx, errant, v)
 		switch {
 		case err == nil:
 			slog.Info("Saved the transactions that the primary lacks", "transactions", errant.String(), "in", dir)
-		case c.Asked && errors.Is(err, errNotLogged):
+		case c.Forced && errors.Is(err, errNotLogged):
 			slog.Warn("Discarding transactions that cannot be saved", "transactions", errant.String(), "why", err)
 		default:
 			return fmt.Errorf("save %s: %w", errant, err)

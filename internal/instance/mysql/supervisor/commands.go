@@ -148,7 +148,7 @@ func (i *instance) dispatch(ctx context.Context, c member.Command, v observation
 		return i.track(ctx, c.ExternalSource, v)
 	case i.Group && (c.Verb == member.Lead || c.Verb == member.Follow):
 		return i.startGroup(ctx, c, v)
-	case i.Group && c.Verb == member.HandOver:
+	case i.Group && c.Verb == member.Switchover:
 		return i.switchOver(ctx, c.Server)
 	case c.Verb == member.Lead:
 		return i.promote(ctx, v)

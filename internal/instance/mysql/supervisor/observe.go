@@ -65,7 +65,7 @@ func (i *instance) observe(ctx context.Context) observation {
 		Excluded:     r.excluded,
 		Down:         !health.up,
 		Crashing:     health.failure != "",
-		Fault:        cmp.Or(health.failure, i.lastError),
+		LastError:    cmp.Or(health.failure, i.lastError),
 		Replica:      member.Replica{Source: r.source},
 		Group:        member.Group{VotedFor: stored.VotedFor},
 	}}
@@ -149,11 +149,11 @@ func (i *instance) readChannel(ctx context.Context, v *observation) error {
 		switch {
 		case applierError != 0:
 			// The server's own message quotes rows.
-			v.Fault = fmt.Sprintf("error %d, see SHOW REPLICA STATUS", applierError)
+			v.LastError = fmt.Sprintf("error %d, see SHOW REPLICA STATUS", applierError)
 		case following && receiverError != 0 && !v.Replica.Streaming:
-			v.Fault = attemptCounter.ReplaceAllString(receiverFault, "")
+			v.LastError = attemptCounter.ReplaceAllString(receiverFault, "")
 		case following && !v.applying:
-			v.Fault = "its applier was stopped, and is started again shortly"
+			v.LastError = "its applier was stopped, and is started again shortly"
 		}
 	}
 	return v.Received.UnmarshalText(received)
@@ -210,7 +210,7 @@ func (i *instance) deriveState(v *observation) {
 		inSync = v.Group.State == member.Online && v.Group.Quorum
 		v.Writable = v.Writable && inSync
 		if inSync {
-			i.lastError, v.Fault = "", ""
+			i.lastError, v.LastError = "", ""
 		}
 	}
 	// A replica that has just begun to follow may be far behind with nothing yet being applied, so its lag reads as zero.

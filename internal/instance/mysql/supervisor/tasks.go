@@ -94,14 +94,14 @@ func (i *instance) acceptTask(serving context.Context, task member.Task) member.
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.state.Done = true
-		t.state.Taken = taken
+		t.state.Backup = taken
 		t.state.Failure = failureOf(ctx, err)
 		slog.Info("A task ended", "task", task.ID, "failure", t.state.Failure)
 	}()
 	return t.state
 }
 
-func (i *instance) runTask(ctx context.Context, task member.Task) (_ *member.Taken, err error) {
+func (i *instance) runTask(ctx context.Context, task member.Task) (_ *member.BackupResult, err error) {
 	work := i.volume.berthPath(workDir)
 	if err := errors.Join(i.volume.dropStaged(""), os.RemoveAll(work), os.Mkdir(work, 0o770)); err != nil {
 		return nil, err
