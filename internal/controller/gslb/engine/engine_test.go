@@ -96,7 +96,7 @@ func TestDecisionsOfASiteOnItsOwn(t *testing.T) {
 			s := startSite(t, test.documents...)
 			s.expect(host, test.answer)
 			s.expect("localtargets-"+host, test.target)
-			if got := reasonsOf(s.result("web")); got != test.reasons {
+			if got := reasonsOf(s.result()); got != test.reasons {
 				t.Errorf("the reasons are %q, want %q", got, test.reasons)
 			}
 		})
@@ -132,7 +132,7 @@ func TestAnswersFollowEachChange(t *testing.T) {
 	s.delete(static)
 	s.delete(gslb{}.YAML())
 	s.expect("new.z.test", "NXDOMAIN")
-	if s.result("web") != nil || len(s.engine.names) > 0 {
+	if s.result() != nil || len(s.engine.names) > 0 {
 		t.Errorf("a result or one of these names is left: %v", s.engine.names)
 	}
 }
@@ -165,7 +165,7 @@ spec: {strategy: {type: roundRobin}, resourceRef: {kind: HTTPRoute, name: web}}`
 	s.engine.KindChanged(schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "HTTPRoute"})
 	s.runPass()
 	s.expect(host, "192.0.2.1")
-	if !s.engine.IsReady() || s.result("web") == nil {
+	if !s.engine.IsReady() || s.result() == nil {
 		t.Error("the engine is not ready, or lacks the result of the first pass")
 	}
 }
@@ -182,7 +182,7 @@ func TestFailoverAndDelayedFailbackBetweenTwoSites(t *testing.T) {
 	us.awaitAnswer(host, dns.TypeA, "192.0.2.2")
 
 	eu.put(sourcetest.EndpointSlice("web", true))
-	us.await("eu to recover", func() bool { return us.result("web").Answers[0].Sites[0].Health == k8gbv1.Healthy })
+	us.await("eu to recover", func() bool { return us.result().Answers[0].Sites[0].Health == k8gbv1.Healthy })
 	us.expect(host, "192.0.2.2")
 	us.clock.Step(time.Minute)
 	us.awaitAnswer(host, dns.TypeA, "192.0.2.1")

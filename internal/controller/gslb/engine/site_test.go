@@ -124,6 +124,6 @@ func (s *testSite) awaitAnswer(name string, recordType uint16, want string) {
 	s.await(name+" to be "+want, func() bool { return s.query(name, recordType) == want })
 }
 
-func (s *testSite) result(name string) *Result {
-	return s.engine.Result(source.Key{Kind: source.CurrentGslb, Namespace: "shop", Name: name})
+func (s *testSite) result() *Result {
+	return s.engine.Result(source.Key{Kind: source.CurrentGslb, Namespace: "shop", Name: "web"})
 }
