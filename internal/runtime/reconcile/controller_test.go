@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -124,6 +125,11 @@ func TestAPassWritesInOrderAndOnlyWhatChanged(t *testing.T) {
 		"a lost race is not stored": {
 			stored: &corev1.Pod{ObjectMeta: held},
 			step:   actsAfterStatus(errConflict),
+			want:   []string{"sync"},
+		},
+		"nor is a lost race beside a wait": {
+			stored: &corev1.Pod{ObjectMeta: held},
+			step:   actsAfterStatus(errors.Join(errWaiting, errConflict)),
 			want:   []string{"sync"},
 		},
 		"a patch keeps what the pass has edited of the status": {

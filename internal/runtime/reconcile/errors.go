@@ -10,7 +10,7 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// WaitingError says that an object waits for something outside berth. It goes into the status, and is not logged.
+// WaitingError says that an object waits for something outside berth. A Controller puts it into the status. It is not logged.
 type WaitingError struct {
 	Reason, Message string
 	// Delay is when to look again. It is zero if a watch announces the end of the wait.

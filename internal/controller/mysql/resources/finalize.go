@@ -28,6 +28,7 @@ const (
 // orderedStopTimeout bounds the wait for a cluster that is in no state to stop in order.
 const orderedStopTimeout = 3 * time.Minute
 
+// finalize removes the finalizers itself, since they are three that users add. So it may return nil while it is not done.
 func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, cluster *perconav1.PerconaServerMySQL) error {
 	w, err := workload.Read(ctx, r.client, cluster)
 	if err != nil {

@@ -22,7 +22,7 @@ const reasonWithdrawalFailed = "WithdrawalFailed"
 // syncWithdrawal keeps this site out of the parent, and says in the status when resolvers will have forgotten it.
 func (w *Writer) syncWithdrawal(ctx context.Context, pass *reconcile.Pass, zone *k8gbv1.ZoneDelegation, result *engine.ZoneResult) error {
 	err := w.retryLater(reasonWithdrawalFailed, w.withdraw(ctx, result))
-	if reconcile.IsFailure(err) {
+	if kube.IsStale(err) {
 		return err
 	}
 	if err != nil {

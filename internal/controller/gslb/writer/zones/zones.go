@@ -57,7 +57,7 @@ func (w *Writer) Sync(ctx context.Context, pass *reconcile.Pass, name string) er
 func (w *Writer) finalize(ctx context.Context, zone *k8gbv1.ZoneDelegation, result *engine.ZoneResult) error {
 	if zone.Spec.DoFinalize || source.IsWithdrawing(zone) {
 		err := w.retryLater(reasonWithdrawalFailed, w.unregister(ctx, result))
-		if reconcile.IsFailure(err) {
+		if kube.IsStale(err) {
 			return err
 		}
 		if err != nil {
