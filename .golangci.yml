@@ -67,6 +67,7 @@ linters:
           allow:
             - berth.dev/berth/internal/manifest
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "manifests are read and applied for any kind"}
         install:
@@ -85,6 +86,7 @@ linters:
           allow:
             - berth.dev/berth/internal/controller/metal
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
         placement:
@@ -93,6 +95,7 @@ linters:
           allow:
             - berth.dev/berth/internal/controller/placement
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
         fleet:
@@ -101,8 +104,8 @@ linters:
           allow:
             - berth.dev/berth/internal/controller/fleet
             - berth.dev/berth/internal/runtime/
-            - berth.dev/berth/internal/manifest
             - berth.dev/berth/internal/version
+            - berth.dev/berth/internal/manifest
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
         gslb:
@@ -120,6 +123,7 @@ linters:
           allow:
             - berth.dev/berth/internal/controller/mysql
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
             - berth.dev/berth/internal/instance/mysql/
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
@@ -129,6 +133,7 @@ linters:
           allow:
             - berth.dev/berth/internal/controller/rabbitmq
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
         binding:
@@ -137,6 +142,7 @@ linters:
           allow:
             - berth.dev/berth/internal/controller/binding
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "areas meet only through API objects"}
         view:
@@ -146,6 +152,7 @@ linters:
             - berth.dev/berth/internal/view/
             - berth.dev/berth/internal/controller
             - berth.dev/berth/internal/runtime/
+            - berth.dev/berth/internal/version
           deny:
             - {pkg: berth.dev/berth/internal/, desc: "the read side knows only the areas"}
         cli:

@@ -40,7 +40,7 @@ soak-short: build ## A soak of a few minutes, from the seed 1
 
 # Nothing that imports controlplane is built this way. Leaving out inlining and debug information saves compile time.
 RACE = -race -gcflags='all=-l -dwarf=false'
-# The packages that have both goroutines and unit tests. The soak runs the others.
+# The packages that have both goroutines and unit tests. The soak runs the controllers.
 CONCURRENT = $(addprefix ./internal/,controller/fleet/hub/liveness controller/gslb/dnsserver controller/gslb/peers controller/gslb/probe \
 	controller/metal/boot/image controller/metal/boot/layers controller/metal/redfish instance/mysql/archive runtime/reconcile)
 

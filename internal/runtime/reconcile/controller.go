@@ -103,8 +103,8 @@ func (c Controller[T]) finalize(ctx context.Context, pass *Pass, object T) error
 	if c.Finalize != nil {
 		writer := newStatusWriter(c.Client, object)
 		pass.saveStatus = writer.save
-		if err := c.Finalize(ctx, pass, object); err != nil {
-			return c.conclude(ctx, pass, writer, err)
+		if err := c.conclude(ctx, pass, writer, c.Finalize(ctx, pass, object)); err != nil {
+			return err
 		}
 	}
 	return client.IgnoreNotFound(kube.Patch(ctx, c.Client, object, func() { controllerutil.RemoveFinalizer(object, c.Finalizer) }))

@@ -169,6 +169,11 @@ func TestAPassWritesInOrderAndOnlyWhatChanged(t *testing.T) {
 			step:   returns(nil),
 			want:   []string{"sync"},
 		},
+		"the status and its action come before the finalizer goes": {
+			stored: &corev1.Pod{ObjectMeta: deleted},
+			step:   actsAfterStatus(nil),
+			want:   []string{"finalize", "status Done", "act", "patch"},
+		},
 		"what has no finalizer is not finalized": {stored: &corev1.Pod{ObjectMeta: released}},
 		"what is skipped gets no finalizer":      {stored: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "paused"}}},
 		"what is being imported is left alone": {

@@ -51,6 +51,9 @@ func (p *Pass) Conclude(outcome status.Outcome) error {
 
 // AfterStatus puts an action off until a Controller has stored the status of this pass. It does not run if the pass or that write fails.
 func (p *Pass) AfterStatus(action func(context.Context) error) {
+	if p.saveStatus == nil {
+		panic("AfterStatus is for Sync and Finalize: no other pass stores a status")
+	}
 	p.afterStatus = append(p.afterStatus, action)
 }
 

@@ -117,10 +117,7 @@ func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, cluster
 	if !workload.StopsInOrder(cluster) {
 		return nil
 	}
-	if err := r.sync(ctx, pass, cluster); err != nil {
-		return err
-	}
-	return pass.SaveStatus(ctx)
+	return r.sync(ctx, pass, cluster)
 }
 
 // isLeftToResources matches what the resources controller deals with: it reports an object that belongs to
