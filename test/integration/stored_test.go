@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -129,7 +130,37 @@ func (s storedHub) runControllers() {
 // checkReconciled holds the controllers to every UID, spec and password, and so each claim to its server.
 func (s storedHub) checkReconciled() {
 	s.Helper()
-	harness.Eventually(s, func() error { return s.compareObjects(dropResourceVersion, dropStatusDetails, dropRenewable) })
+	s.awaitPodRecords()
+	harness.Eventually(s, func() error {
+		return s.compareObjects(dropResourceVersion, dropStatusDetails, dropRenewable, dropPodRecord)
+	})
+}
+
+// awaitPodRecords waits until each StatefulSet with the first release's two annotations has today's record, of the same pods.
+func (s storedHub) awaitPodRecords() {
+	s.Helper()
+	for _, listed := range s.listed {
+		built := listed.GetAnnotations()["berth.dev/pods-built"]
+		if built == "" {
+			continue
+		}
+		harness.Eventually(s, func() error {
+			var set appsv1.StatefulSet
+			if err := s.hub.Client.Get(s.Context(), client.ObjectKeyFromObject(&listed), &set); err != nil {
+				return err
+			}
+			return harness.Contains(set.Annotations["berth.dev/pods"], `"pods":"`+built+`"`)
+		})
+	}
+}
+
+// dropPodRecord drops MySQL's record in both of its formats. The pod template is still compared.
+func dropPodRecord(object *unstructured.Unstructured) {
+	if object.GetKind() == "StatefulSet" && object.GetAnnotations()["berth.dev/cluster-generation"] != "" {
+		for _, key := range []string{"berth.dev/pods", "berth.dev/pods-asked", "berth.dev/pods-built"} {
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", key)
+		}
+	}
 }
 
 // summaryCondition returns nil for an object that has no condition to sum it up.
