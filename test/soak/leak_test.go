@@ -108,7 +108,9 @@ var (
 	overhead     = regexp.MustCompile(`crypto/tls\.|net/http\.\(\*Transport\)|net/http\.\(\*conn\)\.serve|http2|` +
 		`runtime\.(malg|allocm)|runtime/pprof\.|prometheus\.addToBucket`)
 	// capped matches the entries of caches that drop their oldest at a fixed count, and not when an object goes.
-	capped = regexp.MustCompile(`utils/lru\.|kube\.\(\*Applier\)\.(Apply|Remove)\n|binding\.inputsOf|mysql\.\(\*lines\)\.to`)
+	// client-go's cache of recent events is among them: each stays for some minutes, and runtime/events limits their rate.
+	capped = regexp.MustCompile(`utils/lru\.|kube\.\(\*Applier\)\.(Apply|Remove)\n|servicebinding\.projectionInputs|` +
+		`instances\.\(\*Clients\)\.For|client-go/tools/events\.`)
 )
 
 func (w *environment) usages() map[string]usage {

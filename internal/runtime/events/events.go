@@ -9,6 +9,7 @@ import (
 	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/runtime/kube"
@@ -20,6 +21,9 @@ const (
 	// With no limit, events would take half of the API server's writes while many objects change at once.
 	eventsPerSecond = 50
 	eventBurst      = 25
+	// maxBacklog is how many events may wait to be sent. client-go has no limit: it keeps a goroutine for each
+	// until it is sent, and a copy for some minutes after that, to find repeats.
+	maxBacklog = 1000
 )
 
 // Event is something that happened to an object.
@@ -31,7 +35,11 @@ type Event struct {
 }
 
 // Recorder sends events in the background, and counts repeats as a series.
-type Recorder struct{ recorder events.EventRecorder }
+type Recorder struct {
+	recorder events.EventRecorder
+	// backlog has a token for each event that may yet wait. They come back as fast as events are sent.
+	backlog flowcontrol.PassiveRateLimiter
+}
 
 // NewRecorder returns one that works until the context ends.
 func NewRecorder(ctx context.Context, config *rest.Config, controller string) (*Recorder, error) {
@@ -42,17 +50,24 @@ func NewRecorder(ctx context.Context, config *rest.Config, controller string) (*
 	if err != nil {
 		return nil, err
 	}
-	broadcaster := events.NewBroadcaster(newBoundedSink(&events.EventSinkImpl{Interface: sink}))
+	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: sink})
 	context.AfterFunc(ctx, broadcaster.Shutdown)
 	// Events are best effort. One that is refused, as in a namespace that is being deleted, is not worth a line in the log.
 	if err := broadcaster.StartRecordingToSinkWithContext(logr.NewContext(ctx, logr.Discard())); err != nil {
 		return nil, err
 	}
-	return &Recorder{broadcaster.NewRecorder(kube.Scheme, "berth.dev/"+controller)}, nil
+	return limited(broadcaster.NewRecorder(kube.Scheme, "berth.dev/"+controller)), nil
 }
 
-// Record never blocks.
+func limited(recorder events.EventRecorder) *Recorder {
+	return &Recorder{recorder: recorder, backlog: flowcontrol.NewTokenBucketPassiveRateLimiter(eventsPerSecond, maxBacklog)}
+}
+
+// Record never blocks. It drops the event if too many wait.
 func (r *Recorder) Record(event Event) {
+	if !r.backlog.TryAccept() {
+		return
+	}
 	note := fmt.Sprintf("%.*s", maxNote, event.Note)
 	r.recorder.Eventf(event.Regarding, event.Related, event.Type, event.Reason, event.Action, "%s", note)
 }
