@@ -29,7 +29,7 @@ test: build ## Unit, property and integration tests; needs only Go
 	$(GO_TEST) -run '$(value RUN)' $(UNIT)
 	$(GO_TEST) -shuffle=on -timeout 45m -run '$(value RUN)' ./test/integration
 
-test-long: ## What .ci/run leaves out, in about two hours: new seeds, the race detector, a long soak and all of make e2e
+test-long: ## What .ci/run leaves out: new seeds, the race detector, a long soak and all of make e2e
 	BERTH_PROPERTY_SEED=0 $(GO_TEST) -count 1 $(UNIT)
 	$(MAKE) race
 	$(MAKE) soak
