@@ -59,10 +59,7 @@ func (r *reconciler) sync(ctx context.Context, _ *reconcile.Pass, profile *multi
 
 // finalize keeps a profile current while someone else's finalizer holds it.
 func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, profile *multiclusterv1.ClusterProfile) error {
-	if err := r.sync(ctx, pass, profile); err != nil {
-		return err
-	}
-	return pass.SaveStatus(ctx)
+	return r.sync(ctx, pass, profile)
 }
 
 func (r *reconciler) create(ctx context.Context, _ *reconcile.Pass, key client.ObjectKey) error {

@@ -84,10 +84,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *cl
 
 // finalize goes on following the lease, because the deletion waits for the agent only while the cluster is available.
 func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, cluster *clusterv1.ManagedCluster) error {
-	if err := r.refreshStatus(ctx, pass, cluster); err != nil {
-		return err
-	}
-	return pass.SaveStatus(ctx)
+	return r.refreshStatus(ctx, pass, cluster)
 }
 
 func (r *reconciler) gone(_ context.Context, _ *reconcile.Pass, key client.ObjectKey) error {
