@@ -1,4 +1,5 @@
-// Package informer watches the metadata of kinds that are only known at run time, which a manager's cache is not made for.
+// Package informer watches kinds that are only known at run time, which a manager's cache is not made for:
+// it would wait for ever on a kind that is not served, or that berth may not read.
 package informer
 
 import (

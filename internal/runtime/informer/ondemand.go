@@ -32,8 +32,7 @@ type OnDemand struct {
 }
 
 type watch struct {
-	informer cache.SharedIndexInformer
-	stop     context.CancelFunc
+	informer *Running
 	// namesByOwner has the names of the objects that each owner has in the collection.
 	namesByOwner map[string]sets.Set[string]
 }
@@ -70,22 +69,22 @@ func (d *OnDemand) Watch(owner string, refs []Ref) {
 	}
 	for collection, running := range d.byCollection {
 		if len(running.namesByOwner) == 0 {
-			running.stop()
+			running.informer.Stop()
 			delete(d.byCollection, collection)
 		}
 	}
 }
 
 func (d *OnDemand) startInformer(collection Collection) *watch {
-	ctx, stop := context.WithCancel(d.ctx)
-	started := &watch{stop: stop, namesByOwner: map[string]sets.Set[string]{}}
-	started.informer = ForMetadata(d.client, collection, trimToNameAndVersion, func(key types.NamespacedName) {
+	ctx := d.ctx
+	started := &watch{namesByOwner: map[string]sets.Set[string]{}}
+	informer := ForMetadata(d.client, collection, trimToNameAndVersion, func(key types.NamespacedName) {
 		d.notify(started, func(names sets.Set[string]) bool { return names.Has(key.Name) })
 	})
-	go started.informer.RunWithContext(ctx)
+	started.informer = Start(ctx, informer, nil)
 	go func() {
 		// An object that was deleted before the first list has no event, so each owner has to look once more.
-		if cache.WaitForCacheSync(ctx.Done(), started.informer.HasSynced) {
+		if started.informer.WaitForSync(ctx) {
 			d.notify(started, func(sets.Set[string]) bool { return true })
 		}
 	}()

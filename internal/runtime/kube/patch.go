@@ -11,8 +11,13 @@ import (
 // UpdateStatus lets edit change the object's status, and writes it only if that
 // made a difference. The write fails if the object changed since it was read.
 func UpdateStatus(ctx context.Context, c client.Client, object client.Object, edit func()) error {
-	before := object.DeepCopyObject()
+	before := object.DeepCopyObject().(client.Object)
 	edit()
+	return UpdateStatusFrom(ctx, c, before, object)
+}
+
+// UpdateStatusFrom is UpdateStatus for a status that several steps have edited. It takes a copy of the object from before them.
+func UpdateStatusFrom(ctx context.Context, c client.Client, before, object client.Object) error {
 	if equality.Semantic.DeepEqual(before, object) {
 		return nil
 	}

@@ -78,6 +78,17 @@ func OutcomeOf(err error) status.Outcome {
 	return status.Outcome{}
 }
 
+// WaitOrStallIn returns the stall in an error, or else the wait, also where a failure is joined to it. It is empty if there is neither.
+func WaitOrStallIn(err error) status.Outcome {
+	if stalled, is := errors.AsType[StalledError](err); is {
+		return OutcomeOf(stalled)
+	}
+	if waiting, is := errors.AsType[WaitingError](err); is {
+		return OutcomeOf(waiting)
+	}
+	return status.Outcome{}
+}
+
 // IsFailure reports whether an error, or one that is joined in it, is neither a WaitingError nor a StalledError.
 func IsFailure(err error) bool { return failureIn(err) != nil }
 

@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -16,6 +15,7 @@ import (
 )
 
 const (
+	minBackoff = 50 * time.Millisecond
 	// maxBackoff is short, because no event announces that a quota was raised or a policy lifted.
 	maxBackoff = 10 * time.Second
 	// conflictBackoff is the pause after a write that lost a race, for the cache to catch up. It doubles with each further conflict.
@@ -30,16 +30,11 @@ const (
 func Workers[Key comparable](count int) controller.TypedOptions[Key] {
 	return controller.TypedOptions[Key]{
 		MaxConcurrentReconciles: count,
-		RateLimiter:             NewRateLimiter[Key](),
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[Key](minBackoff, maxBackoff),
 		ReconciliationTimeout:   5 * time.Minute,
 		// Each term as leader, and each connection of an agent, makes its controllers anew.
 		SkipNameValidation: new(true),
 	}
-}
-
-// NewRateLimiter returns the back-off of a key that goes on failing.
-func NewRateLimiter[Key comparable]() workqueue.TypedRateLimiter[Key] {
-	return workqueue.NewTypedItemExponentialFailureRateLimiter[Key](50*time.Millisecond, maxBackoff)
 }
 
 // Loop runs a function for each key, and decides from its error when it runs again. The clock is the system's if it is nil.
@@ -112,6 +107,10 @@ func (l *loop[Key]) backOff(key Key, requeueAfter time.Duration, err error) (ctr
 		return ctrlreconcile.Result{}, fmt.Errorf(
 			"%d writes in a row have failed, so something else keeps changing the object, or has taken its name: %w", streak.count, err)
 	}
+	if requeueAfter < conflictBackoff {
+		// What is overdue stays so for as long as the conflict lasts, and must not cancel the back-off.
+		return ctrlreconcile.Result{RequeueAfter: streak.backoff}, nil
+	}
 	// A controller that polls, as for a failover, must not do so less often.
-	return ctrlreconcile.Result{RequeueAfter: min(streak.backoff, cmp.Or(requeueAfter, maxBackoff))}, nil
+	return ctrlreconcile.Result{RequeueAfter: min(streak.backoff, requeueAfter)}, nil
 }

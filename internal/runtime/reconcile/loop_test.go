@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
+	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -50,6 +51,7 @@ func TestTheErrorDecidesWhatHappensNext(t *testing.T) {
 		{err: errors.Join(errWaiting.After(time.Hour), errStalled.After(time.Minute)), wantDelay: time.Minute},
 
 		{err: errConflict, wantDelay: conflictBackoff},
+		{err: errConflict, poll: Immediately, wantDelay: conflictBackoff},
 		{err: fmt.Errorf("create: %w", errExists), wantDelay: conflictBackoff},
 		{err: errors.Join(kube.ErrStale, errConflict, errExists, errGone), wantDelay: conflictBackoff},
 		{err: errors.Join(errWaiting, errConflict), wantDelay: conflictBackoff},
@@ -69,6 +71,29 @@ func TestTheErrorDecidesWhatHappensNext(t *testing.T) {
 		if (err != nil) != c.isFailure || result.RequeueAfter != c.wantDelay {
 			t.Errorf("%v ends a pass with the error %v and the delay %v", c.err, err, result.RequeueAfter)
 		}
+	}
+}
+
+func TestATimeThatIsPastBringsAPassImmediately(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	for when, want := range map[time.Time]time.Duration{{}: 0, now.Add(-time.Hour): Immediately, now: Immediately, now.Add(time.Hour): time.Hour} {
+		pass := &Pass{clock: clocktesting.NewFakePassiveClock(now)}
+		pass.RequeueAt(when)
+		if pass.requeueAfter != want {
+			t.Errorf("a pass for %s comes after %s, want %s", when, pass.requeueAfter, want)
+		}
+	}
+}
+
+func TestAWaitCountsAlsoBesideAFailure(t *testing.T) {
+	if got := WaitOrStallIn(errors.Join(errBroken, errWaiting)); got.Reason != "NoSecret" {
+		t.Errorf("got %+v", got)
+	}
+	if got := WaitOrStallIn(errors.Join(errWaiting, errStalled)); got.Reason != "BadSize" {
+		t.Errorf("a wait hides a stall: %+v", got)
+	}
+	if got := WaitOrStallIn(errBroken); got != (status.Outcome{}) {
+		t.Errorf("a failure gives %+v", got)
 	}
 }
 

@@ -10,6 +10,9 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
+// Immediately is the shortest delay, since one of zero asks for no further pass.
+const Immediately = time.Millisecond
+
 // Pass is one reconcile of one key.
 type Pass struct {
 	clock clock.PassiveClock
@@ -33,6 +36,13 @@ func (p *Pass) RequeueAfter(delay time.Duration) {
 	defer p.mu.Unlock()
 	if delay > 0 && (p.requeueAfter == 0 || delay < p.requeueAfter) {
 		p.requeueAfter = delay
+	}
+}
+
+// RequeueAt asks for another pass at a time, or immediately if that is past. The zero time asks for none.
+func (p *Pass) RequeueAt(when time.Time) {
+	if !when.IsZero() {
+		p.RequeueAfter(max(when.Sub(p.Now()), Immediately))
 	}
 }
 

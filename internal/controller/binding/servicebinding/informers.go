@@ -1,6 +1,7 @@
 package servicebinding
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -77,8 +78,9 @@ func (i *informers) get(ctx context.Context, kind schema.GroupVersionKind) (*kin
 	}
 	ctx, cancel := context.WithTimeout(ctx, cacheSyncTimeout)
 	defer cancel()
-	if !cache.WaitForCacheSync(ctx.Done(), running.informer.HasSynced) {
-		return nil, ctx.Err()
+	if !running.informer.WaitForSync(ctx) {
+		// If the informer has stopped, the next pass finds out why.
+		return nil, cmp.Or(ctx.Err(), kube.ErrStale)
 	}
 	return running, nil
 }
@@ -107,31 +109,23 @@ func (i *informers) ensureRunning(kind schema.GroupKind, resource schema.GroupVe
 		i.changed(objectRef{kind: kind, namespace: key.Namespace, name: key.Name})
 	}
 	shared := informer.ForMetadata(i.client, informer.Collection{Resource: resource}, trimMetadata, changed)
-	ctx, stop := context.WithCancel(i.ctx)
-	onWatchError := func(_ context.Context, _ *cache.Reflector, err error) {
-		if ctx.Err() == nil && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
-			// The permission or the kind has gone. The passes that this starts will report that.
-			stop()
-			i.remove(kind, shared)
-		}
-	}
-	indexErr := shared.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	errorHandlerErr := shared.SetWatchErrorHandlerWithContext(onWatchError)
-	if err := errors.Join(indexErr, errorHandlerErr); err != nil {
-		stop()
+	if err := shared.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {
 		return nil, err
 	}
-	i.byKind[kind] = &kindInformer{resource: resource, informer: shared}
-	go shared.RunWithContext(ctx)
+	running := informer.Start(i.ctx, shared, func(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) })
+	i.byKind[kind] = &kindInformer{resource: resource, informer: running}
+	go i.removeOnceStopped(kind, running)
 	return i.byKind[kind], nil
 }
 
-// remove forgets an informer that has stopped, and reports each of its objects as changed.
-func (i *informers) remove(kind schema.GroupKind, stopped cache.SharedIndexInformer) {
+// removeOnceStopped forgets an informer whose permission or kind has gone. It reports each of its objects as changed,
+// so that their bindings say so.
+func (i *informers) removeOnceStopped(kind schema.GroupKind, running *informer.Running) {
+	<-running.Done()
 	i.mu.Lock()
 	delete(i.byKind, kind)
 	i.mu.Unlock()
-	for _, cached := range stopped.GetStore().List() {
+	for _, cached := range running.GetStore().List() {
 		object := cached.(metav1.Object)
 		i.changed(objectRef{kind: kind, namespace: object.GetNamespace(), name: object.GetName()})
 	}
@@ -158,7 +152,7 @@ func trimMetadata(object *metav1.PartialObjectMetadata) {
 // kindInformer has the metadata of all objects of one kind.
 type kindInformer struct {
 	resource schema.GroupVersionResource
-	informer cache.SharedIndexInformer
+	informer *informer.Running
 }
 
 // find returns nil if there is no such object.

@@ -24,7 +24,6 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
@@ -71,7 +70,7 @@ func Run(ctx context.Context, config *rest.Config, member client.WithWatch, opti
 	for ctx.Err() == nil {
 		if err := a.connect(ctx); !errors.Is(err, errRestart) && ctx.Err() == nil {
 			a.out.printf("Not connected: %v", err)
-			trigger.Sleep(ctx, retryDelay)
+			sleep(ctx, retryDelay)
 		}
 	}
 	return nil

@@ -17,7 +17,6 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 )
 
@@ -38,14 +37,14 @@ type leaseRenewer struct {
 	out     *printer
 	clock   clock.PassiveClock
 
-	due trigger.Trigger
+	due trigger
 	// period is a time.Duration.
 	period           atomic.Int64
 	isHubUnreachable atomic.Bool
 }
 
 func newLeaseRenewer(hub *hubConnection, credentials Credentials, c clock.PassiveClock, out *printer) *leaseRenewer {
-	renewer := &leaseRenewer{hub: hub, cluster: credentials.Cluster, server: credentials.Server, clock: c, out: out, due: trigger.New()}
+	renewer := &leaseRenewer{hub: hub, cluster: credentials.Cluster, server: credentials.Server, clock: c, out: out, due: newTrigger()}
 	// Until the cluster has been read, too often is better than too seldom.
 	renewer.period.Store(int64(time.Second))
 	return renewer
@@ -56,7 +55,7 @@ func (l *leaseRenewer) observe(cluster *clusterv1.ManagedCluster) {
 	period := int64(protocol.LeasePeriod(cluster))
 	previous := l.period.Swap(period)
 	if previous != period || !cluster.Spec.HubAcceptsClient {
-		l.due.Fire()
+		l.due.fire()
 	}
 }
 
@@ -68,7 +67,7 @@ func (l *leaseRenewer) run(ctx context.Context) error {
 		if l.isHubUnreachable.Load() {
 			delay = min(delay, wait.Jitter(retryDelay, 1))
 		}
-		if !l.due.Wait(ctx, delay) {
+		if !l.due.wait(ctx, delay) {
 			return nil
 		}
 		err := l.renew(ctx, min(requestTimeout, 2*period))

@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -17,7 +16,7 @@ import (
 type restoreHold struct {
 	hub     *hubConnection
 	cluster string
-	changed trigger.Trigger
+	changed trigger
 
 	// heldBy is the UID of the restore, or empty.
 	heldBy string
@@ -59,7 +58,7 @@ func (h *restoreHold) check(ctx context.Context) error {
 		return err
 	}
 	if heldBy != h.heldBy {
-		h.changed.Fire()
+		h.changed.fire()
 		return kube.ErrStale
 	}
 	h.confirmedDials.Store(dials)
@@ -68,7 +67,7 @@ func (h *restoreHold) check(ctx context.Context) error {
 
 func (h *restoreHold) observe(cluster *clusterv1.ManagedCluster) {
 	if cluster.Annotations[api.RestoredAnnotation] != h.heldBy {
-		h.changed.Fire()
+		h.changed.fire()
 	}
 }
 

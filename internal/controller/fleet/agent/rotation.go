@@ -4,14 +4,14 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/keyutil"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 )
 
 // signerBackdating is how long before its issue Kubernetes' signer lets a certificate begin.
@@ -37,7 +37,8 @@ func (r *certificateRotator) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for delay := 100 * time.Millisecond; trigger.Sleep(ctx, delay); delay = min(2*delay, time.Minute) {
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: time.Minute, Steps: math.MaxInt}
+	for sleep(ctx, backoff.Step()) {
 		err := r.rotate(ctx, string(key))
 		if err == nil {
 			return errRestart
@@ -58,7 +59,7 @@ func (r *certificateRotator) waitUntilDue(ctx context.Context) bool {
 	// Neither a timer nor the monotonic clock counts the time for which the machine sleeps, so the wall clock is read each hour.
 	due = due.Round(0)
 	for r.clock.Now().Before(due) {
-		if !trigger.Sleep(ctx, min(due.Sub(r.clock.Now()), time.Hour)) {
+		if !sleep(ctx, min(due.Sub(r.clock.Now()), time.Hour)) {
 			return false
 		}
 	}

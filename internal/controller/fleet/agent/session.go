@@ -14,7 +14,6 @@ import (
 	"berth.dev/berth/internal/controller/fleet/agent/clusterstatus"
 	"berth.dev/berth/internal/controller/fleet/agent/manifestwork"
 	"berth.dev/berth/internal/controller/fleet/agent/sitesync"
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/agent/workload"
 )
 
@@ -76,6 +75,7 @@ func (a *agent) runSession(ctx context.Context, hub *hubConnection, credentials 
 
 func (a *agent) newSession(hub *hubConnection, credentials Credentials) *session {
 	lease := newLeaseRenewer(hub, credentials, a.clock, a.out)
+	// Failures during an outage are not reported, since the lease renewer has said all that there is to say.
 	reporter := clusterstatus.New(clusterstatus.Options{
 		Cluster:      credentials.Cluster,
 		Hub:          hub.client,
@@ -83,24 +83,34 @@ func (a *agent) newSession(hub *hubConnection, credentials Credentials) *session
 		Member:       a.member,
 		MemberConfig: a.memberConfig,
 		Clock:        a.clock,
-		Printf:       a.out.printf,
+		OnFailure: func(err error) {
+			if !lease.isHubUnreachable.Load() {
+				a.out.printf("Its status is incomplete: %v", err)
+			}
+		},
 	})
 	site := sitesync.New(sitesync.Options{
-		Cluster:          credentials.Cluster,
-		Hub:              hub.client,
-		HubCache:         hub.cache,
-		Member:           a.member,
-		MemberConfig:     a.memberConfig,
-		IsHubUnreachable: lease.isHubUnreachable.Load,
-		OnResult:         reporter.SetSiteReportResult,
-		Printf:           a.out.printf,
+		Cluster:      credentials.Cluster,
+		Hub:          hub.client,
+		HubCache:     hub.cache,
+		Member:       a.member,
+		MemberConfig: a.memberConfig,
+		Clock:        a.clock,
+		OnResult: func(err error) {
+			if err == nil {
+				reporter.SetSiteReportResult(nil)
+			} else if !lease.isHubUnreachable.Load() {
+				a.out.printf("Its DNS cannot be reported: %v", err)
+				reporter.SetSiteReportResult(err)
+			}
+		},
 	})
 	return &session{
 		agent:       a,
 		credentials: credentials,
 		hub:         hub,
 		lease:       lease,
-		hold:        &restoreHold{hub: hub, cluster: credentials.Cluster, changed: trigger.New()},
+		hold:        &restoreHold{hub: hub, cluster: credentials.Cluster, changed: newTrigger()},
 		status:      reporter,
 		site:        site,
 	}
@@ -122,14 +132,14 @@ func (s *session) watchCluster(ctx context.Context) error {
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    changed,
 		UpdateFunc: func(_, object any) { changed(object) },
-		DeleteFunc: func(any) { s.lease.due.Fire() },
+		DeleteFunc: func(any) { s.lease.due.fire() },
 	})
 	return err
 }
 
 // watchCredentials ends the session when the member's Secret has changed or gone.
 func (s *session) watchCredentials(ctx context.Context) error {
-	for trigger.Sleep(ctx, credentialsPoll) {
+	for sleep(ctx, credentialsPoll) {
 		stored, err := Load(ctx, s.agent.member)
 		if errors.Is(err, ErrNotJoined) || err == nil && stored != s.credentials {
 			return errRestart

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/runtime/informer"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -59,11 +60,11 @@ func Watch(ctx context.Context, informers cache.Informers, dynamicClient dynamic
 		if err != nil {
 			return nil, err
 		}
-		informer, err := informers.GetInformer(ctx, object.(client.Object))
+		cached, err := informers.GetInformer(ctx, object.(client.Object))
 		if err != nil {
 			return nil, err
 		}
-		shared := informer.(toolscache.SharedIndexInformer)
+		shared := cached.(toolscache.SharedIndexInformer)
 		if err := c.addHandler(kind, shared); err != nil {
 			return nil, err
 		}
@@ -73,14 +74,14 @@ func Watch(ctx context.Context, informers cache.Informers, dynamicClient dynamic
 }
 
 // addHandler has an informer tell the listener of changes, and index its objects by their keys.
-func (c *Cache) addHandler(kind schema.GroupKind, informer toolscache.SharedIndexInformer) error {
+func (c *Cache) addHandler(kind schema.GroupKind, shared toolscache.SharedIndexInformer) error {
 	changed := func(item any) {
 		if missed, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
 			item = missed.Obj
 		}
 		c.listener.Changed(kind, item.(metav1.Object))
 	}
-	_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+	_, err := shared.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    changed,
 		DeleteFunc: changed,
 		UpdateFunc: func(before, after any) {
@@ -98,7 +99,7 @@ func (c *Cache) addHandler(kind schema.GroupKind, informer toolscache.SharedInde
 		}
 		return keys, nil
 	}
-	return informer.AddIndexers(toolscache.Indexers{keyIndex: indexKeys})
+	return shared.AddIndexers(toolscache.Indexers{keyIndex: indexKeys})
 }
 
 // Read implements Objects.
@@ -138,8 +139,8 @@ func (c *Cache) watchOptional(ctx context.Context, dynamicClient dynamic.Interfa
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		switch resource, err := servedVersion(ctx, dynamicClient, kind); {
 		case err == nil:
-			informer := dynamicinformer.NewFilteredDynamicInformer(dynamicClient, resource, metav1.NamespaceAll, 0, toolscache.Indexers{}, nil)
-			c.runInformer(ctx, kind, informer.Informer())
+			generic := dynamicinformer.NewFilteredDynamicInformer(dynamicClient, resource, metav1.NamespaceAll, 0, toolscache.Indexers{}, nil)
+			c.runInformer(ctx, kind, generic.Informer())
 			wasRead = true
 		case apierrors.IsNotFound(err):
 			c.set(kind, cachedKind{err: errNotServed(kind)})
@@ -166,30 +167,20 @@ func servedVersion(ctx context.Context, dynamicClient dynamic.Interface, kind sc
 }
 
 // runInformer returns when the version is no longer served. What it has read stays in use until that is known for sure.
-func (c *Cache) runInformer(ctx context.Context, kind schema.GroupKind, informer toolscache.SharedIndexInformer) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+func (c *Cache) runInformer(ctx context.Context, kind schema.GroupKind, shared toolscache.SharedIndexInformer) {
 	decode := func(item any) (any, error) {
 		if raw, ok := item.(*unstructured.Unstructured); ok {
 			return optionalKinds[kind].decode(raw), nil
 		}
 		return item, nil
 	}
-	stopIfNotServed := func(ctx context.Context, reflector *toolscache.Reflector, err error) {
-		if apierrors.IsNotFound(err) {
-			stop()
-		} else {
-			toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
-		}
-	}
-	err := errors.Join(c.addHandler(kind, informer), informer.SetTransform(decode), informer.SetWatchErrorHandlerWithContext(stopIfNotServed))
-	if err != nil {
+	if err := errors.Join(c.addHandler(kind, shared), shared.SetTransform(decode)); err != nil {
 		c.set(kind, cachedKind{err: err})
 		return
 	}
-	go informer.RunWithContext(ctx)
-	if toolscache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-		c.set(kind, cachedKind{indexer: informer.GetIndexer()})
+	running := informer.Start(ctx, shared, apierrors.IsNotFound)
+	if running.WaitForSync(ctx) {
+		c.set(kind, cachedKind{indexer: running.GetIndexer()})
 	}
-	<-ctx.Done()
+	<-running.Done()
 }

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -108,10 +109,11 @@ func (b *Binder) IsReserving(server *metalv1.Server) bool {
 }
 
 // Yield slows another writer while the binder has a long backlog, so that the waiting claims get the API server first.
-func (b *Binder) Yield() {
-	for waited := time.Duration(0); waited < maxYield && b.backlog() >= longBacklog; waited += yieldPause {
-		time.Sleep(yieldPause)
-	}
+func (b *Binder) Yield(ctx context.Context) {
+	// The other writer goes on after maxYield, whatever the backlog.
+	_ = wait.PollUntilContextTimeout(ctx, yieldPause, maxYield, true, func(context.Context) (bool, error) {
+		return b.backlog() < longBacklog, nil
+	})
 }
 
 func (b *Binder) backlog() int {

@@ -114,7 +114,7 @@ func (r *reconciler) fetch(ctx context.Context, server *metalv1.Server, claim *m
 	err := r.payloads.Fetch(ctx, claim, resolved)
 	if err != nil && errors.Is(err, ctx.Err()) {
 		// The next pass does the waiting.
-		return reconcile.Waiting("Fetching", "%s is being fetched", resolved.Name).After(time.Millisecond)
+		return reconcile.Waiting("Fetching", "%s is being fetched", resolved.Name).After(reconcile.Immediately)
 	}
 	return err
 }

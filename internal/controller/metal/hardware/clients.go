@@ -44,7 +44,7 @@ type Clients struct {
 }
 
 // NewClients returns clients that work for as long as the manager runs. Each write first calls beforeWrite.
-func NewClients(ctx context.Context, mgr manager.Manager, beforeWrite func()) (*Clients, error) {
+func NewClients(ctx context.Context, mgr manager.Manager, beforeWrite func(context.Context)) (*Clients, error) {
 	recorder, err := events.NewRecorder(ctx, mgr.GetConfig(), "metal")
 	if err != nil {
 		return nil, err

@@ -11,30 +11,30 @@ type throttledClient struct {
 	client.Client
 
 	slots       chan struct{}
-	beforeWrite func()
+	beforeWrite func(context.Context)
 }
 
-func newThrottledClient(inner client.Client, beforeWrite func()) *throttledClient {
+func newThrottledClient(inner client.Client, beforeWrite func(context.Context)) *throttledClient {
 	return &throttledClient{Client: inner, slots: make(chan struct{}, Writers), beforeWrite: beforeWrite}
 }
 
-func (c *throttledClient) throttle(write func() error) error {
+func (c *throttledClient) throttle(ctx context.Context, write func() error) error {
 	c.slots <- struct{}{}
 	defer func() { <-c.slots }()
-	c.beforeWrite()
+	c.beforeWrite(ctx)
 	return write()
 }
 
 func (c *throttledClient) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
-	return c.throttle(func() error { return c.Client.Create(ctx, object, options...) })
+	return c.throttle(ctx, func() error { return c.Client.Create(ctx, object, options...) })
 }
 
 func (c *throttledClient) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
-	return c.throttle(func() error { return c.Client.Patch(ctx, object, patch, options...) })
+	return c.throttle(ctx, func() error { return c.Client.Patch(ctx, object, patch, options...) })
 }
 
 func (c *throttledClient) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
-	return c.throttle(func() error { return c.Client.Delete(ctx, object, options...) })
+	return c.throttle(ctx, func() error { return c.Client.Delete(ctx, object, options...) })
 }
 
 func (c *throttledClient) Status() client.SubResourceWriter {
@@ -48,5 +48,5 @@ type throttledStatus struct {
 }
 
 func (s throttledStatus) Update(ctx context.Context, object client.Object, options ...client.SubResourceUpdateOption) error {
-	return s.parent.throttle(func() error { return s.SubResourceWriter.Update(ctx, object, options...) })
+	return s.parent.throttle(ctx, func() error { return s.SubResourceWriter.Update(ctx, object, options...) })
 }

@@ -50,7 +50,7 @@ func claimOfServer(_ context.Context, server client.Object) []reconcile.Request 
 }
 
 func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, claim *metalv1.ServerClaim) error {
-	r.binder.Yield()
+	r.binder.Yield(ctx)
 	if current := claim.Status.Boot; current != nil && !progress.Reached(current, current.Goal) {
 		// No event announces that the boot has stalled.
 		pass.RequeueAfter(current.ExpiresAt.Sub(pass.Now()))
@@ -88,7 +88,7 @@ func (r *reconciler) syncBound(ctx context.Context, pass *reconcile.Pass, claim 
 
 // finalize does not wait for the server, which goes back to the pool once it is off.
 func (r *reconciler) finalize(ctx context.Context, _ *reconcile.Pass, claim *metalv1.ServerClaim) error {
-	r.binder.Yield()
+	r.binder.Yield(ctx)
 	// A server is released only if its reference has the UID of the claim that is gone.
 	if _, err := r.adoptServer(ctx, claim); err != nil {
 		return err

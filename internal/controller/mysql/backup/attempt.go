@@ -69,13 +69,13 @@ func (s *scope) advance(ctx context.Context, j job, active client.Object) error 
 
 	before := j.DeepCopyObject().(client.Object)
 	stepErr := s.step(ctx, j, run, active)
-	if blocker := blockerIn(stepErr); blocker != (status.Outcome{}) {
+	if blocker := reconcile.WaitOrStallIn(stepErr); blocker != (status.Outcome{}) {
 		j.block(blocker, s.pass.Now())
 	}
 	if !reconcile.IsFailure(stepErr) {
 		stepErr = nil
 	}
-	if err := s.saveStatus(ctx, before, j.Object); err != nil {
+	if err := kube.UpdateStatusFrom(ctx, s.live, before, j.Object); err != nil {
 		return errors.Join(stepErr, err)
 	}
 	if j.hasEnded() && j.status.State != perconav1.JobSucceeded {
@@ -129,7 +129,7 @@ func (s *scope) beginAttempt(ctx context.Context, j job, run runner) error {
 	j.status.Pod = pod
 	j.status.Since = s.now()
 	j.setOutcome(status.Waiting("Starting", "it starts on %s", pod))
-	s.pass.RequeueAfter(immediately)
+	s.pass.RequeueAfter(reconcile.Immediately)
 	return nil
 }
 

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,7 +29,6 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
 	"berth.dev/berth/internal/runtime/reconcile"
-	"berth.dev/berth/internal/runtime/status"
 )
 
 const (
@@ -38,9 +36,7 @@ const (
 	workers = 128
 	// jobPollPeriod is how often a member is asked about its task.
 	jobPollPeriod = time.Second
-	// immediately is the shortest delay, since a delay of zero asks for no further pass.
-	immediately = time.Millisecond
-	callTimeout = 10 * time.Second
+	callTimeout   = 10 * time.Second
 
 	reasonClusterNotReady = "ClusterNotReady"
 )
@@ -163,26 +159,7 @@ func (s *scope) applyPolicy(ctx context.Context) error {
 		// A wait is in the condition Archiving, and a failure is retried.
 		conditions.SetResult(s.cluster, conditions.BackupsApplied, nil)
 	}
-	return errors.Join(err, s.saveStatus(ctx, before, s.cluster.PerconaServerMySQL))
-}
-
-// saveStatus stores an object's status if the pass has changed it. It fails if the object has changed since it was read.
-func (s *scope) saveStatus(ctx context.Context, before, object client.Object) error {
-	if equality.Semantic.DeepEqual(before, object) {
-		return nil
-	}
-	return client.IgnoreNotFound(s.live.Status().Update(ctx, object))
-}
-
-// blockerIn returns the wait or the stall in an error, also where a failure is joined to it. It is empty if there is none.
-func blockerIn(err error) status.Outcome {
-	if stalled, ok := errors.AsType[reconcile.StalledError](err); ok {
-		return reconcile.OutcomeOf(stalled)
-	}
-	if waiting, ok := errors.AsType[reconcile.WaitingError](err); ok {
-		return reconcile.OutcomeOf(waiting)
-	}
-	return status.Outcome{}
+	return errors.Join(err, kube.UpdateStatusFrom(ctx, s.live, before, s.cluster.PerconaServerMySQL))
 }
 
 func (s *scope) now() *metav1.Time { return new(metav1.NewTime(s.pass.Now())) }

@@ -58,7 +58,7 @@ func (s *scope) finalizeBackups(ctx context.Context) error {
 			eraseErr = reconcile.Waiting("InUse", "it is being restored by %s", humanize.List(restores))
 		default:
 			eraseErr = s.erase(ctx, backup)
-			isStoreSlow = blockerIn(eraseErr).Reason == reasonErasing
+			isStoreSlow = reconcile.WaitOrStallIn(eraseErr).Reason == reasonErasing
 		}
 		errs = append(errs, s.concludeDeletion(ctx, backup, eraseErr))
 	}

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"errors"
 	"testing"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 
 	perconav1 "berth.dev/berth/api/percona/v1"
 	"berth.dev/berth/internal/instance/mysql/member"
-	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -63,13 +61,6 @@ func TestABlockedJobWaitsOnlyForSoLong(t *testing.T) {
 		if c.job.status.State != c.want || c.job.outcome().Reason != c.blocker.Reason {
 			t.Errorf("%s: the status is %+v", name, c.job.status)
 		}
-	}
-}
-
-func TestAWaitCountsAlsoBesideAFailure(t *testing.T) {
-	err := errors.Join(reconcile.Waiting("SecretMissing", "no Secret"), errors.New("invalid name"))
-	if got := blockerIn(err); got.Reason != "SecretMissing" {
-		t.Errorf("got %+v", got)
 	}
 }
 

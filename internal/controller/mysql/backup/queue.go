@@ -13,7 +13,7 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-// runJobs lets the job that is under way go on, or else starts the first that can start.
+// runJobs continues the job that is under way, or else starts the first that can start.
 func (s *scope) runJobs(ctx context.Context) error {
 	jobs, err := s.openJobs(ctx)
 	if err != nil {

@@ -168,7 +168,7 @@ func (r restoreRunner) resume(ctx context.Context) (bool, error) {
 		// This status is stored before the term is, because no later pass would come here again.
 		setProgress(progressReady, "the data is ready, and is about to replace the cluster's")
 		r.reportDisabledEvents(ctx, stagedOn)
-		r.pass.RequeueAfter(immediately)
+		r.pass.RequeueAfter(reconcile.Immediately)
 	case phaseCommitting:
 		setProgress(progressReplacing, "the data is ready, and replaces the cluster's")
 		termRecord.AddRestore(r.restore)

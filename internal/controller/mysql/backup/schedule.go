@@ -80,10 +80,10 @@ func (s *scope) runSchedule(ctx context.Context, schedule perconav1.BackupSchedu
 	last := cmp.Or(s.cluster.Status.Schedules[schedule.Name], now)
 	due := times.Next(last.UTC())
 	if due.After(now.Time) {
-		s.requeueAt(due)
+		s.pass.RequeueAt(due)
 		return last, nil
 	}
-	s.requeueAt(times.Next(now.Time))
+	s.pass.RequeueAt(times.Next(now.Time))
 	isUnfinished := func(backup *perconav1.PerconaServerMySQLBackup) bool { return !backupJob(backup).hasEnded() }
 	if s.cluster.Spec.Pause || slices.ContainsFunc(s.backupsOf(schedule), isUnfinished) {
 		return now, nil
@@ -92,10 +92,6 @@ func (s *scope) runSchedule(ctx context.Context, schedule perconav1.BackupSchedu
 		return last, err
 	}
 	return now, nil
-}
-
-func (s *scope) requeueAt(when time.Time) {
-	s.pass.RequeueAfter(max(when.Sub(s.pass.Now()), immediately))
 }
 
 // scheduledBackup is named for the time at which it fell due, so that it cannot be made twice.

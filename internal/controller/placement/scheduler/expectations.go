@@ -31,7 +31,7 @@ func (e *expectations) check(cachedVersion string, cached []*clusterv1beta1.Plac
 	}
 	waiting := reconcile.Waiting("CacheBehind", "the cache does not show the last writes to its decisions")
 	if e.written.Expire(&e.unconfirmed) {
-		return waiting.After(time.Millisecond)
+		return waiting.After(reconcile.Immediately)
 	}
 	return waiting.After(e.written.ExpiresIn())
 }

@@ -153,9 +153,7 @@ func (s *scheduler) apply(ctx context.Context, pass *reconcile.Pass, observed *o
 	if state.expectations.written.Pending() {
 		return nil
 	}
-	if !nextChange.IsZero() {
-		pass.RequeueAfter(max(nextChange.Sub(pass.Now()), time.Millisecond))
-	}
+	pass.RequeueAt(nextChange)
 	return s.writeStatus(ctx, observed, summarize(state.desired, result))
 }
 

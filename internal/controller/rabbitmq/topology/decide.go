@@ -27,7 +27,7 @@ func untilResync(lastResync, now time.Time) time.Duration {
 	if lastResync.IsZero() {
 		return resyncInterval
 	}
-	return max(lastResync.Add(resyncInterval).Sub(now), time.Millisecond)
+	return max(lastResync.Add(resyncInterval).Sub(now), reconcile.Immediately)
 }
 
 // allowsNamespace takes the value of allowedAnnotation on the cluster or the Secret that the reference names.

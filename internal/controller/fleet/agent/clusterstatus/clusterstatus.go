@@ -1,4 +1,4 @@
-// Package clusterstatus is the agent's loop that writes the status of its ManagedCluster: whether the member's API server is
+// Package clusterstatus is the agent's controller that writes the status of its ManagedCluster: whether the member's API server is
 // healthy, what resources and claims the member has, and what was left there for its data. It also creates the namespaces that
 // the cluster's sets ask for.
 package clusterstatus
@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 	"berth.dev/berth/internal/version"
 )
@@ -28,7 +28,6 @@ import (
 const (
 	reportPeriod   = 10 * time.Second
 	nodesPeriod    = time.Minute
-	retryDelay     = time.Second
 	requestTimeout = 10 * time.Second
 	passTimeout    = 3 * requestTimeout
 	// failureThreshold is how often in a row the member's API server must fail before the cluster is unavailable, and its work is moved.
@@ -43,14 +42,14 @@ type Options struct {
 	Member       client.Client
 	MemberConfig *rest.Config
 	Clock        clock.PassiveClock
-	// Printf tells the person who runs the agent.
-	Printf func(format string, args ...any)
+	// OnFailure hears why the status is incomplete, or cannot be written.
+	OnFailure func(error)
 }
 
-// Reporter is the loop. Its exported methods are safe for concurrent use.
+// Reporter is the controller. Its exported methods are safe for concurrent use.
 type Reporter struct {
-	options Options
-	due     trigger.Trigger
+	options    Options
+	controller *reconcile.Singleton
 	// siteReportFailure says why the SiteReport cannot be written. It is empty if it can, and nil before that is known.
 	siteReportFailure atomic.Pointer[string]
 
@@ -61,10 +60,13 @@ type Reporter struct {
 }
 
 // New returns a reporter that does nothing until Run is called.
-func New(options Options) *Reporter { return &Reporter{options: options, due: trigger.New()} }
+func New(options Options) *Reporter {
+	controller := &reconcile.Singleton{Name: "clusterstatus", Timeout: passTimeout, Clock: options.Clock, OnFailure: options.OnFailure}
+	return &Reporter{options: options, controller: controller}
+}
 
 // Trigger asks for a report soon.
-func (r *Reporter) Trigger() { r.due.Fire() }
+func (r *Reporter) Trigger() { r.controller.Trigger() }
 
 // SetSiteReportResult takes nil if the SiteReport is current, and else why it cannot be written.
 func (r *Reporter) SetSiteReportResult(err error) {
@@ -89,24 +91,17 @@ func (r *Reporter) Run(ctx context.Context) error {
 	if !r.options.HubCache.WaitForCacheSync(ctx) {
 		return nil
 	}
-	for {
-		delay := retryDelay
-		cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, r.options.HubCache, "", r.options.Cluster)
-		if err == nil && cluster != nil {
-			if err := r.report(ctx, cluster); err == nil {
-				delay = min(reportPeriod, protocol.LeasePeriod(cluster))
-			}
-		}
-		if !r.due.Wait(ctx, delay) {
-			return nil
-		}
-	}
+	return r.controller.Run(ctx, r.sync)
 }
 
-// report writes as much of the status as it can find out.
-func (r *Reporter) report(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
-	defer cancel()
+// sync writes as much of the status as it can find out.
+func (r *Reporter) sync(ctx context.Context, pass *reconcile.Pass) error {
+	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, r.options.HubCache, "", r.options.Cluster)
+	if err != nil || cluster == nil {
+		return err
+	}
+	pass.RequeueAfter(min(reportPeriod, protocol.LeasePeriod(cluster)))
+
 	updated := cluster.DeepCopy()
 	conditions := status.ConditionsOf(updated, &updated.Status.Conditions)
 	joined := "its agent has connected, and is berth " + version.Get().Berth
@@ -123,10 +118,7 @@ func (r *Reporter) report(ctx context.Context, cluster *clusterv1.ManagedCluster
 	}
 
 	writeErr := kube.UpdateStatus(ctx, r.options.Hub, cluster, func() { cluster.Status = updated.Status })
-	if memberErr != nil && !kube.IsStale(memberErr) && ctx.Err() == nil {
-		r.options.Printf("Its status is incomplete: %v", memberErr)
-	}
-	err := errors.Join(writeErr, memberErr)
+	err = errors.Join(writeErr, memberErr)
 	if err != nil {
 		// What was read of the nodes may not have reached the hub.
 		r.nodesReadAt = time.Time{}

@@ -20,8 +20,6 @@ import (
 
 // compareAll compares the member with the works that the hub has, and with those that only the member has a record of.
 func (r *reconciler) compareAll(ctx context.Context) (*berthv1.Comparison, error) {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
-	defer cancel()
 	var list workv1.ManifestWorkList
 	if err := r.options.HubCache.List(ctx, &list, client.InNamespace(r.options.Cluster)); err != nil {
 		return nil, err

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
@@ -66,16 +66,21 @@ func (r *reconciler) isOnlyRepair(work *workv1.ManifestWork) bool {
 	return state != nil && state.generation == work.Generation
 }
 
-// runComparisons reports how the member differs from the hub's works, until the context ends.
-func (r *reconciler) runComparisons(ctx context.Context) {
-	for {
-		comparison, err := r.compareAll(ctx)
-		if err != nil && ctx.Err() == nil {
-			slog.Error("The cluster cannot be compared with the hub's works", "error", err)
-		}
-		r.options.OnCompared(comparison)
-		if !trigger.Sleep(ctx, comparisonDebounce) || !r.comparisonDue.Wait(ctx, comparisonPeriod) {
-			return
-		}
+// newComparer returns the controller that runs reportComparison.
+func newComparer(c clock.PassiveClock) *reconcile.Singleton {
+	return &reconcile.Singleton{
+		Name:      "manifestwork-comparison",
+		Debounce:  comparisonDebounce,
+		Timeout:   passTimeout,
+		Clock:     c,
+		OnFailure: func(err error) { slog.Error("The cluster cannot be compared with the hub's works", "error", err) },
 	}
+}
+
+// reportComparison says how the member differs from the hub's works.
+func (r *reconciler) reportComparison(ctx context.Context, pass *reconcile.Pass) error {
+	pass.RequeueAfter(comparisonPeriod)
+	comparison, err := r.compareAll(ctx)
+	r.options.OnCompared(comparison)
+	return err
 }

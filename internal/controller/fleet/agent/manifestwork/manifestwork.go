@@ -2,14 +2,14 @@
 // prunes what an edit has dropped, and removes the objects of a work that is deleted.
 //
 // It is two controllers. The first acts on the member, and computes each work's status. The second sends that status to the hub,
-// so that a hub which is out of reach holds up no repair.
+// so that a hub which is out of reach holds up no repair. While a restored hub holds the cluster, a third compares the two.
 package manifestwork
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
-	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -18,10 +18,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
@@ -30,10 +27,8 @@ import (
 	"berth.dev/berth/internal/controller/fleet/agent/member"
 	"berth.dev/berth/internal/controller/fleet/agent/migrate"
 	"berth.dev/berth/internal/controller/fleet/agent/remover"
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/agent/workload"
 	"berth.dev/berth/internal/runtime/informer"
-	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
@@ -81,8 +76,8 @@ type reconciler struct {
 
 	// statusChanged carries the names of works to the status controller.
 	statusChanged chan event.TypedGenericEvent[string]
-	// comparisonDue fires when a work changes on the hub.
-	comparisonDue trigger.Trigger
+	// comparer runs only during a hold. It is triggered when a work changes on the hub.
+	comparer *reconcile.Singleton
 }
 
 // Run runs the controllers until the context ends. All that they have started ends with them, since the agent calls Run anew
@@ -103,17 +98,10 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return runController(ctx, "manifestwork", options.Clock, r.reconcile, r.workSource(works, records))
-	})
-	group.Go(func() error {
-		return runController(ctx, "manifestwork-status", options.Clock, r.writeStatus, r.statusSource())
-	})
+	group.Go(func() error { return r.runController(ctx, "manifestwork", r.workSource(works, records), r.reconcile) })
+	group.Go(func() error { return r.runController(ctx, "manifestwork-status", r.statusSource(), r.writeStatus) })
 	if options.HeldBy != "" {
-		group.Go(func() error {
-			r.runComparisons(ctx)
-			return nil
-		})
+		group.Go(func() error { return r.comparer.Run(ctx, r.reportComparison) })
 	}
 	return group.Wait()
 }
@@ -143,46 +131,27 @@ func newReconciler(options Options) (*reconciler, error) {
 		},
 		informers:     informer.NewOnDemand(metadataClient),
 		statusChanged: make(chan event.TypedGenericEvent[string], workers),
-		comparisonDue: trigger.New(),
+		comparer:      newComparer(options.Clock),
 	}, nil
 }
 
 // workQueue has the names of works.
 type workQueue = workqueue.TypedRateLimitingInterface[string]
 
-// runController runs a controller that belongs to no manager. It returns once the context has ended and its workers have stopped.
-func runController(
-	ctx context.Context, name string, clock clock.PassiveClock,
-	run func(context.Context, *reconcile.Pass, string) error, events source.TypedSource[string],
+func (r *reconciler) runController(
+	ctx context.Context, name string, events source.TypedSource[string], sync func(context.Context, *reconcile.Pass, string) error,
 ) error {
-	options := reconcile.Workers[string](workers)
-	options.ReconciliationTimeout = passTimeout
-	options.LogConstructor = func(work *string) logr.Logger {
-		logger := log.Log.WithValues("controller", name)
-		if work != nil {
-			logger = logger.WithValues("work", *work)
-		}
-		return logger
-	}
-	// After a panic, a work's state in memory could say that a manifest was applied, and let its predecessor be pruned.
-	options.RecoverPanic = new(false)
-	repeats := newRepeatFilter()
-	options.Reconciler = reconcile.Loop(clock, func(passCtx context.Context, pass *reconcile.Pass, work string) error {
-		err := run(passCtx, pass, work)
-		if ctx.Err() != nil {
-			// A request that is cut short fails with whatever has ended the connection, which is no failure of this work.
-			return nil
-		}
-		return repeats.filter(work, err)
-	})
-	unmanaged, err := controller.NewTypedUnmanaged(name, options)
-	if err != nil {
-		return err
-	}
-	if err := unmanaged.Watch(events); err != nil {
-		return err
-	}
-	return unmanaged.Start(ctx)
+	return reconcile.Unmanaged[string]{
+		Name:    name,
+		Workers: workers,
+		Timeout: passTimeout,
+		Clock:   r.options.Clock,
+		Source:  events,
+		Sync:    sync,
+		OnFailure: func(work string, err error) {
+			slog.Error("Reconciler error", "controller", name, "work", work, "error", err)
+		},
+	}.Run(ctx)
 }
 
 // workSource enqueues a work when it changes on the hub, or one of its objects does on the member. At the start it also enqueues
@@ -197,52 +166,8 @@ func (r *reconciler) workSource(works cache.Informer, records []*workv1.AppliedM
 		}
 		_, err := works.AddEventHandler(informer.OnChange(func(key client.ObjectKey) {
 			queue.Add(key.Name)
-			r.comparisonDue.Fire()
+			r.comparer.Trigger()
 		}))
 		return err
 	})
-}
-
-// reconcile is one pass over a work, which the hub may no longer have.
-func (r *reconciler) reconcile(ctx context.Context, pass *reconcile.Pass, name string) error {
-	work, err := r.cachedWork(ctx, name)
-	if err != nil {
-		return err
-	}
-	if err := r.checkNotHeld(ctx, name, work); err != nil {
-		return err
-	}
-	if err := r.migrator.Migrate(ctx, name, work != nil); err != nil {
-		return err
-	}
-	if work == nil {
-		r.forget(name)
-		return r.evict(ctx, pass, name)
-	}
-	if work.DeletionTimestamp != nil {
-		r.forget(name)
-		return r.finalize(ctx, pass, name)
-	}
-	// Nothing is applied until it is certain that the hub will announce the work's deletion.
-	err = kube.Patch(ctx, r.options.Hub, work, func() { controllerutil.AddFinalizer(work, workv1.ManifestWorkFinalizer) })
-	if err != nil {
-		return kube.StaleIfGone(err)
-	}
-	return r.sync(ctx, pass, work)
-}
-
-// cachedWork returns nil if the cache has no such work.
-func (r *reconciler) cachedWork(ctx context.Context, name string) (*workv1.ManifestWork, error) {
-	return kube.Find[workv1.ManifestWork](ctx, r.options.HubCache, r.options.Cluster, name)
-}
-
-// liveWork asks the hub's API server, and returns nil if that has no such work. Nothing is deleted on the strength of the cache alone.
-func (r *reconciler) liveWork(ctx context.Context, name string) (*workv1.ManifestWork, error) {
-	return kube.Find[workv1.ManifestWork](ctx, r.options.Hub, r.options.Cluster, name)
-}
-
-// forget ends the repair of a work's objects, and the reports of its status.
-func (r *reconciler) forget(name string) {
-	r.watch(name, nil)
-	r.states.delete(name)
 }

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/clock"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
@@ -36,7 +35,7 @@ func TestControllerEndsWithItsConnection(t *testing.T) {
 				}
 				return reconcile.Waiting("Waiting", "it waits").After(time.Minute)
 			}
-			if err := runController(ctx, "test", clock.RealClock{}, run, r.statusSource()); err != nil {
+			if err := r.runController(ctx, "test", r.statusSource(), run); err != nil {
 				t.Fatal(err)
 			}
 			if passes != 2 {

@@ -18,7 +18,6 @@ import (
 	legacyv1 "berth.dev/berth/api/k8gblegacy/v1beta1"
 	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
 	"berth.dev/berth/internal/controller/fleet/agent/sitereport"
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
@@ -40,12 +39,12 @@ var (
 	serviceKind = watchedKind{object: &corev1.Service{}, list: &corev1.ServiceList{}}
 )
 
-// reader takes snapshots of the member's DNS objects and the hub's works, and fires a trigger when any of those changes.
+// reader takes snapshots of the member's DNS objects and the hub's works, and calls changed when any of those changes.
 type reader struct {
 	cluster     string
 	hubCache    cache.Cache
 	memberCache cache.Cache
-	changed     trigger.Trigger
+	changed     func()
 
 	watched sets.Set[watchedKind]
 	// contents saves parsing every work for each report.
@@ -57,7 +56,7 @@ type workVersion struct {
 	generation int64
 }
 
-func newReader(cluster string, hubCache, memberCache cache.Cache, changed trigger.Trigger) *reader {
+func newReader(cluster string, hubCache, memberCache cache.Cache, changed func()) *reader {
 	return &reader{cluster: cluster, hubCache: hubCache, memberCache: memberCache, changed: changed, watched: sets.New[watchedKind]()}
 }
 
@@ -68,13 +67,13 @@ func (r *reader) watchWorks(ctx context.Context) error {
 		return err
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { r.changed.Fire() },
-		DeleteFunc: func(any) { r.changed.Fire() },
+		AddFunc:    func(any) { r.changed() },
+		DeleteFunc: func(any) { r.changed() },
 		UpdateFunc: func(oldObject, newObject any) {
 			before := oldObject.(*workv1.ManifestWork)
 			after := newObject.(*workv1.ManifestWork)
 			if before.Generation != after.Generation || protocol.IsReplaced(before) != protocol.IsReplaced(after) {
-				r.changed.Fire()
+				r.changed()
 			}
 		},
 	})
@@ -130,9 +129,9 @@ func (r *reader) ensureWatched(ctx context.Context, kind watchedKind) error {
 		return err
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { r.changed.Fire() },
-		UpdateFunc: func(any, any) { r.changed.Fire() },
-		DeleteFunc: func(any) { r.changed.Fire() },
+		AddFunc:    func(any) { r.changed() },
+		UpdateFunc: func(any, any) { r.changed() },
+		DeleteFunc: func(any) { r.changed() },
 	})
 	if err != nil {
 		return err

@@ -1,25 +1,27 @@
-// Package sitesync is the agent's loop between the hub and the member's DNS. It passes drains and moves on to the member's gslb
+// Package sitesync is the agent's controller between the hub and the member's DNS. It passes drains and moves on to the member's gslb
 // controller as annotations, and reports that controller's answers back to the hub in the cluster's SiteReport.
 // What the report says is decided in the package sitereport.
 package sitesync
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/agent/sitereport"
-	"berth.dev/berth/internal/controller/fleet/agent/trigger"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 )
 
 const (
@@ -27,10 +29,9 @@ const (
 	resyncPeriod = 30 * time.Second
 	// debounce gathers a burst of changes into one pass.
 	debounce    = 100 * time.Millisecond
-	retryDelay  = time.Second
 	passTimeout = 30 * time.Second
-	// failureThreshold is how often in a row a pass must fail before the hub is told that its report is outdated.
-	failureThreshold = 3
+	// failureGrace is how long passes must go on failing before the hub is told that its report is outdated.
+	failureGrace = 1500 * time.Millisecond
 )
 
 // Options join one member to one hub.
@@ -40,28 +41,33 @@ type Options struct {
 	HubCache     cache.Cache
 	Member       client.Client
 	MemberConfig *rest.Config
-	// IsHubUnreachable is true during an outage, whose failures are not worth reporting.
-	IsHubUnreachable func() bool
+	Clock        clock.PassiveClock
 	// OnResult gets nil after each pass that has succeeded, and the error once passes keep failing.
 	OnResult func(error)
-	// Printf tells the person who runs the agent.
-	Printf func(format string, args ...any)
 }
 
-// Syncer is the loop. Its exported methods are safe for concurrent use.
+// Syncer is the controller. Its exported methods are safe for concurrent use.
 type Syncer struct {
 	options    Options
-	due        trigger.Trigger
+	controller *reconcile.Singleton
 	comparison atomic.Pointer[berthv1.Comparison]
-	// reported is what the hub was last sent. It belongs to Run.
+
+	// The rest belongs to Run.
+	reader *reader
+	// reported is what the hub was last sent.
 	reported *berthv1.SiteReportSpec
+	// failingSince is zero if the last pass has succeeded.
+	failingSince time.Time
 }
 
 // New returns a syncer that does nothing until Run is called.
-func New(options Options) *Syncer { return &Syncer{options: options, due: trigger.New()} }
+func New(options Options) *Syncer {
+	controller := &reconcile.Singleton{Name: "sitesync", Debounce: debounce, Timeout: passTimeout, Clock: options.Clock}
+	return &Syncer{options: options, controller: controller}
+}
 
 // Trigger asks for a pass soon.
-func (s *Syncer) Trigger() { s.due.Fire() }
+func (s *Syncer) Trigger() { s.controller.Trigger() }
 
 // SetComparison puts into the report how the member differs from the works of a restored hub.
 func (s *Syncer) SetComparison(comparison *berthv1.Comparison) {
@@ -86,38 +92,33 @@ func (s *Syncer) Run(ctx context.Context) error {
 		if !memberCache.WaitForCacheSync(ctx) || !s.options.HubCache.WaitForCacheSync(ctx) {
 			return nil
 		}
-		reader := newReader(s.options.Cluster, s.options.HubCache, memberCache, s.due)
-		if err := reader.watchWorks(ctx); err != nil {
+		s.reader = newReader(s.options.Cluster, s.options.HubCache, memberCache, s.Trigger)
+		if err := s.reader.watchWorks(ctx); err != nil {
 			return err
 		}
-		s.loop(ctx, reader)
-		return nil
+		return s.controller.Run(ctx, s.sync)
 	})
 	return group.Wait()
 }
 
-func (s *Syncer) loop(ctx context.Context, reader *reader) {
-	failures := 0
-	for trigger.Sleep(ctx, debounce) {
-		err := s.sync(ctx, reader)
-		if err == nil {
-			failures = 0
-			s.options.OnResult(nil)
-			s.due.Wait(ctx, resyncPeriod)
-			continue
-		}
-		failures++
-		if failures >= failureThreshold && ctx.Err() == nil && !s.options.IsHubUnreachable() {
-			s.options.Printf("Its DNS cannot be reported: %v", err)
-			s.options.OnResult(err)
-		}
-		s.due.Wait(ctx, retryDelay)
+func (s *Syncer) sync(ctx context.Context, pass *reconcile.Pass) error {
+	pass.RequeueAfter(resyncPeriod)
+	err := s.exchange(ctx)
+	switch {
+	case err == nil:
+		s.failingSince = time.Time{}
+		s.options.OnResult(nil)
+	case errors.Is(ctx.Err(), context.Canceled):
+	case s.failingSince.IsZero():
+		s.failingSince = pass.Now()
+	case pass.Now().Sub(s.failingSince) >= failureGrace:
+		s.options.OnResult(err)
 	}
+	return err
 }
 
-func (s *Syncer) sync(ctx context.Context, reader *reader) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
-	defer cancel()
+// exchange annotates the member's objects, and sends the report if that has changed.
+func (s *Syncer) exchange(ctx context.Context) error {
 	// The cluster has the hub's request for a report. It is read first, so that all else is at least as new as that.
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, s.options.HubCache, "", s.options.Cluster)
 	if err != nil {
@@ -126,7 +127,7 @@ func (s *Syncer) sync(ctx context.Context, reader *reader) error {
 	if cluster == nil {
 		return kube.ErrStale
 	}
-	site, err := reader.read(ctx)
+	site, err := s.reader.read(ctx)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -93,10 +92,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *workSe
 	if kube.IsStale(err) {
 		return err
 	}
-	if !plan.RequeueAt.IsZero() {
-		// That time may have passed during the writes.
-		pass.RequeueAfter(max(plan.RequeueAt.Sub(pass.Now()), time.Millisecond))
-	}
+	pass.RequeueAt(plan.RequeueAt)
 	plan.SetStatus(set, err)
 	return err
 }
