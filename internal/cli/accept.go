@@ -63,7 +63,7 @@ func waitForCluster(ctx context.Context, hub client.Reader, name string, timeout
 			return true, nil
 		}
 		progress.waiting(outcome.Message)
-		if progress.elapsed() > timeout || outcome.State == status.StateFailed || outcome.Reason == fleet.ReasonNotIssued {
+		if progress.elapsed() > timeout || outcome.State == status.StateStalled || outcome.Reason == fleet.ReasonNotIssued {
 			return false, fmt.Errorf("%s is accepted, but not yet available: %s", name, outcome.Message)
 		}
 		return false, nil

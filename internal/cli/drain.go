@@ -67,18 +67,18 @@ you interrupt the command. Run it again to see how far it is.`,
 }
 
 func beginDrain(ctx context.Context, hub client.Client, cluster *clusterv1.ManagedCluster, force bool, out io.Writer) error {
-	facts, err := fleet.ReadDrainSnapshot(ctx, hub, placement.Choose, cluster)
+	snapshot, err := fleet.ReadDrainSnapshot(ctx, hub, placement.Choose, cluster)
 	if err != nil {
 		return err
 	}
 	value := api.DrainByForce
 	if !force {
 		value = "true"
-		if objections := facts.Blockers(time.Now()); len(objections) > 0 {
-			return fmt.Errorf("%s is not drained: %s; --force goes on even so", cluster.Name, strings.Join(objections, "; "))
+		if blockers := snapshot.Blockers(time.Now()); len(blockers) > 0 {
+			return fmt.Errorf("%s is not drained: %s; --force goes on even so", cluster.Name, strings.Join(blockers, "; "))
 		}
 	}
-	for _, work := range facts.Moving {
+	for _, work := range snapshot.Moving {
 		if names := drain.DataOf(work.ManifestWork, false); len(names) > 0 {
 			warning := fmt.Sprintf("Data does not move: another cluster that gets %s starts without that of %s.", work.Set, humanize.List(names))
 			fmt.Fprintln(out, humanize.Printable(warning))

@@ -202,22 +202,13 @@ func (i *installOptions) waitForRollout(ctx context.Context, cluster install.Clu
 	if i.timeout == 0 {
 		return nil
 	}
-	start := time.Now()
-	printedAt := start
-	return poll(ctx, pollInterval, func() (bool, error) {
-		cause, err := cluster.RolloutStatus(ctx, namespace)
-		switch {
-		case err != nil:
-			return false, err
-		case cause == "":
-			fmt.Fprintf(out, "berth is running in the namespace %s.\n", namespace)
-			return true, nil
-		case time.Since(start) > i.timeout:
-			return false, fmt.Errorf("berth is installed, but is not running after %s: %s", i.timeout, cause)
-		case time.Since(printedAt) > progressPeriod:
-			fmt.Fprintln(out, "  waiting:", cause)
-			printedAt = time.Now()
-		}
-		return false, nil
-	})
+	err := waitUntil(ctx, i.timeout, out, func() (string, error) { return cluster.RolloutStatus(ctx, namespace) })
+	if timeout, isTimeout := errors.AsType[timeoutError](err); isTimeout {
+		return fmt.Errorf("berth is installed, but is not running after %s: %s", timeout.after, timeout.cause)
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "berth is running in the namespace %s.\n", namespace)
+	return nil
 }

@@ -41,7 +41,7 @@ func (p planOutput) Print(w io.Writer) {
 			line += " (uncertain)"
 		}
 		if change.Destructive {
-			fmt.Fprintln(w, report.Colour(w, status.StateFailed, "! "+line))
+			fmt.Fprintln(w, report.Colour(w, status.StateStalled, "! "+line))
 		} else {
 			fmt.Fprintln(w, " ", line)
 		}

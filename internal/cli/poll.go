@@ -19,6 +19,14 @@ func poll(ctx context.Context, interval time.Duration, check func() (done bool, 
 	return wait.ExponentialBackoffWithContext(ctx, steady, func(context.Context) (bool, error) { return check() })
 }
 
+// timeoutError has the last cause of a wait that waitUntil has given up.
+type timeoutError struct {
+	after time.Duration
+	cause string
+}
+
+func (e timeoutError) Error() string { return fmt.Sprintf("gave up after %s: %s", e.after, e.cause) }
+
 // waitUntil polls until waitsFor returns no cause, and prints the cause during a long wait.
 func waitUntil(ctx context.Context, timeout time.Duration, out io.Writer, waitsFor func() (cause string, err error)) error {
 	progress := newProgress(out)
@@ -30,7 +38,7 @@ func waitUntil(ctx context.Context, timeout time.Duration, out io.Writer, waitsF
 		case cause == "":
 			return true, nil
 		case progress.elapsed() > timeout:
-			return false, fmt.Errorf("gave up after %s: %s", timeout, cause)
+			return false, timeoutError{after: timeout, cause: cause}
 		}
 		progress.waiting(cause)
 		return false, nil

@@ -49,7 +49,7 @@ func waitUntilSettled(ctx context.Context, reader client.Reader, running control
 }
 
 func checkSettled(tables report.Report) error {
-	failed := tables.Count(status.StateFailed)
+	failed := tables.Count(status.StateStalled)
 	pending := tables.Count(status.StatePending)
 	if failed+pending == 0 {
 		return nil

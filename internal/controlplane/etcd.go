@@ -17,16 +17,14 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"berth.dev/berth/internal/controlplane/quota"
 	"berth.dev/berth/internal/runtime/fsutil"
 )
-
-// walSegment is how much disk etcd's write-ahead log takes at a time. It is a quarter of etcd's own, so that a small reserve covers it.
-const walSegment = 16 * mib
 
 // overshoot puts etcd's alarm well after berth's refusal. The sizes that berth goes by leave out the writes of the last 100 ms.
 const overshoot = 32 * mib
 
-func init() { wal.SegmentSizeBytes = walSegment }
+func init() { wal.SegmentSizeBytes = quota.WALSegment }
 
 // usableSocket matches paths that fit a socket address on every system and need no escaping in a URL.
 var usableSocket = regexp.MustCompile(`^[\w/.-]{1,100}$`)

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"berth.dev/berth/internal/controlplane/quota"
 	"berth.dev/berth/internal/runtime/fsutil"
 )
 
@@ -54,15 +55,15 @@ type maintenance struct {
 	sizeGauge, roomGauge prometheus.Gauge
 }
 
-func newMaintenance(quota *diskQuota, out io.Writer) *maintenance {
+func newMaintenance(disk *diskQuota, out io.Writer) *maintenance {
 	gauge := func(name, help string) prometheus.Gauge {
 		return promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 	}
 	return &maintenance{
-		quota:        quota,
-		store:        quota.store,
+		quota:        disk,
+		store:        disk.store,
 		out:          out,
-		seenRevision: quota.store.etcd.Server.KV().Rev(),
+		seenRevision: disk.store.etcd.Server.KV().Rev(),
 		sizeGauge:    gauge("berth_store_size_bytes", "The size of the embedded store's database."),
 		roomGauge:    gauge("berth_store_room_bytes", "How much the embedded store may grow. Below 0 it refuses new objects."),
 	}
@@ -108,7 +109,7 @@ func (m *maintenance) compact(ctx context.Context) (hasCompacted bool, _ error) 
 	m.seenRevision = m.store.etcd.Server.KV().Rev()
 	_, used := m.store.sizes()
 	m.leastUsed = min(m.leastUsed, used)
-	allowedGrowth := min(max(minHistory, m.leastUsed), m.quota.measure().left())
+	allowedGrowth := min(max(minHistory, m.leastUsed), m.quota.measure().Left())
 	hasGrown := used-m.leastUsed > allowedGrowth
 	began := time.Now()
 	isFollowUpDue := !m.followUpAt.IsZero() && began.After(m.followUpAt)
@@ -134,7 +135,7 @@ func (m *maintenance) compact(ctx context.Context) (hasCompacted bool, _ error) 
 func (m *maintenance) defragment(isUrgent bool) error {
 	size, used := m.store.sizes()
 	worthwhile := max(minFreeToDefragment, 2*used)
-	if m.quota.measure().onDisk < 0 || size > m.store.limit || m.store.isAlarmed() {
+	if m.quota.measure().OnDisk < 0 || size > m.store.limit || m.store.isAlarmed() {
 		// A file that is past the limit has at least this much free, unless its objects are too large as well.
 		worthwhile = max(minFreeToDefragment/8, used/8)
 	}
@@ -142,8 +143,8 @@ func (m *maintenance) defragment(isUrgent bool) error {
 	if !isUrgent && (size-used < worthwhile || m.store.etcd.Server.Backend().OpenReadTxN() > 1) {
 		return nil
 	}
-	needed := neededToDefragment(used)
-	if free, reserved := m.quota.releaseReserveBelow(lowWater); free+reserved < needed {
+	needed := quota.NeededToDefragment(used)
+	if free, reserved := m.quota.releaseReserveBelow(quota.LowWater); free+reserved < needed {
 		return nil
 	}
 	m.quota.releaseReserveBelow(needed)
@@ -176,7 +177,7 @@ func (m *maintenance) clearAlarm(ctx context.Context) error {
 func (m *maintenance) reportShortage() {
 	size, _ := m.store.sizes()
 	m.sizeGauge.Set(float64(size))
-	m.roomGauge.Set(float64(m.quota.measure().left()))
+	m.roomGauge.Set(float64(m.quota.measure().Left()))
 	shortage := m.quota.shortage()
 	if m.isRefusing == (shortage != nil) {
 		return

@@ -81,7 +81,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func collectTable(set setGauge, area string, table report.Table) {
-	for _, state := range []status.State{status.StateReady, status.StateWaiting, status.StatePending, status.StateFailed} {
+	for _, state := range []status.State{status.StateReady, status.StateWaiting, status.StatePending, status.StateStalled} {
 		set(objectCount, float64(report.Report{table}.Count(state)), area, table.Kind, string(state))
 	}
 	if table.Kind == "Server" {

@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// guestPatience bounds a wait for an emulated machine. It is for failing, not for measuring.
-	guestPatience = 4 * time.Minute
-	bootImage     = "127.0.0.1:5000/os/small:1"
-	bootServer    = "sim-0-system-0"
+	// guestTimeout bounds a wait for an emulated machine. It is for failing, not for measuring.
+	guestTimeout = 4 * time.Minute
+	bootImage    = "127.0.0.1:5000/os/small:1"
+	bootServer   = "sim-0-system-0"
 )
 
 //go:embed testdata/guest-init.sh
@@ -163,7 +163,7 @@ func (s bootSite) console() string {
 
 func (s bootSite) awaitConsole(times int, text string) {
 	s.Helper()
-	harness.EventuallyWithin(s.T, guestPatience, func() error {
+	harness.EventuallyWithin(s.T, guestTimeout, func() error {
 		if seen := strings.Count(s.console(), text); seen != times {
 			return fmt.Errorf("the console has %q %d times, not %d", text, seen, times)
 		}

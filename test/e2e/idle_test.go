@@ -37,7 +37,7 @@ const idleWindow = 11 * time.Second
 // activity has counters by what they count, such as "reconciles by placement".
 type activity map[string]float64
 
-// allowances are what may happen in a restWindow, by the first word of a counter. A controller that comes back
+// allowances are what may happen in a idleWindow, by the first word of a counter. A controller that comes back
 // every 20 ms makes some 500 reconciles in one. A slow machine only lowers the counts.
 var allowances = map[string]float64{"reconciles": 55, "requests": 110, "writes": 0, "processor-seconds": idleWindow.Seconds() / 2}
 
@@ -95,7 +95,7 @@ func scrape(t *testing.T, through *http.Client, url string) string {
 	return string(text)
 }
 
-// checkIdle watches for one restWindow, and returns any panic so far and whatever went past its allowance.
+// checkIdle watches for one idleWindow, and returns any panic so far and whatever went past its allowance.
 func checkIdle(t *testing.T, hub *harness.Hub, controllers string) error {
 	t.Helper()
 	before := measure(t, hub, controllers)

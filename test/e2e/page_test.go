@@ -177,6 +177,7 @@ func BenchmarkPage(b *testing.B) {
 	harness.Must(b, group.Wait())
 	page.do(chromedp.Navigate(hub.Page(b)))
 	page.awaitText("#summary", "10,000 ready")
+	// The hub is still collecting the garbage of those writes, which the figures should not include.
 	time.Sleep(5 * time.Second)
 	timed := func(unit, want string, actions ...chromedp.Action[chromedp.Void]) {
 		start := time.Now()

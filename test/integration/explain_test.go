@@ -48,7 +48,7 @@ func TestExplainFollowsAWaitToItsRoot(t *testing.T) {
 
 func TestExplainLeadsFromASetToItsCluster(t *testing.T) {
 	f := rolloutFixture(t, "tolerations: [{operator: Exists}]", "a")
-	f.workSet("", mapManifest("m", ""))
+	f.replicaSet("", mapManifest("m", ""))
 	f.awaitHolding("ConfigMap", "a")
 	f.Kubectl("annotate", "managedcluster", f.Namespace+"-a", "berth.dev/inventory-only-")
 	f.awaitChain("manifestworkreplicaset/s", "ManifestWork ManagedCluster")

@@ -187,9 +187,9 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 	}
 	f.apply(bindingOfGlobal)
 	f.place("numberOfClusters: 1")
-	f.workSet("", dataManifests...)
+	f.replicaSet("", dataManifests...)
 	a.awaitData("app", texts{"at": a.name})
-	f.awaitWorkSet("ManifestworkApplied=True/AsExpected")
+	f.awaitReplicaSet("ManifestworkApplied=True/AsExpected")
 	data := func() string {
 		return a.Kubectl("get", "pvc/disk", "secret/passwords", "rabbitmqcluster/mq", "serverclaim/host", "perconaservermysql/db",
 			"namespace/"+f.Namespace,
@@ -233,7 +233,7 @@ func TestLosingAClusterNeverDeletesItsData(t *testing.T) {
 
 	// With no nodes the database never turns ready, so each old copy stays until its removal is confirmed.
 	confirmRemoval := func(m *member) {
-		f.awaitWorkSet("RemovalPending=True/AwaitingReplacement", "keeps its work on "+m.name)
+		f.awaitReplicaSet("RemovalPending=True/AwaitingReplacement", "keeps its work on "+m.name)
 		f.Berth("rollout", "confirm-removal", "s", "-n", f.Namespace).Succeeded(t)
 	}
 	a.link.Heal()

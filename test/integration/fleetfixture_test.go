@@ -145,15 +145,15 @@ func (f *fixture) awaitTaints(name string, want ...string) {
 	})
 }
 
-func (f *fixture) awaitWorkSet(condition string, messageParts ...string) *workv1alpha1.ManifestWorkReplicaSet {
+func (f *fixture) awaitReplicaSet(condition string, messageParts ...string) *workv1alpha1.ManifestWorkReplicaSet {
 	f.Helper()
 	return harness.Await(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) error {
 		return hasCondition(s, s.Status.Conditions, condition, messageParts...)
 	})
 }
 
-// workSet creates or edits the set s, for the Placement p.
-func (f *fixture) workSet(strategy string, manifests ...string) {
+// replicaSet creates or edits the set s, for the Placement p.
+func (f *fixture) replicaSet(strategy string, manifests ...string) {
 	f.Helper()
 	f.Must(f.tryApply(fmt.Sprintf(`{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
   spec: {placementRefs: [{name: p, rolloutStrategy: {%s}}], manifestWorkTemplate: {workload: {manifests: [%s]}}}}`,

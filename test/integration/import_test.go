@@ -283,10 +283,10 @@ func TestHaltLastsOnAnotherHub(t *testing.T) {
 	from := haltedOnCanary(t, "")
 	from.place(only("b"))
 	from.awaitHolding("bad")
-	from.awaitWorkSet("Stalled=True/RolloutHalted")
+	from.awaitReplicaSet("Stalled=True/RolloutHalted")
 	// A typo takes the halt's place in the condition Ready.
-	from.workSet(oneByOne, mapManifest("m", `v: "${berth.typo}"`))
-	from.awaitWorkSet("Stalled=True/InvalidSpec")
+	from.replicaSet(oneByOne, mapManifest("m", `v: "${berth.typo}"`))
+	from.awaitReplicaSet("Stalled=True/InvalidSpec")
 
 	m := move{newFixture(t, harness.MustUp(t, harness.DataDir(t)), from.Namespace), from}
 	m.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: m.Namespace}})
@@ -297,7 +297,7 @@ func TestHaltLastsOnAnotherHub(t *testing.T) {
 	m.Must(harness.Contains(m.bring(export), "until its RolloutRecord is imported"))
 	m.bring(records)
 	// The status then shows that this hub has looked.
-	m.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
-	m.awaitWorkSet("Stalled=True/RolloutHalted", m.Namespace+"-a (so the test says)")
+	m.replicaSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
+	m.awaitReplicaSet("Stalled=True/RolloutHalted", m.Namespace+"-a (so the test says)")
 	m.Must(harness.Equal("good", m.holding("good"), []string{"b"}))
 }

@@ -46,7 +46,7 @@ func TestAMemberLeavesAndReturns(t *testing.T) {
 	f.Berth("accept", m.name).Succeeded(t)
 	once := "manifestConfigs: [" + configFor("", "configmaps", "once", "updateStrategy: {type: CreateOnly}") + "]"
 	c.send("w", once, mapManifest("plain", "a: x, b: x"), mapManifest("once", ""))
-	f.workSet("type: All", mapManifest("placed", ""))
+	f.replicaSet("type: All", mapManifest("placed", ""))
 	c.await("w", workApplied)
 	placed, before := m.awaitData("placed", nil), m.credentials()
 	asBefore, err := client.New(before.Config(), client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper()})
@@ -148,7 +148,7 @@ func TestUninstallLeavesNoFinalizerAndAnInstallRestoresThem(t *testing.T) {
   spec: {name: v, rabbitmqClusterReference: {name: mq}}}`,
 		`{apiVersion: ps.percona.com/v1, kind: PerconaServerMySQLBackup,
   metadata: {name: b, finalizers: [example.com/hold, percona.com/delete-backup]}, spec: {clusterName: db, storageName: s}}`)
-	f.workSet("type: All")
+	f.replicaSet("type: All")
 	member := f.admitted("m")
 	harness.Edit(f.in(member.Cluster), "w", func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
 	inherited, _, _ := protocol.InheritedBindings(member.Cluster)

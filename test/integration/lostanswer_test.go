@@ -125,10 +125,10 @@ func TestLastCopyStaysWhenTheAnswerToADeletionIsLost(t *testing.T) {
 	l.cluster("a", plainRecord, label("name", "a"))
 	l.cluster("b", plainRecord, label("name", "b"))
 	l.place(only("a"))
-	l.workSet("", mapManifest("m", ""))
+	l.replicaSet("", mapManifest("m", ""))
 	l.awaitHolding("ConfigMap", "a")
 	l.reportOn("a", true)
-	l.awaitWorkSet("Ready=True/Complete")
+	l.awaitReplicaSet("Ready=True/Complete")
 	l.place(only("b"))
 	l.awaitHolding("ConfigMap", "a", "b")
 

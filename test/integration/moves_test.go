@@ -29,10 +29,10 @@ func runningOn(t *testing.T, clusters ...string) *fixture {
 	f := rolloutFixture(t, "", clusters...)
 	f.place(only(clusters[0]))
 	f.awaitDecided("p", clusters[0])
-	f.workSet("", mapManifest("m", ""))
+	f.replicaSet("", mapManifest("m", ""))
 	f.awaitHolding("ConfigMap", clusters[0])
 	f.reportOn(clusters[0], true)
-	f.awaitWorkSet("Ready=True/Complete")
+	f.awaitReplicaSet("Ready=True/Complete")
 	return f
 }
 
@@ -64,15 +64,15 @@ func TestMoveKeepsTheOldCopyUntilTheNewIsReady(t *testing.T) {
 	f.place(only("b"))
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.reportOn("b", false)
-	f.awaitWorkSet("Ready=False/ClustersFailed", "keeps its work on "+f.Namespace+"-a")
+	f.awaitReplicaSet("Ready=False/ClustersFailed", "keeps its work on "+f.Namespace+"-a")
 	f.Must(harness.Equal("deleted", f.worksOfSet()["a"].DeletionTimestamp, nil),
 		harness.Equal("explain", f.explainSet(), texts{"a": "AwaitingReplacement", "b": "Failed"}))
 
 	f.reportOn("b", true)
-	set := f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.Namespace+"-a")
+	set := f.awaitReplicaSet("Ready=False/RemovalPending", "ready on 1 of 1", "being removed from "+f.Namespace+"-a")
 	f.Must(hasCondition(set, set.Status.Conditions, "PlacementRolledOut=False/Progressing"))
 	f.setFinalizers()
-	f.awaitWorkSet("Ready=True/Complete")
+	f.awaitReplicaSet("Ready=True/Complete")
 }
 
 func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
@@ -92,10 +92,10 @@ func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
 		{func() { harness.Remove[clusterv1beta2.ManagedClusterSetBinding](f, "$ID-main") }, func() { f.bind("main") }, "LastCopy"},
 	} {
 		c.misconfigure()
-		f.awaitWorkSet("RemovalPending=True/"+c.reason, f.Namespace+"-a", command)
+		f.awaitReplicaSet("RemovalPending=True/"+c.reason, f.Namespace+"-a", command)
 		f.Must(harness.Contains(f.Berth("status", "-n", f.Namespace).Succeeded(t), command))
 		c.fix()
-		f.awaitWorkSet("Ready=True/Complete")
+		f.awaitReplicaSet("Ready=True/Complete")
 		f.Must(harness.Equal("the work", f.worksOfSet()["a"].UID, uid))
 	}
 	confirm := func() string { return f.Berth(strings.Fields(command)[1:]...).Succeeded(t) }
@@ -105,7 +105,7 @@ func TestLastCopyGoesOnlyOnRequest(t *testing.T) {
 	t.Log("a confirmation covers no later mistake")
 	for range 2 {
 		f.place(only("typo"))
-		f.awaitWorkSet("RemovalPending=True/LastCopy")
+		f.awaitReplicaSet("RemovalPending=True/LastCopy")
 		f.Must(harness.Contains(confirm(), "is being removed"))
 		f.awaitHolding("ConfigMap")
 		f.place(only("a"))
@@ -122,15 +122,15 @@ const oneByOne = "type: Progressive, progressive: {maxConcurrency: 1}"
 func haltedOnCanary(t *testing.T, placement string) *fixture {
 	t.Helper()
 	f := rolloutFixture(t, placement, "a", "b")
-	f.workSet("", mapManifest("m", `v: good, at: "${berth.cluster.name}"`))
+	f.replicaSet("", mapManifest("m", `v: good, at: "${berth.cluster.name}"`))
 	f.awaitHolding("good", "a", "b")
 	f.reportOn("a", true)
 	f.reportOn("b", true)
-	f.awaitWorkSet("Ready=True/Complete")
-	f.workSet(oneByOne, mapManifest("m", "v: bad"))
+	f.awaitReplicaSet("Ready=True/Complete")
+	f.replicaSet(oneByOne, mapManifest("m", "v: bad"))
 	f.awaitHolding("bad", "a")
 	f.reportOn("a", false)
-	f.awaitWorkSet("Stalled=True/RolloutHalted", "berth rollout resume s -n "+f.Namespace)
+	f.awaitReplicaSet("Stalled=True/RolloutHalted", "berth rollout resume s -n "+f.Namespace)
 	return f
 }
 
@@ -144,8 +144,8 @@ func TestHaltOutlastsItsCanary(t *testing.T) {
 	harness.Remove[clusterv1.ManagedCluster](f, "$ID-a")
 	harness.AwaitGone[clusterv1.ManagedCluster](f, "$ID-a")
 	// The status then shows that the hub has looked again.
-	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
-	f.awaitWorkSet("Stalled=True/RolloutHalted", f.Namespace+"-a (so the test says)")
+	f.replicaSet("type: Progressive, progressive: {maxConcurrency: 1, progressDeadline: 1h}", mapManifest("m", "v: bad"))
+	f.awaitReplicaSet("Stalled=True/RolloutHalted", f.Namespace+"-a (so the test says)")
 	f.Must(
 		harness.Equal("good", f.holding("good"), []string{"b", "c"}),
 		harness.Equal("explain", f.explainSet(), texts{"b": "Waiting", "c": "Waiting"}),
@@ -155,7 +155,7 @@ func TestHaltOutlastsItsCanary(t *testing.T) {
 	f.Must(harness.Contains(f.Berth("rollout", "resume", "s", "-n", f.Namespace).Succeeded(t), "is resumed"))
 	f.awaitHolding("bad", "b")
 	f.reportOn("b", false)
-	f.awaitWorkSet("Stalled=True/RolloutHalted", f.Namespace+"-b")
+	f.awaitReplicaSet("Stalled=True/RolloutHalted", f.Namespace+"-b")
 	f.Must(harness.Equal("good", f.holding("good"), []string{"c"}))
 	f.reportOn("b", true)
 	f.awaitHolding("bad", "b", "c")
@@ -164,7 +164,7 @@ func TestHaltOutlastsItsCanary(t *testing.T) {
 func TestAHaltIsResumedWhileATypoStallsTheSet(t *testing.T) {
 	f := haltedOnCanary(t, "numberOfClusters: 2")
 	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
-	f.awaitWorkSet("Stalled=True/InvalidSpec")
+	f.awaitReplicaSet("Stalled=True/InvalidSpec")
 	f.Must(harness.Contains(f.Berth("rollout", "resume", "s", "-n", f.Namespace).Succeeded(t), "is resumed"))
 	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"-")
 	f.awaitHolding("bad", "a", "b")
@@ -174,11 +174,11 @@ func TestStopFirstNeverHasTwoCopies(t *testing.T) {
 	f := runningOn(t, "a", "b")
 	f.setFinalizers(workv1.ManifestWorkFinalizer)
 	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"=stopfirst")
-	f.awaitWorkSet("Stalled=True/InvalidSpec", `"stopfirst": give start-first or stop-first`)
+	f.awaitReplicaSet("Stalled=True/InvalidSpec", `"stopfirst": give start-first or stop-first`)
 	f.place(only("b"))
-	f.awaitWorkSet("RemovalPending=True/InvalidSpec")
+	f.awaitReplicaSet("RemovalPending=True/InvalidSpec")
 	f.Kubectl("annotate", "--overwrite", "manifestworkreplicaset", "s", api.MoveOrderAnnotation+"="+api.StopFirst)
-	f.awaitWorkSet("Ready=False/Progressing", "the old copy has to stop first", "being removed from "+f.Namespace+"-a")
+	f.awaitReplicaSet("Ready=False/Progressing", "the old copy has to stop first", "being removed from "+f.Namespace+"-a")
 	f.Must(harness.Equal("works", f.holding("ConfigMap"), []string{"a"}))
 	f.setFinalizers()
 	f.awaitHolding("ConfigMap", "b")
@@ -190,18 +190,18 @@ func TestSetReportsAWorkThatHasItsName(t *testing.T) {
 	there := f.in(work.Namespace)
 	harness.Edit(there, work.Name, func(w *workv1.ManifestWork) { w.Labels, w.Annotations = nil, nil })
 	hint := "berth.dev/work-set=" + f.Namespace + ".s"
-	f.awaitWorkSet("Ready=False/Error", work.Name+" exists and is not this set's", hint)
+	f.awaitReplicaSet("Ready=False/Error", work.Name+" exists and is not this set's", hint)
 	there.Kubectl("annotate", "manifestwork", work.Name, hint)
 	f.awaitHolding("ConfigMap", "a")
 }
 
 func TestWorkThatIsBeingImportedHoldsUpNoOtherCluster(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b")
-	f.workSet("", mapManifest("m", "v: first"))
+	f.replicaSet("", mapManifest("m", "v: first"))
 	f.awaitHolding("first", "a", "b")
 	work := f.worksOfSet()["a"]
 	f.in(work.Namespace).Kubectl("label", "manifestwork", work.Name, api.ImportingLabel+"=started")
-	f.awaitWorkSet("Ready=False/Error", work.Name+" is being imported")
-	f.workSet("", mapManifest("m", "v: second"))
+	f.awaitReplicaSet("Ready=False/Error", work.Name+" is being imported")
+	f.replicaSet("", mapManifest("m", "v: second"))
 	f.awaitHolding("second", "b")
 }

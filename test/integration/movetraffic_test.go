@@ -52,7 +52,7 @@ func twoSites(t *testing.T) (f *fixture, eu, us *fleetSite) {
 // application has no endpoints, so that the test says when each copy is ready.
 func (f *fixture) application() {
 	f.Helper()
-	f.workSet("", "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $ID}, spec: {clusterIP: None}}",
+	f.replicaSet("", "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: $ID}, spec: {clusterIP: None}}",
 		fmt.Sprintf(`{apiVersion: k8gb.io/v1beta1, kind: Gslb,
   metadata: {name: web, namespace: $ID, annotations: {k8gb.io/exposed-ip-addresses: "${berth.cluster.labels.address}"}},
   spec: {strategy: {type: roundRobin, dnsTtlSeconds: %.0f}, ingress: {rules: [%s]}}}`,
@@ -107,19 +107,19 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 	f.place(only("eu"))
 	f.application()
 	eu.setReady(true)
-	f.awaitWorkSet("Ready=True/Complete")
+	f.awaitReplicaSet("Ready=True/Complete")
 	// A new host exists at the other site only from that site's next poll.
 	harness.AwaitAnswer(t, us.dns, movingHost, dns.TypeA, "SERVFAIL")
 	stopWatching := watchClients(t, eu, us)
 	awaitMove := func(from, to *fleetSite) {
 		t.Helper()
 		to.copyUID()
-		f.awaitWorkSet("RemovalPending=True/AwaitingReplacement", from.name)
+		f.awaitReplicaSet("RemovalPending=True/AwaitingReplacement", from.name)
 		harness.AwaitAnswer(t, to.dns, movingHost, dns.TypeA, from.address)
 		to.setReady(true)
 		harness.AwaitGone[corev1.Service](from.fixture, "web")
 		from.setReady(false)
-		f.awaitWorkSet("Ready=True/Complete")
+		f.awaitReplicaSet("Ready=True/Complete")
 	}
 
 	t.Log("an edit of the Placement")
@@ -140,7 +140,7 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 	t.Log("both agents stop for five leases")
 	f.place("")
 	us.setReady(true)
-	f.awaitWorkSet("Ready=True/Complete", "2 of 2")
+	f.awaitReplicaSet("Ready=True/Complete", "2 of 2")
 	before := []types.UID{eu.copyUID(), us.copyUID()}
 	setLease := func(s *fleetSite, seconds int32) {
 		harness.Edit(f, s.name, func(c *clusterv1.ManagedCluster) { c.Spec.LeaseDurationSeconds = seconds })
@@ -149,20 +149,20 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 		f.Must(s.agent.Cmd.Process.Signal(syscall.SIGSTOP))
 		setLease(s, 1)
 	}
-	f.awaitWorkSet("Ready=False/PlacementDecisionEmpty", eu.name, us.name)
+	f.awaitReplicaSet("Ready=False/PlacementDecisionEmpty", eu.name, us.name)
 	for _, s := range []*fleetSite{eu, us} {
 		setLease(s, 60)
 		f.Must(s.agent.Cmd.Process.Signal(syscall.SIGCONT))
 		f.awaitTaints(s.name)
 	}
-	f.awaitWorkSet("Ready=True/Complete", "2 of 2")
+	f.awaitReplicaSet("Ready=True/Complete", "2 of 2")
 	f.Must(harness.Equal("the copies", []types.UID{eu.copyUID(), us.copyUID()}, before))
 
 	t.Log("deleting a cluster is a move, and does not take the last copy")
 	harness.Remove[clusterv1.ManagedCluster](f, us.name)
 	harness.AwaitGone[clusterv1.ManagedCluster](f, us.name)
 	harness.Remove[clusterv1.ManagedCluster](f, eu.name)
-	f.awaitWorkSet("RemovalPending=True/LastCopy", eu.name)
+	f.awaitReplicaSet("RemovalPending=True/LastCopy", eu.name)
 	f.Must(harness.Equal("the last copy", eu.copyUID(), before[0]))
 	stopWatching()
 	f.Berth("rollout", "confirm-removal", "s", "-n", f.Namespace).Succeeded(t)
@@ -208,7 +208,7 @@ func TestDrainGoesOnlyByACurrentReport(t *testing.T) {
 	f.application()
 	eu.setReady(true)
 	us.setReady(true)
-	f.awaitWorkSet("Ready=True/Complete", "2 of 2")
+	f.awaitReplicaSet("Ready=True/Complete", "2 of 2")
 	awaitReport := func(hosts int, ofUS k8gbv1.Health) {
 		t.Helper()
 		harness.Await(f.in(eu.name), eu.name, func(r *berthv1.SiteReport) error {

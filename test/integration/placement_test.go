@@ -235,7 +235,7 @@ func TestExplainPlacement(t *testing.T) {
 	f.Must(json.Unmarshal([]byte(f.Berth("explain", "placements", "p", "-n", f.Namespace, "-o", "json").Succeeded(t)), &explanation))
 	f.Must(harness.Equal("first cluster", explanation.Clusters[0], schedule.ClusterResult{
 		Cluster: f.Namespace + "-best",
-		Fate:    schedule.Selected,
+		Verdict: schedule.Selected,
 		Rank:    1,
 		Total:   70,
 		Scores:  []schedule.Score{{Prioritizer: "AddOn/r/s", Weight: 1, Score: 70}},

@@ -148,7 +148,7 @@ func TestApplyDoesWhatThePlanSaid(t *testing.T) {
 	f := setUp(t, ownHub(t, "--dns-zone=test:z.test"))
 	f.applyAll(bindingOfGlobal, placementYAML(""))
 	f.mustApply(harness.BackendYAML("web", true))
-	f.workSet("", mapManifest("m", ""))
+	f.replicaSet("", mapManifest("m", ""))
 	settle := func() {
 		f.Eventually(func() error {
 			tables, err := view.Report(f.Context(), f.Hub.Client, "", controller.All())
@@ -159,7 +159,7 @@ func TestApplyDoesWhatThePlanSaid(t *testing.T) {
 				harness.Equal("clusters with a work", sets.New(works...), sets.New(decided...)))
 		})
 	}
-	f.awaitWorkSet("Ready=False/PlacementDecisionEmpty")
+	f.awaitReplicaSet("Ready=False/PlacementDecisionEmpty")
 	claims, certain := 0, map[dryrun.Action]int{}
 	property.Check(t, 60, func(t *rapid.T) {
 		edits := map[string]string{}

@@ -172,7 +172,7 @@ var (
 			return "spec: {" + v.workloadYAML() + "}"
 		},
 	}
-	workSets = &kind{
+	replicaSets = &kind{
 		prefix:     "set",
 		apiVersion: "work.open-cluster-management.io/v1alpha1",
 		name:       "ManifestWorkReplicaSet",
@@ -265,6 +265,6 @@ var (
 	}
 
 	kinds = []*kind{
-		servers, claims, clusters, placements, works, workSets, gslbs, endpoints, databases, brokers, users, queues, deployments, bindings,
+		servers, claims, clusters, placements, works, replicaSets, gslbs, endpoints, databases, brokers, users, queues, deployments, bindings,
 	}
 )

@@ -108,7 +108,7 @@ func (w *environment) checkDecisions() error {
 
 func (w *environment) checkDelivery() error {
 	got, want := map[string]string{}, map[string]string{}
-	for _, work := range w.ledger.live(works, workSets) {
+	for _, work := range w.ledger.live(works, replicaSets) {
 		for _, name := range work.configMaps() {
 			want[name] = fmt.Sprint(work.serial)
 		}
@@ -170,7 +170,7 @@ func (w *environment) checkStatus() error {
 	tables, err := view.Report(w.Context(), w.hub.Client, "", controller.All())
 	harness.Must(w, err)
 	for ref, row := range tables.Rows() {
-		if row.State == status.StatePending || row.State == status.StateFailed {
+		if row.State == status.StatePending || row.State == status.StateStalled {
 			return fmt.Errorf("%s is %s (%s): %s", ref, row.State, row.Reason, row.Message)
 		}
 	}

@@ -29,15 +29,15 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 	if err := reader.List(ctx, &clusters); err != nil {
 		return nil, err
 	}
-	var workSets workv1alpha1.ManifestWorkReplicaSetList
+	var replicaSets workv1alpha1.ManifestWorkReplicaSetList
 	var works workv1.ManifestWorkList
-	for _, list := range []client.ObjectList{&workSets, &works} {
+	for _, list := range []client.ObjectList{&replicaSets, &works} {
 		// A cluster with only the placement controller has no such kinds.
 		if err := reader.List(ctx, list, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) {
 			return nil, err
 		}
 	}
-	return []report.Table{clusterTable(&clusters), setTable(&workSets), workTable(&works, namespace)}, nil
+	return []report.Table{clusterTable(&clusters), setTable(&replicaSets), workTable(&works, namespace)}, nil
 }
 
 func clusterTable(clusters *clusterv1.ManagedClusterList) report.Table {
@@ -56,9 +56,9 @@ func clusterTable(clusters *clusterv1.ManagedClusterList) report.Table {
 	return table
 }
 
-func setTable(workSets *workv1alpha1.ManifestWorkReplicaSetList) report.Table {
+func setTable(replicaSets *workv1alpha1.ManifestWorkReplicaSetList) report.Table {
 	table := report.Table{Title: "Work sets", Kind: "ManifestWorkReplicaSet", Facts: []string{"updated"}}
-	for _, set := range kube.Pointers(workSets.Items) {
+	for _, set := range kube.Pointers(replicaSets.Items) {
 		outcome := status.ConditionsOf(set, &set.Status.Conditions).Outcome()
 		updated := fmt.Sprintf("%d/%d", set.Status.Summary.Updated, set.Status.Summary.DesiredTotal)
 		row := table.Add(set, outcome, updated)

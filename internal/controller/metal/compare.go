@@ -34,7 +34,7 @@ func Compare(ctx context.Context, reader client.Reader, record *berthv1.HubResto
 }
 
 // comparePool replaces each held server in the state with what it will be after the hold, and then plans as the binder would.
-func comparePool(state pool.State, record *berthv1.HubRestore, diff *restorehold.Diff, now time.Time) {
+func comparePool(state pool.Snapshot, record *berthv1.HubRestore, diff *restorehold.Diff, now time.Time) {
 	claims := state.ClaimsByServer()
 	compared := map[string]bool{}
 	for _, server := range state.ServerList() {
@@ -68,13 +68,13 @@ func comparePool(state pool.State, record *berthv1.HubRestore, diff *restorehold
 }
 
 // factsAfterHold has a copy of the server, as the end of its hold will leave it.
-func factsAfterHold(server *metalv1.Server, claim *metalv1.ServerClaim, now time.Time) lifecycle.Facts {
+func factsAfterHold(server *metalv1.Server, claim *metalv1.ServerClaim, now time.Time) lifecycle.Snapshot {
 	// The answer must not depend on whether an image has been fetched yet.
 	ready := &metalv1.ServerBootConfiguration{Status: metalv1.ServerBootConfigurationStatus{State: metalv1.BootReady}}
-	facts := lifecycle.Facts{Server: server.DeepCopy(), Claim: claim, Boot: ready, Now: now}
-	lifecycle.EndHold(facts.Server, claim)
-	lifecycle.TrackDriveUse(facts.Server, claim)
-	return facts
+	snapshot := lifecycle.Snapshot{Server: server.DeepCopy(), Claim: claim, Boot: ready, Now: now}
+	lifecycle.EndHold(snapshot.Server, claim)
+	lifecycle.TrackDriveUse(snapshot.Server, claim)
+	return snapshot
 }
 
 // whyUnseen returns nil if the server's status says what its machine does now.
@@ -100,8 +100,8 @@ func whyUnseen(server *metalv1.Server) *restorehold.Unseen {
 	return unseen
 }
 
-// compareServer takes the server as it is held, and the facts and the step that follow the hold.
-func compareServer(server *metalv1.Server, after lifecycle.Facts, step lifecycle.Step, diff *restorehold.Diff) {
+// compareServer takes the server as it is held, and the snapshot and the step that follow the hold.
+func compareServer(server *metalv1.Server, after lifecycle.Snapshot, step lifecycle.Step, diff *restorehold.Diff) {
 	ref := report.RefTo("Server", server)
 	claim := after.Claim
 	power, differs := describePower(server)
@@ -154,7 +154,7 @@ func describeClaim(server *metalv1.Server, claim *metalv1.ServerClaim) string {
 }
 
 // consequence is empty if berth does nothing.
-func consequence(after lifecycle.Facts, step lifecycle.Step) (then string, destructive bool) {
+func consequence(after lifecycle.Snapshot, step lifecycle.Step) (then string, destructive bool) {
 	stops := step.Action.StopsHost()
 	erases := after.ErasesOnceOff()
 	switch {

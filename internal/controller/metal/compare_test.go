@@ -97,12 +97,12 @@ func TestCompareSaysWhatFollowsAHold(t *testing.T) {
 			for _, change := range test.edits {
 				change(server, claim)
 			}
-			step := lifecycle.Next(lifecycle.Facts{Server: server, Claim: claim})
+			step := lifecycle.Next(lifecycle.Snapshot{Server: server, Claim: claim})
 			if step.Action != lifecycle.Nothing || step.Release || step.State != server.Status.State {
 				t.Errorf("while it is held: %+v", step)
 			}
 			diff := &restorehold.Diff{}
-			state := pool.State{Servers: map[string]*metalv1.Server{server.Name: server}, Claims: []*metalv1.ServerClaim{claim}}
+			state := pool.Snapshot{Servers: map[string]*metalv1.Server{server.Name: server}, Claims: []*metalv1.ServerClaim{claim}}
 			comparePool(state, &berthv1.HubRestore{}, diff, saved.Add(2*time.Hour))
 			var got []string
 			for _, difference := range diff.Differences {

@@ -31,19 +31,19 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 		if !isEdited {
 			continue
 		}
-		facts := lifecycle.Facts{Server: server.DeepCopy(), Claim: claim}
+		snapshot := lifecycle.Snapshot{Server: server.DeepCopy(), Claim: claim}
 		if claim != nil {
-			facts.Boot, err = kube.Find[metalv1.ServerBootConfiguration](ctx, overlay, claim.Namespace, claim.Name)
+			snapshot.Boot, err = kube.Find[metalv1.ServerBootConfiguration](ctx, overlay, claim.Namespace, claim.Name)
 			if err != nil {
 				return nil, err
 			}
 		}
-		planHost(&changes, server, facts)
+		planHost(&changes, server, snapshot)
 	}
 	return changes, nil
 }
 
-func planBindings(overlay *dryrun.Overlay, state pool.State, isUncertain bool) dryrun.Changes {
+func planBindings(overlay *dryrun.Overlay, state pool.Snapshot, isUncertain bool) dryrun.Changes {
 	var changes dryrun.Changes
 	for _, step := range state.Plan() {
 		claim := step.Claim
@@ -52,7 +52,7 @@ func planBindings(overlay *dryrun.Overlay, state pool.State, isUncertain bool) d
 			name := step.Server.Name
 			change := changes.Add("ServerClaim", claim, dryrun.Binds, []string{name}, "gets the server %s", name)
 			change.Uncertain = isUncertain
-		case step.Wait.State == status.StateFailed && overlay.Has(claim):
+		case step.Wait.State == status.StateStalled && overlay.Has(claim):
 			changes.Add("ServerClaim", claim, dryrun.Fails, nil, "gets no server: %s", step.Wait.Message)
 		case overlay.Has(claim):
 			change := changes.Add("ServerClaim", claim, dryrun.Waits, nil, "waits for a server: %s", step.Wait.Message)
@@ -62,19 +62,19 @@ func planBindings(overlay *dryrun.Overlay, state pool.State, isUncertain bool) d
 	return changes
 }
 
-// planHost adds the server's shutdown and erase. The facts have a copy of it, which is edited.
-func planHost(changes *dryrun.Changes, server *metalv1.Server, facts lifecycle.Facts) {
+// planHost adds the server's shutdown and erase. The snapshot has a copy of it, which is edited.
+func planHost(changes *dryrun.Changes, server *metalv1.Server, snapshot lifecycle.Snapshot) {
 	// A hold only puts off what an edit brings about.
 	if server.Status.Restored != nil {
-		lifecycle.EndHold(facts.Server, facts.Claim)
+		lifecycle.EndHold(snapshot.Server, snapshot.Claim)
 	}
-	lifecycle.TrackDriveUse(facts.Server, facts.Claim)
-	step := lifecycle.Next(facts)
+	lifecycle.TrackDriveUse(snapshot.Server, snapshot.Claim)
+	step := lifecycle.Next(snapshot)
 	if step.Action == lifecycle.ShutDown && server.Status.PowerState == string(metalv1.PowerOn) {
 		change := changes.Add("Server", server, dryrun.PowersOff, []string{server.Name}, "is shut down: %s", step.Outcome.Message)
 		change.Destructive = true
 	}
-	if facts.ErasesOnceOff() && !lifecycle.IsErasing(server) {
+	if snapshot.ErasesOnceOff() && !lifecycle.IsErasing(server) {
 		change := changes.Add("Server", server, dryrun.Erases, []string{server.Name}, "has its drives erased")
 		change.Destructive = true
 	}

@@ -70,7 +70,7 @@ func ruleTable(rules []metalv1.ServerReadinessRule) report.Table {
 	return table
 }
 
-func serverTable(state pool.State, bmcs []metalv1.BMC) report.Table {
+func serverTable(state pool.Snapshot, bmcs []metalv1.BMC) report.Table {
 	enabledBMCs := map[string]bool{}
 	for _, bmc := range kube.Pointers(bmcs) {
 		enabledBMCs[bmc.Name] = bmc.Status.State == metalv1.BMCEnabled
@@ -87,11 +87,11 @@ func serverTable(state pool.State, bmcs []metalv1.BMC) report.Table {
 	return table
 }
 
-// serverOutcome returns the server's stored outcome, or Unseen if that is known to be behind.
+// serverOutcome returns the server's stored outcome, or NotReconciled if that is known to be behind.
 func serverOutcome(server *metalv1.Server, claim *metalv1.ServerClaim, enabledBMCs map[string]bool) status.Outcome {
 	// Without asking a BMC, only an inventory-only server's status can be checked in full.
 	if api.IsInventoryOnly(server) {
-		expected := lifecycle.Next(lifecycle.Facts{Server: server, Claim: claim})
+		expected := lifecycle.Next(lifecycle.Snapshot{Server: server, Claim: claim})
 		return lifecycle.Conditions(server).Confirm(expected.Outcome)
 	}
 	outcome := lifecycle.Conditions(server).Outcome()
@@ -102,7 +102,7 @@ func serverOutcome(server *metalv1.Server, claim *metalv1.ServerClaim, enabledBM
 	return outcome
 }
 
-func claimTable(state pool.State, namespace string, now time.Time) report.Table {
+func claimTable(state pool.Snapshot, namespace string, now time.Time) report.Table {
 	waits := waitReasons(state)
 	table := report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}
 	for _, claim := range state.Claims {
@@ -121,7 +121,7 @@ func claimTable(state pool.State, namespace string, now time.Time) report.Table 
 }
 
 // waitReasons says why each claim has no server. One that the plan gives a server has no reason, and so is Pending.
-func waitReasons(state pool.State) map[types.UID]status.Outcome {
+func waitReasons(state pool.Snapshot) map[types.UID]status.Outcome {
 	waits := map[types.UID]status.Outcome{}
 	for _, step := range state.Plan() {
 		waits[step.Claim.UID] = step.Wait
@@ -129,7 +129,8 @@ func waitReasons(state pool.State) map[types.UID]status.Outcome {
 	return waits
 }
 
-// claimOutcome returns the claim's stored outcome, or Unseen if that is behind. It takes the claim's server, or else why it has none.
+// claimOutcome returns the claim's stored outcome, or NotReconciled if that is behind.
+// It takes the claim's server, or else why it has none.
 func claimOutcome(claim *metalv1.ServerClaim, server *metalv1.Server, waitReason status.Outcome, now time.Time) status.Outcome {
 	conditions := status.ConditionsOf(claim, &claim.Status.Conditions)
 	var expected status.Outcome

@@ -28,7 +28,7 @@ func Choose(ctx context.Context, reader client.Reader, placement *clusterv1beta1
 	ctx, cancel := context.WithTimeoutCause(ctx, celTimeout, tooSlow)
 	defer cancel()
 	snap.model.Evaluate(ctx)
-	result := snap.model.Decide(client.ObjectKeyFromObject(placement), stored.Lead, time.Now())
+	result := snap.model.Decide(client.ObjectKeyFromObject(placement), stored.SteadyBonus, time.Now())
 	if result == nil || migrate.HoldMessage(placement, decided, result) != "" {
 		// The Placement keeps what it has. There is an error only if its expressions ran out of time.
 		return decided, context.Cause(ctx)

@@ -42,7 +42,7 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	ctx, cancel := context.WithTimeoutCause(ctx, celTimeout, tooSlow)
 	defer cancel()
 	snap.model.Evaluate(ctx)
-	result, clusters := snap.model.Explain(ctx, key, stored.Lead, time.Now())
+	result, clusters := snap.model.Explain(ctx, key, stored.SteadyBonus, time.Now())
 	decided := stored.Clusters()
 	explanation := &Explanation{
 		Subject:  report.SubjectOf(placementKind, placement, placementOutcome(placement, decided, result)),
@@ -80,14 +80,14 @@ func (e *Explanation) Print(w io.Writer) {
 func clusterRow(cluster schedule.ClusterResult, prioritizers int) []string {
 	var rank, total string
 	scores := make([]string, prioritizers)
-	if cluster.Fate != schedule.Dropped {
+	if cluster.Verdict != schedule.Dropped {
 		rank = strconv.Itoa(cluster.Rank)
 		total = strconv.FormatInt(cluster.Total, 10)
 		for i, score := range cluster.Scores {
 			scores[i] = strconv.FormatInt(score.Score, 10)
 		}
 	}
-	row := []string{rank, cluster.Cluster, string(cluster.Fate)}
+	row := []string{rank, cluster.Cluster, string(cluster.Verdict)}
 	row = append(row, scores...)
 	return append(row, total, cluster.Why)
 }

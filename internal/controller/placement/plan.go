@@ -67,7 +67,7 @@ type planner struct {
 func (p *planner) plan(placement *clusterv1beta1.Placement, stored decisions.Stored) error {
 	key := client.ObjectKeyFromObject(placement)
 	before := stored.Clusters()
-	result := p.snapshot.model.Decide(key, stored.Lead, time.Now())
+	result := p.snapshot.model.Decide(key, stored.SteadyBonus, time.Now())
 	if !scheduler.IsScheduled(placement) || migrate.HoldMessage(placement, before, result) != "" {
 		return nil
 	}

@@ -46,7 +46,7 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 
 	table := report.Table{Title: "Placements", Kind: placementKind, Facts: []string{"clusters"}}
 	for i, placement := range placements {
-		result := snap.model.Decide(client.ObjectKeyFromObject(placement), stored[i].Lead, time.Now())
+		result := snap.model.Decide(client.ObjectKeyFromObject(placement), stored[i].SteadyBonus, time.Now())
 		listed := stored[i].Clusters()
 		table.Add(placement, placementOutcome(placement, listed, result), humanize.List(sets.List(listed)))
 	}

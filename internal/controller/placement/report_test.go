@@ -37,7 +37,7 @@ func TestPlacementOutcome(t *testing.T) {
 			func(p *clusterv1beta1.Placement, _ *schedule.Result) {
 				scheduler.Conditions(p).Set(clusterv1beta1.PlacementConditionMisconfigured, true, "Misconfigured", "")
 			},
-			status.StateFailed,
+			status.StateStalled,
 		},
 		"for another scheduler": {
 			func(p *clusterv1beta1.Placement, _ *schedule.Result) {

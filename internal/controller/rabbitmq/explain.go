@@ -63,7 +63,7 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	return explanation, nil
 }
 
-func explainNode(broker specs.Broker, state *cluster.State, ordinal int32) NodeExplanation {
+func explainNode(broker specs.Broker, state *cluster.Snapshot, ordinal int32) NodeExplanation {
 	node := NodeExplanation{Pod: broker.PodName(ordinal), Why: "running"}
 	if pod := state.Pods[ordinal]; pod != nil {
 		node.Ready = kube.IsPodReady(pod)

@@ -145,7 +145,7 @@ func TestAServerThatWasBeingReleasedIsSuspended(t *testing.T) {
 }
 
 func TestABMCStaysHiddenUntilItHasServers(t *testing.T) {
-	r := revealer{withServers: func() (sets.Set[string], error) { return sets.New("known"), nil }}
+	r := unhider{withServers: func() (sets.Set[string], error) { return sets.New("known"), nil }}
 	for name, hidden := range map[string]bool{"known": false, "alone": true} {
 		bmc := parse(t, "apiVersion: metal.ironcore.dev/v1alpha1, kind: BMC, metadata: {name: "+name+"}")[0].Unstructured
 		bmc.SetLabels(map[string]string{api.ImportingLabel: importStarted})

@@ -25,7 +25,7 @@ import (
 )
 
 // An import goes in four steps, and keeps how far it is in the objects, so that it can be cut short and run again:
-// create each object with no owners and hidden from the controllers; write its status; link its owners; reveal it.
+// create each object with no owners and hidden from the controllers; write its status; link its owners; unhide it.
 const (
 	// importer is the field manager. With that of an apply, a later manifest that leaves out a Server's claim would remove it.
 	importer = client.FieldOwner("berth-import")
@@ -193,7 +193,7 @@ func (b *batch) completeImport(ctx context.Context, imported []*item, notes *not
 	if err := linkOwners(ctx, b.client, b.kinds, imported, notes); err != nil {
 		return err
 	}
-	return reveal(ctx, b.client, b.kinds, hidden, notes)
+	return unhide(ctx, b.client, b.kinds, hidden, notes)
 }
 
 // listMarked returns the objects that match a label selector, among the kinds of those groups that the user may list.

@@ -12,7 +12,7 @@ import (
 type Pods struct {
 	Set             string
 	Running, Wanted int32
-	// Changed is true if their template is, and ByHand if only a person replaces them.
+	// Changed is true if their template is, and IsOnDelete if only a person replaces them.
 	Changed, IsOnDelete bool
 }
 

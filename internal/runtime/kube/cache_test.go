@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// If runCache waits, synctest fails the test for a deadlock.
+// If RunCache waits, synctest fails the test for a deadlock.
 func TestAStopDoesNotWaitForAnInformerThatBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())

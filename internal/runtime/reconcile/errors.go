@@ -55,7 +55,7 @@ func ErrorFor(outcome status.Outcome) error {
 	switch outcome.State {
 	case "", status.StateReady:
 		return nil
-	case status.StateFailed:
+	case status.StateStalled:
 		return StalledError{Reason: outcome.Reason, Message: outcome.Message}
 	}
 	return WaitingError{Reason: outcome.Reason, Message: outcome.Message}
@@ -72,7 +72,7 @@ func OutcomeOf(err error) status.Outcome {
 			return status.Outcome{State: status.StateWaiting, Reason: waiting.Reason, Message: waiting.Message}
 		}
 		if stalled, is := errors.AsType[StalledError](part); is {
-			return status.Outcome{State: status.StateFailed, Reason: stalled.Reason, Message: stalled.Message}
+			return status.Outcome{State: status.StateStalled, Reason: stalled.Reason, Message: stalled.Message}
 		}
 	}
 	return status.Outcome{}

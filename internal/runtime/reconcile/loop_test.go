@@ -76,7 +76,8 @@ func TestTheErrorDecidesWhatHappensNext(t *testing.T) {
 
 func TestATimeThatIsPastBringsAPassImmediately(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	for when, want := range map[time.Time]time.Duration{{}: 0, now.Add(-time.Hour): Immediately, now: Immediately, now.Add(time.Hour): time.Hour} {
+	delays := map[time.Time]time.Duration{{}: 0, now.Add(-time.Hour): Immediately, now: Immediately, now.Add(time.Hour): time.Hour}
+	for when, want := range delays {
 		pass := &Pass{clock: clocktesting.NewFakePassiveClock(now)}
 		pass.RequeueAt(when)
 		if pass.requeueAfter != want {

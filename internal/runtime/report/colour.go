@@ -20,7 +20,7 @@ var stateColours = map[status.State]string{
 	status.StateReady:   "32",
 	status.StateWaiting: "33",
 	status.StatePending: "36",
-	status.StateFailed:  "31",
+	status.StateStalled: "31",
 }
 
 // Colour colours a text as that state, if w is a terminal.

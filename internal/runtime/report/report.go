@@ -152,7 +152,7 @@ type Summary struct {
 
 // MarshalJSON writes the report as a Summary.
 func (r Report) MarshalJSON() ([]byte, error) {
-	summary := Summary{Settled: r.Count(status.StatePending)+r.Count(status.StateFailed) == 0, Items: []Item{}}
+	summary := Summary{Settled: r.Count(status.StatePending)+r.Count(status.StateStalled) == 0, Items: []Item{}}
 	for _, table := range r {
 		for _, row := range table.Sorted() {
 			facts := map[string]string{}

@@ -18,7 +18,7 @@ const (
 	StateReady   State = "Ready"
 	StateWaiting State = "Waiting" // for something outside berth
 	StatePending State = "Pending" // berth has work to do, or is retrying
-	StateFailed  State = "Failed"  // until someone edits the object
+	StateStalled State = "Failed"  // until someone edits the object
 )
 
 const reasonError = "Error"
@@ -48,7 +48,7 @@ func Waiting(reason, format string, args ...any) Outcome {
 
 // Stalled names the mistake that an edit has to fix.
 func Stalled(reason, format string, args ...any) Outcome {
-	return Outcome{StateFailed, reason, fmt.Sprintf(format, args...)}
+	return Outcome{StateStalled, reason, fmt.Sprintf(format, args...)}
 }
 
 // Retrying reports an error that may pass.
@@ -106,7 +106,7 @@ func (c Conditions) Current(conditionType string) *metav1.Condition {
 // Record writes an outcome as the conditions Ready and Stalled.
 func (c Conditions) Record(outcome Outcome) {
 	c.Set(api.ConditionReady, outcome.State == StateReady, outcome.Reason, outcome.Message)
-	if outcome.State == StateFailed {
+	if outcome.State == StateStalled {
 		c.Set(api.ConditionStalled, true, outcome.Reason, outcome.Message)
 	} else {
 		c.Remove(api.ConditionStalled)
@@ -127,14 +127,14 @@ func (c Conditions) OutcomeIn(conditionType string) Outcome {
 	case ready.Status == metav1.ConditionTrue:
 		outcome.State = StateReady
 	case c.Current(api.ConditionStalled) != nil:
-		outcome.State = StateFailed
+		outcome.State = StateStalled
 	case ready.Reason == reasonError:
 		outcome.State = StatePending
 	}
 	return outcome
 }
 
-// Confirm returns the recorded outcome, or Unseen if the facts now call for another.
+// Confirm returns the recorded outcome, or NotReconciled if the facts now call for another.
 func (c Conditions) Confirm(expected Outcome) Outcome {
 	recorded := c.Outcome()
 	if recorded.State != StatePending && recorded.Reason != expected.Reason {

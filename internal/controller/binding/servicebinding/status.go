@@ -32,7 +32,7 @@ func (s *bindingState) setStatus() {
 func (s *bindingState) outcome() status.Outcome {
 	projected := s.projectedOutcome()
 	switch {
-	case projected.State == status.StateFailed || s.isDeleting():
+	case projected.State == status.StateStalled || s.isDeleting():
 		return projected
 	case s.service.State != status.StateReady:
 		return s.service

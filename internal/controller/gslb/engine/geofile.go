@@ -25,7 +25,7 @@ func (e *Engine) checkGeoFile(_ context.Context, path string, before geoState) c
 }
 
 // geoFile reads the file at once the first time, so that no answer goes out without it.
-func (r *reading) geoFile() geoState {
+func (r *readSet) geoFile() geoState {
 	path := r.engine.config.GeoFile
 	r.geoFiles = append(r.geoFiles, path)
 	return r.engine.geoFiles.get(r, path, func() geoState {

@@ -39,7 +39,7 @@ func isValidHost(name string) bool {
 }
 
 func (e *Engine) readGslb(ctx context.Context, p *pass, key source.Key) {
-	r := e.startReading(ctx, key)
+	r := e.newReadSet(ctx, key)
 	var state *gslbState
 	if object := source.One[client.Object](e.objects, key); object != nil {
 		var err error
@@ -77,7 +77,7 @@ func (e *Engine) replaceGslb(p *pass, key source.Key, state *gslbState) {
 }
 
 // observeGslb fails only with source.ErrLoading.
-func (r *reading) observeGslb(g source.Gslb) (*gslbState, error) {
+func (r *readSet) observeGslb(g source.Gslb) (*gslbState, error) {
 	// The writer has to hear of changes to the objects that it makes for the Gslb.
 	r.dependOn(g.Key.WithKind(source.DNSEndpoint))
 	if g.IsMigrating() {
@@ -100,7 +100,7 @@ func (r *reading) observeGslb(g source.Gslb) (*gslbState, error) {
 }
 
 // resolveExposed uses the addresses in the status while host names are still being looked up, or if none resolves.
-func (r *reading) resolveExposed(g source.Gslb, texts []string) lookup {
+func (r *readSet) resolveExposed(g source.Gslb, texts []string) lookup {
 	exposed, isComplete := r.resolve(texts)
 	if !isComplete && (len(exposed.addresses) == 0 || !exposed.done) {
 		exposed.addresses, _ = source.ParseAddresses(g.Status.LoadBalancer.ExposedIPs)
@@ -128,7 +128,7 @@ func (s *gslbState) setOffers(tag string, check offerCheck) {
 }
 
 // checkOffer is the offerCheck of a running engine: a healthy site needs an address that passes the probe.
-func (r *reading) checkOffer(state *gslbState, host string, offer, recorded strategy.Site) strategy.Site {
+func (r *readSet) checkOffer(state *gslbState, host string, offer, recorded strategy.Site) strategy.Site {
 	// The probes run also while the Services are unhealthy, so that their results are known when those recover.
 	passing := offer.Addresses
 	firstFailure := ""

@@ -37,7 +37,7 @@ func (e *Engine) checkLookup(ctx context.Context, name string, before lookup) ch
 }
 
 // resolve takes addresses and host names, and returns all their addresses. It reports whether each name has some.
-func (r *reading) resolve(texts []string) (all lookup, isComplete bool) {
+func (r *readSet) resolve(texts []string) (all lookup, isComplete bool) {
 	all.done = true
 	isComplete = true
 	for _, text := range texts {

@@ -53,7 +53,7 @@ func newMonitors[Key comparable, State any](queue *changeQueue, clock clock.Cloc
 }
 
 // get returns a key's state, and makes the reader depend on it. The monitor of a new key starts from what initial returns.
-func (m *monitors[Key, State]) get(r *reading, key Key, initial func() State) State {
+func (m *monitors[Key, State]) get(r *readSet, key Key, initial func() State) State {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	running := m.running[key]

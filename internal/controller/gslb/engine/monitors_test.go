@@ -45,7 +45,7 @@ func TestAMonitorRunsWhileItHasAReader(t *testing.T) {
 		})
 		first, second := source.Key{Name: "first"}, source.Key{Name: "second"}
 		for _, reader := range []source.Key{first, second} {
-			m.get(&reading{ctx: t.Context(), reader: reader}, "key", func() int { return 0 })
+			m.get(&readSet{ctx: t.Context(), reader: reader}, "key", func() int { return 0 })
 			m.retain(reader, []string{"key", "key"})
 		}
 		readersOfNextCheck := func() []source.Key {

@@ -19,7 +19,7 @@ const (
 )
 
 // nameServerAddresses finds where others reach this site's DNS server.
-func (r *reading) nameServerAddresses() lookup {
+func (r *readSet) nameServerAddresses() lookup {
 	config := r.engine.config
 	if len(config.NameServerAddresses) > 0 {
 		return lookup{addresses: config.NameServerAddresses, done: true}
@@ -35,7 +35,7 @@ func (r *reading) nameServerAddresses() lookup {
 	return found
 }
 
-func (r *reading) nameServerServiceAddresses() []string {
+func (r *readSet) nameServerServiceAddresses() []string {
 	key := source.Key{Kind: source.Service, Namespace: r.engine.config.Namespace, Label: ipSourceLabel}
 	services := source.All[*corev1.Service](r, key)
 	if len(services) == 0 && r.engine.config.NameServerByService {
@@ -58,7 +58,7 @@ const (
 )
 
 // nameServerIngressAddresses returns the addresses of the labelled Ingress with the highest rank, and among those of the oldest.
-func (r *reading) nameServerIngressAddresses() []string {
+func (r *readSet) nameServerIngressAddresses() []string {
 	e := r.engine
 	var inUse []netip.Addr
 	for _, object := range source.All[*k8gbv1.ZoneDelegation](r, zonesKey) {

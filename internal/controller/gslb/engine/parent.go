@@ -40,7 +40,7 @@ func (e *Engine) checkParent(ctx context.Context, zone delegation.Zone, before p
 }
 
 // readParent adds what the parent says of a zone to its result.
-func (r *reading) readParent(result *ZoneResult) {
+func (r *readSet) readParent(result *ZoneResult) {
 	if len(r.engine.config.Edge) == 0 {
 		return
 	}

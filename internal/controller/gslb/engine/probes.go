@@ -40,7 +40,7 @@ func (s probeState) next(failure string) checkResult[probeState] {
 }
 
 // probeFailure returns why a target fails its probe, or nothing. One that has not been probed yet counts as it did before berth started.
-func (r *reading) probeFailure(target probe.Target, failedBefore bool) string {
+func (r *readSet) probeFailure(target probe.Target, failedBefore bool) string {
 	if !probe.Allows(target.Address, r.engine.server.Addr().Addr()) {
 		return fmt.Sprintf("%s is not an address that berth probes", target.Address)
 	}

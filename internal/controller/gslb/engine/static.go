@@ -32,7 +32,7 @@ func stateNameOf(record source.Record) string {
 }
 
 func (e *Engine) readStaticRecords(ctx context.Context, p *pass, key source.Key) {
-	r := e.startReading(ctx, key)
+	r := e.newReadSet(ctx, key)
 	defer r.commit()
 	for _, record := range e.staticRecords[key] {
 		name := stateNameOf(record)

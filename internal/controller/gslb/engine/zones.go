@@ -43,7 +43,7 @@ type ZoneResult struct {
 }
 
 func (e *Engine) readZones(ctx context.Context, p *pass) {
-	r := e.startReading(ctx, zonesKey)
+	r := e.newReadSet(ctx, zonesKey)
 	defer r.commit()
 	e.loading.Delete(zonesKey)
 	own := r.nameServerAddresses()

@@ -57,7 +57,7 @@ func TestBindMakesThreeGuardedWritesAndStopsAtAConflict(t *testing.T) {
 }
 
 func TestAServerOlderThanAnIntentIsReadAgain(t *testing.T) {
-	state := pool.State{Servers: map[string]*metalv1.Server{"one": {ObjectMeta: metav1.ObjectMeta{Name: "one", ResourceVersion: "7"}}}}
+	state := pool.Snapshot{Servers: map[string]*metalv1.Server{"one": {ObjectMeta: metav1.ObjectMeta{Name: "one", ResourceVersion: "7"}}}}
 	for intent, want := range map[string]string{"one@6": "", "one@7": "", "one@8": "one", "two@1": "two"} {
 		claim := &metalv1.ServerClaim{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{assign.IntentAnnotation: intent}}}
 		if got := possiblyStaleServer(state, claim); got != want {

@@ -12,31 +12,31 @@ import (
 )
 
 // observe reads the cache, and goes to the API server where acting on an old read would do harm.
-func (b *Binder) observe(ctx context.Context) (pool.State, error) {
+func (b *Binder) observe(ctx context.Context) (pool.Snapshot, error) {
 	state, err := pool.Read(ctx, b.client)
 	if err != nil {
-		return pool.State{}, err
+		return pool.Snapshot{}, err
 	}
 	b.overlayOwnWrites(&state)
 	if err := b.refreshStaleServers(ctx, state); err != nil {
-		return pool.State{}, err
+		return pool.Snapshot{}, err
 	}
 	record, err := b.gate.Cached(ctx)
 	if err != nil {
-		return pool.State{}, err
+		return pool.Snapshot{}, err
 	}
 	markHeldServers(state, record)
 	return state, nil
 }
 
-func (b *Binder) overlayOwnWrites(state *pool.State) {
+func (b *Binder) overlayOwnWrites(state *pool.Snapshot) {
 	for _, server := range b.writtenServers.Overlay(state.ServerList()) {
 		state.Servers[server.Name] = server
 	}
 	state.Claims = b.writtenClaims.Overlay(state.Claims)
 }
 
-func (b *Binder) refreshStaleServers(ctx context.Context, state pool.State) error {
+func (b *Binder) refreshStaleServers(ctx context.Context, state pool.Snapshot) error {
 	for _, claim := range state.Claims {
 		name := possiblyStaleServer(state, claim)
 		if name == "" {
@@ -56,7 +56,7 @@ func (b *Binder) refreshStaleServers(ctx context.Context, state pool.State) erro
 }
 
 // possiblyStaleServer names a server that the claim knows to be other than the cache shows it. It is empty if there is none.
-func possiblyStaleServer(state pool.State, claim *metalv1.ServerClaim) string {
+func possiblyStaleServer(state pool.Snapshot, claim *metalv1.ServerClaim) string {
 	if intent, found := assign.IntentOf(claim); found {
 		server := state.Servers[intent.Server]
 		if server == nil || objectmeta.Older(server, intent.ResourceVersion) {
@@ -71,7 +71,7 @@ func possiblyStaleServer(state pool.State, claim *metalv1.ServerClaim) string {
 }
 
 // markHeldServers marks the servers that a restore holds, where the Server controller has yet to store that.
-func markHeldServers(state pool.State, record *berthv1.HubRestore) {
+func markHeldServers(state pool.Snapshot, record *berthv1.HubRestore) {
 	for name, server := range state.Servers {
 		if record.HoldsServer(name) && server.Status.Restored == nil {
 			marked := server.DeepCopy()

@@ -31,7 +31,7 @@ func setStatus(config *metalv1.ServerBootConfiguration, claim *metalv1.ServerCla
 	case err == nil:
 		config.Status.State = metalv1.BootReady
 		outcome = status.Ready("Fetched", "%s is %s", resolved.Name, resolved.Digest)
-	case outcome.State == status.StateFailed:
+	case outcome.State == status.StateStalled:
 		config.Status.State = metalv1.BootError
 	default:
 		config.Status.State = metalv1.BootPending

@@ -14,30 +14,30 @@ const (
 )
 
 // claimed is the step of a server whose claim still wants it.
-func (f Facts) claimed() Step {
-	ref := f.Server.Spec.ServerClaimRef
+func (s Snapshot) claimed() Step {
+	ref := s.Server.Spec.ServerClaimRef
 	step := Step{State: metalv1.ServerReserved, Outcome: status.Ready("Reserved", "held by %s/%s", ref.Namespace, ref.Name)}
 	switch {
-	case f.Claim == nil:
+	case s.Claim == nil:
 		const message = "reserved for %s/%s, which does not exist: " +
 			"create it, or remove spec.serverClaimRef, which shuts the host down and applies its erasePolicy"
 		step.Outcome = status.Waiting("ClaimNotFound", message, ref.Namespace, ref.Name)
-	case api.IsInventoryOnly(f.Server):
+	case api.IsInventoryOnly(s.Server):
 		// It has no power to manage.
-	case meta.IsStatusConditionTrue(f.Server.Status.Conditions, conditionPowerUnchecked) && !f.isPowered(metalv1.PowerOff):
+	case meta.IsStatusConditionTrue(s.Server.Status.Conditions, conditionPowerUnchecked) && !s.isPowered(metalv1.PowerOff):
 		step.Outcome = foundRunning
-	case metalv1.OperationOf(f.Claim) == metalv1.OperationIgnore:
+	case metalv1.OperationOf(s.Claim) == metalv1.OperationIgnore:
 		step.Outcome = status.Waiting("ClaimIgnored", "its claim has the operation ignore")
-	case f.needsImage() && f.BootWait() != nil:
-		step.Outcome = *f.BootWait()
-	case f.Claim.Spec.Power == metalv1.PowerOff:
-		if !f.IsBootProvider && !f.Claim.BootsFromDisk() {
+	case s.needsImage() && s.BootWait() != nil:
+		step.Outcome = *s.BootWait()
+	case s.Claim.Spec.Power == metalv1.PowerOff:
+		if !s.IsBootProvider && !s.Claim.BootsFromDisk() {
 			step.Action = SetNetworkBoot
 		}
-		return f.afterPowerOff(step, "its claim wants it off")
-	case !f.isPowered(metalv1.PowerOn):
+		return s.afterPowerOff(step, "its claim wants it off")
+	case !s.isPowered(metalv1.PowerOn):
 		step.Outcome = status.Waiting(reasonPoweringOn, "it is being powered on")
-		if f.isPowered(metalv1.PowerOff) {
+		if s.isPowered(metalv1.PowerOff) {
 			step.Action = PowerOn
 		}
 	}
@@ -45,29 +45,29 @@ func (f Facts) claimed() Step {
 }
 
 // needsImage is false for a host that berth has started before, and that is to stop, or to start from its disk.
-func (f Facts) needsImage() bool {
-	return !f.Claim.BootsFromDisk() && (f.Claim.Status.Boot == nil || f.Claim.Spec.Power == metalv1.PowerOn)
+func (s Snapshot) needsImage() bool {
+	return !s.Claim.BootsFromDisk() && (s.Claim.Status.Boot == nil || s.Claim.Spec.Power == metalv1.PowerOn)
 }
 
 // BootWait says why the boot configuration is not Ready for the claim as it is now. It returns nil if it is.
-func (f Facts) BootWait() *status.Outcome {
-	if f.IsBootProvider {
-		return f.ownProviderWait()
+func (s Snapshot) BootWait() *status.Outcome {
+	if s.IsBootProvider {
+		return s.ownProviderWait()
 	}
-	name := f.Claim.Namespace + "/" + f.Claim.Name
+	name := s.Claim.Namespace + "/" + s.Claim.Name
 	switch {
-	case f.Boot != nil && f.Boot.Status.State == metalv1.BootReady:
+	case s.Boot != nil && s.Boot.Status.State == metalv1.BootReady:
 		return nil
-	case f.Boot != nil && f.Boot.Status.State == metalv1.BootError:
+	case s.Boot != nil && s.Boot.Status.State == metalv1.BootError:
 		return new(status.Waiting(reasonBootFailed, "the boot provider marked ServerBootConfiguration %s as Error", name))
 	}
 	const message = "a boot provider has to mark ServerBootConfiguration %s as Ready; berth is one with --boot-listen"
 	return new(status.Waiting(reasonBootPending, message, name))
 }
 
-func (f Facts) ownProviderWait() *status.Outcome {
-	config := f.Boot
-	if config == nil || config.Status.ClaimGeneration != f.Claim.Generation {
+func (s Snapshot) ownProviderWait() *status.Outcome {
+	config := s.Boot
+	if config == nil || config.Status.ClaimGeneration != s.Claim.Generation {
 		return new(status.Waiting(reasonBootPending, "its image and Secrets are being checked"))
 	}
 	if config.Status.State == metalv1.BootReady && config.Status.Image != nil {
@@ -82,12 +82,12 @@ func (f Facts) ownProviderWait() *status.Outcome {
 }
 
 // ServesClaim reports whether the server has a claim that wants it on, and that berth acts for.
-func (f Facts) ServesClaim() bool {
-	if f.Claim == nil || IsAbandoned(f.Server, f.Claim) || f.Server.IsParked() || IsErasing(f.Server) {
+func (s Snapshot) ServesClaim() bool {
+	if s.Claim == nil || IsAbandoned(s.Server, s.Claim) || s.Server.IsParked() || IsErasing(s.Server) {
 		return false
 	}
-	return f.Claim.Spec.Power == metalv1.PowerOn && metalv1.OperationOf(f.Claim) != metalv1.OperationIgnore
+	return s.Claim.Spec.Power == metalv1.PowerOn && metalv1.OperationOf(s.Claim) != metalv1.OperationIgnore
 }
 
 // RunsForClaim reports whether the server ServesClaim, and is on.
-func (f Facts) RunsForClaim() bool { return f.ServesClaim() && f.isPowered(metalv1.PowerOn) }
+func (s Snapshot) RunsForClaim() bool { return s.ServesClaim() && s.isPowered(metalv1.PowerOn) }

@@ -76,34 +76,34 @@ func NeedsErase(server *metalv1.Server) bool {
 }
 
 // ErasesOnceOff reports whether the next step would be an erase if the host were off.
-func (f Facts) ErasesOnceOff() bool {
-	f.Server = f.Server.DeepCopy()
-	f.Server.Status.PowerState = string(metalv1.PowerOff)
-	return Next(f).Action == Erase
+func (s Snapshot) ErasesOnceOff() bool {
+	s.Server = s.Server.DeepCopy()
+	s.Server.Status.PowerState = string(metalv1.PowerOff)
+	return Next(s).Action == Erase
 }
 
 // afterErase returns the next step once the host is off and its drives are as its policy wants them.
-func (f Facts) afterErase(next Step, why string) Step {
-	if !NeedsErase(f.Server) {
-		return f.afterPowerOff(next, why)
+func (s Snapshot) afterErase(next Step, why string) Step {
+	if !NeedsErase(s.Server) {
+		return s.afterPowerOff(next, why)
 	}
-	if api.IsInventoryOnly(f.Server) {
+	if api.IsInventoryOnly(s.Server) {
 		outcome := status.Stalled(ReasonEraseFailed, "it is inventory-only, so berth cannot erase its drives: %s", howToSkipErase)
 		return Step{State: metalv1.ServerError, Outcome: outcome}
 	}
-	erased := meta.FindStatusCondition(f.Server.Status.Conditions, ConditionErased)
+	erased := meta.FindStatusCondition(s.Server.Status.Conditions, ConditionErased)
 	if erased.Reason == ReasonEraseFailed || erased.Reason == ReasonUnknown {
 		// Its power is left alone, for whoever looks into it.
 		outcome := status.Stalled(erased.Reason, "%s; it stays out of the pool: %s, or with %s to erase them now",
 			erased.Message, howToSkipErase, metalv1.OperationRetryErase)
 		return Step{State: metalv1.ServerError, Outcome: outcome}
 	}
-	return f.afterPowerOff(f.erasing(), why)
+	return s.afterPowerOff(s.erasing(), why)
 }
 
-func (f Facts) erasing() Step {
+func (s Snapshot) erasing() Step {
 	message := "its drives are being erased"
-	if erase := f.Server.Status.Erase; erase != nil {
+	if erase := s.Server.Status.Erase; erase != nil {
 		done := 0
 		for _, drive := range erase.Drives {
 			if drive.State == metalv1.EraseDone {

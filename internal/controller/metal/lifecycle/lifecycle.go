@@ -10,8 +10,8 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Facts are what a server's next step depends on.
-type Facts struct {
+// Snapshot is what a server's next step depends on.
+type Snapshot struct {
 	// Server's status has the power state that the BMC has just reported.
 	Server *metalv1.Server
 	// Claim is the one that the server's reference names, or nil.
@@ -56,40 +56,40 @@ type Step struct {
 }
 
 // Next decides a server's next step. It never touches a running host unless its claim, a person or its release calls for that.
-func Next(f Facts) Step {
-	server := f.Server
+func Next(s Snapshot) Step {
+	server := s.Server
 	state := server.Status.State
 	ref := server.Spec.ServerClaimRef
 	switch {
 	case server.Status.Restored != nil:
-		return f.held()
+		return s.held()
 	case IsFullyParked(server):
 		return parked()
-	case IsErasing(server) && f.Unreachable != nil:
-		return Step{State: metalv1.ServerErasing, Outcome: *f.Unreachable}
+	case IsErasing(server) && s.Unreachable != nil:
+		return Step{State: metalv1.ServerErasing, Outcome: *s.Unreachable}
 	case IsErasing(server) && !api.IsInventoryOnly(server):
-		return f.erasing()
+		return s.erasing()
 	case ref != nil && state == metalv1.ServerReleased:
 		return retained()
-	case IsInitial(server) && !api.IsInventoryOnly(server) && IsAbandoned(server, f.Claim):
+	case IsInitial(server) && !api.IsInventoryOnly(server) && IsAbandoned(server, s.Claim):
 		// berth reserves only Available servers, so this reference came from a backup, and the host may be in use.
 		return unknownClaim(ref)
-	case f.Unreachable != nil:
-		return f.unreachable()
+	case s.Unreachable != nil:
+		return s.unreachable()
 	case server.IsParked():
-		return f.afterPowerOff(parked(), "it is being parked")
+		return s.afterPowerOff(parked(), "it is being parked")
 	case ref == nil && (state == metalv1.ServerReserved || NeedsErase(server)):
-		return f.afterErase(available(), "its serverClaimRef was removed")
+		return s.afterErase(available(), "its serverClaimRef was removed")
 	case ref == nil:
-		return f.unclaimed()
-	case !IsAbandoned(server, f.Claim):
-		return f.claimed()
+		return s.unclaimed()
+	case !IsAbandoned(server, s.Claim):
+		return s.claimed()
 	case server.Spec.ReclaimPolicy == metalv1.ReclaimRetain:
-		return f.afterPowerOff(retained(), "its claim is gone")
+		return s.afterPowerOff(retained(), "its claim is gone")
 	}
 	released := available()
 	released.Release = true
-	return f.afterErase(released, "its claim is gone")
+	return s.afterErase(released, "its claim is gone")
 }
 
 func available() Step {
@@ -116,21 +116,21 @@ func unknownClaim(ref *metalv1.ClaimReference) Step {
 	return Step{State: metalv1.ServerInitial, Outcome: status.Waiting("UnknownClaim", message, ref.Namespace, ref.Name)}
 }
 
-func (f Facts) unreachable() Step {
-	state := cmp.Or(f.Server.Status.State, metalv1.ServerInitial)
-	if f.Server.Spec.ServerClaimRef != nil && state != metalv1.ServerError {
+func (s Snapshot) unreachable() Step {
+	state := cmp.Or(s.Server.Status.State, metalv1.ServerInitial)
+	if s.Server.Spec.ServerClaimRef != nil && state != metalv1.ServerError {
 		state = metalv1.ServerReserved
 	}
-	return Step{State: state, Outcome: *f.Unreachable}
+	return Step{State: state, Outcome: *s.Unreachable}
 }
 
 var foundRunning = status.Waiting("FoundRunning",
 	"it was found running, and is left so; to hand it out, shut it down or annotate it with %s=%s",
 	metalv1.OperationAnnotation, metalv1.OperationForceOff)
 
-func (f Facts) unclaimed() Step {
-	if f.SeenOff || api.IsInventoryOnly(f.Server) || f.isPowered(metalv1.PowerOff) {
-		return f.afterPowerOff(available(), "no claim holds it")
+func (s Snapshot) unclaimed() Step {
+	if s.SeenOff || api.IsInventoryOnly(s.Server) || s.isPowered(metalv1.PowerOff) {
+		return s.afterPowerOff(available(), "no claim holds it")
 	}
 	return Step{State: metalv1.ServerAvailable, Outcome: foundRunning}
 }

@@ -16,65 +16,65 @@ import (
 
 var now = time.Date(2030, time.March, 4, 5, 6, 7, 0, time.UTC)
 
-// edit changes the facts, which begin as those of a server that is Available and off.
-type edit func(*Facts)
+// edit changes the snapshot, which begin as those of a server that is Available and off.
+type edit func(*Snapshot)
 
-func factsWith(edits ...edit) Facts {
+func factsWith(edits ...edit) Snapshot {
 	server := &metalv1.Server{
 		ObjectMeta: metav1.ObjectMeta{Name: "one", Annotations: map[string]string{}},
 		Spec:       metalv1.ServerSpec{BMCRef: &corev1.LocalObjectReference{Name: "bmc"}},
 		Status:     metalv1.ServerStatus{State: metalv1.ServerAvailable, PowerState: "Off"},
 	}
-	facts := Facts{Server: server, Now: now, ShutdownGrace: time.Minute}
+	snapshot := Snapshot{Server: server, Now: now, ShutdownGrace: time.Minute}
 	for _, change := range edits {
-		change(&facts)
+		change(&snapshot)
 	}
-	return facts
+	return snapshot
 }
 
-func claimed(f *Facts) {
-	f.Claim = &metalv1.ServerClaim{
+func claimed(s *Snapshot) {
+	s.Claim = &metalv1.ServerClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "first"},
 		Spec:       metalv1.ServerClaimSpec{Power: metalv1.PowerOn},
 	}
-	f.Boot = &metalv1.ServerBootConfiguration{Status: metalv1.ServerBootConfigurationStatus{State: metalv1.BootReady}}
-	f.Server.Spec.ServerClaimRef = assign.ReferenceTo(f.Claim)
-	f.Server.Status.State = metalv1.ServerReserved
+	s.Boot = &metalv1.ServerBootConfiguration{Status: metalv1.ServerBootConfigurationStatus{State: metalv1.BootReady}}
+	s.Server.Spec.ServerClaimRef = assign.ReferenceTo(s.Claim)
+	s.Server.Status.State = metalv1.ServerReserved
 }
 
-func on(f *Facts)             { f.Server.Status.PowerState = "On" }
-func seenOff(f *Facts)        { f.SeenOff = true }
-func claimGone(f *Facts)      { f.Claim = nil }
-func claimRecreated(f *Facts) { f.Claim.UID = "second" }
-func wantsOff(f *Facts)       { f.Claim.Spec.Power = metalv1.PowerOff }
-func noUID(f *Facts)          { f.Server.Spec.ServerClaimRef.UID = "" }
-func initial(f *Facts)        { f.Server.Status.State = "" }
-func retains(f *Facts)        { f.Server.Spec.ReclaimPolicy = metalv1.ReclaimRetain }
-func erasePolicy(f *Facts)    { f.Server.Spec.ErasePolicy = metalv1.EraseBetweenClaims }
-func parking(f *Facts)        { f.Server.Annotations[metalv1.ParkedAnnotation] = "true" }
-func unreachable(f *Facts)    { f.Unreachable = new(status.Waiting("ConnectionFailed", "")) }
-func held(f *Facts)           { f.Server.Status.Restored = &metalv1.RestoredStatus{} }
-func noBoot(f *Facts)         { f.Boot = nil }
-func justReserved(f *Facts)   { MarkReserved(f.Server) }
+func on(s *Snapshot)             { s.Server.Status.PowerState = "On" }
+func seenOff(s *Snapshot)        { s.SeenOff = true }
+func claimGone(s *Snapshot)      { s.Claim = nil }
+func claimRecreated(s *Snapshot) { s.Claim.UID = "second" }
+func wantsOff(s *Snapshot)       { s.Claim.Spec.Power = metalv1.PowerOff }
+func noUID(s *Snapshot)          { s.Server.Spec.ServerClaimRef.UID = "" }
+func initial(s *Snapshot)        { s.Server.Status.State = "" }
+func retains(s *Snapshot)        { s.Server.Spec.ReclaimPolicy = metalv1.ReclaimRetain }
+func erasePolicy(s *Snapshot)    { s.Server.Spec.ErasePolicy = metalv1.EraseBetweenClaims }
+func parking(s *Snapshot)        { s.Server.Annotations[metalv1.ParkedAnnotation] = "true" }
+func unreachable(s *Snapshot)    { s.Unreachable = new(status.Waiting("ConnectionFailed", "")) }
+func held(s *Snapshot)           { s.Server.Status.Restored = &metalv1.RestoredStatus{} }
+func noBoot(s *Snapshot)         { s.Boot = nil }
+func justReserved(s *Snapshot)   { MarkReserved(s.Server) }
 
 // ownProvider has checked that generation of the claim, which is at 2.
 func ownProvider(generation int64) edit {
-	return func(f *Facts) {
-		f.IsBootProvider = true
-		f.Claim.Generation = 2
-		f.Boot.Status.ClaimGeneration = generation
-		f.Boot.Status.Image = &metalv1.ResolvedImage{}
+	return func(s *Snapshot) {
+		s.IsBootProvider = true
+		s.Claim.Generation = 2
+		s.Boot.Status.ClaimGeneration = generation
+		s.Boot.Status.Image = &metalv1.ResolvedImage{}
 	}
 }
 
 func drives(reason string) edit {
-	return func(f *Facts) { Conditions(f.Server).Set(ConditionErased, reason == ReasonErased, reason, "") }
+	return func(s *Snapshot) { Conditions(s.Server).Set(ConditionErased, reason == ReasonErased, reason, "") }
 }
 
 func stoppingFor(elapsed time.Duration) edit {
-	return func(f *Facts) {
-		RecordPowerAction(f.Server, ShutDown, false)
-		meta.FindStatusCondition(f.Server.Status.Conditions, conditionPowerOff).LastTransitionTime = metav1.NewTime(now.Add(-elapsed))
+	return func(s *Snapshot) {
+		RecordPowerAction(s.Server, ShutDown, false)
+		meta.FindStatusCondition(s.Server.Status.Conditions, conditionPowerOff).LastTransitionTime = metav1.NewTime(now.Add(-elapsed))
 	}
 }
 
@@ -145,9 +145,9 @@ func TestTrackDriveUse(t *testing.T) {
 		"erased after its claim":    {[]edit{erasePolicy, claimed, claimGone, drives(ReasonErased)}, ReasonErased},
 		"policy set during release": {[]edit{erasePolicy, claimed, claimGone}, ReasonInUse},
 	} {
-		facts := factsWith(test.edits...)
-		TrackDriveUse(facts.Server, facts.Claim)
-		if got := eraseReason(facts.Server); got != test.want {
+		snapshot := factsWith(test.edits...)
+		TrackDriveUse(snapshot.Server, snapshot.Claim)
+		if got := eraseReason(snapshot.Server); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
@@ -155,9 +155,9 @@ func TestTrackDriveUse(t *testing.T) {
 
 func TestEndHoldTrustsOnlyDrivesThatCannotHaveBeenUsed(t *testing.T) {
 	lastReset := func(sinceSnapshot time.Duration) edit {
-		return func(f *Facts) {
-			f.Server.Status.Restored.SavedAt = metav1.NewMicroTime(now)
-			f.Server.Status.Restored.LastResetTime = new(metav1.NewMicroTime(now.Add(sinceSnapshot)))
+		return func(s *Snapshot) {
+			s.Server.Status.Restored.SavedAt = metav1.NewMicroTime(now)
+			s.Server.Status.Restored.LastResetTime = new(metav1.NewMicroTime(now.Add(sinceSnapshot)))
 		}
 	}
 	for name, test := range map[string]struct {
@@ -169,10 +169,10 @@ func TestEndHoldTrustsOnlyDrivesThatCannotHaveBeenUsed(t *testing.T) {
 		"the BMC does not say": {on, ReasonUnknown},
 		"its claim has it":     {claimed, ReasonErased},
 	} {
-		facts := factsWith(erasePolicy, held, drives(ReasonErased), test.edit)
-		EndHold(facts.Server, facts.Claim)
-		if got := eraseReason(facts.Server); got != test.want || facts.Server.Status.Restored != nil {
-			t.Errorf("%s: got %q with the mark %v, want %q", name, got, facts.Server.Status.Restored, test.want)
+		snapshot := factsWith(erasePolicy, held, drives(ReasonErased), test.edit)
+		EndHold(snapshot.Server, snapshot.Claim)
+		if got := eraseReason(snapshot.Server); got != test.want || snapshot.Server.Status.Restored != nil {
+			t.Errorf("%s: got %q with the mark %v, want %q", name, got, snapshot.Server.Status.Restored, test.want)
 		}
 	}
 }

@@ -32,13 +32,13 @@ func (s Step) IsChangingPower() bool {
 // StopsHost reports whether the action is a part of shutting down.
 func (a Action) StopsHost() bool { return a == ShutDown || a == AwaitShutdown || a == ForceOff }
 
-func (f Facts) isPowered(power metalv1.Power) bool {
-	return f.Server.Status.PowerState == string(power)
+func (s Snapshot) isPowered(power metalv1.Power) bool {
+	return s.Server.Status.PowerState == string(power)
 }
 
 // afterPowerOff returns the next step if the host is off, and otherwise one that shuts it down.
-func (f Facts) afterPowerOff(next Step, why string) Step {
-	if api.IsInventoryOnly(f.Server) || f.isPowered(metalv1.PowerOff) {
+func (s Snapshot) afterPowerOff(next Step, why string) Step {
+	if api.IsInventoryOnly(s.Server) || s.isPowered(metalv1.PowerOff) {
 		return next
 	}
 	step := Step{
@@ -46,20 +46,20 @@ func (f Facts) afterPowerOff(next Step, why string) Step {
 		Action:  ShutDown,
 		Outcome: status.Waiting(reasonPoweringOff, "%s, and it is shutting down", why),
 	}
-	if f.Server.Spec.ServerClaimRef == nil {
-		step.State = f.Server.Status.State
+	if s.Server.Spec.ServerClaimRef == nil {
+		step.State = s.Server.Status.State
 	}
-	asked := meta.FindStatusCondition(f.Server.Status.Conditions, conditionPowerOff)
+	asked := meta.FindStatusCondition(s.Server.Status.Conditions, conditionPowerOff)
 	if asked == nil || asked.Status != metav1.ConditionTrue {
 		return step
 	}
 	// The extra second is there because the stored time is cut to whole seconds.
-	if f.Now.Sub(asked.LastTransitionTime.Time) < f.ShutdownGrace+time.Second {
+	if s.Now.Sub(asked.LastTransitionTime.Time) < s.ShutdownGrace+time.Second {
 		step.Action = AwaitShutdown
 		return step
 	}
 	step.Action = ForceOff
-	step.Outcome = status.Waiting(reasonPoweringOff, "%s; it did not shut down within %s, and is being forced off", why, f.ShutdownGrace)
+	step.Outcome = status.Waiting(reasonPoweringOff, "%s; it did not shut down within %s, and is being forced off", why, s.ShutdownGrace)
 	return step
 }
 

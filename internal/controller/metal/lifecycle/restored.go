@@ -11,10 +11,10 @@ import (
 )
 
 // held changes nothing, not even the state, because what the snapshot says of the claim may be long past.
-func (f Facts) held() Step {
-	step := Step{State: cmp.Or(f.Server.Status.State, metalv1.ServerInitial), Outcome: status.Restored}
-	if f.Unreachable != nil {
-		step.Outcome = *f.Unreachable
+func (s Snapshot) held() Step {
+	step := Step{State: cmp.Or(s.Server.Status.State, metalv1.ServerInitial), Outcome: status.Restored}
+	if s.Unreachable != nil {
+		step.Outcome = *s.Unreachable
 	}
 	return step
 }

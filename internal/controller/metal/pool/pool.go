@@ -14,8 +14,8 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
-// State is the pool at one time. Its objects may be shared with a cache, and must not be edited.
-type State struct {
+// Snapshot is the pool at one time. Its objects may be shared with a cache, and must not be edited.
+type Snapshot struct {
 	// Servers has them by name.
 	Servers map[string]*metalv1.Server
 	Claims  []*metalv1.ServerClaim
@@ -23,25 +23,25 @@ type State struct {
 }
 
 // Read lists the pool.
-func Read(ctx context.Context, reader client.Reader) (State, error) {
+func Read(ctx context.Context, reader client.Reader) (Snapshot, error) {
 	// Claims come first, so that a live read finds no server older than an intent.
 	var claims metalv1.ServerClaimList
 	if err := reader.List(ctx, &claims, client.UnsafeDisableDeepCopy); err != nil {
-		return State{}, err
+		return Snapshot{}, err
 	}
 	var servers metalv1.ServerList
 	if err := reader.List(ctx, &servers, client.UnsafeDisableDeepCopy); err != nil {
-		return State{}, err
+		return Snapshot{}, err
 	}
 	rules, err := ReadRules(ctx, reader)
 	if err != nil {
-		return State{}, err
+		return Snapshot{}, err
 	}
 	byName := make(map[string]*metalv1.Server, len(servers.Items))
 	for _, server := range kube.Pointers(servers.Items) {
 		byName[server.Name] = server
 	}
-	return State{Servers: byName, Claims: kube.Pointers(claims.Items), Rules: rules}, nil
+	return Snapshot{Servers: byName, Claims: kube.Pointers(claims.Items), Rules: rules}, nil
 }
 
 // ReadRules lists the readiness rules that are in force.
@@ -54,14 +54,14 @@ func ReadRules(ctx context.Context, reader client.Reader) ([]lifecycle.Rule, err
 }
 
 // Plan decides which claim gets which server.
-func (s State) Plan() []assign.Step { return assign.Plan(s.TaintedServers(), s.Claims) }
+func (s Snapshot) Plan() []assign.Step { return assign.Plan(s.TaintedServers(), s.Claims) }
 
 // ServerList returns the servers in no order.
-func (s State) ServerList() []*metalv1.Server { return slices.Collect(maps.Values(s.Servers)) }
+func (s Snapshot) ServerList() []*metalv1.Server { return slices.Collect(maps.Values(s.Servers)) }
 
 // TaintedServers returns all servers, with the taints that the rules call for.
 // The Server controller stores those a little later, and no claim may get a server meanwhile.
-func (s State) TaintedServers() map[string]*metalv1.Server {
+func (s Snapshot) TaintedServers() map[string]*metalv1.Server {
 	if len(s.Rules) == 0 {
 		return s.Servers
 	}
@@ -77,7 +77,7 @@ func (s State) TaintedServers() map[string]*metalv1.Server {
 }
 
 // ServerOf returns the server that the claim holds, or nil.
-func (s State) ServerOf(claim *metalv1.ServerClaim) *metalv1.Server {
+func (s Snapshot) ServerOf(claim *metalv1.ServerClaim) *metalv1.Server {
 	if ref := claim.Spec.ServerRef; ref != nil && assign.Holds(claim, s.Servers[ref.Name]) {
 		return s.Servers[ref.Name]
 	}
@@ -85,7 +85,7 @@ func (s State) ServerOf(claim *metalv1.ServerClaim) *metalv1.Server {
 }
 
 // ClaimsByServer returns, by the name of each server, the claim that its serverClaimRef names, if that exists.
-func (s State) ClaimsByServer() map[string]*metalv1.ServerClaim {
+func (s Snapshot) ClaimsByServer() map[string]*metalv1.ServerClaim {
 	byName := make(map[metalv1.ObjectReference]*metalv1.ServerClaim, len(s.Claims))
 	for _, claim := range s.Claims {
 		byName[metalv1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name}] = claim

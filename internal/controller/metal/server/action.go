@@ -14,9 +14,9 @@ import (
 // repeatInterval is how long a BMC may go on reporting the old power state before it is asked again.
 const repeatInterval = 15 * time.Second
 
-// applyStep does what the step asks of the BMC, and notes that in the status of the facts' server.
+// applyStep does what the step asks of the BMC, and notes that in the status of the snapshot's server.
 // It returns a WaitingError if the BMC refuses.
-func (r *reconciler) applyStep(ctx context.Context, pass *reconcile.Pass, h *host, facts lifecycle.Facts, step lifecycle.Step) error {
+func (r *reconciler) applyStep(ctx context.Context, pass *reconcile.Pass, h *host, snapshot lifecycle.Snapshot, step lifecycle.Step) error {
 	state := h.state
 	isOff := h.isPowered(metalv1.PowerOff)
 	state.seenOff = step.State == metalv1.ServerAvailable && (state.seenOff || isOff)
@@ -31,15 +31,15 @@ func (r *reconciler) applyStep(ctx context.Context, pass *reconcile.Pass, h *hos
 
 	var err error
 	if h.needsRequest(step.Action, pass.Now()) {
-		if err := r.confirmCurrent(ctx, facts.Server); err != nil {
+		if err := r.confirmCurrent(ctx, snapshot.Server); err != nil {
 			return err
 		}
-		err = r.request(ctx, h, facts, step.Action)
+		err = r.request(ctx, h, snapshot, step.Action)
 		state.actedAt = pass.Now()
 	} else if step.Action == lifecycle.Nothing {
-		err = r.trackBoot(ctx, h, facts)
+		err = r.trackBoot(ctx, h, snapshot)
 	}
-	lifecycle.RecordPowerAction(facts.Server, step.Action, isOff)
+	lifecycle.RecordPowerAction(snapshot.Server, step.Action, isOff)
 	if err != nil {
 		state.lastAction = lifecycle.Nothing
 		if step.Action == lifecycle.PowerOn && !reconcile.IsFailure(err) {
@@ -50,12 +50,12 @@ func (r *reconciler) applyStep(ctx context.Context, pass *reconcile.Pass, h *hos
 	}
 	state.lastAction = step.Action
 
-	h.applySettings(ctx, facts.Server)
-	if isOff && !facts.ServesClaim() {
+	h.applySettings(ctx, snapshot.Server)
+	if isOff && !snapshot.ServesClaim() {
 		// The disc's token is void, so a BMC that will not eject it holds nothing up.
-		_ = h.ejectMedia(ctx, facts.Server)
+		_ = h.ejectMedia(ctx, snapshot.Server)
 	}
-	hardware.PollAfter(pass, pollInterval(step, facts.Server.Status.Erase, pass.Now()))
+	hardware.PollAfter(pass, pollInterval(step, snapshot.Server.Status.Erase, pass.Now()))
 	return ctx.Err()
 }
 
@@ -73,11 +73,11 @@ func (h *host) needsRequest(action lifecycle.Action, now time.Time) bool {
 }
 
 // request carries out an action that needsRequest. It returns a WaitingError if the BMC refuses.
-func (r *reconciler) request(ctx context.Context, h *host, facts lifecycle.Facts, action lifecycle.Action) error {
+func (r *reconciler) request(ctx context.Context, h *host, snapshot lifecycle.Snapshot, action lifecycle.Action) error {
 	var bmcErr error
 	switch action {
 	case lifecycle.PowerOn:
-		if err := r.prepareBoot(ctx, h, facts); err != nil {
+		if err := r.prepareBoot(ctx, h, snapshot); err != nil {
 			return err
 		}
 		bmcErr = h.bmc.Reset(ctx, h.system, redfish.On)
@@ -88,7 +88,7 @@ func (r *reconciler) request(ctx context.Context, h *host, facts lifecycle.Facts
 	case lifecycle.SetNetworkBoot:
 		bmcErr = h.setNetworkBoot(ctx)
 	case lifecycle.Erase:
-		bmcErr = h.erase(ctx, facts.Server, facts.Now)
+		bmcErr = h.erase(ctx, snapshot.Server, snapshot.Now)
 	}
 	return hardware.WaitForBMC(ctx, bmcErr)
 }

@@ -16,33 +16,33 @@ import (
 
 // observe gathers what the next step depends on. The host is nil if the BMC was not asked, or did not answer.
 //
-// The facts have a copy of the server, in which the pass builds the new status. So a pass that fails halfway stores none of it.
-func (r *reconciler) observe(ctx context.Context, pass *reconcile.Pass, server *metalv1.Server) (lifecycle.Facts, *host, error) {
-	facts := lifecycle.Facts{Server: server.DeepCopy(), ShutdownGrace: r.ShutdownGrace, IsBootProvider: r.Boot != nil}
+// The snapshot has a copy of the server, in which the pass builds the new status. So a pass that fails halfway stores none of it.
+func (r *reconciler) observe(ctx context.Context, pass *reconcile.Pass, server *metalv1.Server) (lifecycle.Snapshot, *host, error) {
+	snapshot := lifecycle.Snapshot{Server: server.DeepCopy(), ShutdownGrace: r.ShutdownGrace, IsBootProvider: r.Boot != nil}
 	var h *host
 	var err error
 	if !api.IsInventoryOnly(server) && !lifecycle.IsFullyParked(server) {
-		h, err = r.observeHost(ctx, facts.Server, pass.Now())
+		h, err = r.observeHost(ctx, snapshot.Server, pass.Now())
 		if reconcile.IsFailure(err) {
-			return lifecycle.Facts{}, nil, err
+			return lifecycle.Snapshot{}, nil, err
 		}
 		if err != nil {
-			facts.Unreachable = new(reconcile.OutcomeOf(err))
+			snapshot.Unreachable = new(reconcile.OutcomeOf(err))
 		}
 	}
-	facts.Now = pass.Now()
-	facts.Claim, err = r.observeClaim(ctx, facts.Server)
+	snapshot.Now = pass.Now()
+	snapshot.Claim, err = r.observeClaim(ctx, snapshot.Server)
 	if err != nil {
-		return lifecycle.Facts{}, nil, err
+		return lifecycle.Snapshot{}, nil, err
 	}
-	facts.Boot, err = r.observeBootConfiguration(ctx, facts.Claim)
+	snapshot.Boot, err = r.observeBootConfiguration(ctx, snapshot.Claim)
 	if err != nil {
-		return lifecycle.Facts{}, nil, err
+		return lifecycle.Snapshot{}, nil, err
 	}
-	if err := r.observeRestore(ctx, facts, h); err != nil {
-		return lifecycle.Facts{}, nil, err
+	if err := r.observeRestore(ctx, snapshot, h); err != nil {
+		return lifecycle.Snapshot{}, nil, err
 	}
-	return facts, h, nil
+	return snapshot, h, nil
 }
 
 // observeClaim returns the claim that the server's reference names, or nil.
@@ -77,9 +77,9 @@ func (r *reconciler) observeBootConfiguration(ctx context.Context, claim *metalv
 	return config, nil
 }
 
-// observeRestore sets, refreshes or removes status.restored of the facts' server, which marks it as held after a restore.
-func (r *reconciler) observeRestore(ctx context.Context, facts lifecycle.Facts, h *host) error {
-	server := facts.Server
+// observeRestore sets, refreshes or removes status.restored of the snapshot's server, which marks it as held after a restore.
+func (r *reconciler) observeRestore(ctx context.Context, snapshot lifecycle.Snapshot, h *host) error {
+	server := snapshot.Server
 	isMarked := server.Status.Restored != nil
 	record, err := r.Gate.Holding(ctx, isMarked, func(record *berthv1.HubRestore) bool { return record.HoldsServer(server.Name) })
 	if err != nil {
@@ -100,8 +100,8 @@ func (r *reconciler) observeRestore(ctx context.Context, facts lifecycle.Facts, 
 		}
 	}
 	// How the hold ends depends on what the BMC says, so it lasts until that answers.
-	if !isHeld && (facts.Unreachable == nil || !lifecycle.HasBMC(server)) {
-		lifecycle.EndHold(server, facts.Claim)
+	if !isHeld && (snapshot.Unreachable == nil || !lifecycle.HasBMC(server)) {
+		lifecycle.EndHold(server, snapshot.Claim)
 	}
 	return nil
 }

@@ -50,14 +50,14 @@ func whyNoReset(server *metalv1.Server) string {
 }
 
 // runOperation is for a server that hasOperationToRun.
-func (r *reconciler) runOperation(ctx context.Context, server *metalv1.Server, h *host, facts lifecycle.Facts) error {
+func (r *reconciler) runOperation(ctx context.Context, server *metalv1.Server, h *host, snapshot lifecycle.Snapshot) error {
 	operation := metalv1.OperationOf(server)
 	if isEraseOperation(operation) {
 		return r.runEraseOperation(ctx, server, operation)
 	}
 	why := whyNoReset(server)
 	if why == "" {
-		return r.runReset(ctx, server, h, facts, operation)
+		return r.runReset(ctx, server, h, snapshot, operation)
 	}
 	if err := r.Clients.ConsumeOperation(ctx, server); err != nil {
 		return err
@@ -66,13 +66,15 @@ func (r *reconciler) runOperation(ctx context.Context, server *metalv1.Server, h
 	return nil
 }
 
-func (r *reconciler) runReset(ctx context.Context, server *metalv1.Server, h *host, facts lifecycle.Facts, op metalv1.Operation) error {
+func (r *reconciler) runReset(
+	ctx context.Context, server *metalv1.Server, h *host, snapshot lifecycle.Snapshot, op metalv1.Operation,
+) error {
 	var bmcErr error
-	if beginsBoot(resets[op], facts) {
+	if beginsBoot(resets[op], snapshot) {
 		if err := r.confirmCurrent(ctx, server); err != nil {
 			return err
 		}
-		bmcErr = r.prepareBoot(ctx, h, facts)
+		bmcErr = r.prepareBoot(ctx, h, snapshot)
 		if reconcile.IsFailure(bmcErr) {
 			return bmcErr
 		}
@@ -90,24 +92,24 @@ func (r *reconciler) runReset(ctx context.Context, server *metalv1.Server, h *ho
 		return nil
 	}
 	r.Clients.WarnFailed(server, op, bmcErr)
-	if facts.ServesClaim() && facts.Claim.Status.Boot != nil && facts.Claim.Status.Boot.Stage == metalv1.StagePrepared {
-		return r.recordOverride(ctx, facts.Claim, "")
+	if snapshot.ServesClaim() && snapshot.Claim.Status.Boot != nil && snapshot.Claim.Status.Boot.Stage == metalv1.StagePrepared {
+		return r.recordOverride(ctx, snapshot.Claim, "")
 	}
 	return nil
 }
 
 // beginsBoot reports whether a reset that a person asked for is a new boot of the claim, with a new token.
-func beginsBoot(reset redfish.Reset, facts lifecycle.Facts) bool {
+func beginsBoot(reset redfish.Reset, snapshot lifecycle.Snapshot) bool {
 	switch {
-	case !facts.ServesClaim() || reset == redfish.ForceOff:
+	case !snapshot.ServesClaim() || reset == redfish.ForceOff:
 		return false
-	case reset == redfish.ForceOn && facts.RunsForClaim():
+	case reset == redfish.ForceOn && snapshot.RunsForClaim():
 		return false
-	case !facts.IsBootProvider && !facts.Claim.BootsOnce():
+	case !snapshot.IsBootProvider && !snapshot.Claim.BootsOnce():
 		return false
 	}
 	// A machine that berth has never booted, and cannot boot yet, keeps its own boot order.
-	return facts.BootWait() == nil || facts.Claim.Status.Boot != nil
+	return snapshot.BootWait() == nil || snapshot.Claim.Status.Boot != nil
 }
 
 // runEraseOperation carries out retry-erase and skip-erase, which only change the status.

@@ -20,23 +20,23 @@ const conditionMedia = "MediaInserted"
 
 // prepareBoot records a new boot on the claim, and then tells the BMC where to boot from. The write is guarded,
 // so a stale claim cannot run an installer twice. It returns a WaitingError if the BMC refuses.
-func (r *reconciler) prepareBoot(ctx context.Context, h *host, facts lifecycle.Facts) error {
-	claim := facts.Claim
+func (r *reconciler) prepareBoot(ctx context.Context, h *host, snapshot lifecycle.Snapshot) error {
+	claim := snapshot.Claim
 	if isOverrideSet(claim.Status.Boot) && h.system.Boot.Enabled != "Once" {
 		// The last boot came and went while berth was not looking, and may have been the installer's.
-		if err := r.recordPoweredOn(ctx, claim, facts.Now); err != nil {
+		if err := r.recordPoweredOn(ctx, claim, snapshot.Now); err != nil {
 			return err
 		}
 	}
-	next := r.newBoot(facts)
+	next := r.newBoot(snapshot)
 	var address, token string
 	if next != nil && next.Image != nil && h.takesImageURL(claim.BootMethod()) {
-		address, token = r.Boot.Grant(facts.Server, next)
+		address, token = r.Boot.Grant(snapshot.Server, next)
 	}
 	if err := r.updateClaimStatus(ctx, claim, func() { claim.Status.Boot = next }); err != nil {
 		return err
 	}
-	if err := h.setBootSource(ctx, facts.Server, claim, address); err != nil {
+	if err := h.setBootSource(ctx, snapshot.Server, claim, address); err != nil {
 		return redactToken(hardware.WaitForBMC(ctx, err), token)
 	}
 	if next == nil {
@@ -46,19 +46,19 @@ func (r *reconciler) prepareBoot(ctx context.Context, h *host, facts lifecycle.F
 }
 
 // newBoot returns nil if there is nothing to track. After a bad edit, a machine boots what it booted last.
-func (r *reconciler) newBoot(facts lifecycle.Facts) *metalv1.BootStatus {
-	claim := facts.Claim
+func (r *reconciler) newBoot(snapshot lifecycle.Snapshot) *metalv1.BootStatus {
+	claim := snapshot.Claim
 	switch {
 	case r.Boot == nil && !claim.BootsOnce():
 		return nil
 	case r.Boot == nil:
-		return progress.Begin(claim, nil, facts.Now, 0)
-	case facts.BootWait() == nil:
-		return progress.Begin(claim, facts.Boot.Status.Image, facts.Now, r.Boot.TokenLifetime)
+		return progress.Begin(claim, nil, snapshot.Now, 0)
+	case snapshot.BootWait() == nil:
+		return progress.Begin(claim, snapshot.Boot.Status.Image, snapshot.Now, r.Boot.TokenLifetime)
 	case claim.Status.Boot != nil:
-		return progress.Begin(claim, claim.Status.Boot.Image, facts.Now, r.Boot.TokenLifetime)
+		return progress.Begin(claim, claim.Status.Boot.Image, snapshot.Now, r.Boot.TokenLifetime)
 	}
-	return progress.Begin(claim, nil, facts.Now, 0)
+	return progress.Begin(claim, nil, snapshot.Now, 0)
 }
 
 // takesImageURL reports whether it is the BMC, and not an iPXE script, that gives the machine the address of its image.

@@ -12,10 +12,10 @@ import (
 )
 
 // record patches the spec, and then sets the status for the skeleton to store, so that it says Available only of a server that is.
-func (r *reconciler) record(ctx context.Context, server *metalv1.Server, facts lifecycle.Facts, step lifecycle.Step) error {
+func (r *reconciler) record(ctx context.Context, server *metalv1.Server, snapshot lifecycle.Snapshot, step lifecycle.Step) error {
 	err := kube.Patch(ctx, r.Clients.Client, server, func() {
-		switch config := facts.Boot; {
-		case server.Spec.ServerClaimRef == nil || lifecycle.IsAbandoned(server, facts.Claim):
+		switch config := snapshot.Boot; {
+		case server.Spec.ServerClaimRef == nil || lifecycle.IsAbandoned(server, snapshot.Claim):
 			server.Spec.BootConfigurationRef = nil
 		case config != nil:
 			server.Spec.BootConfigurationRef = &metalv1.ObjectReference{Namespace: config.Namespace, Name: config.Name}
@@ -27,7 +27,7 @@ func (r *reconciler) record(ctx context.Context, server *metalv1.Server, facts l
 	if err != nil {
 		return err
 	}
-	server.Status = facts.Server.Status
+	server.Status = snapshot.Server.Status
 	server.Status.State = step.State
 	conditions := lifecycle.Conditions(server)
 	conditions.Record(step.Outcome)

@@ -39,42 +39,44 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, server *met
 		return nil
 	}
 
-	facts, h, err := r.observe(ctx, pass, server)
+	snapshot, h, err := r.observe(ctx, pass, server)
 	if err != nil {
 		return err
 	}
-	if facts.Server.Status.Restored != nil {
+	if snapshot.Server.Status.Restored != nil {
 		if lifecycle.IsPolled(server) {
 			hardware.PollAfter(pass, heldPollInterval)
 		}
-		return r.record(ctx, server, facts, lifecycle.Next(facts))
+		return r.record(ctx, server, snapshot, lifecycle.Next(snapshot))
 	}
 	// An operation waits until the end of a hold has been stored, with what that changes in the status.
 	if server.Status.Restored == nil && hasOperationToRun(server, h != nil) {
 		hardware.PollAfter(pass, powerPollInterval)
-		return r.runOperation(ctx, server, h, facts)
+		return r.runOperation(ctx, server, h, snapshot)
 	}
-	return r.advance(ctx, pass, server, h, facts)
+	return r.advance(ctx, pass, server, h, snapshot)
 }
 
 // advance takes the server's next step in its lifecycle. The host is nil if its BMC was not asked, or did not answer.
-func (r *reconciler) advance(ctx context.Context, pass *reconcile.Pass, server *metalv1.Server, h *host, facts lifecycle.Facts) error {
-	lifecycle.TrackDriveUse(facts.Server, facts.Claim)
-	facts.SeenOff = h != nil && h.state.seenOff
-	step := lifecycle.Next(facts)
+func (r *reconciler) advance(
+	ctx context.Context, pass *reconcile.Pass, server *metalv1.Server, h *host, snapshot lifecycle.Snapshot,
+) error {
+	lifecycle.TrackDriveUse(snapshot.Server, snapshot.Claim)
+	snapshot.SeenOff = h != nil && h.state.seenOff
+	step := lifecycle.Next(snapshot)
 
 	if h != nil {
-		err := r.applyStep(ctx, pass, h, facts, step)
+		err := r.applyStep(ctx, pass, h, snapshot, step)
 		if reconcile.IsFailure(err) {
 			return err
 		}
 		if err != nil {
 			step.Outcome = reconcile.OutcomeOf(err)
 		}
-	} else if facts.Unreachable != nil && lifecycle.HasBMC(server) {
+	} else if snapshot.Unreachable != nil && lifecycle.HasBMC(server) {
 		hardware.PollAfter(pass, hardware.RetryInterval)
 	}
-	return r.record(ctx, server, facts, step)
+	return r.record(ctx, server, snapshot, step)
 }
 
 // syncTaintsAndParking applies the readiness rules, and the operations park and unpark.

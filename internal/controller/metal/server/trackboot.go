@@ -12,15 +12,15 @@ import (
 )
 
 // trackBoot records on the claim that its host is on, and lets a host that restarts itself have its image again.
-func (r *reconciler) trackBoot(ctx context.Context, h *host, facts lifecycle.Facts) error {
-	claim := facts.Claim
-	if !facts.RunsForClaim() || claim.Status.Boot == nil {
+func (r *reconciler) trackBoot(ctx context.Context, h *host, snapshot lifecycle.Snapshot) error {
+	claim := snapshot.Claim
+	if !snapshot.RunsForClaim() || claim.Status.Boot == nil {
 		return nil
 	}
 	current := claim.Status.Boot
 	switch {
 	case isOverrideSet(current):
-		return r.recordPoweredOn(ctx, claim, facts.Now)
+		return r.recordPoweredOn(ctx, claim, snapshot.Now)
 	case r.Boot == nil || !alwaysBootsByPXE(claim) || !progress.Reached(current, metalv1.StageImageFetched):
 		return nil
 	case current.Override != metalv1.OverrideRenewed:
@@ -29,7 +29,7 @@ func (r *reconciler) trackBoot(ctx context.Context, h *host, facts lifecycle.Fac
 	case h.system.BootsFromNetwork():
 		return nil
 	}
-	return r.handleMissingOverride(ctx, h, facts)
+	return r.handleMissingOverride(ctx, h, snapshot)
 }
 
 // isOverrideSet reports whether the BMC was told where to boot from, and the host has not been seen on since.
@@ -70,18 +70,18 @@ func (h *host) tryNetworkBoot(ctx context.Context) bool {
 }
 
 // handleMissingOverride is for a renewed override that has gone. Either the host has restarted, or the BMC has lost it.
-func (r *reconciler) handleMissingOverride(ctx context.Context, h *host, facts lifecycle.Facts) error {
-	claim := facts.Claim
+func (r *reconciler) handleMissingOverride(ctx context.Context, h *host, snapshot lifecycle.Snapshot) error {
+	claim := snapshot.Claim
 	refused := claim.Status.Boot.Refused
 	switch {
-	case refused != nil && facts.Now.Sub(refused.Time.Time) < hardware.PollInterval:
+	case refused != nil && snapshot.Now.Sub(refused.Time.Time) < hardware.PollInterval:
 		// The machine has just asked for its script. Only a real restart uses up the override, so nobody on the network can fake this.
-		next := r.newBoot(facts)
+		next := r.newBoot(snapshot)
 		next.Stage = metalv1.StagePoweredOn
 		return r.updateClaimStatus(ctx, claim, func() { claim.Status.Boot = next })
 	case h.state.overrideMissingSince.IsZero():
-		h.state.overrideMissingSince = facts.Now
-	case facts.Now.Sub(h.state.overrideMissingSince) > r.Boot.TokenLifetime:
+		h.state.overrideMissingSince = snapshot.Now
+	case snapshot.Now.Sub(h.state.overrideMissingSince) > r.Boot.TokenLifetime:
 		// Nobody has asked for a script, so the BMC has lost the override.
 		return r.updateClaimStatus(ctx, claim, func() { claim.Status.Boot.Override = metalv1.OverrideUsed })
 	}

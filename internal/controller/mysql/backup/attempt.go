@@ -41,18 +41,18 @@ type runner interface {
 	eraseLostAttempt(context.Context)
 }
 
-func (s *scope) runnerFor(j job) runner {
+func (s *syncer) runnerFor(j job) runner {
 	if backup, isBackup := j.Object.(*perconav1.PerconaServerMySQLBackup); isBackup {
-		return backupRunner{scope: s, backup: backup}
+		return backupRunner{syncer: s, backup: backup}
 	}
-	return restoreRunner{scope: s, restore: j.Object.(*perconav1.PerconaServerMySQLRestore)}
+	return restoreRunner{syncer: s, restore: j.Object.(*perconav1.PerconaServerMySQLRestore)}
 }
 
 // advance takes a job one step further, stores its status, and returns only failures. active is the job that has the turn, or nil.
 //
 // Any step may be lost to a kill or a conflict. So an attempt is stored in one pass, and sent to its member only in the next.
 // Likewise its loss is stored in one pass, and what it wrote is erased only in the next.
-func (s *scope) advance(ctx context.Context, j job, active client.Object) error {
+func (s *syncer) advance(ctx context.Context, j job, active client.Object) error {
 	if j.isActive() {
 		err := kube.Patch(ctx, s.live, j.Object, func() {
 			controllerutil.AddFinalizer(j, TaskFinalizer)
@@ -86,7 +86,7 @@ func (s *scope) advance(ctx context.Context, j job, active client.Object) error 
 }
 
 // step returns a wait or a stall if that keeps an attempt from starting.
-func (s *scope) step(ctx context.Context, j job, run runner, active client.Object) error {
+func (s *syncer) step(ctx context.Context, j job, run runner, active client.Object) error {
 	if j.isActive() {
 		if isPastTask, err := run.resume(ctx); isPastTask || err != nil {
 			return err
@@ -117,7 +117,7 @@ func (s *scope) step(ctx context.Context, j job, run runner, active client.Objec
 }
 
 // beginAttempt only writes the attempt into the status.
-func (s *scope) beginAttempt(ctx context.Context, j job, run runner) error {
+func (s *syncer) beginAttempt(ctx context.Context, j job, run runner) error {
 	// The plan depends on the attempt's number.
 	j.status.Attempts++
 	_, pod, err := run.planTask(ctx)
@@ -134,7 +134,7 @@ func (s *scope) beginAttempt(ctx context.Context, j job, run runner) error {
 }
 
 // pollTask sends the task, which starts it unless the member knows it already, and puts the response into the status.
-func (s *scope) pollTask(ctx context.Context, j job, run runner, task member.Task) error {
+func (s *syncer) pollTask(ctx context.Context, j job, run runner, task member.Task) error {
 	task.ID = j.taskID()
 	state, err := s.sendTask(ctx, j.status.Pod, task)
 	if ctx.Err() != nil {
@@ -159,7 +159,7 @@ func (s *scope) pollTask(ctx context.Context, j job, run runner, task member.Tas
 }
 
 // sendTask returns an empty state for a pod that is gone, as a member does for a task that it does not know.
-func (s *scope) sendTask(ctx context.Context, pod string, task member.Task) (*member.TaskState, error) {
+func (s *syncer) sendTask(ctx context.Context, pod string, task member.Task) (*member.TaskState, error) {
 	address := s.addressOfPod(pod)
 	if address == "" {
 		return &member.TaskState{}, nil
@@ -173,19 +173,19 @@ func (s *scope) sendTask(ctx context.Context, pod string, task member.Task) (*me
 }
 
 // mayStillRun reports whether to go on waiting for a member whose call has failed. One that refuses connections runs no task.
-func (s *scope) mayStillRun(j job, callErr error) bool {
+func (s *syncer) mayStillRun(j job, callErr error) bool {
 	now := s.pass.Now()
 	since, _ := s.unresponsiveSince.LoadOrStore(j.GetUID(), now)
 	return !errors.Is(callErr, syscall.ECONNREFUSED) && now.Sub(since.(time.Time)) < unresponsiveTimeout
 }
 
-func (s *scope) failAttempt(j job, failure *member.Failure) {
+func (s *syncer) failAttempt(j job, failure *member.Failure) {
 	backoffLimit := ptr.Deref(s.policy().BackoffLimit, defaultBackoffLimit)
 	if retries := j.failAttempt(failure, backoffLimit, s.pass.Now()); retries {
 		s.warn(j, failure.Reason, j.status.StateDescription)
 	}
 }
 
-func (s *scope) warn(j job, reason, note string) {
+func (s *syncer) warn(j job, reason, note string) {
 	s.recorder.Record(events.Event{Regarding: j.Object, Type: corev1.EventTypeWarning, Reason: reason, Action: "Run", Note: note})
 }

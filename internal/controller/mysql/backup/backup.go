@@ -25,7 +25,7 @@ var errIncremental = reconcile.Stalled("IncrementalNotSupported",
 
 // backupRunner is the runner of a backup.
 type backupRunner struct {
-	*scope
+	*syncer
 
 	backup *perconav1.PerconaServerMySQLBackup
 }
@@ -129,7 +129,7 @@ func chooseSource(w *workload.Workload, states map[int]*member.State, named stri
 	best := failover.NoMember
 	for _, ordinal := range slices.Sorted(maps.Keys(states)) {
 		state, pod := states[ordinal], w.Pod(ordinal)
-		hasData := state.Running && state.Seeded && !state.Excluded && !state.Rewound
+		hasData := state.Running && state.Seeded && !state.Excluded && !state.GTIDsReset
 		if !hasData || pod.DeletionTimestamp != nil || (named != "" && pod.Name != named) {
 			continue
 		}

@@ -23,7 +23,7 @@ const (
 
 // archiveBinlogs has the members archive as backup.pitr asks, and reports in the condition Archiving.
 // It returns failures, and the wait or the stall that it has reported.
-func (s *scope) archiveBinlogs(ctx context.Context) error {
+func (s *syncer) archiveBinlogs(ctx context.Context) error {
 	if !s.policy().PITR.Enabled {
 		s.stopArchiving(ctx)
 		return nil
@@ -52,7 +52,7 @@ func (s *scope) archiveBinlogs(ctx context.Context) error {
 }
 
 // stopArchiving removes the condition only once all members have been told, since that is how the next pass knows to tell them.
-func (s *scope) stopArchiving(ctx context.Context) {
+func (s *syncer) stopArchiving(ctx context.Context) {
 	if meta.FindStatusCondition(s.cluster.Status.Conditions, conditions.Archiving) == nil {
 		return
 	}
@@ -65,7 +65,7 @@ func (s *scope) stopArchiving(ctx context.Context) {
 	s.cluster.Status.BinlogServer = perconav1.ComponentStatus{}
 }
 
-func (s *scope) archivingConfig(ctx context.Context) (member.Archiving, error) {
+func (s *syncer) archivingConfig(ctx context.Context) (member.Archiving, error) {
 	policy := s.policy()
 	location, err := s.resolveBinlogStorage(ctx, policy)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *scope) archivingConfig(ctx context.Context) (member.Archiving, error) {
 
 // configureArchiving tells every member, so that one which a group elects while berth is away archives too.
 // It returns what the primary says.
-func (s *scope) configureArchiving(ctx context.Context, config member.Archiving) (primary member.ArchiveState, reachedAll bool) {
+func (s *syncer) configureArchiving(ctx context.Context, config member.Archiving) (primary member.ArchiveState, reachedAll bool) {
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	states := s.states(ctx)
@@ -110,7 +110,7 @@ func checkArchive(state member.ArchiveState) error {
 }
 
 // setRestorable leaves the window as it was while no primary says how far it has archived.
-func (s *scope) setRestorable(state member.ArchiveState) {
+func (s *syncer) setRestorable(state member.ArchiveState) {
 	if !state.Until.IsZero() {
 		s.cluster.Status.Restorable = restorableWindow(restorableBackups(s.backups, s.restores), state)
 	}

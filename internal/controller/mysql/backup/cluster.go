@@ -10,12 +10,12 @@ import (
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
-func (s *scope) clusterExists() bool {
+func (s *syncer) clusterExists() bool {
 	return s.cluster.PerconaServerMySQL != nil && s.cluster.DeletionTimestamp == nil
 }
 
 // checkCluster says what keeps the cluster from running any task.
-func (s *scope) checkCluster() error {
+func (s *syncer) checkCluster() error {
 	switch {
 	case !s.clusterExists():
 		return reconcile.Waiting("ClusterNotFound", "there is no PerconaServerMySQL %s", s.key.Name)
@@ -30,9 +30,9 @@ func (s *scope) checkCluster() error {
 }
 
 // clusterMessage is that of the cluster's Ready condition.
-func (s *scope) clusterMessage() string { return conditions.Of(s.cluster).Outcome().Message }
+func (s *syncer) clusterMessage() string { return conditions.Of(s.cluster).Outcome().Message }
 
-func (s *scope) policy() perconav1.BackupPolicy { return policyOf(s.cluster.PerconaServerMySQL) }
+func (s *syncer) policy() perconav1.BackupPolicy { return policyOf(s.cluster.PerconaServerMySQL) }
 
 // policyOf takes a cluster that may be nil.
 func policyOf(cluster *perconav1.PerconaServerMySQL) perconav1.BackupPolicy {
@@ -43,7 +43,7 @@ func policyOf(cluster *perconav1.PerconaServerMySQL) perconav1.BackupPolicy {
 }
 
 // states asks the members once in a pass, and returns the states of those that respond.
-func (s *scope) states(ctx context.Context) map[int]*member.State {
+func (s *syncer) states(ctx context.Context) map[int]*member.State {
 	if s.responses == nil && s.members != nil {
 		s.responses = instances.GetStates(ctx, s.workload, s.members)
 	}
@@ -51,10 +51,10 @@ func (s *scope) states(ctx context.Context) map[int]*member.State {
 }
 
 // addressOf takes the ordinal of a member that has responded.
-func (s *scope) addressOf(ordinal int) string { return s.workload.Pod(ordinal).Status.PodIP }
+func (s *syncer) addressOf(ordinal int) string { return s.workload.Pod(ordinal).Status.PodIP }
 
 // addressOfPod is empty for a pod that is gone, or has yet to start.
-func (s *scope) addressOfPod(name string) string {
+func (s *syncer) addressOfPod(name string) string {
 	for _, pod := range s.workload.Pods {
 		if pod.Name == name {
 			return pod.Status.PodIP

@@ -75,8 +75,8 @@ func clusterOfJob(_ context.Context, object client.Object) []reconcile.Request {
 	return []reconcile.Request{{NamespacedName: key}}
 }
 
-// scope is the state of one pass for one cluster's name.
-type scope struct {
+// syncer is the state of one pass for one cluster's name.
+type syncer struct {
 	*reconciler
 
 	pass *reconcile.Pass
@@ -95,7 +95,7 @@ type scope struct {
 }
 
 func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, request reconcile.Request) error {
-	s := &scope{reconciler: r, pass: pass, key: request.NamespacedName, workload: &workload.Workload{}}
+	s := &syncer{reconciler: r, pass: pass, key: request.NamespacedName, workload: &workload.Workload{}}
 	if err := s.readJobs(ctx); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, request rec
 	return err
 }
 
-func (s *scope) readJobs(ctx context.Context) error {
+func (s *syncer) readJobs(ctx context.Context) error {
 	var backups perconav1.PerconaServerMySQLBackupList
 	if err := s.cached.List(ctx, &backups, client.InNamespace(s.key.Namespace)); err != nil {
 		return err
@@ -129,7 +129,7 @@ func (s *scope) readJobs(ctx context.Context) error {
 	return nil
 }
 
-func (s *scope) readCluster(ctx context.Context) error {
+func (s *syncer) readCluster(ctx context.Context) error {
 	cluster, err := kube.Find[perconav1.PerconaServerMySQL](ctx, s.cached, s.key.Namespace, s.key.Name)
 	if err != nil || cluster == nil {
 		return err
@@ -148,7 +148,7 @@ func (s *scope) readCluster(ctx context.Context) error {
 }
 
 // applyPolicy runs what spec.backup asks for without a job, and reports in the condition BackupsApplied.
-func (s *scope) applyPolicy(ctx context.Context) error {
+func (s *syncer) applyPolicy(ctx context.Context) error {
 	before := s.cluster.DeepCopy()
 	err := errors.Join(s.runSchedules(ctx), s.archiveBinlogs(ctx))
 	if s.cluster.Spec.Backup == nil {
@@ -162,4 +162,4 @@ func (s *scope) applyPolicy(ctx context.Context) error {
 	return errors.Join(err, kube.UpdateStatusFrom(ctx, s.live, before, s.cluster.PerconaServerMySQL))
 }
 
-func (s *scope) now() *metav1.Time { return new(metav1.NewTime(s.pass.Now())) }
+func (s *syncer) now() *metav1.Time { return new(metav1.NewTime(s.pass.Now())) }

@@ -26,7 +26,7 @@ var credentialKeys = map[string]struct{ access, secret string }{
 }
 
 // resolveStorage returns a storage's location, with the credentials and the passphrases from its Secrets.
-func (s *scope) resolveStorage(ctx context.Context, storage perconav1.BackupStorage) (member.Location, error) {
+func (s *syncer) resolveStorage(ctx context.Context, storage perconav1.BackupStorage) (member.Location, error) {
 	location, credentialsSecret, err := locationOf(storage)
 	if err != nil {
 		return member.Location{}, err
@@ -67,7 +67,7 @@ func passphrasesIn(data map[string][]byte, current string) []string {
 	return passphrases
 }
 
-func (s *scope) resolveBinlogStorage(ctx context.Context, policy perconav1.BackupPolicy) (member.Location, error) {
+func (s *syncer) resolveBinlogStorage(ctx context.Context, policy perconav1.BackupPolicy) (member.Location, error) {
 	storage := binlogStorageOf(policy)
 	if storage == nil {
 		return member.Location{}, conditions.Invalid("backup.pitr needs binlogServer.storage.s3, unless backup.storages has just one entry")
@@ -93,7 +93,7 @@ func (s *scope) resolveBinlogStorage(ctx context.Context, policy perconav1.Backu
 }
 
 // readKeyring returns no keys if ref is nil.
-func (s *scope) readKeyring(ctx context.Context, ref *perconav1.KeyringSecret, currentID string) ([]string, error) {
+func (s *syncer) readKeyring(ctx context.Context, ref *perconav1.KeyringSecret, currentID string) ([]string, error) {
 	if ref == nil {
 		return nil, nil
 	}
@@ -134,7 +134,7 @@ func parseKeyring(text []byte, currentID string) (keys []string, ok bool) {
 }
 
 // readSecret returns the data of a Secret that has all the required keys.
-func (s *scope) readSecret(ctx context.Context, name string, required ...string) (map[string][]byte, error) {
+func (s *syncer) readSecret(ctx context.Context, name string, required ...string) (map[string][]byte, error) {
 	missing := reconcile.Waiting("SecretMissing", "Secret %s must exist, with %s", name, strings.Join(required, " and "))
 	secret, err := s.secrets.Find(ctx, client.ObjectKey{Namespace: s.key.Namespace, Name: name})
 	if err != nil {

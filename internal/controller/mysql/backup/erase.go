@@ -32,7 +32,7 @@ const (
 )
 
 // finalizeBackups erases the data of the backups that are being deleted, and then removes their finalizers.
-func (s *scope) finalizeBackups(ctx context.Context) error {
+func (s *syncer) finalizeBackups(ctx context.Context) error {
 	var errs []error
 	// After one wait for a store, the other backups have their turn in later passes.
 	isStoreSlow := false
@@ -66,7 +66,7 @@ func (s *scope) finalizeBackups(ctx context.Context) error {
 }
 
 // concludeDeletion lets the backup go if eraseErr is nil, and otherwise reports what it waits for.
-func (s *scope) concludeDeletion(ctx context.Context, backup *perconav1.PerconaServerMySQLBackup, eraseErr error) error {
+func (s *syncer) concludeDeletion(ctx context.Context, backup *perconav1.PerconaServerMySQLBackup, eraseErr error) error {
 	if eraseErr == nil {
 		return client.IgnoreNotFound(kube.Patch(ctx, s.live, backup, func() { controllerutil.RemoveFinalizer(backup, eraseFinalizer) }))
 	}
@@ -81,7 +81,7 @@ func (s *scope) concludeDeletion(ctx context.Context, backup *perconav1.PerconaS
 
 // erase removes what a backup's last attempt wrote, through a member.
 // If none responds, berth calls the store itself, but only with the backup's own keys and never with its own identity.
-func (s *scope) erase(ctx context.Context, backup *perconav1.PerconaServerMySQLBackup) error {
+func (s *syncer) erase(ctx context.Context, backup *perconav1.PerconaServerMySQLBackup) error {
 	if backup.Status.ID == "" || backup.Status.Storage == nil {
 		return nil
 	}

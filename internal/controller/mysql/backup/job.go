@@ -152,11 +152,11 @@ func (j job) block(blocker status.Outcome, now time.Time) {
 	if j.status.Since == nil {
 		j.status.Since = new(metav1.NewTime(now))
 	}
-	if blocker.State != status.StateFailed && now.Sub(j.status.Since.Time) < startTimeout {
+	if blocker.State != status.StateStalled && now.Sub(j.status.Since.Time) < startTimeout {
 		j.setOutcome(blocker)
 		return
 	}
-	blocker.State = status.StateFailed
+	blocker.State = status.StateStalled
 	if j.isActive() {
 		j.end(perconav1.JobFailed, blocker, now)
 	} else {

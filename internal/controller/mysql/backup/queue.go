@@ -14,7 +14,7 @@ import (
 )
 
 // runJobs continues the job that is under way, or else starts the first that can start.
-func (s *scope) runJobs(ctx context.Context) error {
+func (s *syncer) runJobs(ctx context.Context) error {
 	jobs, err := s.openJobs(ctx)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (s *scope) runJobs(ctx context.Context) error {
 
 // openJobs returns the cluster's jobs that are not settled, in the order of their turns: restores come before backups.
 // It reads them from the API server, because the cache may not show that one has begun or ended.
-func (s *scope) openJobs(ctx context.Context) ([]job, error) {
+func (s *syncer) openJobs(ctx context.Context) ([]job, error) {
 	var jobs []job
 	for _, cached := range s.restores {
 		if cached.Spec.ClusterName != s.key.Name || restoreJob(cached).isSettled() {
@@ -74,7 +74,7 @@ func (s *scope) openJobs(ctx context.Context) ([]job, error) {
 }
 
 // release frees what the members hold for a job that has ended or is being deleted, and removes its finalizer.
-func (s *scope) release(ctx context.Context, j job) error {
+func (s *syncer) release(ctx context.Context, j job) error {
 	s.unresponsiveSince.Delete(j.GetUID())
 	if controllerutil.ContainsFinalizer(j, TaskFinalizer) {
 		if err := s.cancelTasks(ctx, j); err != nil {
@@ -91,7 +91,7 @@ func (s *scope) release(ctx context.Context, j job) error {
 }
 
 // cancelTasks waits for no member that does not respond, because a member's next task cancels the former one too.
-func (s *scope) cancelTasks(ctx context.Context, j job) error {
+func (s *syncer) cancelTasks(ctx context.Context, j job) error {
 	if s.members == nil {
 		return nil
 	}

@@ -28,7 +28,7 @@ var errIntoStandby = reconcile.Stalled(conditions.ReasonStandby,
 // restoreRunner is the runner of a restore. The task only stages the data on one member, beside its own.
 // The restore is then written into the term, and the replication controller replaces the cluster's data.
 type restoreRunner struct {
-	*scope
+	*syncer
 
 	restore *perconav1.PerconaServerMySQLRestore
 }

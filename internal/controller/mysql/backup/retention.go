@@ -16,7 +16,7 @@ import (
 const retainedFailures = 3
 
 // applyRetention deletes the backups that a schedule no longer keeps, unless a restore is using them.
-func (s *scope) applyRetention(ctx context.Context, schedule perconav1.BackupSchedule) error {
+func (s *syncer) applyRetention(ctx context.Context, schedule perconav1.BackupSchedule) error {
 	var errs []error
 	for _, backup := range expiredBackups(s.backupsOf(schedule), int(schedule.Keep)) {
 		if len(restoresUsing(backup, s.restores)) > 0 {

@@ -23,7 +23,7 @@ const scheduleLabel = "percona.com/backup-ancestor"
 
 // runSchedules makes the backups that are due, and deletes those that have expired.
 // A schedule that is invalid holds up no other, and is returned as a stall that is joined to any failures.
-func (s *scope) runSchedules(ctx context.Context) error {
+func (s *syncer) runSchedules(ctx context.Context) error {
 	policy := s.policy()
 	if !policy.Enabled {
 		s.cluster.Status.Schedules = nil
@@ -75,7 +75,7 @@ func parseCron(text string) (times cron.Schedule, err error) {
 
 // runSchedule makes one backup for however many times were missed. It returns the time up to which the schedule is dealt with,
 // also if it fails.
-func (s *scope) runSchedule(ctx context.Context, schedule perconav1.BackupSchedule, times cron.Schedule) (metav1.Time, error) {
+func (s *syncer) runSchedule(ctx context.Context, schedule perconav1.BackupSchedule, times cron.Schedule) (metav1.Time, error) {
 	now := metav1.NewTime(s.pass.Now().UTC().Truncate(time.Second))
 	last := cmp.Or(s.cluster.Status.Schedules[schedule.Name], now)
 	due := times.Next(last.UTC())
@@ -121,7 +121,7 @@ func scheduleLabelValue(name string) string {
 }
 
 // backupsOf returns the backups that a schedule has made and that are not being deleted, oldest first.
-func (s *scope) backupsOf(schedule perconav1.BackupSchedule) []*perconav1.PerconaServerMySQLBackup {
+func (s *syncer) backupsOf(schedule perconav1.BackupSchedule) []*perconav1.PerconaServerMySQLBackup {
 	label := scheduleLabelValue(schedule.Name)
 	var made []*perconav1.PerconaServerMySQLBackup
 	for _, backup := range s.backups {

@@ -65,7 +65,8 @@ func SetResult(cluster specs.Cluster, conditionType string, err error) {
 	Of(cluster).Set(conditionType, false, outcome.Reason, outcome.Message)
 }
 
-// Result reads back what SetResult wrote. It is empty after a pass with no error, and status.Unseen before any pass has seen the spec.
+// Result reads back what SetResult wrote. It is empty after a pass with no error,
+// and status.NotReconciled before any pass has seen the spec.
 func Result(cluster specs.Cluster, conditionType string) status.Outcome {
 	condition := Of(cluster).Current(conditionType)
 	if condition == nil {

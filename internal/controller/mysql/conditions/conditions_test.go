@@ -45,7 +45,7 @@ func TestClassify(t *testing.T) {
 		t.Errorf("an object of another owner: got %#v", notOwned)
 	}
 	refused := &apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonInvalid}}
-	if got := reconcile.OutcomeOf(Classify(refused, 0)); got.State != status.StateFailed {
+	if got := reconcile.OutcomeOf(Classify(refused, 0)); got.State != status.StateStalled {
 		t.Errorf("an object that the API server refuses: got %+v", got)
 	}
 	if !reconcile.IsFailure(Classify(errors.New("no route"), 0)) {

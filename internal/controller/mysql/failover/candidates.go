@@ -81,7 +81,7 @@ func (p *planner) requiredGTIDs(isWitness func(*Member) bool) (required gtid.Set
 // requiredWithoutHistory is all that any member has, since each may have been the primary.
 func (p *planner) requiredWithoutHistory(isWitness func(*Member) bool) (required gtid.Set, whyUnknown string) {
 	for _, m := range p.inTerm() {
-		if m.Excluded || m.Rewound {
+		if m.Excluded || m.GTIDsReset {
 			continue
 		}
 		if !m.Running || (m.Seeded && !isWitness(m)) {

@@ -210,7 +210,7 @@ func TestDecide(t *testing.T) {
 		{
 			name:    "the same of a replica",
 			cluster: healthy(async, 3),
-			changes: []change{restarted(2), each(func(m *Member) { m.Rewound = true }, 2)},
+			changes: []change{restarted(2), each(func(m *Member) { m.GTIDsReset = true }, 2)},
 			want:    "ErrantTransactions!: stop replication and reads on db-2",
 		},
 		{

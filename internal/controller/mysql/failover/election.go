@@ -74,7 +74,7 @@ func (p *planner) areAllEmpty() bool {
 // forcedCandidate also returns a lone server whose GTIDs were reset, since there is no other copy to prefer.
 func (p *planner) forcedCandidate() *Member {
 	return p.first(func(m *Member) bool {
-		return m.Running && (m.Request == ForcePromote || (m.Rewound && p.Term.Members == 1))
+		return m.Running && (m.Request == ForcePromote || (m.GTIDsReset && p.Term.Members == 1))
 	})
 }
 

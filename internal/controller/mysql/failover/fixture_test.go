@@ -97,7 +97,7 @@ func adopted(s *Snapshot) {
 // rewound has a member's GTIDs reset, which gives it a new UUID.
 func rewound(ordinal int) change {
 	return each(func(m *Member) {
-		m.Rewound = true
+		m.GTIDsReset = true
 		m.UUID = uuidOf(60)
 	}, ordinal)
 }

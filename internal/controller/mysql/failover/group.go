@@ -160,7 +160,7 @@ func (p *planner) planSecondary(m, primary *Member) {
 		// Either it has yet to learn that it was expelled, or the group has yet to expel the server that it was before a restart.
 	case !p.ensureCanReplicate(m, primary):
 		return
-	case !p.isUnderWay(member.Follow) && !primary.Group.Grown:
+	case !p.isUnderWay(member.Follow) && !primary.Group.HasNewMember:
 		p.send(m, member.Command{Verb: member.Follow, Source: primary.Address}, "have %s join the group")
 	}
 	p.reportNotReplicating(m, primary)

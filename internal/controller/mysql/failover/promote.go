@@ -125,7 +125,7 @@ func (m *Member) mayYetReport() bool {
 		return true
 	}
 	isUpOrStarting := (m.Running || m.Down) && !m.Crashing && !m.Terminating
-	return m.Seeded && !m.Rewound && isUpOrStarting && (m.LastError == "" || m.Intent == member.Tracking)
+	return m.Seeded && !m.GTIDsReset && isUpOrStarting && (m.LastError == "" || m.Intent == member.Tracking)
 }
 
 // applicable is what a member will have applied once it has worked off its relay log.

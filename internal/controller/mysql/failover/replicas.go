@@ -25,7 +25,7 @@ func (p *planner) ensureCanReplicate(m, primary *Member) bool {
 		p.clone(m, primary, "is empty")
 	case m.Request == Reclone:
 		p.clone(m, primary, "was asked to be replaced")
-	case m.Rewound:
+	case m.GTIDsReset:
 		p.exclude(m, primary, "has had its GTIDs reset")
 	case !extra.IsZero() && slices.Contains(p.Term.FormerPrimaries, m.UUID):
 		p.clone(m, primary, fmt.Sprintf("has a tail that no client saw acknowledged (%s)", extra))

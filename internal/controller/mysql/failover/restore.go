@@ -43,7 +43,7 @@ func (p *planner) planRestore() {
 		return
 	}
 	if holder.Restored != id {
-		p.send(holder, member.Command{Verb: member.Adopt, Restore: id}, "replace the data of %s with the restored")
+		p.send(holder, member.Command{Verb: member.ApplyRestore, Restore: id}, "replace the data of %s with the restored")
 	}
 	if holder.Restored != id || !holder.hasData() {
 		p.report(ReasonRestoring, "%s is starting on the restored data%s", holder.Name, causeSuffix(holder.LastError))

@@ -62,7 +62,7 @@ type Member struct {
 }
 
 // hasData reports whether its mysqld runs on the cluster's data, with GTIDs that can be trusted.
-func (m *Member) hasData() bool { return m.Running && m.Seeded && !m.Rewound }
+func (m *Member) hasData() bool { return m.Running && m.Seeded && !m.GTIDsReset }
 
 // isEmpty reports whether it is known to have none of the cluster's data.
 func (m *Member) isEmpty() bool { return m.Responding && !m.Seeded }

@@ -90,10 +90,10 @@ func (p *planner) planStandbyMember(m *Member) {
 		p.cloneStandbyMember(m, "is empty")
 	case m.Request == Reclone:
 		p.cloneStandbyMember(m, "was asked to be replaced")
-	case m.Rewound:
+	case m.GTIDsReset:
 		p.suggestReclone(m, ReasonErrant, "%s has had its GTIDs reset. To replace its data, run", m.Name)
 	case m.Intent != member.Tracking || sourceStatus.ID != source.ID:
-		p.send(m, member.Command{Verb: member.Track, ExternalSource: &source}, "have %s follow the outside server")
+		p.send(m, member.Command{Verb: member.FollowExternal, ExternalSource: &source}, "have %s follow the outside server")
 		p.reportMember(m, "Joining", "%s is not yet connected to the source%s", m.Name, causeSuffix(m.LastError))
 	case source.Host == "":
 		p.plan.MemberProblems[m.Ordinal] = p.Following.SourceProblem
@@ -179,7 +179,7 @@ func (p *planner) waitsForPeer(m *Member) bool {
 func (m *Member) mayBecomeDonor() bool {
 	isConnecting := m.matchesSource() && m.Held().Contains(m.SourceStatus.Purged)
 	hasNotTried := !m.SourceStatus.Reachable && m.SourceStatus.Error == ""
-	return m.Seeded && !m.Crashing && !m.Rewound && (isConnecting || hasNotTried)
+	return m.Seeded && !m.Crashing && !m.GTIDsReset && (isConnecting || hasNotTried)
 }
 
 func (p *planner) resizeStandby() {

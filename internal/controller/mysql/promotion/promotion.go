@@ -45,6 +45,6 @@ func IsDone(object *perconav1.PerconaServerMySQL) (isDone bool, wait string) {
 	isPromoted := following != nil && following.Reason == perconav1.ReasonPromoted
 	// An account that needs an edit is not waited for.
 	accounts := conditions.Result(cluster, conditions.UsersApplied)
-	areAccountsSettled := accounts == status.Outcome{} || accounts.State == status.StateFailed
+	areAccountsSettled := accounts == status.Outcome{} || accounts.State == status.StateStalled
 	return isPromoted && cluster.Status.Primary != "" && areAccountsSettled, conditions.Of(cluster).Outcome().Message
 }

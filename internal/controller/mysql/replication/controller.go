@@ -81,8 +81,8 @@ func Setup(mgr manager.Manager, live client.Client, clients *instances.Clients, 
 		Complete(controller.Reconciler())
 }
 
-// scope is the state of one pass over one cluster.
-type scope struct {
+// syncer is the state of one pass over one cluster.
+type syncer struct {
 	*reconciler
 
 	pass     *reconcile.Pass
@@ -98,7 +98,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *pe
 	if err != nil {
 		return err
 	}
-	s := &scope{reconciler: r, pass: pass, cluster: w.Cluster, observed: &Observation{Workload: w}}
+	s := &syncer{reconciler: r, pass: pass, cluster: w.Cluster, observed: &Observation{Workload: w}}
 	plan, err := s.syncMembers(ctx)
 	switch {
 	case err == nil:
@@ -137,7 +137,7 @@ func pollDelay(observed *Observation, plan *failover.Plan) time.Duration {
 }
 
 // syncMembers returns the last plan of the pass. That is nil if it did not get as far as one, as for a cluster that has no record yet.
-func (s *scope) syncMembers(ctx context.Context) (*failover.Plan, error) {
+func (s *syncer) syncMembers(ctx context.Context) (*failover.Plan, error) {
 	var err error
 	s.observed.Record, err = record.Find(ctx, s.cached, s.cluster)
 	if err != nil || !s.observed.Record.BelongsTo(s.cluster) {
@@ -158,7 +158,7 @@ func (s *scope) syncMembers(ctx context.Context) (*failover.Plan, error) {
 	)
 }
 
-func (s *scope) observeMembers(ctx context.Context) error {
+func (s *syncer) observeMembers(ctx context.Context) error {
 	var err error
 	s.members, err = s.instances.For(ctx, s.cluster)
 	if err != nil {
@@ -174,7 +174,7 @@ func (s *scope) observeMembers(ctx context.Context) error {
 
 const eventAction = "Reconcile"
 
-func (s *scope) event(eventType, reason, format string, args ...any) {
+func (s *syncer) event(eventType, reason, format string, args ...any) {
 	s.recorder.Record(events.Event{
 		Regarding: s.cluster.PerconaServerMySQL,
 		Type:      eventType,

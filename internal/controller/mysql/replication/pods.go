@@ -15,7 +15,7 @@ import (
 )
 
 // labelPrimary moves the label by which Services select the primary.
-func (s *scope) labelPrimary(ctx context.Context, plan failover.Plan) error {
+func (s *syncer) labelPrimary(ctx context.Context, plan failover.Plan) error {
 	target := plan.Target()
 	var errs []error
 	for _, m := range s.observed.Snapshot().Members {
@@ -44,7 +44,7 @@ func mayTakeWrites(m failover.Member) bool {
 }
 
 // applyRouterSlices leads the Router's ports by the labels that labelPrimary has set.
-func (s *scope) applyRouterSlices(ctx context.Context) error {
+func (s *syncer) applyRouterSlices(ctx context.Context) error {
 	w := s.observed.Workload
 	if s.cluster.Proxy() != specs.Router || !s.cluster.IsAppliedTo(w.StatefulSet) {
 		return nil
@@ -58,7 +58,7 @@ func (s *scope) applyRouterSlices(ctx context.Context) error {
 }
 
 // updatePods removes the requests that are handled, and then the pods that are to be replaced.
-func (s *scope) updatePods(ctx context.Context, plan failover.Plan) error {
+func (s *syncer) updatePods(ctx context.Context, plan failover.Plan) error {
 	for _, ordinal := range plan.HandledRequests {
 		if err := s.removeRequest(ctx, ordinal); err != nil {
 			return err
@@ -76,7 +76,7 @@ func (s *scope) updatePods(ctx context.Context, plan failover.Plan) error {
 	return nil
 }
 
-func (s *scope) removeRequest(ctx context.Context, ordinal int) error {
+func (s *syncer) removeRequest(ctx context.Context, ordinal int) error {
 	pod := s.observed.Workload.Pod(ordinal)
 	request := failover.Request(pod.Annotations[failover.RequestAnnotation])
 	if err := kube.Patch(ctx, s.live, pod, func() { delete(pod.Annotations, failover.RequestAnnotation) }); err != nil {

@@ -24,7 +24,7 @@ import (
 // maxSourcePassword is the longest password that a replica sends whole.
 const maxSourcePassword = 32
 
-func (s *scope) readFollowing(ctx context.Context) error {
+func (s *syncer) readFollowing(ctx context.Context) error {
 	var secret *corev1.Secret
 	if follow := s.cluster.Spec.Follow; follow != nil && s.observed.Record.Term.Primary == failover.NoMember {
 		var err error
@@ -49,7 +49,7 @@ func followingOf(cluster specs.Cluster, secret *corev1.Secret) failover.Followin
 		following.SourceProblem = failover.Problem{
 			Reason:    outcome.Reason,
 			Message:   outcome.Message,
-			NeedsUser: outcome.State == status.StateFailed,
+			NeedsUser: outcome.State == status.StateStalled,
 		}
 		source = &member.ExternalSource{ID: "none"}
 	}
@@ -119,7 +119,7 @@ type memberKey struct {
 }
 
 // measureUnresponsiveness counts from when this process first missed each member of a standby.
-func (s *scope) measureUnresponsiveness() {
+func (s *syncer) measureUnresponsiveness() {
 	term := s.observed.Record.Term
 	if !term.Standby {
 		return
@@ -138,7 +138,7 @@ func (s *scope) measureUnresponsiveness() {
 }
 
 // confirmPromotionRequest prevents a request that was withdrawn, and is still in the cache, from being carried out.
-func (s *scope) confirmPromotionRequest(ctx context.Context) error {
+func (s *syncer) confirmPromotionRequest(ctx context.Context) error {
 	latest, err := kube.Find[perconav1.PerconaServerMySQL](ctx, s.live, s.cluster.Namespace, s.cluster.Name)
 	if err != nil {
 		return err
@@ -150,7 +150,7 @@ func (s *scope) confirmPromotionRequest(ctx context.Context) error {
 }
 
 // removePromotionRequest does so once the cluster takes writes.
-func (s *scope) removePromotionRequest(ctx context.Context, plan failover.Plan) error {
+func (s *syncer) removePromotionRequest(ctx context.Context, plan failover.Plan) error {
 	if plan.Primary == failover.NoMember || s.observed.following.Promotion == "" {
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // updateStatus edits the status in memory. plan is nil for a cluster that has no members yet.
-func (s *scope) updateStatus(ctx context.Context, plan *failover.Plan) error {
+func (s *syncer) updateStatus(ctx context.Context, plan *failover.Plan) error {
 	others, areKnown := resultsOfOthers(s.observed, plan)
 	if !areKnown {
 		return nil
@@ -52,7 +52,7 @@ func resultsOfOthers(observed *Observation, plan *failover.Plan) (results, bool)
 		// The cache has yet to show the record or the control key.
 		return results{}, false
 	}
-	if plan != nil && observed.Record.Term.Standby && others.users.State != status.StateFailed {
+	if plan != nil && observed.Record.Term.Standby && others.users.State != status.StateStalled {
 		// A standby's accounts wait for its promotion, which is no reason not to be ready.
 		others.users = status.Outcome{}
 	}
@@ -80,7 +80,7 @@ func setStatus(observed *Observation, plan *failover.Plan, others results, front
 // firstStalled is empty if none is.
 func firstStalled(outcomes ...status.Outcome) status.Outcome {
 	for _, outcome := range outcomes {
-		if outcome.State == status.StateFailed {
+		if outcome.State == status.StateStalled {
 			return outcome
 		}
 	}
@@ -113,7 +113,7 @@ func setState(cluster specs.Cluster, overall, members status.Outcome) {
 
 func upstreamState(cluster specs.Cluster, outcome status.Outcome) perconav1.State {
 	switch {
-	case outcome.State == status.StateFailed || outcome.Reason == kube.ReasonNotOwned:
+	case outcome.State == status.StateStalled || outcome.Reason == kube.ReasonNotOwned:
 		return perconav1.StateError
 	case outcome.Reason == failover.ReasonStopped:
 		return perconav1.StatePaused

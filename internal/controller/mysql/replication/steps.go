@@ -30,7 +30,7 @@ type sentCommand struct {
 }
 
 // runSteps decides and acts until nothing is left to do, so that a failover does not wait for the queue between its steps.
-func (s *scope) runSteps(ctx context.Context) (failover.Plan, error) {
+func (s *syncer) runSteps(ctx context.Context) (failover.Plan, error) {
 	var plan failover.Plan
 	wasSent := map[sentCommand]bool{}
 	for range maxSteps {
@@ -62,7 +62,7 @@ func (s *scope) runSteps(ctx context.Context) (failover.Plan, error) {
 }
 
 // callMembers sends the commands, and asks the members that get none for their state.
-func (s *scope) callMembers(ctx context.Context, commands map[int]member.Command) {
+func (s *syncer) callMembers(ctx context.Context, commands map[int]member.Command) {
 	call := func(ordinal int, pod *corev1.Pod) (*member.State, error) {
 		if command, hasCommand := commands[ordinal]; hasCommand {
 			ctx, cancel := context.WithTimeout(ctx, commandTimeout)
@@ -76,7 +76,7 @@ func (s *scope) callMembers(ctx context.Context, commands map[int]member.Command
 	s.observed.Responses = instances.CallAll(s.observed.Workload, s.observed.Responses, call)
 }
 
-func (s *scope) saveTerm(ctx context.Context, plan failover.Plan) error {
+func (s *syncer) saveTerm(ctx context.Context, plan failover.Plan) error {
 	old := s.observed.Record.Term
 	term := *plan.NewTerm
 	isPromotion := old.Standby && len(term.PromotionCandidates) > 0
@@ -103,7 +103,7 @@ func (s *scope) saveTerm(ctx context.Context, plan failover.Plan) error {
 }
 
 // confirmRecord returns kube.ErrStale if the cached record, on which the plan rests, is not the latest.
-func (s *scope) confirmRecord(ctx context.Context) error {
+func (s *syncer) confirmRecord(ctx context.Context) error {
 	if s.isRecordConfirmed {
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // applyMySQLConfig applies the members' ConfigMaps, and returns what their pods depend on beside the spec.
-func (s *scope) applyMySQLConfig(ctx context.Context) (specs.Inputs, error) {
+func (s *syncer) applyMySQLConfig(ctx context.Context) (specs.Inputs, error) {
 	tuning := s.cluster.TuningConfigMap()
 	config, configErr := s.applyConfig(ctx, specs.MySQL, s.cluster.Spec.MySQL.Configuration)
 	tuningErr := s.apply(ctx, tuning)
@@ -40,7 +40,7 @@ func (s *scope) applyMySQLConfig(ctx context.Context) (specs.Inputs, error) {
 }
 
 // applyConfig applies the ConfigMap with a component's settings from the spec, and returns all of its settings.
-func (s *scope) applyConfig(ctx context.Context, component specs.Component, fromSpec string) (string, error) {
+func (s *syncer) applyConfig(ctx context.Context, component specs.Component, fromSpec string) (string, error) {
 	if err := s.applyOrRemove(ctx, fromSpec != "", s.cluster.ConfigMap(component, fromSpec)); err != nil {
 		return "", err
 	}

@@ -68,8 +68,8 @@ func Setup(mgr manager.Manager, live client.Client, clients *instances.Clients, 
 		Complete(controller.Reconciler())
 }
 
-// scope is the state of one pass over one cluster.
-type scope struct {
+// syncer is the state of one pass over one cluster.
+type syncer struct {
 	*reconciler
 
 	pass     *reconcile.Pass
@@ -90,7 +90,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *pe
 		return err
 	}
 	pass.RequeueAfter(resyncPeriod)
-	s := &scope{reconciler: r, pass: pass, cluster: w.Cluster, workload: w}
+	s := &syncer{reconciler: r, pass: pass, cluster: w.Cluster, workload: w}
 	err = conditions.Classify(s.applyAll(ctx), pollPeriod)
 	conditions.SetResult(s.cluster, conditions.Applied, err)
 	conditions.Of(s.cluster).SetUnsupported(slices.Concat(unsupportedFields(s.cluster), s.ignored)...)
@@ -98,7 +98,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *pe
 }
 
 // applyAll changes nothing that runs until it has found the spec usable.
-func (s *scope) applyAll(ctx context.Context) error {
+func (s *syncer) applyAll(ctx context.Context) error {
 	if err := s.checkPreconditions(); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (s *scope) applyAll(ctx context.Context) error {
 	return err
 }
 
-func (s *scope) checkPreconditions() error {
+func (s *syncer) checkPreconditions() error {
 	if !s.workload.IsOwned() {
 		outcome := s.workload.NotOwned()
 		return reconcile.Waiting(outcome.Reason, "%s", outcome.Message).After(pollPeriod)
@@ -179,27 +179,27 @@ func isBootstrappedManually(cluster specs.Cluster) bool {
 }
 
 // checkNodes explains a StatefulSet that Kubernetes has never acted on.
-func (s *scope) checkNodes(ctx context.Context) error {
+func (s *syncer) checkNodes(ctx context.Context) error {
 	if set := s.workload.StatefulSet; set != nil && set.Status.ObservedGeneration != 0 {
 		return nil
 	}
 	return podcheck.Nodes(ctx, s.client)
 }
 
-func (s *scope) ignore(why string, fields ...string) {
+func (s *syncer) ignore(why string, fields ...string) {
 	s.ignored = append(s.ignored, status.Ignored{Fields: fields, Why: why})
 }
 
-func (s *scope) apply(ctx context.Context, child client.Object) error {
+func (s *syncer) apply(ctx context.Context, child client.Object) error {
 	_, err := s.applier.Apply(ctx, s.cluster.PerconaServerMySQL, child)
 	return err
 }
 
-func (s *scope) remove(ctx context.Context, child client.Object) error {
+func (s *syncer) remove(ctx context.Context, child client.Object) error {
 	return s.applier.Remove(ctx, s.cluster.PerconaServerMySQL, child)
 }
 
-func (s *scope) applyOrRemove(ctx context.Context, isWanted bool, child client.Object) error {
+func (s *syncer) applyOrRemove(ctx context.Context, isWanted bool, child client.Object) error {
 	if isWanted {
 		return s.apply(ctx, child)
 	}

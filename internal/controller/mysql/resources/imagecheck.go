@@ -23,7 +23,7 @@ const (
 
 // holdUncheckedImage leaves the stored pod template in the wanted StatefulSet until a new mysql.image has passed its check.
 // It returns only failures, and puts a wait in s.imageWait.
-func (s *scope) holdUncheckedImage(ctx context.Context, wanted *appsv1.StatefulSet, term failover.Term) error {
+func (s *syncer) holdUncheckedImage(ctx context.Context, wanted *appsv1.StatefulSet, term failover.Term) error {
 	checkPod := s.cluster.ImageCheckPod(wanted)
 	if !needsImageCheck(s.workload, term) {
 		return s.remove(ctx, checkPod)
@@ -51,7 +51,7 @@ func needsImageCheck(w *workload.Workload, term failover.Term) bool {
 
 // checkImage runs a new image away from the data, before a member is stopped for it, because a tag does not tell its version.
 // It returns nil once the image has passed.
-func (s *scope) checkImage(ctx context.Context, checkPod *corev1.Pod) error {
+func (s *syncer) checkImage(ctx context.Context, checkPod *corev1.Pod) error {
 	image := s.cluster.Spec.MySQL.Image
 	checking := reconcile.Waiting(reasonCheckingImage, "pod %s finds out which MySQL %s has; until then %s",
 		checkPod.Name, image, imageStays).After(pollPeriod)

@@ -36,7 +36,7 @@ func TestTheResultOfAnImageCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := fake.NewClientBuilder().WithScheme(kube.Scheme).Build()
 			cluster := newWorkload().Cluster
-			s := &scope{reconciler: &reconciler{client: server, applier: kube.NewApplier(server)}, cluster: cluster}
+			s := &syncer{reconciler: &reconciler{client: server, applier: kube.NewApplier(server)}, cluster: cluster}
 			newPod := func() *corev1.Pod { return cluster.ImageCheckPod(cluster.MySQLStatefulSet(specs.Inputs{}, 3)) }
 			pod := newPod()
 			if err := s.checkImage(t.Context(), pod); reconcile.OutcomeOf(err).Reason != reasonCheckingImage {

@@ -14,7 +14,7 @@ import (
 )
 
 // ensureRecord makes the term record, or takes over that of a deleted cluster whose volumes are still there.
-func (s *scope) ensureRecord(ctx context.Context) (*record.Record, error) {
+func (s *syncer) ensureRecord(ctx context.Context) (*record.Record, error) {
 	termRecord, err := record.Find(ctx, s.client, s.cluster)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
-func (s *scope) ensureControlKey(ctx context.Context) error {
+func (s *syncer) ensureControlKey(ctx context.Context) error {
 	name := s.cluster.ControlKeyName()
 	stored, err := kube.Find[corev1.Secret](ctx, s.client, s.cluster.Namespace, name)
 	if err != nil {
@@ -34,7 +34,7 @@ func (s *scope) ensureControlKey(ctx context.Context) error {
 }
 
 // ensureTLS issues and renews the servers' certificate, unless cert-manager or the user provides it.
-func (s *scope) ensureTLS(ctx context.Context) error {
+func (s *syncer) ensureTLS(ctx context.Context) error {
 	name := s.cluster.TLSName()
 	stored, err := kube.Find[corev1.Secret](ctx, s.client, s.cluster.Namespace, name)
 	if err != nil {
@@ -61,7 +61,7 @@ func (s *scope) ensureTLS(ctx context.Context) error {
 	return s.issueCertificate(ctx)
 }
 
-func (s *scope) issueCertificate(ctx context.Context) error {
+func (s *syncer) issueCertificate(ctx context.Context) error {
 	ca, err := secrets.Ensure(ctx, s.client, s.cluster, s.cluster.CAName(), func(stored secrets.Data) (secrets.Data, error) {
 		return s.cluster.CAData(stored, s.pass.Now())
 	})

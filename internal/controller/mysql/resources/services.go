@@ -13,7 +13,7 @@ import (
 )
 
 // applyServices also removes the Services and EndpointSlices that the spec no longer asks for.
-func (s *scope) applyServices(ctx context.Context, members int) error {
+func (s *syncer) applyServices(ctx context.Context, members int) error {
 	ofCluster := []client.ListOption{client.InNamespace(s.cluster.Namespace), client.MatchingLabels(s.cluster.ClusterSelector())}
 	var services corev1.ServiceList
 	var endpoints discoveryv1.EndpointSliceList

@@ -19,7 +19,7 @@ import (
 	"berth.dev/berth/internal/runtime/pdb"
 )
 
-func (s *scope) applyMySQL(ctx context.Context, termRecord *record.Record) error {
+func (s *syncer) applyMySQL(ctx context.Context, termRecord *record.Record) error {
 	inputs, err := s.applyMySQLConfig(ctx)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func isSameClaimTemplate(wanted, stored corev1.PersistentVolumeClaim) bool {
 	return wanted.Name == stored.Name && equality.Semantic.DeepDerivative(wanted.Spec, stored.Spec)
 }
 
-func (s *scope) applyHAProxy(ctx context.Context) error {
+func (s *syncer) applyHAProxy(ctx context.Context) error {
 	var pods perconav1.Pods
 	isEnabled := s.cluster.Proxy() == specs.HAProxy
 	if isEnabled {
@@ -69,7 +69,7 @@ func (s *scope) applyHAProxy(ctx context.Context) error {
 }
 
 // applyStatefulSet leaves the pods as an earlier build of berth made them, until their owner asks for a change.
-func (s *scope) applyStatefulSet(ctx context.Context, wanted, stored *appsv1.StatefulSet) error {
+func (s *syncer) applyStatefulSet(ctx context.Context, wanted, stored *appsv1.StatefulSet) error {
 	if specs.HoldUnrequestedUpdate(wanted, stored) {
 		s.updatePending = true
 	}
@@ -77,7 +77,7 @@ func (s *scope) applyStatefulSet(ctx context.Context, wanted, stored *appsv1.Sta
 }
 
 // setUpdatePending may be called only once both StatefulSets are applied.
-func (s *scope) setUpdatePending() {
+func (s *syncer) setUpdatePending() {
 	if !s.updatePending {
 		conditions.Of(s.cluster).Remove(conditions.UpdatePending)
 		return
@@ -88,7 +88,7 @@ func (s *scope) setUpdatePending() {
 		"the pods are as another build of berth made them, and go on working. To replace them as updateStrategy says, run: "+command)
 }
 
-func (s *scope) applyBudget(ctx context.Context, isWanted bool, component specs.Component, pods perconav1.Pods) error {
+func (s *syncer) applyBudget(ctx context.Context, isWanted bool, component specs.Component, pods perconav1.Pods) error {
 	podLabels := s.cluster.Meta("", component, pods.Metadata).Labels
 	isCovered, err := pdb.HasAnother(ctx, s.client, s.cluster, podLabels)
 	if err != nil {

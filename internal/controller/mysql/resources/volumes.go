@@ -26,7 +26,7 @@ import (
 const growthAnnotation = "berth.dev/autoscaled"
 
 // growVolumes edits the claims, because a StatefulSet's template cannot change. A new member's claim is grown as soon as it is bound.
-func (s *scope) growVolumes(ctx context.Context) error {
+func (s *syncer) growVolumes(ctx context.Context) error {
 	template := s.cluster.Spec.MySQL.VolumeSpec.PersistentVolumeClaim
 	scaling := ptr.Deref(s.cluster.Spec.StorageScaling, perconav1.StorageScaling{})
 	if template == nil || scaling.EnableExternalAutoscaling {
@@ -77,14 +77,14 @@ func isBelowTemplate(size resource.Quantity, set *appsv1.StatefulSet) bool {
 }
 
 // ignoreSize reports each cause once, however many claims it holds for.
-func (s *scope) ignoreSize(why string) {
+func (s *syncer) ignoreSize(why string) {
 	if !slices.ContainsFunc(s.ignored, func(ignored status.Ignored) bool { return ignored.Why == why }) {
 		s.ignore(why, "spec.mysql.volumeSpec.persistentVolumeClaim.resources")
 	}
 }
 
 // statesForAutoscaling asks the members how full their disks are. With autoscaling off, it clears that part of the status instead.
-func (s *scope) statesForAutoscaling(ctx context.Context, policy *perconav1.Autoscaling) map[int]*member.State {
+func (s *syncer) statesForAutoscaling(ctx context.Context, policy *perconav1.Autoscaling) map[int]*member.State {
 	if policy == nil || !policy.Enabled {
 		s.cluster.Status.StorageAutoscaling = nil
 		return nil
@@ -97,7 +97,9 @@ func (s *scope) statesForAutoscaling(ctx context.Context, policy *perconav1.Auto
 	return instances.GetStates(ctx, s.workload, members).States()
 }
 
-func (s *scope) autoscale(ctx context.Context, claim *corev1.PersistentVolumeClaim, disk member.Disk, policy *perconav1.Autoscaling) error {
+func (s *syncer) autoscale(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, disk member.Disk, policy *perconav1.Autoscaling,
+) error {
 	var growth perconav1.VolumeGrowth
 	// A claim that has never grown has no annotation, and counts from zero.
 	_ = json.Unmarshal([]byte(claim.Annotations[growthAnnotation]), &growth)

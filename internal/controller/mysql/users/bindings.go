@@ -14,7 +14,7 @@ import (
 const bindingType corev1.SecretType = "servicebinding.io/mysql"
 
 // applyBindings applies a Secret for root and for each declared user, removes the others, and names them in the status.
-func (s *scope) applyBindings(ctx context.Context) error {
+func (s *syncer) applyBindings(ctx context.Context) error {
 	certificate, err := s.readSecretData(ctx, s.cluster.TLSName())
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (s *scope) applyBindings(ctx context.Context) error {
 }
 
 // listBindings returns the cluster's binding Secrets by name.
-func (s *scope) listBindings(ctx context.Context) (map[string]*corev1.Secret, error) {
+func (s *syncer) listBindings(ctx context.Context) (map[string]*corev1.Secret, error) {
 	var list corev1.SecretList
 	err := s.client.List(ctx, &list, client.InNamespace(s.cluster.Namespace), client.MatchingLabels(s.cluster.ClusterSelector()))
 	if err != nil {

@@ -55,8 +55,8 @@ func Setup(mgr manager.Manager, live client.Client, clients *instances.Clients) 
 		Complete(controller.Reconciler())
 }
 
-// scope is the state of one pass over one cluster.
-type scope struct {
+// syncer is the state of one pass over one cluster.
+type syncer struct {
 	*reconciler
 
 	pass     *reconcile.Pass
@@ -75,13 +75,13 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *pe
 		return nil
 	}
 	pass.RequeueAfter(resyncPeriod)
-	s := &scope{reconciler: r, pass: pass, cluster: w.Cluster, pods: w.Pods, accounts: newAccountSet()}
+	s := &syncer{reconciler: r, pass: pass, cluster: w.Cluster, pods: w.Pods, accounts: newAccountSet()}
 	err = conditions.Classify(s.applyAll(ctx), resyncPeriod)
 	conditions.SetResult(s.cluster, conditions.UsersApplied, err)
 	return err
 }
 
-func (s *scope) applyAll(ctx context.Context) error {
+func (s *syncer) applyAll(ctx context.Context) error {
 	if err := s.readAccounts(ctx); err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (s *scope) applyAll(ctx context.Context) error {
 }
 
 // applyAccounts sends the accounts to the primary. It sets its delays on the pass, since another error may take the place of its own.
-func (s *scope) applyAccounts(ctx context.Context) error {
+func (s *syncer) applyAccounts(ctx context.Context) error {
 	isStandby, err := record.IsStandby(ctx, s.client, s.cluster)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (s *scope) applyAccounts(ctx context.Context) error {
 	return nil
 }
 
-func (s *scope) sendAccounts(ctx context.Context, primary *corev1.Pod) (*member.AccountsResult, error) {
+func (s *syncer) sendAccounts(ctx context.Context, primary *corev1.Pod) (*member.AccountsResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, applyTimeout)
 	defer cancel()
 	members, err := s.instances.For(ctx, s.cluster)

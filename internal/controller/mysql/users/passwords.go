@@ -23,7 +23,7 @@ const (
 )
 
 // readAccounts fills s.accounts from the spec and the Secrets, and generates the passwords that are missing.
-func (s *scope) readAccounts(ctx context.Context) error {
+func (s *syncer) readAccounts(ctx context.Context) error {
 	grace, err := gracePeriod(s.cluster.Annotations)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func gracePeriod(annotations map[string]string) (time.Duration, error) {
 	return grace, nil
 }
 
-func (s *scope) readSystemUsers(ctx context.Context) error {
+func (s *syncer) readSystemUsers(ctx context.Context) error {
 	secret, err := s.ensureSystemPasswords(ctx)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (s *scope) readSystemUsers(ctx context.Context) error {
 }
 
 // ensureSystemPasswords also completes a Secret that the user has made.
-func (s *scope) ensureSystemPasswords(ctx context.Context) (*corev1.Secret, error) {
+func (s *syncer) ensureSystemPasswords(ctx context.Context) (*corev1.Secret, error) {
 	secret, err := kube.Find[corev1.Secret](ctx, s.client, s.cluster.Namespace, s.cluster.PasswordsName())
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func completePasswords(given, applied secrets.Data) secrets.Data {
 	return data
 }
 
-func (s *scope) readUser(ctx context.Context, user perconav1.User) error {
+func (s *syncer) readUser(ctx context.Context, user perconav1.User) error {
 	account, err := specs.AccountOf(user)
 	if err != nil {
 		s.accounts.reject(user.Name, "%v", err)
@@ -132,7 +132,7 @@ func (s *scope) readUser(ctx context.Context, user perconav1.User) error {
 	return nil
 }
 
-func (s *scope) saveAppliedPasswords(ctx context.Context) error {
+func (s *syncer) saveAppliedPasswords(ctx context.Context) error {
 	_, err := secrets.Ensure(ctx, s.client, s.cluster, s.cluster.AppliedPasswordsName(), func(stored secrets.Data) (secrets.Data, error) {
 		return s.accounts.appliedPasswords(stored), nil
 	})
@@ -140,7 +140,7 @@ func (s *scope) saveAppliedPasswords(ctx context.Context) error {
 }
 
 // readSecretData returns no data and no error for a Secret that does not exist.
-func (s *scope) readSecretData(ctx context.Context, name string) (secrets.Data, error) {
+func (s *syncer) readSecretData(ctx context.Context, name string) (secrets.Data, error) {
 	secret, err := kube.Find[corev1.Secret](ctx, s.client, s.cluster.Namespace, name)
 	if err != nil || secret == nil {
 		return nil, err

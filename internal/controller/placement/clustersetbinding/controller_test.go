@@ -17,7 +17,7 @@ func TestOutcomeOf(t *testing.T) {
 	}{
 		"bound":                {"prod", true, status.StateReady, "ClusterSetBound"},
 		"its set is missing":   {"prod", false, status.StateWaiting, "ClusterSetNotFound"},
-		"it names another set": {"test", true, status.StateFailed, "ClusterSetNotFound"},
+		"it names another set": {"test", true, status.StateStalled, "ClusterSetNotFound"},
 	} {
 		binding := &clusterv1beta2.ManagedClusterSetBinding{}
 		binding.Name = "prod"

@@ -11,8 +11,8 @@ import (
 	"berth.dev/berth/internal/controller/placement/schedule"
 )
 
-// LeadAnnotation stores a Placement's schedule.Lead on its first decision.
-const LeadAnnotation = "berth.dev/balance-lead"
+// SteadyBonusAnnotation stores a Placement's schedule.SteadyBonus on its first decision.
+const SteadyBonusAnnotation = "berth.dev/balance-lead"
 
 // PlacementKind is the kind that owns decisions.
 var PlacementKind = schema.GroupVersion(clusterv1beta1.GroupVersion).WithKind("Placement")
@@ -50,22 +50,22 @@ func ByPlacement(objects []*clusterv1beta1.PlacementDecision) map[schedule.Key][
 
 // Stored is what a Placement's decisions hold.
 type Stored struct {
-	Pages []Page
-	Lead  schedule.Lead
+	Pages       []Page
+	SteadyBonus schedule.SteadyBonus
 }
 
 // ReadStored reads a Placement's decisions. It leaves out those of an earlier Placement that had the same name.
 func ReadStored(placement *clusterv1beta1.Placement, objects []*clusterv1beta1.PlacementDecision) Stored {
 	var own []*clusterv1beta1.PlacementDecision
-	var lead schedule.Lead
+	var bonus schedule.SteadyBonus
 	for _, object := range objects {
 		owner := metav1.GetControllerOfNoCopy(object)
 		if owner == nil || owner.UID == placement.UID {
 			own = append(own, object)
-			lead = max(lead, schedule.Lead(object.Annotations[LeadAnnotation]))
+			bonus = max(bonus, schedule.SteadyBonus(object.Annotations[SteadyBonusAnnotation]))
 		}
 	}
-	return Stored{Pages: Read(own), Lead: lead}
+	return Stored{Pages: Read(own), SteadyBonus: bonus}
 }
 
 // Has reports whether a page of the same name is stored.

@@ -37,14 +37,14 @@ func TestPlacementOf(t *testing.T) {
 
 func TestReadStored(t *testing.T) {
 	earlier := &metav1.ObjectMeta{Name: web.Name, UID: "old"}
-	lead := func(value string) map[string]string { return map[string]string{LeadAnnotation: value} }
+	bonus := func(value string) map[string]string { return map[string]string{"berth.dev/balance-lead": value} }
 	stored := ReadStored(web, []*clusterv1beta1.PlacementDecision{
 		{ObjectMeta: metav1.ObjectMeta{Name: "web-decision-10"}},
-		{ObjectMeta: metav1.ObjectMeta{Name: "web-decision-9", OwnerReferences: controlledBy(web, PlacementKind), Annotations: lead("1/a")}},
-		{ObjectMeta: metav1.ObjectMeta{Name: "left-behind", OwnerReferences: controlledBy(earlier, PlacementKind), Annotations: lead("2/a")}},
+		{ObjectMeta: metav1.ObjectMeta{Name: "web-decision-9", OwnerReferences: controlledBy(web, PlacementKind), Annotations: bonus("1/a")}},
+		{ObjectMeta: metav1.ObjectMeta{Name: "left-behind", OwnerReferences: controlledBy(earlier, PlacementKind), Annotations: bonus("2/a")}},
 		{ObjectMeta: metav1.ObjectMeta{Name: "deleted", DeletionTimestamp: &metav1.Time{}}},
 	})
-	want := Stored{Pages: []Page{{Name: "web-decision-9"}, {Name: "web-decision-10"}}, Lead: "1/a"}
+	want := Stored{Pages: []Page{{Name: "web-decision-9"}, {Name: "web-decision-10"}}, SteadyBonus: "1/a"}
 	if diff := cmp.Diff(want, stored); diff != "" {
 		t.Error(diff)
 	}

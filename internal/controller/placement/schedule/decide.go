@@ -12,12 +12,12 @@ import (
 
 // Decide selects a Placement's clusters. It changes nothing: the caller passes the result to SetSelected.
 // It returns nil for an invalid policy, and while the policy's CEL expressions have yet to be evaluated.
-func (m *Model) Decide(key Key, lead Lead, now time.Time) *Result {
+func (m *Model) Decide(key Key, bonus SteadyBonus, now time.Time) *Result {
 	cy := m.newCycle(key, now)
 	if cy == nil {
 		return nil
 	}
-	cy.run(lead)
+	cy.run(bonus)
 	return &cy.result
 }
 
@@ -49,11 +49,11 @@ func (m *Model) newCycle(key Key, now time.Time) *cycle {
 	return &cycle{model: m, placement: p, policy: p.policy, current: m.selected[key], now: now}
 }
 
-func (cy *cycle) run(lead Lead) *selection {
+func (cy *cycle) run(bonus SteadyBonus) *selection {
 	cy.collectMembers()
 	feasible := cy.findFeasible()
 	cy.score(feasible)
-	s := selectClusters(cy.policy, feasible, cy.policy.parseLead(lead))
+	s := selectClusters(cy.policy, feasible, cy.policy.parseSteadyBonus(bonus))
 	cy.setResult(s)
 	return s
 }
@@ -146,7 +146,7 @@ func (cy *cycle) setResult(s *selection) {
 	}
 	slices.SortFunc(result.Selected, func(a, b Choice) int { return strings.Compare(a.Name, b.Name) })
 	if cy.policy.ScoresVary() || s.steady < 0 {
-		result.Lead = cy.policy.formatLead(s.requiredLead())
+		result.SteadyBonus = cy.policy.formatSteadyBonus(s.requiredSteadyBonus())
 	}
 	result.Reason, result.Message = cy.reason()
 	for _, set := range cy.placement.sets {

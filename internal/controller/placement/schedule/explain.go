@@ -8,23 +8,23 @@ import (
 	"time"
 )
 
-// Fate says how far a cluster got in a scheduling cycle.
-type Fate string
+// Verdict says how far a cluster got in a scheduling cycle.
+type Verdict string
 
-// The values of Fate.
+// The values of Verdict.
 const (
-	Selected Fate = "Selected"
+	Selected Verdict = "Selected"
 	// NotSelected clusters were ranked, and others were chosen.
-	NotSelected Fate = "NotSelected"
+	NotSelected Verdict = "NotSelected"
 	// Dropped clusters were filtered out, and not ranked.
-	Dropped Fate = "Dropped"
+	Dropped Verdict = "Dropped"
 )
 
 // ClusterResult has the rule that dropped a cluster, or the scores that ranked it.
 type ClusterResult struct {
-	Cluster string `json:"cluster"`
-	Fate    Fate   `json:"fate"`
-	Why     string `json:"why,omitempty"`
+	Cluster string  `json:"cluster"`
+	Verdict Verdict `json:"fate"`
+	Why     string  `json:"why,omitempty"`
 	// Rank counts from 1, and is 0 for a dropped cluster.
 	Rank   int     `json:"rank,omitempty"`
 	Total  int64   `json:"total"`
@@ -43,7 +43,7 @@ type trace struct{ byCluster map[*cluster]*ClusterResult }
 
 func (t *trace) of(c *cluster) *ClusterResult {
 	if t.byCluster[c] == nil {
-		t.byCluster[c] = &ClusterResult{Cluster: c.Name, Fate: Dropped}
+		t.byCluster[c] = &ClusterResult{Cluster: c.Name, Verdict: Dropped}
 	}
 	return t.byCluster[c]
 }
@@ -62,13 +62,13 @@ func (t *trace) score(c *cluster, p prioritizer, points int64) {
 }
 
 // Explain is Decide with a result for every cluster: the ranked ones best first, and then the rest by name.
-func (m *Model) Explain(ctx context.Context, key Key, lead Lead, now time.Time) (*Result, []ClusterResult) {
+func (m *Model) Explain(ctx context.Context, key Key, bonus SteadyBonus, now time.Time) (*Result, []ClusterResult) {
 	cy := m.newCycle(key, now)
 	if cy == nil {
 		return nil, nil
 	}
 	cy.trace = &trace{byCluster: map[*cluster]*ClusterResult{}}
-	s := cy.run(lead)
+	s := cy.run(bonus)
 	ranked := cy.explainRanked(s)
 	dropped := cy.explainDropped(ctx)
 	return &cy.result, append(ranked, dropped...)
@@ -80,7 +80,7 @@ func (cy *cycle) explainRanked(s *selection) []ClusterResult {
 		result := cy.trace.of(c.cluster)
 		result.Rank = i + 1
 		result.Total = c.total
-		result.Fate, result.Why = s.explain(c)
+		result.Verdict, result.Why = s.explain(c)
 		ranked = append(ranked, *result)
 	}
 	return ranked
@@ -90,7 +90,7 @@ func (cy *cycle) explainRanked(s *selection) []ClusterResult {
 func (cy *cycle) explainDropped(ctx context.Context) []ClusterResult {
 	var dropped []ClusterResult
 	for slot, c := range cy.model.slots {
-		if c == nil || cy.trace.of(c).Fate != Dropped {
+		if c == nil || cy.trace.of(c).Verdict != Dropped {
 			continue
 		}
 		result := cy.trace.of(c)
@@ -108,7 +108,7 @@ func (cy *cycle) explainDropped(ctx context.Context) []ClusterResult {
 	return dropped
 }
 
-func (s *selection) explain(c *candidate) (Fate, string) {
+func (s *selection) explain(c *candidate) (Verdict, string) {
 	switch {
 	case c.chosen && c.avoided > 0:
 		return Selected, "in spite of a PreferNoSelect taint, for want of another"
@@ -128,7 +128,7 @@ func (s *selection) explain(c *candidate) (Fate, string) {
 		}
 		if slices.Compare(s.spread.skewAfter(c, out), current) <= 0 {
 			const format = "there is no vacancy, and without Balance it is not over %d ahead of %s"
-			return NotSelected, fmt.Sprintf(format, s.steady+s.lead, out.cluster.Name)
+			return NotSelected, fmt.Sprintf(format, s.steady+s.bonus, out.cluster.Name)
 		}
 		why = "it would make the spread less even"
 	}

@@ -156,7 +156,7 @@ func TestTaints(t *testing.T) {
 			f.cluster("old " + withTaint(c.taint))
 			f.cluster("new " + withTaint(c.taint))
 			results := f.results()
-			check(t, "stays, joins", []bool{results["old"].Fate == Selected, results["new"].Fate == Selected}, []bool{c.stays, c.joins})
+			check(t, "stays, joins", []bool{results["old"].Verdict == Selected, results["new"].Verdict == Selected}, []bool{c.stays, c.joins})
 		})
 	}
 }

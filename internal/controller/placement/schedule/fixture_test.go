@@ -44,9 +44,9 @@ func check[T any](t fatalfer, what string, got, want T) {
 type fixture struct {
 	*Model
 
-	t    *testing.T
-	now  time.Time
-	lead Lead
+	t     *testing.T
+	now   time.Time
+	bonus SteadyBonus
 }
 
 // newFixture takes clusters as "NAME FIELDS".
@@ -89,17 +89,17 @@ func (f *fixture) place(spec string) *fixture {
 func (f *fixture) expect(names string) *Result {
 	f.t.Helper()
 	f.Evaluate(f.t.Context())
-	result := f.Decide(key, f.lead, f.now)
+	result := f.Decide(key, f.bonus, f.now)
 	check(f.t, "selection", strings.Join(sets.List(result.Names()), " "), names)
 	f.SetSelected(key, result.Names())
-	f.lead = result.Lead
+	f.bonus = result.SteadyBonus
 	f.TakeChanges()
 	return result
 }
 
 func (f *fixture) results() map[string]ClusterResult {
 	f.Evaluate(f.t.Context())
-	_, results := f.Explain(f.t.Context(), key, f.lead, f.now)
+	_, results := f.Explain(f.t.Context(), key, f.bonus, f.now)
 	byName := map[string]ClusterResult{}
 	for _, result := range results {
 		byName[result.Cluster] = result

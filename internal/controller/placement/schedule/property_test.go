@@ -214,7 +214,7 @@ func (sim *simulation) settle(t *rapid.T) {
 			if before == nil {
 				before = &Result{}
 			}
-			result := sim.model.Decide(key, before.Lead, sim.now)
+			result := sim.model.Decide(key, before.SteadyBonus, sim.now)
 			sim.checkRules(t, key, before.Names(), result)
 			sim.results[key] = result
 			sim.model.SetSelected(key, result.Names())
@@ -250,7 +250,7 @@ func (sim *simulation) compareWithFreshModel(t *rapid.T) {
 	fresh.Evaluate(context.Background())
 	for _, key := range sortedKeys(sets.KeySet(sim.results)) {
 		kept := sim.results[key]
-		recomputed := fresh.Decide(key, kept.Lead, sim.now)
+		recomputed := fresh.Decide(key, kept.SteadyBonus, sim.now)
 		check(t, key.String()+" groups", kept.Groups(), recomputed.Groups())
 		check(t, key.String()+" status", kept.Reason+": "+kept.Message, recomputed.Reason+": "+recomputed.Message)
 	}

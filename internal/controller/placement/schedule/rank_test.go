@@ -95,7 +95,7 @@ func TestAClusterThatBalanceChoseKeepsItsPlace(t *testing.T) {
 
 	f.score("busy", scored("61"))
 	f.expect("busy")
-	check(t, "lead once it is not needed", f.lead, "")
+	check(t, "bonus once it is not needed", f.bonus, "")
 }
 
 func TestTheLeadIsNoMoreThanTheGap(t *testing.T) {

@@ -22,8 +22,8 @@ type Result struct {
 	Selected []Choice
 	// Reason and Message are for the condition PlacementSatisfied.
 	Reason, Message string
-	// Lead must be given to the next call of Decide.
-	Lead Lead
+	// SteadyBonus must be given to the next call of Decide.
+	SteadyBonus SteadyBonus
 	// Expires is when a toleration or a score that was used runs out. It is zero if none does.
 	Expires time.Time
 

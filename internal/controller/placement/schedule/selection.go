@@ -11,19 +11,19 @@ type selection struct {
 	ranked []*candidate
 	chosen []*candidate
 	spread *spread
-	// steady and lead are added to the intrinsic score of a selected cluster when another tries to replace it.
-	steady, lead int64
+	// steady and bonus are added to the intrinsic score of a selected cluster when another tries to replace it.
+	steady, bonus int64
 	// volatileRanks is true if the ranks can change although no cluster has, as they do with Balance.
 	volatileRanks bool
 }
 
-func selectClusters(policy *Policy, feasible []*candidate, lead int64) *selection {
+func selectClusters(policy *Policy, feasible []*candidate, bonus int64) *selection {
 	s := &selection{
 		wanted:        policy.wanted,
 		ranked:        feasible,
 		spread:        newSpread(policy.constraints, feasible),
 		steady:        maxScore * policy.weight(steady),
-		lead:          lead,
+		bonus:         bonus,
 		volatileRanks: policy.weight(balance) != 0 || policy.weight(steady) < 0,
 	}
 	slices.SortFunc(s.ranked, byRank)

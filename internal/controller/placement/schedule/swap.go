@@ -55,7 +55,7 @@ func (s *selection) isBetter(in, out *candidate) bool {
 		return byRank(in, out) < 0
 	}
 	// Balance must not remove a protected cluster, so it is left out here. Later swaps give the freed place away by rank.
-	bonus := s.steady + s.lead
+	bonus := s.steady + s.bonus
 	return !in.preemptionUsed && in.intrinsic+bonus*oneIf(in.wasSelected) > out.intrinsic+bonus
 }
 

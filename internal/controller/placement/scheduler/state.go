@@ -20,9 +20,9 @@ type placementState struct {
 	generation int64
 	compiledAt time.Time
 
-	// desired and lead are what the decisions should hold. They bring back the same clusters when a decision is deleted.
+	// desired and bonus are what the decisions should hold. They bring back the same clusters when a decision is deleted.
 	desired []decisions.Page
-	lead    schedule.Lead
+	bonus   schedule.SteadyBonus
 
 	// lastScoreUpdate is when scores were last written. plannedScoreUpdate takes its place once desired is stored.
 	lastScoreUpdate    time.Time
@@ -41,12 +41,12 @@ func newPlacementState(placement *clusterv1beta1.Placement) *placementState {
 }
 
 // currentSelection returns what a scheduling cycle starts from: the stored decisions, and any that someone has deleted.
-func (p *placementState) currentSelection(stored decisions.Stored) (sets.Set[string], schedule.Lead) {
+func (p *placementState) currentSelection(stored decisions.Stored) (sets.Set[string], schedule.SteadyBonus) {
 	deleted := slices.DeleteFunc(slices.Clone(p.desired), stored.Has)
 	if len(deleted) == 0 {
-		return stored.Clusters(), stored.Lead
+		return stored.Clusters(), stored.SteadyBonus
 	}
-	return decisions.Clusters(slices.Concat(stored.Pages, deleted)), p.lead
+	return decisions.Clusters(slices.Concat(stored.Pages, deleted)), p.bonus
 }
 
 // plan sets the desired decisions. It returns when time alone will change them, or zero if it never will.
@@ -68,7 +68,7 @@ func (p *placementState) plan(
 	if !heldUntil.IsZero() && (nextChange.IsZero() || heldUntil.Before(nextChange)) {
 		nextChange = heldUntil
 	}
-	p.lead = result.Lead
+	p.bonus = result.SteadyBonus
 	p.desired = decisions.Paginate(placement.Name, result.Groups())
 	return nextChange
 }

@@ -96,12 +96,12 @@ func TestInvalidSpecKeepsTheLastDecisions(t *testing.T) {
 }
 
 func TestDeletedDecisionStillCounts(t *testing.T) {
-	state := &placementState{desired: pagesOf("a", 0), lead: "remembered"}
-	clusters, lead := state.currentSelection(decisions.Stored{})
+	state := &placementState{desired: pagesOf("a", 0), bonus: "remembered"}
+	clusters, bonus := state.currentSelection(decisions.Stored{})
 	same(t, "clusters after a deletion", sets.List(clusters), []string{"a"})
-	same(t, "lead after a deletion", lead, "remembered")
+	same(t, "bonus after a deletion", bonus, "remembered")
 
-	clusters, lead = state.currentSelection(decisions.Stored{Pages: pagesOf("b", 0), Lead: "stored"})
+	clusters, bonus = state.currentSelection(decisions.Stored{Pages: pagesOf("b", 0), SteadyBonus: "stored"})
 	same(t, "clusters", sets.List(clusters), []string{"b"})
-	same(t, "lead", lead, "stored")
+	same(t, "bonus", bonus, "stored")
 }

@@ -43,7 +43,7 @@ func summarize(pages []decisions.Page, result *schedule.Result) summary {
 	return summary{pages: pages, reason: schedule.ReasonNotAll, message: "its last decisions are kept, because it is misconfigured"}
 }
 
-func (s *scheduler) writeStatus(ctx context.Context, observed *observation, summary summary) error {
+func (s *scheduler) writeStatus(ctx context.Context, observed *snapshot, summary summary) error {
 	// The spec is left out: a status write ignores it, and the API server then need not decode it.
 	placement := &clusterv1beta1.Placement{
 		TypeMeta:   observed.placement.TypeMeta,

@@ -25,8 +25,8 @@ func IsScheduled(placement *clusterv1beta1.Placement) bool {
 	return placement.DeletionTimestamp == nil && placement.Annotations[clusterv1beta1.PlacementDisableAnnotation] != "true"
 }
 
-// observation is what a pass has read.
-type observation struct {
+// snapshot is what a pass has read.
+type snapshot struct {
 	key       schedule.Key
 	placement *clusterv1beta1.Placement
 	state     *placementState
@@ -77,7 +77,7 @@ func (s *scheduler) forget(ctx context.Context, key schedule.Key) {
 }
 
 // observe reads a Placement's decisions. It returns an error while the cache may lack a write to them.
-func (s *scheduler) observe(ctx context.Context, pass *reconcile.Pass, placement *clusterv1beta1.Placement) (*observation, error) {
+func (s *scheduler) observe(ctx context.Context, pass *reconcile.Pass, placement *clusterv1beta1.Placement) (*snapshot, error) {
 	key := client.ObjectKeyFromObject(placement)
 	var state *placementState
 	// This is read before the decisions, so that they are at least as new.
@@ -106,7 +106,7 @@ func (s *scheduler) observe(ctx context.Context, pass *reconcile.Pass, placement
 	if err := state.expectations.check(cachedVersion, objects); err != nil {
 		return nil, err
 	}
-	return &observation{
+	return &snapshot{
 		key:       key,
 		placement: placement,
 		state:     state,
@@ -117,16 +117,16 @@ func (s *scheduler) observe(ctx context.Context, pass *reconcile.Pass, placement
 
 // decide returns nil if the spec is invalid, or its CEL expressions have yet to be evaluated.
 // The model assumes the result at once, so that the next Placement's Balance need not wait for the write.
-func (s *scheduler) decide(observed *observation, now time.Time) *schedule.Result {
+func (s *scheduler) decide(observed *snapshot, now time.Time) *schedule.Result {
 	key, state := observed.key, observed.state
-	current, lead := state.currentSelection(observed.stored)
-	state.lead = lead
+	current, bonus := state.currentSelection(observed.stored)
+	state.bonus = bonus
 	var result *schedule.Result
 	s.withLock(func() {
 		defer observeSince(schedulingDuration, time.Now())
 		s.model.SetPlacement(key, state.policy)
 		s.model.SetSelected(key, current)
-		result = s.model.Decide(key, lead, now)
+		result = s.model.Decide(key, bonus, now)
 		if result != nil {
 			s.model.SetSelected(key, result.Names())
 		}
@@ -136,7 +136,7 @@ func (s *scheduler) decide(observed *observation, now time.Time) *schedule.Resul
 
 // apply writes either the decisions or, if they are right, the status. A write to decisions brings the Placement back
 // at the end of the queue. So a status only ever describes stored decisions, and under load all decisions come first.
-func (s *scheduler) apply(ctx context.Context, pass *reconcile.Pass, observed *observation, result *schedule.Result, now time.Time) error {
+func (s *scheduler) apply(ctx context.Context, pass *reconcile.Pass, observed *snapshot, result *schedule.Result, now time.Time) error {
 	state := observed.state
 	nextChange := state.plan(observed.placement, observed.stored, result, now)
 
@@ -158,7 +158,7 @@ func (s *scheduler) apply(ctx context.Context, pass *reconcile.Pass, observed *o
 }
 
 // waitForCEL says in the status that the expressions are slow, if they are. The end of their evaluation brings the Placement back.
-func (s *scheduler) waitForCEL(ctx context.Context, pass *reconcile.Pass, observed *observation) error {
+func (s *scheduler) waitForCEL(ctx context.Context, pass *reconcile.Pass, observed *snapshot) error {
 	if hasCurrentStatus(observed.placement) {
 		// After a restart, the status of an unchanged Placement still holds.
 		return nil
@@ -170,7 +170,7 @@ func (s *scheduler) waitForCEL(ctx context.Context, pass *reconcile.Pass, observ
 }
 
 // holdImport leaves the decisions of an imported Placement as they are, and takes back what the model has assumed.
-func (s *scheduler) holdImport(ctx context.Context, observed *observation, listed sets.Set[string], message string) error {
+func (s *scheduler) holdImport(ctx context.Context, observed *snapshot, listed sets.Set[string], message string) error {
 	s.withLock(func() { s.model.SetSelected(observed.key, listed) })
 	return kube.UpdateStatus(ctx, s.client, observed.placement, func() {
 		Conditions(observed.placement).Set(migrate.ConditionHeld, true, "WouldMove", message)

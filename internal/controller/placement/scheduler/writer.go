@@ -28,7 +28,7 @@ type decisionWriter struct {
 }
 
 // writeDecisions makes the decisions hold the desired pages. It adds each write to the Placement's expectations.
-func (s *scheduler) writeDecisions(ctx context.Context, observed *observation) error {
+func (s *scheduler) writeDecisions(ctx context.Context, observed *snapshot) error {
 	w := &decisionWriter{
 		client:    s.client,
 		recorder:  s.recorder,
@@ -111,9 +111,9 @@ func (w *decisionWriter) ensureObject(ctx context.Context, page decisions.Page) 
 
 func (w *decisionWriter) setMetadata(decision *clusterv1beta1.PlacementDecision, page decisions.Page) {
 	objectmeta.MergeLabels(decision, page.Labels(w.placement.Name))
-	delete(decision.Annotations, decisions.LeadAnnotation)
-	if w.state.lead != "" && page.Name == w.state.desired[0].Name {
-		metav1.SetMetaDataAnnotation(&decision.ObjectMeta, decisions.LeadAnnotation, string(w.state.lead))
+	delete(decision.Annotations, decisions.SteadyBonusAnnotation)
+	if w.state.bonus != "" && page.Name == w.state.desired[0].Name {
+		metav1.SetMetaDataAnnotation(&decision.ObjectMeta, decisions.SteadyBonusAnnotation, string(w.state.bonus))
 	}
 	if !metav1.IsControlledBy(decision, w.placement) {
 		// Its controller, if it has one, is an earlier Placement of the same name.

@@ -9,7 +9,7 @@ import (
 )
 
 func (s *syncer) checkNoUnappliedEdit(context.Context) error {
-	if !migrate.HasUnappliedEdit(s.cluster, s.state.Set) {
+	if !migrate.HasUnappliedEdit(s.cluster, s.snapshot.Set) {
 		return nil
 	}
 	return reconcile.Waiting("EditNotApplied",
@@ -19,7 +19,7 @@ func (s *syncer) checkNoUnappliedEdit(context.Context) error {
 
 // adopt takes over what RabbitMQ's own operator made.
 func (s *syncer) adopt(ctx context.Context) error {
-	set := s.state.Set
+	set := s.snapshot.Set
 	if set == nil {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (s *syncer) adopt(ctx context.Context) error {
 		// By now, status.applied has the pending rebalance.
 		s.annotations[specs.RebalanceAnnotation] = ""
 	}
-	if err := migrate.AdoptClaims(ctx, s.client, s.broker, set, s.state.Claims); err != nil {
+	if err := migrate.AdoptClaims(ctx, s.client, s.broker, set, s.snapshot.Claims); err != nil {
 		return err
 	}
 	return migrate.AdoptFields(ctx, s.client, s.broker, set)

@@ -29,8 +29,8 @@ func (s *syncer) ensureChildren(ctx context.Context, service *corev1.Service, sc
 	}
 
 	podLabels := s.broker.ChildMeta("").Labels
-	if s.state.Set != nil {
-		podLabels = s.state.Set.Spec.Template.Labels
+	if s.snapshot.Set != nil {
+		podLabels = s.snapshot.Set.Spec.Template.Labels
 	}
 	hasOwnBudget, err := pdb.HasAnother(ctx, s.client, s.cluster, podLabels)
 	if err != nil {

@@ -23,7 +23,7 @@ func (s *syncer) configureNodes(ctx context.Context) error {
 		// The broker is not new, though its status is: it may come from another Kubernetes cluster.
 		applied.FeatureFlags = migrate.Adopted
 	}
-	pods := s.state.readyPodNames()
+	pods := s.snapshot.readyPodNames()
 	if err := s.ensureDefaultUser(ctx, pods[0]); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (s *syncer) ensurePlugins(ctx context.Context, pods []string) error {
 // ensureFeatureFlags enables them in a new broker, and after each rollout if the spec asks for that.
 func (s *syncer) ensureFeatureFlags(ctx context.Context, pod string) error {
 	applied := &s.cluster.Status.Applied
-	revision := s.state.Set.Status.UpdateRevision
+	revision := s.snapshot.Set.Status.UpdateRevision
 	if applied.FeatureFlags == revision || (applied.FeatureFlags != "" && !s.cluster.Spec.AutoEnableAllFeatureFlags) {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (s *syncer) ensureFeatureFlags(ctx context.Context, pod string) error {
 // ensureBalanced spreads the queues' leaders after each rollout but the first.
 func (s *syncer) ensureBalanced(ctx context.Context, pods []string) error {
 	applied := &s.cluster.Status.Applied
-	revision := s.state.Set.Status.UpdateRevision
+	revision := s.snapshot.Set.Status.UpdateRevision
 	if applied.Rebalanced == revision {
 		return nil
 	}

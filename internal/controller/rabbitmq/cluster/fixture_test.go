@@ -27,8 +27,8 @@ var now = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 // fixture is a cluster whose pods are all ready, with stand-ins for the API server and for RabbitMQ's tools.
 // The end-to-end tests have the real ones.
 type fixture struct {
-	cluster *rabbitmqv1.RabbitmqCluster
-	state   *State
+	cluster  *rabbitmqv1.RabbitmqCluster
+	snapshot *Snapshot
 	// outputs has what each query prints, by its subcommand. One that has no entry fails.
 	outputs map[string]string
 	// actions lists every write and every command that is no query.
@@ -41,16 +41,16 @@ func newFixture(running, wanted int32) *fixture {
 	set := setWithStorage("10Gi")
 	set.Spec.Replicas = &running
 	set.Status.UpdateRevision = "new"
-	state := &State{broker: specs.Broker{RabbitmqCluster: cluster}, Set: set, Pods: map[int32]*corev1.Pod{}}
+	snapshot := &Snapshot{broker: specs.Broker{RabbitmqCluster: cluster}, Set: set, Pods: map[int32]*corev1.Pod{}}
 	for ordinal := range running {
-		name := state.broker.PodName(ordinal)
-		state.Pods[ordinal] = readyPod(name)
-		state.Claims = append(state.Claims, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
+		name := snapshot.broker.PodName(ordinal)
+		snapshot.Pods[ordinal] = readyPod(name)
+		snapshot.Claims = append(snapshot.Claims, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
 			Name:            "persistence-" + name,
-			OwnerReferences: []metav1.OwnerReference{state.broker.ClaimOwner()},
+			OwnerReferences: []metav1.OwnerReference{snapshot.broker.ClaimOwner()},
 		}})
 	}
-	return &fixture{cluster: cluster, state: state, outputs: map[string]string{"list_vhosts": `[{"name": "/"}]`, "list_queues": "[]"}}
+	return &fixture{cluster: cluster, snapshot: snapshot, outputs: map[string]string{"list_vhosts": `[{"name": "/"}]`, "list_queues": "[]"}}
 }
 
 type edits []func(*fixture)
@@ -129,7 +129,9 @@ func (f *fixture) run(t *testing.T, step func(context.Context, *syncer) error) s
 	t.Helper()
 	r := &reconciler{client: recordingClient{fixture: f}, exec: f, healthChecks: lru.New(1)}
 	loop := reconcile.Loop(clocktesting.NewFakeClock(now), func(ctx context.Context, pass *reconcile.Pass, _ string) error {
-		s := &syncer{reconciler: r, pass: pass, cluster: f.cluster, broker: f.state.broker, state: f.state, annotations: map[string]string{}}
+		s := &syncer{
+			reconciler: r, pass: pass, cluster: f.cluster, broker: f.snapshot.broker, snapshot: f.snapshot, annotations: map[string]string{},
+		}
 		err := classify(step(ctx, s))
 		if err != nil {
 			f.actions = append(f.actions, reasonOf(err))

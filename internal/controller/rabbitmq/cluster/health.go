@@ -34,8 +34,8 @@ func (s *syncer) checkHealth(ctx context.Context) {
 		interval = unhealthyInterval
 	}
 	s.pass.RequeueAfter(interval)
-	pods := s.state.readyPodNames()
-	check := healthCheck{pods: fmt.Sprint(pods, s.state.Set.Status.UpdateRevision), at: s.pass.Now()}
+	pods := s.snapshot.readyPodNames()
+	check := healthCheck{pods: fmt.Sprint(pods, s.snapshot.Set.Status.UpdateRevision), at: s.pass.Now()}
 	if !s.isHealthCheckDue(check, interval) {
 		return
 	}
@@ -58,7 +58,7 @@ func (s *syncer) checkHealth(ctx context.Context) {
 		s.cluster.Status.QuorumStatus = quorumUnavailable
 		return
 	}
-	s.cluster.Status.QuorumStatus = quorumStatus(critical, int(*s.state.Set.Spec.Replicas)-len(answered))
+	s.cluster.Status.QuorumStatus = quorumStatus(critical, int(*s.snapshot.Set.Spec.Replicas)-len(answered))
 	node := s.node(answered[0])
 	if features, err := node.DeprecatedFeatures(ctx); err == nil {
 		s.cluster.Status.DeprecatedFeaturesUsed = features

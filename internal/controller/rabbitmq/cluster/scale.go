@@ -22,7 +22,7 @@ type scale struct {
 	leaving *int32
 }
 
-func (s *State) scale(desired *appsv1.StatefulSet) scale {
+func (s *Snapshot) scale(desired *appsv1.StatefulSet) scale {
 	if s.Set != nil {
 		if ordinal, ok := parseCount(s.Set.Annotations[leavingAnnotation]); ok {
 			return scale{replicas: *s.Set.Spec.Replicas, leaving: &ordinal}
@@ -40,7 +40,7 @@ func parseCount(text string) (int32, bool) {
 }
 
 // memberCount is how many nodes may hold data.
-func (s *State) memberCount(desired *appsv1.StatefulSet) int32 {
+func (s *Snapshot) memberCount(desired *appsv1.StatefulSet) int32 {
 	if s.Set != nil && *s.Set.Spec.Replicas > 0 {
 		return *s.Set.Spec.Replicas
 	}
@@ -67,10 +67,10 @@ func (s *State) memberCount(desired *appsv1.StatefulSet) int32 {
 
 // saveReplicasBeforeZero stores how many nodes have data before their pods go, and removes that once they are back.
 func (s *syncer) saveReplicasBeforeZero(ctx context.Context, scale scale) error {
-	if s.state.Set == nil {
+	if s.snapshot.Set == nil {
 		return nil
 	}
-	running := *s.state.Set.Spec.Replicas
+	running := *s.snapshot.Set.Spec.Replicas
 	switch {
 	case running > 0 && scale.replicas == 0:
 		s.annotations[specs.BeforeZeroAnnotation] = strconv.Itoa(int(running))
@@ -82,7 +82,7 @@ func (s *syncer) saveReplicasBeforeZero(ctx context.Context, scale scale) error 
 
 // setScale writes the number of replicas and leavingAnnotation together.
 func (s *syncer) setScale(ctx context.Context, next scale) error {
-	set := s.state.Set
+	set := s.snapshot.Set
 	return kube.Patch(ctx, s.client, set, func() {
 		set.Spec.Replicas = &next.replicas
 		if next.leaving == nil {

@@ -67,7 +67,7 @@ func (r *removal) nextStep(ctx context.Context) error {
 		return r.cleanUp(ctx)
 	case r.member == "" && r.isMarked:
 		return r.removePod(ctx)
-	case r.member == "" && r.syncer.state.nodeMayHaveData(r.ordinal):
+	case r.member == "" && r.syncer.snapshot.nodeMayHaveData(r.ordinal):
 		return scaleDownRefused("pod %s is not in the cluster of pod %s, and either may hold the messages: "+
 			"get them running together, or raise replicas again", r.podName(r.ordinal), r.first.Pod)
 	case r.member == "":
@@ -94,7 +94,7 @@ func (r *removal) nextStep(ctx context.Context) error {
 }
 
 // nodeMayHaveData is false for a node that has never run, such as one that could not be scheduled.
-func (s *State) nodeMayHaveData(ordinal int32) bool {
+func (s *Snapshot) nodeMayHaveData(ordinal int32) bool {
 	pod := s.Pods[ordinal]
 	return ordinal < s.broker.Status.Applied.Nodes || (pod != nil && brokerStatus(pod).ContainerID != "")
 }
@@ -122,7 +122,7 @@ func (r *removal) removePod(ctx context.Context) error {
 
 // abort puts back a node that is still a member. One whose pod is not running starts by itself.
 func (r *removal) abort(ctx context.Context, why string) error {
-	if pod := r.syncer.state.Pods[r.ordinal]; pod != nil && isBrokerRunning(pod) {
+	if pod := r.syncer.snapshot.Pods[r.ordinal]; pod != nil && isBrokerRunning(pod) {
 		if err := r.node(r.ordinal).StartApp(ctx); err != nil {
 			return err
 		}
@@ -132,8 +132,8 @@ func (r *removal) abort(ctx context.Context, why string) error {
 
 // cleanUp deletes the claims of a node that was forgotten. With them, a later node of its name would take itself for a member.
 func (r *removal) cleanUp(ctx context.Context) error {
-	state := r.syncer.state
-	if pod := state.Pods[r.ordinal]; pod != nil {
+	snapshot := r.syncer.snapshot
+	if pod := snapshot.Pods[r.ordinal]; pod != nil {
 		if r.member == "" && isBrokerRunning(pod) {
 			// This only saves time, and fails for a pod that has stopped meanwhile.
 			_ = r.node(r.ordinal).Touch(ctx, specs.SkipChecksFile)
@@ -146,7 +146,7 @@ func (r *removal) cleanUp(ctx context.Context) error {
 	}
 	applied := &r.syncer.cluster.Status.Applied
 	applied.Nodes = min(applied.Nodes, r.ordinal)
-	claims := state.claimsOf(r.ordinal, state.Set.Spec.VolumeClaimTemplates)
+	claims := snapshot.claimsOf(r.ordinal, snapshot.Set.Spec.VolumeClaimTemplates)
 	for _, claim := range claims {
 		if err := r.syncer.client.Delete(ctx, claim, client.Preconditions{UID: &claim.UID}); client.IgnoreNotFound(err) != nil {
 			return err

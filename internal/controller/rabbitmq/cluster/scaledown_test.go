@@ -18,12 +18,12 @@ func TestScaleDownSteps(t *testing.T) {
 			f.outputs["check_if_new_quorum_queue_replicas_have_finished_initial_sync"] = `{"result": "` + result + `"}`
 		}
 	}
-	marked := func(f *fixture) { f.state.Set.Annotations[leavingAnnotation] = "2" }
+	marked := func(f *fixture) { f.snapshot.Set.Annotations[leavingAnnotation] = "2" }
 	stopped := func(f *fixture) { f.setMembers(3, 2) }
 	forgotten := func(f *fixture) { f.setMembers(2, 2) }
-	scaled := func(f *fixture) { *f.state.Set.Spec.Replicas = 2 }
-	podGone := func(f *fixture) { delete(f.state.Pods, 2) }
-	claimGone := func(f *fixture) { f.state.Claims = f.state.Claims[:2] }
+	scaled := func(f *fixture) { *f.snapshot.Set.Spec.Replicas = 2 }
+	podGone := func(f *fixture) { delete(f.snapshot.Pods, 2) }
+	claimGone := func(f *fixture) { f.snapshot.Claims = f.snapshot.Claims[:2] }
 	hasRun := func(f *fixture) { f.cluster.Status.Applied.Nodes = 3 }
 	wantedAgain := func(f *fixture) { *f.cluster.Spec.Replicas = 3 }
 	delays := func(f *fixture) { f.cluster.Spec.Rabbitmq.AdditionalPlugins = []string{delayPlugin} }
@@ -56,7 +56,7 @@ func TestScaleDownSteps(t *testing.T) {
 	} {
 		f := newFixture(3, 2)
 		f.setMembers(3, 3)
-		got := f.with(c.edits).run(t, func(ctx context.Context, s *syncer) error { return s.scaleDown(ctx, s.state.scale(s.state.Set)) })
+		got := f.with(c.edits).run(t, func(ctx context.Context, s *syncer) error { return s.scaleDown(ctx, s.snapshot.scale(s.snapshot.Set)) })
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
@@ -65,13 +65,13 @@ func TestScaleDownSteps(t *testing.T) {
 
 func TestScale(t *testing.T) {
 	atZero := func(f *fixture) {
-		*f.state.Set.Spec.Replicas = 0
+		*f.snapshot.Set.Spec.Replicas = 0
 		f.cluster.Annotations[specs.BeforeZeroAnnotation] = "5"
 	}
-	setGone := func(f *fixture) { f.state.Set = nil }
-	podsGone := func(f *fixture) { f.state.Pods = nil }
+	setGone := func(f *fixture) { f.snapshot.Set = nil }
+	podsGone := func(f *fixture) { f.snapshot.Pods = nil }
 	twoKnown := func(f *fixture) { f.cluster.Status.Applied.Nodes = 2 }
-	marked := func(f *fixture) { f.state.Set.Annotations[leavingAnnotation] = "2" }
+	marked := func(f *fixture) { f.snapshot.Set.Annotations[leavingAnnotation] = "2" }
 	for name, c := range map[string]struct {
 		edits        edits
 		wanted, want int32
@@ -85,7 +85,7 @@ func TestScale(t *testing.T) {
 		"only claims":                 {edits{setGone, podsGone}, 1, 3},
 		"a claim that was never used": {edits{setGone, podsGone, twoKnown}, 1, 2},
 	} {
-		if got := newFixture(3, c.wanted).with(c.edits).state.scale(setWithStorage("10Gi")); got.replicas != c.want {
+		if got := newFixture(3, c.wanted).with(c.edits).snapshot.scale(setWithStorage("10Gi")); got.replicas != c.want {
 			t.Errorf("%s: got %d replicas, want %d", name, got.replicas, c.want)
 		}
 	}

@@ -81,7 +81,7 @@ func (s *syncer) ensureCredentials(ctx context.Context, retainScheme bool) error
 }
 
 func (s *syncer) credentialsDigest() string {
-	return specs.CredentialsDigest(s.cookie, s.credentials, s.state.storageID())
+	return specs.CredentialsDigest(s.cookie, s.credentials, s.snapshot.storageID())
 }
 
 // ensureCookie takes a lost cookie back from a running node, since a node with a new one could not join the others.
@@ -106,7 +106,7 @@ func (s *syncer) ensureCookie(ctx context.Context) error {
 // readRunningCookie returns nil if no node is running.
 func (s *syncer) readRunningCookie(ctx context.Context) ([]byte, error) {
 	// The order is random, so that one pod which cannot be reached does not fail every pass.
-	for _, pod := range s.state.Pods {
+	for _, pod := range s.snapshot.Pods {
 		if !isBrokerRunning(pod) {
 			continue
 		}

@@ -65,7 +65,7 @@ func OutcomeOf(cluster *rabbitmqv1.RabbitmqCluster) status.Outcome {
 }
 
 func (s *syncer) runningOutcome() status.Outcome {
-	running := status.Ready("Running", "%s running", humanize.Count(len(s.state.readyPodNames()), "node"))
+	running := status.Ready("Running", "%s running", humanize.Count(len(s.snapshot.readyPodNames()), "node"))
 	if s.updatePending {
 		running.Message += "; an update waits until you ask for it"
 	}
@@ -85,7 +85,7 @@ func (s *syncer) setConditions(ctx context.Context, outcome status.Outcome) {
 		vault.Fields = []string{"spec.secretBackend.vault"}
 	}
 	conditions.SetUnsupported(vault)
-	setAllReplicasReady(conditions, s.state)
+	setAllReplicasReady(conditions, s.snapshot)
 	s.setAvailable(ctx, conditions)
 	if outcome.Reason == reasonPaused {
 		conditions.Set(conditionNoWarnings, false, "ReconciliationPaused", outcome.Message)
@@ -95,15 +95,15 @@ func (s *syncer) setConditions(ctx context.Context, outcome status.Outcome) {
 	setReconcileSuccess(s.cluster, outcome)
 }
 
-func setAllReplicasReady(conditions status.Conditions, state *State) {
-	if state.Set == nil {
+func setAllReplicasReady(conditions status.Conditions, snapshot *Snapshot) {
+	if snapshot.Set == nil {
 		conditions.SetStatus(conditionAllReplicasReady, metav1.ConditionUnknown, "MissingStatefulSet", "there is no StatefulSet")
 		return
 	}
-	ready := len(state.readyPodNames())
-	expected := int(max(*state.Set.Spec.Replicas, state.broker.Replicas()))
+	ready := len(snapshot.readyPodNames())
+	expected := int(max(*snapshot.Set.Spec.Replicas, snapshot.broker.Replicas()))
 	switch {
-	case *state.Set.Spec.Replicas == 0:
+	case *snapshot.Set.Spec.Replicas == 0:
 		conditions.Set(conditionAllReplicasReady, false, reasonScaledToZero, "there are no pods")
 	case ready < expected:
 		conditions.Set(conditionAllReplicasReady, false, "NotAllPodsReady", fmt.Sprintf("%d/%d Pods ready", ready, expected))

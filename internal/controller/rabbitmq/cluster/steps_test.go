@@ -12,12 +12,12 @@ import (
 )
 
 func TestRolloutOutcome(t *testing.T) {
-	outdated := func(f *fixture) { f.state.Pods[0].Labels = nil }
-	starting := func(f *fixture) { f.state.Pods[1].Status.Conditions = nil }
+	outdated := func(f *fixture) { f.snapshot.Pods[0].Labels = nil }
+	starting := func(f *fixture) { f.snapshot.Pods[1].Status.Conditions = nil }
 	unschedulable := func(f *fixture) {
-		f.state.Pods[2].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
+		f.snapshot.Pods[2].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
 	}
-	unobserved := func(f *fixture) { f.state.Set.Generation++ }
+	unobserved := func(f *fixture) { f.snapshot.Set.Generation++ }
 	for name, c := range map[string]struct {
 		edits edits
 		want  string
@@ -28,7 +28,7 @@ func TestRolloutOutcome(t *testing.T) {
 		"and one that starts":   {edits{outdated, starting}, kube.ReasonStarting},
 		"and one that is stuck": {edits{outdated, starting, unschedulable}, kube.ReasonUnschedulable},
 	} {
-		if got := newFixture(3, 3).with(c.edits).state.rolloutOutcome(3); got.Reason != c.want {
+		if got := newFixture(3, 3).with(c.edits).snapshot.rolloutOutcome(3); got.Reason != c.want {
 			t.Errorf("%s: got %+v, want %q", name, got, c.want)
 		}
 	}
@@ -37,7 +37,7 @@ func TestRolloutOutcome(t *testing.T) {
 func TestCheckVolumeChange(t *testing.T) {
 	otherClass := setWithStorage("10Gi")
 	otherClass.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = new("fast")
-	setGone := func(f *fixture) { f.state.Set = nil }
+	setGone := func(f *fixture) { f.snapshot.Set = nil }
 	for name, c := range map[string]struct {
 		edits   edits
 		desired *appsv1.StatefulSet
@@ -50,7 +50,7 @@ func TestCheckVolumeChange(t *testing.T) {
 		"the same, with no StatefulSet": {edits{setGone}, setWithStorage("10Gi"), ""},
 		"none, with no StatefulSet":     {edits{setGone}, &appsv1.StatefulSet{}, reasonVolumes},
 	} {
-		if got := reasonOf(newFixture(1, 1).with(c.edits).state.checkVolumeChange(c.desired)); got != c.want {
+		if got := reasonOf(newFixture(1, 1).with(c.edits).snapshot.checkVolumeChange(c.desired)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -83,11 +83,11 @@ func TestConfigureNodesDoesEachThingOnce(t *testing.T) {
 		f.run(t, configure)
 		f.actions = nil
 	}
-	rolled := func(f *fixture) { f.state.Set.Status.UpdateRevision = "newer" }
+	rolled := func(f *fixture) { f.snapshot.Set.Status.UpdateRevision = "newer" }
 	autoFlags := func(f *fixture) { f.cluster.Spec.AutoEnableAllFeatureFlags = true }
 	skipSteps := func(f *fixture) { f.cluster.Spec.SkipPostDeploySteps = true }
 	moved := func(f *fixture) { f.cluster.Annotations[specs.VersionAnnotation] = "4.2.5" }
-	newClaim := func(f *fixture) { f.state.Claims[0].UID = "new" }
+	newClaim := func(f *fixture) { f.snapshot.Claims[0].UID = "new" }
 	for name, c := range map[string]struct {
 		edits edits
 		want  string

@@ -34,14 +34,14 @@ func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, cluster
 	if err != nil {
 		return err
 	}
-	if set := s.state.Set; set != nil && set.DeletionTimestamp == nil {
+	if set := s.snapshot.Set; set != nil && set.DeletionTimestamp == nil {
 		unchanged := client.Preconditions{ResourceVersion: &set.ResourceVersion}
 		err := r.client.Delete(ctx, set, client.PropagationPolicy(metav1.DeletePropagationBackground), unchanged)
 		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
-	for _, pod := range s.state.Pods {
+	for _, pod := range s.snapshot.Pods {
 		if pod.DeletionTimestamp == nil {
 			continue
 		}
@@ -49,7 +49,7 @@ func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, cluster
 			return err
 		}
 	}
-	if len(s.state.Pods) > 0 && pass.Now().Sub(cluster.DeletionTimestamp.Time) < deletionTimeout {
+	if len(s.snapshot.Pods) > 0 && pass.Now().Sub(cluster.DeletionTimestamp.Time) < deletionTimeout {
 		return reconcile.Waiting(reasonDeleting, "its pods are stopping").After(busyInterval)
 	}
 	return nil
@@ -65,7 +65,7 @@ func (s *syncer) deletePodsIfNamespaceTerminates(ctx context.Context) error {
 	if namespace == nil || namespace.DeletionTimestamp == nil {
 		return nil
 	}
-	for _, pod := range s.state.Pods {
+	for _, pod := range s.snapshot.Pods {
 		if err := s.client.Delete(ctx, pod, client.GracePeriodSeconds(0)); client.IgnoreNotFound(err) != nil {
 			return err
 		}
@@ -76,8 +76,8 @@ func (s *syncer) deletePodsIfNamespaceTerminates(ctx context.Context) error {
 // releaseStoppingPods ends the wait of the stopping pods that have the label for that.
 // In a scale to zero it ends that of all, since no quorum is left to wait for.
 func (s *syncer) releaseStoppingPods(ctx context.Context) error {
-	allStop := s.state.Set != nil && *s.state.Set.Spec.Replicas == 0
-	for _, pod := range s.state.Pods {
+	allStop := s.snapshot.Set != nil && *s.snapshot.Set.Spec.Replicas == 0
+	for _, pod := range s.snapshot.Pods {
 		isReleased := allStop || pod.Labels[specs.SkipChecksLabel] != ""
 		if pod.DeletionTimestamp == nil || !isReleased {
 			continue
@@ -113,7 +113,7 @@ func (s *syncer) skipPreStopChecks(ctx context.Context, pod *corev1.Pod) error {
 
 // checkQuorumAllowsStop returns a WaitingError with the queues that a stopping pod waits for, if there is such a pod.
 func (s *syncer) checkQuorumAllowsStop(ctx context.Context) error {
-	for _, pod := range s.state.sortedPods() {
+	for _, pod := range s.snapshot.sortedPods() {
 		if pod.DeletionTimestamp == nil || !isBrokerRunning(pod) {
 			continue
 		}

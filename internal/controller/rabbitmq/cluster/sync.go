@@ -22,8 +22,8 @@ type syncer struct {
 	pass    *reconcile.Pass
 	cluster *rabbitmqv1.RabbitmqCluster
 	// broker builds the objects of the same cluster. Its Version is set by desiredSet.
-	broker specs.Broker
-	state  *State
+	broker   specs.Broker
+	snapshot *Snapshot
 
 	// credentials and cookie are the entries of those Secrets.
 	credentials, cookie map[string][]byte
@@ -34,7 +34,7 @@ type syncer struct {
 }
 
 func (r *reconciler) newSyncer(ctx context.Context, pass *reconcile.Pass, cluster *rabbitmqv1.RabbitmqCluster) (*syncer, error) {
-	state, err := Observe(ctx, r.client, cluster)
+	snapshot, err := Observe(ctx, r.client, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (r *reconciler) newSyncer(ctx context.Context, pass *reconcile.Pass, cluste
 		pass:        pass,
 		cluster:     cluster,
 		broker:      specs.Broker{RabbitmqCluster: cluster},
-		state:       state,
+		snapshot:    snapshot,
 		annotations: map[string]string{},
 	}, nil
 }

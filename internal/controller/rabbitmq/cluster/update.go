@@ -16,23 +16,23 @@ import (
 
 // desiredSet returns the StatefulSet that the spec asks for. It retains the stored pod template, unless the owner has asked for another.
 func (s *syncer) desiredSet(ctx context.Context) (*appsv1.StatefulSet, error) {
-	recordedVersion := s.state.lastRecord(nil).Version
+	recordedVersion := s.snapshot.lastRecord(nil).Version
 	s.broker.Version = cmp.Or(recordedVersion, s.cluster.Annotations[specs.VersionAnnotation])
 	desired, next, err := s.render()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.state.checkVolumeChange(desired); err != nil {
+	if err := s.snapshot.checkVolumeChange(desired); err != nil {
 		return nil, err
 	}
-	last := s.state.lastRecord(next.Options)
-	s.updatePending = s.state.Set != nil && last.Holds(next)
+	last := s.snapshot.lastRecord(next.Options)
+	s.updatePending = s.snapshot.Set != nil && last.Holds(next)
 	s.setUpdatePending(last, next)
 
 	if s.updatePending {
-		desired.Spec.Template = s.state.Set.Spec.Template
+		desired.Spec.Template = s.snapshot.Set.Spec.Template
 		next = next.WithPodsOf(last)
-	} else if s.needsVersionCheck(last, next) && s.state.scale(desired).leaving == nil {
+	} else if s.needsVersionCheck(last, next) && s.snapshot.scale(desired).leaving == nil {
 		s.broker.Version, err = s.prepareVersion(ctx, desired.Spec.Template, last.Image != next.Image)
 		if err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func (s *syncer) render() (*appsv1.StatefulSet, statefulset.Record, error) {
 	if len(s.credentials[specs.UserConfKey]) == 0 {
 		userConfSecret = s.broker.CookieName()
 	}
-	set, err := s.broker.StatefulSet(userConfSecret, s.state.currentAnnotations(), s.pass.Now())
+	set, err := s.broker.StatefulSet(userConfSecret, s.snapshot.currentAnnotations(), s.pass.Now())
 	if err != nil {
 		return nil, statefulset.Record{}, invalidOverride(err)
 	}
@@ -68,7 +68,7 @@ func (s *syncer) render() (*appsv1.StatefulSet, statefulset.Record, error) {
 }
 
 // currentAnnotations lists those of the template, and then those of the pods in the order in which they are replaced.
-func (s *State) currentAnnotations() []map[string]string {
+func (s *Snapshot) currentAnnotations() []map[string]string {
 	var all []map[string]string
 	if s.Set != nil {
 		all = append(all, s.Set.Spec.Template.Annotations)
@@ -81,7 +81,7 @@ func (s *State) currentAnnotations() []map[string]string {
 
 // lastRecord returns the record of the running pods. RabbitMQ's own operator leaves none,
 // so its pods are taken to have the given options, and the spec that was last rolled out.
-func (s *State) lastRecord(options []string) statefulset.Record {
+func (s *Snapshot) lastRecord(options []string) statefulset.Record {
 	if s.Set == nil {
 		var record statefulset.Record
 		for _, pod := range s.Pods {
@@ -106,7 +106,7 @@ func (s *syncer) setUpdatePending(last, next statefulset.Record) {
 		return
 	}
 	reason, cause := "BerthChanged", "this build of berth would make other pods"
-	if last.Pods == "" && migrate.HasFormerTemplate(s.state.Set) {
+	if last.Pods == "" && migrate.HasFormerTemplate(s.snapshot.Set) {
 		reason, cause = "Adopted", "the pods are those of the former operator"
 	}
 	conditions.Set(api.ConditionUpdatePending, true, reason, cause+". "+s.updateInstructions(next.Pods))
@@ -115,7 +115,7 @@ func (s *syncer) setUpdatePending(last, next statefulset.Record) {
 // updateInstructions tells the owner how to ask for an update, with the given value of the annotation.
 func (s *syncer) updateInstructions(value string) string {
 	effect := "which restarts the nodes one at a time"
-	if len(s.state.Set.Spec.VolumeClaimTemplates) == 0 {
+	if len(s.snapshot.Set.Spec.VolumeClaimTemplates) == 0 {
 		effect += ", EACH LOSING ITS DATA since storage is 0"
 	}
 	return fmt.Sprintf("To update the pods, %s: kubectl annotate rabbitmqcluster %s -n %s --overwrite %s=%s",

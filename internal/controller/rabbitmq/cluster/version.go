@@ -20,14 +20,14 @@ const (
 
 func (s *syncer) needsVersionCheck(last, next statefulset.Record) bool {
 	// berth's startup probe depends on the version, which older operators did not record.
-	isUnknown := s.broker.Version == "" && migrate.HasFormerTemplate(s.state.Set)
+	isUnknown := s.broker.Version == "" && migrate.HasFormerTemplate(s.snapshot.Set)
 	return last.Image != next.Image || isUnknown
 }
 
 // prepareVersion waits until the nodes can go to the template's image, and returns the version in it.
 // That is empty for a cluster with no data, whose image is not checked.
 func (s *syncer) prepareVersion(ctx context.Context, template corev1.PodTemplateSpec, isNewImage bool) (string, error) {
-	if !s.state.mayHaveData(s.broker.Version) {
+	if !s.snapshot.mayHaveData(s.broker.Version) {
 		s.annotations[specs.VersionAnnotation] = ""
 		return "", nil
 	}
@@ -44,7 +44,7 @@ func (s *syncer) prepareVersion(ctx context.Context, template corev1.PodTemplate
 }
 
 // mayHaveData is false if there are neither pods nor claims, or if there is no sign that a node has ever run.
-func (s *State) mayHaveData(knownVersion string) bool {
+func (s *Snapshot) mayHaveData(knownVersion string) bool {
 	hasRun := knownVersion != "" || s.broker.Status.Applied.Nodes > 0 || len(s.readyPodNames()) > 0 || migrate.HasFormerTemplate(s.Set)
 	return hasRun && len(s.Pods)+len(s.Claims) > 0
 }
@@ -62,7 +62,7 @@ func (s *syncer) prepareUpgrade(ctx context.Context, target string) error {
 	if !slices.ContainsFunc(steps, upgrade.Step.NeedsFeatureFlags) {
 		return nil
 	}
-	ready := s.state.readyPodNames()
+	ready := s.snapshot.readyPodNames()
 	if len(ready) == 0 {
 		why := "RabbitMQ " + target + " needs the feature flags of the present version, and no node is ready to enable them"
 		return versionRefused(why, fixRevertAndRun, target)
@@ -84,7 +84,7 @@ func (s *syncer) prepareUpgrade(ctx context.Context, target string) error {
 // currentVersions lists the versions that may have written the nodes' data.
 func (s *syncer) currentVersions(ctx context.Context) ([]string, error) {
 	var versions []string
-	ready := s.state.readyPodNames()
+	ready := s.snapshot.readyPodNames()
 	if len(ready) > 0 {
 		clusterStatus, err := s.node(ready[0]).ClusterStatus(ctx)
 		if err != nil {
@@ -94,7 +94,7 @@ func (s *syncer) currentVersions(ctx context.Context) ([]string, error) {
 			versions = append(versions, running.RabbitMQ)
 		}
 	}
-	if len(ready) == 0 || s.state.Set == nil || !s.state.isRolledOut(*s.state.Set.Spec.Replicas) {
+	if len(ready) == 0 || s.snapshot.Set == nil || !s.snapshot.isRolledOut(*s.snapshot.Set.Spec.Replicas) {
 		// A node that does not answer may have run either of the recorded versions.
 		versions = append(versions, s.broker.Version, s.cluster.Annotations[specs.VersionAnnotation])
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // checkVolumeChange refuses a change that the nodes' data would not survive.
-func (s *State) checkVolumeChange(desired *appsv1.StatefulSet) error {
+func (s *Snapshot) checkVolumeChange(desired *appsv1.StatefulSet) error {
 	wanted := desired.Spec.VolumeClaimTemplates
 	if s.Set == nil {
 		return s.checkClaimsStayMounted(wanted)
@@ -39,7 +39,7 @@ func (s *State) checkVolumeChange(desired *appsv1.StatefulSet) error {
 }
 
 // checkClaimsStayMounted goes by the first node's claims, for a cluster whose StatefulSet is gone.
-func (s *State) checkClaimsStayMounted(templates []corev1.PersistentVolumeClaim) error {
+func (s *Snapshot) checkClaimsStayMounted(templates []corev1.PersistentVolumeClaim) error {
 	mounted := s.claimsOf(0, templates)
 	for _, claim := range s.Claims {
 		isFirstNodes := strings.HasSuffix(claim.Name, "-"+s.broker.PodName(0)) && metav1.IsControlledBy(claim, s.broker)
@@ -54,7 +54,7 @@ func (s *State) checkClaimsStayMounted(templates []corev1.PersistentVolumeClaim)
 func (s *syncer) growClaims(ctx context.Context, desired *appsv1.StatefulSet) error {
 	for _, template := range desired.Spec.VolumeClaimTemplates {
 		size := *pvc.Size(&template)
-		for _, claim := range s.state.Claims {
+		for _, claim := range s.snapshot.Claims {
 			_, isFromTemplate := s.broker.Ordinal(template.Name+"-", claim.Name)
 			if !isFromTemplate || claim.DeletionTimestamp != nil || pvc.Size(claim).Cmp(size) >= 0 {
 				continue
@@ -72,7 +72,7 @@ func (s *syncer) growClaims(ctx context.Context, desired *appsv1.StatefulSet) er
 }
 
 // needsLargerTemplates is false until all pods are alike, since the next StatefulSet takes its annotations from one of them.
-func (s *State) needsLargerTemplates(desired *appsv1.StatefulSet, scale scale) bool {
+func (s *Snapshot) needsLargerTemplates(desired *appsv1.StatefulSet, scale scale) bool {
 	if s.Set == nil || scale.leaving != nil || scale.replicas != *s.Set.Spec.Replicas || !s.isRolledOut(scale.replicas) {
 		return false
 	}
@@ -83,7 +83,7 @@ func (s *State) needsLargerTemplates(desired *appsv1.StatefulSet, scale scale) b
 // replaceSet deletes the StatefulSet, which is the only way to change its claim templates.
 // The pods keep running, and the next StatefulSet adopts them.
 func (s *syncer) replaceSet(ctx context.Context) error {
-	set := s.state.Set
+	set := s.snapshot.Set
 	unchanged := client.Preconditions{UID: &set.UID, ResourceVersion: &set.ResourceVersion}
 	if err := s.client.Delete(ctx, set, client.PropagationPolicy(metav1.DeletePropagationOrphan), unchanged); err != nil {
 		return kube.StaleIfGone(err)
@@ -93,7 +93,7 @@ func (s *syncer) replaceSet(ctx context.Context) error {
 
 // checkVolumesGrown waits for a volume that has yet to reach the size of its claim.
 func (s *syncer) checkVolumesGrown(context.Context) error {
-	for _, claim := range s.state.Claims {
+	for _, claim := range s.snapshot.Claims {
 		if pvc.IsGrowing(claim) {
 			capacity := claim.Status.Capacity.Storage()
 			return reconcile.Waiting("VolumeGrowing", "the volume of %s is still %s, and is to be %s", claim.Name, capacity, pvc.Size(claim))

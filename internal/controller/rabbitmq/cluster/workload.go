@@ -13,7 +13,7 @@ import (
 
 // ensureWorkload waits until the StatefulSet is as the spec asks, and its pods are ready.
 func (s *syncer) ensureWorkload(ctx context.Context) error {
-	if s.state.Set != nil && s.state.Set.DeletionTimestamp != nil {
+	if s.snapshot.Set != nil && s.snapshot.Set.DeletionTimestamp != nil {
 		return reconcile.Waiting(reasonRollingOut, "the StatefulSet is being replaced, while its pods keep running")
 	}
 	service, err := s.broker.ClientService()
@@ -24,7 +24,7 @@ func (s *syncer) ensureWorkload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	scale := s.state.scale(desired)
+	scale := s.snapshot.scale(desired)
 	if err := s.saveReplicasBeforeZero(ctx, scale); err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (s *syncer) ensureWorkload(ctx context.Context) error {
 		return claimsErr
 	}
 	// While an update is pending, the pods would not survive a new StatefulSet, which would have this build's template.
-	if claimsErr == nil && !s.updatePending && s.state.needsLargerTemplates(desired, scale) {
+	if claimsErr == nil && !s.updatePending && s.snapshot.needsLargerTemplates(desired, scale) {
 		return s.replaceSet(ctx)
 	}
 	if err := s.applySet(ctx, desired, scale); err != nil {
@@ -60,7 +60,7 @@ func (s *syncer) applySet(ctx context.Context, desired *appsv1.StatefulSet, scal
 		return nil
 	}
 	desired.Spec.Replicas = &scale.replicas
-	if stored := s.state.Set; stored != nil {
+	if stored := s.snapshot.Set; stored != nil {
 		desired.ResourceVersion = stored.ResourceVersion
 		// These fields are immutable. The API server's refusal is reported only if the spec itself asks for another policy.
 		desired.Spec.VolumeClaimTemplates = stored.Spec.VolumeClaimTemplates
@@ -92,12 +92,12 @@ func (s *syncer) rollOut(ctx context.Context, scale scale) error {
 
 // awaitPods returns what the nodes that stay wait for.
 func (s *syncer) awaitPods(ctx context.Context, scale scale) error {
-	if s.state.Set != nil && s.state.Set.Status.ObservedGeneration == 0 {
+	if s.snapshot.Set != nil && s.snapshot.Set.Status.ObservedGeneration == 0 {
 		if err := podcheck.Nodes(ctx, s.client); err != nil {
 			return err
 		}
 	}
-	rolloutErr := reconcile.ErrorFor(s.state.rolloutOutcome(min(scale.replicas, s.broker.Replicas())))
+	rolloutErr := reconcile.ErrorFor(s.snapshot.rolloutOutcome(min(scale.replicas, s.broker.Replicas())))
 	if scale.replicas == 0 {
 		return errors.Join(rolloutErr, s.awaitPodsGone())
 	}
@@ -112,7 +112,7 @@ func (s *syncer) awaitPods(ctx context.Context, scale scale) error {
 }
 
 func (s *syncer) awaitPodsGone() error {
-	pods := s.state.sortedPods()
+	pods := s.snapshot.sortedPods()
 	if len(pods) == 0 {
 		return nil
 	}

@@ -76,28 +76,28 @@ func Apply(ctx context.Context, db *sql.DB, wanted member.Accounts, lineage stri
 	if err := s.read(ctx); err != nil {
 		return member.AccountsResult{}, err
 	}
-	faults, declared := map[string]string{}, map[login]bool{}
+	errorsByAccount, declared := map[string]string{}, map[login]bool{}
 	for _, account := range wanted.Accounts {
 		for _, host := range account.Hosts {
 			// The server folds the case of hosts.
 			who := login{account.Name, strings.ToLower(host)}
 			declared[who] = true
 			if err := s.apply(ctx, who, account); err != nil {
-				faults[account.Name] = err.Error()
+				errorsByAccount[account.Name] = err.Error()
 			}
 		}
 	}
 	for who, m := range s.stored {
 		isOurs := m != nil && m.Lineage == lineage
-		isWanted := declared[who] || faults[who.name] != "" || slices.Contains(wanted.Unchanged, who.name)
+		isWanted := declared[who] || errorsByAccount[who.name] != "" || slices.Contains(wanted.Unchanged, who.name)
 		if isOurs && !isWanted && !m.Locked {
 			m.Locked = true
 			if err := s.alter(ctx, who, m, "ACCOUNT LOCK"); err != nil {
-				faults[who.name] = err.Error()
+				errorsByAccount[who.name] = err.Error()
 			}
 		}
 	}
-	return member.AccountsResult{Errors: faults, NextExpiry: s.nextExpiry}, ctx.Err()
+	return member.AccountsResult{Errors: errorsByAccount, NextExpiry: s.nextExpiry}, ctx.Err()
 }
 
 func (s *session) read(ctx context.Context) error {

@@ -26,7 +26,7 @@ type StandaloneConfig struct {
 func (config StandaloneConfig) AppliesTo(self *State) bool {
 	isCurrent := self.Epoch == config.Epoch && !config.Before(self.FencingToken)
 	isInRange := self.Ordinal < config.Members && config.Primary < config.Members
-	canAct := self.Running && self.Seeded && !self.Rewound && !self.Excluded && self.Busy == ""
+	canAct := self.Running && self.Seeded && !self.GTIDsReset && !self.Excluded && self.Busy == ""
 	return isCurrent && isInRange && canAct
 }
 

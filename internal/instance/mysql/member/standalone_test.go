@@ -25,7 +25,7 @@ func TestAStandaloneMemberResumesItsRoleAndNeverChangesIt(t *testing.T) {
 		"a primary learns new addresses":   {async, func(s *State) { s.Intent = Leading }, "", "configure "},
 		"a primary that is up to date":     {async, func(s *State) { s.Intent, s.Peers, s.Acks = Leading, peers, 1 }, "", ""},
 		"a primary that lost its volume":   {async, func(s *State) { s.Seeded = false }, "", ""},
-		"a primary whose GTIDs were reset": {async, func(s *State) { s.Rewound = true }, "", ""},
+		"a primary whose GTIDs were reset": {async, func(s *State) { s.GTIDsReset = true }, "", ""},
 		"an excluded member":               {async, func(s *State) { s.Excluded = true }, "", ""},
 		"a member that is busy":            {async, func(s *State) { s.Busy = Clone }, "", ""},
 		"a volume of an earlier epoch":     {async, func(s *State) { s.Epoch-- }, "", ""},

@@ -55,8 +55,8 @@ type State struct {
 	Lineage
 	// Seeded is false for a server that has none of the cluster's data: a new one, or one being cloned.
 	Seeded bool `json:"seeded"`
-	// Rewound says that its GTIDs were reset, and so no longer tell what its data is.
-	Rewound bool `json:"rewound,omitempty"`
+	// GTIDsReset says that its GTIDs were reset, and so no longer tell what its data is.
+	GTIDsReset bool `json:"rewound,omitempty"`
 	// Running says that mysqld answers. What is read from mysqld is zero otherwise.
 	Running bool `json:"running"`
 	// Down says that no mysqld accepts connections, which a slow one still does.
@@ -129,8 +129,8 @@ type Group struct {
 	Quorum  bool     `json:"quorum,omitempty"`
 	Primary string   `json:"primary,omitempty"`
 	Members []string `json:"members,omitempty"`
-	// Grown says that a member has only just joined.
-	Grown bool `json:"grown,omitempty"`
+	// HasNewMember says that a member has only just joined.
+	HasNewMember bool `json:"grown,omitempty"`
 	// VotedFor is the last primary that this member voted for. It is on disk.
 	VotedFor string `json:"noted,omitempty"`
 }
@@ -170,16 +170,16 @@ const (
 	Lead Verb = "lead"
 	// Follow makes it a replica of Source, or joins its group.
 	Follow Verb = "follow"
-	// Track has it follow ExternalSource.
-	Track Verb = "track"
+	// FollowExternal has it follow ExternalSource.
+	FollowExternal Verb = "track"
 	// Clone saves Errant, and replaces the data with a copy of Source's, or of ExternalSource's if that is set.
 	Clone Verb = "clone"
 	// Switchover makes Server the group's primary.
 	Switchover Verb = "hand-over"
 	// Archive has a fenced primary archive what it has committed, before a restore discards that.
 	Archive Verb = "archive"
-	// Adopt replaces the data with that which is staged for Restore.
-	Adopt Verb = "adopt"
+	// ApplyRestore replaces the data with that which is staged for Restore.
+	ApplyRestore Verb = "adopt"
 	// Discard empties a member whose history a restore has ended.
 	Discard Verb = "discard"
 )

@@ -51,7 +51,7 @@ type Erasure struct {
 	ID string   `json:"id"`
 }
 
-// RestoreTask prepares data beside the member's own, which only the command Adopt replaces.
+// RestoreTask prepares data beside the member's own, which only the command ApplyRestore replaces.
 type RestoreTask struct {
 	// Restore is the same in all attempts.
 	Restore string   `json:"restore"`

@@ -101,7 +101,7 @@ func (i *instance) execute(ctx context.Context, c member.Command) error {
 		return nil
 	case c.Verb == member.Archive:
 		return i.archiveFinal(ctx)
-	case c.Verb == member.Adopt || c.Verb == member.Discard:
+	case c.Verb == member.ApplyRestore || c.Verb == member.Discard:
 		// A restore is also for a server that no longer starts.
 		return i.replaceData(c)
 	case !v.Running:
@@ -128,7 +128,7 @@ func (i *instance) execute(ctx context.Context, c member.Command) error {
 	}
 	if c.Verb == member.Lead {
 		// The history begins anew with this member.
-		if err := i.volume.update(func(r *record) { r.Rewound = false }); err != nil {
+		if err := i.volume.update(func(r *record) { r.GTIDsReset = false }); err != nil {
 			return err
 		}
 	}
@@ -144,7 +144,7 @@ func (i *instance) dispatch(ctx context.Context, c member.Command, v observation
 		return i.volume.markSeeded()
 	case c.Verb == member.Clone:
 		return i.clone(ctx, c, v)
-	case c.Verb == member.Track:
+	case c.Verb == member.FollowExternal:
 		return i.track(ctx, c.ExternalSource, v)
 	case i.Group && (c.Verb == member.Lead || c.Verb == member.Follow):
 		return i.startGroup(ctx, c, v)
@@ -160,7 +160,7 @@ func (i *instance) dispatch(ctx context.Context, c member.Command, v observation
 
 // replaceData marks the data to be replaced, and restarts mysqld, before whose start that happens.
 func (i *instance) replaceData(c member.Command) error {
-	if c.Verb == member.Adopt {
+	if c.Verb == member.ApplyRestore {
 		pending, err := i.volume.adopt(c.Restore)
 		if err != nil || !pending {
 			return err

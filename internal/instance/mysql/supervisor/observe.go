@@ -57,7 +57,7 @@ func (i *instance) observe(ctx context.Context) observation {
 		FencingToken: stored.FencingToken,
 		Lineage:      stored.Lineage,
 		Seeded:       !stored.Disposable,
-		Rewound:      stored.Rewound,
+		GTIDsReset:   stored.GTIDsReset,
 		Staged:       stored.Staged,
 		Restored:     stored.Restored,
 		Busy:         i.busy,
@@ -126,12 +126,12 @@ func (i *instance) readChannel(ctx context.Context, v *observation) error {
 	} else if i.Group {
 		channel = "group_replication_applier"
 	}
-	var receiver, receiverFault string
+	var receiver, receiverMessage string
 	var received []byte
 	var receiverError, applierError int
 	var lag int64
 	err := i.server.db.QueryRowContext(ctx, channelStatusQuery, channel).
-		Scan(&receiver, &v.heartbeats, &received, &receiverError, &receiverFault, &v.applying, &applierError, &lag)
+		Scan(&receiver, &v.heartbeats, &received, &receiverError, &receiverMessage, &v.applying, &applierError, &lag)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil
 	}
@@ -151,7 +151,7 @@ func (i *instance) readChannel(ctx context.Context, v *observation) error {
 			// The server's own message quotes rows.
 			v.LastError = fmt.Sprintf("error %d, see SHOW REPLICA STATUS", applierError)
 		case following && receiverError != 0 && !v.Replica.Streaming:
-			v.LastError = attemptCounter.ReplaceAllString(receiverFault, "")
+			v.LastError = attemptCounter.ReplaceAllString(receiverMessage, "")
 		case following && !v.applying:
 			v.LastError = "its applier was stopped, and is started again shortly"
 		}
@@ -206,7 +206,7 @@ func (i *instance) deriveState(v *observation) {
 			i.run.grownAt = now
 		}
 		i.run.groupSize = len(v.Group.Members)
-		v.Group.Grown = now.Sub(i.run.grownAt) < joinPause
+		v.Group.HasNewMember = now.Sub(i.run.grownAt) < joinPause
 		inSync = v.Group.State == member.Online && v.Group.Quorum
 		v.Writable = v.Writable && inSync
 		if inSync {

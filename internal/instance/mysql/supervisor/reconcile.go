@@ -75,7 +75,7 @@ func (i *instance) reconcile(ctx context.Context) observation {
 	i.withLock(func() { i.run.executed = v.Executed })
 	switch {
 	case !v.Executed.Contains(before):
-		err = i.volume.markRewound()
+		err = i.volume.markGTIDsReset()
 		i.server.kill("its GTIDs were reset")
 	case !v.readOnly && !i.currentRun().writesEnabled:
 		slog.Warn("Writes were turned on by hand, and are turned off again")

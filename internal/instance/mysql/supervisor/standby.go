@@ -27,7 +27,7 @@ const (
 		(SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.COLUMNS WHERE COLUMN_KEY = 'PRI') ORDER BY 1 LIMIT 10`
 )
 
-// sourceMonitor holds what polling the external source has found, for one Track command. instance.mu guards what changes.
+// sourceMonitor holds what polling the external source has found, for one FollowExternal command. instance.mu guards what changes.
 type sourceMonitor struct {
 	source externalSource
 

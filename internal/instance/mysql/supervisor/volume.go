@@ -30,8 +30,8 @@ type record struct {
 	member.FencingToken
 	// Disposable says that data/ holds nothing of the cluster's. Nothing else lets it be erased.
 	Disposable bool `json:"disposable,omitempty"`
-	// Rewound says that the server's GTIDs were reset.
-	Rewound bool `json:"rewound,omitempty"`
+	// GTIDsReset says that the server's GTIDs were reset.
+	GTIDsReset bool `json:"rewound,omitempty"`
 	// VotedFor is the UUID of the last primary of a group that this member voted for.
 	VotedFor string `json:"noted,omitempty"`
 	// Staged names the restore whose data is in staged/. With Adopting, that is to replace data/. Restored names the last that did.
@@ -150,7 +150,7 @@ func (v *volume) markDisposable() error {
 	return v.update(func(r *record) {
 		r.Disposable = true
 		r.ServerID = newServerID()
-		r.Rewound = false
+		r.GTIDsReset = false
 		r.VotedFor = ""
 		r.Restored = ""
 		r.HasDonorChannels = false
@@ -158,9 +158,9 @@ func (v *volume) markDisposable() error {
 	})
 }
 
-// markRewound marks data whose GTIDs were reset. mysqld starts again under a new UUID, so that it uses no GTID twice.
-func (v *volume) markRewound() error {
-	return errors.Join(v.update(func(r *record) { r.Rewound = true }), os.Remove(filepath.Join(v.dataDir(), "auto.cnf")))
+// markGTIDsReset marks data whose GTIDs were reset. mysqld starts again under a new UUID, so that it uses no GTID twice.
+func (v *volume) markGTIDsReset() error {
+	return errors.Join(v.update(func(r *record) { r.GTIDsReset = true }), os.Remove(filepath.Join(v.dataDir(), "auto.cnf")))
 }
 
 // markSeeded declares the data to be the cluster's.

@@ -29,7 +29,7 @@ func mayPrune(results []*workstatus.Result) bool {
 }
 
 // prune removes the objects that the work has dropped, once the hub has confirmed that.
-func (r *reconciler) prune(ctx context.Context, pass *reconcile.Pass, current *workSync) error {
+func (r *reconciler) prune(ctx context.Context, pass *reconcile.Pass, current *syncer) error {
 	if len(current.dropped) == 0 {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // setStatus computes the work's status, and leaves it to the status controller to send it.
-func (r *reconciler) setStatus(ctx context.Context, pass *reconcile.Pass, current *workSync, pruneErr error) {
+func (r *reconciler) setStatus(ctx context.Context, pass *reconcile.Pass, current *syncer, pruneErr error) {
 	if kube.IsStale(pruneErr) {
 		// The next pass follows at once, so this is not worth a write to the hub.
 		pruneErr = nil

@@ -32,7 +32,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, work *workv
 		return err
 	}
 	r.watch(work.Name, append(resolvedRefs(manifests), r.inventory.Ref(work.Name)))
-	current := &workSync{
+	current := &syncer{
 		work:       work,
 		state:      state,
 		asExecutor: asExecutor,
@@ -57,8 +57,8 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, work *workv
 	return errors.Join(applyErrors(state.results), pruneErr)
 }
 
-// workSync is what the steps of one sync share.
-type workSync struct {
+// syncer is what the steps of one sync share.
+type syncer struct {
 	work  *workv1.ManifestWork
 	state *workState
 	// asExecutor has the rights with which the work is applied.
@@ -108,7 +108,7 @@ func (r *reconciler) needsApply(state *workState, manifest *workload.Manifest) b
 }
 
 // apply applies one manifest, and keeps the result in the work's state.
-func (r *reconciler) apply(ctx context.Context, pass *reconcile.Pass, current *workSync, manifest *workload.Manifest) {
+func (r *reconciler) apply(ctx context.Context, pass *reconcile.Pass, current *syncer, manifest *workload.Manifest) {
 	state := current.state
 	previous := state.status.Load()
 	result := &workstatus.Result{Manifest: manifest}

@@ -37,7 +37,7 @@ type hub struct {
 // newHub has a set that is ready on the clusters, which are letters.
 func newHub(t *testing.T, clusters string) *hub {
 	h := &hub{T: t, Snapshot: Snapshot{
-		Set:        &workSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{}}},
+		Set:        &replicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{}}},
 		Clusters:   map[string]*clusterv1.ManagedCluster{},
 		Namespaces: sets.New[string](),
 		Sites:      traffic.Sites{},

@@ -21,12 +21,12 @@ import (
 const ReasonHalted = "RolloutHalted"
 
 type (
-	workSet = workv1alpha1.ManifestWorkReplicaSet
-	summary = workv1alpha1.ManifestWorkReplicaSetSummary
+	replicaSet = workv1alpha1.ManifestWorkReplicaSet
+	summary    = workv1alpha1.ManifestWorkReplicaSetSummary
 )
 
 // Outcome says where the set stands.
-func (p Plan) Outcome(set *workSet) status.Outcome {
+func (p Plan) Outcome(set *replicaSet) status.Outcome {
 	outcome := p.rolloutOutcome()
 	if len(p.Removals) == 0 {
 		return outcome
@@ -75,7 +75,7 @@ func (p Plan) rolloutOutcome() status.Outcome {
 }
 
 // describeRemovals returns the condition RemovalPending. The reason is that of the first work that stays, since it may need a person.
-func (p Plan) describeRemovals(set *workSet) (reason, message string) {
+func (p Plan) describeRemovals(set *replicaSet) (reason, message string) {
 	var staying, going []string
 	mayNeedPerson := false
 	for _, r := range p.Removals {
@@ -100,7 +100,7 @@ func (p Plan) describeRemovals(set *workSet) (reason, message string) {
 	return cmp.Or(reason, ReasonRemoving), strings.Join(parts, "; ")
 }
 
-func (p Plan) confirmationHint(set *workSet) string {
+func (p Plan) confirmationHint(set *replicaSet) string {
 	confirm := rolloutCommand("confirm-removal", set)
 	if slices.ContainsFunc(p.Targets, func(t *Target) bool { return isReady(t.Work) }) {
 		return "to remove that without waiting: " + confirm
@@ -109,7 +109,7 @@ func (p Plan) confirmationHint(set *workSet) string {
 }
 
 // rolloutCommand is the line that a person runs to act on the set.
-func rolloutCommand(verb string, set *workSet) string {
+func rolloutCommand(verb string, set *replicaSet) string {
 	return fmt.Sprintf("berth rollout %s %s -n %s", verb, set.Name, set.Namespace)
 }
 
@@ -156,7 +156,7 @@ func (r *placementRollout) summary() workv1alpha1.PlacementSummary {
 }
 
 // SetStatus fills in the set's status. It takes the error of the plan's writes, if there was one.
-func (p Plan) SetStatus(set *workSet, writeErr error) {
+func (p Plan) SetStatus(set *replicaSet, writeErr error) {
 	set.Status.Summary = summarize(p.Targets)
 	set.Status.PlacementsSummary = []workv1alpha1.PlacementSummary{}
 	for _, placement := range p.rollouts {
@@ -185,7 +185,7 @@ func (p Plan) SetStatus(set *workSet, writeErr error) {
 	conditions.SetUnsupported(ignoredFields(set)...)
 }
 
-func ignoredFields(set *workSet) []status.Ignored {
+func ignoredFields(set *replicaSet) []status.Ignored {
 	option := set.Spec.ManifestWorkTemplate.DeleteOption
 	if option == nil || option.TTLSecondsAfterFinished == nil {
 		return nil
@@ -216,7 +216,7 @@ func setManifestworkApplied(conditions status.Conditions, counts summary, outcom
 	switch {
 	case counts.DesiredTotal == 0:
 		reason = workv1alpha1.ReasonPlacementDecisionEmpty
-	case counts.Degraded > 0 || outcome.State == status.StateFailed:
+	case counts.Degraded > 0 || outcome.State == status.StateStalled:
 		reason = workv1alpha1.ReasonNotAsExpected
 	case min(counts.Updated, counts.Applied, counts.Available) < counts.DesiredTotal:
 		reason = workv1alpha1.ReasonProcessing

@@ -29,7 +29,7 @@ import (
 
 const setKind = "ManifestWorkReplicaSet"
 
-type workSet = workv1alpha1.ManifestWorkReplicaSet
+type replicaSet = workv1alpha1.ManifestWorkReplicaSet
 
 type reconciler struct {
 	client client.Client
@@ -52,7 +52,7 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 		scheduler: scheduler,
 		states:    map[client.ObjectKey]*setState{},
 	}
-	controller := reconcile.Controller[*workSet]{
+	controller := reconcile.Controller[*replicaSet]{
 		Client:    r.client,
 		Finalizer: workv1alpha1.ManifestWorkReplicaSetFinalizer,
 		Sync:      r.sync,
@@ -61,7 +61,7 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 	}
 	onClusterChange := builder.WithPredicates(predicate.Funcs{UpdateFunc: affectsAllSets})
 	return builder.ControllerManagedBy(mgr).
-		For(&workSet{}).
+		For(&replicaSet{}).
 		WithOptions(reconcile.Workers[reconcile.Request](4)).
 		Watches(&workv1.ManifestWork{}, enqueueBatched(setOfWork)).
 		Watches(&berthv1.RolloutRecord{}, &handler.EnqueueRequestForObject{}).
@@ -74,7 +74,7 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 		Complete(controller.Reconciler())
 }
 
-func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *workSet) error {
+func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *replicaSet) error {
 	state := r.stateOf(set)
 	defer state.requeueAtExpiry(pass.RequeueAfter)
 	snapshot, record, err := r.observe(ctx, pass, set, state)
@@ -98,7 +98,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *workSe
 }
 
 // finalize deletes the set's works. It waits until they are gone only if the set asks for that.
-func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, set *workSet) error {
+func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, set *replicaSet) error {
 	state := r.stateOf(set)
 	defer state.requeueAtExpiry(pass.RequeueAfter)
 	snapshot, record, err := r.observe(ctx, pass, set, state)
@@ -128,7 +128,7 @@ func (r *reconciler) gone(_ context.Context, _ *reconcile.Pass, key client.Objec
 	return nil
 }
 
-func (r *reconciler) stateOf(set *workSet) *setState {
+func (r *reconciler) stateOf(set *replicaSet) *setState {
 	key := client.ObjectKeyFromObject(set)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -144,7 +144,7 @@ func (r *reconciler) stateOf(set *workSet) *setState {
 
 // observe reads the set's snapshot, with the controller's own writes laid over the cache. It also returns the stored record, or nil.
 func (r *reconciler) observe(
-	ctx context.Context, pass *reconcile.Pass, set *workSet, state *setState,
+	ctx context.Context, pass *reconcile.Pass, set *replicaSet, state *setState,
 ) (*workplan.Snapshot, *berthv1.RolloutRecord, error) {
 	if err := state.unconfirmed.Confirm(ctx, r.client, r.live); err != nil {
 		return nil, nil, err

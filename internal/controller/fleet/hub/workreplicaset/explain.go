@@ -37,7 +37,7 @@ type ClusterExplanation struct {
 // Explain runs the controller's own plan.
 // It returns nil for a set that is being deleted, and for someone who may not read the clusters and their works.
 func Explain(ctx context.Context, reader client.Reader, scheduler Scheduler, key client.ObjectKey) (report.Printer, error) {
-	set := &workSet{}
+	set := &replicaSet{}
 	if err := reader.Get(ctx, key, set); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func Explain(ctx context.Context, reader client.Reader, scheduler Scheduler, key
 	return &Explanation{Subject: report.SubjectOf(setKind, set, outcome), Clusters: clusters}, nil
 }
 
-func readAndPlan(ctx context.Context, reader client.Reader, scheduler Scheduler, set *workSet) (workplan.Plan, error) {
+func readAndPlan(ctx context.Context, reader client.Reader, scheduler Scheduler, set *replicaSet) (workplan.Plan, error) {
 	var list workv1.ManifestWorkList
 	if err := reader.List(ctx, &list); err != nil {
 		return workplan.Plan{}, err

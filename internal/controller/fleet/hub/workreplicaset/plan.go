@@ -30,9 +30,9 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 	if overlay.Edits(affectingKinds...) == 0 {
 		return nil, nil
 	}
-	var workSets workv1alpha1.ManifestWorkReplicaSetList
+	var replicaSets workv1alpha1.ManifestWorkReplicaSetList
 	var works workv1.ManifestWorkList
-	for _, list := range []client.ObjectList{&workSets, &works} {
+	for _, list := range []client.ObjectList{&replicaSets, &works} {
 		if err := overlay.List(ctx, list); err != nil {
 			return nil, err
 		}
@@ -46,7 +46,7 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 			return nil, err
 		}
 	}
-	for _, set := range kube.Pointers(workSets.Items) {
+	for _, set := range kube.Pointers(replicaSets.Items) {
 		if set.DeletionTimestamp != nil {
 			continue
 		}
@@ -72,7 +72,7 @@ func planWork(ctx context.Context, overlay *dryrun.Overlay, changes *dryrun.Chan
 	return nil
 }
 
-func planSet(ctx context.Context, overlay *dryrun.Overlay, set *workSet, works []*workv1.ManifestWork) (dryrun.Changes, error) {
+func planSet(ctx context.Context, overlay *dryrun.Overlay, set *replicaSet, works []*workv1.ManifestWork) (dryrun.Changes, error) {
 	snapshot, err := readStoredSnapshot(ctx, overlay, set, works)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func planSet(ctx context.Context, overlay *dryrun.Overlay, set *workSet, works [
 	return changes, nil
 }
 
-func noteDeliveries(changes *dryrun.Changes, set *workSet, plan workplan.Plan) error {
+func noteDeliveries(changes *dryrun.Changes, set *replicaSet, plan workplan.Plan) error {
 	var delivered, updated []string
 	pruned := sets.New[string]()
 	for _, target := range plan.Targets {
@@ -165,7 +165,7 @@ func isForcedLastCopy(snapshot *workplan.Snapshot, removal *workplan.Removal) bo
 }
 
 // isUncertain reports whether a change follows from a Placement that is uncertain, or is a removal that a drain may hold up.
-func isUncertain(overlay *dryrun.Overlay, set *workSet, change dryrun.Change) bool {
+func isUncertain(overlay *dryrun.Overlay, set *replicaSet, change dryrun.Change) bool {
 	for _, ref := range set.Spec.PlacementRefs {
 		if overlay.Uncertain.Has(report.Ref{Kind: "Placement", Namespace: set.Namespace, Name: ref.Name}) {
 			return true

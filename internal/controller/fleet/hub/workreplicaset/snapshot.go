@@ -24,7 +24,7 @@ type Scheduler func(context.Context, client.Reader, *clusterv1beta1.Placement) (
 
 // readSnapshot takes the set's works, and its record or nil. What it returns is shared with the cache.
 func readSnapshot(
-	ctx context.Context, reader client.Reader, set *workSet, works []*workv1.ManifestWork, record *berthv1.RolloutRecord, now time.Time,
+	ctx context.Context, reader client.Reader, set *replicaSet, works []*workv1.ManifestWork, record *berthv1.RolloutRecord, now time.Time,
 ) (*workplan.Snapshot, error) {
 	snapshot := &workplan.Snapshot{
 		Set:        set,
@@ -61,7 +61,9 @@ func readSnapshot(
 }
 
 // readStoredSnapshot is for commands, which have no writes of their own to lay over what they read.
-func readStoredSnapshot(ctx context.Context, reader client.Reader, set *workSet, works []*workv1.ManifestWork) (*workplan.Snapshot, error) {
+func readStoredSnapshot(
+	ctx context.Context, reader client.Reader, set *replicaSet, works []*workv1.ManifestWork,
+) (*workplan.Snapshot, error) {
 	record, err := kube.Find[berthv1.RolloutRecord](ctx, reader, set.Namespace, set.Name)
 	if err != nil {
 		return nil, err

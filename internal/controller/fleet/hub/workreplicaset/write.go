@@ -23,11 +23,11 @@ type writer struct {
 	client client.Client
 	live   client.Reader
 	pass   *reconcile.Pass
-	set    *workSet
+	set    *replicaSet
 	state  *setState
 }
 
-func (r *reconciler) newWriter(pass *reconcile.Pass, set *workSet, state *setState) writer {
+func (r *reconciler) newWriter(pass *reconcile.Pass, set *replicaSet, state *setState) writer {
 	return writer{client: r.client, live: r.live, pass: pass, set: set, state: state}
 }
 

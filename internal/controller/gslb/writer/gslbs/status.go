@@ -92,7 +92,7 @@ func SetObservedStatus(g source.Gslb, observed *source.Observation) {
 }
 
 // statesByUrgency begins with the state that most needs attention.
-var statesByUrgency = []status.State{status.StateFailed, status.StatePending, status.StateWaiting}
+var statesByUrgency = []status.State{status.StateStalled, status.StatePending, status.StateWaiting}
 
 // Summarize joins the messages of all problems, under the state and reason of the most urgent one.
 func Summarize(problems []status.Outcome, ifNone status.Outcome) status.Outcome {

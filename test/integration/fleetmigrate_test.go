@@ -64,8 +64,8 @@ func TestFleetTakesOverFromTheHubOfOCM(t *testing.T) {
 	f := accessFixture(t)
 	f.applyAll(hubOfOCM)
 	work := harness.Find[workv1.ManifestWork](f, "s7x2kq")
-	f.workSet("type: All", f.Expand(mapManifest("c", "")))
-	f.awaitWorkSet("Ready=False/PlacementDecisionNotFound")
+	f.replicaSet("type: All", f.Expand(mapManifest("c", "")))
+	f.awaitReplicaSet("Ready=False/PlacementDecisionNotFound")
 	f.applyAll(ownSetYAML)
 	harness.Await(f, "s7x2kq", func(now *workv1.ManifestWork) error {
 		return errors.Join(

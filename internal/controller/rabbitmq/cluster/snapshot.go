@@ -17,8 +17,8 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// State is what Kubernetes runs for a cluster. Its methods do no I/O.
-type State struct {
+// Snapshot is what Kubernetes runs for a cluster. Its methods do no I/O.
+type Snapshot struct {
 	// Set is nil unless the StatefulSet exists and is the cluster's.
 	Set *appsv1.StatefulSet
 	// Pods are by ordinal.
@@ -29,15 +29,15 @@ type State struct {
 }
 
 // Observe reads a cluster's State. That is empty if the StatefulSet belongs to something else.
-func Observe(ctx context.Context, reader client.Reader, cluster *rabbitmqv1.RabbitmqCluster) (*State, error) {
+func Observe(ctx context.Context, reader client.Reader, cluster *rabbitmqv1.RabbitmqCluster) (*Snapshot, error) {
 	broker := specs.Broker{RabbitmqCluster: cluster}
-	state := &State{broker: broker, Pods: map[int32]*corev1.Pod{}}
+	snapshot := &Snapshot{broker: broker, Pods: map[int32]*corev1.Pod{}}
 	set, err := kube.Find[appsv1.StatefulSet](ctx, reader, cluster.Namespace, broker.ServerName())
 	if err != nil {
 		return nil, err
 	}
 	if set != nil && !metav1.IsControlledBy(set, cluster) {
-		return state, nil
+		return snapshot, nil
 	}
 	selected := []client.ListOption{client.InNamespace(cluster.Namespace), client.MatchingLabels(broker.Selector())}
 	var pods corev1.PodList
@@ -48,17 +48,17 @@ func Observe(ctx context.Context, reader client.Reader, cluster *rabbitmqv1.Rabb
 	if err := reader.List(ctx, &claims, selected...); err != nil {
 		return nil, err
 	}
-	state.Set = set
-	state.Claims = kube.Pointers(claims.Items)
+	snapshot.Set = set
+	snapshot.Claims = kube.Pointers(claims.Items)
 	for _, pod := range kube.Pointers(pods.Items) {
 		if ordinal, ok := broker.Ordinal("", pod.Name); ok {
-			state.Pods[ordinal] = pod
+			snapshot.Pods[ordinal] = pod
 		}
 	}
-	return state, nil
+	return snapshot, nil
 }
 
-func (s *State) sortedPods() []*corev1.Pod {
+func (s *Snapshot) sortedPods() []*corev1.Pod {
 	var pods []*corev1.Pod
 	for _, ordinal := range slices.Sorted(maps.Keys(s.Pods)) {
 		pods = append(pods, s.Pods[ordinal])
@@ -66,7 +66,7 @@ func (s *State) sortedPods() []*corev1.Pod {
 	return pods
 }
 
-func (s *State) readyPodNames() []string {
+func (s *Snapshot) readyPodNames() []string {
 	var names []string
 	for _, pod := range s.sortedPods() {
 		if kube.IsPodReady(pod) {
@@ -77,7 +77,7 @@ func (s *State) readyPodNames() []string {
 }
 
 // claimsOf returns the claims that one node has from the templates.
-func (s *State) claimsOf(ordinal int32, templates []corev1.PersistentVolumeClaim) []*corev1.PersistentVolumeClaim {
+func (s *Snapshot) claimsOf(ordinal int32, templates []corev1.PersistentVolumeClaim) []*corev1.PersistentVolumeClaim {
 	var claims []*corev1.PersistentVolumeClaim
 	for _, claim := range s.Claims {
 		isTemplate := func(template corev1.PersistentVolumeClaim) bool {
@@ -91,12 +91,12 @@ func (s *State) claimsOf(ordinal int32, templates []corev1.PersistentVolumeClaim
 }
 
 // IsUpToDate reports whether the pod has the StatefulSet's newest revision.
-func (s *State) IsUpToDate(pod *corev1.Pod) bool {
+func (s *Snapshot) IsUpToDate(pod *corev1.Pod) bool {
 	return s.Set != nil && pod.Labels[appsv1.StatefulSetRevisionLabel] == s.Set.Status.UpdateRevision
 }
 
 // NodeOutcome says what one node waits for. It is empty for one that is ready and up to date. There must be a StatefulSet.
-func (s *State) NodeOutcome(ordinal int32) status.Outcome {
+func (s *Snapshot) NodeOutcome(ordinal int32) status.Outcome {
 	pod := s.Pods[ordinal]
 	switch {
 	case pod == nil:
@@ -112,7 +112,7 @@ func (s *State) NodeOutcome(ordinal int32) status.Outcome {
 	return status.Waiting(reasonRollingOut, "pod %s waits for its turn to be replaced", pod.Name)
 }
 
-func (s *State) unreadyOutcome(ordinal int32, pod *corev1.Pod) status.Outcome {
+func (s *Snapshot) unreadyOutcome(ordinal int32, pod *corev1.Pod) status.Outcome {
 	outcome := kube.PodOutcome(pod)
 	if outcome.Reason != kube.ReasonUnschedulable || pod.Spec.NodeName != "" {
 		return outcome
@@ -126,7 +126,7 @@ func (s *State) unreadyOutcome(ordinal int32, pod *corev1.Pod) status.Outcome {
 }
 
 // rolloutOutcome says what the first so many nodes wait for, by the most severe reason among them. It is empty once they are rolled out.
-func (s *State) rolloutOutcome(nodes int32) status.Outcome {
+func (s *Snapshot) rolloutOutcome(nodes int32) status.Outcome {
 	if s.Set == nil || s.Set.Status.ObservedGeneration < s.Set.Generation {
 		return status.Waiting(reasonRollingOut, "Kubernetes has yet to act on the StatefulSet %s", s.broker.ServerName())
 	}
@@ -139,7 +139,7 @@ func (s *State) rolloutOutcome(nodes int32) status.Outcome {
 	return worst
 }
 
-func (s *State) isRolledOut(nodes int32) bool { return s.rolloutOutcome(nodes) == status.Outcome{} }
+func (s *Snapshot) isRolledOut(nodes int32) bool { return s.rolloutOutcome(nodes) == status.Outcome{} }
 
 // severity ranks the reasons of a normal rollout below all others.
 func severity(reason string) int {
@@ -151,7 +151,7 @@ func severity(reason string) int {
 }
 
 // storageID changes when the first node starts with no data, and so may have lost its users.
-func (s *State) storageID() types.UID {
+func (s *Snapshot) storageID() types.UID {
 	if claims := s.claimsOf(0, s.Set.Spec.VolumeClaimTemplates); len(claims) > 0 {
 		return claims[0].UID
 	}

@@ -29,12 +29,12 @@ import (
 const watchLag = 200 * time.Millisecond
 
 var (
-	endpointKind = metalv1.GroupVersion.WithKind("Endpoint").GroupKind()
-	bmcKind      = metalv1.GroupVersion.WithKind("BMC").GroupKind()
-	workSetKind  = schema.GroupKind{Group: workv1alpha1.GroupName, Kind: "ManifestWorkReplicaSet"}
+	endpointKind   = metalv1.GroupVersion.WithKind("Endpoint").GroupKind()
+	bmcKind        = metalv1.GroupVersion.WithKind("BMC").GroupKind()
+	replicaSetKind = schema.GroupKind{Group: workv1alpha1.GroupName, Kind: "ManifestWorkReplicaSet"}
 
-	// revealWaves reveals each kind after those that it chooses from, or would make anew. Other kinds come first.
-	revealWaves = map[string]int{
+	// unhideWaves unhides each kind after those that it chooses from, or would make anew. Other kinds come first.
+	unhideWaves = map[string]int{
 		"Server":                 1,
 		"Placement":              2,
 		"ServerClaim":            2,
@@ -46,26 +46,26 @@ var (
 	}
 )
 
-// reveal hands the batch's objects to the controllers, with those of earlier imports that waited for them.
-func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, notes *notes) error {
+// unhide hands the batch's objects to the controllers, with those of earlier imports that waited for them.
+func unhide(ctx context.Context, c client.Client, kinds *kinds, items []*item, notes *notes) error {
 	objects, err := kinds.listMarked(ctx, c, client.MatchingLabels{api.ImportingLabel: importWaiting}, isServed)
 	if err != nil {
 		return err
 	}
 	byWave := map[int][]*unstructured.Unstructured{}
 	for _, object := range withItems(objects, items) {
-		wave := revealWaves[object.GetKind()]
+		wave := unhideWaves[object.GetKind()]
 		byWave[wave] = append(byWave[wave], object)
 	}
 	for i, wave := range slices.Sorted(maps.Keys(byWave)) {
 		if i > 0 {
 			time.Sleep(watchLag)
 		}
-		r := newRevealer(ctx, c)
+		u := newUnhider(ctx, c)
 		err := kube.ForEach(ctx, byWave[wave], func(ctx context.Context, object *unstructured.Unstructured) error {
 			var note string
 			err := update(ctx, c, object, func() (err error) {
-				note, err = r.decide(object)
+				note, err = u.decide(object)
 				return err
 			})
 			if err == nil {
@@ -80,8 +80,8 @@ func reveal(ctx context.Context, c client.Client, kinds *kinds, items []*item, n
 	return nil
 }
 
-// revealer reads what a wave's objects depend on, and only if they do.
-type revealer struct {
+// unhider reads what a wave's objects depend on, and only if they do.
+type unhider struct {
 	// withServers names the BMCs that have a Server.
 	withServers func() (sets.Set[string], error)
 	// visible names the BMCs that the controllers see.
@@ -89,8 +89,8 @@ type revealer struct {
 	findRecord func(set client.Object) (*berthv1.RolloutRecord, error)
 }
 
-func newRevealer(ctx context.Context, c client.Client) revealer {
-	return revealer{
+func newUnhider(ctx context.Context, c client.Client) unhider {
+	return unhider{
 		withServers: sync.OnceValues(func() (sets.Set[string], error) {
 			var list metalv1.ServerList
 			names := sets.New[string]()
@@ -117,12 +117,12 @@ func newRevealer(ctx context.Context, c client.Client) revealer {
 	}
 }
 
-// decide reveals the object, or marks it with why it stays hidden, which it returns.
-func (r revealer) decide(object *unstructured.Unstructured) (note string, err error) {
+// decide unhides the object, or marks it with why it stays hidden, which it returns.
+func (u unhider) decide(object *unstructured.Unstructured) (note string, err error) {
 	if !api.IsImporting(object) {
 		return "", nil
 	}
-	reason, err := r.reasonToHide(object)
+	reason, err := u.reasonToHide(object)
 	if err != nil {
 		return "", err
 	}
@@ -142,27 +142,27 @@ func (r revealer) decide(object *unstructured.Unstructured) (note string, err er
 
 // reasonToHide is empty for an object that the controllers may see. Hiding keeps berth from discovering hosts anew,
 // and so from handing out one that a claim has. It also keeps a halted rollout from going on.
-func (r revealer) reasonToHide(object *unstructured.Unstructured) (string, error) {
+func (u unhider) reasonToHide(object *unstructured.Unstructured) (string, error) {
 	switch object.GroupVersionKind().GroupKind() {
 	case bmcKind:
-		return r.reasonToHideBMC(object)
+		return u.reasonToHideBMC(object)
 	case endpointKind:
-		return r.reasonToHideEndpoint(object)
-	case workSetKind:
-		return r.reasonToHideWorkSet(object)
+		return u.reasonToHideEndpoint(object)
+	case replicaSetKind:
+		return u.reasonToHideReplicaSet(object)
 	}
 	return "", nil
 }
 
-func (r revealer) reasonToHideBMC(object *unstructured.Unstructured) (string, error) {
-	names, err := r.withServers()
+func (u unhider) reasonToHideBMC(object *unstructured.Unstructured) (string, error) {
+	names, err := u.withServers()
 	if err != nil || names.Has(object.GetName()) {
 		return "", err
 	}
 	return "its hosts would pass for free until their Servers are imported", nil
 }
 
-func (r revealer) reasonToHideEndpoint(object *unstructured.Unstructured) (string, error) {
+func (u unhider) reasonToHideEndpoint(object *unstructured.Unstructured) (string, error) {
 	var endpoint metalv1.Endpoint
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &endpoint); err != nil {
 		return "", err
@@ -170,14 +170,14 @@ func (r revealer) reasonToHideEndpoint(object *unstructured.Unstructured) (strin
 	if status.ConditionsOf(object, &endpoint.Status.Conditions).Outcome().Reason == "NoBMCPrefix" {
 		return "", nil
 	}
-	names, err := r.visible()
+	names, err := u.visible()
 	if err != nil || names.Has(object.GetName()) {
 		return "", err
 	}
 	return "if it is a BMC's, its hosts would pass for free until that BMC and its Servers are imported", nil
 }
 
-func (r revealer) reasonToHideWorkSet(object *unstructured.Unstructured) (string, error) {
+func (u unhider) reasonToHideReplicaSet(object *unstructured.Unstructured) (string, error) {
 	var set workv1alpha1.ManifestWorkReplicaSet
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set); err != nil {
 		return "", err
@@ -185,7 +185,7 @@ func (r revealer) reasonToHideWorkSet(object *unstructured.Unstructured) (string
 	if !meta.IsStatusConditionTrue(set.Status.Conditions, api.ConditionHalted) {
 		return "", nil
 	}
-	record, err := r.findRecord(object)
+	record, err := u.findRecord(object)
 	if err != nil {
 		return "", err
 	}

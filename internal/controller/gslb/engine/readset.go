@@ -10,11 +10,11 @@ import (
 	"berth.dev/berth/internal/controller/gslb/source"
 )
 
-// reading records what one reader depends on, so that it is read again only when one of those things changes.
+// readSet records what one reader depends on, so that it is read again only when one of those things changes.
 // A reader is a Gslb, a static DNSEndpoint, or all zones together.
-type reading struct {
+type readSet struct {
 	engine *Engine
-	// ctx bounds the monitors that the reading starts.
+	// ctx bounds the monitors that the reads start.
 	ctx    context.Context
 	reader source.Key
 
@@ -25,20 +25,20 @@ type reading struct {
 	geoFiles     []string
 }
 
-func (e *Engine) startReading(ctx context.Context, reader source.Key) *reading {
-	return &reading{engine: e, ctx: ctx, reader: reader}
+func (e *Engine) newReadSet(ctx context.Context, reader source.Key) *readSet {
+	return &readSet{engine: e, ctx: ctx, reader: reader}
 }
 
 // Read implements source.Objects.
-func (r *reading) Read(key source.Key) ([]metav1.Object, error) {
+func (r *readSet) Read(key source.Key) ([]metav1.Object, error) {
 	r.dependOn(key)
 	return r.engine.objects.Read(key)
 }
 
-func (r *reading) dependOn(key source.Key) { r.objectKeys = append(r.objectKeys, key) }
+func (r *readSet) dependOn(key source.Key) { r.objectKeys = append(r.objectKeys, key) }
 
-// commit replaces the reader's dependencies with those of this reading, and stops the monitors that nobody needs any more.
-func (r *reading) commit() {
+// commit replaces the reader's dependencies with those in this set, and stops the monitors that nobody needs any more.
+func (r *readSet) commit() {
 	e := r.engine
 	e.objectReads.Forget(r.reader)
 	e.kindReads.Forget(r.reader)
@@ -50,7 +50,7 @@ func (r *reading) commit() {
 }
 
 // addObjectReads adds to the reader's dependencies. It may come after the reads, because changes wait in the queue until the next pass.
-func (r *reading) addObjectReads() {
+func (r *readSet) addObjectReads() {
 	for _, key := range r.objectKeys {
 		r.engine.objectReads.Note(r.reader, key)
 		if source.IsOptional(key.Kind) {

@@ -84,14 +84,14 @@ func (f *fixture) reportOn(cluster string, ready bool) {
 func TestUpdateIsPacedLikeTheFirstRollout(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b", "c")
 	for _, version := range []string{"first", "second"} {
-		f.workSet("type: Progressive, progressive: {maxConcurrency: 2}", mapManifest("m", "v: "+version))
-		f.awaitWorkSet("Ready=False/Progressing", "ready on 0 of 3", "-a (its agent has not reported)", "-b (its agent")
+		f.replicaSet("type: Progressive, progressive: {maxConcurrency: 2}", mapManifest("m", "v: "+version))
+		f.awaitReplicaSet("Ready=False/Progressing", "ready on 0 of 3", "-a (its agent has not reported)", "-b (its agent")
 		f.Must(harness.Equal("started", f.holding(version), []string{"a", "b"}))
 		f.reportOn("b", true)
 		f.awaitHolding(version, "a", "b", "c")
 		f.reportOn("a", true)
 		f.reportOn("c", true)
-		set := f.awaitWorkSet("PlacementRolledOut=True/Complete")
+		set := f.awaitReplicaSet("PlacementRolledOut=True/Complete")
 		wantSummary := workv1alpha1.ManifestWorkReplicaSetSummary{DesiredTotal: 3, Total: 3, Updated: 3, Applied: 3, Available: 3}
 		f.Must(
 			harness.Equal("summary", set.Status.Summary, wantSummary),
@@ -103,14 +103,14 @@ func TestUpdateIsPacedLikeTheFirstRollout(t *testing.T) {
 
 func TestRolloutHaltsWhenItsBudgetIsSpent(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b", "c")
-	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, maxFailures: 1}", mapManifest("m", "v: bad"))
+	f.replicaSet("type: Progressive, progressive: {maxConcurrency: 1, maxFailures: 1}", mapManifest("m", "v: bad"))
 	f.awaitHolding("bad", "a")
 	f.reportOn("a", false)
 	f.awaitHolding("bad", "a", "b")
-	f.workSet("type: Progressive, progressive: {maxConcurrency: 1, maxFailures: 1, progressDeadline: 1s}", mapManifest("m", "v: bad"))
-	f.awaitWorkSet("Stalled=True/RolloutHalted", "2 clusters failed, and 1 may", "so the test says", "not ready after 1s")
+	f.replicaSet("type: Progressive, progressive: {maxConcurrency: 1, maxFailures: 1, progressDeadline: 1s}", mapManifest("m", "v: bad"))
+	f.awaitReplicaSet("Stalled=True/RolloutHalted", "2 clusters failed, and 1 may", "so the test says", "not ready after 1s")
 	f.Must(harness.Equal("started", f.holding("bad"), []string{"a", "b"}))
-	f.workSet("type: Progressive, progressive: {maxConcurrency: 1}", mapManifest("m", "v: good"))
+	f.replicaSet("type: Progressive, progressive: {maxConcurrency: 1}", mapManifest("m", "v: good"))
 	f.awaitHolding("good", "a")
 }
 
@@ -119,10 +119,10 @@ func TestCanaryGroupGoesFirstAndSoaks(t *testing.T) {
 		"decisionStrategy: {groupStrategy: {decisionGroups: [{groupName: rest, groupClusterSelector: {labelSelector: {matchLabels: {name: a}}}},"+
 			"{groupName: canary, groupClusterSelector: {labelSelector: {matchLabels: {name: z}}}}]}}", "a", "b", "z")
 	const strategy = "type: ProgressivePerGroup, progressivePerGroup: {minSuccessTime: 2s, mandatoryDecisionGroups: [{groupName: %s}]}"
-	f.workSet(fmt.Sprintf(strategy, "canry"), mapManifest("m", "v: new"))
-	f.awaitWorkSet("Stalled=True/InvalidSpec", `no decision group "canry"`)
+	f.replicaSet(fmt.Sprintf(strategy, "canry"), mapManifest("m", "v: new"))
+	f.awaitReplicaSet("Stalled=True/InvalidSpec", `no decision group "canry"`)
 	f.Must(harness.Equal("started", f.holding("new"), nil))
-	f.workSet(fmt.Sprintf(strategy, "canary"), mapManifest("m", "v: new"))
+	f.replicaSet(fmt.Sprintf(strategy, "canary"), mapManifest("m", "v: new"))
 	f.awaitHolding("new", "z")
 	reported := time.Now()
 	f.reportOn("z", true)
@@ -133,11 +133,11 @@ func TestCanaryGroupGoesFirstAndSoaks(t *testing.T) {
 func TestTemplateUsesTheClustersNameAndLabels(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b")
 	f.Kubectl("label", "managedcluster", f.Namespace+"-a", "example.com/zone=north")
-	f.workSet("", `{apiVersion: v1, kind: ConfigMap, metadata: {name: m, labels: {zone: "${berth.cluster.labels.example.com/zone}"}},
+	f.replicaSet("", `{apiVersion: v1, kind: ConfigMap, metadata: {name: m, labels: {zone: "${berth.cluster.labels.example.com/zone}"}},
   data: {at: "${berth.cluster.name}"}}`)
 	f.awaitHolding(`"at":"`+f.Namespace+`-a"`, "a")
 	f.reportOn("a", true)
-	f.awaitWorkSet("Ready=False/ClustersFailed", "-b (it has no label example.com/zone")
+	f.awaitReplicaSet("Ready=False/ClustersFailed", "-b (it has no label example.com/zone")
 	f.Kubectl("label", "--overwrite", "managedcluster", f.Namespace+"-a", f.Namespace+"-b", "example.com/zone=south")
 	f.awaitHolding(`"zone":"south"`, "a", "b")
 
@@ -150,14 +150,14 @@ func TestTemplateUsesTheClustersNameAndLabels(t *testing.T) {
 
 func TestWorksFollowDecisionsAndOutlastTheirPlacement(t *testing.T) {
 	f := rolloutFixture(t, "", "a", "b")
-	f.workSet("", mapManifest("m", ""), volumeClaimYAML)
+	f.replicaSet("", mapManifest("m", ""), volumeClaimYAML)
 	f.awaitHolding("ConfigMap", "a", "b")
 	f.Must(harness.Equal("what another agent is told to leave", f.worksOfSet()["a"].Spec.DeleteOption.SelectivelyOrphan.OrphaningRules,
 		[]workv1.OrphaningRule{{Resource: "persistentvolumeclaims", Namespace: f.Namespace, Name: "disk"}}))
 	uid := f.worksOfSet()["b"].UID
 
 	harness.Remove[clusterv1beta1.Placement](f, "p")
-	f.awaitWorkSet("PlacementVerified=False/PlacementDecisionNotFound", "does not exist")
+	f.awaitReplicaSet("PlacementVerified=False/PlacementDecisionNotFound", "does not exist")
 	f.Must(harness.Equal("works", f.holding("ConfigMap"), []string{"a", "b"}))
 	f.place("predicates: [{requiredClusterSelector: {labelSelector: {matchLabels: {name: b}}}}]")
 	f.awaitHolding("ConfigMap", "b")
@@ -167,7 +167,7 @@ func TestWorksFollowDecisionsAndOutlastTheirPlacement(t *testing.T) {
 	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = []string{workv1.ManifestWorkFinalizer} })
 	harness.Edit(f, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) { s.Spec.CascadeDeletionPolicy = workv1alpha1.Foreground })
 	harness.Remove[workv1alpha1.ManifestWorkReplicaSet](f, "s")
-	f.awaitWorkSet("Ready=False/Deleting", f.Namespace+"-b")
+	f.awaitReplicaSet("Ready=False/Deleting", f.Namespace+"-b")
 	harness.Edit(f.in(work.Namespace), work.Name, func(w *workv1.ManifestWork) { w.Finalizers = nil })
 	harness.AwaitGone[workv1alpha1.ManifestWorkReplicaSet](f, "s")
 }
@@ -177,7 +177,7 @@ func TestSafetyDoesNotWaitForAClustersTurn(t *testing.T) {
 	const set = `{apiVersion: work.open-cluster-management.io/v1alpha1, kind: ManifestWorkReplicaSet, metadata: {name: s},
   spec: {placementRefs: [%s], manifestWorkTemplate: {workload: {manifests: [%s]}, %s}}}`
 	f.apply(set, "{name: later}, {name: p}", mapManifest("m", ""), "")
-	f.awaitWorkSet("Ready=False/PlacementDecisionNotFound", "later does not exist")
+	f.awaitReplicaSet("Ready=False/PlacementDecisionNotFound", "later does not exist")
 	f.Must(harness.Equal("started at the second Placement's pace", f.holding("ConfigMap"), nil))
 	f.apply(set, "{name: p}", mapManifest("m", ""), "")
 	f.awaitHolding("ConfigMap", "a", "b")
@@ -194,7 +194,7 @@ func TestSafetyDoesNotWaitForAClustersTurn(t *testing.T) {
 func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
 	f := rolloutFixture(t, "numberOfClusters: 1", "a")
 	f.cluster("b", plainRecord)
-	f.workSet("", mapManifest("m", ""), volumeClaimYAML)
+	f.replicaSet("", mapManifest("m", ""), volumeClaimYAML)
 	f.awaitHolding("ConfigMap", "a")
 	f.Must(harness.Contains(f.Berth("drain", f.Namespace+"-a", "--wait=false").Succeeded(t), "Data does not move"))
 	f.awaitHolding("ConfigMap", "a", "b")
@@ -203,7 +203,7 @@ func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
 	f.Kubectl("annotate", "manifestworkreplicaset", "s", api.DeleteDataAnnotation+"=true")
 	f.awaitCluster("$ID-a", "Drained=False/DrainRefused", "would delete PersistentVolumeClaim")
 	f.reportOn("b", true)
-	f.awaitWorkSet("Ready=False/RemovalPending", "ready on 1 of 1", "-a (the drain of the cluster is refused)")
+	f.awaitReplicaSet("Ready=False/RemovalPending", "ready on 1 of 1", "-a (the drain of the cluster is refused)")
 	f.Must(
 		harness.Equal("works", f.holding("ConfigMap"), []string{"a", "b"}),
 		harness.Contains(f.Berth("drain", f.Namespace+"-a", "--force").Succeeded(t), "is drained"),
@@ -211,5 +211,5 @@ func TestDrainRemovesWorkOnlyOnceItRunsElsewhere(t *testing.T) {
 		harness.Contains(f.Berth("undrain", f.Namespace+"-a").Succeeded(t), "is back"),
 	)
 	f.awaitTaints("$ID-a")
-	f.awaitWorkSet("Ready=True/Complete")
+	f.awaitReplicaSet("Ready=True/Complete")
 }
