@@ -104,3 +104,13 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestASnapshotThatDoesNotSayWhenItWasSavedIsRefused(t *testing.T) {
+	content, err := Make(About{}, nil, func(func(Entry) error) error { return nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Read(bytes.NewReader(content)); err == nil || !strings.Contains(err.Error(), "it lacks about.json") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,7 +1,11 @@
 package probe
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
+	"strconv"
+	"strings"
 	"testing"
 )
 
@@ -24,6 +28,24 @@ func TestAllows(t *testing.T) {
 	} {
 		if got := Allows(netip.MustParseAddr(text), netip.IPv6Unspecified()); got != want {
 			t.Errorf("%s gave %t", text, got)
+		}
+	}
+}
+
+func TestAStatusUnder400Passes(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		status, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/"))
+		if r.Host != "web.z.test" {
+			status = http.StatusMisdirectedRequest
+		}
+		w.WriteHeader(status)
+	}))
+	defer server.Close()
+	address := netip.MustParseAddrPort(server.Listener.Addr().String())
+	for path, passes := range map[string]bool{"/200": true, "/302": true, "/400": false, "/404": false, "/503": false} {
+		target := Spec{Scheme: "http", Port: address.Port(), Path: path}.Of("web.z.test", address.Addr())
+		if err := target.Check(t.Context()); (err == nil) != passes {
+			t.Errorf("%s gives %v", path, err)
 		}
 	}
 }

@@ -3,6 +3,9 @@ package tsig
 import (
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/miekg/dns"
 )
 
 func TestParse(t *testing.T) {
@@ -22,6 +25,33 @@ func TestParse(t *testing.T) {
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "c2VjcmV0") {
 			t.Errorf("%q gave %v", text, err)
+		}
+	}
+}
+
+func TestOnlyAFreshSignatureByTheSameKeyIsAccepted(t *testing.T) {
+	key := &Key{name: "sites.", algorithm: dns.HmacSHA256, secret: "c2VjcmV0"}
+	for name, c := range map[string]struct {
+		signer Key
+		age    time.Duration
+		want   int
+	}{
+		"the same key":      {signer: *key, want: dns.RcodeSuccess},
+		"a slow clock":      {signer: *key, age: 4 * time.Minute, want: dns.RcodeSuccess},
+		"a replay":          {signer: *key, age: 6 * time.Minute, want: dns.RcodeBadTime},
+		"another secret":    {signer: Key{key.name, key.algorithm, "b3RoZXI="}, want: dns.RcodeBadSig},
+		"another algorithm": {signer: Key{key.name, dns.HmacSHA1, key.secret}, want: dns.RcodeBadKey},
+		"another name":      {signer: Key{"other.", key.algorithm, key.secret}, want: dns.RcodeBadKey},
+	} {
+		request := new(dns.Msg).SetQuestion("z.test.", dns.TypeTXT)
+		request.SetTsig(c.signer.name, c.signer.algorithm, fudge, time.Now().Add(-c.age).Unix())
+		signature := request.IsTsig()
+		packet, _, err := dns.TsigGenerate(request, c.signer.secret, "", false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := key.Verify(packet, signature, ""); got != c.want {
+			t.Errorf("%s gives %s", name, dns.RcodeToString[got])
 		}
 	}
 }
