@@ -40,9 +40,8 @@ soak-short: build ## A soak of a few minutes, from the seed 1
 
 # Nothing that imports controlplane is built this way. Leaving out inlining and debug information saves compile time.
 RACE = -race -gcflags='all=-l -dwarf=false'
-# The packages that have both goroutines and unit tests. The soak runs the controllers.
-CONCURRENT = $(addprefix ./internal/,controller/fleet/hub/liveness controller/gslb/dnsserver controller/gslb/peers controller/gslb/probe \
-	controller/metal/boot/image controller/metal/boot/layers controller/metal/redfish instance/mysql/archive runtime/reconcile)
+# The packages that start goroutines or take locks.
+CONCURRENT = $(sort $(dir $(shell grep -rlE '^\s*go |\.Go\b|sync\.' --include='*.go' $(addprefix ./internal/,controller instance runtime))))
 
 soak: ## A long soak; takes SEED=number, KILLS=number and ROUNDS=number
 	$(GO_TEST) -count 1 -v -timeout 0 -run '$(value RUN)' ./test/soak -soak.seed $(SEED) -soak.kills $(KILLS) -soak.rounds $(ROUNDS) -soak.cycles 30 -soak.idle 6m

@@ -112,7 +112,7 @@ func (c Controller[T]) finalize(ctx context.Context, pass *Pass, object T) error
 
 // conclude stores the status, and then does what the pass has put off until then.
 func (c Controller[T]) conclude(ctx context.Context, pass *Pass, writer *statusWriter[T], syncErr error) error {
-	if kube.IsOnly(failureIn(syncErr), isStaleOrCanceled) {
+	if IsInterrupted(syncErr) {
 		// What the pass found rests on an old read, or is only half of it.
 		return syncErr
 	}

@@ -92,6 +92,11 @@ func WaitOrStallIn(err error) status.Outcome {
 // IsFailure reports whether an error, or one that is joined in it, is neither a WaitingError nor a StalledError.
 func IsFailure(err error) bool { return failureIn(err) != nil }
 
+// IsInterrupted reports whether a pass has failed only by losing a race, or because berth is stopping. That is not logged.
+func IsInterrupted(err error) bool {
+	return kube.IsOnly(failureIn(err), func(part error) bool { return kube.IsStale(part) || errors.Is(part, context.Canceled) })
+}
+
 // failureIn leaves out the waits and stalls, so that one which is joined to a lost race does not make that a real failure.
 func failureIn(err error) error {
 	all := parts(err)
@@ -135,5 +140,3 @@ type joinedError interface {
 	error
 	Unwrap() []error
 }
-
-func isStaleOrCanceled(err error) bool { return kube.IsStale(err) || errors.Is(err, context.Canceled) }

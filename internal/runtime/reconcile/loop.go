@@ -81,7 +81,7 @@ func (l *loop[Key]) Reconcile(ctx context.Context, key Key) (ctrlreconcile.Resul
 	switch {
 	case failure == nil:
 		return ctrlreconcile.Result{RequeueAfter: pass.requeueAfter}, nil
-	case kube.IsOnly(failure, isStaleOrCanceled):
+	case IsInterrupted(failure):
 		// berth is stopping.
 		return ctrlreconcile.Result{}, nil
 	}

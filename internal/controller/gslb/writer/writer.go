@@ -6,7 +6,6 @@ package writer
 
 import (
 	"context"
-	"errors"
 
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -118,12 +117,6 @@ func (w *writer) syncGslb(ctx context.Context, key source.Key) error {
 		return nil
 	}
 	err := kube.StaleIfGone(w.gslbs.Sync(ctx, result))
-	failed := err != nil && !kube.IsOnly(err, isExpected)
-	w.options.Metrics.CountSync(key, failed)
+	w.options.Metrics.CountSync(key, reconcile.IsFailure(err) && !reconcile.IsInterrupted(err))
 	return err
-}
-
-// isExpected reports whether an error is a wait, a stall, a conflict or a shutdown. The metric of errors counts none of them.
-func isExpected(err error) bool {
-	return !reconcile.IsFailure(err) || kube.IsStale(err) || errors.Is(err, context.Canceled)
 }
