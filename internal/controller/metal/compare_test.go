@@ -72,6 +72,7 @@ func TestCompareSaysWhatFollowsAHold(t *testing.T) {
 		"to be erased":              {[]edit{claimed, deleted, stillOn, used}, "true it is shut down, and its drives are erased"},
 		"to be erased, and started": {[]edit{claimed, deleted, stillOn, used, started}, "false it may have had a claim"},
 		"erasing, and running now":  {[]edit{claimed, deleted, power("Off", "On"), erasing}, "false it may have had a claim"},
+		"to be erased, and off":     {[]edit{claimed, deleted, stillOff, used}, "true its drives are erased"},
 		"erased, and untouched":     {[]edit{stillOff, erased}, "false it gets one"},
 		"erased, and used since":    {[]edit{stillOff, erased, started}, "false it may have had a claim"},
 		"erased, and who knows":     {[]edit{stillOff, erased, noResetTime}, "false it may have had a claim"},
@@ -112,5 +113,15 @@ func TestCompareSaysWhatFollowsAHold(t *testing.T) {
 				t.Errorf("%d servers with %q, want %q", diff.Servers, got, test.want)
 			}
 		})
+	}
+}
+
+func TestAServerWhoseBMCIsSilentIsNotTakenAsUnchanged(t *testing.T) {
+	server := &metalv1.Server{
+		Spec:   metalv1.ServerSpec{BMCRef: &corev1.LocalObjectReference{Name: "bmc"}},
+		Status: metalv1.ServerStatus{PowerState: lifecycle.PowerUnknown, Restored: &metalv1.RestoredStatus{}},
+	}
+	if whyUnseen(server) == nil {
+		t.Error("it counts as seen")
 	}
 }

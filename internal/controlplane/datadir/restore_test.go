@@ -54,6 +54,19 @@ func TestRestoreNeverLosesAHub(t *testing.T) {
 	}
 }
 
+func TestRestoredKeysArePrivateAndAHubEvenWithoutTheirStore(t *testing.T) {
+	d := Dir(t.TempDir())
+	if _, err := d.Restore(hubFiles("first"), false, func(Dir) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
+	if info, err := os.Stat(filepath.Join(d.Keys(), "ca.key")); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the key is %v: %v", info, err)
+	}
+	if _, err := d.Restore(hubFiles("second"), false, makeStore); err == nil || keyIn(d) != "first" {
+		t.Errorf("key %q: %v", keyIn(d), err)
+	}
+}
+
 func TestSomeoneElsesFilesAreLeftAlone(t *testing.T) {
 	for _, name := range []string{"kubeconfig", "format", "release", "release/notes", "address.json", "pki/mine", "etcd/mine"} {
 		d := Dir(t.TempDir())

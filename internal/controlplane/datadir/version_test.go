@@ -34,3 +34,13 @@ func TestOnlyAnOlderSeriesIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	d := Dir(t.TempDir())
+	if err := d.writeLine(formatFile, "2"); err != nil {
+		t.Fatal(err)
+	}
+	if err := d.CheckVersion(); err == nil || !strings.Contains(err.Error(), "use a newer berth") {
+		t.Errorf("got %v", err)
+	}
+}

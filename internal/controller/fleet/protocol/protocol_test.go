@@ -4,11 +4,14 @@ import (
 	"crypto/ed25519"
 	"crypto/x509/pkix"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certutil "k8s.io/client-go/util/cert"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"berth.dev/berth/api"
@@ -42,6 +45,67 @@ func TestReadRequestAllowsOnlyAnAgentOfTheLabelledCluster(t *testing.T) {
 		identity, _, err := ReadRequest(request)
 		if (err == nil) != c.isValid || (c.isValid && identity != agent) {
 			t.Errorf("%s: got %+v, %v", c.name, identity, err)
+		}
+	}
+}
+
+func TestARequestForAHostNameIsRefused(t *testing.T) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	agent := Identity{Cluster: "paris", Agent: "one"}
+	request, err := agent.NewRequest(key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	subject := &pkix.Name{CommonName: agent.User(), Organization: []string{Group("paris")}}
+	request.Spec.Request, err = certutil.MakeCSR(key, subject, []string{"hub.example.com"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := ReadRequest(request); err == nil {
+		t.Error("it is allowed")
+	}
+}
+
+func TestAFailureOutranksAnApproval(t *testing.T) {
+	request := &certificatesv1.CertificateSigningRequest{}
+	Decide(request, certificatesv1.CertificateApproved, "Test", "", time.Time{})
+	Decide(request, certificatesv1.CertificateFailed, "Test", "", time.Time{})
+	if got := Decision(request).Type; got != certificatesv1.CertificateFailed {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestIsReachable(t *testing.T) {
+	for name, edit := range map[string]func(*clusterv1.ManagedCluster){
+		"reachable": func(*clusterv1.ManagedCluster) {},
+		"silent":    func(c *clusterv1.ManagedCluster) { c.Status.Conditions[0].Status = metav1.ConditionUnknown },
+		"revoked":   func(c *clusterv1.ManagedCluster) { c.Spec.HubAcceptsClient = false },
+		"held": func(c *clusterv1.ManagedCluster) {
+			c.Annotations = map[string]string{api.RestoredAnnotation: "restore"}
+		},
+		"cut off with the hub": func(c *clusterv1.ManagedCluster) {
+			c.Status.Conditions = append(c.Status.Conditions, metav1.Condition{Type: api.ConditionHubIsolated})
+		},
+	} {
+		cluster := &clusterv1.ManagedCluster{Spec: clusterv1.ManagedClusterSpec{HubAcceptsClient: true}}
+		cluster.Status.Conditions = []metav1.Condition{{Type: clusterv1.ManagedClusterConditionAvailable, Status: metav1.ConditionTrue}}
+		edit(cluster)
+		if got := IsReachable(cluster); got != (name == "reachable") {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestOutsideItsNamespaceAnAgentReachesOnlyItsOwnObjects(t *testing.T) {
+	cluster := &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "paris"}}
+	cluster.Annotations = map[string]string{api.AgentAnnotation: "berth-1"}
+	for _, rule := range AccessOf(cluster).ClusterRole.Rules {
+		isOwn := len(rule.ResourceNames) == 1 && strings.Contains(rule.ResourceNames[0], "paris")
+		if !isOwn && !slices.Equal(rule.Verbs, []string{"create"}) {
+			t.Errorf("it may %v any of %v", rule.Verbs, rule.Resources)
 		}
 	}
 }

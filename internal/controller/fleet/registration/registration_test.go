@@ -2,20 +2,53 @@ package registration
 
 import (
 	"context"
+	"crypto/ed25519"
 	"strings"
 	"testing"
+	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/agent"
 	"berth.dev/berth/internal/controller/fleet/agent/workload"
+	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
 )
+
+func TestOnlyValidAndUndecidedRequestsArePending(t *testing.T) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	hub := fake.NewClientBuilder().WithScheme(kube.Scheme)
+	for name, edit := range map[string]func(*certificatesv1.CertificateSigningRequest){
+		"valid":   func(*certificatesv1.CertificateSigningRequest) {},
+		"invalid": func(r *certificatesv1.CertificateSigningRequest) { r.Spec.SignerName = "example.com/other" },
+		"denied": func(r *certificatesv1.CertificateSigningRequest) {
+			protocol.Decide(r, certificatesv1.CertificateDenied, "Test", "", time.Time{})
+		},
+	} {
+		request, err := protocol.Identity{Cluster: "paris", Agent: name}.NewRequest(key)
+		if err != nil {
+			t.Fatal(err)
+		}
+		request.Name = name
+		edit(request)
+		hub.WithObjects(request)
+	}
+	byAgent, err := pendingRequests(t.Context(), hub.Build(), "paris")
+	if err != nil || len(byAgent) != 1 || len(byAgent["valid"]) != 1 {
+		t.Errorf("got %v, %v", byAgent, err)
+	}
+}
 
 func TestChooseAgent(t *testing.T) {
 	const refused = "refused"

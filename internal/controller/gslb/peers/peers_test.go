@@ -291,6 +291,15 @@ func TestUpdatesLeadToThePublishersState(t *testing.T) {
 	})
 }
 
+func TestALateAnswerUndoesNoLaterOne(t *testing.T) {
+	p := &poller{Peer: &Peer{offers: map[string]*Offer{}, changed: func([]string) {}}}
+	p.apply("", "", &update{Digest: "later", Whole: true, Offers: offersOf(1, &Offer{Health: k8gbv1.Drained})})
+	p.apply("", "", &update{Digest: "earlier", Whole: true, Offers: offersOf(1, healthyAt(1))})
+	if offer, _ := p.Offer(host(0)); offer.Health != k8gbv1.Drained {
+		t.Errorf("got %+v", offer)
+	}
+}
+
 func FuzzReadUpdate(f *testing.F) {
 	f.Add(update{Tag: "us", Digest: digest{}.String(), Offers: offersOf(2, healthyAt(1))}.parts()[0], "berth1 2/2 e30")
 	f.Fuzz(func(t *testing.T, first, further string) {

@@ -42,3 +42,12 @@ func TestAnAnswerJustAfterARestartDoesNotEndIt(t *testing.T) {
 		t.Errorf("later: %v, with %v", err, bmc.Status.Conditions)
 	}
 }
+
+func TestAServerInheritsTheNamespacesAndTheErasePolicyOfItsBMC(t *testing.T) {
+	bmc := &metalv1.BMC{Spec: metalv1.BMCSpec{ErasePolicy: metalv1.EraseBetweenClaims}}
+	bmc.Annotations = map[string]string{metalv1.NamespacesAnnotation: "shop"}
+	server := newServer(bmc, "/redfish/v1/Systems/1", "id")
+	if server.Annotations[metalv1.NamespacesAnnotation] != "shop" || server.Spec.ErasePolicy != metalv1.EraseBetweenClaims {
+		t.Errorf("it has the annotations %v and the policy %q", server.Annotations, server.Spec.ErasePolicy)
+	}
+}

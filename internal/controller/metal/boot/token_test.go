@@ -44,3 +44,17 @@ func TestWhatATokenOpens(t *testing.T) {
 		}
 	}
 }
+
+func TestAnImageThatInstallsNothingMayBeFetchedAgain(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	claim := &metalv1.ServerClaim{}
+	claim.Spec.Power = metalv1.PowerOn
+	claim.Spec.Boot = &metalv1.BootSpec{Method: metalv1.BootVirtualMedia}
+	resolved := &metalv1.ResolvedImage{Layers: []metalv1.ImageLayer{{Type: metalv1.LayerUKI}}}
+	claim.Status.Boot = progress.Begin(claim, resolved, now, time.Minute)
+	token := progress.IssueToken(claim.Status.Boot)
+	progress.Advance(claim, metalv1.StageIgnitionFetched, now)
+	if m := (&machine{claim: claim}); !m.allows(token, ukiFile, now) {
+		t.Error("it is refused")
+	}
+}

@@ -89,6 +89,15 @@ func TestCertificatesAreCheckedUnlessWaived(t *testing.T) {
 	must(new(Pool).Get(access).Systems(t.Context()))
 }
 
+func TestACertificateFromOutsideTheBundleIsRefused(t *testing.T) {
+	_, access := simulate(t, "any")
+	other := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the server was asked") }))
+	defer other.Close()
+	access.URL = other.URL
+	_, err := new(Pool).Get(access).Systems(t.Context())
+	check(t, fmt.Sprint(err), strings.Contains(fmt.Sprint(err), "certificate"), true)
+}
+
 func TestAnotherMachineAtTheURIIsNotTaken(t *testing.T) {
 	_, access := simulate(t, "any")
 	connection := new(Pool).Get(access)

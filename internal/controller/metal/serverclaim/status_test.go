@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/controller/metal/boot/progress"
 	"berth.dev/berth/internal/controller/metal/lifecycle"
@@ -33,5 +34,20 @@ func TestBoundOutcome(t *testing.T) {
 		if got := BoundOutcome(claim, server, now); got.Reason != want || (got.State == status.StateReady) != (want == "Bound") {
 			t.Errorf("got %+v, want %s", got, want)
 		}
+	}
+}
+
+func TestAClaimWaitsForNothingThatCannotHappen(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	server := &metalv1.Server{Status: metalv1.ServerStatus{State: metalv1.ServerReserved, PowerState: "Off"}}
+	off := &metalv1.ServerClaim{Spec: metalv1.ServerClaimSpec{Power: metalv1.PowerOff}}
+	off.Status.Boot = progress.Begin(off, &metalv1.ResolvedImage{}, now, time.Minute)
+	if got := BoundOutcome(off, server, now); got.State != status.StateReady {
+		t.Errorf("the boot of a server that is to be off: %+v", got)
+	}
+	server.Annotations = map[string]string{api.InventoryOnlyAnnotation: "true"}
+	on := &metalv1.ServerClaim{Spec: metalv1.ServerClaimSpec{Power: metalv1.PowerOn}}
+	if got := BoundOutcome(on, server, now); got.State != status.StateReady {
+		t.Errorf("the power of a plain record: %+v", got)
 	}
 }

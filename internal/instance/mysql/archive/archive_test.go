@@ -118,6 +118,39 @@ func TestAnyDamageIsTold(t *testing.T) {
 	})
 }
 
+func TestABlobWithAKeyCannotBeReadWithAnother(t *testing.T) {
+	repo, _ := newRepository("key")
+	blob, err := repo.write(t.Context(), "b", noise(1))
+	repo.Passphrases = []string{"another"}
+	err = errors.Join(err, repo.read(t.Context(), blob, func(io.Reader) error { return nil }))
+	if reasonOf(err) != reasonWrongKey {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALogThatFailsToBeReadIsNotArchived(t *testing.T) {
+	repo, m := newRepository()
+	err := repo.Append(t.Context(), history()[0], func(io.Writer) error { return io.ErrUnexpectedEOF })
+	if !errors.Is(err, io.ErrUnexpectedEOF) || len(m.objects) > 0 {
+		t.Errorf("%d objects are stored: %v", len(m.objects), err)
+	}
+}
+
+func TestANewArchiverKeepsTheTimeThatTheLastOneCovered(t *testing.T) {
+	repo, _ := newRepository()
+	first := history()[0]
+	if err := errors.Join(repo.Append(t.Context(), first, noise(1)), repo.SetHead(t.Context(), first, minute(4))); err != nil {
+		t.Fatal(err)
+	}
+	_, resumeErr := repo.Resume(t.Context())
+	headErr := repo.SetHead(t.Context(), history()[1], minute(9))
+	segments, listErr := repo.Segments(t.Context(), time.Time{})
+	_, err := SegmentAt(segments, minute(3))
+	if err := errors.Join(resumeErr, headErr, listErr, err); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestTwoBackupsWithOneDestination(t *testing.T) {
 	repo, m := newRepository()
 	manifest := &Manifest{ID: "a"}
@@ -224,7 +257,7 @@ func TestPruningKeepsWhatABackupNeeds(t *testing.T) {
 		since  int
 		common string
 		want   int
-	}{{4, "a:1-5", 5}, {7, "a:1-6", 5}, {7, "a:1-9", 4}, {14, "a:1-7,c:1-2", 5}, {100, "a:1-7,c:1-6", 1}} {
+	}{{4, "a:1-5", 5}, {4, "a:1-9", 5}, {7, "a:1-6", 5}, {7, "a:1-9", 4}, {14, "a:1-7,c:1-2", 5}, {100, "a:1-7,c:1-6", 1}} {
 		repo, m := newRepository()
 		for _, segment := range history() {
 			if err := repo.Append(t.Context(), segment, noise(1)); err != nil {

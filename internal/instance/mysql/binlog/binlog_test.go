@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -35,6 +36,27 @@ func TestALogAndEachBeginningOfIt(t *testing.T) {
 	}
 	if preamble, err := Preamble(bytes.NewReader(log)); err != nil || !bytes.Equal(preamble, log[:ends[0]-579]) {
 		t.Errorf("the preamble has %d bytes: %v", len(preamble), err)
+	}
+}
+
+func TestATransactionWithNoGTIDIsNotSkipped(t *testing.T) {
+	log := sample(t)
+	log[777+4] = anonymousEvent
+	var last error
+	for _, err := range Transactions(bytes.NewReader(log), 0, int64(len(log))) {
+		last = err
+	}
+	if !errors.Is(last, errMalformed) {
+		t.Errorf("got %v", last)
+	}
+}
+
+func TestThePreambleOfALogInUseIsMarkedAsClosed(t *testing.T) {
+	const flags = len(magic) + 17
+	log := sample(t)
+	log[flags] |= 1
+	if preamble, err := Preamble(bytes.NewReader(log)); err != nil || preamble[flags]&1 != 0 {
+		t.Errorf("got %x, %v", preamble, err)
 	}
 }
 

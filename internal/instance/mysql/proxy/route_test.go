@@ -16,6 +16,7 @@ func TestRoute(t *testing.T) {
 	replica := report{member.Role{Epoch: 1, Readable: true}, now}
 	standby := report{member.Role{Epoch: 1, Readable: true, Standby: true}, now}
 	// b is the present writer.
+	lagging := report{member.Role{Epoch: 1, Standby: true}, now}
 	for name, c := range map[string]struct {
 		reports map[string]report
 		want    string
@@ -26,6 +27,8 @@ func TestRoute(t *testing.T) {
 		"a lost primary gets nothing":          {map[string]report{"a": replica, "b": primary(1, 7*time.Second)}, "{ [a]}"},
 		"a standby's member takes the port":    {map[string]report{"a": standby, "b": standby}, "{b [a b]}"},
 		"and nothing once there is a primary":  {map[string]report{"a": primary(2, 0), "b": standby}, "{a [a]}"},
+		"a lagging standby gets nothing":       {map[string]report{"a": standby, "b": lagging}, "{a [a]}"},
+		"an old primary gets no reads":         {map[string]report{"a": primary(2, 0), "b": primary(1, 0)}, "{a [a]}"},
 		"a later epoch wins":                   {map[string]report{"b": primary(1, 0), "c": primary(2, 0)}, "{c [c]}"},
 		"a group's quiet primary gives way":    {map[string]report{"b": primary(1, 2*time.Second), "c": primary(1, 0)}, "{c [c]}"},
 		"and gets nothing back when it thaws":  {map[string]report{"a": primary(1, 0), "b": primary(1, 0)}, "{b [b]}"},

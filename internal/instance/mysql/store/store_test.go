@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -42,5 +44,24 @@ func TestOnlyPassingErrorsAreRetried(t *testing.T) {
 				t.Errorf("%d %s: got %q (%v) after %d calls, want %q", c.status, c.code, got, err, calls, c.want)
 			}
 		})
+	}
+}
+
+// bucket lists its keys in the order given.
+type bucket struct {
+	driver
+
+	keys []string
+}
+
+func (b bucket) list(_ context.Context, prefix string) ([]string, error) {
+	return slices.DeleteFunc(slices.Clone(b.keys), func(key string) bool { return !strings.HasPrefix(key, prefix) }), nil
+}
+
+func TestAFolderListsItsOwnObjectsInOrder(t *testing.T) {
+	root := Folder{driver: bucket{keys: []string{"backups/db/b", "backups/db2/x", "backups/db/a", "backups/db/c"}}}
+	names, err := root.In("/backups/").In("db").List(t.Context(), "")
+	if err != nil || !slices.Equal(names, []string{"a", "b", "c"}) {
+		t.Errorf("got %q, %v", names, err)
 	}
 }

@@ -65,3 +65,21 @@ func TestAFenceThatCannotBeStoredEndsWritesButDoesNotCount(t *testing.T) {
 	}
 	wantRefusedAsEarlier(t, i, 1)
 }
+
+func TestACommandForAnotherMemberIsRefused(t *testing.T) {
+	i := startPrimary(t, t.TempDir())
+	i.Ordinal = 1
+	if err := command(t, i, member.Fence, 1); err == nil {
+		t.Error("it is accepted")
+	}
+}
+
+func TestABusyMemberTakesOnlyAFence(t *testing.T) {
+	i := startPrimary(t, t.TempDir())
+	i.busy = member.Archive
+	if err := command(t, i, member.Configure, 1); err == nil {
+		t.Error("a second command is accepted")
+	}
+	must(t, command(t, i, member.Fence, 1))
+	wantFenced(t, i)
+}

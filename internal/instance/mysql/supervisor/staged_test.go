@@ -62,3 +62,16 @@ func TestAdoptionKeepsTheDataIfTheStagedFolderCannotBeChecked(t *testing.T) {
 		t.Errorf("the restored data is gone: %v", err)
 	}
 }
+
+func TestAdoptionTakesOnlyTheNamedRestoreAndKeepsTheEpoch(t *testing.T) {
+	v := startPrimary(t, t.TempDir()).volume
+	must(t, v.update(func(r *record) { r.Epoch = 3 }), os.Mkdir(v.berthPath(workDir), 0o700), v.stage("r", v.berthPath(workDir)))
+	if _, err := v.adopt("another"); err == nil || v.record().Adopting {
+		t.Errorf("another restore gives %v, and the record %+v", err, v.record())
+	}
+	_, err := v.adopt("r")
+	must(t, err, v.finishAdopting())
+	if got := v.record(); got.Restored != "r" || got.Epoch != 3 {
+		t.Errorf("the record is %+v", got)
+	}
+}

@@ -4,14 +4,17 @@ import (
 	"reflect"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 func TestOnlyAReachableAgentIsWaitedFor(t *testing.T) {
@@ -69,5 +72,26 @@ func TestStoredRightsAreReplacedAndALeaseIsKept(t *testing.T) {
 	lease := &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{}}}
 	if withDesiredFields(lease, &coordinationv1.Lease{}).(*coordinationv1.Lease).Spec.RenewTime == nil {
 		t.Error("the lease has lost its renewal")
+	}
+}
+
+func TestRightsNeedACurrentClusterAndTheAdmissionPolicy(t *testing.T) {
+	clusterAt := func(version string) *clusterv1.ManagedCluster {
+		return &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "paris", ResourceVersion: version}}
+	}
+	policy := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: protocol.PolicyName}}
+	for name, c := range map[string]struct {
+		stored []client.Object
+		want   bool
+	}{
+		"both":                    {[]client.Object{clusterAt("1"), policy}, true},
+		"a cluster edited since":  {[]client.Object{clusterAt("2"), policy}, false},
+		"a cluster deleted since": {[]client.Object{policy}, false},
+		"no policy":               {[]client.Object{clusterAt("1")}, false},
+	} {
+		r := &reconciler{live: fake.NewClientBuilder().WithScheme(kube.Scheme).WithObjects(c.stored...).Build()}
+		if err := r.checkMayGrant(t.Context(), clusterAt("1")); (err == nil) != c.want {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

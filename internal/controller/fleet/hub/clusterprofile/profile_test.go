@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 
 	multiclusterv1 "berth.dev/berth/api/multicluster/v1alpha1"
 )
@@ -33,5 +34,17 @@ func TestAProfileFollowsItsCluster(t *testing.T) {
 	isUnknown := meta.IsStatusConditionPresentAndEqual(conditions, multiclusterv1.ConditionControlPlaneHealthy, metav1.ConditionUnknown)
 	if len(conditions) != 1 || !isUnknown {
 		t.Errorf("the conditions are %+v", conditions)
+	}
+}
+
+func TestAProfileNamesItsSetAndItsManager(t *testing.T) {
+	labels := map[string]string{clusterv1beta2.ClusterSetLabel: "edge"}
+	profile := newProfile("shop", &clusterv1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "paris", Labels: labels}})
+	if profile.Labels[multiclusterv1.ClusterSetLabel] != "edge" {
+		t.Errorf("the labels are %v", profile.Labels)
+	}
+	profile.Spec.ClusterManager.Name = "another"
+	if !hasOtherManager(profile) {
+		t.Error("another manager's profile is taken for berth's")
 	}
 }

@@ -61,6 +61,9 @@ func TestDecide(t *testing.T) {
 		{"a token with another key", newKey, protocol.BootstrapUser("paris"), clusterWith(agent), denied},
 		{"another cluster's token", first, protocol.BootstrapUser("rome"), clusterWith(agent), denied},
 		{"an agent that was replaced", newKey, agentUser, clusterWith("berth-next"), denied},
+		{"a token where any agent is allowed", first, protocol.BootstrapUser("paris"), clusterWith(api.AnyAgent), denied},
+		{"one agent in another's name", newKey, protocol.Identity{Cluster: "paris", Agent: "former"}.User(), clusterWith(agent), denied},
+		{"a cluster with no agent", newKey, agentUser, clusterWith(""), denied},
 		{"a cluster that is not accepted", newKey, agentUser, revoked, ""},
 		{"a cluster that is being deleted", newKey, agentUser, deleted, ""},
 	} {

@@ -112,6 +112,7 @@ func TestNext(t *testing.T) {
 		meta.FindStatusCondition(s.Cluster.Status.Conditions, api.ConditionTrafficWithdrawn).Status = metav1.ConditionFalse
 	}
 	olderAgent := func(s *Snapshot) { s.Cluster.Status.Conditions = s.Cluster.Status.Conditions[:1] }
+	otherSortsFirst := func(s *Snapshot) { s.Sites["us"].Cluster.Name = "america" }
 	starting := inPhase(protocol.AwaitingReplacement, time.Hour)
 	replaced := inPhase(protocol.WithdrawingTraffic, time.Second)
 	const last, elsewhere = "it is the last healthy site of web", "shop/web must first be ready elsewhere"
@@ -138,6 +139,7 @@ func TestNext(t *testing.T) {
 		{"a site that is asked to drain is no replacement", []change{otherDrains("")}, "false false " + last},
 		{"unless this drain has begun", []change{outFor(time.Second), otherDrains("")}, "true true it is out of DNS"},
 		{"or the other has yielded", []change{otherDrains(ReasonRefused)}, "true true its agent"},
+		{"which only the later name does", []change{otherDrains(ReasonRefused), otherSortsFirst}, "false false " + last},
 
 		{"a one-site application moves first", []change{oneSite, hasAlternative}, "false true " + elsewhere},
 		{"also by force", []change{oneSite, starting, forced}, "false true " + elsewhere},

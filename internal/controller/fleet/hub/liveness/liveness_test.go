@@ -72,3 +72,16 @@ func TestARevokedClustersSilenceIsNotTheHubsFault(t *testing.T) {
 		}
 	}
 }
+
+func TestAShorterPeriodCountsFromItsEdit(t *testing.T) {
+	m := NewMonitor()
+	now := time.Unix(1e9, 0)
+	m.Check("paris", Lease{Period: time.Minute}, now)
+	for range 30 {
+		now = now.Add(time.Second)
+		m.RecordProbe(now)
+	}
+	if got := m.Check("paris", Lease{Period: time.Second}, now); got.State != Alive {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -68,6 +68,17 @@ func TestAutomaticTaint(t *testing.T) {
 	}
 }
 
+// Tolerations count their seconds from the taint's time.
+func TestAnAutomaticTaintBarsSelectionAndKeepsItsTime(t *testing.T) {
+	cluster := acceptedCluster(metav1.ConditionUnknown)
+	SetLabelAndTaint(cluster, now)
+	SetLabelAndTaint(cluster, now.Add(time.Hour))
+	want := []clusterv1.Taint{{Key: unreachable, Effect: clusterv1.TaintEffectNoSelect, TimeAdded: metav1.NewTime(now)}}
+	if !slices.Equal(cluster.Spec.Taints, want) {
+		t.Errorf("got %+v, want %+v", cluster.Spec.Taints, want)
+	}
+}
+
 func TestOnlyAClusterWithNoSetJoinsTheDefaultOne(t *testing.T) {
 	for before, want := range map[string]string{"": "default", "edge": "edge"} {
 		cluster := acceptedCluster(metav1.ConditionTrue)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 )
@@ -79,6 +80,14 @@ func TestAnswersWith(t *testing.T) {
 		}, nil, "{[] 30s }"},
 		{"the peer's report is cut", func(all Sites) { all["us"].Report.Incomplete = "cut" }, nil,
 			"{[www at eu] 30s the report on the DNS of us is incomplete: cut}"},
+		{"the peer's report is stale", func(all Sites) {
+			all["us"].Cluster.Status.Conditions = append(all["us"].Cluster.Status.Conditions,
+				metav1.Condition{Type: api.ConditionSiteReported, Status: metav1.ConditionFalse, Message: "late"})
+		}, nil, "{[www at eu] 30s the report on the DNS of us is stale: late}"},
+		{"the longest TTL counts", func(all Sites) {
+			report := all["eu"].Report
+			report.Hosts = append([]k8gbv1.Answer{{Host: "mail", TTL: 60, Sites: []k8gbv1.Site{{GeoTag: "eu"}}}}, report.Hosts...)
+		}, nil, "{[www at eu www at us] 1m0s }"},
 		{"a stranger's report is cut", func(all Sites) { all["asia"].Report.Incomplete = "cut" }, nil, "{[www at eu www at us] 30s }"},
 	} {
 		eu := k8gbv1.Site{GeoTag: "eu", Health: k8gbv1.Healthy, Answered: true}

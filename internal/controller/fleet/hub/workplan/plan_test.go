@@ -206,6 +206,15 @@ func TestAConfirmationThatCameWithTheSetAsksForNothing(t *testing.T) {
 	}
 }
 
+func TestAConfirmationDoesNotCoverALaterRemoval(t *testing.T) {
+	h := newHub(t, "ab")
+	h.choose("b")
+	h.Set.Annotations[api.ConfirmRemovalAnnotation] = "a may go"
+	h.expect("-a")
+	h.choose("")
+	h.expect("", "chooses no cluster")
+}
+
 func TestAForcedDrainLeavesTheLastCopyOfASetThatToleratesIt(t *testing.T) {
 	h := newHub(t, "a")
 	h.Clusters["a"].Annotations[api.DrainAnnotation] = api.DrainByForce
@@ -366,6 +375,18 @@ func TestAWorkIsDeletedByTheSetsLatestOrphaningRules(t *testing.T) {
 	option := h.last.Writes[0].New.Spec.DeleteOption
 	if option == nil || option.PropagationPolicy != workv1.DeletePropagationPolicyTypeOrphan {
 		t.Errorf("it is deleted with the option %+v", option)
+	}
+}
+
+func TestAWorkStopsDeletingDataWhenItsSetDoes(t *testing.T) {
+	h := newHub(t, "a")
+	h.Set.Annotations[api.DeleteDataAnnotation] = "true"
+	h.pass()
+	before := protocol.DeletesData(h.Works[0])
+	delete(h.Set.Annotations, api.DeleteDataAnnotation)
+	h.pass()
+	if after := protocol.DeletesData(h.Works[0]); !before || after {
+		t.Errorf("it deletes data: %t with the annotation, and %t without", before, after)
 	}
 }
 

@@ -2,6 +2,7 @@ package worktemplate
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,6 +49,28 @@ func TestDataIsOrphanedForAnAgentThatWouldDeleteIt(t *testing.T) {
 		}
 		if got := fmt.Sprint(rules); got != c.want {
 			t.Errorf("%s: the rules are %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestOrphanedDataJoinsTheOwnersRules(t *testing.T) {
+	orphaning := func(rules ...workv1.OrphaningRule) *workv1.DeleteOption {
+		return &workv1.DeleteOption{
+			PropagationPolicy: workv1.DeletePropagationPolicyTypeSelectivelyOrphan,
+			SelectivelyOrphan: &workv1.SelectivelyOrphan{OrphaningRules: rules},
+		}
+	}
+	own := workv1.OrphaningRule{Resource: "secrets", Namespace: "shop", Name: "keys"}
+	queue := workv1.OrphaningRule{Group: "rabbitmq.com", Resource: "queues", Namespace: "shop", Name: "orders"}
+	for name, c := range map[string]struct{ given, want *workv1.DeleteOption }{
+		"no option":  {nil, orphaning(queue)},
+		"foreground": {&workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeForeground}, orphaning(queue)},
+		"a rule":     {orphaning(own), orphaning(own, queue)},
+	} {
+		spec := specOf(`{"apiVersion":"rabbitmq.com/v1beta1","kind":"Queue","metadata":{"namespace":"shop","name":"orders"}}`)
+		spec.DeleteOption = c.given
+		if err := orphanData(spec); err != nil || !reflect.DeepEqual(spec.DeleteOption, c.want) {
+			t.Errorf("%s: got %+v, %v", name, spec.DeleteOption, err)
 		}
 	}
 }

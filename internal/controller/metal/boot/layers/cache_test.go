@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -88,6 +89,11 @@ func TestFilesOnDiskAreUsedOnlyIfSound(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(sound, "sound", 2)
+	overwriteErr := os.WriteFile(path(sound), []byte("round"), 0o600)
+	if err := errors.Join(overwriteErr, os.Chtimes(path(sound), time.Time{}, time.Unix(1, 0))); err != nil {
+		t.Fatal(err)
+	}
+	expect(sound, "sound", 3)
 	_, partialErr := os.Stat(partial)
 	if _, otherErr := os.Stat(other); partialErr == nil || otherErr != nil {
 		t.Errorf("the partial download: %v; the other file: %v", partialErr, otherErr)

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/runtime/reconcile"
@@ -70,5 +72,32 @@ func TestIgnitionIsChecked(t *testing.T) {
 		if got := reconcile.OutcomeOf(err).Reason; got != want {
 			t.Errorf("%q: got %q, want %q", content, got, want)
 		}
+	}
+}
+
+func TestUserDataComesOnlyFromTheClaimsNamespaceAndASecretOfItsType(t *testing.T) {
+	for _, test := range []struct {
+		namespace  string
+		secretType corev1.SecretType
+		want       string
+	}{
+		{"shop", userDataType, ""},
+		{"shop", corev1.SecretTypeOpaque, "BadUserData"},
+		{"default", userDataType, "SecretNotFound"},
+	} {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: test.namespace, Name: "data"}, Type: test.secretType}
+		claim := &metalv1.ServerClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}}
+		claim.Spec.UserDataRef = &corev1.LocalObjectReference{Name: "data"}
+		loader := &Loader{Secrets: fake.NewClientBuilder().WithObjects(secret).Build()}
+		if _, err := loader.UserData(t.Context(), claim); reconcile.OutcomeOf(err).Reason != test.want {
+			t.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
+
+func TestIgnitionAloneIsASecret(t *testing.T) {
+	claim := &metalv1.ServerClaim{Spec: metalv1.ServerClaimSpec{IgnitionSecretRef: &corev1.LocalObjectReference{Name: "ignition"}}}
+	if !HasSecrets(claim) {
+		t.Error("the claim counts as having none")
 	}
 }
