@@ -84,9 +84,23 @@ func (i *instance) observe(ctx context.Context) observation {
 	if v.err != nil || i.server.state() != health {
 		return v
 	}
+	if read.Seeded && !read.Executed.Contains(r.executed) {
+		// This cannot wait for the reconcile loop: berth answers a reset with a fence, and that may kill mysqld first.
+		i.restartAfterGTIDReset()
+		v.GTIDsReset = true
+		return v
+	}
 	read.Running = true
 	i.deriveState(&read)
 	return read
+}
+
+// restartAfterGTIDReset has mysqld start again under a new UUID, with a mark that keeps its data from being trusted.
+func (i *instance) restartAfterGTIDReset() {
+	if err := i.volume.markGTIDsReset(); err != nil {
+		i.withLock(func() { i.lastError = err.Error() })
+	}
+	i.server.kill("its GTIDs were reset")
 }
 
 func (i *instance) read(ctx context.Context, v *observation) error {

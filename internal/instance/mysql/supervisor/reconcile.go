@@ -71,12 +71,8 @@ func (i *instance) reconcile(ctx context.Context) observation {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	var err error
-	before := i.currentRun().executed
 	i.withLock(func() { i.run.executed = v.Executed })
 	switch {
-	case !v.Executed.Contains(before):
-		err = i.volume.markGTIDsReset()
-		i.server.kill("its GTIDs were reset")
 	case !v.readOnly && !i.currentRun().writesEnabled:
 		slog.Warn("Writes were turned on by hand, and are turned off again")
 		i.disableWrites(ctx)

@@ -160,7 +160,7 @@ func (v *volume) markDisposable() error {
 
 // markGTIDsReset marks data whose GTIDs were reset. mysqld starts again under a new UUID, so that it uses no GTID twice.
 func (v *volume) markGTIDsReset() error {
-	return errors.Join(v.update(func(r *record) { r.GTIDsReset = true }), os.Remove(filepath.Join(v.dataDir(), "auto.cnf")))
+	return errors.Join(v.update(func(r *record) { r.GTIDsReset = true }), os.RemoveAll(filepath.Join(v.dataDir(), "auto.cnf")))
 }
 
 // markSeeded declares the data to be the cluster's.
