@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller"
 	"berth.dev/berth/internal/runtime/report"
@@ -35,6 +37,7 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		warnOfMissingNamespace(cmd, server.client, connection.explicitNamespace())
 		read := func(ctx context.Context) (report.Report, error) {
 			tables, err := view.Report(ctx, server.client, connection.explicitNamespace(), controller.All())
 			if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
@@ -53,4 +56,11 @@ func statusCommand() *cobra.Command {
 		return output.print(cmd, tables)
 	}
 	return cmd
+}
+
+// warnOfMissingNamespace catches a typo, which would look like a namespace with no objects. It is no error, since a watch may wait for it.
+func warnOfMissingNamespace(cmd *cobra.Command, reader client.Reader, name string) {
+	if name != "" && apierrors.IsNotFound(reader.Get(cmd.Context(), client.ObjectKey{Name: name}, &corev1.Namespace{})) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Warning: there is no namespace %q.\n", name)
+	}
 }

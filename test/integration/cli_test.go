@@ -155,6 +155,7 @@ func TestStatusTellsWaitingFromPending(t *testing.T) {
 	f.Hub.Run(t, "--controllers=metal")
 	f.Eventually(func() error { return outcomeIs(status.Waiting("ServerNotFound", "server missing does not exist")) })
 	f.Must(harness.Contains(f.Berth("status", "-o", "yaml").Succeeded(t), "reason: ServerNotFound"))
+	f.Must(harness.Contains(f.Berth("status", "-n", "shpo").Stderr, `there is no namespace "shpo"`))
 }
 
 func TestClientsNeverUseTheHomeKubeconfig(t *testing.T) {

@@ -95,6 +95,8 @@ func workOutcome(work *workv1.ManifestWork) status.Outcome {
 		return waitingOn(deleting)
 	case work.DeletionTimestamp != nil:
 		return status.Waiting("WorkDeleting", "the agent of %s has yet to remove it", work.Namespace)
+	case applied == nil && len(work.Status.Conditions) > 0:
+		return status.Waiting("NoReport", "the agent of %s has yet to report on its last edit", work.Namespace)
 	case applied == nil:
 		return status.Waiting("NoReport", "no agent of a cluster %s has reported on it", work.Namespace)
 	case degraded != nil && degraded.Status == metav1.ConditionTrue:

@@ -38,6 +38,7 @@ func TestAnInformerRunsForAsLongAsAnyOwnerNeedsIt(t *testing.T) {
 			t.Helper()
 			// The clock is the test's own.
 			time.Sleep(time.Second)
+			synctest.Wait()
 			slices.Sort(notified)
 			if got := slices.Compact(notified); !slices.Equal(got, want) {
 				t.Errorf("%s: %q were notified, want %q", when, got, want)

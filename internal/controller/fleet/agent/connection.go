@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -54,7 +55,12 @@ type hubConnection struct {
 	// cache has the member's ManagedCluster and its works.
 	cache cache.Cache
 
-	dialer *connrotation.Dialer
+	// onDialFailure is nil, or is set before the first request. It must not block.
+	onDialFailure func()
+
+	server     string
+	httpClient *http.Client
+	dialer     *connrotation.Dialer
 	// dials counts the sockets that have been opened.
 	dials atomic.Int64
 }
@@ -68,6 +74,8 @@ func newHubConnection(credentials Credentials) (*hubConnection, error) {
 	if err != nil {
 		return nil, err
 	}
+	hub.server = credentials.Server
+	hub.httpClient = httpClient
 	hub.client, err = newHubClient(config, httpClient)
 	if err != nil {
 		return nil, err
@@ -91,10 +99,27 @@ func newHubConnection(credentials Credentials) (*hubConnection, error) {
 func (h *hubConnection) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	socket, err := h.dialer.DialContext(ctx, network, address)
 	if err != nil {
+		if h.onDialFailure != nil {
+			h.onDialFailure()
+		}
 		return nil, err
 	}
 	h.dials.Add(1)
 	return socket, nil
+}
+
+// isStarting reports whether the hub's API server says that it is not ready. Until it has read its roles, it forbids everything.
+func (h *hubConnection) isStarting(ctx context.Context) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(h.server, "/")+"/readyz", nil)
+	if err != nil {
+		return false
+	}
+	response, err := h.httpClient.Do(request)
+	if err != nil {
+		return false
+	}
+	_ = response.Body.Close()
+	return response.StatusCode >= http.StatusInternalServerError
 }
 
 // closeSockets closes all that are open, which may be dead without knowing it. The next request opens a new one.

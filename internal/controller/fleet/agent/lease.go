@@ -47,7 +47,16 @@ func newLeaseRenewer(hub *hubConnection, credentials Credentials, c clock.Passiv
 	renewer := &leaseRenewer{hub: hub, cluster: credentials.Cluster, server: credentials.Server, clock: c, out: out, due: newTrigger()}
 	// Until the cluster has been read, too often is better than too seldom.
 	renewer.period.Store(int64(time.Second))
+	hub.onDialFailure = renewer.checkHub
 	return renewer
+}
+
+// checkHub renews at once, so that an outage between two renewals is noticed too. After one that goes unnoticed,
+// the watches would go on backing off for up to a minute.
+func (l *leaseRenewer) checkHub() {
+	if !l.isHubUnreachable.Load() {
+		l.due.fire()
+	}
 }
 
 // observe renews at once if the period has changed, or if the cluster has been revoked, which the agent learns from the refusal.
@@ -89,6 +98,9 @@ func (l *leaseRenewer) renew(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := RenewLease(ctx, l.hub.client, l.cluster, l.clock.Now())
+	if apierrors.IsForbidden(err) && l.hub.isStarting(ctx) {
+		return fmt.Errorf("%s is not ready", l.server)
+	}
 	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("%w, whose objects stay as they are: run berth accept %s there", errNotAccepted, l.cluster)
 	}

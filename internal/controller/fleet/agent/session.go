@@ -28,8 +28,8 @@ type session struct {
 
 	lease  *leaseRenewer
 	hold   *restoreHold
-	status *clusterstatus.Reporter
-	site   *sitesync.Syncer
+	status *clusterstatus.Controller
+	site   *sitesync.Controller
 }
 
 // runSession returns when the context ends or one of the parts fails, and all have stopped.

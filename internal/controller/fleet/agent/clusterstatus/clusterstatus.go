@@ -46,10 +46,10 @@ type Options struct {
 	OnFailure func(error)
 }
 
-// Reporter is the controller. Its exported methods are safe for concurrent use.
-type Reporter struct {
-	options    Options
-	controller *reconcile.Singleton
+// Controller runs the passes. Its exported methods are safe for concurrent use.
+type Controller struct {
+	options Options
+	loop    *reconcile.Singleton
 	// siteReportFailure says why the SiteReport cannot be written. It is empty if it can, and nil before that is known.
 	siteReportFailure atomic.Pointer[string]
 
@@ -59,44 +59,44 @@ type Reporter struct {
 	nodesReadAt  time.Time
 }
 
-// New returns a reporter that does nothing until Run is called.
-func New(options Options) *Reporter {
-	controller := &reconcile.Singleton{Name: "clusterstatus", Timeout: passTimeout, Clock: options.Clock, OnFailure: options.OnFailure}
-	return &Reporter{options: options, controller: controller}
+// New returns a controller that does nothing until Run is called.
+func New(options Options) *Controller {
+	loop := &reconcile.Singleton{Name: "clusterstatus", Timeout: passTimeout, Clock: options.Clock, OnFailure: options.OnFailure}
+	return &Controller{options: options, loop: loop}
 }
 
 // Trigger asks for a report soon.
-func (r *Reporter) Trigger() { r.controller.Trigger() }
+func (c *Controller) Trigger() { c.loop.Trigger() }
 
 // SetSiteReportResult takes nil if the SiteReport is current, and else why it cannot be written.
-func (r *Reporter) SetSiteReportResult(err error) {
+func (c *Controller) SetSiteReportResult(err error) {
 	failure := ""
 	if err != nil {
 		failure = fmt.Sprint("its agent cannot write it: ", err)
 	}
-	if previous := r.siteReportFailure.Swap(&failure); previous == nil || *previous != failure {
-		r.Trigger()
+	if previous := c.siteReportFailure.Swap(&failure); previous == nil || *previous != failure {
+		c.Trigger()
 	}
 }
 
 // Run reports until the context ends.
-func (r *Reporter) Run(ctx context.Context) error {
-	config := rest.CopyConfig(r.options.MemberConfig)
+func (c *Controller) Run(ctx context.Context) error {
+	config := rest.CopyConfig(c.options.MemberConfig)
 	config.Timeout = requestTimeout
 	var err error
-	r.discovery, err = discovery.NewDiscoveryClientForConfig(config)
+	c.discovery, err = discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return err
 	}
-	if !r.options.HubCache.WaitForCacheSync(ctx) {
+	if !c.options.HubCache.WaitForCacheSync(ctx) {
 		return nil
 	}
-	return r.controller.Run(ctx, r.sync)
+	return c.loop.Run(ctx, c.sync)
 }
 
 // sync writes as much of the status as it can find out.
-func (r *Reporter) sync(ctx context.Context, pass *reconcile.Pass) error {
-	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, r.options.HubCache, "", r.options.Cluster)
+func (c *Controller) sync(ctx context.Context, pass *reconcile.Pass) error {
+	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, c.options.HubCache, "", c.options.Cluster)
 	if err != nil || cluster == nil {
 		return err
 	}
@@ -106,29 +106,29 @@ func (r *Reporter) sync(ctx context.Context, pass *reconcile.Pass) error {
 	conditions := status.ConditionsOf(updated, &updated.Status.Conditions)
 	joined := "its agent has connected, and is berth " + version.Get().Berth
 	conditions.Set(clusterv1.ManagedClusterConditionJoined, true, "ManagedClusterJoined", joined)
-	r.setSiteReported(conditions)
+	c.setSiteReported(conditions)
 	var memberErr error
-	if r.probe(ctx, conditions) {
+	if c.probe(ctx, conditions) {
 		memberErr = errors.Join(
-			r.readNodes(ctx, &updated.Status),
-			r.readClaims(ctx, &updated.Status),
-			r.readLeftData(ctx, conditions),
-			r.ensureNamespaces(ctx, &updated.Status),
+			c.readNodes(ctx, &updated.Status),
+			c.readClaims(ctx, &updated.Status),
+			c.readLeftData(ctx, conditions),
+			c.ensureNamespaces(ctx, &updated.Status),
 		)
 	}
 
-	writeErr := kube.UpdateStatus(ctx, r.options.Hub, cluster, func() { cluster.Status = updated.Status })
+	writeErr := kube.UpdateStatus(ctx, c.options.Hub, cluster, func() { cluster.Status = updated.Status })
 	err = errors.Join(writeErr, memberErr)
 	if err != nil {
 		// What was read of the nodes may not have reached the hub.
-		r.nodesReadAt = time.Time{}
+		c.nodesReadAt = time.Time{}
 	}
 	return err
 }
 
 // setSiteReported leaves the condition as it is until this session has tried to write the SiteReport.
-func (r *Reporter) setSiteReported(conditions status.Conditions) {
-	failure := r.siteReportFailure.Load()
+func (c *Controller) setSiteReported(conditions status.Conditions) {
+	failure := c.siteReportFailure.Load()
 	switch {
 	case failure == nil:
 	case *failure == "":
@@ -139,16 +139,16 @@ func (r *Reporter) setSiteReported(conditions status.Conditions) {
 }
 
 // probe reports whether the member's API server is healthy, and sets the condition Available.
-func (r *Reporter) probe(ctx context.Context, conditions status.Conditions) bool {
+func (c *Controller) probe(ctx context.Context, conditions status.Conditions) bool {
 	const available = clusterv1.ManagedClusterConditionAvailable
-	if err := r.discovery.RESTClient().Get().AbsPath("/livez").Do(ctx).Error(); err != nil {
-		r.failedProbes++
-		if r.failedProbes >= failureThreshold {
+	if err := c.discovery.RESTClient().Get().AbsPath("/livez").Do(ctx).Error(); err != nil {
+		c.failedProbes++
+		if c.failedProbes >= failureThreshold {
 			conditions.Set(available, false, "ManagedClusterKubeAPIServerUnavailable", "its agent is heard, but finds its API server down")
 		}
 		return false
 	}
-	r.failedProbes = 0
+	c.failedProbes = 0
 	conditions.Set(available, true, "ManagedClusterAvailable", "its agent is heard, and its API server is healthy")
 	return true
 }

@@ -20,21 +20,21 @@ import (
 const maxCustomClaims = 20
 
 // readNodes sets the version and the resources, once in each nodesPeriod.
-func (r *Reporter) readNodes(ctx context.Context, clusterStatus *clusterv1.ManagedClusterStatus) error {
-	if r.options.Clock.Since(r.nodesReadAt) < nodesPeriod {
+func (c *Controller) readNodes(ctx context.Context, clusterStatus *clusterv1.ManagedClusterStatus) error {
+	if c.options.Clock.Since(c.nodesReadAt) < nodesPeriod {
 		return nil
 	}
-	server, err := r.discovery.ServerVersion()
+	server, err := c.discovery.ServerVersion()
 	if err != nil {
 		return err
 	}
 	var nodes corev1.NodeList
-	if err := r.options.Member.List(ctx, &nodes); err != nil {
+	if err := c.options.Member.List(ctx, &nodes); err != nil {
 		return err
 	}
 	clusterStatus.Version.Kubernetes = server.GitVersion
 	clusterStatus.Capacity, clusterStatus.Allocatable = sumResources(nodes.Items)
-	r.nodesReadAt = r.options.Clock.Now()
+	c.nodesReadAt = c.options.Clock.Now()
 	return nil
 }
 
@@ -58,9 +58,9 @@ func addResources(total clusterv1.ResourceList, more corev1.ResourceList) {
 	}
 }
 
-func (r *Reporter) readClaims(ctx context.Context, clusterStatus *clusterv1.ManagedClusterStatus) error {
+func (c *Controller) readClaims(ctx context.Context, clusterStatus *clusterv1.ManagedClusterStatus) error {
 	var claims clusterv1alpha1.ClusterClaimList
-	if err := r.options.Member.List(ctx, &claims); err != nil {
+	if err := c.options.Member.List(ctx, &claims); err != nil {
 		return err
 	}
 	clusterStatus.ClusterClaims = selectClaims(claims.Items)
@@ -83,8 +83,8 @@ func selectClaims(claims []clusterv1alpha1.ClusterClaim) []clusterv1.ManagedClus
 	return slices.Concat(reserved, custom)
 }
 
-func (r *Reporter) readLeftData(ctx context.Context, conditions status.Conditions) error {
-	left, err := inventory.RefreshLeftBehind(ctx, r.options.Member)
+func (c *Controller) readLeftData(ctx context.Context, conditions status.Conditions) error {
+	left, err := inventory.RefreshLeftBehind(ctx, c.options.Member)
 	if err != nil {
 		return err
 	}
@@ -97,10 +97,10 @@ func (r *Reporter) readLeftData(ctx context.Context, conditions status.Condition
 }
 
 // ensureNamespaces creates those that the cluster's sets ask for, and says in each one's condition how that went. It never deletes one.
-func (r *Reporter) ensureNamespaces(ctx context.Context, clusterStatus *clusterv1.ManagedClusterStatus) error {
+func (c *Controller) ensureNamespaces(ctx context.Context, clusterStatus *clusterv1.ManagedClusterStatus) error {
 	for _, managed := range kube.Pointers(clusterStatus.ManagedNamespaces) {
 		condition := metav1.Condition{Type: "NamespaceAvailable", Status: metav1.ConditionTrue, Reason: "NamespaceApplied", Message: "it exists"}
-		if err := r.ensureNamespace(ctx, managed.Name); err != nil {
+		if err := c.ensureNamespace(ctx, managed.Name); err != nil {
 			condition.Status = metav1.ConditionFalse
 			condition.Reason = "NamespaceApplyFailed"
 			condition.Message = err.Error()
@@ -110,13 +110,13 @@ func (r *Reporter) ensureNamespaces(ctx context.Context, clusterStatus *clusterv
 	return ctx.Err()
 }
 
-func (r *Reporter) ensureNamespace(ctx context.Context, name string) error {
-	namespace, err := kube.Find[corev1.Namespace](ctx, r.options.Member, "", name)
+func (c *Controller) ensureNamespace(ctx context.Context, name string) error {
+	namespace, err := kube.Find[corev1.Namespace](ctx, c.options.Member, "", name)
 	if err != nil {
 		return err
 	}
 	if namespace != nil {
 		return nil
 	}
-	return r.options.Member.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	return c.options.Member.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 }

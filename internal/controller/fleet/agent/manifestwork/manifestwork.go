@@ -98,8 +98,12 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.runController(ctx, "manifestwork", r.workSource(works, records), r.reconcile) })
-	group.Go(func() error { return r.runController(ctx, "manifestwork-status", r.statusSource(), r.writeStatus) })
+	group.Go(func() error {
+		return r.runController(ctx, "manifestwork", "A work has failed, and is tried again", r.workSource(works, records), r.reconcile)
+	})
+	group.Go(func() error {
+		return r.runController(ctx, "manifestwork-status", "A work's status cannot be sent to the hub yet", r.statusSource(), r.writeStatus)
+	})
 	if options.HeldBy != "" {
 		group.Go(func() error { return r.comparer.Run(ctx, r.reportComparison) })
 	}
@@ -138,8 +142,9 @@ func newReconciler(options Options) (*reconciler, error) {
 // workQueue has the names of works.
 type workQueue = workqueue.TypedRateLimitingInterface[string]
 
+// runController logs a work's failure with the given message.
 func (r *reconciler) runController(
-	ctx context.Context, name string, events source.TypedSource[string], sync func(context.Context, *reconcile.Pass, string) error,
+	ctx context.Context, name, failure string, events source.TypedSource[string], sync func(context.Context, *reconcile.Pass, string) error,
 ) error {
 	return reconcile.Unmanaged[string]{
 		Name:    name,
@@ -149,7 +154,7 @@ func (r *reconciler) runController(
 		Source:  events,
 		Sync:    sync,
 		OnFailure: func(work string, err error) {
-			slog.Error("Reconciler error", "controller", name, "work", work, "error", err)
+			slog.Error(failure, "work", work, "error", err)
 		},
 	}.Run(ctx)
 }

@@ -35,7 +35,7 @@ func TestControllerEndsWithItsConnection(t *testing.T) {
 				}
 				return reconcile.Waiting("Waiting", "it waits").After(time.Minute)
 			}
-			if err := r.runController(ctx, "test", r.statusSource(), run); err != nil {
+			if err := r.runController(ctx, "test", "It has failed", r.statusSource(), run); err != nil {
 				t.Fatal(err)
 			}
 			if passes != 2 {

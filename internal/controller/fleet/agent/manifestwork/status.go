@@ -19,7 +19,7 @@ func (r *reconciler) setStatus(ctx context.Context, pass *reconcile.Pass, curren
 		pruneErr = nil
 	}
 	state := current.state
-	state.status.Store(workstatus.Compute(workstatus.Input{
+	state.status.Store(workstatus.Compute(workstatus.Snapshot{
 		Work:     current.work,
 		Previous: state.status.Load(),
 		Results:  state.results,

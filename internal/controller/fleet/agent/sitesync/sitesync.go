@@ -46,10 +46,10 @@ type Options struct {
 	OnResult func(error)
 }
 
-// Syncer is the controller. Its exported methods are safe for concurrent use.
-type Syncer struct {
+// Controller runs the passes. Its exported methods are safe for concurrent use.
+type Controller struct {
 	options    Options
-	controller *reconcile.Singleton
+	loop       *reconcile.Singleton
 	comparison atomic.Pointer[berthv1.Comparison]
 
 	// The rest belongs to Run.
@@ -60,26 +60,26 @@ type Syncer struct {
 	failingSince time.Time
 }
 
-// New returns a syncer that does nothing until Run is called.
-func New(options Options) *Syncer {
-	controller := &reconcile.Singleton{Name: "sitesync", Debounce: debounce, Timeout: passTimeout, Clock: options.Clock}
-	return &Syncer{options: options, controller: controller}
+// New returns a controller that does nothing until Run is called.
+func New(options Options) *Controller {
+	loop := &reconcile.Singleton{Name: "sitesync", Debounce: debounce, Timeout: passTimeout, Clock: options.Clock}
+	return &Controller{options: options, loop: loop}
 }
 
 // Trigger asks for a pass soon.
-func (s *Syncer) Trigger() { s.controller.Trigger() }
+func (c *Controller) Trigger() { c.loop.Trigger() }
 
 // SetComparison puts into the report how the member differs from the works of a restored hub.
-func (s *Syncer) SetComparison(comparison *berthv1.Comparison) {
-	s.comparison.Store(comparison)
-	s.Trigger()
+func (c *Controller) SetComparison(comparison *berthv1.Comparison) {
+	c.comparison.Store(comparison)
+	c.Trigger()
 }
 
 // Run syncs until the context ends.
-func (s *Syncer) Run(ctx context.Context) error {
-	memberCache, err := cache.New(s.options.MemberConfig, cache.Options{
+func (c *Controller) Run(ctx context.Context) error {
+	memberCache, err := cache.New(c.options.MemberConfig, cache.Options{
 		Scheme:                      kube.Scheme,
-		Mapper:                      s.options.Member.RESTMapper(),
+		Mapper:                      c.options.Member.RESTMapper(),
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		ReaderFailOnMissingInformer: true,
 	})
@@ -89,62 +89,62 @@ func (s *Syncer) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return memberCache.Start(ctx) })
 	group.Go(func() error {
-		if !memberCache.WaitForCacheSync(ctx) || !s.options.HubCache.WaitForCacheSync(ctx) {
+		if !memberCache.WaitForCacheSync(ctx) || !c.options.HubCache.WaitForCacheSync(ctx) {
 			return nil
 		}
-		s.reader = newReader(s.options.Cluster, s.options.HubCache, memberCache, s.Trigger)
-		if err := s.reader.watchWorks(ctx); err != nil {
+		c.reader = newReader(c.options.Cluster, c.options.HubCache, memberCache, c.Trigger)
+		if err := c.reader.watchWorks(ctx); err != nil {
 			return err
 		}
-		return s.controller.Run(ctx, s.sync)
+		return c.loop.Run(ctx, c.sync)
 	})
 	return group.Wait()
 }
 
-func (s *Syncer) sync(ctx context.Context, pass *reconcile.Pass) error {
+func (c *Controller) sync(ctx context.Context, pass *reconcile.Pass) error {
 	pass.RequeueAfter(resyncPeriod)
-	err := s.exchange(ctx)
+	err := c.exchange(ctx)
 	switch {
 	case err == nil:
-		s.failingSince = time.Time{}
-		s.options.OnResult(nil)
+		c.failingSince = time.Time{}
+		c.options.OnResult(nil)
 	case errors.Is(ctx.Err(), context.Canceled):
-	case s.failingSince.IsZero():
-		s.failingSince = pass.Now()
-	case pass.Now().Sub(s.failingSince) >= failureGrace:
-		s.options.OnResult(err)
+	case c.failingSince.IsZero():
+		c.failingSince = pass.Now()
+	case pass.Now().Sub(c.failingSince) >= failureGrace:
+		c.options.OnResult(err)
 	}
 	return err
 }
 
 // exchange annotates the member's objects, and sends the report if that has changed.
-func (s *Syncer) exchange(ctx context.Context) error {
+func (c *Controller) exchange(ctx context.Context) error {
 	// The cluster has the hub's request for a report. It is read first, so that all else is at least as new as that.
-	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, s.options.HubCache, "", s.options.Cluster)
+	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, c.options.HubCache, "", c.options.Cluster)
 	if err != nil {
 		return err
 	}
 	if cluster == nil {
 		return kube.ErrStale
 	}
-	site, err := s.reader.read(ctx)
+	site, err := c.reader.read(ctx)
 	if err != nil {
 		return err
 	}
-	spec := site.Report(cluster, s.comparison.Load(), s.reported)
+	spec := site.Report(cluster, c.comparison.Load(), c.reported)
 
 	// The report says that the site is drained, so it is sent only after the annotations are stored.
 	if !protocol.IsHeld(cluster) {
-		if err := annotateSite(ctx, s.options.Member, site, sitereport.IsDraining(cluster)); err != nil {
+		if err := annotateSite(ctx, c.options.Member, site, sitereport.IsDraining(cluster)); err != nil {
 			return err
 		}
 	}
-	if equality.Semantic.DeepEqual(s.reported, &spec) {
+	if equality.Semantic.DeepEqual(c.reported, &spec) {
 		return nil
 	}
-	if err := writeReport(ctx, s.options.Hub, cluster, spec); err != nil {
+	if err := writeReport(ctx, c.options.Hub, cluster, spec); err != nil {
 		return err
 	}
-	s.reported = &spec
+	c.reported = &spec
 	return nil
 }

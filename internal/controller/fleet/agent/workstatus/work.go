@@ -19,8 +19,8 @@ const (
 	degradedAfter = 10 * time.Second
 )
 
-// Input is what a work's status is made from.
-type Input struct {
+// Snapshot is what a work's status is made from.
+type Snapshot struct {
 	Work *workv1.ManifestWork
 	// Previous is the last status that the agent has computed, which the hub may not have yet.
 	Previous *workv1.ManifestWorkStatus
@@ -32,7 +32,7 @@ type Input struct {
 }
 
 // Compute returns the work's status.
-func Compute(in Input) *workv1.ManifestWorkStatus {
+func Compute(in Snapshot) *workv1.ManifestWorkStatus {
 	computed := &workv1.ManifestWorkStatus{}
 	all := aggregate{messages: map[typeAndStatus][]string{}}
 	for _, result := range in.Results {
@@ -48,7 +48,7 @@ func Compute(in Input) *workv1.ManifestWorkStatus {
 }
 
 // standardConditions returns the four conditions that every work has.
-func (in Input) standardConditions(all *aggregate) []metav1.Condition {
+func (in Snapshot) standardConditions(all *aggregate) []metav1.Condition {
 	applied := all.condition(workv1.WorkApplied, metav1.ConditionFalse, metav1.ConditionTrue)
 	available := all.condition(workv1.WorkAvailable, metav1.ConditionFalse, metav1.ConditionUnknown, metav1.ConditionTrue)
 	progressing := all.condition(workv1.WorkProgressing, metav1.ConditionTrue, metav1.ConditionUnknown, metav1.ConditionFalse)
@@ -76,12 +76,12 @@ func (in Input) standardConditions(all *aggregate) []metav1.Condition {
 	return []metav1.Condition{applied, available, progressing, degraded}
 }
 
-func (in Input) hasFailedForLong() bool {
+func (in Snapshot) hasFailedForLong() bool {
 	applied := status.ConditionsOf(in.Work, &in.Previous.Conditions).Current(workv1.WorkApplied)
 	return applied != nil && applied.Status == metav1.ConditionFalse && in.Now.Sub(applied.LastTransitionTime.Time) > degradedAfter
 }
 
-func (in Input) appliedMessage() string {
+func (in Snapshot) appliedMessage() string {
 	message := humanize.Count(len(in.Work.Spec.Workload.Manifests), "object") + " applied"
 	if in.PruneErr != nil {
 		message += "; a dropped one is not yet removed: " + in.PruneErr.Error()
@@ -125,7 +125,7 @@ func degradedReason(degraded metav1.ConditionStatus) string {
 
 // withTransitions gives conditions the work's generation and their transition times.
 // A new generation counts as a transition, since a rollout measures its soak times and deadlines from those.
-func (in Input) withTransitions(conditions, previous []metav1.Condition) []metav1.Condition {
+func (in Snapshot) withTransitions(conditions, previous []metav1.Condition) []metav1.Condition {
 	var list []metav1.Condition
 	for _, condition := range conditions {
 		status.ConditionsOf(in.Work, &list).SetStatus(condition.Type, condition.Status, condition.Reason, condition.Message)

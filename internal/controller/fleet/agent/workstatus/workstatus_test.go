@@ -35,7 +35,7 @@ func newManifest(t *testing.T, spec string) *workload.Manifest {
 }
 
 func compute(generation int64, previous *workv1.ManifestWorkStatus, result *Result, passed time.Duration) *workv1.ManifestWorkStatus {
-	return Compute(Input{
+	return Compute(Snapshot{
 		Work:     &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Generation: generation}},
 		Previous: previous,
 		Results:  []*Result{result},
