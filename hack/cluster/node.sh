@@ -80,7 +80,8 @@ failSwapOn: false
 localStorageCapacityIsolation: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi}
-featureGates: {KubeletInUserNamespace: true}
+# The kubelet can take a force-deleted pod for one that is resized, and then panics, since pods have no cgroups here.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 END
   wait $importing
   start kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip $node_ip
