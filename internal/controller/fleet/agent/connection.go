@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -58,9 +58,8 @@ type hubConnection struct {
 	// onDialFailure is nil, or is set before the first request. It must not block.
 	onDialFailure func()
 
-	server     string
-	httpClient *http.Client
-	dialer     *connrotation.Dialer
+	discovery *discovery.DiscoveryClient
+	dialer    *connrotation.Dialer
 	// dials counts the sockets that have been opened.
 	dials atomic.Int64
 }
@@ -74,8 +73,10 @@ func newHubConnection(credentials Credentials) (*hubConnection, error) {
 	if err != nil {
 		return nil, err
 	}
-	hub.server = credentials.Server
-	hub.httpClient = httpClient
+	hub.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
 	hub.client, err = newHubClient(config, httpClient)
 	if err != nil {
 		return nil, err
@@ -110,16 +111,9 @@ func (h *hubConnection) dial(ctx context.Context, network, address string) (net.
 
 // isStarting reports whether the hub's API server says that it is not ready. Until it has read its roles, it forbids everything.
 func (h *hubConnection) isStarting(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(h.server, "/")+"/readyz", nil)
-	if err != nil {
-		return false
-	}
-	response, err := h.httpClient.Do(request)
-	if err != nil {
-		return false
-	}
-	_ = response.Body.Close()
-	return response.StatusCode >= http.StatusInternalServerError
+	var code int
+	h.discovery.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).StatusCode(&code)
+	return code >= http.StatusInternalServerError
 }
 
 // closeSockets closes all that are open, which may be dead without knowing it. The next request opens a new one.

@@ -19,6 +19,7 @@ import (
 	ohmyglbv1 "berth.dev/berth/api/ohmyglb/v1beta1"
 	"berth.dev/berth/internal/controller/fleet/agent/sitereport"
 	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/informer"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
@@ -62,11 +63,11 @@ func newReader(cluster string, hubCache, memberCache cache.Cache, changed func()
 
 // watchWorks passes over changes of a work's status, which are frequent and say nothing about DNS.
 func (r *reader) watchWorks(ctx context.Context) error {
-	informer, err := r.hubCache.GetInformer(ctx, &workv1.ManifestWork{}, cache.BlockUntilSynced(false))
+	works, err := r.hubCache.GetInformer(ctx, &workv1.ManifestWork{}, cache.BlockUntilSynced(false))
 	if err != nil {
 		return err
 	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+	_, err = works.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { r.changed() },
 		DeleteFunc: func(any) { r.changed() },
 		UpdateFunc: func(oldObject, newObject any) {
@@ -124,16 +125,11 @@ func (r *reader) ensureWatched(ctx context.Context, kind watchedKind) error {
 	if r.watched.Has(kind) {
 		return nil
 	}
-	informer, err := r.memberCache.GetInformer(ctx, kind.object)
+	objects, err := r.memberCache.GetInformer(ctx, kind.object)
 	if err != nil {
 		return err
 	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { r.changed() },
-		UpdateFunc: func(any, any) { r.changed() },
-		DeleteFunc: func(any) { r.changed() },
-	})
-	if err != nil {
+	if _, err := objects.AddEventHandler(informer.OnChange(func(client.ObjectKey) { r.changed() })); err != nil {
 		return err
 	}
 	r.watched.Insert(kind)
