@@ -77,3 +77,17 @@ const (
 	// ConditionHubIsolated is present, and True, while a silent cluster is spared because all are silent.
 	ConditionHubIsolated = "HubIsolated"
 )
+
+// AgentUserPrefix begins the user and the groups in the certificate of every member's agent.
+const AgentUserPrefix = "system:open-cluster-management:"
+
+// How a hub's new certificate authority reaches its members.
+const (
+	// AuthorityAnnotation on a ManagedCluster has the SHA-256 of that authority, as AuthorityRoute serves it.
+	AuthorityAnnotation = "berth.dev/authority"
+	// AuthorityRoute is the path at which the API server of berth up has its authority, in PEM.
+	AuthorityRoute = "/berth/authority"
+)
+
+// CertificateExpiryAnnotation on a member's Lease says when the certificate of its agent runs out.
+const CertificateExpiryAnnotation = "berth.dev/certificate-expiry"

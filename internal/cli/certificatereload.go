@@ -67,14 +67,22 @@ func (r *certificateReloader) latest() http.RoundTripper {
 	return r.renewed
 }
 
-// adoptRenewed takes up only a later certificate of the same user for the same server. After any error, the current one stays.
+// afterRefusal reads the kubeconfig again, which has a new certificate if the old one was revoked or its authority replaced.
+func (r *certificateReloader) afterRefusal() http.RoundTripper {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.adoptRenewed()
+	return r.renewed
+}
+
+// adoptRenewed takes up only another certificate of the same user for the same server. After any error, the current one stays.
 func (r *certificateReloader) adoptRenewed() {
 	config, err := r.reload()
 	if err != nil || config.Host != r.host {
 		return
 	}
 	leaf := leafOf(config)
-	if leaf == nil || !bytes.Equal(leaf.RawSubject, r.leaf.RawSubject) || !leaf.NotAfter.After(r.leaf.NotAfter) {
+	if leaf == nil || !bytes.Equal(leaf.RawSubject, r.leaf.RawSubject) || leaf.Equal(r.leaf) || leaf.NotAfter.Before(r.leaf.NotAfter) {
 		return
 	}
 	transport, err := rest.TransportFor(&rest.Config{TLSClientConfig: config.TLSClientConfig, Proxy: config.Proxy, DisableCompression: true})
@@ -91,7 +99,18 @@ type reloadingTransport struct {
 }
 
 func (t reloadingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	return t.WrappedRoundTripper().RoundTrip(request)
+	used := t.WrappedRoundTripper()
+	response, err := used.RoundTrip(request)
+	if err != nil || response.StatusCode != http.StatusUnauthorized {
+		return response, err
+	}
+	renewed := t.reloader.afterRefusal()
+	// A body has been read, so that request is left to its caller to repeat.
+	if renewed == nil || renewed == used || request.Body != nil {
+		return response, nil
+	}
+	response.Body.Close()
+	return renewed.RoundTrip(request)
 }
 
 func (t reloadingTransport) WrappedRoundTripper() http.RoundTripper {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -174,6 +176,10 @@ func checkReachable(config *rest.Config) error {
 	if network, isNetwork := errors.AsType[*net.OpError](err); isNetwork {
 		return fmt.Errorf("cannot reach the API server at %s: %w; start berth up, or name another server with --kubeconfig",
 			config.Host, network.Err)
+	}
+	if _, isOthers := errors.AsType[x509.UnknownAuthorityError](err); isOthers || apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("cannot use the API server at %s: %w; the kubeconfig is revoked, is from before berth rotate, "+
+			"or is for another hub: get a new one", config.Host, err)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot use the API server at %s: %w", config.Host, err)

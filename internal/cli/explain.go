@@ -37,13 +37,9 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 	output := addOutputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		resource, name, _ := strings.Cut(strings.Join(args, "/"), "/")
-		if resource == "" || name == "" || strings.Contains(name, "/") {
-			return errors.New("name one object as KIND/NAME, such as placement/web")
-		}
-		if len(rest.IsValidPathSegmentName(name)) > 0 {
-			// Kinds differ in what else they allow.
-			return checkName(name)
+		resource, name, err := parseKindAndName(args)
+		if err != nil {
+			return err
 		}
 		server, err := connection.connect()
 		if err != nil {
@@ -67,20 +63,41 @@ follow its wait to the root. KIND is any that berth serves, as kubectl names it.
 	return cmd
 }
 
-// kindsOf takes any name that kubectl does. Several groups may have a kind of that name.
-func kindsOf(server *server, resource string) ([]schema.GroupVersionKind, error) {
+func parseKindAndName(args []string) (resource, name string, _ error) {
+	resource, name, _ = strings.Cut(strings.Join(args, "/"), "/")
+	if resource == "" || name == "" || strings.Contains(name, "/") {
+		return "", "", errors.New("name one object as KIND/NAME, such as placement/web")
+	}
+	if len(rest.IsValidPathSegmentName(name)) > 0 {
+		// Kinds differ in what else they allow.
+		return "", "", checkName(name)
+	}
+	return resource, name, nil
+}
+
+// servedKinds takes any name that kubectl does. Several groups may have a kind of that name.
+func servedKinds(server *server, resource string) ([]schema.GroupVersionKind, error) {
 	live, err := discovery.NewDiscoveryClientForConfig(server.config)
 	if err != nil {
 		return nil, err
 	}
 	cached := memory.NewMemCacheClient(live)
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(cached), cached, nil)
-	// An unknown name gets the same answer as another project's kind.
+	// An unknown name has no kinds.
 	kinds, _ := mapper.KindsFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion(""))
-	isForeign := func(kind schema.GroupVersionKind) bool { return !slices.Contains(view.KindsNamed(kind.Kind), kind) }
-	kinds = slices.DeleteFunc(kinds, isForeign)
 	// A migrated Gslb exists in two groups. The current group is preferred, and has the shortest name.
 	slices.SortStableFunc(kinds, func(a, b schema.GroupVersionKind) int { return len(a.Group) - len(b.Group) })
+	return kinds, nil
+}
+
+// kindsOf returns those of the served kinds that are berth's.
+func kindsOf(server *server, resource string) ([]schema.GroupVersionKind, error) {
+	kinds, err := servedKinds(server, resource)
+	if err != nil {
+		return nil, err
+	}
+	isForeign := func(kind schema.GroupVersionKind) bool { return !slices.Contains(view.KindsNamed(kind.Kind), kind) }
+	kinds = slices.DeleteFunc(kinds, isForeign)
 	if len(kinds) == 0 {
 		return nil, fmt.Errorf("cannot explain %q: give a kind that berth serves, such as placement, serverclaim or gslb", resource)
 	}

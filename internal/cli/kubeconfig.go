@@ -17,12 +17,13 @@ func kubeconfigCommand() *cobra.Command {
 		Use:   "kubeconfig USER",
 		Short: "Print a kubeconfig for a named user",
 		Long: `Print a kubeconfig with a new certificate for a user, who can do only what RBAC
-grants to that name or those groups. To shut the user out, delete those bindings.
+grants to that name or those groups. berth kubeconfig revoke ends it before its time.
 The certificate is not renewed: kubectl warns near its end, and you print another.`,
 		Example: `  berth kubeconfig deployer --server https://hub.example.com:7443 > deployer.kubeconfig
   kubectl create rolebinding deployer -n shop --clusterrole edit --user deployer`,
 		Args: oneName,
 	}
+	cmd.AddCommand(listKubeconfigsCommand(), revokeKubeconfigsCommand())
 	connection := addClusterFlags(cmd)
 	flags := cmd.Flags()
 	groups := flags.StringArray("group", nil, "a `GROUP` that the user is in (repeatable)")

@@ -13,7 +13,10 @@ func revokeCommand() *cobra.Command {
 		Use:   "revoke NAME",
 		Short: "Take away a cluster's rights on the hub",
 		Long: `Take away a cluster's rights on the hub, at once. It keeps what it runs, and after
-five lease periods Placements move its work. berth accept lets it in again.`,
+five lease periods Placements move its work. berth accept lets it in again.
+
+berth up also ends the watches that the cluster has open. Kubernetes does not, so on an
+installed hub they can last until the API server restarts. No set writes to its works meanwhile.`,
 	}
 	name := addNameArg(cmd, "ManagedCluster")
 	connection := addClusterFlags(cmd)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/options"
 	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/version"
@@ -32,8 +32,7 @@ const (
 )
 
 // ControlPlane is controlplane.Run, passed in so that this package need not link it.
-type ControlPlane func(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, out, log io.Writer,
-	use func(context.Context, *rest.Config) error) error
+type ControlPlane func(ctx context.Context, settings options.Options, use func(context.Context, *rest.Config) error) error
 
 // Store has the functions of controlplane that work on a stopped hub, for the same reason.
 type Store struct {
@@ -87,10 +86,10 @@ func New(controlPlane ControlPlane, store Store) *cobra.Command {
 	})
 	root.AddCommand(
 		upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(),
-		applyCommand(), planCommand(), statusCommand(), explainCommand(),
+		applyCommand(), planCommand(), statusCommand(), explainCommand(), historyCommand(),
 		joinCommand(), acceptCommand(), agentCommand(), revokeCommand(), leaveCommand(),
 		rolloutCommand(), drainCommand(), undrainCommand(), withdrawCommand(), promoteCommand(),
-		snapshotCommand(controlPlane, store), kubeconfigCommand(),
+		snapshotCommand(controlPlane, store), kubeconfigCommand(), rotateCommand(),
 		demoCommand(), simCommand(), versionCommand(),
 	)
 	return root

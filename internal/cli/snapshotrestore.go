@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 
+	"filippo.io/age"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -15,6 +16,7 @@ import (
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/controller"
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/options"
 	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
@@ -33,6 +35,7 @@ overwritten or removed on a member until you have seen berth snapshot diff, and 
 	}
 	dataDir := cmd.Flags().String("data-dir", "", "restore to `DIR` (default $XDG_DATA_HOME/berth, or ~/.local/share/berth)")
 	replace := cmd.Flags().Bool("replace", false, "move a hub that is in the directory to a folder in it")
+	identityFiles := cmd.Flags().StringArray("identity", nil, "a `FILE` with the private age key of an encrypted snapshot (repeatable)")
 	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -40,7 +43,11 @@ overwritten or removed on a member until you have seen berth snapshot diff, and 
 		if err != nil {
 			return err
 		}
-		from, err := readSnapshot(args[0], cmd.InOrStdin())
+		identities, err := readIdentities(*identityFiles)
+		if err != nil {
+			return fmt.Errorf("--identity: %w", err)
+		}
+		from, err := readSnapshot(args[0], cmd.InOrStdin(), identities)
 		if err != nil {
 			return fmt.Errorf("nothing was restored from %s: %w", args[0], err)
 		}
@@ -62,7 +69,7 @@ overwritten or removed on a member until you have seen berth snapshot diff, and 
 	return cmd
 }
 
-func readSnapshot(path string, from io.Reader) (*snapshot.Snapshot, error) {
+func readSnapshot(path string, from io.Reader, identities []age.Identity) (*snapshot.Snapshot, error) {
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
@@ -70,6 +77,10 @@ func readSnapshot(path string, from io.Reader) (*snapshot.Snapshot, error) {
 		}
 		defer file.Close()
 		from = file
+	}
+	from, err := snapshot.Decrypt(from, identities)
+	if err != nil {
+		return nil, err
 	}
 	read, err := snapshot.Read(from)
 	if err != nil {
@@ -95,9 +106,8 @@ func fillDataDir(cmd *cobra.Command, controlPlane ControlPlane, store Store, dir
 		return err
 	}
 	defer listener.Close()
-	return controlPlane(ctx, dir, listener, []string{"127.0.0.1"}, io.Discard, log, func(ctx context.Context, config *rest.Config) error {
-		return verifyAndHold(ctx, config, from)
-	})
+	settings := options.Options{Dir: dir, Listener: listener, Hosts: []string{"127.0.0.1"}, Out: io.Discard, Log: log}
+	return controlPlane(ctx, settings, func(ctx context.Context, config *rest.Config) error { return verifyAndHold(ctx, config, from) })
 }
 
 // verifyAndHold first reads all that is encrypted, which fails unless the snapshot's key fits.

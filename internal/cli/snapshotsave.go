@@ -6,18 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
+	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"k8s.io/client-go/rest"
 
+	"berth.dev/berth/internal/controlplane/hubapi"
 	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/runtime/humanize"
 )
@@ -27,31 +25,42 @@ func saveCommand(store Store) *cobra.Command {
 		Use:   "save FILE",
 		Short: "Write all of the hub to a file, whether it runs or not",
 		Long: `Write every object of the hub, as it is at one moment, with the keys that its Secrets and
-its members need. Whoever has the file is the hub's administrator, so keep it as you would a password.
+its members need. Whoever can read the file is the hub's administrator, so encrypt it with --recipient.
 An earlier snapshot at FILE is replaced once the new one is whole. - writes to standard output.`,
 		Args: oneFile,
 	}
 	connection := addClusterFlags(cmd)
+	recipientKeys := cmd.Flags().StringArray("recipient", nil, "encrypt it for this public age `KEY`, or those in this file (repeatable)")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path := args[0]
-		if err := checkTarget(path); err != nil {
+		if err := checkTarget(path, len(*recipientKeys) > 0); err != nil {
 			return err
+		}
+		recipients, err := parseRecipients(*recipientKeys)
+		if err != nil {
+			return fmt.Errorf("--recipient: %w", err)
 		}
 		saved, err := fetchSnapshot(cmd, connection, store)
 		if err != nil {
 			return err
 		}
-		if path == "-" {
-			_, err := cmd.OutOrStdout().Write(saved.Bytes())
+		content, err := snapshot.Encrypt(saved.Bytes(), recipients)
+		if err != nil {
 			return err
 		}
-		err = renameio.WriteFile(path, saved.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
-		if err != nil {
+		if path == "-" {
+			_, err := cmd.OutOrStdout().Write(content)
+			return err
+		}
+		if err := snapshot.WriteFile(path, content); err != nil {
 			return fmt.Errorf("cannot write %s, which is as it was: %w", path, withoutPath(err))
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). It has the hub's keys: keep it secret, and on another machine.\n",
-			humanize.Count(saved.Objects, "object"), path, len(saved.Bytes())>>10)
+		advice := "It has the hub's keys: keep it secret, and on another machine."
+		if len(recipients) > 0 {
+			advice = "It is encrypted: keep it on another machine, and the private key apart from both."
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Saved %s to %s (%d KiB). %s\n", humanize.Count(saved.Objects, "object"), path, len(content)>>10, advice)
 		return nil
 	}
 	return cmd
@@ -65,7 +74,7 @@ func withoutPath(err error) error {
 }
 
 // checkTarget refuses to replace any file but an earlier snapshot, since the path may be mistyped.
-func checkTarget(path string) error {
+func checkTarget(path string, isEncrypted bool) error {
 	if path == "-" {
 		if term.IsTerminal(int(os.Stdout.Fd())) {
 			return errors.New("a snapshot is not for a terminal: give a FILE, or a pipe")
@@ -91,7 +100,14 @@ func checkTarget(path string) error {
 		return fmt.Errorf("cannot replace %s: %w", path, withoutPath(err))
 	}
 	defer file.Close()
-	if _, err := snapshot.FormatOf(bufio.NewReader(file)); err != nil {
+	start := bufio.NewReader(file)
+	if snapshot.IsEncrypted(start) {
+		if !isEncrypted {
+			return fmt.Errorf("%s is encrypted, and its replacement would not be: give --recipient, or choose another name", path)
+		}
+		return nil
+	}
+	if _, err := snapshot.FormatOf(start); err != nil {
 		return fmt.Errorf("%s exists, and is no snapshot: remove it, or choose another name", path)
 	}
 	return nil
@@ -123,34 +139,21 @@ func fetchSnapshot(cmd *cobra.Command, c *connectionFlags, store Store) (*snapsh
 	if err != nil {
 		return nil, err
 	}
+	// The time is only for a metric, and a full disk must not keep anyone from saving the hub.
+	_ = dir.SaveLastSnapshot(time.Now())
 	return snapshot.Read(bytes.NewReader(content))
 }
 
 func download(ctx context.Context, config *rest.Config) (*snapshot.Snapshot, error) {
-	httpClient, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(config.Host, "/")+snapshot.Route, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := httpClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	switch response.StatusCode {
-	case http.StatusOK:
-	case http.StatusNotFound:
+	body, err := hubapi.Client{Config: config}.Snapshot(ctx)
+	if errors.Is(err, hubapi.ErrNotEmbedded) {
 		return nil, fmt.Errorf("the API server at %s is not that of berth up: back up a Kubernetes cluster by its own means", config.Host)
-	case http.StatusForbidden:
-		return nil, errors.New("a snapshot has the hub's keys, so only the kubeconfig in the data directory of berth up may save one")
-	default:
-		cause, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))
-		return nil, fmt.Errorf("the hub cannot make a snapshot: %s", cause)
 	}
-	saved, err := snapshot.Read(response.Body)
+	if err != nil {
+		return nil, wordForbidden(err, "a snapshot has the hub's keys, so only the kubeconfig in the data directory of berth up may save one")
+	}
+	defer body.Close()
+	saved, err := snapshot.Read(body)
 	if err != nil {
 		return nil, fmt.Errorf("what the hub sent was not saved: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"berth.dev/berth/internal/controller/gslb"
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/options"
 	"berth.dev/berth/internal/install"
 	"berth.dev/berth/internal/manager"
 	"berth.dev/berth/internal/manifest"
@@ -36,6 +37,9 @@ type upRun struct {
 	listen  *listen.Address
 	address datadir.Address
 	serving *servingFlags
+	// authenticationConfig is a path.
+	authenticationConfig string
+	snapshots            *scheduleFlags
 
 	out          io.Writer
 	started      time.Time
@@ -70,7 +74,9 @@ the manifests, print where each object stands, and keep serving.`,
 	flags.StringVar(&u.dataDir, "data-dir", "", "keep state in `DIR` (default $XDG_DATA_HOME/berth, or ~/.local/share/berth)")
 	flags.Var(u.listen, u.listen.Flag, "the API server's address; port 0 takes a free one")
 	flags.StringSliceVar(&u.address.Names, "tls-san", nil, "a further `NAME` or address for the API server's certificate (repeatable)")
+	flags.StringVar(&u.authenticationConfig, "authentication-config", "", "a `FILE` with Kubernetes' AuthenticationConfiguration, for OIDC")
 	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
+	u.snapshots = addScheduleFlags(cmd)
 	u.serving = addServingFlags(cmd)
 	return cmd
 }
@@ -88,6 +94,14 @@ func (u *upRun) run(cmd *cobra.Command, controlPlane ControlPlane) error {
 	if err != nil {
 		return err
 	}
+	settings := options.Options{Dir: u.dir, Out: u.out, AuthenticationConfig: u.authenticationConfig}
+	settings.Snapshots, err = u.snapshots.parse(u.dir)
+	if err != nil {
+		return err
+	}
+	if err := checkAuthenticationConfig(u.authenticationConfig); err != nil {
+		return fmt.Errorf("--authentication-config: %w", err)
+	}
 	release, err := u.acquireDataDir(ctx)
 	if err != nil {
 		return err
@@ -98,11 +112,11 @@ func (u *upRun) run(cmd *cobra.Command, controlPlane ControlPlane) error {
 		return err
 	}
 	go u.handover.serve(ctx, u.dir, u.options.DNS)
-	listener, err := u.openAPIPort(ctx)
+	settings.Listener, err = u.openAPIPort(ctx)
 	if err != nil {
 		return err
 	}
-	log, err := logToFiles(cmd, u.dir, u.serving.verbose)
+	settings.Log, err = logToFiles(cmd, u.dir, u.serving.verbose)
 	if datadir.IsNoSpace(err) {
 		return u.dir.Full()
 	}
@@ -111,8 +125,8 @@ func (u *upRun) run(cmd *cobra.Command, controlPlane ControlPlane) error {
 	}
 	u.stopProgress = showProgress(u.out, "starting the API server, and applying the manifests")
 	defer u.stopProgress()
-	hosts := append([]string{u.listen.Host()}, u.address.Names...)
-	return controlPlane(ctx, u.dir, listener, hosts, u.out, log, u.serve)
+	settings.Hosts = append([]string{u.listen.Host()}, u.address.Names...)
+	return controlPlane(ctx, settings, u.serve)
 }
 
 // serve applies the manifests before the controllers start, so that they decide with all of them in view.

@@ -2,10 +2,7 @@ package controlplane
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
-	"fmt"
-	"net"
 
 	"github.com/spf13/pflag"
 	apiversion "k8s.io/apimachinery/pkg/version"
@@ -17,45 +14,13 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
-	"berth.dev/berth/internal/controlplane/snapshot"
+	"berth.dev/berth/internal/controlplane/auditlog"
 	"berth.dev/berth/internal/version"
 )
 
-// The files that the API server reads, which are written anew at each start.
-const (
-	serverCertFile     = "server.crt"
-	serverKeyFile      = "server.key"
-	authenticationFile = "authentication.yaml"
-	encryptionFile     = "encryption.yaml"
-)
-
-const authenticationConfig = `apiVersion: apiserver.config.k8s.io/v1
-kind: AuthenticationConfiguration
-anonymous:
-  enabled: true
-  conditions: [{path: /healthz}, {path: /livez}, {path: /readyz}]
-`
-
-const encryptionConfig = `apiVersion: apiserver.config.k8s.io/v1
-kind: EncryptionConfiguration
-resources:
-  - resources: [secrets, bmcsecrets.metal.ironcore.dev]
-    providers:
-      - secretbox:
-          keys: [{name: key1, secret: %q}]
-`
-
 // newAPIServer returns the function that runs kube-apiserver until its context ends.
-func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) (func(context.Context) error, error) {
-	k := p.certs.keys
-	err := writePrivate(k.folder, map[string][]byte{
-		authenticationFile: []byte(authenticationConfig),
-		encryptionFile:     fmt.Appendf(nil, encryptionConfig, base64.StdEncoding.EncodeToString(k.encryptionKey)),
-	})
-	if err != nil {
-		return nil, err
-	}
-	completed, err := serverOptions(ctx, k, listener, p.store.endpoint.String())
+func (p *controlPlane) newAPIServer(ctx context.Context) (func(context.Context) error, error) {
+	completed, err := p.serverOptions(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -63,24 +28,9 @@ func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) 
 	if err != nil {
 		return nil, err
 	}
-	// The aggregator is first in the chain, so it answers /version.
-	generic := config.Aggregator.GenericConfig
-	generic.EffectiveVersion = builtVersion{generic.EffectiveVersion}
-	generic.LongRunningFunc = withSnapshotRoute(generic.LongRunningFunc)
-
-	custom := &config.ApiExtensions.GenericConfig.Config
-	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
-
-	if err := p.loopback.replaceLoopback(&generic.Config); err != nil {
+	if err := p.customize(config); err != nil {
 		return nil, err
 	}
-	authentication := &generic.Authentication
-	authentication.Authenticator = union.New(p.loopback.authenticator(authentication.APIAudiences), warnOfExpiry(authentication.Authenticator))
-	for _, server := range []*genericserver.Config{&generic.Config, config.KubeAPIs.ControlPlane.Generic, custom} {
-		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.quota))
-		dropLoopbackCheck(server)
-	}
-
 	completedConfig, err := config.Complete()
 	if err != nil {
 		return nil, err
@@ -89,7 +39,7 @@ func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) 
 	if err != nil {
 		return nil, err
 	}
-	chain.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandle(snapshot.Route, snapshots{p.certs.dir, p.store})
+	chain.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandlePrefix(routePrefix, p.routes(ctx, chain.GenericAPIServer.Authorizer))
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return nil, err
@@ -97,24 +47,54 @@ func (p *controlPlane) newAPIServer(ctx context.Context, listener net.Listener) 
 	return prepared.Run, nil
 }
 
+// customize adds berth's parts to the three servers that make up kube-apiserver.
+func (p *controlPlane) customize(config *app.Config) (err error) {
+	// The aggregator is first in the chain, so it authenticates and audits every request, and answers /version.
+	front := &config.Aggregator.GenericConfig.Config
+	builtin := config.KubeAPIs.ControlPlane.Generic
+	custom := &config.ApiExtensions.GenericConfig.Config
+
+	front.EffectiveVersion = builtVersion{front.EffectiveVersion}
+	front.AuditBackend, front.AuditPolicyRuleEvaluator = p.audit, auditlog.Policy{OwnUsers: ownUsers}
+	if err := errors.Join(prepareForRoutes(front), p.loopback.replaceLoopback(front)); err != nil {
+		return err
+	}
+	authentication := &front.Authentication
+	authentication.Authenticator = union.New(p.loopback.authenticator(authentication.APIAudiences), p.clients.wrap(authentication.Authenticator))
+	p.watches, err = trackWatches(front, config.KubeAPIs.ControlPlane.VersionedInformers)
+	if err != nil {
+		return err
+	}
+
+	builtin.RESTOptionsGetter = encryptingOptions{builtin.RESTOptionsGetter, &p.encryption}
+	customOptions := &config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter
+	*customOptions = encryptingOptions{*customOptions, &p.encryption}
+
+	builtin.AdmissionControl = admission.NewChainHandler(builtin.AdmissionControl, issueRecorder{admission.NewHandler(admission.Update), p.certs})
+	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
+	for _, server := range []*genericserver.Config{front, builtin, custom} {
+		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.quota), auditlog.Annotator{})
+		dropLoopbackCheck(server)
+	}
+	return nil
+}
+
 // serverOptions goes through flags because they are the API server's stable interface.
-func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd string) (options.CompletedOptions, error) {
+func (p *controlPlane) serverOptions(ctx context.Context) (options.CompletedOptions, error) {
+	keys := p.certs.keys()
 	opts := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range opts.Flags().FlagSets {
 		flags.AddFlagSet(set)
 	}
 	err := flags.Parse([]string{
-		"--etcd-servers=" + etcd,
-		"--tls-cert-file=" + k.path(serverCertFile),
-		"--tls-private-key-file=" + k.path(serverKeyFile),
-		"--client-ca-file=" + k.path(caCertFile),
-		"--authentication-config=" + k.path(authenticationFile),
+		"--etcd-servers=" + p.store.endpoint.String(),
+		"--tls-cert-file=" + keys.Path(serverCertFile),
+		"--tls-private-key-file=" + keys.Path(serverKeyFile),
+		"--client-ca-file=" + keys.Path(clientCAFile),
+		"--authentication-config=" + p.options.AuthenticationConfig,
 		"--authorization-mode=RBAC",
-		"--encryption-provider-config=" + k.path(encryptionFile),
-		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file=" + k.path(tokenKeyFile),
-		"--service-account-signing-key-file=" + k.path(tokenKeyFile),
+		"--service-account-issuer=" + tokenIssuer,
 		"--service-cluster-ip-range=10.96.0.0/16",
 		// No pod ever dials the API server, so it needs no routable address.
 		"--advertise-address=127.0.0.1",
@@ -130,7 +110,9 @@ func serverOptions(ctx context.Context, k *keys, listener net.Listener, etcd str
 	if err != nil {
 		return options.CompletedOptions{}, err
 	}
-	opts.SecureServing.Listener = listener
+	opts.SecureServing.Listener = p.options.Listener
+	opts.ServiceAccountIssuer = p.tokens
+	opts.Authentication.ServiceAccounts.ExternalPublicKeysGetter = p.tokens
 	if err := opts.GenericServerRunOptions.ComponentGlobalsRegistry.Set(); err != nil {
 		return options.CompletedOptions{}, err
 	}

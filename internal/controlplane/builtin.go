@@ -26,6 +26,8 @@ import (
 	"k8s.io/kubernetes/pkg/controller/serviceaccount"
 	quotainstall "k8s.io/kubernetes/pkg/quota/v1/install"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"berth.dev/berth/internal/controlplane/pki"
 )
 
 const (
@@ -121,7 +123,7 @@ func (b *builtins) startQuota(ctx context.Context) error {
 func (b *builtins) startSigner(ctx context.Context, certs *certificates) error {
 	requests := b.typed.Certificates().V1().CertificateSigningRequests()
 	signing, err := signer.NewKubeAPIServerClientCSRSigningController(ctx, b.client, requests,
-		certs.path(caCertFile), certs.path(caKeyFile), certs.lifetime)
+		certs.keys().Path(pki.AuthorityCertFile), certs.keys().Path(pki.AuthorityKeyFile), certs.lifetime)
 	if err != nil {
 		return err
 	}

@@ -2,57 +2,65 @@ package controlplane
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
-	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	certutil "k8s.io/client-go/util/cert"
 
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/hubapi"
+	"berth.dev/berth/internal/controlplane/kubeconfigs"
+	"berth.dev/berth/internal/controlplane/pki"
+	"berth.dev/berth/internal/runtime/expiry"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
+// The files that the API server watches, which are written anew at each start.
 const (
-	// maxClockSkew lets a client whose clock is behind accept a new certificate.
-	maxClockSkew = time.Hour
+	serverCertFile = "server.crt"
+	serverKeyFile  = "server.key"
+	clientCAFile   = "client-ca.crt"
+)
+
+const (
+	kubeconfigsFile = "kubeconfigs.json"
 	// adminEntry is the user's name within the kubeconfig.
 	adminEntry = "berth"
 )
 
-// certificates are the API server's and the administrator's. The API server watches its files.
+// certificates keeps the API server's and the administrator's current, under whichever keys the hub has now.
 type certificates struct {
-	*keys
-
 	dir      datadir.Dir
+	address  string
 	hosts    []string
 	lifetime time.Duration
+	issued   *kubeconfigs.Record
+
+	// writing is held to change the files, or to read several that must fit together.
+	writing sync.Mutex
+	current atomic.Pointer[pki.Keys]
 }
 
 // issueCertificates leaves the administrator's in a draft of the kubeconfig.
-func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *certificates, err error) {
-	c := &certificates{dir: dir, hosts: slices.Concat(hosts, []string{"localhost", "127.0.0.1", "::1"})}
+func issueCertificates(dir datadir.Dir, keys *pki.Keys, address string, hosts []string) (_ *certificates, err error) {
+	c := &certificates{dir: dir, address: address, hosts: slices.Concat(hosts, []string{"localhost", "127.0.0.1", "::1"})}
+	c.current.Store(keys)
 	c.lifetime, err = certificateLifetime()
 	if err != nil {
 		return nil, err
 	}
-	c.keys, err = loadKeys(dir)
+	c.issued, err = kubeconfigs.Open(keys.Path(kubeconfigsFile))
 	if err != nil {
 		return nil, err
 	}
@@ -63,36 +71,55 @@ func issueCertificates(dir datadir.Dir, address string, hosts []string) (_ *cert
 	if err != nil {
 		return nil, err
 	}
-	credentials := rest.TLSClientConfig{CAData: c.caPEM, CertData: admin.cert, KeyData: admin.key}
-	content, err := kube.Kubeconfig(&rest.Config{Host: address, TLSClientConfig: credentials}, adminEntry)
+	content, err := kube.Kubeconfig(admin, adminEntry)
 	if err != nil {
 		return nil, err
 	}
-	return c, writePrivateFile(dir.DraftKubeconfig(), content)
+	return c, pki.WriteFile(dir.DraftKubeconfig(), content)
+}
+
+func (c *certificates) keys() *pki.Keys { return c.current.Load() }
+
+// changeKeys takes up the keys that one of their methods returns.
+func (c *certificates) changeKeys(change func(*pki.Keys) (*pki.Keys, error)) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	changed, err := change(c.keys())
+	if err == nil {
+		c.current.Store(changed)
+	}
+	return err
 }
 
 // runRenewal polls, because a timer would miss a clock that is set and the time for which the machine sleeps.
 func (c *certificates) runRenewal(ctx context.Context) {
 	for ticks := time.Tick(min(c.lifetime/30, time.Minute)); ; {
+		c.exportKubeconfigExpiry()
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 		}
-		if err := errors.Join(c.renewServer(), c.renewAdmin(c.dir.DraftKubeconfig()), c.renewAdmin(c.dir.Kubeconfig())); err != nil {
+		if err := c.renew(); err != nil {
 			slog.Error("A certificate cannot be renewed yet", "error", err)
 		}
 	}
 }
 
+// renew replaces those that are old, revoked, or from an earlier authority.
+func (c *certificates) renew() error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return errors.Join(c.renewServer(), c.renewAdmin(c.dir.DraftKubeconfig()), c.renewAdmin(c.dir.Kubeconfig()))
+}
+
 // isDue holds from half of the life on, and for a certificate that the clock has been set back behind.
-func (c *certificates) isDue(content []byte) bool {
-	chain, err := certutil.ParseCertsPEM(content)
-	return err != nil || time.Until(chain[0].NotAfter) < c.lifetime/2 || time.Now().Before(chain[0].NotBefore)
+func (c *certificates) isDue(leaf *x509.Certificate) bool {
+	return time.Until(leaf.NotAfter) < c.lifetime/2 || time.Now().Before(leaf.NotBefore) || !c.keys().HasSigned(leaf)
 }
 
 func (c *certificates) renewServer() error {
-	if content, err := os.ReadFile(c.path(serverCertFile)); err == nil && !c.isDue(content) {
+	if chain, err := certutil.CertsFromFile(c.keys().Path(serverCertFile)); err == nil && !c.isDue(chain[0]) {
 		return nil
 	}
 	return c.issueServer()
@@ -108,22 +135,36 @@ func (c *certificates) renewAdmin(path string) error {
 		return err
 	}
 	entry := config.AuthInfos[adminEntry]
-	if entry == nil || !c.isDue(entry.ClientCertificateData) {
+	if entry == nil || c.isAdminCurrent(entry.ClientCertificateData) {
 		return nil
 	}
 	admin, err := c.issueAdmin()
 	if err != nil {
 		return err
 	}
-	entry.ClientCertificateData, entry.ClientKeyData = admin.cert, admin.key
+	entry.ClientCertificateData, entry.ClientKeyData = admin.CertData, admin.KeyData
+	if cluster := config.Clusters[kube.KubeconfigEntry]; cluster != nil {
+		cluster.CertificateAuthorityData = admin.CAData
+	}
 	content, err := clientcmd.Write(*config)
 	if err != nil {
 		return err
 	}
-	return writePrivateFile(path, content)
+	return pki.WriteFile(path, content)
 }
 
+func (c *certificates) isAdminCurrent(content []byte) bool {
+	chain, err := certutil.ParseCertsPEM(content)
+	if err != nil || c.isDue(chain[0]) {
+		return false
+	}
+	isRevoked, _ := c.issued.IsRevoked(chain[0])
+	return !isRevoked
+}
+
+// issueServer also writes the authorities whose clients the server takes.
 func (c *certificates) issueServer() error {
+	keys := c.keys()
 	// With the authority's own name it would pass for self-signed with some clients.
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "berth-api-server"},
@@ -136,54 +177,59 @@ func (c *certificates) issueServer() error {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	pair, err := c.issue(template)
+	pair, err := keys.Issue(template, c.lifetime)
 	if err != nil {
+		return err
+	}
+	authorities, err := keys.ClientAuthorities()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(pki.WriteFile(keys.Path(clientCAFile), authorities), pki.WriteFile(keys.Path(serverKeyFile), pair.Key)); err != nil {
 		return err
 	}
 	// The certificate comes last, so that it is still due after a failure. The API server takes only a pair that matches.
-	if err := writePrivateFile(c.path(serverKeyFile), pair.key); err != nil {
+	if err := pki.WriteFile(keys.Path(serverCertFile), keys.ServerChain(pair)); err != nil {
 		return err
 	}
-	return writePrivateFile(c.path(serverCertFile), pair.cert)
+	expiry.APIServer.Set("", "", pair.Leaf.NotAfter)
+	return nil
 }
 
-func (c *certificates) issueAdmin() (keyPair, error) {
-	return c.issue(&x509.Certificate{
-		Subject:     pkix.Name{CommonName: "berth-admin", Organization: []string{user.SystemPrivilegedGroup}},
+func (c *certificates) issueAdmin() (*rest.Config, error) {
+	keys := c.keys()
+	pair, err := keys.Issue(&x509.Certificate{
+		Subject:     pkix.Name{CommonName: hubapi.Administrator, Organization: []string{user.SystemPrivilegedGroup}},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	})
-}
-
-func (c *certificates) issue(template *x509.Certificate) (keyPair, error) {
-	template.NotBefore = time.Now().Add(-maxClockSkew)
-	template.NotAfter = time.Now().Add(c.lifetime)
-	template.KeyUsage = x509.KeyUsageDigitalSignature
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	}, c.lifetime)
 	if err != nil {
-		return keyPair{}, err
+		return nil, err
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, c.ca.Leaf, key.Public(), c.ca.PrivateKey)
-	if err != nil {
-		return keyPair{}, err
+	if err := c.issued.Add(pair.Leaf); err != nil {
+		return nil, err
 	}
-	return encodeKeyPair(&x509.Certificate{Raw: der}, key)
+	expiry.Administrator.Set("", "", pair.Leaf.NotAfter)
+	credentials := rest.TLSClientConfig{CAData: keys.AuthorityPEM, CertData: pair.Cert, KeyData: pair.Key}
+	return &rest.Config{Host: c.address, TLSClientConfig: credentials}, nil
 }
 
-func writePrivateFile(path string, content []byte) error {
-	return writePrivate(filepath.Dir(path), map[string][]byte{filepath.Base(path): content})
+func (c *certificates) listKubeconfigs() []hubapi.Kubeconfigs {
+	return c.issued.List(c.keys().Authority, time.Now())
 }
 
-// warnOfExpiry has kubectl tell the holder of a certificate that berth cannot reach, in the last tenth of its life.
-func warnOfExpiry(next authenticator.Request) authenticator.Request {
-	return authenticator.RequestFunc(func(request *http.Request) (*authenticator.Response, bool, error) {
-		if request.TLS != nil && len(request.TLS.PeerCertificates) > 0 {
-			leaf := request.TLS.PeerCertificates[0]
-			lifetime := leaf.NotAfter.Sub(leaf.NotBefore)
-			if time.Until(leaf.NotAfter) < lifetime/10 {
-				const text = "your certificate ends at %s: get a new one from berth kubeconfig, or copy the kubeconfig of berth up again"
-				warning.AddWarning(request.Context(), "", fmt.Sprintf(text, leaf.NotAfter.Format(time.RFC3339)))
-			}
+func (c *certificates) exportKubeconfigExpiry() {
+	var first time.Time
+	for _, held := range c.listKubeconfigs() {
+		if !held.Revoked && held.User != hubapi.Administrator && (first.IsZero() || held.Expires.Before(first)) {
+			first = held.Expires
 		}
-		return next.AuthenticateRequest(request)
-	})
+	}
+	expiry.Kubeconfig.Set("", "", first)
+}
+
+// persistentFiles returns all of the hub but its store.
+func (c *certificates) persistentFiles() (map[string][]byte, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return persistentFiles(c.dir)
 }

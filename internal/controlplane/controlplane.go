@@ -8,11 +8,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -23,8 +23,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/controlplane/auditlog"
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/options"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 const (
@@ -36,29 +40,32 @@ const (
 
 // controlPlane is what the API server runs on.
 type controlPlane struct {
-	certs    *certificates
-	loopback *loopbackAuth
-	store    *store
-	quota    *diskQuota
-
+	options     options.Options
 	definitions func() ([]*apiextensionsv1.CustomResourceDefinition, error)
+
+	store      *store
+	quota      *diskQuota
+	encryption encryption
+	audit      *auditlog.Log
+
+	certs    *certificates
+	tokens   *tokenKeys
+	clients  *clientChecks
+	watches  *openWatches
+	loopback *loopbackAuth
+	client   client.Client
+	// rotating is held for each step of a rotation.
+	rotating sync.Mutex
 }
 
-// Run serves the API on the listener, and calls use once every kind is served, with credentials
-// that have every right and are for this process alone. It stops when use returns. Clients
-// reach the listener at the hosts. The first is the administrator's, or loopback if it stands for all addresses.
-// What the administrator must see at once, such as a full disk, goes to out.
-func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []string, out, log io.Writer,
-	use func(context.Context, *rest.Config) error,
-) (err error) {
+// Run serves the API, and calls use once every kind is served, with credentials
+// that have every right and are for this process alone. It stops when use returns.
+func Run(ctx context.Context, o options.Options, use func(context.Context, *rest.Config) error) (err error) {
 	defer func() {
 		if datadir.IsNoSpace(err) {
-			err = dir.Full()
+			err = o.Dir.Full()
 		}
 	}()
-	if hosts[0] == "" || net.ParseIP(hosts[0]).IsUnspecified() {
-		hosts[0] = "127.0.0.1"
-	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
@@ -66,24 +73,16 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 	definitions := sync.OnceValues(readDefinitions)
 	go func() { _, _ = definitions() }()
 
-	p := &controlPlane{definitions: definitions}
-	p.quota, err = openDiskQuota(dir)
+	p := &controlPlane{options: o, definitions: definitions, audit: auditlog.New(o.Dir.Logs())}
+	p.quota, err = openDiskQuota(o.Dir)
 	if err != nil {
 		return err
 	}
-	address := url.URL{Scheme: "https", Host: net.JoinHostPort(hosts[0], strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))}
-	p.certs, err = issueCertificates(dir, address.String(), hosts)
-	if err != nil {
+	if err := p.setUpCredentials(ctx); err != nil {
 		return err
 	}
-	p.loopback, err = newLoopbackAuth(address.String())
-	if err != nil {
-		return err
-	}
-	if err := dir.SaveVersion(); err != nil {
-		return err
-	}
-	p.store, err = startStore(ctx, dir.Store(), log)
+	exportSnapshotAge(o.Dir)
+	p.store, err = startStore(ctx, o.Dir.Store(), o.Log)
 	if err != nil {
 		return err
 	}
@@ -96,23 +95,51 @@ func Run(ctx context.Context, dir datadir.Dir, listener net.Listener, hosts []st
 		var background sync.WaitGroup
 		defer background.Wait()
 		defer stop()
-		maintainer := newMaintenance(p.quota, out)
+		maintainer := newMaintenance(p.quota, o.Out)
 		if p.store.isAlarmed() {
 			// The API server cannot start without writing.
 			maintainer.step(ctx)
 		}
 		background.Go(func() { maintainer.run(ctx) })
 		background.Go(func() { p.certs.runRenewal(ctx) })
-		return p.serve(ctx, listener, use)
+		if err := p.finishReencryption(ctx); err != nil {
+			return err
+		}
+		return p.serve(ctx, use)
 	})
 }
 
-func (p *controlPlane) serve(ctx context.Context, listener net.Listener, use func(context.Context, *rest.Config) error) error {
+func (p *controlPlane) setUpCredentials(ctx context.Context) error {
+	hosts := slices.Clone(p.options.Hosts)
+	if hosts[0] == "" || net.ParseIP(hosts[0]).IsUnspecified() {
+		hosts[0] = "127.0.0.1"
+	}
+	port := p.options.Listener.Addr().(*net.TCPAddr).Port
+	address := url.URL{Scheme: "https", Host: net.JoinHostPort(hosts[0], strconv.Itoa(port))}
+	keys, err := upgradeDataDir(ctx, p.options)
+	if err != nil {
+		return err
+	}
+	p.encryption.use(keys.EncryptionKeys)
+	p.certs, err = issueCertificates(p.options.Dir, keys, address.String(), hosts)
+	if err != nil {
+		return err
+	}
+	p.tokens, p.clients = &tokenKeys{certs: p.certs}, &clientChecks{certs: p.certs}
+	p.loopback, err = newLoopbackAuth(address.String())
+	if err != nil {
+		return err
+	}
+	p.client, err = kube.NewClient(p.loopback.config)
+	return err
+}
+
+func (p *controlPlane) serve(ctx context.Context, use func(context.Context, *rest.Config) error) error {
 	admin := p.loopback.config
 	// The API server outlives ctx, so that controllers can finish their writes.
 	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServer()
-	serve, err := p.newAPIServer(serverCtx, listener)
+	serve, err := p.newAPIServer(serverCtx)
 	if err != nil {
 		return fmt.Errorf("set up the API server: %w", err)
 	}
@@ -127,6 +154,7 @@ func (p *controlPlane) serve(ctx context.Context, listener net.Listener, use fun
 		<-p.store.etcd.Server.StopNotify()
 		fail(errors.New("etcd stopped"))
 	}()
+	go p.watches.run(ctx)
 
 	slow := time.AfterFunc(startTimeout, func() { fail(fmt.Errorf("the API server was not ready after %s", startTimeout)) })
 	defer slow.Stop()
@@ -143,6 +171,8 @@ func (p *controlPlane) serve(ctx context.Context, listener net.Listener, use fun
 		err = startBuiltins(ctx, admin, p.certs)
 	}
 	if err == nil && slow.Stop() {
+		go p.runRotation(ctx)
+		go p.runSnapshotSchedule(ctx)
 		err = use(ctx, admin)
 	}
 	if ctx.Err() != nil {

@@ -31,6 +31,7 @@ var usableSocket = regexp.MustCompile(`^[\w/.-]{1,100}$`)
 
 // store is etcd. Its only listener is a socket in a folder that other users cannot enter.
 type store struct {
+	folder   string
 	etcd     *embed.Etcd
 	endpoint url.URL
 	// socketFolder is set when the socket had to be put outside the data directory.
@@ -54,7 +55,7 @@ func startStore(ctx context.Context, folder string, log io.Writer) (*store, erro
 	if err := os.Chmod(folder, 0o700); err != nil {
 		return nil, err
 	}
-	s := &store{limit: limit}
+	s := &store{folder: folder, limit: limit}
 	s.broken, s.markBroken = context.WithCancelCause(context.Background())
 	socket := filepath.Join(folder, "socket")
 	if !usableSocket.MatchString(socket) {
@@ -110,6 +111,8 @@ func (s *store) start(ctx context.Context, folder string, log io.Writer) (err er
 	config.ListenPeerUrls = nil
 	config.EnableGRPCGateway = false
 	config.QuotaBackendBytes = s.limit + overshoot
+	// An object that was stored in the clear at the limit must fit when it is encrypted.
+	config.MaxRequestBytes += 1 << 10
 	// These are kept in memory for followers, and there are none.
 	config.SnapshotCatchUpEntries = 100
 	// maintenance removes old ones sooner.

@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/kubernetes/pkg/kubeapiserver/admission/exclusion"
 
 	"berth.dev/berth/internal/controlplane/quota"
@@ -41,7 +40,7 @@ func writeOf(request admission.Attributes) quota.Write {
 	resource := request.GetResource().GroupResource()
 	return quota.Write{
 		User:     who,
-		IsOwn:    who == loopbackUser || who == user.APIServerUser,
+		IsOwn:    slices.Contains(ownUsers, who),
 		Group:    resource.Group,
 		IsStored: request.GetSubresource() != "token" && !slices.Contains(exclusion.Excluded(), resource),
 		IsDelete: request.GetOperation() == admission.Delete,

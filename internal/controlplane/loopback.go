@@ -17,16 +17,20 @@ import (
 	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/rest"
 
+	"berth.dev/berth/internal/controlplane/pki"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
 const loopbackUser = "system:berth"
 
+// ownUsers are those of this process.
+var ownUsers = []string{loopbackUser, user.APIServerUser}
+
 // loopbackAuth is how this process reaches its own API server. Its clients hold their credentials for good, so those
 // have no end: a token, and a certificate for the server to show. Both secrets are in memory alone, and end with the process.
 type loopbackAuth struct {
 	config  *rest.Config
-	serving keyPair
+	serving pki.Pair
 }
 
 func newLoopbackAuth(address string) (*loopbackAuth, error) {
@@ -35,11 +39,11 @@ func newLoopbackAuth(address string) (*loopbackAuth, error) {
 		return nil, err
 	}
 	const name = genericserver.LoopbackClientServerNameOverride
-	serving, err := selfSign(&x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}, key)
+	serving, err := pki.SelfSign(&x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}, key)
 	return &loopbackAuth{serving: serving, config: kube.Configure(&rest.Config{
 		Host:            address,
 		BearerToken:     rand.Text(),
-		TLSClientConfig: rest.TLSClientConfig{CAData: serving.cert, ServerName: name},
+		TLSClientConfig: rest.TLSClientConfig{CAData: serving.Cert, ServerName: name},
 		// A proxy from the environment cannot reach this machine's own listener.
 		Proxy: kube.NoProxy,
 	})}, err
@@ -62,11 +66,11 @@ func (l *loopbackAuth) replaceLoopback(server *genericserver.Config) error {
 	if err != nil {
 		return err
 	}
-	if !trust.RootCAs.AppendCertsFromPEM(l.serving.cert) {
+	if !trust.RootCAs.AppendCertsFromPEM(l.serving.Cert) {
 		return errors.New("the loopback certificate is unreadable")
 	}
-	server.LoopbackClientConfig.CAData = l.serving.cert
-	content, err := dynamiccertificates.NewStaticSNICertKeyContent("loopback", l.serving.cert, l.serving.key, l.config.ServerName)
+	server.LoopbackClientConfig.CAData = l.serving.Cert
+	content, err := dynamiccertificates.NewStaticSNICertKeyContent("loopback", l.serving.Cert, l.serving.Key, l.config.ServerName)
 	server.SecureServing.SNICerts = []dynamiccertificates.SNICertKeyContentProvider{content}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"berth.dev/berth/internal/controlplane/quota"
-	"berth.dev/berth/internal/runtime/fsutil"
 )
 
 const (
@@ -98,7 +96,7 @@ func (m *maintenance) step(ctx context.Context) {
 
 // shortenLog has etcd let go of old segments, which by itself it does only every 10,000 writes, however large.
 func (m *maintenance) shortenLog() {
-	if segments, _ := fileutil.ReadDir(etcddir.ToWALDir(m.quota.dir.Store()), fileutil.WithExt(".wal")); len(segments) > keptSegments {
+	if segments, _ := m.store.logSegments(); len(segments) > keptSegments {
 		m.store.etcd.Server.ForceSnapshot()
 	}
 }
@@ -149,13 +147,12 @@ func (m *maintenance) defragment(isUrgent bool) error {
 	}
 	m.quota.releaseReserveBelow(needed)
 	began := time.Now()
-	if err := m.store.etcd.Server.Defragment(); err != nil {
-		return fmt.Errorf("defragment: %w", err)
+	if err := m.store.defragment(); err != nil {
+		return err
 	}
 	after, _ := m.store.sizes()
 	slog.Info("Defragmented the store", "before", size, "after", after, "took", time.Since(began))
-	// etcd renames the new file into place, and does not make that last.
-	return fsutil.Sync(filepath.Dir(etcddir.ToBackendFileName(m.quota.dir.Store())))
+	return nil
 }
 
 func (m *maintenance) clearAlarm(ctx context.Context) error {

@@ -49,6 +49,9 @@ func (d Dir) Store() string { return d.join("etcd") }
 // Logs is the folder for log files.
 func (d Dir) Logs() string { return d.join("logs") }
 
+// Snapshots is the default folder for those that the hub takes by itself.
+func (d Dir) Snapshots() string { return d.join("snapshots") }
+
 func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
 
 // Acquire creates the directory if need be, and keeps other processes out of it

@@ -18,7 +18,8 @@ import (
 )
 
 // format changes when an older berth could misread the directory.
-const format = 1
+// From format 2 on, works are encrypted in the store, and certificates can be revoked.
+const format = 2
 
 const (
 	formatFile = "format"
@@ -36,7 +37,33 @@ func (d Dir) CheckVersion() error {
 }
 
 // SaveVersion notes that this berth is about to open the store.
-func (d Dir) SaveVersion() error { return d.saveRelease(version.Get().Berth) }
+func (d Dir) SaveVersion() error {
+	if d.HasOlderFormat() {
+		if err := errors.Join(d.writeLine(formatFile, strconv.Itoa(format)), fsutil.Sync(string(d))); err != nil {
+			return err
+		}
+	}
+	return d.saveRelease(version.Get().Berth)
+}
+
+// HasOlderFormat reports whether the directory has yet to be migrated.
+func (d Dir) HasOlderFormat() bool {
+	found, err := strconv.Atoi(d.readLine(formatFile))
+	return err == nil && found < format
+}
+
+// IsUpgrade reports whether the berth that last opened the store would refuse it after SaveVersion.
+func (d Dir) IsUpgrade() bool { return d.isUpgradeTo(version.Get().Berth) }
+
+func (d Dir) isUpgradeTo(ours string) bool {
+	return fsutil.MayExist(d.Store()) && (d.HasOlderFormat() || isLaterSeries(ours, d.readLine(releaseFile)))
+}
+
+// readLine is for a file that CheckVersion has found to be readable, or missing.
+func (d Dir) readLine(name string) string {
+	content, _ := os.ReadFile(d.join(name))
+	return strings.TrimSpace(string(content))
+}
 
 func (d Dir) checkFormat() error {
 	path := d.join(formatFile)

@@ -17,9 +17,6 @@ import (
 	"time"
 )
 
-// Route is where an embedded API server hands out snapshots.
-const Route = "/berth/snapshot"
-
 const (
 	// format changes when an older berth could misread the file.
 	format    = 1

@@ -6,9 +6,12 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
+// KubeconfigEntry names the cluster and the context in the kubeconfigs that berth writes.
+const KubeconfigEntry = "berth"
+
 // Kubeconfig returns a file's content for a config that has a client certificate.
 func Kubeconfig(config *rest.Config, user string) ([]byte, error) {
-	const name = "berth"
+	const name = KubeconfigEntry
 	cluster := &clientcmdapi.Cluster{Server: config.Host, TLSServerName: config.ServerName, CertificateAuthorityData: config.CAData}
 	return clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: cluster},

@@ -17,6 +17,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 )
 
@@ -25,6 +26,16 @@ func RenewLease(ctx context.Context, hub client.Client, cluster string, now time
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: cluster, Name: protocol.LeaseName}}
 	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, now.UTC().Format(metav1.RFC3339Micro))
 	return hub.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch))
+}
+
+// reportExpiry tells the hub when the certificate runs out. Errors are ignored, since it is only for a metric.
+func reportExpiry(ctx context.Context, hub client.Client, credentials Credentials) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: credentials.Cluster, Name: protocol.LeaseName}}
+	end := credentials.leaf().NotAfter.UTC().Format(time.RFC3339)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, api.CertificateExpiryAnnotation, end)
+	_ = hub.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch))
 }
 
 var errNotAccepted = errors.New("the hub does not accept this cluster")
@@ -101,7 +112,10 @@ func (l *leaseRenewer) renew(ctx context.Context, timeout time.Duration) error {
 	if apierrors.IsForbidden(err) && l.hub.isStarting(ctx) {
 		return fmt.Errorf("%s is not ready", l.server)
 	}
-	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+	if apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("%w, whose objects stay as they are: it no longer takes its certificate, so run berth join again", errNotAccepted)
+	}
+	if apierrors.IsForbidden(err) {
 		return fmt.Errorf("%w, whose objects stay as they are: run berth accept %s there", errNotAccepted, l.cluster)
 	}
 	if networkErr, isNetwork := errors.AsType[*net.OpError](err); isNetwork {

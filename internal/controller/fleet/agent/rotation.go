@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -17,11 +18,12 @@ import (
 // signerBackdating is how long before its issue Kubernetes' signer lets a certificate begin.
 const signerBackdating = 5 * time.Minute
 
-// certificateRotator replaces a session's key and certificate before they run out.
+// certificateRotator replaces a session's key and certificate before they run out, and when the hub has a new authority.
 type certificateRotator struct {
 	credentials Credentials
 	hub         client.Client
 	member      client.Client
+	authority   *authorityWatch
 	// renewEvery is zero to go by the certificate's life alone.
 	renewEvery time.Duration
 	clock      clock.PassiveClock
@@ -59,7 +61,16 @@ func (r *certificateRotator) waitUntilDue(ctx context.Context) bool {
 	// Neither a timer nor the monotonic clock counts the time for which the machine sleeps, so the wall clock is read each hour.
 	due = due.Round(0)
 	for r.clock.Now().Before(due) {
-		if !sleep(ctx, min(due.Sub(r.clock.Now()), time.Hour)) {
+		delay := min(due.Sub(r.clock.Now()), time.Hour)
+		authority, err := r.authority.fetchIfNew(ctx, r.credentials)
+		if err != nil {
+			delay = min(delay, retryDelay)
+		} else if authority != "" {
+			// It is stored together with the certificate that it signs.
+			r.credentials.Authority = authority
+			return true
+		}
+		if !r.authority.changed.wait(ctx, delay) {
 			return false
 		}
 	}
@@ -71,6 +82,14 @@ func (r *certificateRotator) rotate(ctx context.Context, keyPEM string) error {
 	renewed := r.credentials
 	if err := renewed.RequestCertificate(ctx, r.hub, keyPEM, r.clock.Now()); err != nil {
 		return err
+	}
+	// A renewal that was due anyway may have come from a new authority. The hub then takes this member to have moved.
+	if !renewed.isSignedByAuthority() {
+		authority, err := r.authority.fetchIfNew(ctx, renewed)
+		if err != nil {
+			return err
+		}
+		renewed.Authority = cmp.Or(authority, renewed.Authority)
 	}
 	if err := renewed.Save(ctx, r.member); err != nil {
 		return err

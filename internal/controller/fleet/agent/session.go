@@ -26,10 +26,11 @@ type session struct {
 	credentials Credentials
 	hub         *hubConnection
 
-	lease  *leaseRenewer
-	hold   *restoreHold
-	status *clusterstatus.Controller
-	site   *sitesync.Controller
+	authority *authorityWatch
+	lease     *leaseRenewer
+	hold      *restoreHold
+	status    *clusterstatus.Controller
+	site      *sitesync.Controller
 }
 
 // runSession returns when the context ends or one of the parts fails, and all have stopped.
@@ -42,6 +43,7 @@ func (a *agent) runSession(ctx context.Context, hub *hubConnection, credentials 
 		return err
 	}
 	a.revokeBootstrapToken(ctx, hub.client, credentials)
+	reportExpiry(ctx, hub.client, credentials)
 	greeting := fmt.Sprintf("Connected to %s as %s.", credentials.Server, credentials.Cluster)
 	if s.hold.heldBy != "" {
 		greeting += " That hub was restored from a snapshot, so what differs here stays until berth snapshot confirm."
@@ -52,6 +54,7 @@ func (a *agent) runSession(ctx context.Context, hub *hubConnection, credentials 
 		credentials: credentials,
 		hub:         hub.client,
 		member:      a.member,
+		authority:   s.authority,
 		renewEvery:  a.options.RenewEvery,
 		clock:       a.clock,
 		out:         a.out,
@@ -109,6 +112,7 @@ func (a *agent) newSession(hub *hubConnection, credentials Credentials) *session
 		agent:       a,
 		credentials: credentials,
 		hub:         hub,
+		authority:   &authorityWatch{hub: hub, changed: newTrigger()},
 		lease:       lease,
 		hold:        &restoreHold{hub: hub, cluster: credentials.Cluster, changed: newTrigger()},
 		status:      reporter,
@@ -128,6 +132,7 @@ func (s *session) watchCluster(ctx context.Context) error {
 		s.site.Trigger()
 		s.status.Trigger()
 		s.lease.observe(cluster)
+		s.authority.observe(cluster)
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    changed,

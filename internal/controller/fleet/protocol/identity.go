@@ -16,11 +16,12 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/runtime/digest"
 )
 
 const (
-	subjectPrefix  = "system:open-cluster-management:"
+	subjectPrefix  = api.AgentUserPrefix
 	allClusters    = "managed-clusters"
 	ownAgentPrefix = "berth-"
 )

@@ -1,14 +1,18 @@
 package managedcluster
 
 import (
+	"context"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/csr"
 	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/expiry"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
@@ -46,4 +50,15 @@ func newestApproved(requests []*csr.Request) *csr.Request {
 		}
 	}
 	return newest
+}
+
+// exportExpiry passes on what the agent says of its certificate. Open Cluster Management's agent says nothing.
+func (r *reconciler) exportExpiry(ctx context.Context, cluster *clusterv1.ManagedCluster) error {
+	lease, err := kube.Find[coordinationv1.Lease](ctx, r.labelled, cluster.Name, protocol.LeaseName)
+	var end time.Time
+	if lease != nil && cluster.Spec.HubAcceptsClient {
+		end, _ = time.Parse(time.RFC3339, lease.Annotations[api.CertificateExpiryAnnotation])
+	}
+	expiry.Agent.Set("", cluster.Name, end)
+	return err
 }

@@ -4,6 +4,7 @@ package managedcluster
 
 import (
 	"context"
+	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -22,6 +23,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/hub/clusterwatch"
 	"berth.dev/berth/internal/controller/fleet/hub/csr"
 	"berth.dev/berth/internal/controller/fleet/hub/liveness"
+	"berth.dev/berth/internal/runtime/expiry"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/restorehold"
@@ -89,6 +91,7 @@ func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, cluster
 
 func (r *reconciler) gone(_ context.Context, _ *reconcile.Pass, key client.ObjectKey) error {
 	r.monitor.Forget(key.Name)
+	expiry.Agent.Set("", key.Name, time.Time{})
 	return nil
 }
 
@@ -98,6 +101,9 @@ func (r *reconciler) refreshStatus(ctx context.Context, pass *reconcile.Pass, cl
 		return err
 	}
 
+	if err := r.exportExpiry(ctx, cluster); err != nil {
+		return err
+	}
 	requests, err := csr.List(ctx, r.labelled, cluster.Name)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/liveness"
 	"berth.dev/berth/internal/controller/fleet/protocol"
+	"berth.dev/berth/internal/runtime/expiry"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -23,6 +24,7 @@ const reasonInventoryOnly = "InventoryOnly"
 
 // probeAPIServer tells the monitor when the API server answers, because agents can renew their leases only then.
 func (r *reconciler) probeAPIServer(ctx context.Context) error {
+	defer expiry.Agent.Forget()
 	ticks := time.Tick(liveness.ProbePeriod)
 	for {
 		if !r.monitor.IsIdle() && r.apiServerAnswers(ctx) {
