@@ -12,6 +12,8 @@ const (
 	DeleteDataAnnotation = "berth.dev/delete-data"
 	// LeftByAnnotation is on a member's object that was kept for its data, and names the work that brought it.
 	LeftByAnnotation = "berth.dev/left-by"
+	// LeftByNamespaceAnnotation is beside it if that work was a set's, and names the set's namespace on the hub.
+	LeftByNamespaceAnnotation = "berth.dev/left-by-namespace"
 	// WorkAnnotationPrefix begins the annotations by which works know their objects on a member.
 	WorkAnnotationPrefix = "work.berth.dev/"
 	// RestoredAnnotation on a ManagedCluster has the UID of the HubRestore that holds it.

@@ -188,6 +188,29 @@ spec:
                 description: RequestedAt repeats the cluster's annotation berth.dev/report-requested,
                   and so shows that the report is no older.
                 type: string
+              signingKeys:
+                description: SigningKeys has an entry for each zone in which the site
+                  can sign its answers to its peers.
+                items:
+                  description: SigningKey is what the other sites of a zone need to
+                    check this one's answers.
+                  properties:
+                    geoTag:
+                      description: GeoTag is the site's name, in lower case.
+                      type: string
+                    publicKey:
+                      description: PublicKey is an X25519 key.
+                      format: byte
+                      type: string
+                    zone:
+                      description: Zone is in lower case, with no final dot.
+                      type: string
+                  required:
+                  - geoTag
+                  - publicKey
+                  - zone
+                  type: object
+                type: array
               works:
                 description: Works lists those that hosts of the site depend on.
                 items:

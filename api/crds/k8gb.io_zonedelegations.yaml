@@ -145,6 +145,39 @@ spec:
                   - name
                   type: object
                 type: array
+              keptRecords:
+                description: |-
+                  UID/GENERATION of each DNSEndpoint that had another namespace's name before that was refused. It is served until it is edited.
+                  Added by berth.
+                items:
+                  type: string
+                type: array
+              namespacesChecked:
+                description: |-
+                  Whether each namespace's DNSEndpoints are kept to its own names. It is false only until an upgraded berth has listed keptRecords.
+                  Added by berth.
+                type: boolean
+              signing:
+                description: How this site signs its answers to the other members
+                  of its hub. Added by berth.
+                properties:
+                  geoTag:
+                    description: This site's name.
+                    type: string
+                  peers:
+                    description: The peers whose answers this site believes only if
+                      they are signed.
+                    items:
+                      type: string
+                    type: array
+                  publicKey:
+                    description: This site's X25519 key.
+                    format: byte
+                    type: string
+                required:
+                - geoTag
+                - publicKey
+                type: object
             type: object
         type: object
     served: true

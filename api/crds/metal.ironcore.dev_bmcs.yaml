@@ -105,6 +105,7 @@ spec:
                   with. Added by berth.
                 enum:
                 - Never
+                - BetweenNamespaces
                 - BetweenClaims
                 type: string
               hostname:

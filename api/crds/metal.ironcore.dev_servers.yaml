@@ -142,11 +142,12 @@ spec:
                   type: object
                 type: array
               erasePolicy:
-                description: With BetweenClaims, the BMC erases every drive before
-                  the machine goes back to the pool. The default is Never. Added by
-                  berth.
+                description: |-
+                  When the BMC erases every drive: before the machine goes to another namespace (BetweenNamespaces, the default),
+                  after each claim (BetweenClaims), or Never. Added by berth.
                 enum:
                 - Never
+                - BetweenNamespaces
                 - BetweenClaims
                 type: string
               indicatorLED:
@@ -276,8 +277,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               erase:
-                description: EraseStatus is the erase that followed the last claim.
-                  Added by berth.
+                description: EraseStatus is the last erase. It stays until the next
+                  begins. Added by berth.
                 properties:
                   drives:
                     description: Each of the machine's drives.
@@ -306,10 +307,18 @@ spec:
                       - uri
                       type: object
                     type: array
+                  finishedAt:
+                    description: When it succeeded or failed.
+                    format: date-time
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
                   startedAt:
                     description: When it began.
                     format: date-time
                     pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  usedBy:
+                    description: The namespace whose data it erased, if that is known.
                     type: string
                 required:
                 - startedAt
@@ -522,6 +531,10 @@ spec:
                 description: The installed memory.
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                 x-kubernetes-int-or-string: true
+              usedBy:
+                description: The namespace for which it was last booted, until its
+                  drives are erased. Added by berth.
+                type: string
             type: object
         type: object
     served: true

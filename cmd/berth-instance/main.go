@@ -17,11 +17,12 @@ import (
 	"github.com/google/renameio/v2"
 
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/instance/mysql/pmm"
 	"berth.dev/berth/internal/instance/mysql/proxy"
 	"berth.dev/berth/internal/instance/mysql/supervisor"
 )
 
-var errUsage = errors.New("berth starts this in its pods, as berth-instance copy, check, mysqld or haproxy")
+var errUsage = errors.New("berth starts this in its pods, as berth-instance copy, check, mysqld, haproxy or pmm")
 
 // memoryGoal has the garbage collector work harder before a backup's buffers take memory that is mysqld's.
 const memoryGoal = 128 << 20
@@ -55,6 +56,15 @@ func run(ctx context.Context, args []string) error {
 		return copySelf()
 	case "check":
 		return supervisor.CheckImage()
+	case "pmm":
+		if flags.NArg() == 0 {
+			return errUsage
+		}
+		return pmm.Run(ctx, pmm.Login{
+			Server:   os.Getenv("PMM_AGENT_SERVER_ADDRESS"),
+			Token:    os.Getenv("PMM_AGENT_SERVER_PASSWORD"),
+			Password: os.Getenv("DB_PASSWORD"),
+		}, flags.Args())
 	case "haproxy":
 		return proxy.Run(ctx, proxy.Options{Cluster: *cluster, Members: *members})
 	case "mysqld":

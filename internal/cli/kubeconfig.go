@@ -24,7 +24,7 @@ The certificate is not renewed: kubectl warns near its end, and you print anothe
 		Args: oneName,
 	}
 	cmd.AddCommand(listKubeconfigsCommand(), revokeKubeconfigsCommand())
-	connection := addClusterFlags(cmd)
+	connection := addConnectionFlags(cmd, "the `NAMESPACE` that the user's commands default to")
 	flags := cmd.Flags()
 	groups := flags.StringArray("group", nil, "a `GROUP` that the user is in (repeatable)")
 	ttl := flags.Duration("ttl", 30*24*time.Hour, "how long the certificate lasts")
@@ -46,7 +46,7 @@ The certificate is not renewed: kubectl warns near its end, and you print anothe
 		if err != nil {
 			return err
 		}
-		content, err := kube.Kubeconfig(config, args[0])
+		content, err := kube.Kubeconfig(config, args[0], connection.explicitNamespace())
 		if err != nil {
 			return err
 		}

@@ -86,10 +86,10 @@ func New(controlPlane ControlPlane, store Store) *cobra.Command {
 	})
 	root.AddCommand(
 		upCommand(controlPlane), runCommand(), installCommand(), uninstallCommand(),
-		applyCommand(), planCommand(), statusCommand(), explainCommand(), historyCommand(),
+		applyCommand(), planCommand(), statusCommand(), explainCommand(), historyCommand(), pageCommand(),
 		joinCommand(), acceptCommand(), agentCommand(), revokeCommand(), leaveCommand(),
 		rolloutCommand(), drainCommand(), undrainCommand(), withdrawCommand(), promoteCommand(),
-		snapshotCommand(controlPlane, store), kubeconfigCommand(), rotateCommand(),
+		snapshotCommand(controlPlane, store), teamCommand(), kubeconfigCommand(), rotateCommand(),
 		demoCommand(), simCommand(), versionCommand(),
 	)
 	return root

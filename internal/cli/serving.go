@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -28,7 +27,7 @@ import (
 	"berth.dev/berth/internal/view/web"
 )
 
-// tokenVariable fixes the token of the page, which is otherwise new at each start.
+// tokenVariable fixes the token of the page, which is otherwise new at each start. If it is set and empty, the page has none.
 const tokenVariable = "BERTH_WEB_TOKEN"
 
 // servingFlags holds the flags that up and run share.
@@ -87,7 +86,7 @@ func (s *servingFlags) open(ctx context.Context, dataDir string) (manager.Option
 		}
 	}
 	options.Guard = web.Guard{
-		Token: cmp.Or(os.Getenv(tokenVariable), rand.Text()),
+		Token: pageToken(os.LookupEnv),
 		Hosts: append(s.webHosts, s.web.Host()),
 	}
 	options.Web, err = s.web.TCP(ctx)
@@ -102,6 +101,24 @@ func (s *servingFlags) open(ctx context.Context, dataDir string) (manager.Option
 		closeDNSOnExit(ctx, options.DNS)
 	}
 	return options, nil
+}
+
+// pageToken makes none up in a pod, whose log would show it to people who may not see every namespace.
+func pageToken(lookup func(string) (string, bool)) string {
+	token, isSet := lookup(tokenVariable)
+	if _, isPod := lookup("KUBERNETES_SERVICE_HOST"); isSet || isPod {
+		return token
+	}
+	return rand.Text()
+}
+
+// localAddress is one at which this machine reaches the listener.
+func localAddress(listener net.Listener) netip.AddrPort {
+	address := listener.Addr().(*net.TCPAddr).AddrPort()
+	if address.Addr().IsUnspecified() {
+		return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), address.Port())
+	}
+	return address
 }
 
 func (s *servingFlags) metalOptions() (metal.Options, error) {
@@ -129,11 +146,11 @@ func (s *servingFlags) print(w io.Writer, options manager.Options) {
 	if os.Getenv(tokenVariable) != "" {
 		token = "$" + tokenVariable
 	}
-	address := options.Web.Addr().(*net.TCPAddr).AddrPort()
-	if address.Addr().IsUnspecified() {
-		address = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), address.Port())
+	if token == "" {
+		fmt.Fprintln(w, "  page         run berth page")
+	} else {
+		fmt.Fprintf(w, "  page         http://%s/#token=%s\n", localAddress(options.Web), token)
 	}
-	fmt.Fprintf(w, "  page         http://%s/#token=%s\n", address, token)
 	fmt.Fprintf(w, "  metrics      http://%s/metrics\n", options.Web.Addr())
 	if options.Boot != nil {
 		options.Boot.Print(w)

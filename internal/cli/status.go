@@ -15,6 +15,8 @@ import (
 	"berth.dev/berth/internal/view"
 )
 
+const namespaceToShowUsage = "show only this `NAMESPACE`, and what has none (default all, or the kubeconfig's if you may not see all)"
+
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -27,7 +29,7 @@ func statusCommand() *cobra.Command {
   Failed   it needs an edit`,
 		Args: noArgs,
 	}
-	connection := addConnectionFlags(cmd, "show only this `NAMESPACE`, and what has none (default all)")
+	connection := addConnectionFlags(cmd, namespaceToShowUsage)
 	output := addOutputFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on, and print each change")
 	cmd.Flags().BoolP("all-namespaces", "A", true, "accepted as in kubectl; it is the default")
@@ -37,25 +39,49 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		warnOfMissingNamespace(cmd, server.client, connection.explicitNamespace())
-		read := func(ctx context.Context) (report.Report, error) {
-			tables, err := view.Report(ctx, server.client, connection.explicitNamespace(), controller.All())
-			if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
-				err = fmt.Errorf("%w; berth status must list all of berth's kinds: ask for those rights, or use kubectl get", refusal)
-			}
-			return tables, err
-		}
-		if *watch {
-			return watchStatus(cmd, output, read)
-		}
-		defer showProgress(cmd.ErrOrStderr(), "reading the hub")()
-		tables, err := read(cmd.Context())
+		namespace, tables, err := firstReport(cmd, connection, server)
 		if err != nil {
 			return err
 		}
-		return output.print(cmd, tables)
+		if !*watch {
+			return output.print(cmd, tables)
+		}
+		return watchStatus(cmd, output, func(ctx context.Context) (report.Report, error) {
+			tables, err := view.Report(ctx, server.client, namespace, controller.All())
+			if isPartial(err) && len(tables) > 0 {
+				return tables, nil
+			}
+			return tables, err
+		})
 	}
 	return cmd
+}
+
+func isPartial(err error) bool {
+	_, is := errors.AsType[view.PartialError](err)
+	return is
+}
+
+// firstReport finds out which namespace to show, and says what the user may not see there.
+func firstReport(cmd *cobra.Command, connection *connectionFlags, server *server) (namespace string, _ report.Report, _ error) {
+	namespace = connection.explicitNamespace()
+	warnOfMissingNamespace(cmd, server.client, namespace)
+	stopProgress := showProgress(cmd.ErrOrStderr(), "reading the hub")
+	tables, err := view.Report(cmd.Context(), server.client, namespace, controller.All())
+	if isPartial(err) && len(tables) == 0 && namespace == "" {
+		namespace = server.namespace
+		tables, err = view.Report(cmd.Context(), server.client, namespace, controller.All())
+	}
+	stopProgress()
+	switch {
+	case !isPartial(err):
+		return namespace, tables, err
+	case len(tables) == 0:
+		const format = "you may list none of berth's kinds in the namespace %s: give yours with -n, or ask for the role view or edit there"
+		return "", nil, fmt.Errorf(format, namespace)
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "Warning: this is not everything, since %v.\n", err)
+	return namespace, tables, nil
 }
 
 // warnOfMissingNamespace catches a typo, which would look like a namespace with no objects. It is no error, since a watch may wait for it.

@@ -40,7 +40,7 @@ type Area struct {
 	// Report says where its objects stand, in one namespace or in all.
 	Report func(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error)
 	// View adds what the page shows beyond those tables. It is nil if there is nothing.
-	View func(context.Context, client.Reader, *report.View) error
+	View func(ctx context.Context, reader client.Reader, scope report.Scope, view *report.View) error
 }
 
 // SetupOptions has what single areas need beside a manager.

@@ -71,7 +71,7 @@ func issueCertificates(dir datadir.Dir, keys *pki.Keys, address string, hosts []
 	if err != nil {
 		return nil, err
 	}
-	content, err := kube.Kubeconfig(admin, adminEntry)
+	content, err := kube.Kubeconfig(admin, adminEntry, "")
 	if err != nil {
 		return nil, err
 	}

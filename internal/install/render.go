@@ -40,7 +40,9 @@ const (
 // The policies limit members, which keep their roles when berth is removed. So they are never removed.
 const policiesFile = "policies.yaml"
 
-var removableFiles = []string{"access.yaml", "services.yaml", "deployment.yaml"}
+const rolesFile = "roles.yaml"
+
+var removableFiles = []string{rolesFile, "access.yaml", "services.yaml", "deployment.yaml"}
 
 // Plan is one installation.
 type Plan struct {
@@ -108,10 +110,10 @@ var helmFunctions = template.FuncMap{
 	"fail": func(message string) (string, error) { return "", errors.New(message) },
 }
 
-// ApplyPolicies gives a hub that needs no install the admission policies of those controllers.
+// ApplyPolicies gives a hub that needs no install the admission policies of those controllers, and their part of the built-in roles.
 func ApplyPolicies(ctx context.Context, config *rest.Config, controllers []string) error {
-	documents, err := Plan{Values: Values{Controllers: append([]string{}, controllers...)}}.render(policiesFile)
-	if err != nil || len(documents) == 0 {
+	documents, err := Plan{Values: Values{Controllers: append([]string{}, controllers...)}}.render(policiesFile, rolesFile)
+	if err != nil {
 		return err
 	}
 	_, err = apply.Run(ctx, config, documents, apply.Namespace{})

@@ -189,7 +189,8 @@ func (x *Explainer) rowsOf(ctx context.Context, area controller.Area, namespace 
 		return rows, nil
 	}
 	tables, err := area.Report(ctx, x.Client, namespace)
-	if err != nil && !meta.IsNoMatchError(err) {
+	// A user may have the right to get an object, and not to list all kinds of its area.
+	if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
 	if x.rows == nil {

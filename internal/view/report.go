@@ -3,10 +3,16 @@
 package view
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller"
@@ -16,7 +22,9 @@ import (
 
 // Report says where every object stands, in one namespace or in all.
 // An object whose controller is not among the running ones is reported as Waiting, where it would be Pending.
+// If the user may not list some kinds, it returns the rest beside a PartialError.
 func Report(ctx context.Context, reader client.Reader, namespace string, running controller.Selection) (report.Report, error) {
+	var partial PartialError
 	all, err := restoreReport(ctx, reader)
 	if err != nil {
 		return nil, err
@@ -27,7 +35,9 @@ func Report(ctx context.Context, reader client.Reader, namespace string, running
 			// A cluster may have only some of the APIs.
 			continue
 		}
-		if err != nil {
+		if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
+			partial.Resources = append(partial.Resources, cmp.Or(ptr.Deref(refusal.ErrStatus.Details, metav1.StatusDetails{}).Kind, area.Name))
+		} else if err != nil {
 			return nil, err
 		}
 		if !slices.Contains(running, area.Name) {
@@ -35,8 +45,16 @@ func Report(ctx context.Context, reader client.Reader, namespace string, running
 		}
 		all = append(all, tables...)
 	}
+	if len(partial.Resources) > 0 {
+		return all, partial
+	}
 	return all, nil
 }
+
+// PartialError names, for each area that a report lacks, the first kind that the user may not list.
+type PartialError struct{ Resources []string }
+
+func (e PartialError) Error() string { return "you may not list " + strings.Join(e.Resources, ", ") }
 
 func markControllerOff(tables []report.Table, area string) {
 	for _, table := range tables {

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller"
@@ -31,6 +34,9 @@ type Source struct {
 	// ReaderFor returns the area's cache, if this process has one.
 	ReaderFor func(area string) client.Reader
 	IsLeader  func() bool
+	// Namespace and Config are set for a page that a user serves with their own rights.
+	Namespace string
+	Config    *rest.Config
 
 	mu      sync.Mutex
 	cached  *overview
@@ -58,7 +64,7 @@ func (s *Source) Tables(ctx context.Context) (report.Report, *report.View, error
 
 // Explain implements web.Source.
 func (s *Source) Explain(ctx context.Context, ref report.Ref) (web.Explanation, error) {
-	explainer := Explainer{Client: s.Live}
+	explainer := Explainer{Client: s.Live, Config: s.Config}
 	explanation, err := explainer.Explain(ctx, KindsNamed(ref.Kind), client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name})
 	if err != nil {
 		return web.Explanation{}, err
@@ -105,17 +111,16 @@ func (s *Source) readOverview(ctx context.Context) (*overview, error) {
 			continue
 		}
 		reader := s.ReaderFor(area.Name)
-		tables, err := area.Report(ctx, reader, "")
-		if err != nil {
+		tables, err := area.Report(ctx, reader, s.Namespace)
+		if err == nil && area.View != nil {
+			err = area.View(ctx, reader, report.Scope{Namespace: s.Namespace, Config: s.Config}, &o.view)
+		}
+		// A user's cluster may have only some of the APIs, and the user the rights to only some of those.
+		isLeftOut := s.Config != nil && (meta.IsNoMatchError(err) || apierrors.IsForbidden(err))
+		if err != nil && !isLeftOut {
 			return nil, err
 		}
 		o.tablesByArea[area.Name] = tables
-		if area.View == nil {
-			continue
-		}
-		if err := area.View(ctx, reader, &o.view); err != nil {
-			return nil, err
-		}
 	}
 	return o, nil
 }

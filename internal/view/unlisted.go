@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -64,8 +65,8 @@ func unlistedRow(ctx context.Context, reader client.Reader, kinds []schema.Group
 	}
 	purpose, isKnown := purposes[ref.Kind]
 	if !isKnown {
-		// Its kind has a table, so the object was created after that was read.
-		return report.Row{Outcome: status.NotReconciled}, true, nil
+		// Its kind has a table, which the user may not read, or which was read before the object was created.
+		return report.Row{Outcome: storedOutcome(object)}, true, nil
 	}
 	row := report.Row{Outcome: status.Ready("Stored", "%s", purpose)}
 	if owner := metav1.GetControllerOf(object); owner != nil {
@@ -83,6 +84,18 @@ func unlistedRow(ctx context.Context, reader client.Reader, kinds []schema.Group
 		row.WaitsFor("ManagedCluster", "", ref.Name)
 	}
 	return row, true, nil
+}
+
+func storedOutcome(object *unstructured.Unstructured) status.Outcome {
+	var typed struct {
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) != nil {
+		return status.NotReconciled
+	}
+	return status.ConditionsOf(object, &typed.Status.Conditions).Outcome()
 }
 
 // podRow explains a Pod. Many waits end at one, or at its volume.

@@ -53,8 +53,20 @@ type SiteReportSpec struct {
 	Hosts []k8gbv1.Answer `json:"hosts,omitempty"`
 	// Works lists those that hosts of the site depend on.
 	Works []WorkHosts `json:"works,omitempty"`
+	// SigningKeys has an entry for each zone in which the site can sign its answers to its peers.
+	SigningKeys []SigningKey `json:"signingKeys,omitempty"`
 	// Comparison is there while the cluster is held after a restore of the hub.
 	Comparison *Comparison `json:"comparison,omitempty"`
+}
+
+// SigningKey is what the other sites of a zone need to check this one's answers.
+type SigningKey struct {
+	// Zone is in lower case, with no final dot.
+	Zone string `json:"zone"`
+	// GeoTag is the site's name, in lower case.
+	GeoTag string `json:"geoTag"`
+	// PublicKey is an X25519 key.
+	PublicKey []byte `json:"publicKey"`
 }
 
 // WorkHosts is a ManifestWork with the hosts whose Gslb, route, Service or pods it brings.

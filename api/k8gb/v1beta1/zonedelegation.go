@@ -53,10 +53,28 @@ type ZoneName string
 type ZoneDelegationStatus struct {
 	// An entry for each address of each site's name server.
 	DNSServers []DNSServer `json:"dnsServers,omitempty"`
+	// How this site signs its answers to the other members of its hub. Added by berth.
+	Signing *Signing `json:"signing,omitempty"`
+	// Whether each namespace's DNSEndpoints are kept to its own names. It is false only until an upgraded berth has listed keptRecords.
+	// Added by berth.
+	NamespacesChecked bool `json:"namespacesChecked,omitempty"`
+	// UID/GENERATION of each DNSEndpoint that had another namespace's name before that was refused. It is served until it is edited.
+	// Added by berth.
+	KeptRecords []string `json:"keptRecords,omitempty"`
 	// Ready, Stalled and Unsupported.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Signing is there once the site's DNS server has the key that its agent has made.
+type Signing struct {
+	// This site's name.
+	GeoTag string `json:"geoTag"`
+	// This site's X25519 key.
+	PublicKey []byte `json:"publicKey"`
+	// The peers whose answers this site believes only if they are signed.
+	Peers []string `json:"peers,omitempty"`
 }
 
 // DNSServer is one address of a name server.

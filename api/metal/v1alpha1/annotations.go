@@ -8,7 +8,7 @@ const (
 	// ParkedAnnotation is "true" on a Server between the operations park and unpark.
 	ParkedAnnotation = "metal.ironcore.dev/parked"
 	// NamespacesAnnotation keeps a Server for the claims of these namespaces, separated by commas.
-	// The Servers that a BMC yields start with the BMC's.
+	// A Server that has none of its own follows its BMC's.
 	NamespacesAnnotation = "berth.dev/claim-namespaces"
 	// BootFromAnnotation lists the MACs, addresses or networks from which a Server asks for its iPXE script, separated by commas.
 	BootFromAnnotation = "berth.dev/boot-from"

@@ -3,19 +3,28 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // ErasePolicy says when a machine's drives are erased.
-// +kubebuilder:validation:Enum=Never;BetweenClaims
+// +kubebuilder:validation:Enum=Never;BetweenNamespaces;BetweenClaims
 type ErasePolicy string
 
 // The erase policies.
 const (
-	EraseNever         ErasePolicy = "Never"
-	EraseBetweenClaims ErasePolicy = "BetweenClaims"
+	EraseNever ErasePolicy = "Never"
+	// EraseBetweenNamespaces is also what an empty policy means.
+	EraseBetweenNamespaces ErasePolicy = "BetweenNamespaces"
+	EraseBetweenClaims     ErasePolicy = "BetweenClaims"
 )
 
-// EraseStatus is the erase that followed the last claim. Added by berth.
+// UsedByUnknown is in status.usedBy of a server that was started after the snapshot from which the hub was restored.
+const UsedByUnknown = "(unknown)"
+
+// EraseStatus is the last erase. It stays until the next begins. Added by berth.
 type EraseStatus struct {
 	// When it began.
 	StartedAt metav1.Time `json:"startedAt"`
+	// When it succeeded or failed.
+	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+	// The namespace whose data it erased, if that is known.
+	UsedBy string `json:"usedBy,omitempty"`
 	// Each of the machine's drives.
 	Drives []DriveErase `json:"drives,omitempty"`
 }

@@ -54,7 +54,8 @@ type ServerSpec struct {
 	// and Retain keeps it Released until someone removes serverClaimRef.
 	// +kubebuilder:default=Recycle
 	ReclaimPolicy ReclaimPolicy `json:"reclaimPolicy,omitempty"`
-	// With BetweenClaims, the BMC erases every drive before the machine goes back to the pool. The default is Never. Added by berth.
+	// When the BMC erases every drive: before the machine goes to another namespace (BetweenNamespaces, the default),
+	// after each claim (BetweenClaims), or Never. Added by berth.
 	ErasePolicy ErasePolicy `json:"erasePolicy,omitempty"`
 	// Marks that keep away new claims which do not tolerate them.
 	Taints []Taint `json:"taints,omitempty"`
@@ -198,8 +199,10 @@ type ServerStatus struct {
 	Storages []Storage `json:"storages,omitempty"`
 	// The network ports.
 	NetworkInterfaces []NetworkInterface `json:"networkInterfaces,omitempty"`
-	Erase             *EraseStatus       `json:"erase,omitempty"`
-	Restored          *RestoredStatus    `json:"restored,omitempty"`
+	// The namespace for which it was last booted, until its drives are erased. Added by berth.
+	UsedBy   string          `json:"usedBy,omitempty"`
+	Erase    *EraseStatus    `json:"erase,omitempty"`
+	Restored *RestoredStatus `json:"restored,omitempty"`
 	// Ready, Stalled, Unsupported, PowerUnchecked, PoweringOn, WaitingForPowerOff, MediaInserted, DrivesErased and SettingsApplied,
 	// and any that other programs add.
 	// +listType=map

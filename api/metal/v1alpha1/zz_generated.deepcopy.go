@@ -468,6 +468,10 @@ func (in *EndpointStatus) DeepCopy() *EndpointStatus {
 func (in *EraseStatus) DeepCopyInto(out *EraseStatus) {
 	*out = *in
 	in.StartedAt.DeepCopyInto(&out.StartedAt)
+	if in.FinishedAt != nil {
+		in, out := &in.FinishedAt, &out.FinishedAt
+		*out = (*in).DeepCopy()
+	}
 	if in.Drives != nil {
 		in, out := &in.Drives, &out.Drives
 		*out = make([]DriveErase, len(*in))

@@ -6,6 +6,15 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - berth-peer-keys
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
   resources:
   - services
   verbs:
@@ -51,6 +60,7 @@ rules:
   - gateways
   - grpcroutes
   - httproutes
+  - referencegrants
   - tcproutes
   - tlsroutes
   - udproutes

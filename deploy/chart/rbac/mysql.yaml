@@ -22,6 +22,7 @@ rules:
   - ""
   resources:
   - namespaces
+  - serviceaccounts
   verbs:
   - get
 - apiGroups:

@@ -40,11 +40,39 @@ metadata: {name: berth-fleet-bindings, {{ template "berth.policyMetadata" . }} }
 spec:
   matchConstraints:
     resourceRules:
-      - {apiGroups: [cluster.open-cluster-management.io], apiVersions: [v1beta2], resources: [managedclustersetbindings], operations: [CREATE]}
+      - {apiGroups: [cluster.open-cluster-management.io], apiVersions: [v1beta2], resources: [managedclustersetbindings], operations: [CREATE, UPDATE, DELETE]}
+  variables:
+    - {name: keys, expression: "['berth.dev/member-namespaces', 'berth.dev/member-role', 'berth.dev/member-pod-security']"}
+    - {name: given, expression: "object == null ? {} : object.metadata.?annotations.orValue({})"}
+    - {name: stored, expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"}
+    - {name: namespaces, expression: "variables.given[?'berth.dev/member-namespaces'].orValue('').findAll('[^,\\\\s]+')"}
+    - {name: set, expression: "(object == null ? oldObject : object).metadata.name"}
   validations:
     - reason: Forbidden
-      expression: authorizer.group('cluster.open-cluster-management.io').resource('managedclustersets').subresource('bind').name(object.metadata.name).check('create').allowed()
+      expression: >-
+        request.operation != 'CREATE' ||
+        authorizer.group('cluster.open-cluster-management.io').resource('managedclustersets').subresource('bind').name(variables.set).check('create').allowed()
       message: binding a set needs the permission create on managedclustersets/bind for it
+    # A team may well have the right to bind. The verb is delete because Kubernetes has that one, to empty a namespace.
+    - reason: Forbidden
+      expression: >-
+        variables.keys.all(key, variables.given[?key] == variables.stored[?key]) ||
+        authorizer.group('cluster.open-cluster-management.io').resource('managedclustersets').name(variables.set).check('delete').allowed()
+      message: only an administrator of the set, who has the permission delete on it, may set, change or remove a binding's limits on members
+    - expression: >-
+        variables.given.all(key, !key.startsWith('berth.dev/member') || key in variables.keys) &&
+        (object == null || object.metadata.?labels.orValue({}).all(key, !key.startsWith('berth.dev/member')))
+      message: the limits on members are the annotations berth.dev/member-namespaces, berth.dev/member-role and berth.dev/member-pod-security
+    - expression: "variables.keys.all(key, !(key in variables.given)) || size(variables.namespaces) > 0"
+      message: list the team's namespaces on members in the annotation berth.dev/member-namespaces
+    - expression: >-
+        variables.namespaces.all(name, name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$') &&
+        !name.startsWith('kube-') && !(name in ['berth-agent', 'berth-system']))
+      message: berth.dev/member-namespaces must list names of namespaces, with commas, and none of Kubernetes' or berth's own
+    - expression: "variables.given[?'berth.dev/member-role'].orValue('admin').matches('^[^/%,\\\\s]+$')"
+      message: berth.dev/member-role must be the name of one ClusterRole, such as admin or edit
+    - expression: "variables.given[?'berth.dev/member-pod-security'].orValue('baseline') in ['restricted', 'baseline', 'privileged']"
+      message: berth.dev/member-pod-security must be restricted, baseline or privileged
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -67,6 +95,12 @@ spec:
         variables.account == '' || oldObject != null && object.?spec == oldObject.?spec ||
         authorizer.group('work.open-cluster-management.io').resource('manifestworks').namespace(request.namespace).name(variables.account).check('execute-as').allowed()
       messageExpression: "'this executor needs the permission execute-as on manifestworks, for the name ' + variables.account"
+    - reason: Forbidden
+      expression: >-
+        oldObject != null && object.?spec == oldObject.?spec ||
+        !object.?spec.?manifestWorkTemplate.?workload.?manifests.orValue([]).exists(m, m.?metadata.?annotations[?'berth.dev/from-secret'].hasValue()) ||
+        authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
+      message: a template with the annotation berth.dev/from-secret needs the permission get on secrets in the set's namespace
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -18,9 +18,12 @@ import (
 	"berth.dev/berth/internal/controller/fleet/hub/clusterset"
 	"berth.dev/berth/internal/controller/fleet/hub/clusterwatch"
 	"berth.dev/berth/internal/controller/fleet/hub/csr"
+	"berth.dev/berth/internal/controller/fleet/hub/dnspeers"
 	"berth.dev/berth/internal/controller/fleet/hub/managedcluster"
+	"berth.dev/berth/internal/controller/fleet/hub/teamaccess"
 	"berth.dev/berth/internal/controller/fleet/hub/workexpiry"
 	"berth.dev/berth/internal/controller/fleet/hub/workreplicaset"
+	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/restorehold"
 )
 
@@ -34,6 +37,10 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler workreplicaset.Sc
 	if err != nil {
 		return err
 	}
+	recorder, err := events.NewRecorder(ctx, mgr.GetConfig(), "fleet")
+	if err != nil {
+		return err
+	}
 	return errors.Join(
 		managedcluster.Setup(mgr, labelled, gate),
 		access.Setup(mgr, labelled, gate),
@@ -41,8 +48,10 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler workreplicaset.Sc
 		clusterset.Setup(mgr),
 		clusterprofile.Setup(mgr),
 		workexpiry.Setup(mgr),
-		clusterdrain.Setup(mgr, scheduler),
-		workreplicaset.Setup(ctx, mgr, scheduler),
+		teamaccess.Setup(mgr),
+		dnspeers.Setup(mgr),
+		clusterdrain.Setup(mgr, scheduler, recorder),
+		workreplicaset.Setup(ctx, mgr, scheduler, recorder),
 	)
 }
 

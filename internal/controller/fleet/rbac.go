@@ -19,6 +19,8 @@ package fleet
 // +kubebuilder:rbac:groups=berth.dev,resources=rolloutrecords,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups=berth.dev,resources=sitereports,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch;create
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups="",resources=serviceaccounts,resourceNames=berth-join,verbs=delete
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=list;watch;create
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,resourceNames=managed-cluster-lease,verbs=get;update;patch

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -15,7 +16,6 @@ import (
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/sites"
-	"berth.dev/berth/internal/controller/fleet/hub/workplan"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
@@ -24,18 +24,25 @@ import (
 )
 
 // Report lists the clusters, and the work sets and works of one namespace or of all.
+// If the sets cannot be read, it returns the clusters beside the error.
 func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
 	var clusters clusterv1.ManagedClusterList
-	if err := reader.List(ctx, &clusters); err != nil {
-		return nil, err
+	// The user of one namespace may list neither clusters nor works, and one who may only view no sets.
+	clustersErr := reader.List(ctx, &clusters)
+	if clustersErr != nil && !apierrors.IsForbidden(clustersErr) {
+		return nil, clustersErr
 	}
 	var replicaSets workv1alpha1.ManifestWorkReplicaSetList
 	var works workv1.ManifestWorkList
-	for _, list := range []client.ObjectList{&replicaSets, &works} {
-		// A cluster with only the placement controller has no such kinds.
-		if err := reader.List(ctx, list, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) {
+	// A cluster with only the placement controller has neither kind.
+	if err := reader.List(ctx, &replicaSets, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) {
+		if clustersErr != nil {
 			return nil, err
 		}
+		return []report.Table{clusterTable(&clusters)}, err
+	}
+	if err := reader.List(ctx, &works, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+		return nil, err
 	}
 	return []report.Table{clusterTable(&clusters), setTable(&replicaSets), workTable(&works, namespace)}, nil
 }
@@ -73,7 +80,7 @@ func workTable(works *workv1.ManifestWorkList, namespace string) report.Table {
 	table := report.Table{Title: "Works", Kind: "ManifestWork", Facts: []string{"objects"}}
 	for _, work := range kube.Pointers(works.Items) {
 		// In a report of all namespaces, a set's row covers its works until it has deleted them.
-		isCoveredBySet := namespace == "" && workplan.SetOf(work).Name != "" && work.DeletionTimestamp == nil
+		isCoveredBySet := namespace == "" && protocol.SetOf(work).Name != "" && work.DeletionTimestamp == nil
 		if isCoveredBySet {
 			continue
 		}
@@ -92,7 +99,7 @@ func WorksOf(ctx context.Context, reader client.Reader, set report.Ref) ([]repor
 	key := client.ObjectKey{Namespace: set.Namespace, Name: set.Name}
 	var refs []report.Ref
 	for _, work := range kube.Pointers(works.Items) {
-		if workplan.SetOf(work) == key && workOutcome(work).State != status.StateReady {
+		if protocol.SetOf(work) == key && workOutcome(work).State != status.StateReady {
 			refs = append(refs, report.RefTo("ManifestWork", work))
 		}
 	}
@@ -100,7 +107,11 @@ func WorksOf(ctx context.Context, reader client.Reader, set report.Ref) ([]repor
 }
 
 // View adds the clusters' geo tags and the traffic of their hosts, in the order of the clusters' names.
-func View(ctx context.Context, reader client.Reader, view *report.View) error {
+// The reports are not by namespace, so the view of one has none of that.
+func View(ctx context.Context, reader client.Reader, scope report.Scope, view *report.View) error {
+	if scope.Namespace != "" {
+		return nil
+	}
 	allSites, err := sites.Read(ctx, reader)
 	if err != nil {
 		return err

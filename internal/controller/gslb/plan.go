@@ -39,11 +39,39 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 	}
 	objects := source.NewSnapshot(ctx, overlay, metav1.NamespaceAll)
 	all := source.AllGslbs(objects)
-	planned, err := engine.Plan(objects, all, time.Now())
+	zones := allZones(objects)
+	seesZones := !objects.Denied()
+	if !seesZones {
+		zones = zonesLikelyToHold(objects, all)
+	}
+	planned, err := engine.Plan(objects, zones, all, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	return compareAnswers(all, planned), objects.Err()
+	changes := compareAnswers(all, planned)
+	for i := range changes {
+		// Such a user sees neither whether the zone is drained, nor whether another namespace holds a host.
+		changes[i].Uncertain = changes[i].Uncertain || !seesZones
+	}
+	return changes, objects.Err()
+}
+
+// zonesLikelyToHold stands in for the zones that a user may not read. Each new host is taken to be in one, as is each that is served now.
+func zonesLikelyToHold(objects source.Objects, all []source.Gslb) []*k8gbv1.ZoneDelegation {
+	var zones []*k8gbv1.ZoneDelegation
+	for _, g := range all {
+		observed, err := source.Observe(objects, g, nil)
+		if err != nil {
+			continue
+		}
+		for _, host := range observed.Hosts {
+			isKnown := slices.ContainsFunc(g.Status.Servers, func(server k8gbv1.Server) bool { return server.Host == host.Host })
+			if !isKnown || slices.ContainsFunc(g.Status.Answers, func(answer k8gbv1.Answer) bool { return answer.Host == host.Host }) {
+				zones = append(zones, &k8gbv1.ZoneDelegation{Spec: k8gbv1.ZoneDelegationSpec{LoadBalancedZone: k8gbv1.ZoneName(host.Host)}})
+			}
+		}
+	}
+	return zones
 }
 
 // planIngresses brings the Ingresses of edited Gslbs up to date in the overlay, since hosts are read from those.

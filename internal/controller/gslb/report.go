@@ -25,7 +25,7 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 	objects := source.NewSnapshot(ctx, reader, namespace)
 	allNamespaces := objects
 	if namespace != metav1.NamespaceAll {
-		// Its errors are ignored, so whoever may not read other namespaces is told only of this one's Gslbs.
+		// Its errors are ignored, since the user of one namespace may not read the others.
 		allNamespaces = source.NewSnapshot(ctx, reader, metav1.NamespaceAll)
 	}
 	tables := []report.Table{

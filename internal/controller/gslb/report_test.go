@@ -75,7 +75,7 @@ func TestCompareAnswers(t *testing.T) {
 	} {
 		objects := servingCluster(t, test.edit).Snapshot()
 		all := source.AllGslbs(objects)
-		planned, err := engine.Plan(objects, all, time.Unix(0, 0))
+		planned, err := engine.Plan(objects, allZones(objects), all, time.Unix(0, 0))
 		if err != nil {
 			t.Fatal(err)
 		}

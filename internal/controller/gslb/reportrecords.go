@@ -1,37 +1,34 @@
 package gslb
 
 import (
-	"slices"
-	"strings"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/controller/gslb/writer/gslbs"
 	"berth.dev/berth/internal/runtime/humanize"
-	"berth.dev/berth/internal/runtime/objectmeta"
 	"berth.dev/berth/internal/runtime/report"
 	"berth.dev/berth/internal/runtime/status"
 )
 
 // recordsTable checks the static DNSEndpoints itself, because their status belongs to external-dns.
-func recordsTable(objects, allNamespaces source.Objects) report.Table {
+func recordsTable(objects, allNamespaces *source.Snapshot) report.Table {
 	table := report.Table{Title: "DNS records", Kind: "DNSEndpoint", Facts: []string{"names"}}
-	endpoints := source.All[*externaldnsv1.DNSEndpoint](objects, source.Key{Kind: source.DNSEndpoint})
-	endpoints = slices.DeleteFunc(endpoints, func(endpoint *externaldnsv1.DNSEndpoint) bool { return !source.IsStatic(endpoint) })
+	endpoints := source.AllStatic(objects)
 	if len(endpoints) == 0 {
 		return table
 	}
-	slices.SortFunc(endpoints, objectmeta.OlderFirst)
 	checker := recordChecker{
-		zones:    allZones(objects),
-		servedBy: gslbsByHost(slices.Concat(source.AllGslbs(objects), source.AllGslbs(allNamespaces))),
+		zones:    allZones(allNamespaces),
+		names:    ownership.Read(allNamespaces),
+		servedBy: gslbsByHost(source.AllGslbs(allNamespaces)),
 		joined:   map[string]dnsserver.Records{},
 	}
+	seesAll := allNamespaces.Err() == nil && !allNamespaces.Denied()
 	for _, endpoint := range endpoints {
 		records, invalid := source.RecordsOf(endpoint)
 		var problems []status.Outcome
@@ -41,19 +38,24 @@ func recordsTable(objects, allNamespaces source.Objects) report.Table {
 		names := sets.New[string]()
 		for _, record := range records {
 			names.Insert(record.Name)
-			problems = append(problems, checker.add(record)...)
+			if seesAll {
+				problems = append(problems, checker.add(endpoint, record)...)
+			}
 		}
-		served := status.Ready("Served", "this site answers for %s", humanize.Count(len(names), "name"))
+		served := checker.served(endpoint, len(names))
+		if !seesAll {
+			served = status.Waiting("Unchecked", "only a user who may read every namespace can tell whether its names are free: try them with dig")
+		}
 		table.Add(endpoint, gslbs.Summarize(problems, served), humanize.List(sets.List(names)))
 	}
 	return table
 }
 
-func gslbsByHost(all []source.Gslb) map[string]string {
-	byHost := map[string]string{}
+func gslbsByHost(all []source.Gslb) map[string]source.Gslb {
+	byHost := map[string]source.Gslb{}
 	for _, g := range all {
 		for _, answer := range g.Status.Answers {
-			byHost[answer.Host] = humanize.Name(g.GetNamespace(), g.GetName())
+			byHost[answer.Host] = g
 		}
 	}
 	return byHost
@@ -61,34 +63,64 @@ func gslbsByHost(all []source.Gslb) map[string]string {
 
 // recordChecker takes static records oldest first, as the engine does.
 type recordChecker struct {
-	zones []*k8gbv1.ZoneDelegation
-	// servedBy names the Gslb of each host.
-	servedBy map[string]string
+	zones    []*k8gbv1.ZoneDelegation
+	names    ownership.Names
+	servedBy map[string]source.Gslb
 	// joined has the records so far, by name.
 	joined map[string]dnsserver.Records
 }
 
 // add returns the reasons why a record is not served.
-func (c recordChecker) add(record source.Record) []status.Outcome {
+func (c recordChecker) add(endpoint *externaldnsv1.DNSEndpoint, record source.Record) []status.Outcome {
+	zone := c.zoneOf(record.Name)
+	if zone == nil {
+		return []status.Outcome{status.Waiting("HostOutsideZones", "no zone holds %s", record.Name)}
+	}
+	if heldName := c.heldByOther(endpoint, record); heldName != "" && !ownership.IsKept(zone, endpoint) {
+		return []status.Outcome{ownership.Taken(record.Name, heldName)}
+	}
 	var problems []status.Outcome
 	joined, err := record.Join(c.joined[record.Name])
 	c.joined[record.Name] = joined
 	if err != nil {
 		problems = append(problems, status.Stalled("InvalidRecord", "%v", err))
 	}
-	if !c.isInZone(record.Name) {
-		return append(problems, status.Waiting("HostOutsideZones", "no zone holds %s", record.Name))
-	}
 	// A Gslb replaces all records of its host and its target names, but for the texts of the host.
 	host, isTargetName := peers.HostOf(record.Name)
-	if gslb := c.servedBy[host]; gslb != "" && (isTargetName || len(record.Texts) == 0) {
+	if g, isServed := c.servedBy[host]; isServed && (isTargetName || len(record.Texts) == 0) {
+		gslb := humanize.Name(g.GetNamespace(), g.GetName())
 		problems = append(problems, status.Waiting("HostTaken", "%s is served by the Gslb %s", record.Name, gslb))
 	}
 	return problems
 }
 
-func (c recordChecker) isInZone(name string) bool {
-	return slices.ContainsFunc(c.zones, func(zone *k8gbv1.ZoneDelegation) bool {
-		return strings.HasSuffix("."+name, "."+source.ZoneName(zone))
-	})
+func (c recordChecker) heldByOther(endpoint *externaldnsv1.DNSEndpoint, record source.Record) string {
+	zone := c.zoneOf(record.Name)
+	if zone == nil {
+		return ""
+	}
+	return ownership.Rules{Names: c.names, Zone: zone}.HeldByOther(record.Name, endpoint.Namespace)
+}
+
+// served is the outcome of a DNSEndpoint that has no problem.
+func (c recordChecker) served(endpoint *externaldnsv1.DNSEndpoint, names int) status.Outcome {
+	outcome := status.Ready("Served", "this site answers for %s", humanize.Count(names, "name"))
+	records, _ := source.RecordsOf(endpoint)
+	for _, record := range records {
+		if heldName := c.heldByOther(endpoint, record); heldName != "" {
+			outcome.Message += ", but only until it is edited: " + ownership.Taken(record.Name, heldName).Message
+			break
+		}
+	}
+	return outcome
+}
+
+// zoneOf returns the narrowest zone that holds the name, or nil.
+func (c recordChecker) zoneOf(name string) (narrowest *k8gbv1.ZoneDelegation) {
+	for _, zone := range c.zones {
+		if source.IsInZone(name, zone) && (narrowest == nil || len(source.ZoneName(zone)) > len(source.ZoneName(narrowest))) {
+			narrowest = zone
+		}
+	}
+	return narrowest
 }

@@ -12,8 +12,8 @@ import (
 )
 
 // View adds the traffic of this site's hosts.
-func View(ctx context.Context, reader client.Reader, view *report.View) error {
-	objects := source.NewSnapshot(ctx, reader, metav1.NamespaceAll)
+func View(ctx context.Context, reader client.Reader, scope report.Scope, view *report.View) error {
+	objects := source.NewSnapshot(ctx, reader, scope.Namespace)
 	for _, g := range source.AllGslbs(objects) {
 		for _, answer := range g.Status.Answers {
 			view.Hosts = append(view.Hosts, report.TrafficOf(report.RefTo("Gslb", g), answer))

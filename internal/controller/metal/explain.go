@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
@@ -28,6 +29,9 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 		return nil, err
 	}
 	state, err := pool.Read(ctx, reader)
+	if apierrors.IsForbidden(err) {
+		return &Explanation{Subject: report.SubjectOf("ServerClaim", claim, storedOutcome(claim)), Servers: []assign.Verdict{}}, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,9 @@ package metal
 import (
 	"context"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/controller/metal/lifecycle"
 	"berth.dev/berth/internal/controller/metal/pool"
@@ -18,6 +21,9 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 		return nil, nil
 	}
 	state, err := pool.Read(ctx, overlay)
+	if apierrors.IsForbidden(err) {
+		return planWithoutServers(ctx, overlay)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -43,10 +49,43 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 	return changes, nil
 }
 
+// planWithoutServers is for a user who may read only the claims.
+func planWithoutServers(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) {
+	var claims metalv1.ServerClaimList
+	if err := overlay.List(ctx, &claims); err != nil {
+		return nil, err
+	}
+	var changes dryrun.Changes
+	for _, claim := range kube.Pointers(claims.Items) {
+		if !overlay.Has(claim) {
+			continue
+		}
+		stored, err := kube.Find[metalv1.ServerClaim](ctx, overlay.Live, claim.Namespace, claim.Name)
+		if err != nil {
+			return nil, err
+		}
+		switch {
+		case stored == nil || stored.Status.ClaimedServerRef == nil:
+			change := changes.Add("ServerClaim", claim, dryrun.Waits, nil, "gets a server if one that matches is free")
+			change.Uncertain = true
+		case stored.Spec.Power == metalv1.PowerOn && claim.Spec.Power == metalv1.PowerOff:
+			name := stored.Status.ClaimedServerRef.Name
+			change := changes.Add("Server", &metav1.ObjectMeta{Name: name}, dryrun.PowersOff, []string{name}, "is shut down: its claim wants it off")
+			change.Destructive = true
+		}
+	}
+	return changes, nil
+}
+
 func planBindings(overlay *dryrun.Overlay, state pool.Snapshot, isUncertain bool) dryrun.Changes {
 	var changes dryrun.Changes
 	for _, step := range state.Plan() {
 		claim := step.Claim
+		if server := step.Erase; server != nil && (overlay.Has(claim) || overlay.Has(server)) {
+			const format = "has its drives erased, with the data of the namespace %s"
+			change := changes.Add("Server", server, dryrun.Erases, []string{server.Name}, format, server.Status.UsedBy)
+			change.Destructive, change.Uncertain = true, isUncertain
+		}
 		switch {
 		case step.Server != nil:
 			name := step.Server.Name

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
@@ -19,8 +22,33 @@ import (
 	"berth.dev/berth/internal/runtime/status"
 )
 
-// Report lists the hardware, and the claims of one namespace or of all.
+// Report lists the hardware, and the claims of one namespace or of all. A user who may not read the hardware gets only the claims.
 func Report(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
+	tables, err := reportAll(ctx, reader, namespace)
+	if !apierrors.IsForbidden(err) {
+		return tables, err
+	}
+	var claims metalv1.ServerClaimList
+	if err := reader.List(ctx, &claims, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	table := newClaimTable()
+	for _, claim := range kube.Pointers(claims.Items) {
+		server := ptr.Deref(claim.Status.ClaimedServerRef, corev1.LocalObjectReference{})
+		table.Add(claim, storedOutcome(claim), string(claim.Status.Phase), server.Name)
+	}
+	return []report.Table{table}, nil
+}
+
+func storedOutcome(claim *metalv1.ServerClaim) status.Outcome {
+	return unlessIgnored(claim, status.ConditionsOf(claim, &claim.Status.Conditions).Outcome())
+}
+
+func newClaimTable() report.Table {
+	return report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}
+}
+
+func reportAll(ctx context.Context, reader client.Reader, namespace string) ([]report.Table, error) {
 	var (
 		endpoints metalv1.EndpointList
 		bmcs      metalv1.BMCList
@@ -104,7 +132,7 @@ func serverOutcome(server *metalv1.Server, claim *metalv1.ServerClaim, enabledBM
 
 func claimTable(state pool.Snapshot, namespace string, now time.Time) report.Table {
 	waits := waitReasons(state)
-	table := report.Table{Title: "Server claims", Kind: "ServerClaim", Facts: []string{"phase", "server"}}
+	table := newClaimTable()
 	for _, claim := range state.Claims {
 		if namespace != "" && claim.Namespace != namespace {
 			continue

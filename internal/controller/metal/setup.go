@@ -72,7 +72,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		Boot:          options.Boot,
 	}
 	return errors.Join(
-		serverclaim.Setup(mgr, bindings, isBootProvider),
+		serverclaim.Setup(mgr, bindings, clients.Recorder, isBootProvider),
 		server.Setup(mgr, serverOptions),
 		bmc.Setup(mgr, clients, gate),
 		endpoint.Setup(mgr, options.MACPrefixes),

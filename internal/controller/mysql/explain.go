@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,6 +39,8 @@ type Explanation struct {
 	Restorable *perconav1.Window `json:"restorable,omitempty"`
 	// Update says how to ask for one that is pending.
 	Update string `json:"update,omitempty"`
+	// Note says what the user may not see.
+	Note string `json:"note,omitempty"`
 }
 
 // MemberExplanation is that of one pod.
@@ -82,6 +85,10 @@ func explain(ctx context.Context, reader client.Reader, config *rest.Config, key
 		return explanation, nil
 	}
 	responses, err := instances.GetPublicStates(ctx, w, config)
+	if apierrors.IsForbidden(err) {
+		explanation.Note = "The members are left out, since asking them needs the permission to get pods/proxy."
+		return explanation, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -182,6 +189,9 @@ func roleOf(m failover.Member, plan failover.Plan) string {
 // Print writes a line for each member.
 func (e *Explanation) Print(w io.Writer) {
 	e.Subject.Print(w)
+	if e.Note != "" {
+		fmt.Fprintln(w, e.Note)
+	}
 	if len(e.Members) == 0 {
 		return
 	}

@@ -50,7 +50,7 @@ func Setup(ctx context.Context, mgr manager.Manager, instanceImage string) error
 	}
 	clients := instances.NewClients(mgr.GetCache(), live)
 	return errors.Join(
-		resources.Setup(mgr, live, clients, instanceImage),
+		resources.Setup(ctx, mgr, live, clients, instanceImage),
 		replication.Setup(mgr, live, clients, secretCache, recorder),
 		users.Setup(mgr, live, clients),
 		backup.Setup(mgr, live, clients, secretCache, recorder),

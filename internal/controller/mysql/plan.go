@@ -17,17 +17,18 @@ import (
 	"berth.dev/berth/internal/controller/mysql/workload"
 	"berth.dev/berth/internal/runtime/dryrun"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/statefulset"
 )
 
 // Plan finds the pods that would be replaced or stopped, and the restores that would run.
 func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) {
-	if overlay.Edits(clusterKind, restoreKind, "ConfigMap", "Secret") == 0 {
+	if overlay.Edits(clusterKind, restoreKind, "ConfigMap", "Secret", "ServiceAccount") == 0 {
 		return nil, nil
 	}
 	var clusters perconav1.PerconaServerMySQLList
 	var restores perconav1.PerconaServerMySQLRestoreList
-	if err := errors.Join(overlay.Live.List(ctx, &clusters), overlay.List(ctx, &restores)); err != nil {
+	if err := errors.Join(overlay.ListStored(ctx, &clusters), overlay.List(ctx, &restores)); err != nil {
 		return nil, err
 	}
 	var changes dryrun.Changes
@@ -74,9 +75,16 @@ func planPods(ctx context.Context, overlay *dryrun.Overlay, before specs.Cluster
 	if w.StatefulSet == nil || before.CheckVolume() != nil {
 		return nil
 	}
-	if err := resources.CheckSpec(w); err != nil {
+	refusal := resources.CheckSpec(w)
+	if refusal == nil {
+		refusal = resources.CheckPrivileges(ctx, overlay, w)
+	}
+	if reconcile.IsFailure(refusal) {
+		return refusal
+	}
+	if refusal != nil {
 		if overlay.Has(after.PerconaServerMySQL) {
-			changes.Add(clusterKind, after, dryrun.Fails, nil, "stays as it is: %v", err)
+			changes.Add(clusterKind, after, dryrun.Fails, nil, "stays as it is: %v", refusal)
 		}
 		return nil
 	}

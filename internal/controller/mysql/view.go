@@ -11,11 +11,12 @@ import (
 	"berth.dev/berth/internal/runtime/report"
 )
 
-// View adds every cluster's members, which it asks directly.
-func View(ctx context.Context, reader client.Reader, view *report.View) error {
+// View adds every cluster's members, which it asks now.
+func View(ctx context.Context, reader client.Reader, scope report.Scope, view *report.View) error {
 	var clusters perconav1.PerconaServerMySQLList
 	var backups perconav1.PerconaServerMySQLBackupList
-	if err := errors.Join(reader.List(ctx, &clusters), reader.List(ctx, &backups)); err != nil {
+	inScope := client.InNamespace(scope.Namespace)
+	if err := errors.Join(reader.List(ctx, &clusters, inScope), reader.List(ctx, &backups, inScope)); err != nil {
 		return err
 	}
 	lastBackup := lastBackupTimes(backups.Items)
@@ -25,7 +26,7 @@ func View(ctx context.Context, reader client.Reader, view *report.View) error {
 		view.Databases[i] = report.Database{Ref: ref, Members: []report.Member{}, LastBackup: lastBackup[ref]}
 	}
 	return kube.TryForEach(kube.Writers, kube.Pointers(view.Databases), func(database *report.Database) error {
-		explanation, err := explain(ctx, reader, nil, client.ObjectKey{Namespace: database.Namespace, Name: database.Name})
+		explanation, err := explain(ctx, reader, scope.Config, client.ObjectKey{Namespace: database.Namespace, Name: database.Name})
 		if err != nil {
 			return client.IgnoreNotFound(err)
 		}

@@ -15,7 +15,7 @@ import (
 
 // Choose returns the clusters that the Placement will have once the scheduler has caught up with the reader.
 func Choose(ctx context.Context, reader client.Reader, placement *clusterv1beta1.Placement) (sets.Set[string], error) {
-	snap, err := readSnapshot(ctx, reader)
+	snap, err := readSnapshot(ctx, reader, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,8 @@ type Explanation struct {
 	Decided []string `json:"decided"`
 	// Clusters is the scheduler's result for every cluster now. It is empty for a misconfigured Placement.
 	Clusters []schedule.ClusterResult `json:"clusters"`
+	// Note says what the user may not see, if that has changed the result.
+	Note string `json:"note,omitempty"`
 }
 
 // Explain runs the scheduler's own decision for one Placement.
@@ -32,7 +34,7 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	if err := reader.Get(ctx, key, placement); err != nil {
 		return nil, err
 	}
-	snap, err := readSnapshot(ctx, reader)
+	snap, err := readSnapshot(ctx, reader, []string{key.Namespace})
 	if err != nil {
 		return nil, err
 	}
@@ -45,9 +47,12 @@ func Explain(ctx context.Context, reader client.Reader, key client.ObjectKey) (r
 	result, clusters := snap.model.Explain(ctx, key, stored.SteadyBonus, time.Now())
 	decided := stored.Clusters()
 	explanation := &Explanation{
-		Subject:  report.SubjectOf(placementKind, placement, placementOutcome(placement, decided, result)),
+		Subject:  report.SubjectOf(placementKind, placement, snap.outcomeOf(placement, decided, result)),
 		Decided:  sets.List(decided),
 		Clusters: append([]schedule.ClusterResult{}, clusters...),
+	}
+	if snap.isPartial && result != nil && !result.Names().Equal(decided) {
+		explanation.Note = "The ranks leave out add-on scores and other namespaces' decisions, which you may not read."
 	}
 	return explanation, context.Cause(ctx)
 }
@@ -74,6 +79,9 @@ func (e *Explanation) Print(w io.Writer) {
 	}
 	fmt.Fprintln(w)
 	report.Columns(w, rows)
+	if e.Note != "" {
+		fmt.Fprintln(w, e.Note)
+	}
 }
 
 // clusterRow leaves the numbers blank for a cluster that was dropped.

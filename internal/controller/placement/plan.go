@@ -29,7 +29,7 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 	if err := overlay.List(ctx, &list); err != nil {
 		return nil, err
 	}
-	snap, err := readSnapshot(ctx, overlay)
+	snap, err := readSnapshot(ctx, overlay, overlay.Namespaces())
 	if err != nil {
 		return nil, err
 	}
@@ -41,12 +41,16 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 
 	p := &planner{overlay: overlay, snapshot: snap, orderDependent: sets.New[report.Ref]()}
 	for i, placement := range placements {
+		if snap.isPartial && !overlay.Has(placement) {
+			// Any move that is found for it would come from what the user may not read.
+			continue
+		}
 		if err := p.plan(placement, stored[i]); err != nil {
 			return nil, err
 		}
 	}
 	// Steady keeps what was chosen between two edits, and Balance counts what other Placements have chosen first.
-	if edits > 1 || p.movedCount > 1 {
+	if edits > 1 || p.movedCount > 1 || snap.isPartial {
 		p.markUncertain()
 	}
 	return p.changes, nil

@@ -34,7 +34,7 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 	if err := reader.List(ctx, &list, client.InNamespace(namespace)); err != nil {
 		return nil, err
 	}
-	snap, err := readSnapshot(ctx, reader)
+	snap, err := readSnapshot(ctx, reader, []string{namespace})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,10 @@ func Report(ctx context.Context, reader client.Reader, namespace string) ([]repo
 	for i, placement := range placements {
 		result := snap.model.Decide(client.ObjectKeyFromObject(placement), stored[i].SteadyBonus, time.Now())
 		listed := stored[i].Clusters()
-		table.Add(placement, placementOutcome(placement, listed, result), humanize.List(sets.List(listed)))
+		table.Add(placement, snap.outcomeOf(placement, listed, result), humanize.List(sets.List(listed)))
+	}
+	if snap.isPartial {
+		return []report.Table{table}, nil
 	}
 	return []report.Table{setTable(snap), table}, nil
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1alpha1 "open-cluster-management.io/api/cluster/v1alpha1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
@@ -14,6 +16,7 @@ import (
 	"berth.dev/berth/internal/controller/placement/decisions"
 	"berth.dev/berth/internal/controller/placement/schedule"
 	"berth.dev/berth/internal/runtime/kube"
+	"berth.dev/berth/internal/runtime/status"
 )
 
 // celTimeout is how long a command that needs the scheduler's result waits for CEL expressions.
@@ -26,32 +29,44 @@ type snapshot struct {
 	sets      []*clusterv1beta2.ManagedClusterSet
 	bindings  []*clusterv1beta2.ManagedClusterSetBinding
 	decisions map[schedule.Key][]*clusterv1beta1.PlacementDecision
+	// isPartial is set if it lacks add-on scores and other namespaces' decisions, so that it may rank clusters otherwise.
+	isPartial bool
+}
+
+// objects are what a snapshot is built from.
+type objects struct {
+	clusters  clusterv1.ManagedClusterList
+	scores    clusterv1alpha1.AddOnPlacementScoreList
+	sets      clusterv1beta2.ManagedClusterSetList
+	bindings  clusterv1beta2.ManagedClusterSetBindingList
+	decisions clusterv1beta1.PlacementDecisionList
 }
 
 // readSnapshot reads everything but the Placements, which the caller adds.
-func readSnapshot(ctx context.Context, reader client.Reader) (*snapshot, error) {
-	var (
-		clusters     clusterv1.ManagedClusterList
-		scores       clusterv1alpha1.AddOnPlacementScoreList
-		sets         clusterv1beta2.ManagedClusterSetList
-		bindings     clusterv1beta2.ManagedClusterSetBindingList
-		decisionList clusterv1beta1.PlacementDecisionList
-		reads        errgroup.Group
-	)
-	for _, list := range []client.ObjectList{&clusters, &scores, &decisionList, &sets, &bindings} {
+// For a user who may not, it reads what the namespaces show, if any are given.
+func readSnapshot(ctx context.Context, reader client.Reader, namespaces []string) (*snapshot, error) {
+	all := &objects{}
+	var reads errgroup.Group
+	for _, list := range []client.ObjectList{&all.clusters, &all.scores, &all.decisions, &all.sets, &all.bindings} {
 		reads.Go(func() error { return reader.List(ctx, list) })
 	}
-	if err := reads.Wait(); err != nil {
+	err := reads.Wait()
+	isPartial := apierrors.IsForbidden(err) && len(namespaces) > 0
+	if isPartial {
+		all, err = readAsTeam(ctx, reader, namespaces)
+	}
+	if err != nil {
 		return nil, err
 	}
 	s := &snapshot{
 		model:     schedule.NewModel(),
-		clusters:  kube.Pointers(clusters.Items),
-		sets:      kube.Pointers(sets.Items),
-		bindings:  kube.Pointers(bindings.Items),
-		decisions: decisions.ByPlacement(kube.Pointers(decisionList.Items)),
+		clusters:  kube.Pointers(all.clusters.Items),
+		sets:      kube.Pointers(all.sets.Items),
+		bindings:  kube.Pointers(all.bindings.Items),
+		decisions: decisions.ByPlacement(kube.Pointers(all.decisions.Items)),
+		isPartial: isPartial,
 	}
-	for _, score := range kube.Pointers(scores.Items) {
+	for _, score := range kube.Pointers(all.scores.Items) {
 		s.model.SetScore(client.ObjectKeyFromObject(score), score)
 	}
 	for _, cluster := range s.clusters {
@@ -76,6 +91,14 @@ func (s *snapshot) addPlacement(placement *clusterv1beta1.Placement) decisions.S
 	s.model.SetPlacement(key, schedule.Compile(&placement.Spec))
 	s.model.SetSelected(key, stored.Clusters())
 	return stored
+}
+
+// outcomeOf checks a Placement's status against the result, unless that may not be the scheduler's.
+func (s *snapshot) outcomeOf(placement *clusterv1beta1.Placement, listed sets.Set[string], result *schedule.Result) status.Outcome {
+	if s.isPartial {
+		result = nil
+	}
+	return placementOutcome(placement, listed, result)
 }
 
 // addPlacements calls addPlacement for each, and returns the results in the same order.

@@ -13,9 +13,9 @@ import (
 )
 
 // View adds each Placement's clusters to the view.
-func View(ctx context.Context, reader client.Reader, view *report.View) error {
+func View(ctx context.Context, reader client.Reader, scope report.Scope, view *report.View) error {
 	var list clusterv1beta1.PlacementDecisionList
-	if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+	if err := reader.List(ctx, &list, client.InNamespace(scope.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
 	for key, objects := range decisions.ByPlacement(kube.Pointers(list.Items)) {

@@ -21,7 +21,7 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 		return nil, nil
 	}
 	var list rabbitmqv1.RabbitmqClusterList
-	if err := overlay.Live.List(ctx, &list); err != nil {
+	if err := overlay.ListStored(ctx, &list); err != nil {
 		return nil, err
 	}
 	var changes dryrun.Changes

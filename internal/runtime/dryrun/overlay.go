@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,6 +33,8 @@ type Overlay struct {
 	objects map[schema.GroupKind][]*unstructured.Unstructured
 	// edited counts, by kind, the objects that the user's manifests change.
 	edited map[string]int
+	// namespaces are those of the edited objects.
+	namespaces sets.Set[string]
 }
 
 // NewOverlay takes the changed objects as a dry run has returned them.
@@ -41,13 +44,20 @@ func NewOverlay(live client.Reader, edits []*unstructured.Unstructured) *Overlay
 		Uncertain: sets.New[report.Ref](),
 		objects:   map[schema.GroupKind][]*unstructured.Unstructured{},
 		edited:    map[string]int{},
+
+		namespaces: sets.New[string](),
 	}
 	for _, object := range edits {
 		o.add(object)
 		o.edited[object.GetKind()]++
+		o.namespaces.Insert(object.GetNamespace())
 	}
+	o.namespaces.Delete("")
 	return o
 }
+
+// Namespaces are those of the edited objects, in order.
+func (o *Overlay) Namespaces() []string { return sets.List(o.namespaces) }
 
 // Edits counts the objects of those kinds that the manifests change.
 func (o *Overlay) Edits(kinds ...string) int {
@@ -119,10 +129,51 @@ func (o *Overlay) Get(ctx context.Context, key client.ObjectKey, into client.Obj
 }
 
 // List implements client.Reader, for a namespace and for labels.
+// For a user who may not list all namespaces, those of the edited objects stand for all.
 func (o *Overlay) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	if err := o.Live.List(ctx, list, options...); err != nil {
+	if _, err := o.listLive(ctx, list, options); err != nil {
 		return err
 	}
+	return o.layOver(list, options)
+}
+
+// ListStored is List without the edits.
+func (o *Overlay) ListStored(ctx context.Context, list client.ObjectList) error {
+	_, err := o.listLive(ctx, list, nil)
+	return err
+}
+
+// ListAllowed is List for a kind of which the user may see only some objects, or none. It reports whether the list has all.
+func (o *Overlay) ListAllowed(ctx context.Context, list client.ObjectList) (hasAll bool, _ error) {
+	hasAll, err := o.listLive(ctx, list, nil)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return false, err
+	}
+	return hasAll, o.layOver(list, nil)
+}
+
+func (o *Overlay) listLive(ctx context.Context, list client.ObjectList, options []client.ListOption) (hasAll bool, _ error) {
+	err := o.Live.List(ctx, list, options...)
+	isForAll := (&client.ListOptions{}).ApplyOptions(options).Namespace == ""
+	if !apierrors.IsForbidden(err) || !isForAll || len(o.namespaces) == 0 {
+		return err == nil, err
+	}
+	var items []runtime.Object
+	for _, namespace := range o.Namespaces() {
+		if err := o.Live.List(ctx, list, append(slices.Clone(options), client.InNamespace(namespace))...); err != nil {
+			return false, err
+		}
+		found, err := meta.ExtractListWithAlloc(list)
+		if err != nil {
+			return false, err
+		}
+		items = append(items, found...)
+	}
+	return false, meta.SetList(list, items)
+}
+
+// layOver replaces the list's items with the overlay's versions, and adds those that only the overlay has.
+func (o *Overlay) layOver(list client.ObjectList, options []client.ListOption) error {
 	kind, objects, err := o.objectsLike(list)
 	if err != nil || len(objects) == 0 {
 		return err

@@ -63,6 +63,15 @@ func limited(recorder events.EventRecorder) *Recorder {
 	return &Recorder{recorder: recorder, backlog: flowcontrol.NewTokenBucketPassiveRateLimiter(eventsPerSecond, maxBacklog)}
 }
 
+// Each returns a function that records the events which a decision finds between two versions of an object.
+func Each[T any](r *Recorder, between func(before, after T) []Event) func(before, after T) {
+	return func(before, after T) {
+		for _, event := range between(before, after) {
+			r.Record(event)
+		}
+	}
+}
+
 // Record never blocks. It drops the event if too many wait.
 func (r *Recorder) Record(event Event) {
 	if !r.backlog.TryAccept() {

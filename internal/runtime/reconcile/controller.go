@@ -58,6 +58,8 @@ type Controller[T client.Object] struct {
 	// SetOutcome puts the end of a pass into the object's status in memory: the error's outcome, or else that of [Pass.SetReady].
 	// It is not called for a pass that has neither.
 	SetOutcome func(T, status.Outcome)
+	// StatusChanged is called after each write of the status, to record events for what has changed.
+	StatusChanged func(before, after T)
 }
 
 // Reconciler returns what controller-runtime calls.
@@ -84,7 +86,7 @@ func (c Controller[T]) reconcile(ctx context.Context, pass *Pass, request Reques
 	if err := c.addFinalizer(ctx, object); err != nil {
 		return err
 	}
-	writer := newStatusWriter(c.Client, object)
+	writer := c.newStatusWriter(object)
 	pass.saveStatus = writer.save
 	return c.conclude(ctx, pass, writer, c.Sync(ctx, pass, object))
 }
@@ -101,7 +103,7 @@ func (c Controller[T]) finalize(ctx context.Context, pass *Pass, object T) error
 		return nil
 	}
 	if c.Finalize != nil {
-		writer := newStatusWriter(c.Client, object)
+		writer := c.newStatusWriter(object)
 		pass.saveStatus = writer.save
 		if err := c.conclude(ctx, pass, writer, c.Finalize(ctx, pass, object)); err != nil {
 			return err
@@ -141,10 +143,11 @@ func (c Controller[T]) conclude(ctx context.Context, pass *Pass, writer *statusW
 type statusWriter[T client.Object] struct {
 	client         client.Client
 	object, stored T
+	changed        func(before, after T)
 }
 
-func newStatusWriter[T client.Object](c client.Client, object T) *statusWriter[T] {
-	return &statusWriter[T]{client: c, object: object, stored: object.DeepCopyObject().(T)}
+func (c Controller[T]) newStatusWriter(object T) *statusWriter[T] {
+	return &statusWriter[T]{client: c.Client, object: object, stored: object.DeepCopyObject().(T), changed: c.StatusChanged}
 }
 
 func (w *statusWriter[T]) save(ctx context.Context) error {
@@ -155,6 +158,10 @@ func (w *statusWriter[T]) save(ctx context.Context) error {
 	if err := w.client.Status().Update(ctx, w.object); err != nil {
 		return kube.StaleIfGone(err)
 	}
+	before := w.stored
 	w.stored = w.object.DeepCopyObject().(T)
+	if w.changed != nil {
+		w.changed(before, w.stored)
+	}
 	return nil
 }

@@ -1,5 +1,7 @@
 package report
 
+import "k8s.io/client-go/rest"
+
 // View is what the web page and the metrics show beside the tables. Each area adds its part.
 type View struct {
 	Placements []Choice   `json:"placements"`
@@ -48,4 +50,12 @@ type Member struct {
 	Role string `json:"role"`
 	// LagSeconds is left out if it cannot be known.
 	LagSeconds *float64 `json:"lagSeconds,omitempty"`
+}
+
+// Scope says what a View is to cover, and how.
+type Scope struct {
+	// Namespace is empty for all.
+	Namespace string
+	// Config is for asking database pods through the API server. Without one they are asked directly.
+	Config *rest.Config
 }

@@ -10,7 +10,10 @@ import (
 
 // Guard says who may see the page.
 type Guard struct {
+	// Token is given in the page's address. It is empty if there is none, and then only Links can sign a browser in.
 	Token string
+	// Links may be nil.
+	Links *Links
 	// Hosts are the names, beside localhost, under which the page may be opened.
 	Hosts []string
 }
@@ -37,5 +40,9 @@ func (g Guard) isKnownHost(header string) bool {
 }
 
 func (g Guard) hasToken(r *http.Request) bool {
-	return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+g.Token)) == 1
+	token := g.Token
+	if g.Links != nil {
+		token = g.Links.token
+	}
+	return token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) == 1
 }

@@ -55,13 +55,16 @@ func newPageHandler(source Source, guard Guard) http.Handler {
 	routes.Handle("GET /", http.FileServerFS(assets))
 	routes.HandleFunc("GET /api/overview", p.serveOverview)
 	routes.HandleFunc("GET /api/explain", p.serveExplanation)
+	if guard.Links != nil {
+		routes.HandleFunc("POST /sign-in", guard.Links.serveSignIn)
+	}
 	return guard.requireKnownHost(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("Cache-Control", "no-store")
 		if strings.HasPrefix(r.URL.Path, "/api/") && !guard.hasToken(r) {
-			http.Error(w, "this needs the token that berth has printed at its start", http.StatusUnauthorized)
+			http.Error(w, "sign in with a link from berth page", http.StatusUnauthorized)
 			return
 		}
 		routes.ServeHTTP(w, r)
@@ -109,6 +112,8 @@ func (p *page) serveExplanation(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case apierrors.IsNotFound(err):
 		http.Error(w, "berth has no "+ref.String(), http.StatusNotFound)
+	case apierrors.IsForbidden(err):
+		http.Error(w, "you may not read "+ref.String(), http.StatusForbidden)
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	default:

@@ -33,10 +33,19 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	mux.Handle("GET /metrics", scrape)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
+	return serve(ctx, listener, mux)
+}
+
+// ServePage serves only the page, until the context ends.
+func ServePage(ctx context.Context, listener net.Listener, source Source, guard Guard) error {
+	return serve(ctx, listener, newPageHandler(source, guard))
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &ctrlmanager.Server{
 		Name:            "web",
 		Listener:        listener,
-		Server:          &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute},
+		Server:          &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute},
 		ShutdownTimeout: new(500 * time.Millisecond),
 	}
 	return server.Start(ctx)

@@ -15,13 +15,14 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
 // Where the member keeps its credentials.
 const (
-	Namespace  = "berth-agent"
+	Namespace  = api.AgentNamespace
 	SecretName = "hub"
 )
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -43,6 +45,9 @@ func (j Join) Prepare(ctx context.Context, hub, member client.Reader) (agent.Cre
 	if err != nil {
 		return agent.Credentials{}, err
 	}
+	if err := checkNamespaceFree(ctx, hub, j.Name); err != nil {
+		return agent.Credentials{}, err
+	}
 	credentials, err := agent.Load(ctx, member)
 	// A hub that names this very agent has been imported from the member's, and takes its place.
 	isSameHub := credentials.Server == j.Server || credentials.Authority == j.Authority
@@ -67,6 +72,18 @@ func (j Join) Prepare(ctx context.Context, hub, member client.Reader) (agent.Cre
 		return credentials, nil
 	}
 	return credentials, checkFree(cluster, credentials.Agent)
+}
+
+// checkNamespaceFree keeps a cluster's lease, token and keys out of a namespace in which a team has rights.
+func checkNamespaceFree(ctx context.Context, hub client.Reader, name string) error {
+	namespace, err := kube.Find[corev1.Namespace](ctx, hub, "", name)
+	if namespace != nil && namespace.Labels[api.TeamLabel] != "" {
+		return fmt.Errorf("%s is the namespace of a team, and a cluster needs one of its own: choose another name", name)
+	}
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 // checkFree fails unless the agent may become the one of that cluster.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -37,12 +38,25 @@ func Detach(ctx context.Context, config *rest.Config, c client.Client) (agent.Cr
 	case <-ctx.Done():
 		return credentials, 0, ctx.Err()
 	}
+	if err := forgetPeerKeys(ctx, c); err != nil {
+		return credentials, 0, err
+	}
 	memberClient, err := member.NewClient(c, config)
 	if err != nil {
 		return credentials, 0, err
 	}
 	kept, err := remover.ReleaseAll(ctx, memberClient, workload.HubHash(credentials.HubHash))
 	return credentials, kept, err
+}
+
+// forgetPeerKeys has the DNS server ask its peers for no signature, since the hub now tells them to forget this site's key.
+// It keeps its own key, for those that have yet to hear of that.
+func forgetPeerKeys(ctx context.Context, c client.Client) error {
+	secret, err := kube.Find[corev1.Secret](ctx, c, api.AgentNamespace, api.PeerKeysSecret)
+	if err != nil || secret == nil {
+		return err
+	}
+	return kube.Patch(ctx, c, secret, func() { delete(secret.Data, api.PeerPublicKeys) })
 }
 
 // IsHubOf reports whether the hub has the member. It fails if the hub's cluster of that name is another.

@@ -53,6 +53,9 @@ func Dial(ctx context.Context, network, server string, key *tsig.Key) (*Conn, er
 	return &Conn{Server: server, conn: dns.Conn{Conn: conn, UDPSize: 4096}, key: key}, nil
 }
 
+// HasKey reports whether the connection was dialled with that key, or with none for nil.
+func (c *Conn) HasKey(key *tsig.Key) bool { return c.key.Equal(key) }
+
 // Close ends the connection.
 func (c *Conn) Close() { _ = c.conn.Close() }
 

@@ -24,7 +24,9 @@ type Exchange func(zone, label string, limit int, overTCP bool) []string
 // Config is what a server needs beside its index.
 type Config struct {
 	// Key, if set, checks signed queries and signs their responses.
-	Key      *tsig.Key
+	Key *tsig.Key
+	// KeyNamed, if set, finds further keys. It returns nil for a name that it does not know.
+	KeyNamed func(name string) *tsig.Key
 	Exchange Exchange
 }
 

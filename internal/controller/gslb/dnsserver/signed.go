@@ -1,6 +1,7 @@
 package dnsserver
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/miekg/dns"
@@ -14,18 +15,22 @@ func (r *responder) respondSigned(packet, buffer []byte, source netip.Addr, limi
 		return r.respondWithin(buffer, source, false, limit)
 	}
 	signature := request.IsTsig()
-	tsigError := r.config.Key.Verify(packet, signature, "")
+	key := r.config.Key
+	if r.config.KeyNamed != nil {
+		key = cmp.Or(r.config.KeyNamed(dns.CanonicalName(signature.Hdr.Name)), key)
+	}
+	tsigError := key.Verify(packet, signature, "")
 	var response []byte
 	if tsigError == dns.RcodeSuccess {
-		response = r.respondWithin(buffer, source, true, limit-r.config.Key.Overhead())
+		response = r.respondWithin(buffer, source, true, limit-key.Overhead())
 	} else {
 		r.responses[dns.RcodeNotAuth].Add(1)
 		response = (&answer{rcode: dns.RcodeNotAuth}).write(buffer, q, limit)
 	}
 	for i, message := range r.more {
-		r.more[i] = r.config.Key.SignResponse(message, signature, tsigError)
+		r.more[i] = key.SignResponse(message, signature, tsigError)
 	}
-	response = r.config.Key.SignResponse(response, signature, tsigError)
+	response = key.SignResponse(response, signature, tsigError)
 	if len(response) > limit {
 		// Only a refusal of a key with a very long name gets here.
 		return nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"berth.dev/berth/internal/controller/gslb/delegation"
+	"berth.dev/berth/internal/controller/gslb/peerkeys"
 	"berth.dev/berth/internal/controller/gslb/tsig"
 )
 
@@ -21,6 +22,8 @@ type Config struct {
 	// PeerKey, if set, must sign the answers of all peers but UnsignedPeers.
 	PeerKey       *tsig.Key
 	UnsignedPeers []string
+	// Keyring, if set, has the keys from the hub. They are used where there is no PeerKey.
+	Keyring *peerkeys.Keyring
 
 	Edge delegation.Edge
 	// ParentPeriod is how often the parent zone is read.

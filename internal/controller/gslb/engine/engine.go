@@ -63,7 +63,9 @@ type Engine struct {
 	gslbs map[source.Key]*gslbState
 	// staticRecords has the records of each static DNSEndpoint.
 	staticRecords map[source.Key][]source.Record
-	names         map[string]*nameState
+	names         nameStates
+	// namesBySubject finds the names that stand or fall with who holds one: its wildcard, and those with its challenges.
+	namesBySubject map[string]sets.Set[string]
 	// namesByOfferKey finds a name by the key under which peers make offers for it.
 	namesByOfferKey map[string]*nameState
 	// loading has the readers that wait for a first read of something. No index is published before them.
@@ -90,7 +92,8 @@ func New(config Config, server *dnsserver.Server, publisher *peers.Publisher, cl
 		zones:           map[string]*zoneState{},
 		gslbs:           map[source.Key]*gslbState{},
 		staticRecords:   map[source.Key][]source.Record{},
-		names:           map[string]*nameState{},
+		names:           nameStates{},
+		namesBySubject:  map[string]sets.Set[string]{},
 		namesByOfferKey: map[string]*nameState{},
 		loading:         sets.New[source.Key](),
 		pendingNames:    sets.New[string](),

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/controller/gslb/strategy"
@@ -24,6 +25,9 @@ type nameState struct {
 	// claims are the Gslbs that have the name as a host.
 	claims map[source.Key]*gslbState
 	static map[source.Key]staticPart
+
+	// describedClaims is what the names that depend on this one were last decided with.
+	describedClaims string
 
 	// zone is nil if no zone holds the name.
 	zone *zoneState
@@ -59,6 +63,7 @@ func (e *Engine) ensureName(name string) *nameState {
 		n = newNameState(name)
 		e.names[name] = n
 		e.namesByOfferKey[n.offerKey] = n
+		e.indexBySubject(name, true)
 	}
 	return n
 }
@@ -72,12 +77,12 @@ func (e *Engine) updateName(p *pass, name string) {
 	if n.timer != nil {
 		n.timer.Stop()
 	}
-	n.moveTo(p, narrowestZone(e.zones, name))
+	n.moveTo(p, narrowestZone(e.zones, name), e.names)
 
 	var records map[string]dnsserver.Records
 	if n.zone != nil {
 		var offer *peers.Offer
-		records, offer = n.joinStaticRecords()
+		records, offer = n.joinStaticRecords(e.names)
 		if len(n.owners) > 0 {
 			offer = e.decideAnswer(n)
 			records = n.answerRecords(records[name], offer)
@@ -96,15 +101,16 @@ func (e *Engine) updateName(p *pass, name string) {
 	if len(n.claims) == 0 && len(n.static) == 0 && len(n.packed) == 0 {
 		delete(e.names, name)
 		delete(e.namesByOfferKey, n.offerKey)
+		e.indexBySubject(name, false)
 	}
 }
 
 // moveTo sets the name's zone, which may be nil, and chooses its owners. If the name leaves a zone or has
 // no owner, its offer is withdrawn and its past decisions are forgotten.
-func (n *nameState) moveTo(p *pass, zone *zoneState) {
+func (n *nameState) moveTo(p *pass, zone *zoneState, all ownership.Names) {
 	n.owners = nil
 	if zone != nil {
-		n.owners = n.chooseOwners()
+		n.owners = n.chooseOwners(ownership.Rules{Names: all, Zone: zone.object})
 	}
 	if n.zone != nil && (n.zone != zone || len(n.owners) == 0) {
 		p.setOffer(n, nil)
@@ -117,18 +123,18 @@ func (n *nameState) moveTo(p *pass, zone *zoneState) {
 	n.zone = zone
 }
 
-// chooseOwners gives a host to the namespace that already serves it, and otherwise to that of the oldest Gslb.
-// Age alone would let an old Gslb take any host by an edit.
-func (n *nameState) chooseOwners() []*gslbState {
-	if len(n.claims) == 0 {
-		return nil
-	}
+// chooseOwners gives a host to the namespace that already serves it, and otherwise to that of the oldest Gslb that may have it.
+func (n *nameState) chooseOwners(rules ownership.Rules) []*gslbState {
 	claims := slices.SortedFunc(maps.Values(n.claims), func(a, b *gslbState) int {
 		if order := objectmeta.OlderFirst(a.gslb, b.gslb); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.gslb.Key.Kind.Group, b.gslb.Key.Kind.Group)
 	})
+	claims = slices.DeleteFunc(claims, func(claim *gslbState) bool { return rules.HeldByOther(n.name, claim.gslb.Key.Namespace) != "" })
+	if len(claims) == 0 {
+		return nil
+	}
 	winner := claims[0]
 	if serving := slices.IndexFunc(claims, func(claim *gslbState) bool { return claim.recorded[n.name] != nil }); serving >= 0 {
 		winner = claims[serving]

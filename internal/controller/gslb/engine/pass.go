@@ -19,6 +19,8 @@ type pass struct {
 	staleResults sets.Set[source.Key]
 	// offers has the offers to publish, by zone and then by offer key. A nil offer is withdrawn.
 	offers map[string]map[string]*peers.Offer
+	// wildcards has the names below which a wildcard may have changed hands.
+	wildcards sets.Set[string]
 	// reindex is true if the DNS server needs a new index.
 	reindex bool
 }
@@ -28,9 +30,11 @@ func (e *Engine) runPass(ctx context.Context, batch *changes) {
 		changes:      batch,
 		staleResults: sets.New[source.Key](),
 		offers:       map[string]map[string]*peers.Offer{},
+		wildcards:    sets.New[string](),
 	}
 	e.findAffectedReaders(p)
 	e.read(ctx, p)
+	e.findDependentNames(p)
 	e.findAffectedNames(p)
 	for name := range p.names {
 		e.updateName(p, name)

@@ -6,8 +6,10 @@ import (
 	"net"
 	"slices"
 
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/source"
+	"berth.dev/berth/internal/controller/gslb/tsig"
 )
 
 // polledPeer is a peer, and the way to stop polling it.
@@ -28,15 +30,39 @@ func (e *Engine) updatePeers(ctx context.Context, p *pass, zone *zoneState, resu
 		}
 	}
 	result.Peers = map[string]*peers.Peer{}
+	var signed []string
 	for tag, servers := range serversByTag {
 		if zone.peers[tag] == nil {
 			zone.peers[tag] = e.startPolling(ctx, result.Zone.Name, tag, servers)
 			p.allNames = true
 		}
 		zone.peers[tag].SetServers(servers)
+		key := e.keyFor(result.Zone.Name, tag)
+		zone.peers[tag].SetKey(key)
 		result.Peers[tag] = zone.peers[tag].Peer
+		if key != nil {
+			signed = append(signed, tag)
+		}
+	}
+	if e.config.Keyring != nil && e.config.Keyring.PublicKey() != nil {
+		slices.Sort(signed)
+		result.Signing = &k8gbv1.Signing{GeoTag: e.tag, PublicKey: e.config.Keyring.PublicKey(), Peers: signed}
 	}
 }
+
+// keyFor returns nil for a peer that need not sign its answers.
+func (e *Engine) keyFor(zone, tag string) *tsig.Key {
+	switch {
+	case slices.Contains(e.config.UnsignedPeers, tag):
+		return nil
+	case e.config.PeerKey != nil || e.config.Keyring == nil:
+		return e.config.PeerKey
+	}
+	return e.config.Keyring.Asking(zone, tag)
+}
+
+// PeerKeysChanged has the engine look at its keyring again. It may be called from any goroutine.
+func (e *Engine) PeerKeysChanged() { e.queue.add(func(c *changes) { c.readers.Insert(zonesKey) }) }
 
 // peerServers returns each peer's servers, by tag. Configured servers take the place of those in the parent zone.
 func (e *Engine) peerServers(result *ZoneResult) map[string][]string {
@@ -60,10 +86,7 @@ func (e *Engine) peerServers(result *ZoneResult) map[string][]string {
 }
 
 func (e *Engine) startPolling(ctx context.Context, zone, tag string, servers []string) *polledPeer {
-	config := peers.Config{Tag: tag, Zone: zone, Servers: servers, Changed: e.offersChanged}
-	if !slices.Contains(e.config.UnsignedPeers, tag) {
-		config.Key = e.config.PeerKey
-	}
+	config := peers.Config{Tag: tag, Zone: zone, Servers: servers, Key: e.keyFor(zone, tag), Changed: e.offersChanged}
 	ctx, stop := context.WithCancel(ctx)
 	return &polledPeer{Peer: peers.StartPolling(ctx, config), stop: stop}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/controller/gslb/strategy"
 )
@@ -22,15 +23,20 @@ type PlannedAnswer struct {
 }
 
 // Plan decides every host of the Gslbs as a running engine would. What is outside the cluster is taken from their status.
-func Plan(objects source.Objects, gslbs []source.Gslb, now time.Time) (map[string]PlannedAnswer, error) {
+func Plan(objects source.Objects, delegations []*k8gbv1.ZoneDelegation, gslbs []source.Gslb, now time.Time) (map[string]PlannedAnswer, error) {
 	tag := recordedTag(gslbs)
 	names, err := claimNames(objects, gslbs, tag)
 	if err != nil {
 		return nil, err
 	}
 	zones := map[string]*zoneState{}
-	for _, object := range source.All[*k8gbv1.ZoneDelegation](objects, zonesKey) {
-		zones[source.ZoneName(object)] = &zoneState{drained: source.IsDrained(object)}
+	for _, object := range delegations {
+		zones[source.ZoneName(object)] = &zoneState{object: object, drained: source.IsDrained(object)}
+	}
+	claims := ownership.Index{}
+	claims.AddStatic(source.AllStatic(objects))
+	for host := range names {
+		claims[host] = append(claims[host], names.Claims(host)...)
 	}
 	hasPeers := slices.ContainsFunc(gslbs, recordsPeers)
 
@@ -40,7 +46,10 @@ func Plan(objects source.Objects, gslbs []source.Gslb, now time.Time) (map[strin
 		if n.zone == nil {
 			continue
 		}
-		n.owners = n.chooseOwners()
+		n.owners = n.chooseOwners(ownership.Rules{Names: claims, Zone: n.zone.object})
+		if len(n.owners) == 0 {
+			continue
+		}
 		owner := n.owners[0]
 		recorded := recordedSites(owner.recorded[host])
 		planned[host] = PlannedAnswer{
@@ -67,8 +76,8 @@ func recordsPeers(g source.Gslb) bool {
 	return slices.ContainsFunc(g.Status.Answers, func(answer k8gbv1.Answer) bool { return len(answer.Sites) > 1 })
 }
 
-func claimNames(objects source.Objects, gslbs []source.Gslb, tag string) (map[string]*nameState, error) {
-	names := map[string]*nameState{}
+func claimNames(objects source.Objects, gslbs []source.Gslb, tag string) (nameStates, error) {
+	names := nameStates{}
 	for _, g := range gslbs {
 		if !g.IsActive() {
 			continue

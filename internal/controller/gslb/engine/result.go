@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/controller/gslb/strategy"
 	"berth.dev/berth/internal/runtime/humanize"
@@ -109,9 +111,8 @@ func (e *Engine) resultOf(state *gslbState) *Result {
 		case n.zone == nil:
 			outsideZones = append(outsideZones, host.Host)
 		case !slices.Contains(n.owners, state):
-			owner := n.owners[0].gslb.Key
-			r.Unserved = append(r.Unserved,
-				status.Waiting("HostTaken", "%s is served by the Gslb %s", host.Host, humanize.Name(owner.Namespace, owner.Name)))
+			heldName := ownership.Rules{Names: e.names, Zone: n.zone.object}.HeldByOther(n.name, state.gslb.Key.Namespace)
+			r.Unserved = append(r.Unserved, ownership.Taken(n.name, cmp.Or(heldName, n.name)))
 		default:
 			r.addAnswer(n, offer)
 		}

@@ -8,6 +8,7 @@ import (
 	externaldnsv1 "berth.dev/berth/api/externaldns/v1alpha1"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/runtime/objectmeta"
@@ -63,11 +64,16 @@ func (e *Engine) readStaticRecords(ctx context.Context, p *pass, key source.Key)
 
 // joinStaticRecords returns the static records of a name and of its target names, joined oldest first, with the challenges
 // of peers. It also returns what to offer to peers, which is nil if there is nothing.
-func (n *nameState) joinStaticRecords() (map[string]dnsserver.Records, *peers.Offer) {
+func (n *nameState) joinStaticRecords(names ownership.Names) (map[string]dnsserver.Records, *peers.Offer) {
 	all := map[string]dnsserver.Records{}
 	var offer peers.Offer
 	olderFirst := func(a, b staticPart) int { return objectmeta.OlderFirst(a.object, b.object) }
 	for _, part := range slices.SortedFunc(maps.Values(n.static), olderFirst) {
+		rules := ownership.Rules{Names: names, Zone: n.zone.object}
+		// berth status reports the records that are refused.
+		if !ownership.IsKept(n.zone.object, part.object) && rules.HeldByOther(n.name, part.object.Namespace) != "" {
+			continue
+		}
 		for _, record := range part.records {
 			joined, err := record.Join(all[record.Name])
 			if err == nil && record.ByGeo && part.geo.places != nil {

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"berth.dev/berth/api"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/delegation"
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/controller/gslb/strategy"
@@ -20,6 +22,7 @@ import (
 // zoneState is a zone that this site answers for.
 type zoneState struct {
 	served dnsserver.Zone
+	object *k8gbv1.ZoneDelegation
 	// peers are the other sites of the zone, by geo tag.
 	peers   map[string]*polledPeer
 	drained bool
@@ -40,6 +43,8 @@ type ZoneResult struct {
 	// Addresses are those of this site's name server.
 	Addresses []netip.Addr
 	Peers     map[string]*peers.Peer
+	// Signing is nil unless the site has a key from its agent.
+	Signing *k8gbv1.Signing
 }
 
 func (e *Engine) readZones(ctx context.Context, p *pass) {
@@ -97,6 +102,10 @@ func (e *Engine) serveZone(ctx context.Context, p *pass, result *ZoneResult) {
 		zone.drained = drained
 		p.allNames = true
 	}
+	if zone.object != nil && !allowsSameNames(zone.object, result.Object) {
+		p.allNames = true
+	}
+	zone.object = result.Object
 	e.updatePeers(ctx, p, zone, result)
 	served := dnsserver.Zone{
 		Name:          result.Zone.Name,
@@ -108,6 +117,11 @@ func (e *Engine) serveZone(ctx context.Context, p *pass, result *ZoneResult) {
 		zone.served = served
 		p.reindex = true
 	}
+}
+
+func allowsSameNames(a, b *k8gbv1.ZoneDelegation) bool {
+	return a.Annotations[api.AllowedNamespacesAnnotation] == b.Annotations[api.AllowedNamespacesAnnotation] &&
+		ownership.AwaitsCheck(a) == ownership.AwaitsCheck(b) && slices.Equal(a.Status.KeptRecords, b.Status.KeptRecords)
 }
 
 // nameServersOf returns the zone's NS set: the parent's if that has one, and otherwise one name for each known site.

@@ -136,7 +136,7 @@ func (p *Peer) setHostOffer(host string, addresses []netip.Addr) {
 func (p *Peer) askTargets(ctx context.Context, server, name string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout-tick)
 	defer cancel()
-	response, err := dnsclient.Query(ctx, server, p.key, dnsclient.Question(name, dns.TypeA))
+	response, err := dnsclient.Query(ctx, server, p.key.Load(), dnsclient.Question(name, dns.TypeA))
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
@@ -24,7 +25,7 @@ type Config struct {
 // Peer is what is known of another site.
 type Peer struct {
 	tag, zone string
-	key       *tsig.Key
+	key       atomic.Pointer[tsig.Key]
 	changed   func(keys []string)
 
 	mu      sync.Mutex
@@ -50,15 +51,18 @@ func StartPolling(ctx context.Context, config Config) *Peer {
 	p := &Peer{
 		tag:     config.Tag,
 		zone:    config.Zone,
-		key:     config.Key,
 		changed: config.Changed,
 		servers: config.Servers,
 		offers:  map[string]*Offer{},
 	}
+	p.SetKey(config.Key)
 	go p.poll(ctx)
 	go p.pollHosts(ctx)
 	return p
 }
+
+// SetKey replaces the key that must sign its answers. With nil, none need be signed.
+func (p *Peer) SetKey(key *tsig.Key) { p.key.Store(key) }
 
 // SetServers replaces the site's addresses.
 func (p *Peer) SetServers(servers []string) {

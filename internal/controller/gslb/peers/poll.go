@@ -72,6 +72,10 @@ func (p *poller) tick(ctx context.Context) {
 	if silent < tryAllAfter && p.server != "" {
 		servers = []string{p.server}
 	}
+	if p.idle != nil && !p.idle.HasKey(p.key.Load()) {
+		p.idle.Close()
+		p.idle = nil
+	}
 	for _, server := range servers {
 		var conn *dnsclient.Conn
 		if p.idle != nil && p.idle.Server == server {
@@ -114,7 +118,7 @@ func (p *poller) pollOnce(ctx context.Context, conn *dnsclient.Conn, server, kno
 	defer cancel()
 	var err error
 	if conn == nil {
-		conn, err = dnsclient.Dial(askCtx, "udp", server, p.key)
+		conn, err = dnsclient.Dial(askCtx, "udp", server, p.key.Load())
 		if err != nil {
 			return
 		}
@@ -201,7 +205,7 @@ func (p *poller) fetch(ctx context.Context, server, known string) {
 }
 
 func (p *poller) overTCP(ctx context.Context, server, known string) (*update, error) {
-	conn, err := dnsclient.Dial(ctx, "tcp", server, p.key)
+	conn, err := dnsclient.Dial(ctx, "tcp", server, p.key.Load())
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/controller/gslb/peerkeys"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/siteconfig"
 	"berth.dev/berth/internal/runtime/listen"
@@ -48,7 +49,9 @@ func (f *Flags) Open(lookup siteconfig.LookupEnv) (*DNS, error) {
 		return nil, err
 	}
 	publisher := peers.NewPublisher(strings.ToLower(config.GeoTag))
-	server, err := f.openServer(dnsserver.Config{Key: config.PeerKey, Exchange: publisher.Exchange})
+	keyring := peerkeys.New()
+	config.Keyring = keyring
+	server, err := f.openServer(dnsserver.Config{Key: config.PeerKey, KeyNamed: keyring.Answering, Exchange: publisher.Exchange})
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +60,7 @@ func (f *Flags) Open(lookup siteconfig.LookupEnv) (*DNS, error) {
 		Linger:    config.Linger,
 		config:    config,
 		publisher: publisher,
+		keyring:   keyring,
 		ready:     make(chan struct{}),
 	}, nil
 }
@@ -81,6 +85,7 @@ type DNS struct {
 	config *siteconfig.Config
 
 	publisher *peers.Publisher
+	keyring   *peerkeys.Keyring
 	ready     chan struct{}
 }
 

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -89,6 +90,9 @@ func (s *Site) Start(ctx context.Context) error {
 }
 
 func (s *Site) runEngine(ctx context.Context) {
+	if err := s.watchPeerKeys(ctx); err != nil {
+		log.FromContext(ctx).Error(err, "Answers to peers are not signed")
+	}
 	if s.cluster.GetCache().WaitForCacheSync(ctx) {
 		s.engine.Run(ctx, s.objects)
 	}

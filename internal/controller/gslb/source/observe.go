@@ -1,9 +1,11 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -53,12 +55,42 @@ func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation,
 	found := routesOf(objects, object, SplitList(g.GetAnnotations()[k8gbv1.HostnameAnnotation]))
 	o.Problems = append(o.Problems, found.problems(o.Source)...)
 	for _, server := range found.servers {
-		o.Hosts = append(o.Hosts, hostHealth(objects, server, g.Spec.ServiceHealthPolicy))
+		if err := o.addHost(objects, g, server); err != nil {
+			return nil, err
+		}
 	}
 	if err := o.findAddresses(found, siteAddresses); err != nil {
 		return nil, err
 	}
 	return o, nil
+}
+
+// addHost leaves out the Services that the Gslb may not read, so that its status does not show them in use. It fails only with ErrLoading.
+func (o *Observation) addHost(objects Objects, g Gslb, server k8gbv1.Server) error {
+	access := serviceAccess{objects: objects, gslb: g, source: *cmp.Or(o.Source, &k8gbv1.Source{})}
+	readable := k8gbv1.Server{Host: server.Host}
+	var refusal status.Outcome
+	for _, service := range server.Services {
+		switch err := access.check(service); {
+		case errors.Is(err, ErrLoading):
+			return err
+		case err != nil:
+			refusal = reconcile.OutcomeOf(err)
+		default:
+			readable.Services = append(readable.Services, service)
+		}
+	}
+	host := hostHealth(objects, readable, g.Spec.ServiceHealthPolicy)
+	if refusal.Reason != "" {
+		if !slices.Contains(o.Problems, refusal) {
+			o.Problems = append(o.Problems, refusal)
+		}
+		if len(readable.Services) == 0 || g.Spec.ServiceHealthPolicy == k8gbv1.AllServices {
+			host.Health, host.Message = k8gbv1.NotFound, refusal.Message
+		}
+	}
+	o.Hosts = append(o.Hosts, host)
+	return nil
 }
 
 // findAddresses prefers the annotations, then the site's settings, and then the load balancer. It fails only with ErrLoading.
@@ -101,7 +133,7 @@ func (o *Observation) findSource(objects Objects, g Gslb) (metav1.Object, error)
 
 	// A bad edit of the reference must not take the hosts away.
 	problem := reconcile.OutcomeOf(err)
-	object, err = lastUsed(objects, g.Status.Source)
+	object, err = lastUsed(objects, g)
 	if err != nil {
 		return nil, err
 	}

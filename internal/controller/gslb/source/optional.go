@@ -11,8 +11,9 @@ import (
 const istioGroup = "networking.istio.io"
 
 var (
-	gatewayKind      = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "Gateway"}
-	istioGatewayKind = schema.GroupKind{Group: istioGroup, Kind: "Gateway"}
+	gatewayKind        = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "Gateway"}
+	referenceGrantKind = schema.GroupKind{Group: gatewayv1.GroupName, Kind: "ReferenceGrant"}
+	istioGatewayKind   = schema.GroupKind{Group: istioGroup, Kind: "Gateway"}
 )
 
 // optionalKind is a kind whose CRD another project installs. The fields that berth reads are alike in all versions.
@@ -23,7 +24,8 @@ type optionalKind struct {
 }
 
 var optionalKinds = map[schema.GroupKind]optionalKind{
-	gatewayKind: {"gateways", []string{"v1", "v1beta1"}, decode[gateway]},
+	gatewayKind:        {"gateways", []string{"v1", "v1beta1"}, decode[gateway]},
+	referenceGrantKind: {"referencegrants", []string{"v1", "v1beta1"}, decode[referenceGrant]},
 	{Group: gatewayv1.GroupName, Kind: "HTTPRoute"}: {"httproutes", []string{"v1", "v1beta1"}, decode[route]},
 	{Group: gatewayv1.GroupName, Kind: "GRPCRoute"}: {"grpcroutes", []string{"v1", "v1alpha2"}, decode[route]},
 	{Group: gatewayv1.GroupName, Kind: "TLSRoute"}:  {"tlsroutes", []string{"v1", "v1alpha3", "v1alpha2"}, decode[route]},

@@ -18,6 +18,7 @@ import (
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/delegation"
 	"berth.dev/berth/internal/controller/gslb/dnsserver"
+	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
 const (
@@ -77,6 +78,14 @@ func IsStatic(object metav1.Object) bool {
 	owner := metav1.GetControllerOf(object)
 	isMirror := (owner != nil && owner.Kind == CurrentGslb.Kind) || object.GetAnnotations()[MirrorAnnotation] != ""
 	return HasDNSType(object, k8gbv1.DNSTypeLocal) && !isMirror
+}
+
+// AllStatic returns those DNSEndpoints, the oldest first.
+func AllStatic(objects Objects) []*externaldnsv1.DNSEndpoint {
+	endpoints := All[*externaldnsv1.DNSEndpoint](objects, Key{Kind: DNSEndpoint})
+	endpoints = slices.DeleteFunc(endpoints, func(endpoint *externaldnsv1.DNSEndpoint) bool { return !IsStatic(endpoint) })
+	slices.SortFunc(endpoints, objectmeta.OlderFirst)
+	return endpoints
 }
 
 // MirrorAnnotation marks a Gslb's DNSEndpoint, so that its last answers are not served if it is orphaned.

@@ -22,8 +22,8 @@ func kindNamed(name string) (kind schema.GroupKind, isKnown bool) {
 		return Ingress, true
 	case Service.Kind:
 		return Service, true
-	case gatewayKind.Kind:
-		// Gateways are read only as the parents of routes.
+	case gatewayKind.Kind, referenceGrantKind.Kind:
+		// These are read only on behalf of routes.
 		return schema.GroupKind{}, false
 	}
 	for kind := range optionalKinds {
@@ -57,6 +57,9 @@ func referenced(objects Objects, g Gslb) (metav1.Object, error) {
 	}
 	if err != nil {
 		return nil, reconcile.Waiting("KindNotServed", "%v", err)
+	}
+	if !mayReadSource(g, key, candidates) {
+		return nil, errNotAllowed(ref.Kind, key.Namespace, key.Name, g.GetNamespace())
 	}
 	var match metav1.Object
 	var names []string
@@ -99,7 +102,8 @@ func parseReference(ref k8gbv1.ResourceRef, namespace string) (Key, labels.Selec
 }
 
 // lastUsed returns the object that the status names, or nil if that does not exist. It fails only with ErrLoading.
-func lastUsed(objects Objects, source *k8gbv1.Source) (metav1.Object, error) {
+func lastUsed(objects Objects, g Gslb) (metav1.Object, error) {
+	source := g.Status.Source
 	if source == nil {
 		return nil, nil
 	}
@@ -107,11 +111,12 @@ func lastUsed(objects Objects, source *k8gbv1.Source) (metav1.Object, error) {
 	if !known {
 		return nil, nil
 	}
-	found, err := objects.Read(Key{Kind: kind, Namespace: source.Namespace, Name: source.Name})
+	key := Key{Kind: kind, Namespace: source.Namespace, Name: source.Name}
+	found, err := objects.Read(key)
 	if errors.Is(err, ErrLoading) {
 		return nil, err
 	}
-	if len(found) == 0 {
+	if len(found) == 0 || !mayReadSource(g, key, found) {
 		return nil, nil
 	}
 	return found[0], nil

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -61,7 +62,9 @@ func (s *Snapshot) Read(key Key) ([]metav1.Object, error) {
 func (s *Snapshot) load(scope Key) listing {
 	objects, err := s.list(scope.Kind, scope.Namespace)
 	isOptional := IsOptional(scope.Kind)
-	if apierrors.IsForbidden(err) && (isOptional || scope.Namespace != s.namespace) {
+	// The user of one namespace may not list zones, and a role that is made for Gslbs may well leave out the other kinds.
+	isElsewhere := isOptional || scope.Namespace != s.namespace || scope.Kind == ZoneDelegation
+	if apierrors.IsForbidden(err) && (isElsewhere || (s.namespace != "" && !slices.Contains(GslbKinds, scope.Kind))) {
 		s.denied = true
 	} else if !isOptional && s.err == nil {
 		s.err = err

@@ -1,6 +1,8 @@
 package source
 
 import (
+	"strings"
+
 	"berth.dev/berth/api"
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/delegation"
@@ -29,4 +31,9 @@ func IsDrained(zone *k8gbv1.ZoneDelegation) bool {
 // IsWithdrawing reports whether this site's name server is to stay out of the parent zone.
 func IsWithdrawing(zone *k8gbv1.ZoneDelegation) bool {
 	return zone.Annotations[k8gbv1.WithdrawAnnotation] != ""
+}
+
+// IsInZone reports whether the name is the zone's, or is below it.
+func IsInZone(name string, zone *k8gbv1.ZoneDelegation) bool {
+	return strings.HasSuffix("."+name, "."+ZoneName(zone))
 }

@@ -20,7 +20,19 @@ import (
 const fudge = 300
 
 // Key is a shared secret with its name.
-type Key struct{ name, algorithm, secret string }
+type Key struct {
+	name, algorithm, secret string
+	ignoresTime             bool
+}
+
+// NewTimeless returns a key under which clocks need not agree. It is for questions, which change nothing if they are replayed.
+// An answer cannot be, since its signature covers that of its question.
+func NewTimeless(name string, secret []byte) *Key {
+	return &Key{name: name, algorithm: dns.HmacSHA256, secret: base64.StdEncoding.EncodeToString(secret), ignoresTime: true}
+}
+
+// Equal takes nil for no key.
+func (k *Key) Equal(other *Key) bool { return k == other || (k != nil && other != nil && *k == *other) }
 
 var (
 	algorithms = []string{dns.HmacSHA1, dns.HmacSHA224, dns.HmacSHA256, dns.HmacSHA384, dns.HmacSHA512}
@@ -50,7 +62,7 @@ func Parse(text string) (*Key, error) {
 			continue
 		}
 		part := func(name string) string { return match[form.SubexpIndex(name)] }
-		key := &Key{dns.CanonicalName(part("name")), dns.CanonicalName(part("algorithm")), part("secret")}
+		key := &Key{name: dns.CanonicalName(part("name")), algorithm: dns.CanonicalName(part("algorithm")), secret: part("secret")}
 		if part("algorithm") == "" {
 			key.algorithm = dns.HmacSHA256
 		}
@@ -89,6 +101,8 @@ func (k *Key) Verify(packet []byte, signature *dns.TSIG, requestMAC string) int 
 	}
 	// The library edits the packet.
 	switch err := dns.TsigVerify(bytes.Clone(packet), k.secret, requestMAC, false); {
+	case errors.Is(err, dns.ErrTime) && k.ignoresTime:
+		// The library looks at the time only once the signature is right.
 	case errors.Is(err, dns.ErrTime):
 		return dns.RcodeBadTime
 	case err != nil:

@@ -10,10 +10,10 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]Key{
-		"Sites:c2VjcmV0\n":          {"sites.", "hmac-sha256.", "c2VjcmV0"},
-		"HMAC-SHA512:a.b.:c2VjcmV0": {"a.b.", "hmac-sha512.", "c2VjcmV0"},
-		"key \"k\" {\n\talgorithm hmac-sha384;\n\tsecret \"c2VjcmV0\";\n};\n":                           {"k.", "hmac-sha384.", "c2VjcmV0"},
-		"# hmac-sha256:k:c2VjcmV0\nkey:\n  - id: k\n    algorithm: hmac-sha256\n    secret: c2VjcmV0\n": {"k.", "hmac-sha256.", "c2VjcmV0"},
+		"Sites:c2VjcmV0\n":          {name: "sites.", algorithm: "hmac-sha256.", secret: "c2VjcmV0"},
+		"HMAC-SHA512:a.b.:c2VjcmV0": {name: "a.b.", algorithm: "hmac-sha512.", secret: "c2VjcmV0"},
+		"key \"k\" {\n\talgorithm hmac-sha384;\n\tsecret \"c2VjcmV0\";\n};\n":                           {name: "k.", algorithm: "hmac-sha384.", secret: "c2VjcmV0"},
+		"# hmac-sha256:k:c2VjcmV0\nkey:\n  - id: k\n    algorithm: hmac-sha256\n    secret: c2VjcmV0\n": {name: "k.", algorithm: "hmac-sha256.", secret: "c2VjcmV0"},
 	} {
 		if got, err := Parse(text); err != nil || *got != want {
 			t.Errorf("%q gave %#v, %v", text, got, err)
@@ -39,9 +39,9 @@ func TestOnlyAFreshSignatureByTheSameKeyIsAccepted(t *testing.T) {
 		"the same key":      {signer: *key, want: dns.RcodeSuccess},
 		"a slow clock":      {signer: *key, age: 4 * time.Minute, want: dns.RcodeSuccess},
 		"a replay":          {signer: *key, age: 6 * time.Minute, want: dns.RcodeBadTime},
-		"another secret":    {signer: Key{key.name, key.algorithm, "b3RoZXI="}, want: dns.RcodeBadSig},
-		"another algorithm": {signer: Key{key.name, dns.HmacSHA1, key.secret}, want: dns.RcodeBadKey},
-		"another name":      {signer: Key{"other.", key.algorithm, key.secret}, want: dns.RcodeBadKey},
+		"another secret":    {signer: Key{name: key.name, algorithm: key.algorithm, secret: "b3RoZXI="}, want: dns.RcodeBadSig},
+		"another algorithm": {signer: Key{name: key.name, algorithm: dns.HmacSHA1, secret: key.secret}, want: dns.RcodeBadKey},
+		"another name":      {signer: Key{name: "other.", algorithm: key.algorithm, secret: key.secret}, want: dns.RcodeBadKey},
 	} {
 		request := new(dns.Msg).SetQuestion("z.test.", dns.TypeTXT)
 		request.SetTsig(c.signer.name, c.signer.algorithm, fudge, time.Now().Add(-c.age).Unix())

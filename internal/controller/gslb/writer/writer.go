@@ -68,6 +68,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			Client:    c,
 			APIReader: options.Cluster.GetAPIReader(),
 			Config:    options.Config,
+			Objects:   options.Objects,
 			Zones:     options.Engine.Zones,
 		},
 		ingresses: &ingresses.Writer{Client: c, Objects: options.Objects, Recorder: recorder},

@@ -10,6 +10,7 @@ import (
 
 	"berth.dev/berth/api"
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/controller/metal/lifecycle"
 )
 
 // Rejection is why a claim cannot have a server. Its text follows a count, as in "3 tainted".
@@ -23,6 +24,7 @@ const (
 	Released        Rejection = "released"
 	Reserved        Rejection = "reserved"
 	Unerased        Rejection = "not yet erased"
+	OthersData      Rejection = "kept for another namespace's data"
 	Cordoned        Rejection = "cordoned"
 	Tainted         Rejection = "tainted"
 	OtherNamespaces Rejection = "kept for other namespaces"
@@ -35,7 +37,7 @@ const (
 
 // rejectionOrder is the order in which a claim's message counts them.
 var rejectionOrder = []Rejection{
-	Reserved, Released, Unerased, Tainted, Cordoned, OtherNamespaces, Restored, Parked, Ignored, Running, NotReady, Deleting,
+	Reserved, Released, Unerased, OthersData, Tainted, Cordoned, OtherNamespaces, Restored, Parked, Ignored, Running, NotReady, Deleting,
 }
 
 // filter says why the claim cannot have the server. It looks at everything but the server's labels.
@@ -49,6 +51,26 @@ func filter(claim *metalv1.ServerClaim, server *metalv1.Server) Rejection {
 		return Unerased
 	case server.Spec.ServerClaimRef != nil:
 		return Reserved
+	}
+	rejection := filterByRules(claim, server)
+	switch {
+	case rejection != Accepted:
+		return rejection
+	case !isAvailable(server) && server.Status.PowerState == string(metalv1.PowerOn):
+		return Running
+	case !isAvailable(server):
+		return NotReady
+	case !lifecycle.HoldsOthersData(server, claim.Namespace):
+		return Accepted
+	case lifecycle.MayEraseUnasked(server):
+		return Unerased
+	}
+	return OthersData
+}
+
+// filterByRules looks at what people have said about the server, and not at its state.
+func filterByRules(claim *metalv1.ServerClaim, server *metalv1.Server) Rejection {
+	switch {
 	case !allowsNamespace(server, claim.Namespace):
 		return OtherNamespaces
 	case server.IsParked() || metalv1.OperationOf(server) == metalv1.OperationPark:
@@ -61,18 +83,14 @@ func filter(claim *metalv1.ServerClaim, server *metalv1.Server) Rejection {
 		return Tainted
 	case server.Status.Restored != nil:
 		return Restored
-	case isAvailable(server):
-		return Accepted
-	case server.Status.PowerState == string(metalv1.PowerOn):
-		return Running
 	}
-	return NotReady
+	return Accepted
 }
 
 // allowsNamespace takes an empty list to mean no namespace, so that a typing error does not open the server to all.
 func allowsNamespace(server *metalv1.Server, namespace string) bool {
 	list, isRestricted := server.Annotations[metalv1.NamespacesAnnotation]
-	return !isRestricted || slices.Contains(strings.Fields(strings.ReplaceAll(list, ",", " ")), namespace)
+	return !isRestricted || slices.Contains(api.SplitNames(list), namespace)
 }
 
 func isAvailable(server *metalv1.Server) bool {
@@ -109,6 +127,8 @@ func describe(rejection Rejection, claim *metalv1.ServerClaim, server *metalv1.S
 			return fmt.Sprintf("is reserved for %s/%s", ref.Namespace, ref.Name)
 		}
 		return "goes to an older claim"
+	case OthersData:
+		return "may hold another namespace's data, which berth could not erase: " + lifecycle.HowToRelease
 	case Released:
 		return "is retained after its last claim, until its serverClaimRef is removed"
 	case Cordoned:

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -28,6 +29,8 @@ type Step struct {
 	Claim  *metalv1.ServerClaim
 	Server *metalv1.Server
 	Wait   status.Outcome
+	// Erase is a server that the waiting claim could have, but for another namespace's data.
+	Erase *metalv1.Server
 }
 
 func (s *Step) isDecided() bool { return s.Server != nil || s.Wait != (status.Outcome{}) }
@@ -60,8 +63,15 @@ func Plan(byName map[string]*metalv1.Server, claims []*metalv1.ServerClaim) []St
 		}
 	}
 	// The reasons come last, so that they count the servers which later claims took.
-	for step, exhausted := range unserved {
-		step.Wait = p.whyNoneFree(step.Claim, exhausted)
+	for _, step := range kube.Pointers(steps) {
+		exhausted := unserved[step]
+		if exhausted == nil {
+			continue
+		}
+		step.Erase = p.chooseErase(step.Claim, exhausted)
+		if !step.isDecided() {
+			step.Wait = p.whyNoneFree(step.Claim, exhausted)
+		}
 	}
 	return steps
 }
@@ -130,7 +140,7 @@ func (p *planner) resume(step *Step) {
 	}
 }
 
-// choose finds the claim a server or a reason. If none of its candidates is free, it does neither, and returns them.
+// choose finds the claim a server or a reason. If none of its candidates is free, it returns them, and the reason may be left open.
 func (p *planner) choose(step *Step) *candidates {
 	claim := step.Claim
 	selector, err := selectorOf(claim)
@@ -139,6 +149,9 @@ func (p *planner) choose(step *Step) *candidates {
 		step.Wait = status.Stalled(ReasonInvalidSelector, "serverSelector is not valid: %v; it cannot be edited, so make a new claim", err)
 	case claim.Spec.ServerRef != nil:
 		step.Server, step.Wait = p.named(claim, selector)
+		if step.Wait.Reason == ReasonServerNotFree {
+			return &candidates{matching: []*metalv1.Server{p.byName[claim.Spec.ServerRef.Name]}}
+		}
 	default:
 		matches := p.candidatesFor(claim, selector)
 		step.Server = p.firstFree(claim, matches)
@@ -161,8 +174,13 @@ func (p *planner) named(claim *metalv1.ServerClaim, selector labels.Selector) (*
 	if !selector.Matches(labels.Set(server.Labels)) {
 		return nil, status.Waiting(ReasonServerMismatch, "server %s %s", name, describe(Mismatched, claim, server))
 	}
-	if rejection := p.filter(claim, server); rejection != Accepted {
+	switch rejection, holder := p.filter(claim, server), server.Spec.ServerClaimRef; {
+	case rejection == Accepted:
+		return server, status.Outcome{}
+	case rejection == Reserved && holder != nil && holder.Namespace != claim.Namespace:
+		// Whoever reads the claim may have no right to know whose.
+		return nil, status.Waiting(ReasonServerNotFree, "server %s is reserved for a claim of another namespace", name)
+	default:
 		return nil, status.Waiting(ReasonServerNotFree, "server %s %s", name, describe(rejection, claim, server))
 	}
-	return server, status.Outcome{}
 }

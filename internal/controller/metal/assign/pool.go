@@ -11,15 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
+	"berth.dev/berth/internal/controller/metal/lifecycle"
 	"berth.dev/berth/internal/runtime/status"
 )
 
 // pool hands out servers in name order, in time that grows with servers plus
 // claims, not with their product.
 type pool struct {
-	servers   []*metalv1.Server
-	byLabel   map[label][]*metalv1.Server
-	taken     map[*metalv1.Server]bool
+	servers []*metalv1.Server
+	byLabel map[label][]*metalv1.Server
+	taken   map[*metalv1.Server]bool
+	// promised has the servers that waiting claims count on, once they are erased.
+	promised  map[*metalv1.Server]bool
 	byRequest map[string]*candidates
 	// byNamespace is set if any server is kept for certain namespaces.
 	byNamespace bool
@@ -32,7 +35,9 @@ type candidates struct {
 	matching []*metalv1.Server
 	// next is the first of them that may still be free.
 	next int
-	wait status.Outcome
+	// nextErasing and nextToErase are the first that a waiting claim may still count on.
+	nextErasing, nextToErase int
+	wait                     status.Outcome
 }
 
 func newPool(servers map[string]*metalv1.Server) *pool {
@@ -40,10 +45,12 @@ func newPool(servers map[string]*metalv1.Server) *pool {
 		servers:   slices.SortedFunc(maps.Values(servers), func(a, b *metalv1.Server) int { return strings.Compare(a.Name, b.Name) }),
 		byLabel:   map[label][]*metalv1.Server{},
 		taken:     map[*metalv1.Server]bool{},
+		promised:  map[*metalv1.Server]bool{},
 		byRequest: map[string]*candidates{},
 	}
 	for _, server := range p.servers {
-		p.byNamespace = p.byNamespace || metav1.HasAnnotation(server.ObjectMeta, metalv1.NamespacesAnnotation)
+		isKept := metav1.HasAnnotation(server.ObjectMeta, metalv1.NamespacesAnnotation) || lifecycle.IsKeptForLastUser(server)
+		p.byNamespace = p.byNamespace || isKept
 		for key, value := range server.Labels {
 			p.byLabel[label{key, value}] = append(p.byLabel[label{key, value}], server)
 		}
@@ -119,6 +126,9 @@ func (p *pool) whyNoneFree(claim *metalv1.ServerClaim, c *candidates) status.Out
 			}
 		}
 		c.wait = status.Waiting(ReasonNoneFree, "%d match: %s", len(c.matching), strings.Join(parts, ", "))
+		if counts[OthersData] > 0 {
+			c.wait.Message += "; to free one that is kept, " + lifecycle.HowToRelease
+		}
 	}
 	return c.wait
 }

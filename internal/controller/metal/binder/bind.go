@@ -9,6 +9,7 @@ import (
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
 	"berth.dev/berth/internal/controller/metal/assign"
+	"berth.dev/berth/internal/controller/metal/lifecycle"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -31,6 +32,16 @@ func (b *Binder) bind(ctx context.Context, claim *metalv1.ServerClaim, server *m
 		return nil
 	}
 	return b.writeServerRef(ctx, claim, server)
+}
+
+// requestErase is guarded by the version that was planned with, so it fails if the server has been reserved since.
+func (b *Binder) requestErase(ctx context.Context, server *metalv1.Server) error {
+	err := kube.UpdateStatus(ctx, b.client, server, func() { lifecycle.RequestErase(server, "a claim of another namespace waits for it") })
+	if err != nil {
+		return err
+	}
+	b.writtenServers.Updated(server)
+	return nil
 }
 
 func (b *Binder) writeIntent(ctx context.Context, claim *metalv1.ServerClaim, server *metalv1.Server) error {

@@ -77,6 +77,9 @@ func (b *Binder) runRound(ctx context.Context, _ *reconcile.Pass, _ reconcile.Re
 	steps := state.Plan()
 	b.publishPlan(ctx, steps)
 	return kube.TryForEach(kube.Writers, steps, func(step assign.Step) error {
+		if step.Erase != nil {
+			return client.IgnoreNotFound(b.requestErase(ctx, step.Erase.DeepCopy()))
+		}
 		if step.Server == nil {
 			return nil
 		}

@@ -55,12 +55,8 @@ func (r *reconciler) ensureServer(ctx context.Context, bmc *metalv1.BMC, system 
 
 // newServer returns a Server that has no name yet.
 func newServer(bmc *metalv1.BMC, uri, id string) *metalv1.Server {
-	annotations := map[string]string{discoveredAnnotation: "true"}
-	if namespaces, found := bmc.Annotations[metalv1.NamespacesAnnotation]; found {
-		annotations[metalv1.NamespacesAnnotation] = namespaces
-	}
-	return &metalv1.Server{
-		ObjectMeta: metav1.ObjectMeta{Labels: bmc.Labels, Annotations: annotations},
+	server := &metalv1.Server{
+		ObjectMeta: metav1.ObjectMeta{Labels: bmc.Labels, Annotations: map[string]string{discoveredAnnotation: "true"}},
 		Spec: metalv1.ServerSpec{
 			SystemUUID:  id,
 			SystemURI:   uri,
@@ -68,6 +64,8 @@ func newServer(bmc *metalv1.BMC, uri, id string) *metalv1.Server {
 			ErasePolicy: bmc.Spec.ErasePolicy,
 		},
 	}
+	lifecycle.InheritNamespaces(server, bmc)
+	return server
 }
 
 // createServer names it with the lowest free number. Systems come sorted by URI, so the order in the BMC's list does not matter.
@@ -120,5 +118,7 @@ func (r *reconciler) deleteServers(ctx context.Context, _ *reconcile.Pass, bmc *
 
 // isDeletedWithBMC is true of the Servers that berth made, except those that are claimed or have yet to be erased.
 func isDeletedWithBMC(server *metalv1.Server) bool {
-	return server.Annotations[discoveredAnnotation] != "" && server.Spec.ServerClaimRef == nil && !lifecycle.NeedsErase(server)
+	// A Server that was made again would have no record of what its drives hold.
+	isErased := !lifecycle.NeedsErase(server) && !lifecycle.IsKeptForLastUser(server)
+	return server.Annotations[discoveredAnnotation] != "" && server.Spec.ServerClaimRef == nil && isErased
 }

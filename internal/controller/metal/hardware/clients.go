@@ -38,9 +38,8 @@ type Clients struct {
 	// Live reads from the API server.
 	Live client.Reader
 	// BMCs has one session for each BMC.
-	BMCs *redfish.Pool
-
-	recorder *events.Recorder
+	BMCs     *redfish.Pool
+	Recorder *events.Recorder
 }
 
 // NewClients returns clients that work for as long as the manager runs. Each write first calls beforeWrite.
@@ -53,7 +52,7 @@ func NewClients(ctx context.Context, mgr manager.Manager, beforeWrite func(conte
 		Client:   newThrottledClient(mgr.GetClient(), beforeWrite),
 		Live:     mgr.GetAPIReader(),
 		BMCs:     &redfish.Pool{},
-		recorder: recorder,
+		Recorder: recorder,
 	}
 	return clients, mgr.Add(manager.RunnableFunc(clients.closeIdleSessions))
 }

@@ -28,5 +28,5 @@ func (c *Clients) WarnFailed(object client.Object, operation metalv1.Operation, 
 }
 
 func (c *Clients) warn(object client.Object, reason, note string) {
-	c.recorder.Record(events.Event{Regarding: object, Type: corev1.EventTypeWarning, Reason: reason, Action: "Operation", Note: note})
+	c.Recorder.Record(events.Event{Regarding: object, Type: corev1.EventTypeWarning, Reason: reason, Action: "Operation", Note: note})
 }

@@ -28,6 +28,8 @@ func (s Snapshot) claimed() Step {
 		step.Outcome = foundRunning
 	case metalv1.OperationOf(s.Claim) == metalv1.OperationIgnore:
 		step.Outcome = status.Waiting("ClaimIgnored", "its claim has the operation ignore")
+	case HoldsOthersData(s.Server, ref.Namespace):
+		step.Outcome = keptFromClaim
 	case s.needsImage() && s.BootWait() != nil:
 		step.Outcome = *s.BootWait()
 	case s.Claim.Spec.Power == metalv1.PowerOff:

@@ -78,8 +78,10 @@ func Next(s Snapshot) Step {
 		return s.unreachable()
 	case server.IsParked():
 		return s.afterPowerOff(parked(), "it is being parked")
+	case eraseReason(server) == ReasonRequested && !api.IsInventoryOnly(server):
+		return s.afterPowerOff(s.erasing(), "it is to be erased")
 	case ref == nil && (state == metalv1.ServerReserved || NeedsErase(server)):
-		return s.afterErase(available(), "its serverClaimRef was removed")
+		return s.afterErase(s.available(), "its serverClaimRef was removed")
 	case ref == nil:
 		return s.unclaimed()
 	case !IsAbandoned(server, s.Claim):
@@ -87,13 +89,24 @@ func Next(s Snapshot) Step {
 	case server.Spec.ReclaimPolicy == metalv1.ReclaimRetain:
 		return s.afterPowerOff(retained(), "its claim is gone")
 	}
-	released := available()
+	released := s.available()
 	released.Release = true
 	return s.afterErase(released, "its claim is gone")
 }
 
-func available() Step {
-	return Step{State: metalv1.ServerAvailable, Outcome: status.Ready("Available", "no claim holds it")}
+func (s Snapshot) available() Step {
+	message := "no claim holds it"
+	switch usedBy := s.Server.Status.UsedBy; {
+	case !IsKeptForLastUser(s.Server):
+	case usedBy == metalv1.UsedByUnknown:
+		const format = "it was started after the hub's snapshot, so no claim gets its drives as they are: %s"
+		return Step{State: metalv1.ServerAvailable, Outcome: status.Waiting(ReasonUnknown, format, HowToRelease)}
+	case MayEraseUnasked(s.Server):
+		message += "; it is erased before it goes to another namespace than " + usedBy
+	default:
+		message += "; berth could not erase it, so it is kept for the namespace " + usedBy + ": " + HowToRelease
+	}
+	return Step{State: metalv1.ServerAvailable, Outcome: status.Ready("Available", "%s", message)}
 }
 
 func retained() Step {
@@ -130,7 +143,7 @@ var foundRunning = status.Waiting("FoundRunning",
 
 func (s Snapshot) unclaimed() Step {
 	if s.SeenOff || api.IsInventoryOnly(s.Server) || s.isPowered(metalv1.PowerOff) {
-		return s.afterPowerOff(available(), "no claim holds it")
+		return s.afterPowerOff(s.available(), "no claim holds it")
 	}
 	return Step{State: metalv1.ServerAvailable, Outcome: foundRunning}
 }

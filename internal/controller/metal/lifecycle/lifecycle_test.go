@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	metalv1 "berth.dev/berth/api/metal/v1alpha1"
-	"berth.dev/berth/internal/controller/metal/assign"
 	"berth.dev/berth/internal/runtime/status"
 )
 
@@ -38,7 +37,10 @@ func claimed(s *Snapshot) {
 		Spec:       metalv1.ServerClaimSpec{Power: metalv1.PowerOn},
 	}
 	s.Boot = &metalv1.ServerBootConfiguration{Status: metalv1.ServerBootConfigurationStatus{State: metalv1.BootReady}}
-	s.Server.Spec.ServerClaimRef = assign.ReferenceTo(s.Claim)
+	s.Server.Spec.ServerClaimRef = &metalv1.ClaimReference{
+		ObjectReference: metalv1.ObjectReference{Namespace: s.Claim.Namespace, Name: s.Claim.Name},
+		UID:             s.Claim.UID,
+	}
 	s.Server.Status.State = metalv1.ServerReserved
 }
 

@@ -47,7 +47,9 @@ func EndHold(server *metalv1.Server, claim *metalv1.ServerClaim) {
 	isUntouched := server.Status.Restored.LastResetTime != nil && !HasStartedSinceSnapshot(server)
 	if server.Spec.ErasePolicy == metalv1.EraseBetweenClaims && !api.IsInventoryOnly(server) && !isInUse && !isUntouched {
 		Conditions(server).Set(ConditionErased, false, ReasonUnknown, "it may have had a claim since the snapshot")
-		server.Status.Erase = nil
+	}
+	if !isInUse && HasStartedSinceSnapshot(server) {
+		server.Status.UsedBy = metalv1.UsedByUnknown
 	}
 	server.Status.Restored = nil
 }

@@ -35,14 +35,16 @@ func (h *host) erase(ctx context.Context, server *metalv1.Server, now time.Time)
 		}
 	}
 	concludeErase(server, timedOut)
+	noteEnd(server, now)
 	return nil
 }
 
 func beginErase(server *metalv1.Server, drives []metalv1.DriveErase, now time.Time) {
-	server.Status.Erase = &metalv1.EraseStatus{StartedAt: metav1.NewTime(now), Drives: drives}
+	server.Status.Erase = &metalv1.EraseStatus{StartedAt: metav1.NewTime(now), UsedBy: server.Status.UsedBy, Drives: drives}
 	// Many BMCs hide drives while the host is off, and what is hidden is not erased.
 	if known := countDrives(server.Status.Storages); len(drives) < max(known, 1) {
 		failErase(server, "the BMC shows %d drives to erase, and the inventory has %d", len(drives), known)
+		noteEnd(server, now)
 		return
 	}
 	lifecycle.Conditions(server).Set(lifecycle.ConditionErased, false, lifecycle.ReasonErasing, "the BMC is erasing them")
@@ -61,8 +63,13 @@ func concludeErase(server *metalv1.Server, timedOut bool) {
 		failErase(server, "%s was not erased: %s", failed.URI, failed.Message)
 		return
 	}
-	const message = "the BMC erased every drive after the last claim"
-	lifecycle.Conditions(server).Set(lifecycle.ConditionErased, true, lifecycle.ReasonErased, message)
+	lifecycle.MarkErased(server, lifecycle.ReasonErased, "the BMC erased every drive after the last claim")
+}
+
+func noteEnd(server *metalv1.Server, now time.Time) {
+	if !lifecycle.IsErasing(server) {
+		server.Status.Erase.FinishedAt = new(metav1.NewTime(now))
+	}
 }
 
 func failErase(server *metalv1.Server, format string, args ...any) {

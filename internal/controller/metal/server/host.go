@@ -78,6 +78,7 @@ func (r *reconciler) observeHost(ctx context.Context, server *metalv1.Server, no
 	observed := *h.state.inventory.DeepCopy()
 	observed.State = server.Status.State
 	observed.Conditions = server.Status.Conditions
+	observed.UsedBy = server.Status.UsedBy
 	observed.Erase = server.Status.Erase
 	observed.Restored = server.Status.Restored
 	observed.PowerState = h.system.PowerState
@@ -102,7 +103,7 @@ func (r *reconciler) stateOf(server *metalv1.Server) *hostState {
 // so the drives of a server that will be erased are counted while it is on.
 func (h *host) refreshInventory(ctx context.Context, server *metalv1.Server, now time.Time) error {
 	isOn := h.isPowered(metalv1.PowerOn)
-	willBeErased := server.Spec.ErasePolicy == metalv1.EraseBetweenClaims
+	willBeErased := server.Spec.ErasePolicy != metalv1.EraseNever
 	isOld := now.Sub(h.state.inventoriedAt) > inventoryInterval
 	mayLackDrives := willBeErased && isOn && !h.state.inventoriedWhileOn
 	if !isOld && !mayLackDrives {

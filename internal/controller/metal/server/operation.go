@@ -117,15 +117,8 @@ func (r *reconciler) runEraseOperation(ctx context.Context, server *metalv1.Serv
 	if err := r.Clients.ConsumeOperation(ctx, server); err != nil {
 		return err
 	}
-	isSkip := operation == metalv1.OperationSkipErase
-	applies := server.Status.State == metalv1.ServerError || (isSkip && lifecycle.IsErasing(server))
-	if !applies {
-		r.Clients.WarnDiscarded(server, operation, "no erase has failed")
-		return nil
-	}
-	lifecycle.MarkUsed(server)
-	if isSkip {
-		lifecycle.Conditions(server).Set(lifecycle.ConditionErased, true, lifecycle.ReasonSkipped, "a person vouched for them")
+	if !lifecycle.ApplyEraseOperation(server, operation) {
+		r.Clients.WarnDiscarded(server, operation, "no erase has failed, and its drives keep it from no claim")
 	}
 	return nil
 }

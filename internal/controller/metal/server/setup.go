@@ -21,6 +21,7 @@ import (
 	"berth.dev/berth/internal/controller/metal/hardware"
 	"berth.dev/berth/internal/controller/metal/index"
 	"berth.dev/berth/internal/controller/metal/lifecycle"
+	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/restorehold"
 )
@@ -53,6 +54,7 @@ func Setup(mgr manager.Manager, options Options) error {
 		Sync: func(ctx context.Context, pass *reconcile.Pass, server *metalv1.Server) error {
 			return client.IgnoreNotFound(r.sync(ctx, pass, server))
 		},
+		StatusChanged: events.Each(options.Clients.Recorder, eventsBetween),
 		Gone: func(_ context.Context, _ *reconcile.Pass, key client.ObjectKey) error {
 			r.hosts.Delete(key.Name)
 			return nil

@@ -29,7 +29,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, server *met
 		pass.RequeueAfter(reservationTimeout)
 		return nil
 	}
-	patched, err := r.syncTaintsAndParking(ctx, server)
+	patched, err := r.syncTaintsAndAnnotations(ctx, server)
 	if patched || err != nil {
 		return err
 	}
@@ -64,6 +64,10 @@ func (r *reconciler) advance(
 	lifecycle.TrackDriveUse(snapshot.Server, snapshot.Claim)
 	snapshot.SeenOff = h != nil && h.state.seenOff
 	step := lifecycle.Next(snapshot)
+	if lifecycle.RecordBoot(snapshot.Server, step) {
+		// Storing this brings the next pass, which powers the host on.
+		return r.record(ctx, server, snapshot, step)
+	}
 
 	if h != nil {
 		err := r.applyStep(ctx, pass, h, snapshot, step)
@@ -79,11 +83,18 @@ func (r *reconciler) advance(
 	return r.record(ctx, server, snapshot, step)
 }
 
-// syncTaintsAndParking applies the readiness rules, and the operations park and unpark.
-func (r *reconciler) syncTaintsAndParking(ctx context.Context, server *metalv1.Server) (patched bool, _ error) {
+// syncTaintsAndAnnotations applies the readiness rules, the BMC's list of namespaces, and the operations park and unpark.
+func (r *reconciler) syncTaintsAndAnnotations(ctx context.Context, server *metalv1.Server) (patched bool, _ error) {
 	rules, err := pool.ReadRules(ctx, r.Clients.Client)
 	if err != nil {
 		return false, err
+	}
+	var bmc *metalv1.BMC
+	if ref := server.Spec.BMCRef; ref != nil && ref.Name != "" {
+		bmc, err = kube.Find[metalv1.BMC](ctx, r.Clients.Client, "", ref.Name)
+		if err != nil {
+			return false, err
+		}
 	}
 	if metalv1.OperationOf(server) == metalv1.OperationUnpark {
 		// Anything may have been done to the machine while it was parked.
@@ -93,6 +104,9 @@ func (r *reconciler) syncTaintsAndParking(ctx context.Context, server *metalv1.S
 	err = kube.Patch(ctx, r.Clients.Client, server, func() {
 		lifecycle.ApplyRules(rules, server)
 		lifecycle.ApplyParking(server)
+		if bmc != nil {
+			lifecycle.InheritNamespaces(server, bmc)
+		}
 		// metal-operator makes the BMC its owner, so that deleting the BMC would delete it.
 		server.OwnerReferences = slices.DeleteFunc(server.OwnerReferences, func(owner metav1.OwnerReference) bool {
 			return owner.Kind == "BMC"

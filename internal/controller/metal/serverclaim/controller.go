@@ -17,6 +17,7 @@ import (
 	"berth.dev/berth/internal/controller/metal/boot/progress"
 	"berth.dev/berth/internal/controller/metal/hardware"
 	"berth.dev/berth/internal/controller/metal/lifecycle"
+	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -28,10 +29,15 @@ type reconciler struct {
 }
 
 // Setup adds the controller to the manager.
-func Setup(mgr manager.Manager, b *binder.Binder, isBootProvider bool) error {
+func Setup(mgr manager.Manager, b *binder.Binder, recorder *events.Recorder, isBootProvider bool) error {
 	r := &reconciler{client: mgr.GetClient(), binder: b, isBootProvider: isBootProvider}
 	// It names no Finalizer: the binder adds that, and a claim that was bound by hand is finalized though it has none.
-	controller := reconcile.Controller[*metalv1.ServerClaim]{Client: r.client, Sync: r.sync, Finalize: r.finalize}
+	controller := reconcile.Controller[*metalv1.ServerClaim]{
+		Client:        r.client,
+		Sync:          r.sync,
+		Finalize:      r.finalize,
+		StatusChanged: events.Each(recorder, eventsBetween),
+	}
 	return builder.ControllerManagedBy(mgr).
 		For(&metalv1.ServerClaim{}).
 		WithOptions(reconcile.Workers[reconcile.Request](hardware.Writers)).

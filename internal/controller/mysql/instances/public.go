@@ -3,7 +3,6 @@ package instances
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -48,7 +47,7 @@ func GetPublicStates(ctx context.Context, w *workload.Workload, config *rest.Con
 	})
 	for _, response := range responses {
 		if apierrors.IsForbidden(response.Err) {
-			return nil, fmt.Errorf("asking the members needs the permission to get pods/proxy: %w", response.Err)
+			return nil, response.Err
 		}
 	}
 	return responses, nil

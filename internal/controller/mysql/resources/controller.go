@@ -23,6 +23,7 @@ import (
 	"berth.dev/berth/internal/controller/mysql/instances"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/controller/mysql/workload"
+	"berth.dev/berth/internal/runtime/expiry"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/podcheck"
 	"berth.dev/berth/internal/runtime/reconcile"
@@ -45,14 +46,19 @@ type reconciler struct {
 }
 
 // Setup adds the controller to the manager. live reads from the API server, and instanceImage has berth-instance.
-func Setup(mgr manager.Manager, live client.Client, clients *instances.Clients, instanceImage string) error {
+func Setup(ctx context.Context, mgr manager.Manager, live client.Client, clients *instances.Clients, instanceImage string) error {
 	r := &reconciler{client: live, applier: kube.NewApplier(live), instances: clients, instanceImage: instanceImage}
 	controller := reconcile.Controller[*perconav1.PerconaServerMySQL]{
 		Client:   live,
 		Skip:     func(cluster *perconav1.PerconaServerMySQL) bool { return api.IsImporting(cluster) },
 		Sync:     r.sync,
 		Finalize: r.finalize,
+		Gone: func(_ context.Context, _ *reconcile.Pass, key client.ObjectKey) error {
+			expiry.MySQL.Set(key.Namespace, key.Name, time.Time{})
+			return nil
+		},
 	}
+	context.AfterFunc(ctx, expiry.MySQL.Forget)
 	children := workload.EnqueueForChild()
 	specChanges := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return builder.ControllerManagedBy(mgr).
@@ -99,7 +105,7 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, cluster *pe
 
 // applyAll changes nothing that runs until it has found the spec usable.
 func (s *syncer) applyAll(ctx context.Context) error {
-	if err := s.checkPreconditions(); err != nil {
+	if err := s.checkPreconditions(ctx); err != nil {
 		return err
 	}
 	termRecord, err := s.ensureRecord(ctx)
@@ -133,12 +139,15 @@ func (s *syncer) applyAll(ctx context.Context) error {
 	return err
 }
 
-func (s *syncer) checkPreconditions() error {
+func (s *syncer) checkPreconditions(ctx context.Context) error {
 	if !s.workload.IsOwned() {
 		outcome := s.workload.NotOwned()
 		return reconcile.Waiting(outcome.Reason, "%s", outcome.Message).After(pollPeriod)
 	}
 	if err := CheckSpec(s.workload); err != nil {
+		return err
+	}
+	if err := CheckPrivileges(ctx, s.client, s.workload); err != nil {
 		return err
 	}
 	isNew := s.workload.StatefulSet == nil

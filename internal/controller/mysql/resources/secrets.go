@@ -5,11 +5,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	certutil "k8s.io/client-go/util/cert"
 
 	"berth.dev/berth/internal/controller/mysql/conditions"
 	"berth.dev/berth/internal/controller/mysql/secrets"
 	"berth.dev/berth/internal/controller/mysql/specs"
 	"berth.dev/berth/internal/instance/mysql/member"
+	"berth.dev/berth/internal/runtime/expiry"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -40,6 +42,7 @@ func (s *syncer) ensureTLS(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.exportExpiry(stored)
 	usesCertManager := s.cluster.Spec.TLS != nil && s.cluster.Spec.TLS.IssuerConf != nil
 	err = s.applyOrRemove(ctx, usesCertManager, s.cluster.Certificate())
 	lacksCertManager := meta.IsNoMatchError(err)
@@ -59,6 +62,16 @@ func (s *syncer) ensureTLS(ctx context.Context) error {
 		return nil
 	}
 	return s.issueCertificate(ctx)
+}
+
+// exportExpiry takes the Secret with the servers' certificate, or nil. A change of it brings another pass.
+func (s *syncer) exportExpiry(secret *corev1.Secret) {
+	if secret == nil {
+		return
+	}
+	if chain, err := certutil.ParseCertsPEM(secret.Data[corev1.TLSCertKey]); err == nil {
+		expiry.MySQL.Set(s.cluster.Namespace, s.cluster.Name, chain[0].NotAfter)
+	}
 }
 
 func (s *syncer) issueCertificate(ctx context.Context) error {

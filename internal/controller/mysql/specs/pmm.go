@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"berth.dev/berth/internal/instance/mysql/member"
 )
 
 const (
@@ -22,9 +24,9 @@ const (
 // It is part of the pod template, so even a change of its layout would ask for a restart.
 const pmmRegistration = `set -f
 pmm-admin status --wait=10s
-pmm-admin add mysql --skip-connection-check --metrics-mode=push --query-source=perfschema --host="$DB_HOST" --port="$DB_PORT" \
-  --username="$DB_USER" --password="$DB_PASSWORD" --cluster="$CLUSTER_NAME" ` +
-	`--service-name="$PMM_AGENT_SETUP_NODE_NAME" $PMM_ADMIN_CUSTOM_PARAMS
+` + member.ProgramDir + `/berth-instance pmm pmm-admin add mysql --skip-connection-check --metrics-mode=push --query-source=perfschema \
+  --host="$DB_HOST" --port="$DB_PORT" --username="$DB_USER" --cluster="$CLUSTER_NAME" \
+  --service-name="$PMM_AGENT_SETUP_NODE_NAME" $PMM_ADMIN_CUSTOM_PARAMS
 `
 
 func fromSecret(name, secret, key string) corev1.EnvVar {
@@ -43,7 +45,7 @@ func (c Cluster) pmmSidecar() corev1.Container {
 		Env:             c.pmmEnv(),
 		Resources:       pmm.Resources,
 		SecurityContext: cmp.Or(pmm.ContainerSecurityContext, restrictedSecurityContext()),
-		VolumeMounts:    []corev1.VolumeMount{{Name: pmmName, MountPath: "/tmp"}},
+		VolumeMounts:    []corev1.VolumeMount{{Name: pmmName, MountPath: "/tmp"}, {Name: programMount.Name, MountPath: member.ProgramDir, ReadOnly: true}},
 		Ports:           []corev1.ContainerPort{{Name: "pmm-agent", ContainerPort: pmmPort, Protocol: corev1.ProtocolTCP}},
 		LivenessProbe:   pmmProbe(pmm.LivenessProbe),
 		ReadinessProbe:  pmmProbe(pmm.ReadinessProbe),

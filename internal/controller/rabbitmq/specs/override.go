@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/ptr"
+
+	"berth.dev/berth/internal/runtime/podcheck"
 )
 
 // overrideStatefulSet applies spec.override.statefulSet.
@@ -52,7 +54,11 @@ func hasVolume(pod *corev1.PodSpec, name string) bool {
 }
 
 func overridePod(base corev1.PodSpec, patch *corev1.PodSpec) (corev1.PodSpec, error) {
-	if err := checkPodSecurity(patch); err != nil {
+	// Admission refuses the plainer cases first.
+	if patch.ServiceAccountName != "" || patch.DeprecatedServiceAccount != "" {
+		return corev1.PodSpec{}, errors.New("berth chooses the service account: remove serviceAccountName")
+	}
+	if err := podcheck.Privileges(patch, nil); err != nil {
 		return corev1.PodSpec{}, err
 	}
 	if patch.Containers == nil {
@@ -120,36 +126,4 @@ func strategicMerge[T any](base T, patch *T) (T, error) {
 	var merged T
 	err = json.Unmarshal(content, &merged)
 	return merged, err
-}
-
-// checkPodSecurity stops someone who may write a cluster from getting more than a broker through berth's permissions.
-// Admission refuses the plainer cases first.
-func checkPodSecurity(pod *corev1.PodSpec) error {
-	switch {
-	case pod.HostNetwork || pod.HostPID || pod.HostIPC || pod.ServiceAccountName != "" || pod.DeprecatedServiceAccount != "":
-		return errors.New("remove hostNetwork, hostPID, hostIPC and serviceAccountName")
-	case slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }):
-		return errors.New("remove hostPath")
-	case pod.SecurityContext != nil && isRoot(pod.SecurityContext.RunAsUser, pod.SecurityContext.RunAsNonRoot):
-		return errors.New("the pod may not run as root")
-	}
-	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-		if container.SecurityContext != nil && addsPrivileges(container.SecurityContext) {
-			return fmt.Errorf(
-				"the container %s may not run as root, gain privileges or capabilities, or write to its root file system", container.Name)
-		}
-	}
-	return nil
-}
-
-func addsPrivileges(security *corev1.SecurityContext) bool {
-	return isRoot(security.RunAsUser, security.RunAsNonRoot) ||
-		ptr.Deref(security.Privileged, false) ||
-		ptr.Deref(security.AllowPrivilegeEscalation, false) ||
-		!ptr.Deref(security.ReadOnlyRootFilesystem, true) ||
-		(security.Capabilities != nil && len(security.Capabilities.Add) > 0)
-}
-
-func isRoot(user *int64, nonRoot *bool) bool {
-	return ptr.Deref(user, 1) == 0 || !ptr.Deref(nonRoot, true)
 }

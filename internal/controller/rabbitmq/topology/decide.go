@@ -30,6 +30,18 @@ func untilResync(lastResync, now time.Time) time.Duration {
 	return max(lastResync.Add(resyncInterval).Sub(now), reconcile.Immediately)
 }
 
+// checkAllowed returns a WaitingError unless the annotations of the cluster or the Secret that the reference names let the object in.
+func checkAllowed(ref reference, annotations map[string]string, object Object) error {
+	namespace := object.GetNamespace()
+	if !allowsNamespace(ref, annotations[allowedAnnotation], namespace) {
+		return reconcile.Waiting("NamespaceNotAllowed", "%s must exist, and list %s in its annotation %s", ref, namespace, allowedAnnotation)
+	}
+	if limit, isLimited := limitOf(ref, annotations, namespace); isLimited {
+		return limit.check(ref, object)
+	}
+	return nil
+}
+
 // allowsNamespace takes the value of allowedAnnotation on the cluster or the Secret that the reference names.
 func allowsNamespace(ref reference, allowedNamespaces, namespace string) bool {
 	if namespace == ref.Namespace {

@@ -14,6 +14,9 @@ import (
 func (s *syncer) setDesired(ctx context.Context, it *item) error {
 	entity, err := s.desiredEntity(ctx, it)
 	if err == nil {
+		err = s.checkLimit(it, entity)
+	}
+	if err == nil {
 		it.desired = entity
 		return nil
 	}

@@ -29,6 +29,8 @@ type syncer struct {
 	target    target
 	// items has each kind's objects, oldest first.
 	items map[*kind][]*item
+	// users are the broker's, as they were before this pass declared any.
+	users lazyInventory
 	// resync is set if every object is compared with the broker, and not only those that have changed.
 	resync bool
 
@@ -102,13 +104,15 @@ func (s *syncer) listItems(ctx context.Context) error {
 	return nil
 }
 
-// rejectDisallowed takes the objects whose namespace may not use the broker out of the pass. They learn nothing about the broker.
+// rejectDisallowed takes the objects whose namespace may not use the broker, or not in that way, out of the pass.
+// They learn nothing about the broker.
 func (s *syncer) rejectDisallowed(ctx context.Context) {
 	var rejected []*item
 	allowed := map[*kind][]*item{}
 	for k, items := range s.items {
 		for _, it := range items {
-			if allowsNamespace(s.reference, s.target.allowedNamespaces, it.object.GetNamespace()) {
+			it.desiredErr = checkAllowed(s.reference, s.target.annotations, it.object)
+			if it.desiredErr == nil {
 				allowed[k] = append(allowed[k], it)
 			} else {
 				rejected = append(rejected, it)
@@ -117,8 +121,7 @@ func (s *syncer) rejectDisallowed(ctx context.Context) {
 	}
 	s.items = allowed
 	s.forEach(rejected, func(it *item) error {
-		outcome := status.Waiting("NamespaceNotAllowed",
-			"%s must exist, and list %s in its annotation %s", s.reference, it.object.GetNamespace(), allowedAnnotation)
+		outcome := reconcile.OutcomeOf(it.desiredErr)
 		if it.isDeleting() {
 			return s.orphan(ctx, it, outcome.Message)
 		}
@@ -186,6 +189,7 @@ func (s *syncer) reportUnavailable(ctx context.Context, cause error) {
 
 // syncItems deletes before it declares, and deletes in the reverse order.
 func (s *syncer) syncItems(ctx context.Context) {
+	s.users = s.newInventory(ctx, userKind)
 	for _, k := range kinds {
 		s.forEach(s.items[k], func(it *item) error { return s.setDesired(ctx, it) })
 	}

@@ -44,8 +44,8 @@ func (r reference) String() string {
 
 // target is the broker that a reference leads to. The first two fields are set also if it cannot be called.
 type target struct {
-	// allowedNamespaces is the value of allowedAnnotation.
-	allowedNamespaces string
+	// annotations are those of the cluster or the Secret.
+	annotations map[string]string
 	// gone is set if deletions are not to wait for the broker, since it may never come back.
 	gone bool
 
@@ -73,7 +73,7 @@ func targetOfSecret(ref reference, secret *corev1.Secret) (target, error) {
 	if secret == nil {
 		return target{gone: true}, reconcile.Waiting(reasonSecretMissing, "%s must exist, with uri, username and password", ref)
 	}
-	t := target{allowedNamespaces: secret.Annotations[allowedAnnotation]}
+	t := target{annotations: secret.Annotations}
 	address := parseAddress(string(secret.Data["uri"]))
 	if address == nil {
 		return t, reconcile.Waiting(reasonSecretUnusable,
@@ -109,7 +109,7 @@ func (s *syncer) resolveCluster(ctx context.Context) error {
 		s.target.gone = true
 		return reconcile.Waiting(reasonClusterMissing, "there is no %s", s.reference)
 	}
-	s.target.allowedNamespaces = cluster.Annotations[allowedAnnotation]
+	s.target.annotations = cluster.Annotations
 	broker := specs.Broker{RabbitmqCluster: cluster}
 	var defaultUser *corev1.Secret
 	if cluster.Status.Binding != nil {

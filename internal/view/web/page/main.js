@@ -6,13 +6,13 @@ const main = document.querySelector("main");
 const dialog = document.querySelector("dialog");
 const page = { data: null, filter: "", shown: new Map(), open: new Set(), fits: (text) => text.toLowerCase().includes(page.filter) };
 
-// The token comes in the fragment, which no server or log sees, and does not stay in the history.
-function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) {
-    sessionStorage.setItem("token", token);
-    history.replaceState(null, "", location.pathname);
-  }
+// The token, or a code that is exchanged for it, comes in the fragment, which no server or log sees, and does not stay in the history.
+async function takeToken() {
+  const { token, code } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  if (!token && !code) return;
+  const response = code && (await fetch("sign-in", { method: "POST", body: code }));
+  if (token || response.ok) sessionStorage.setItem("token", token ?? (await response.text()));
+  history.replaceState(null, "", location.pathname);
 }
 
 async function ask(path, headers) {
@@ -111,9 +111,9 @@ function setLink(state, text) {
 }
 
 for (let tag = ""; ; await new Promise((wake) => setTimeout(wake, 1000))) {
-  takeToken();
   if (document.hidden && page.data) continue;
   try {
+    await takeToken();
     const response = await ask("api/overview", { "If-None-Match": tag });
     if (response.status === 200) {
       load(await response.json());
@@ -127,7 +127,7 @@ for (let tag = ""; ; await new Promise((wake) => setTimeout(wake, 1000))) {
     byId("link").title = error.message;
     if (error.status === 401) {
       [page.data, tag] = [null, ""];
-      main.replaceChildren(el("section", { class: "wide" }, el("h2", null, "This page needs its token"), el("p", null, "Open the whole address that berth has printed at its start. The token changes with each start.")));
+      main.replaceChildren(el("section", { class: "wide" }, el("h2", null, "This page needs you to sign in"), el("p", null, "Run berth page, and open the last link that it has printed. Each link works once.")));
     }
   }
 }

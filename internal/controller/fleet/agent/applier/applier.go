@@ -39,7 +39,9 @@ const deletionPoll = time.Second
 type Applier struct {
 	Member *member.Client
 	// Hub reads from the hub's API server. It is asked before anything is deleted.
-	Hub     client.Reader
+	Hub client.Reader
+	// Works is a cache of the hub's works.
+	Works   client.Reader
 	HubHash workload.HubHash
 }
 
@@ -71,6 +73,10 @@ func (a *Applier) Apply(ctx context.Context, request Request) (Result, error) {
 	if err != nil {
 		return Result{Object: request.Live}, err
 	}
+	if err := op.checkOtherTeams(ctx); err != nil {
+		// Feedback rules must not read it either.
+		return Result{}, err
+	}
 	if err := op.checkDroppedHaveStopped(ctx, request.Dropped); err != nil {
 		return Result{Object: request.Live}, err
 	}
@@ -97,6 +103,8 @@ type operation struct {
 	previousOwner *workload.Owner
 	// otherOwners are the annotations of other works on the live object, by key.
 	otherOwners map[string]workload.Owner
+	// mustNotForce is set if one of those is another team's, from which not even an edit may take a field.
+	mustNotForce bool
 }
 
 func (a *Applier) newOperation(request Request) (*operation, error) {

@@ -32,6 +32,7 @@ func (op *operation) applyInPlace(ctx context.Context) (*unstructured.Unstructur
 	applied, err = member.Edit(ctx, op.resource, applied, func(object *unstructured.Unstructured) {
 		// This takes back an object that was left behind for its data.
 		workload.RemoveAnnotation(object, api.LeftByAnnotation)
+		workload.RemoveAnnotation(object, api.LeftByNamespaceAnnotation)
 		if op.hasNewManager() {
 			op.handOverFields(object)
 		}
@@ -74,7 +75,7 @@ func (op *operation) update(ctx context.Context) (*unstructured.Unstructured, er
 		return nil, err
 	}
 	isShared := len(op.otherOwners) > 0
-	if isShared && op.isUnchanged() {
+	if isShared && (op.isUnchanged() || op.mustNotForce) {
 		// Of two works that want one field, the later edit wins. Otherwise they would take turns for ever.
 		applied, err := op.send(ctx, op.desired(), false)
 		conflict, isConflict := errors.AsType[fieldConflictError](err)

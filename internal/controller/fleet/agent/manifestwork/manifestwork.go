@@ -124,7 +124,7 @@ func newReconciler(options Options) (*reconciler, error) {
 		options:   options,
 		member:    memberClient,
 		inventory: store,
-		applier:   &applier.Applier{Member: memberClient, Hub: options.Hub, HubHash: options.HubHash},
+		applier:   &applier.Applier{Member: memberClient, Hub: options.Hub, Works: options.HubCache, HubHash: options.HubHash},
 		remover: &remover.Remover{
 			Member:     memberClient,
 			Inventory:  store,

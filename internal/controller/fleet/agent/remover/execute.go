@@ -50,6 +50,9 @@ func (r *round) release(ctx context.Context, ref workload.Ref, live *unstructure
 func (r *round) leaveBehind(ctx context.Context, ref workload.Ref, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	left, err := member.Edit(ctx, member.Resource(r.remover.Member.Dynamic, ref), live, func(object *unstructured.Unstructured) {
 		workload.SetAnnotation(object, api.LeftByAnnotation, r.request.WorkName)
+		if work := r.request.Work; work != nil && protocol.SetOf(work).Namespace != "" {
+			workload.SetAnnotation(object, api.LeftByNamespaceAnnotation, protocol.SetOf(work).Namespace)
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -76,6 +79,10 @@ func (r *round) delete(ctx context.Context, ref workload.Ref, live *unstructured
 			// The hub starts the new copy once this work is gone, so the work has to outlast its pods.
 			propagation = metav1.DeletePropagationForeground
 		}
+	}
+	if protocol.IsTeamUser(executor) {
+		// The work has applied the object, so it may take that away even if its team's limit has been narrowed since.
+		executor = ""
 	}
 	asExecutor, err := r.remover.Member.Impersonate(executor)
 	if err != nil {

@@ -99,6 +99,10 @@ func (r *round) pendingObjects(ctx context.Context) ([]pendingObject, error) {
 		if work.Name == r.request.WorkName || work.DeletionTimestamp != nil || isApplied {
 			continue
 		}
+		// Another team's set would refuse to take anything over from this one, and so would be waited for in vain.
+		if r.request.Work != nil && protocol.AreOfOtherTeams(r.request.Work, work) {
+			continue
+		}
 		manifests := workload.Manifests(work, r.remover.Member.Typed.RESTMapper())
 		for _, ref := range workload.Written(manifests) {
 			pending = append(pending, pendingObject{id: ref.ResourceIdentifier, work: work.Name})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -52,12 +53,34 @@ func (s *Site) Report(
 		Comparison:  comparison,
 		Hosts:       s.hosts(),
 		Works:       s.hostsByWork(),
+		SigningKeys: s.signingKeys(),
 	}
 	if spec.GeoTag == "" && previous != nil {
 		// A drain goes by the tag also when the last Gslb has left.
 		spec.GeoTag = previous.GeoTag
 	}
 	return Fit(spec)
+}
+
+// CanSign reports whether a berth that can sign its answers serves one of the zones. No other writes that field.
+func (s *Site) CanSign() bool {
+	return slices.ContainsFunc(s.Zones, func(zone *k8gbv1.ZoneDelegation) bool { return zone.Status.NamespacesChecked })
+}
+
+// LacksSigningKey reports whether the site's DNS server has shown no key.
+func (s *Site) LacksSigningKey() bool { return len(s.signingKeys()) == 0 }
+
+// signingKeys come from the zones' status, so that peers ask for signatures only once the DNS server can give them.
+func (s *Site) signingKeys() []berthv1.SigningKey {
+	var keys []berthv1.SigningKey
+	for _, zone := range s.Zones {
+		if signing := zone.Status.Signing; signing != nil {
+			name := strings.ToLower(strings.TrimSuffix(string(zone.Spec.LoadBalancedZone), "."))
+			keys = append(keys, berthv1.SigningKey{Zone: name, GeoTag: signing.GeoTag, PublicKey: signing.PublicKey})
+		}
+	}
+	slices.SortFunc(keys, func(a, b berthv1.SigningKey) int { return cmp.Compare(a.Zone, b.Zone) })
+	return keys
 }
 
 // LeavingHosts returns the hosts of a Gslb whose works have been replaced, in order.

@@ -56,6 +56,8 @@ type Controller struct {
 	reader *reader
 	// reported is what the hub was last sent.
 	reported *berthv1.SiteReportSpec
+	// storedPeers is the list of peers' keys that the member was last given.
+	storedPeers *string
 	// failingSince is zero if the last pass has succeeded.
 	failingSince time.Time
 }
@@ -138,6 +140,9 @@ func (c *Controller) exchange(ctx context.Context) error {
 		if err := annotateSite(ctx, c.options.Member, site, sitereport.IsDraining(cluster)); err != nil {
 			return err
 		}
+	}
+	if err := c.syncPeerKeys(ctx, site, cluster); err != nil {
+		return err
 	}
 	if equality.Semantic.DeepEqual(c.reported, &spec) {
 		return nil

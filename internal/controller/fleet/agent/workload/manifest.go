@@ -110,7 +110,7 @@ func removeExportedFields(object *unstructured.Unstructured) {
 	delete(object.Object, "status")
 	annotations := object.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
-		return strings.HasPrefix(key, api.WorkAnnotationPrefix) || key == api.LeftByAnnotation
+		return strings.HasPrefix(key, api.WorkAnnotationPrefix) || key == api.LeftByAnnotation || key == api.LeftByNamespaceAnnotation
 	})
 	object.SetAnnotations(annotations)
 }

@@ -12,7 +12,6 @@ import (
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/migrate"
-	"berth.dev/berth/internal/controller/fleet/hub/workplan"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
@@ -88,7 +87,7 @@ func (r *reconciler) deleteWorks(ctx context.Context, cluster string, hasAgent b
 	for _, work := range kube.Pointers(works.Items) {
 		isMoving, err := r.deleteWork(ctx, work, hasAgent)
 		if isMoving {
-			remaining.movingSets = append(remaining.movingSets, workplan.SetOf(work).String())
+			remaining.movingSets = append(remaining.movingSets, protocol.SetOf(work).String())
 		}
 		if firstErr == nil {
 			firstErr = err
@@ -106,7 +105,7 @@ func (r *reconciler) deleteWork(ctx context.Context, work *workv1.ManifestWork, 
 		}
 		return false, r.releaseWork(ctx, work)
 	}
-	if key := workplan.SetOf(work); hasAgent && key.Name != "" {
+	if key := protocol.SetOf(work); hasAgent && key.Name != "" {
 		set, err := kube.Find[workv1alpha1.ManifestWorkReplicaSet](ctx, r.client, key.Namespace, key.Name)
 		if err != nil {
 			return false, err

@@ -14,6 +14,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
 	"berth.dev/berth/internal/controller/fleet/hub/sites"
 	"berth.dev/berth/internal/controller/fleet/hub/workreplicaset"
+	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -31,13 +32,14 @@ type reconciler struct {
 }
 
 // Setup adds the controller to the manager.
-func Setup(mgr manager.Manager, scheduler workreplicaset.Scheduler) error {
+func Setup(mgr manager.Manager, scheduler workreplicaset.Scheduler, recorder *events.Recorder) error {
 	r := &reconciler{client: mgr.GetClient(), scheduler: scheduler}
 	controller := reconcile.Controller[*clusterv1.ManagedCluster]{
 		Client: r.client,
 		Sync:   r.sync,
 		// A cluster that is being deleted waits for its works to move, and they may wait for its drain.
 		SyncWhileDeleting: true,
+		StatusChanged:     events.Each(recorder, eventsBetween),
 	}
 	return builder.ControllerManagedBy(mgr).
 		Named("drain").

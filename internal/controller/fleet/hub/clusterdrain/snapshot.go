@@ -50,7 +50,7 @@ func ReadSnapshot(
 		}
 		moving := drain.Work{
 			ManifestWork: work,
-			Set:          workplan.SetOf(work).String(),
+			Set:          protocol.SetOf(work).String(),
 			SetMessage:   status.ConditionsOf(set, &set.Status.Conditions).Outcome().Message,
 			DeletesData:  protocol.DeletesData(set),
 		}
@@ -70,7 +70,7 @@ func ReadSnapshot(
 func findSetAndPlacement(
 	ctx context.Context, reader client.Reader, work *workv1.ManifestWork,
 ) (*workv1alpha1.ManifestWorkReplicaSet, *clusterv1beta1.Placement, error) {
-	key := workplan.SetOf(work)
+	key := protocol.SetOf(work)
 	if key.Name == "" || workplan.PlacementOf(work) == "" {
 		return nil, nil, nil
 	}

@@ -13,10 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	multiclusterv1 "berth.dev/berth/api/multicluster/v1alpha1"
-	"berth.dev/berth/internal/controller/fleet/hub/clusterset"
+	"berth.dev/berth/internal/controller/fleet/hub/binding"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/objectmeta"
+	"berth.dev/berth/internal/runtime/profiles"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
@@ -43,14 +44,18 @@ func Setup(mgr manager.Manager) error {
 }
 
 func (r *reconciler) sync(ctx context.Context, _ *reconcile.Pass, profile *multiclusterv1.ClusterProfile) error {
-	cluster, err := r.boundCluster(ctx, client.ObjectKeyFromObject(profile))
+	cluster, sets, err := r.boundCluster(ctx, client.ObjectKeyFromObject(profile))
 	if err != nil {
 		return err
 	}
 	if cluster == nil {
 		return client.IgnoreNotFound(r.client.Delete(ctx, profile))
 	}
-	if err := kube.Patch(ctx, r.client, profile, func() { objectmeta.MergeLabels(profile, labelsFor(cluster)) }); err != nil {
+	err = kube.Patch(ctx, r.client, profile, func() {
+		objectmeta.MergeLabels(profile, labelsFor(cluster))
+		profile.Annotations = objectmeta.Merged(profile.Annotations, profiles.Annotations(cluster, sets))
+	})
+	if err != nil {
 		return kube.StaleIfGone(err)
 	}
 	mirrorStatus(profile, cluster)
@@ -63,38 +68,28 @@ func (r *reconciler) finalize(ctx context.Context, pass *reconcile.Pass, profile
 }
 
 func (r *reconciler) create(ctx context.Context, _ *reconcile.Pass, key client.ObjectKey) error {
-	cluster, err := r.boundCluster(ctx, key)
+	cluster, sets, err := r.boundCluster(ctx, key)
 	if err != nil || cluster == nil {
 		return err
 	}
 	profile := newProfile(key.Namespace, cluster)
+	profile.Annotations = profiles.Annotations(cluster, sets)
 	if err := r.client.Create(ctx, profile); err != nil {
 		return kube.StaleIfGone(err)
 	}
 	return kube.UpdateStatus(ctx, r.client, profile, func() { mirrorStatus(profile, cluster) })
 }
 
-// boundCluster returns the cluster of a profile's name, or nil unless one of its sets is bound to the profile's namespace.
-func (r *reconciler) boundCluster(ctx context.Context, profile client.ObjectKey) (*clusterv1.ManagedCluster, error) {
+// boundCluster returns the cluster of a profile's name with those of its sets that are bound to the profile's namespace, or nil if none is.
+func (r *reconciler) boundCluster(ctx context.Context, profile client.ObjectKey) (_ *clusterv1.ManagedCluster, sets []string, _ error) {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, r.client, "", profile.Name)
-	if err != nil {
-		return nil, err
+	if err != nil || cluster == nil || cluster.DeletionTimestamp != nil || protocol.CheckName(cluster.Name) != nil {
+		return nil, nil, err
 	}
-	if cluster == nil || cluster.DeletionTimestamp != nil || protocol.CheckName(cluster.Name) != nil {
-		return nil, nil
+	bindings, err := binding.Read(ctx, r.client, profile.Namespace)
+	sets = bindings.Of(cluster).SetNames()
+	if len(sets) == 0 {
+		return nil, nil, err
 	}
-	var bindings clusterv1beta2.ManagedClusterSetBindingList
-	if err := r.client.List(ctx, &bindings, client.InNamespace(profile.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
-	for _, binding := range kube.Pointers(bindings.Items) {
-		set, err := kube.Find[clusterv1beta2.ManagedClusterSet](ctx, r.client, "", binding.Name)
-		if err != nil {
-			return nil, err
-		}
-		if set != nil && clusterset.Contains(set, cluster) {
-			return cluster, nil
-		}
-	}
-	return nil, nil
+	return cluster, sets, nil
 }

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/reconcile"
 	"berth.dev/berth/internal/runtime/status"
 )
@@ -56,7 +56,7 @@ func expiryOf(work *workv1.ManifestWork) (expiry time.Time, expires bool) {
 	if option == nil || option.TTLSecondsAfterFinished == nil || work.DeletionTimestamp != nil {
 		return time.Time{}, false
 	}
-	if workplan.SetOf(work).Name != "" {
+	if protocol.SetOf(work).Name != "" {
 		// Its set would deliver it again.
 		return time.Time{}, false
 	}

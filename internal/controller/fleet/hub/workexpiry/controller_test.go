@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
 
-	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/protocol"
 )
 
 func TestExpiryOf(t *testing.T) {
@@ -25,7 +25,7 @@ func TestExpiryOf(t *testing.T) {
 		"no TTL":           {setTTL(nil), 0},
 		"a running one":    {func(w *workv1.ManifestWork) { w.Status.Conditions[0].Status = metav1.ConditionFalse }, 0},
 		"an edited one":    {func(w *workv1.ManifestWork) { w.Generation++ }, 0},
-		"a set's":          {func(w *workv1.ManifestWork) { w.Annotations = map[string]string{workplan.SetAnnotation: "shop.web"} }, 0},
+		"a set's":          {func(w *workv1.ManifestWork) { w.Annotations = map[string]string{protocol.SetAnnotation: "shop.web"} }, 0},
 	} {
 		work := &workv1.ManifestWork{}
 		work.Spec.DeleteOption = &workv1.DeleteOption{TTLSecondsAfterFinished: new(int64(60))}

@@ -73,7 +73,7 @@ func hasCurrentStatus(placement *clusterv1beta1.Placement) bool {
 	return satisfied != nil && (satisfied.ObservedGeneration == 0 || satisfied.ObservedGeneration == placement.Generation)
 }
 
-// wantsNone reports whether the Placement has been told to choose no cluster.
-func (d Decision) wantsNone() bool {
+// WantsNone reports whether the Placement has been told to choose no cluster.
+func (d Decision) WantsNone() bool {
 	return d.Placement != nil && d.Placement.Spec.NumberOfClusters != nil && *d.Placement.Spec.NumberOfClusters == 0
 }

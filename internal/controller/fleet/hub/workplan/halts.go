@@ -109,7 +109,7 @@ func (p *planner) deselectedFrom(placement *placementRollout) []rollout.Cluster 
 	}
 	// A Placement that is left with no cluster by a typo interrupts nothing, since its rollout cannot go on.
 	decision := placement.decision
-	hasOtherClusters := len(decision.Clusters) > 0 || (decision.wantsNone() && len(p.plan.Targets) > 0)
+	hasOtherClusters := len(decision.Clusters) > 0 || (decision.WantsNone() && len(p.plan.Targets) > 0)
 	goesOn := decision.Pending == "" && hasOtherClusters
 
 	var clusters []rollout.Cluster

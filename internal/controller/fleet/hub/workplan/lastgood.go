@@ -1,11 +1,14 @@
 package workplan
 
 import (
+	"bytes"
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	workv1 "open-cluster-management.io/api/work/v1"
 
+	"berth.dev/berth/api"
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
@@ -42,11 +45,30 @@ func (p *planner) recordGoodTemplate() {
 
 // lastGoodTemplate returns nil if there is none. It parses the record only once a halt needs that.
 func (p *planner) lastGoodTemplate() *worktemplate.Template {
-	if p.lastGood == nil && p.record.LastGood != nil {
-		var spec workv1.ManifestWorkSpec
-		if json.Unmarshal(p.record.LastGood.Template.Raw, &spec) == nil {
-			p.lastGood, _ = worktemplate.Parse(&spec, p.deletesData())
+	if p.lastGood == nil {
+		if spec := lastGoodSpec(p.record); spec != nil {
+			p.lastGood, _ = worktemplate.Parse(spec, p.snapshot.Secrets, p.deletesData())
 		}
 	}
 	return p.lastGood
+}
+
+func lastGoodSpec(record *berthv1.RolloutRecordSpec) *workv1.ManifestWorkSpec {
+	var spec workv1.ManifestWorkSpec
+	if record == nil || record.LastGood == nil || json.Unmarshal(record.LastGood.Template.Raw, &spec) != nil {
+		return nil
+	}
+	return &spec
+}
+
+// SecretNames returns those that a plan may need. The record has no Secret's data, so the last good template gets today's.
+func (s *Snapshot) SecretNames() []string {
+	names := worktemplate.SecretNames(&s.Set.Spec.ManifestWorkTemplate)
+	if s.Record != nil && s.Record.LastGood != nil && bytes.Contains(s.Record.LastGood.Template.Raw, []byte(api.FromSecretAnnotation)) {
+		if spec := lastGoodSpec(s.Record); spec != nil {
+			names = append(names, worktemplate.SecretNames(spec)...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -123,7 +123,7 @@ func (p *planner) needsFirstRecord() bool {
 }
 
 func (p *planner) parseTemplate() {
-	template, err := worktemplate.Parse(&p.snapshot.Set.Spec.ManifestWorkTemplate, p.deletesData())
+	template, err := worktemplate.Parse(&p.snapshot.Set.Spec.ManifestWorkTemplate, p.snapshot.Secrets, p.deletesData())
 	p.template = template
 	p.noteSpecError(err)
 	p.noteSpecError(p.moveOrderErr)

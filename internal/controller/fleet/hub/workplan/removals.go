@@ -192,7 +192,7 @@ func hasOutdatedTaint(cluster *clusterv1.ManagedCluster) bool {
 // wantsNone reports whether numberOfClusters asks for the work to go with no replacement.
 func (p *planner) wantsNone(work *workv1.ManifestWork) bool {
 	rollouts := p.rolloutsFor(work)
-	wantsSome := func(placement *placementRollout) bool { return !placement.decision.wantsNone() }
+	wantsSome := func(placement *placementRollout) bool { return !placement.decision.WantsNone() }
 	return len(p.plan.Targets) == 0 && len(rollouts) > 0 && !slices.ContainsFunc(rollouts, wantsSome)
 }
 
@@ -206,7 +206,7 @@ func (p *planner) toleratesDrain(work *workv1.ManifestWork) bool {
 // noDestinationMessage is empty if the work has a cluster to move to. A Placement that finds none more often has a typo than not.
 func (p *planner) noDestinationMessage(work *workv1.ManifestWork) string {
 	for _, placement := range p.rolloutsFor(work) {
-		if len(placement.decision.Clusters) == 0 && !placement.decision.wantsNone() {
+		if len(placement.decision.Clusters) == 0 && !placement.decision.WantsNone() {
 			return "the Placement " + placement.name + " chooses no cluster"
 		}
 	}

@@ -16,7 +16,9 @@ import (
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/controller/fleet/hub/binding"
 	"berth.dev/berth/internal/controller/fleet/hub/traffic"
+	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 )
 
 // Snapshot is all that a plan depends on. Nothing in it is edited.
@@ -31,6 +33,12 @@ type Snapshot struct {
 	Clusters map[string]*clusterv1.ManagedCluster
 	// Namespaces names the chosen clusters whose namespace exists on the hub.
 	Namespaces sets.Set[string]
+	// Unbound names the chosen clusters that are in no set which is bound in the set's namespace. Anyone may have written a decision.
+	Unbound sets.Set[string]
+	// Limits has, by cluster, what the bindings allow. A cluster with no entry has no limit.
+	Limits map[string]binding.Limit
+	// Secrets has those that the template and the last good one ask for, as far as they exist.
+	Secrets worktemplate.Secrets
 	// Sites is needed only if a cluster that has a work is not chosen.
 	Sites traffic.Sites
 	// Upcoming has the clusters that the scheduler chooses now. The Placements' decisions lag behind that.

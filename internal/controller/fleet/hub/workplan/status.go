@@ -2,6 +2,7 @@ package workplan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
+	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/status"
@@ -57,7 +59,10 @@ func (p Plan) rolloutOutcome() status.Outcome {
 	// Only the first few are shown, so those that have a message come first.
 	unfinished = append(unfinished, waiting...)
 	done := fmt.Sprintf("ready on %d of %s", ready, humanize.Count(len(p.Targets), "cluster"))
+	_, lacksSecret := errors.AsType[worktemplate.MissingSecretError](p.SpecError)
 	switch {
+	case lacksSecret:
+		return status.Waiting("SecretMissing", "%v, so the works stay as they are", p.SpecError)
 	case p.SpecError != nil:
 		return status.Stalled(reasonInvalidSpec, "%v", p.SpecError)
 	case p.HaltMessage != "":

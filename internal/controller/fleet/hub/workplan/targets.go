@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	workv1 "open-cluster-management.io/api/work/v1"
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
+	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 )
@@ -91,6 +93,10 @@ func (p *planner) newTarget(cluster rollout.Cluster, placement string) *Target {
 		t.Message = "it is not an accepted cluster"
 		return t
 	}
+	if p.snapshot.Unbound.Has(t.Name) {
+		t.Message = "it is in no set that is bound in this namespace"
+		return t
+	}
 	if t.Work != nil && t.Work.DeletionTimestamp != nil {
 		t.Message = "its agent has yet to remove the last work"
 		return t
@@ -104,6 +110,10 @@ func (p *planner) newTarget(cluster rollout.Cluster, placement string) *Target {
 		t.Message = err.Error()
 	case current == nil:
 		// The template is invalid, and the set reports that.
+	case !t.IsUpdated() && isRevoked(managed):
+		// Kubernetes leaves a watch open after its right has gone, so the member would still see what is written.
+		t.isWritable = false
+		t.Message = "it is not an accepted cluster"
 	case !t.IsUpdated():
 		t.State = rollout.Waiting
 		t.Unhealthy = t.Work != nil && !isReady(t.Work)
@@ -113,6 +123,10 @@ func (p *planner) newTarget(cluster rollout.Cluster, placement string) *Target {
 		p.setProgress(&t.Cluster, t.Work)
 	}
 	return t
+}
+
+func isRevoked(cluster *clusterv1.ManagedCluster) bool {
+	return !cluster.Spec.HubAcceptsClient && !api.IsInventoryOnly(cluster)
 }
 
 // setProgress sets the cluster's state from its work.

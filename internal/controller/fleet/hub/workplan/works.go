@@ -1,14 +1,12 @@
 package workplan
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	workv1 "open-cluster-management.io/api/work/v1"
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
@@ -20,8 +18,6 @@ import (
 
 // The annotations of a set's works.
 const (
-	// SetAnnotation repeats upstream's label, which has no room for long names.
-	SetAnnotation = "berth.dev/work-set"
 	// digestAnnotation identifies the rendered template that the work has.
 	digestAnnotation = "berth.dev/template-digest"
 	// generationAnnotation differs from the work's generation once someone else has edited it.
@@ -33,13 +29,6 @@ const (
 	// wasReadyAnnotation tells a copy that is being updated from one that has yet to come up.
 	wasReadyAnnotation = "berth.dev/was-ready"
 )
-
-// SetOf returns the set that made a work. Its name is empty if none did.
-func SetOf(work metav1.Object) types.NamespacedName {
-	value := cmp.Or(work.GetAnnotations()[SetAnnotation], work.GetLabels()[workv1alpha1.ManifestWorkReplicaSetControllerNameLabelKey])
-	namespace, name, _ := strings.Cut(value, ".")
-	return types.NamespacedName{Namespace: namespace, Name: name}
-}
 
 // PlacementOf names the Placement that chose a work's cluster. It is empty if an older release of Open Cluster Management made the work.
 func PlacementOf(work *workv1.ManifestWork) string {

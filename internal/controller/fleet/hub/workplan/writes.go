@@ -13,6 +13,7 @@ import (
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/controller/fleet/hub/binding"
 	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/objectmeta"
@@ -85,7 +86,7 @@ func (p *planner) deleteOptionFor(cluster string) *workv1.DeleteOption {
 		return nil
 	}
 	// The planner has not parsed the template of a set that is being deleted. If it cannot be rendered, the rules count as written.
-	template, _ := worktemplate.Parse(spec, p.deletesData())
+	template, _ := worktemplate.Parse(spec, p.snapshot.Secrets, p.deletesData())
 	if rendered, _ := p.render(template, cluster); rendered != nil {
 		renderedSpec, _ := rendered.Spec()
 		option = cmp.Or(renderedSpec.DeleteOption, option)
@@ -100,7 +101,7 @@ func (p *planner) setMetadata(work *workv1.ManifestWork, placement string) {
 	if len(validation.IsValidLabelValue(owner)) == 0 {
 		work.Labels[workv1alpha1.ManifestWorkReplicaSetControllerNameLabelKey] = owner
 	}
-	work.Annotations = objectmeta.Merged(work.Annotations, map[string]string{SetAnnotation: owner})
+	work.Annotations = objectmeta.Merged(work.Annotations, map[string]string{protocol.SetAnnotation: owner})
 	if p.deletesData() {
 		work.Annotations[api.DeleteDataAnnotation] = "true"
 	} else {
@@ -127,15 +128,24 @@ func (p *planner) setPhase(work *workv1.ManifestWork, phase protocol.Phase) {
 
 func (p *planner) timestamp() string { return p.snapshot.Now.UTC().Format(time.RFC3339Nano) }
 
-// render returns nil if there is no such template or cluster. It also returns nil, with an error, if the cluster lacks a label.
+// render returns nil if there is no such template or cluster.
+// It also returns nil, with an error, if the cluster lacks a label, or the template goes past the limit there.
 func (p *planner) render(template *worktemplate.Template, name string) (*worktemplate.Rendered, error) {
 	cluster := p.snapshot.Clusters[name]
 	if template == nil || cluster == nil {
 		return nil, nil
 	}
-	rendered, err := template.Render(cluster)
+	rendered, err := RenderFor(template, cluster, p.snapshot.Set.Namespace, p.snapshot.Limits[name])
 	if err != nil {
 		return nil, err
 	}
 	return &rendered, nil
+}
+
+// RenderFor renders the template of a set in that hub namespace, whose limit on the cluster may be nil.
+func RenderFor(template *worktemplate.Template, cluster metav1.Object, team string, limit binding.Limit) (worktemplate.Rendered, error) {
+	if limit == nil {
+		return template.Render(cluster)
+	}
+	return template.RenderWithin(cluster, team, limit.Namespaces())
 }

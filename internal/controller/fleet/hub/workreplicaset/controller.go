@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
 	workv1 "open-cluster-management.io/api/work/v1"
 	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -21,6 +22,7 @@ import (
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/runtime/events"
 	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
@@ -42,7 +44,7 @@ type reconciler struct {
 }
 
 // Setup adds the controller to the manager.
-func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error {
+func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler, recorder *events.Recorder) error {
 	if err := indexWorks(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
@@ -58,6 +60,8 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 		Sync:      r.sync,
 		Finalize:  r.finalize,
 		Gone:      r.gone,
+
+		StatusChanged: events.Each(recorder, eventsBetween),
 	}
 	onClusterChange := builder.WithPredicates(predicate.Funcs{UpdateFunc: affectsAllSets})
 	return builder.ControllerManagedBy(mgr).
@@ -71,6 +75,9 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler) error 
 		Watches(&clusterv1.ManagedCluster{}, enqueueBatched(r.movingSets)).
 		Watches(&berthv1.SiteReport{}, enqueueBatched(r.movingSets)).
 		Watches(&corev1.Namespace{}, enqueueBatched(r.allSets)).
+		Watches(&clusterv1beta2.ManagedClusterSet{}, enqueueBatched(r.allSets), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&clusterv1beta2.ManagedClusterSetBinding{}, enqueueBatched(r.setsBeside)).
+		WatchesMetadata(&corev1.Secret{}, enqueueBatched(r.setsOfSecret)).
 		Complete(controller.Reconciler())
 }
 

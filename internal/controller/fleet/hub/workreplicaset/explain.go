@@ -13,6 +13,7 @@ import (
 
 	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/report"
 	"berth.dev/berth/internal/runtime/status"
@@ -69,7 +70,7 @@ func readAndPlan(ctx context.Context, reader client.Reader, scheduler Scheduler,
 		return workplan.Plan{}, err
 	}
 	works := slices.DeleteFunc(kube.Pointers(list.Items), func(work *workv1.ManifestWork) bool {
-		return workplan.SetOf(work) != client.ObjectKeyFromObject(set)
+		return protocol.SetOf(work) != client.ObjectKeyFromObject(set)
 	})
 	snapshot, err := readStoredSnapshot(ctx, reader, set, works)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
+	"berth.dev/berth/internal/controller/fleet/hub/rollout"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/dryrun"
@@ -22,6 +23,7 @@ import (
 // affectingKinds are the kinds whose edits can change what is delivered.
 var affectingKinds = []string{
 	setKind, "ManifestWork", "Placement", "ManagedCluster", "ManagedClusterSet", "ManagedClusterSetBinding", "AddOnPlacementScore",
+	"Secret",
 }
 
 // Plan says, for a dry run, what each set's rollout would do by its end, and what edited works would drop.
@@ -32,15 +34,17 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 	}
 	var replicaSets workv1alpha1.ManifestWorkReplicaSetList
 	var works workv1.ManifestWorkList
-	for _, list := range []client.ObjectList{&replicaSets, &works} {
-		if err := overlay.List(ctx, list); err != nil {
-			return nil, err
-		}
+	if err := overlay.List(ctx, &replicaSets); err != nil {
+		return nil, err
+	}
+	seesAllWorks, err := overlay.ListAllowed(ctx, &works)
+	if err != nil {
+		return nil, err
 	}
 	var changes dryrun.Changes
 	worksBySet := map[client.ObjectKey][]*workv1.ManifestWork{}
 	for _, work := range kube.Pointers(works.Items) {
-		key := workplan.SetOf(work)
+		key := protocol.SetOf(work)
 		worksBySet[key] = append(worksBySet[key], work)
 		if err := planWork(ctx, overlay, &changes, work); err != nil {
 			return nil, err
@@ -50,7 +54,12 @@ func Plan(ctx context.Context, overlay *dryrun.Overlay) (dryrun.Changes, error) 
 		if set.DeletionTimestamp != nil {
 			continue
 		}
-		setChanges, err := planSet(ctx, overlay, set, worksBySet[client.ObjectKeyFromObject(set)])
+		var setChanges dryrun.Changes
+		if seesAllWorks {
+			setChanges, err = planSet(ctx, overlay, set, worksBySet[client.ObjectKeyFromObject(set)])
+		} else {
+			setChanges, err = planWithoutWorks(ctx, overlay, set)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -90,9 +99,13 @@ func planSet(ctx context.Context, overlay *dryrun.Overlay, set *replicaSet, work
 }
 
 func noteDeliveries(changes *dryrun.Changes, set *replicaSet, plan workplan.Plan) error {
-	var delivered, updated []string
+	var delivered, updated, failed []string
+	var whyFailed string
 	pruned := sets.New[string]()
 	for _, target := range plan.Targets {
+		if target.State == rollout.Failed && !target.IsUpdated() && target.Desired == nil && plan.SpecError == nil {
+			failed, whyFailed = append(failed, target.Name), target.Message
+		}
 		if target.Desired == nil {
 			continue
 		}
@@ -109,6 +122,9 @@ func noteDeliveries(changes *dryrun.Changes, set *replicaSet, plan workplan.Plan
 	}
 	if plan.SpecError != nil {
 		changes.Add(setKind, set, dryrun.Fails, nil, "delivers nothing: %v", plan.SpecError)
+	}
+	if len(failed) > 0 {
+		changes.Add(setKind, set, dryrun.Fails, failed, "delivers nothing to %s: %s", humanize.List(failed), whyFailed)
 	}
 	if len(delivered) > 0 {
 		change := changes.Add(setKind, set, dryrun.Delivers, delivered, "is delivered to %s", humanize.List(delivered))
@@ -146,9 +162,12 @@ func noteRemovals(changes *dryrun.Changes, snapshot *workplan.Snapshot, plan wor
 	if len(kept) > 0 {
 		changes.Add(setKind, set, dryrun.Keeps, kept, "stays on %s, which is no longer chosen: %s", humanize.List(kept), whyKept)
 	}
-	if len(removed) == 0 {
-		return
+	if len(removed) > 0 {
+		noteRemoved(changes, set, removed, data)
 	}
+}
+
+func noteRemoved(changes *dryrun.Changes, set *replicaSet, removed []string, data sets.Set[string]) {
 	change := changes.Add(setKind, set, dryrun.Removes, removed, "is removed from %s", humanize.List(removed))
 	change.Destructive = true
 	if len(data) > 0 && protocol.DeletesData(set) {

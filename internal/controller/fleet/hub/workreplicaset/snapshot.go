@@ -2,6 +2,7 @@ package workreplicaset
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -14,8 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
+	"berth.dev/berth/internal/controller/fleet/hub/binding"
 	"berth.dev/berth/internal/controller/fleet/hub/sites"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -31,6 +34,8 @@ func readSnapshot(
 		Works:      works,
 		Clusters:   map[string]*clusterv1.ManagedCluster{},
 		Namespaces: sets.New[string](),
+		Unbound:    sets.New[string](),
+		Limits:     map[string]binding.Limit{},
 		Now:        now,
 	}
 	// An earlier set of the same name may have left its record.
@@ -38,12 +43,8 @@ func readSnapshot(
 	if record != nil && !slices.ContainsFunc(record.OwnerReferences, isOtherSet) {
 		snapshot.Record = &record.Spec
 	}
-	for _, ref := range set.Spec.PlacementRefs {
-		decision, err := readDecision(ctx, reader, set.Namespace, ref.Name)
-		if err != nil {
-			return nil, err
-		}
-		snapshot.Decisions = append(snapshot.Decisions, decision)
+	if err := errors.Join(readDecisions(ctx, reader, snapshot), readSecrets(ctx, reader, snapshot)); err != nil {
+		return nil, err
 	}
 	chosen := snapshot.Chosen()
 	for name := range chosen {
@@ -57,7 +58,43 @@ func readSnapshot(
 			return nil, err
 		}
 	}
-	return snapshot, nil
+	return snapshot, addLimits(ctx, reader, snapshot)
+}
+
+func readDecisions(ctx context.Context, reader client.Reader, snapshot *workplan.Snapshot) error {
+	for _, ref := range snapshot.Set.Spec.PlacementRefs {
+		decision, err := readDecision(ctx, reader, snapshot.Set.Namespace, ref.Name)
+		if err != nil {
+			return err
+		}
+		snapshot.Decisions = append(snapshot.Decisions, decision)
+	}
+	return nil
+}
+
+func readSecrets(ctx context.Context, reader client.Reader, snapshot *workplan.Snapshot) error {
+	snapshot.Secrets = worktemplate.Secrets{}
+	for _, name := range snapshot.SecretNames() {
+		secret, err := kube.Find[corev1.Secret](ctx, reader, snapshot.Set.Namespace, name)
+		if err != nil {
+			return err
+		}
+		snapshot.Secrets[name] = secret
+	}
+	return nil
+}
+
+// addLimits says, for each of the snapshot's clusters, what the namespace's bindings allow there.
+func addLimits(ctx context.Context, reader client.Reader, snapshot *workplan.Snapshot) error {
+	bindings, err := binding.Read(ctx, reader, snapshot.Set.Namespace)
+	for name, cluster := range snapshot.Clusters {
+		bound := bindings.Of(cluster)
+		if len(bound) == 0 {
+			snapshot.Unbound.Insert(name)
+		}
+		snapshot.Limits[name] = bound.Limit()
+	}
+	return err
 }
 
 // readStoredSnapshot is for commands, which have no writes of their own to lay over what they read.

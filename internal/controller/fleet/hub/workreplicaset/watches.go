@@ -19,7 +19,7 @@ import (
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/drain"
-	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/hub/worktemplate"
 	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
@@ -42,7 +42,7 @@ type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 type setFinder func(context.Context, client.Object) []client.ObjectKey
 
 func indexWorks(ctx context.Context, indexer client.FieldIndexer) error {
-	bySet := func(work client.Object) []string { return []string{workplan.SetOf(work).String()} }
+	bySet := func(work client.Object) []string { return []string{protocol.SetOf(work).String()} }
 	if err := indexer.IndexField(ctx, &workv1.ManifestWork{}, setIndex, bySet); err != nil {
 		return err
 	}
@@ -61,17 +61,35 @@ func affectsAllSets(e event.UpdateEvent) bool {
 	return !maps.Equal(before.Labels, after.Labels) ||
 		before.Annotations[api.AgentAnnotation] != after.Annotations[api.AgentAnnotation] ||
 		!before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
+		before.Spec.HubAcceptsClient != after.Spec.HubAcceptsClient ||
 		protocol.IsReachable(before) != protocol.IsReachable(after) ||
 		drain.IsEvicting(before) != drain.IsEvicting(after) ||
 		before.Annotations[api.AutomaticTaintAnnotation] != after.Annotations[api.AutomaticTaintAnnotation]
 }
 
 func setOfWork(_ context.Context, work client.Object) []client.ObjectKey {
-	return []client.ObjectKey{workplan.SetOf(work)}
+	return []client.ObjectKey{protocol.SetOf(work)}
 }
 
 func (r *reconciler) allSets(ctx context.Context, _ client.Object) []client.ObjectKey {
 	return r.setsUsing(ctx, metav1.NamespaceAll, "")
+}
+
+func (r *reconciler) setsBeside(ctx context.Context, object client.Object) []client.ObjectKey {
+	return r.setsUsing(ctx, object.GetNamespace(), "")
+}
+
+func (r *reconciler) setsOfSecret(ctx context.Context, secret client.Object) []client.ObjectKey {
+	var list workv1alpha1.ManifestWorkReplicaSetList
+	// Reading the cache fails only when the controller stops.
+	_ = r.client.List(ctx, &list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy)
+	var keys []client.ObjectKey
+	for _, set := range kube.Pointers(list.Items) {
+		if slices.Contains(worktemplate.SecretNames(&set.Spec.ManifestWorkTemplate), secret.GetName()) {
+			keys = append(keys, client.ObjectKeyFromObject(set))
+		}
+	}
+	return keys
 }
 
 func (r *reconciler) setsOfPlacement(ctx context.Context, placement client.Object) []client.ObjectKey {
@@ -104,7 +122,7 @@ func (r *reconciler) movingSets(ctx context.Context, _ client.Object) []client.O
 	_ = r.client.List(ctx, &list, client.MatchingFields{removalIndex: removalPending}, client.UnsafeDisableDeepCopy)
 	keys := sets.New[client.ObjectKey]()
 	for _, work := range kube.Pointers(list.Items) {
-		keys.Insert(workplan.SetOf(work))
+		keys.Insert(protocol.SetOf(work))
 	}
 	return keys.UnsortedList()
 }

@@ -10,7 +10,7 @@ import (
 	workv1 "open-cluster-management.io/api/work/v1"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
-	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
@@ -18,7 +18,7 @@ func TestASetIsEnqueuedForAWorkThatLeavesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 		defer queue.ShutDown()
-		owned := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{workplan.SetAnnotation: "team.s"}}}
+		owned := &workv1.ManifestWork{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{protocol.SetAnnotation: "team.s"}}}
 		enqueueBatched(setOfWork).Update(t.Context(), event.UpdateEvent{ObjectOld: owned, ObjectNew: &workv1.ManifestWork{}}, queue)
 		time.Sleep(2 * batchDelay)
 		if queue.Len() != 1 {

@@ -14,6 +14,7 @@ import (
 	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/sites"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
+	"berth.dev/berth/internal/controller/fleet/protocol"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/reconcile"
 )
@@ -129,9 +130,9 @@ func (w writer) createWork(ctx context.Context, work *workv1.ManifestWork) error
 		return err
 	case other != nil && api.IsImporting(other):
 		return fmt.Errorf("the ManifestWork %s/%s is being imported: finish the berth apply that brought it", work.Namespace, work.Name)
-	case other != nil && workplan.SetOf(other) != workplan.SetOf(work):
+	case other != nil && protocol.SetOf(other) != protocol.SetOf(work):
 		return fmt.Errorf("the ManifestWork %s/%s exists and is not this set's: delete it, or annotate it with %s=%s.%s",
-			work.Namespace, work.Name, workplan.SetAnnotation, w.set.Namespace, w.set.Name)
+			work.Namespace, work.Name, protocol.SetAnnotation, w.set.Namespace, w.set.Name)
 	}
 	return kube.ErrStale
 }

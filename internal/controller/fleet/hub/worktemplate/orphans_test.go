@@ -29,7 +29,7 @@ func TestDataIsOrphanedForAnAgentThatWouldDeleteIt(t *testing.T) {
 			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"shop","name":"settings"}}`,
 			`{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"namespace":"shop","name":"uploads"}}`)
 		spec.DeleteOption = &workv1.DeleteOption{PropagationPolicy: c.policy}
-		template, err := Parse(spec, c.deletesData)
+		template, err := Parse(spec, nil, c.deletesData)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
@@ -33,6 +35,7 @@ type Template struct {
 	placeholders []placeholder
 	digest       [sha256.Size]byte
 	deletesData  bool
+	outline      func() (*Template, error)
 }
 
 // placeholder stands for the value of a cluster's label, or for the cluster's name if it has no label.
@@ -42,13 +45,22 @@ type placeholder struct {
 	defaultValue string
 }
 
-// Parse finds the placeholders in a spec, and fails for one that it does not know.
-func Parse(spec *workv1.ManifestWorkSpec, deletesData bool) (*Template, error) {
-	content, err := json.Marshal(spec)
+// Parse fills in the Secrets that a spec asks for, and finds its placeholders. It fails for one that it does not know.
+func Parse(spec *workv1.ManifestWorkSpec, secrets Secrets, deletesData bool) (*Template, error) {
+	filled, secretUIDs, err := withSecrets(spec, secrets)
 	if err != nil {
 		return nil, err
 	}
-	template := &Template{digest: sha256.Sum256(content), deletesData: deletesData}
+	content, err := json.Marshal(filled)
+	if err != nil {
+		return nil, err
+	}
+	template := &Template{
+		// The UIDs keep whoever sees the digest, and may not read the Secrets, from trying out passwords against it.
+		digest:      sha256.Sum256(slices.Concat(content, []byte(secretUIDs))),
+		deletesData: deletesData,
+		outline:     sync.OnceValues(func() (*Template, error) { return outlineOf(spec) }),
+	}
 	var literal []byte
 	offset := 0
 	for _, span := range placeholderPattern.FindAllIndex(content, -1) {
@@ -94,6 +106,8 @@ type Rendered struct {
 	values []string
 	// orphansData is set for an agent that would otherwise delete data along with the work.
 	orphansData bool
+	// team is the hub namespace as whose account the work is applied. It is empty if that has no limit.
+	team string
 }
 
 // Render looks up the cluster's values, and fails if the cluster lacks a label that has no default.
@@ -118,7 +132,7 @@ func (t *Template) Render(cluster metav1.Object) (Rendered, error) {
 // Digest changes when Spec does, and costs far less. Works store it, so a change in how it is made would roll out every set again.
 func (r Rendered) Digest() string {
 	content := fmt.Appendf(nil, "%x %q %t", r.template.digest, r.values, r.orphansData)
-	return digest.Short(content, 10)
+	return digest.Short(append(content, r.team...), 10)
 }
 
 // Spec returns the spec of the cluster's work.
@@ -132,6 +146,9 @@ func (r Rendered) Spec() (workv1.ManifestWorkSpec, error) {
 	}
 	var spec workv1.ManifestWorkSpec
 	err := json.Unmarshal(content.Bytes(), &spec)
+	if r.team != "" {
+		limitToTeam(&spec, r.team)
+	}
 	if err == nil && r.orphansData {
 		err = orphanData(&spec)
 	}

@@ -25,7 +25,7 @@ func specOf(manifests ...string) *workv1.ManifestWorkSpec {
 // fill returns what becomes of a text in a manifest.
 func fill(text string) (string, error) {
 	raw, _ := json.Marshal(note{text})
-	template, err := Parse(specOf(string(raw)), false)
+	template, err := Parse(specOf(string(raw)), nil, false)
 	if err != nil {
 		return "", err
 	}
@@ -69,7 +69,7 @@ func FuzzPlaceholders(f *testing.F) {
 
 // Works and RolloutRecords store these digests, so a change in them would roll out every set again.
 func TestDigestsAreStable(t *testing.T) {
-	template, err := Parse(specOf(`{"name":"${berth.cluster.name}"}`), false)
+	template, err := Parse(specOf(`{"name":"${berth.cluster.name}"}`), nil, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/engine"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/siteconfig"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/runtime/kube"
@@ -33,6 +34,7 @@ type Writer struct {
 	// APIReader reads past the cache.
 	APIReader client.Reader
 	Config    *siteconfig.Config
+	Objects   source.Objects
 	// Zones returns the engine's results for all ZoneDelegations, by their names.
 	Zones func() map[string]*engine.ZoneResult
 }
@@ -101,7 +103,12 @@ func (w *Writer) checkRestoreHold(ctx context.Context) error {
 
 func (w *Writer) saveStatus(ctx context.Context, zone *k8gbv1.ZoneDelegation, result *engine.ZoneResult, outcome status.Outcome) error {
 	return kube.UpdateStatus(ctx, w.Client, zone, func() {
+		if ownership.AwaitsCheck(zone) {
+			zone.Status.KeptRecords = ownership.RecordsToKeep(w.Objects, zone)
+		}
+		zone.Status.NamespacesChecked = true
 		zone.Status.DNSServers = dnsServers(result, w.Config.GeoTag)
+		zone.Status.Signing = result.Signing.DeepCopy()
 		conditions := source.ZoneConditions(zone)
 		conditions.Record(outcome)
 		conditions.SetUnsupported(status.Ignored{
