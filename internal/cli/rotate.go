@@ -106,7 +106,8 @@ func (r *rotateRun) run(ctx context.Context, keys []string) error {
 			return err
 		}
 	}
-	fmt.Fprintln(r.out, "The hub no longer trusts the old authority. Save a new snapshot: members will not connect to a hub from an earlier one.")
+	fmt.Fprintln(r.out,
+		"The hub no longer trusts the old authority. Save a new snapshot: members will not connect to a hub from an earlier one.")
 	return nil
 }
 

@@ -27,7 +27,7 @@ import (
 	"berth.dev/berth/internal/view/web"
 )
 
-// tokenVariable fixes the token of the page, which is otherwise new at each start. If it is set and empty, the page has none.
+// tokenVariable fixes the token of the page, which is otherwise new at each start. With the value none, the page has none.
 const tokenVariable = "BERTH_WEB_TOKEN"
 
 // servingFlags holds the flags that up and run share.
@@ -86,7 +86,7 @@ func (s *servingFlags) open(ctx context.Context, dataDir string) (manager.Option
 		}
 	}
 	options.Guard = web.Guard{
-		Token: pageToken(os.LookupEnv),
+		Token: pageToken(),
 		Hosts: append(s.webHosts, s.web.Host()),
 	}
 	options.Web, err = s.web.TCP(ctx)
@@ -104,10 +104,12 @@ func (s *servingFlags) open(ctx context.Context, dataDir string) (manager.Option
 }
 
 // pageToken makes none up in a pod, whose log would show it to people who may not see every namespace.
-func pageToken(lookup func(string) (string, bool)) string {
-	token, isSet := lookup(tokenVariable)
-	if _, isPod := lookup("KUBERNETES_SERVICE_HOST"); isSet || isPod {
-		return token
+func pageToken() string {
+	switch given := os.Getenv(tokenVariable); {
+	case given == "none":
+		return ""
+	case given != "" || os.Getenv("KUBERNETES_SERVICE_HOST") != "":
+		return given
 	}
 	return rand.Text()
 }
@@ -143,7 +145,7 @@ func (s *servingFlags) print(w io.Writer, options manager.Options) {
 	}
 	fmt.Fprintf(w, "  controllers  %s\n", running)
 	token := options.Guard.Token
-	if os.Getenv(tokenVariable) != "" {
+	if token != "" && os.Getenv(tokenVariable) != "" {
 		token = "$" + tokenVariable
 	}
 	if token == "" {

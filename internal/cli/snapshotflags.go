@@ -34,9 +34,11 @@ type scheduleFlags struct {
 func addScheduleFlags(cmd *cobra.Command) *scheduleFlags {
 	s := &scheduleFlags{flags: cmd.Flags()}
 	s.flags.StringVar(&s.when, "snapshot-schedule", "", "save a snapshot at the times of this `CRON` expression, in UTC, such as @daily")
-	s.flags.StringVar(&s.folder, "snapshot-dir", "", "save those, and the one before an upgrade, in `DIR` (default snapshots in the data directory)")
+	s.flags.StringVar(&s.folder, "snapshot-dir", "",
+		"save those, and the one before an upgrade, in `DIR` (default snapshots in the data directory)")
 	s.flags.IntVar(&s.keep, "snapshot-keep", 7, "how many scheduled snapshots to keep")
-	s.flags.StringArrayVar(&s.recipients, "snapshot-recipient", nil, "encrypt them for this public age `KEY`, or those in this file (repeatable)")
+	s.flags.StringArrayVar(&s.recipients, "snapshot-recipient", nil,
+		"encrypt them for this public age `KEY`, or those in this file (repeatable)")
 	cobra.CheckErr(cmd.MarkFlagDirname("snapshot-dir"))
 	return s
 }
@@ -63,7 +65,8 @@ func (s *scheduleFlags) parse(dir datadir.Dir) (_ *snapshot.Schedule, err error)
 		err = errors.New("that day never comes")
 	}
 	if err != nil {
-		return nil, fmt.Errorf(`--snapshot-schedule %q: %w; give five fields in quotes, such as "0 3 * * *", or @daily, or "@every 6h"`, s.when, err)
+		return nil, fmt.Errorf(`--snapshot-schedule %q: %w; give five fields in quotes, such as "0 3 * * *", or @daily, or "@every 6h"`,
+			s.when, err)
 	}
 	return schedule, nil
 }

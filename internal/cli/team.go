@@ -128,6 +128,7 @@ func createTeam(cmd *cobra.Command, connection *connectionFlags, output *outputF
 	if len(wanted.Groups) == 0 && len(wanted.Users) > 0 {
 		identity = shellQuote(wanted.Users[0])
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "\nTo give someone a kubeconfig for it: berth kubeconfig %s -n %s%s\n", identity, wanted.Name, connection.asFlags())
+	fmt.Fprintf(cmd.OutOrStdout(), "\nTo give someone a kubeconfig for it: berth kubeconfig %s -n %s%s\n",
+		identity, wanted.Name, connection.asFlags())
 	return nil
 }

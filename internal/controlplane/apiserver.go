@@ -60,7 +60,8 @@ func (p *controlPlane) customize(config *app.Config) (err error) {
 		return err
 	}
 	authentication := &front.Authentication
-	authentication.Authenticator = union.New(p.loopback.authenticator(authentication.APIAudiences), p.clients.wrap(authentication.Authenticator))
+	loopback := p.loopback.authenticator(authentication.APIAudiences)
+	authentication.Authenticator = union.New(loopback, p.clients.wrap(authentication.Authenticator))
 	p.watches, err = trackWatches(front, config.KubeAPIs.ControlPlane.VersionedInformers)
 	if err != nil {
 		return err
@@ -70,7 +71,8 @@ func (p *controlPlane) customize(config *app.Config) (err error) {
 	customOptions := &config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter
 	*customOptions = encryptingOptions{*customOptions, &p.encryption}
 
-	builtin.AdmissionControl = admission.NewChainHandler(builtin.AdmissionControl, issueRecorder{admission.NewHandler(admission.Update), p.certs})
+	recorder := issueRecorder{Handler: admission.NewHandler(admission.Update), certs: p.certs}
+	builtin.AdmissionControl = admission.NewChainHandler(builtin.AdmissionControl, recorder)
 	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
 	for _, server := range []*genericserver.Config{front, builtin, custom} {
 		server.AdmissionControl = admission.NewChainHandler(server.AdmissionControl, newGrowthGuard(p.quota), auditlog.Annotator{})

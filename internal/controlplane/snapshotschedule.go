@@ -46,7 +46,8 @@ func (p *controlPlane) runSnapshotSchedule(ctx context.Context) {
 		if err != nil && ctx.Err() == nil && err.Error() != lastFailure {
 			lastFailure = err.Error()
 			slog.Error("The scheduled snapshot has failed", "error", err)
-			fmt.Fprintln(p.options.Out, time.Now().Format(time.DateTime), "Warning: the scheduled snapshot has failed, and will be tried again:", err)
+			fmt.Fprintln(p.options.Out, time.Now().Format(time.DateTime),
+				"Warning: the scheduled snapshot has failed, and will be tried again:", err)
 		}
 		if err == nil {
 			lastFailure = ""

@@ -37,6 +37,7 @@ func Report(ctx context.Context, reader client.Reader, namespace string, running
 		}
 		if refusal, isRefusal := errors.AsType[*apierrors.StatusError](err); isRefusal && apierrors.IsForbidden(refusal) {
 			partial.Resources = append(partial.Resources, cmp.Or(ptr.Deref(refusal.ErrStatus.Details, metav1.StatusDetails{}).Kind, area.Name))
+			tables = slices.DeleteFunc(tables, func(table report.Table) bool { return len(table.Rows) == 0 })
 		} else if err != nil {
 			return nil, err
 		}

@@ -99,9 +99,10 @@ func TestMySQLConfigInPods(t *testing.T) {
 				if pod := d.pod("db-mysql-0"); !kube.IsPodReady(pod) || len(pod.Spec.Containers) < 3 {
 					return errors.New("the pod is not ready with its sidecar")
 				}
-				return harness.Contains(d.kubectl("logs", "db-mysql-0", "-c", "pmm-client"), "pmm.example.com "+token, "add mysql",
-					"--username=monitor",
-					"--password="+d.secretData("db-secrets")["monitor"], "--service-name="+d.Namespace+"-db-mysql-0 --tls $(x) *")
+				arguments := d.kubectl("logs", "db-mysql-0", "-c", "pmm-client")
+				d.Must(harness.Equal("the password is an argument", strings.Contains(arguments, d.secretData("db-secrets")["monitor"]), false))
+				return harness.Contains(arguments, "pmm.example.com "+token, "add mysql", "--username=monitor",
+					"--service-name="+d.Namespace+"-db-mysql-0 --tls $(x) * --password=placeholder-", "--server-url=http://127.0.0.1:")
 			})
 		}
 		registered("first token")

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -108,7 +109,7 @@ func TestPageInABrowser(t *testing.T) {
 	hub, b := harness.MustUp(t, t.TempDir(), "-f", inRoot("examples/quickstart")), newBrowser(t)
 	address, _, _ := strings.Cut(hub.Page(t), "#")
 	b.do(chromedp.Navigate(address))
-	b.awaitText("main", "needs its token")
+	b.awaitText("main", "needs you to sign in")
 	b.do(chromedp.Navigate(hub.Page(t)))
 	b.awaitText(card("Sites"), "dublin", "virginia")
 	b.awaitText(card("Servers"), "Available 1", "Reserved 3")
@@ -157,6 +158,21 @@ func TestPageInABrowser(t *testing.T) {
 		harness.Must(t, harness.Equal(request+" is berth's own", strings.HasPrefix(request, address), true))
 	}
 	harness.Must(t, harness.Equal("exceptions", b.exceptions, nil), harness.Equal("requests were seen", len(b.requests) > 0, true))
+}
+
+func TestPageLinkSignsInOnce(t *testing.T) {
+	hub := harness.MustUp(t, t.TempDir(), "-f", inRoot("examples/quickstart"))
+	page := harness.MustStart(t, harness.Berth(), "page", "--listen=127.0.0.1:0", "--data-dir", hub.Dir)
+	harness.Must(t, page.AwaitOutput("\n"))
+	link := regexp.MustCompile(`http\S+`).FindString(page.Stdout.String())
+	first := newBrowser(t)
+	first.do(chromedp.Navigate(link))
+	first.awaitText(card("Sites"), "dublin")
+	first.do(chromedp.Reload())
+	first.awaitText(card("Sites"), "dublin")
+	second := newBrowser(t)
+	second.do(chromedp.Navigate(link))
+	second.awaitText("main", "Each link works once")
 }
 
 // BenchmarkPage opens the page of a hub with 10,000 servers.

@@ -96,7 +96,7 @@ func Connect(dir string) (*Hub, error) {
 	return h, h.connect()
 }
 
-// Kubeconfig is the path of the administrator's kubeconfig.
+// Kubeconfig is the path of the kubeconfig in the folder, which for a data directory is the administrator's.
 func (h *Hub) Kubeconfig() string { return filepath.Join(h.Dir, "kubeconfig") }
 
 // MustUp is Up for one test, which ends the process when it is over.

@@ -73,7 +73,7 @@ func TestDataDirectoryIsPrivate(t *testing.T) {
 		return err
 	}))
 	format, err := os.ReadFile(filepath.Join(f.Hub.Dir, "format"))
-	f.Must(err, harness.Equal("format", string(format), "1\n"))
+	f.Must(err, harness.Equal("format", string(format), "2\n"))
 }
 
 func TestEtcdHasNoTCPPort(t *testing.T) {

@@ -233,7 +233,7 @@ func TestUsersNeedBindJoinAcceptAndExecuteAs(t *testing.T) {
 		return f.Command(harness.Kubectl(), stdin, append(args, "--kubeconfig", kubeconfig)...)
 	}
 	as("", "get", "secrets", "-A").Refused(t, `User "`+f.Namespace+`" cannot list`)
-	f.Command(harness.Berth(), "", "status", "--kubeconfig", kubeconfig).Refused(t, "ask for those rights, or use kubectl get")
+	f.Command(harness.Berth(), "", "status", "--kubeconfig", kubeconfig).Refused(t, "you may list none of berth's kinds")
 	f.Berth("kubeconfig", "root", "--group=system:masters").Refused(t, "begin with system:")
 	granted := 0
 	grant := func(rule string) {

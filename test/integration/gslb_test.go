@@ -247,13 +247,14 @@ func TestAHostStaysWithTheNamespaceThatServesIt(t *testing.T) {
 {dnsName: %[1]s, recordType: A, targets: [192.0.2.8]},
 {dnsName: localtargets-%[1]s, recordType: A, targets: [192.0.2.8]}`, host)
 	tenant.applyAll(theirs.YAML(), recordsYAML("records", theirRecords))
-	tenant.awaitGslb("web", "Ready=False/HostTaken", f.Expand("$ID/web"))
+	tenant.awaitGslb("web", "Ready=False/HostTaken", "held by another namespace")
+	f.Must(harness.Contains(f.Berth("explain", "gslb/web", "-n", tenant.Namespace).Succeeded(t), f.Expand("served by the Gslb $ID/web")))
 	second := harness.Gslb{Name: "web2", Service: "web", Host: host, Addresses: "192.0.2.2", Strategy: "type: roundRobin, dnsTtlSeconds: 1"}
 	f.applyAll(second.YAML())
 	f.awaitGslb("web2", "Unsupported=True/FieldsHaveNoEffect", "an older Gslb of this namespace")
 	f.awaitA(host, "192.0.2.1 192.0.2.2")
 	f.awaitA("localtargets-"+host, "192.0.2.1 192.0.2.2")
-	f.Must(harness.Contains(tenant.Berth("status", "-n", tenant.Namespace).Succeeded(t), "localtargets-"+host+" is served by the Gslb"))
+	f.Must(harness.Contains(tenant.Berth("status", "-n", tenant.Namespace).Succeeded(t), "localtargets-"+host+" belongs with"))
 
 	harness.Remove[k8gbv1.Gslb](f, "web")
 	harness.Remove[k8gbv1.Gslb](f, "web2")

@@ -29,6 +29,7 @@ type fleetSite struct {
 	*member
 
 	tag, address, dns string
+	server            *harness.Process
 }
 
 // twoSites returns a hub whose members have the label name, with their tags eu and us.
@@ -41,7 +42,7 @@ func twoSites(t *testing.T) (f *fixture, eu, us *fleetSite) {
 	for _, s := range []*fleetSite{eu, us} {
 		s.member = f.member(s.tag, "--label", "name="+s.tag, "--label", "address="+s.address)
 		s.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $ID}}")
-		s.Hub.Run(t, "--controllers=gslb", "--dns-zone=test:z.test", "--geo-tag", s.tag, "--dns-listen", s.dns,
+		s.server = s.Hub.Run(t, "--controllers=gslb", "--dns-zone=test:z.test", "--geo-tag", s.tag, "--dns-listen", s.dns,
 			"--dns-peer=eu="+eu.dns, "--dns-peer=us="+us.dns)
 		s.startAgent()
 		f.Berth("accept", s.name).Succeeded(t)

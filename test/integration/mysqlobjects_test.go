@@ -184,3 +184,30 @@ func awaitAutomation(t *testing.T, automation string) {
 	harness.AwaitGone[perconav1.PerconaServerMySQL](control, "db")
 	control.Kubectl("delete", "ps-backups", "--all")
 }
+
+func TestMySQLPodsGetNoMoreThanABrokers(t *testing.T) {
+	t.Parallel()
+	hub := setUp(t, fullHub)
+	f := hub.userWith("shop", "perconaservermysqls")
+	admin := hub.in(f.Namespace)
+	const privileged = "image: i, containerSecurityContext: {privileged: true}"
+	plain := loneServer(volumeYAML)
+	for _, c := range []struct{ spec, refusal string }{
+		{loneServer("volumeSpec: {hostPath: {path: /}}"), "the hostPath /"},
+		{loneServer(volumeYAML + ", sidecarVolumes: [{name: v, hostPath: {path: /etc}}]"), "the hostPath /etc"},
+		{loneServer(volumeYAML + ", sidecars: [{name: s, image: i, securityContext: {privileged: true}}]"), "from the container s"},
+		{loneServer(volumeYAML + ", podSecurityContext: {runAsUser: 0}"), "root as the pod's user"},
+		{plain + ", initContainer: {" + privileged + "}", "container mysql-init"},
+		{plain + ", pmm: {enabled: true, " + privileged + "}", "container pmm-client"},
+		{plain + ", proxy: {haproxy: {enabled: true, size: 1, " + privileged + "}}", "db-haproxy"},
+	} {
+		f.Must(f.tryApply(mysqlYAML(c.spec)))
+		f.awaitDatabase("Stalled=True/InvalidConfiguration", c.refusal)
+	}
+	admin.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: backups}}")
+	f.Must(f.tryApply(mysqlYAML(loneServer(volumeYAML + ", serviceAccountName: backups"))))
+	f.awaitDatabase("Ready=False/ServiceAccountNotAllowed", "berth.dev/allow-mysql=true")
+	f.Must(harness.Equal("StatefulSets", admin.names("statefulsets"), []string{}))
+	admin.Kubectl("annotate", "serviceaccount/backups", "berth.dev/allow-mysql=true")
+	f.awaitDatabase("Ready=False/PodsNotRun")
+}

@@ -123,9 +123,9 @@ func TestANewerBerthsDirectoryIsLeftAsItIs(t *testing.T) {
 	harness.Must(t, hub.Await("it can be replaced", func() bool {
 		_, missing := os.Stat(filepath.Join(hub.Dir, "replace.sock"))
 		return missing == nil
-	}), os.WriteFile(filepath.Join(hub.Dir, "format"), []byte("2\n"), 0o600))
+	}), os.WriteFile(filepath.Join(hub.Dir, "format"), []byte("3\n"), 0o600))
 	refuse := func(args ...string) {
-		harness.RunBerth(t, harness.UpArgs(hub.Dir, args...)...).Refused(t, "has format 2", "use a newer berth")
+		harness.RunBerth(t, harness.UpArgs(hub.Dir, args...)...).Refused(t, "has format 3", "use a newer berth")
 	}
 
 	t.Log("the one that runs there is not stopped")

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -21,11 +22,26 @@ import (
 	storedfiles "berth.dev/berth/test/stored"
 )
 
+// textInAWork is in the manifests of the stored set, and of its work.
+const textInAWork = "Hello from"
+
 func TestStoredDataDirectoryOpensWhole(t *testing.T) {
 	t.Parallel()
 	storedfiles.ForEachRelease(t, func(t *testing.T, release storedfiles.Release) {
-		s := startStoredHub(t, release, release.Unpack(t, "datadir.tar.zst"))
-		harness.Must(t, s.compareObjects(dropResourceVersion))
+		dir := release.Unpack(t, "datadir.tar.zst")
+		store := filepath.Join(dir, "etcd")
+		harness.Must(t, harness.Equal("the release has stored a work in the clear", len(filesWith(t, store, textInAWork)) > 0, true))
+		s := startStoredHub(t, release, dir)
+		saved, _ := filepath.Glob(filepath.Join(dir, "snapshots", "before-upgrade-*"))
+		harness.Must(t,
+			s.compareObjects(dropResourceVersion),
+			harness.Equal("files with the work in the clear", filesWith(t, store, textInAWork), nil),
+			harness.Equal("snapshots", len(saved), 1),
+		)
+		earlier := filepath.Join(t.TempDir(), "earlier")
+		harness.RunBerth(t, "snapshot", "restore", saved[0], "--data-dir", earlier).Succeeded(t)
+		format, err := os.ReadFile(filepath.Join(earlier, "format"))
+		harness.Must(t, err, harness.Equal("the format of that snapshot", string(format), "1\n"))
 		s.checkCredentials()
 		s.runControllers()
 		s.checkReconciled()
@@ -38,7 +54,10 @@ func TestStoredSnapshotIsRestoredWhole(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "restored")
 		harness.RunBerth(t, "snapshot", "restore", release.Path("hub.snapshot"), "--data-dir", dir).Succeeded(t)
 		s := startStoredHub(t, release, dir)
-		harness.Must(t, s.compareObjects(dropResourceVersion, dropHold))
+		harness.Must(t,
+			s.compareObjects(dropResourceVersion, dropHold),
+			harness.Equal("files with a work in the clear", filesWith(t, filepath.Join(dir, "etcd"), textInAWork), nil),
+		)
 		s.checkCredentials()
 		s.runControllers()
 		// The member's agent is long gone, so it stays unseen.
@@ -132,7 +151,7 @@ func (s storedHub) checkReconciled() {
 	s.Helper()
 	s.awaitPodRecords()
 	harness.Eventually(s, func() error {
-		return s.compareObjects(dropResourceVersion, dropStatusDetails, dropRenewable, dropPodRecord)
+		return s.compareObjects(dropResourceVersion, dropStatusDetails, dropRenewable, dropPodRecord, dropClusterCopy)
 	})
 }
 
@@ -161,6 +180,17 @@ func dropPodRecord(object *unstructured.Unstructured) {
 			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", key)
 		}
 	}
+}
+
+// dropClusterCopy drops what a ClusterProfile shows of its cluster, which the first release did not write.
+func dropClusterCopy(object *unstructured.Unstructured) {
+	annotations := object.GetAnnotations()
+	delete(annotations, api.ClusterAnnotation)
+	delete(annotations, api.ClusterSetsAnnotation)
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	object.SetAnnotations(annotations)
 }
 
 // summaryCondition returns nil for an object that has no condition to sum it up.

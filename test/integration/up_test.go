@@ -185,7 +185,7 @@ func TestUpRefusesInOneLine(t *testing.T) {
 			nil,
 			[]string{"cannot write to data directory", "--data-dir"},
 		},
-		"a newer format":            {withFile("format", "2\n"), nil, []string{"format 2", "newer berth"}},
+		"a newer format":            {withFile("format", "3\n"), nil, []string{"format 3", "newer berth"}},
 		"someone else's kubeconfig": {withFile("kubeconfig", "mine"), nil, []string{"not a berth data directory"}},
 		"a store without its keys":  {lostKeys, nil, []string{"cannot use the keys", "restore"}},
 		"a taken port": {

@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,6 +26,8 @@ type Explanation struct {
 	GeoTag   string              `json:"geoTag"`
 	Strategy k8gbv1.StrategyType `json:"strategy"`
 	Hosts    []HostExplanation   `json:"hosts"`
+	// Holders has, by host, the Gslbs that serve one in this one's place. The status names none of another namespace.
+	Holders map[string]string `json:"holders,omitempty"`
 }
 
 // HostExplanation is that of one host.
@@ -44,8 +49,25 @@ func Explainer(kind schema.GroupKind) func(context.Context, client.Reader, clien
 		if object == nil {
 			return nil, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: "gslbs"}, key.Name)
 		}
-		return explain(objects, source.GslbOf(object)), nil
+		g := source.GslbOf(object)
+		explanation := explain(objects, g)
+		if len(g.Status.Answers) < len(g.Status.Servers) {
+			// Its errors are ignored, since the user of one namespace may not read the others.
+			explanation.Holders = holdersOf(source.NewSnapshot(ctx, reader, metav1.NamespaceAll), g)
+		}
+		return explanation, nil
 	}
+}
+
+func holdersOf(allNamespaces source.Objects, g source.Gslb) map[string]string {
+	servedBy := gslbsByHost(source.AllGslbs(allNamespaces))
+	holders := map[string]string{}
+	for _, server := range g.Status.Servers {
+		if other, isServed := servedBy[server.Host]; isServed && other.GetUID() != g.GetUID() {
+			holders[server.Host] = humanize.Name(other.GetNamespace(), other.GetName())
+		}
+	}
+	return holders
 }
 
 func explain(objects *source.Snapshot, g source.Gslb) *Explanation {
@@ -66,6 +88,9 @@ func explain(objects *source.Snapshot, g source.Gslb) *Explanation {
 // Print writes a table of the sites for each host.
 func (e *Explanation) Print(w io.Writer) {
 	e.Subject.Print(w)
+	for _, host := range slices.Sorted(maps.Keys(e.Holders)) {
+		fmt.Fprintln(w, humanize.Printable(host), "is served by the Gslb", e.Holders[host])
+	}
 	for _, host := range e.Hosts {
 		answer := strings.Join(host.Addresses, ", ")
 		if answer == "" {

@@ -23,7 +23,8 @@ func readAsTeam(ctx context.Context, reader client.Reader, namespaces []string) 
 		var bindings clusterv1beta2.ManagedClusterSetBindingList
 		var decided clusterv1beta1.PlacementDecisionList
 		shown, err := profiles.Read(ctx, reader, namespace)
-		err = errors.Join(err, reader.List(ctx, &bindings, client.InNamespace(namespace)), reader.List(ctx, &decided, client.InNamespace(namespace)))
+		inNamespace := client.InNamespace(namespace)
+		err = errors.Join(err, reader.List(ctx, &bindings, inNamespace), reader.List(ctx, &decided, inNamespace))
 		if err != nil {
 			return nil, err
 		}

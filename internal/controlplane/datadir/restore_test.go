@@ -111,7 +111,7 @@ func TestFilesOfASnapshotStayInTheDirectory(t *testing.T) {
 	if newer, same := checkPersistentFiles(files, "v1.2.9"), checkPersistentFiles(files, "v1.3.0"); newer == nil || same != nil {
 		t.Errorf("from a newer release: %v; from the same: %v", newer, same)
 	}
-	files["format"] = []byte("2\n")
+	files["format"] = []byte("3\n")
 	if err := CheckPersistentFiles(files); err == nil || !strings.Contains(err.Error(), "use a newer berth") {
 		t.Errorf("a newer format: %v", err)
 	}

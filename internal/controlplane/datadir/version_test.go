@@ -37,7 +37,7 @@ func TestOnlyAnOlderSeriesIsRefused(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	d := Dir(t.TempDir())
-	if err := d.writeLine(formatFile, "2"); err != nil {
+	if err := d.writeLine(formatFile, "3"); err != nil {
 		t.Fatal(err)
 	}
 	if err := d.CheckVersion(); err == nil || !strings.Contains(err.Error(), "use a newer berth") {

@@ -2,6 +2,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/rand"
 	"crypto/tls"
@@ -84,7 +85,7 @@ func read(folder string) (*Keys, error) {
 		return nil, err
 	}
 	k := &Keys{folder: folder}
-	if err := errors.Join(k.readAuthority(), k.readTokenKey(), k.readEncryptionKeys()); err != nil {
+	if err := cmp.Or(k.readAuthority(), k.readTokenKey(), k.readEncryptionKeys()); err != nil {
 		return nil, err
 	}
 	return k, nil

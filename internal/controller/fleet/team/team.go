@@ -4,7 +4,6 @@ package team
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,7 +60,8 @@ func (t *Team) Check(ctx context.Context, hub client.Reader) error {
 	var clusters clusterv1.ManagedClusterList
 	var sets clusterv1beta2.ManagedClusterSetList
 	// A hub may be without these kinds, and a team without sets does not need them.
-	if err := errors.Join(hub.List(ctx, &clusters), hub.List(ctx, &sets)); err != nil && (len(t.ClusterSets) > 0 || !meta.IsNoMatchError(err)) {
+	err := cmp.Or(hub.List(ctx, &clusters), hub.List(ctx, &sets))
+	if err != nil && (len(t.ClusterSets) > 0 || !meta.IsNoMatchError(err)) {
 		return err
 	}
 	if slices.ContainsFunc(clusters.Items, func(cluster clusterv1.ManagedCluster) bool { return cluster.Name == t.Name }) {

@@ -236,7 +236,8 @@ func TestPlan(t *testing.T) {
 		"a probe":                  {[]string{gslb{Annotations: "berth.dev/probe: 'tcp://:80'"}.YAML()}, "[192.0.2.1] true"},
 	} {
 		objects := sourcetest.NewCluster(t, slices.Concat(healthyWeb, test.documents)...).Snapshot()
-		planned, err := Plan(objects, source.All[*k8gbv1.ZoneDelegation](objects, source.Key{Kind: source.ZoneDelegation}), source.AllGslbs(objects), time.Unix(0, 0))
+		zones := source.All[*k8gbv1.ZoneDelegation](objects, source.Key{Kind: source.ZoneDelegation})
+		planned, err := Plan(objects, zones, source.AllGslbs(objects), time.Unix(0, 0))
 		got := fmt.Sprint(planned[host].Answer.Addresses(), " ", planned[host].Uncertain)
 		if err != nil || got != test.want {
 			t.Errorf("%s: got %s and %v, want %s", name, got, err, test.want)

@@ -23,7 +23,9 @@ type PlannedAnswer struct {
 }
 
 // Plan decides every host of the Gslbs as a running engine would. What is outside the cluster is taken from their status.
-func Plan(objects source.Objects, delegations []*k8gbv1.ZoneDelegation, gslbs []source.Gslb, now time.Time) (map[string]PlannedAnswer, error) {
+func Plan(
+	objects source.Objects, delegations []*k8gbv1.ZoneDelegation, gslbs []source.Gslb, now time.Time,
+) (map[string]PlannedAnswer, error) {
 	tag := recordedTag(gslbs)
 	names, err := claimNames(objects, gslbs, tag)
 	if err != nil {

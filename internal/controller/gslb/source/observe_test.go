@@ -75,7 +75,7 @@ spec: {selector: {istio: ingress}}`
 	loadBalancer = `
 apiVersion: v1
 kind: Service
-metadata: {name: lb, namespace: infra, labels: {istio: ingress}}
+metadata: {name: lb, namespace: infra, labels: {istio: ingress}, annotations: {berth.dev/allowed-namespaces: shop}}
 spec: {type: LoadBalancer}
 status: {loadBalancer: {ingress: [{ip: 192.0.2.6}]}}`
 

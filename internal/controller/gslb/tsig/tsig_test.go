@@ -12,8 +12,12 @@ func TestParse(t *testing.T) {
 	for text, want := range map[string]Key{
 		"Sites:c2VjcmV0\n":          {name: "sites.", algorithm: "hmac-sha256.", secret: "c2VjcmV0"},
 		"HMAC-SHA512:a.b.:c2VjcmV0": {name: "a.b.", algorithm: "hmac-sha512.", secret: "c2VjcmV0"},
-		"key \"k\" {\n\talgorithm hmac-sha384;\n\tsecret \"c2VjcmV0\";\n};\n":                           {name: "k.", algorithm: "hmac-sha384.", secret: "c2VjcmV0"},
-		"# hmac-sha256:k:c2VjcmV0\nkey:\n  - id: k\n    algorithm: hmac-sha256\n    secret: c2VjcmV0\n": {name: "k.", algorithm: "hmac-sha256.", secret: "c2VjcmV0"},
+		"key \"k\" {\n\talgorithm hmac-sha384;\n\tsecret \"c2VjcmV0\";\n};\n": {
+			name: "k.", algorithm: "hmac-sha384.", secret: "c2VjcmV0",
+		},
+		"# hmac-sha256:k:c2VjcmV0\nkey:\n  - id: k\n    algorithm: hmac-sha256\n    secret: c2VjcmV0\n": {
+			name: "k.", algorithm: "hmac-sha256.", secret: "c2VjcmV0",
+		},
 	} {
 		if got, err := Parse(text); err != nil || *got != want {
 			t.Errorf("%q gave %#v, %v", text, got, err)

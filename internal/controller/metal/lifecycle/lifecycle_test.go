@@ -112,7 +112,7 @@ func TestNext(t *testing.T) {
 		"retained":               {edits: []edit{claimed, claimGone, retains}, want: "Released/Retained"},
 		"to be erased":           {edits: []edit{claimed, claimGone, drives(ReasonInUse)}, want: "Erasing/Erasing", action: Erase},
 		"erasing, though on":     {edits: []edit{on, drives(ReasonErasing)}, want: "Erasing/Erasing", action: Erase},
-		"erase failed":           {edits: []edit{claimed, claimGone, drives(ReasonEraseFailed)}, want: "Error/EraseFailed"},
+		"erase failed":           {edits: []edit{erasePolicy, claimed, claimGone, drives(ReasonEraseFailed)}, want: "Error/EraseFailed"},
 		"drives unknown":         {edits: []edit{initial, drives(ReasonUnknown)}, want: "Error/DrivesUnknown"},
 		"erased":                 {edits: []edit{claimed, claimGone, drives(ReasonErased)}, want: "Available/Available", release: true},
 		"within the grace period": {

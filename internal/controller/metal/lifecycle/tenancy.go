@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -52,7 +54,9 @@ func trackUser(server *metalv1.Server) {
 	}
 	isOn := server.Status.PowerState == string(metalv1.PowerOn)
 	conditions := server.Status.Conditions
-	hasRun := meta.FindStatusCondition(conditions, conditionPoweringOn) != nil || meta.FindStatusCondition(conditions, conditionPowerOff) != nil
+	hasRun := slices.ContainsFunc(conditions, func(c metav1.Condition) bool {
+		return c.Type == conditionPoweringOn || c.Type == conditionPowerOff
+	})
 	isErased := meta.IsStatusConditionTrue(conditions, ConditionErased)
 	if isOn || (server.Status.UsedBy == "" && hasRun && !isErased) {
 		server.Status.UsedBy = ref.Namespace
@@ -60,7 +64,8 @@ func trackUser(server *metalv1.Server) {
 }
 
 // keptFromClaim names no namespace, since the claim repeats it.
-var keptFromClaim = status.Waiting(ReasonOthersData, "it is not booted, since its drives may hold another namespace's data: %s", HowToRelease)
+var keptFromClaim = status.Waiting(ReasonOthersData,
+	"it is not booted, since its drives may hold another namespace's data: %s", HowToRelease)
 
 // InheritNamespaces carries an edit of the BMC's NamespacesAnnotation to its server, unless that has been given a list of its own.
 func InheritNamespaces(server *metalv1.Server, bmc *metalv1.BMC) {

@@ -27,7 +27,8 @@ func eventsBetween(before, after *metalv1.Server) []events.Event {
 			add(corev1.EventTypeWarning, is.Reason, "Erase", is.Message)
 		}
 	}
-	if before.Status.State == metalv1.ServerReserved && after.Status.State != metalv1.ServerReserved && after.Spec.BootConfigurationRef == nil {
+	isNoLongerReserved := before.Status.State == metalv1.ServerReserved && after.Status.State != metalv1.ServerReserved
+	if isNoLongerReserved && after.Spec.BootConfigurationRef == nil && !after.IsParked() {
 		add(corev1.EventTypeNormal, "Released", "Release", "its claim has let it go")
 	}
 	return all

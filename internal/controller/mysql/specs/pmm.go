@@ -45,7 +45,7 @@ func (c Cluster) pmmSidecar() corev1.Container {
 		Env:             c.pmmEnv(),
 		Resources:       pmm.Resources,
 		SecurityContext: cmp.Or(pmm.ContainerSecurityContext, restrictedSecurityContext()),
-		VolumeMounts:    []corev1.VolumeMount{{Name: pmmName, MountPath: "/tmp"}, {Name: programMount.Name, MountPath: member.ProgramDir, ReadOnly: true}},
+		VolumeMounts:    []corev1.VolumeMount{{Name: pmmName, MountPath: "/tmp"}, programMount},
 		Ports:           []corev1.ContainerPort{{Name: "pmm-agent", ContainerPort: pmmPort, Protocol: corev1.ProtocolTCP}},
 		LivenessProbe:   pmmProbe(pmm.LivenessProbe),
 		ReadinessProbe:  pmmProbe(pmm.ReadinessProbe),

@@ -87,6 +87,21 @@ func TestTheOptionsAreStable(t *testing.T) {
 	}
 }
 
+func TestTheSamePodsAreNoUpdate(t *testing.T) {
+	if HoldUnrequestedUpdate(newTestCluster().build(), newTestCluster().build()) {
+		t.Error("they are held")
+	}
+	// PMM's sidecar has changed since the first release, so this cluster has none.
+	c := newTestCluster()
+	c.inputs.Monitoring = ""
+	released := c.build()
+	record, _ := statefulset.ReadRecord(released)
+	released.Annotations = map[string]string{"berth.dev/pods-asked": record.Spec, "berth.dev/pods-built": "49fdf894e9e14930a34ef925"}
+	if HoldUnrequestedUpdate(c.build(), released) {
+		t.Errorf("the pods have the digest %s, which is not that of the first release's", record.Pods)
+	}
+}
+
 func TestOnlyTheOwnerLetsANewBuildsPodsThrough(t *testing.T) {
 	type database = perconav1.PerconaServerMySQL
 	inSpec := func(edit func(*database)) func(*testCluster) {
@@ -109,7 +124,6 @@ func TestOnlyTheOwnerLetsANewBuildsPodsThrough(t *testing.T) {
 		"no PMM token":        {func(c *testCluster) { c.inputs.Monitoring = "" }, false},
 		"another UID":         {func(c *testCluster) { c.UID = "other" }, false},
 		"a request":           {func(c *testCluster) { c.Annotations = map[string]string{api.UpdateAnnotation: "1"} }, false},
-		"the same build":      {func(c *testCluster) { c.inputs.InstanceImage = "old" }, false},
 	} {
 		for format, stored := range map[string]*appsv1.StatefulSet{"record": newTestCluster().build(), "released": releasedSet()} {
 			cluster := newTestCluster()

@@ -32,7 +32,8 @@ func limitOf(ref reference, annotations map[string]string, namespace string) (_ 
 	var limit vhostLimit
 	for entry := range strings.SplitSeq(strings.ReplaceAll(list, "\n", ","), ",") {
 		name, vhost, _ := strings.Cut(entry, "=")
-		if name = strings.TrimSpace(name); name == namespace || name == "*" {
+		name = strings.TrimSpace(name)
+		if name == namespace || name == "*" {
 			limit = append(limit, strings.ReplaceAll(strings.TrimSpace(vhost), "{namespace}", namespace))
 		}
 	}
@@ -157,5 +158,6 @@ func (s *syncer) checkGranteeIsOwn(it *item, username string) error {
 	if slices.ContainsFunc(s.items[userKind], isOwn) {
 		return nil
 	}
-	return reconcile.Waiting(reasonUserMissing, "no User of this namespace has the username %q, and it may give permissions to no other", username)
+	return reconcile.Waiting(reasonUserMissing,
+		"no User of this namespace has the username %q, and it may give permissions to no other", username)
 }

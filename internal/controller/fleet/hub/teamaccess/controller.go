@@ -84,7 +84,9 @@ func takesWorks(cluster *clusterv1.ManagedCluster) bool {
 }
 
 // write takes the stored work, or nil.
-func (r *reconciler) write(ctx context.Context, request reconcile.Request, stored *workv1.ManifestWork, spec workv1.ManifestWorkSpec) error {
+func (r *reconciler) write(
+	ctx context.Context, request reconcile.Request, stored *workv1.ManifestWork, spec workv1.ManifestWorkSpec,
+) error {
 	mark := func(generation int64) map[string]string {
 		return map[string]string{writtenAnnotation: digest.Of(spec, 10) + "/" + strconv.FormatInt(generation, 10)}
 	}

@@ -123,7 +123,8 @@ func compareSets(changes *dryrun.Changes, before, after *workplan.Snapshot, hasN
 	switch {
 	case len(left) == 0:
 	case slices.ContainsFunc(after.Decisions, hasNoDestination):
-		changes.Add(setKind, set, dryrun.Keeps, left, "stays on %s, which is no longer chosen: a Placement chooses no cluster", humanize.List(left))
+		changes.Add(setKind, set, dryrun.Keeps, left,
+			"stays on %s, which is no longer chosen: a Placement chooses no cluster", humanize.List(left))
 	default:
 		data := drain.DataOf(&workv1.ManifestWork{Spec: old}, protocol.DeletesData(set))
 		noteRemoved(changes, set, left, sets.New(data...))

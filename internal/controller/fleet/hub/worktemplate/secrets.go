@@ -44,7 +44,8 @@ func SecretNames(spec *workv1.ManifestWorkSpec) []string {
 func sourceOf(manifest workv1.Manifest) (string, error) {
 	var object metav1.PartialObjectMetadata
 	// Admission looks for the annotation by its exact path, so no other spelling of that path may count here.
-	if !bytes.Contains(manifest.Raw, []byte(api.FromSecretAnnotation)) || strictjson.UnmarshalCaseSensitivePreserveInts(manifest.Raw, &object) != nil {
+	mayAsk := bytes.Contains(manifest.Raw, []byte(api.FromSecretAnnotation))
+	if !mayAsk || strictjson.UnmarshalCaseSensitivePreserveInts(manifest.Raw, &object) != nil {
 		return "", nil
 	}
 	name, asks := object.Annotations[api.FromSecretAnnotation]
