@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -40,11 +41,21 @@ func logTo(w io.Writer, full bool) {
 		processLog.level.Set(slog.LevelInfo)
 	}
 	processLog.setUp.Do(func() {
-		handler := slog.NewTextHandler(logWriter{}, &slog.HandlerOptions{Level: &processLog.level})
+		handler := slog.NewTextHandler(logWriter{}, &slog.HandlerOptions{Level: &processLog.level, ReplaceAttr: dropRefusedValue})
 		slog.SetDefault(slog.New(handler))
 		klog.SetLoggerWithOptions(logr.FromSlogHandler(handler), klog.ContextualLogger(true))
 		ctrllog.SetLogger(logr.FromSlogHandler(handler))
 	})
+}
+
+// dropRefusedValue cuts the value from the API server's error about a field of the wrong type. A password that lacks its quotes is one.
+func dropRefusedValue(_ []string, attribute slog.Attr) slog.Attr {
+	if attribute.Key == "err" {
+		if before, _, hasValue := strings.Cut(attribute.Value.String(), ", got &value."); hasValue {
+			return slog.String(attribute.Key, before)
+		}
+	}
+	return attribute
 }
 
 // silenceLogOnStop drops the errors that cancelled requests cause while berth stops.

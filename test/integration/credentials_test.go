@@ -51,8 +51,18 @@ func (f *fixture) watchConfigMaps() watch.Interface {
 	return open
 }
 
-func (f *fixture) isShutOut() bool {
-	return apierrors.IsUnauthorized(f.Hub.Client.List(f.Context(), &corev1.ConfigMapList{}, client.InNamespace(f.Namespace)))
+// isShutOut waits for an answer that is either a list or a refusal of the credentials.
+func (f *fixture) isShutOut() (isRefused bool) {
+	f.Helper()
+	f.Eventually(func() error {
+		err := f.Hub.Client.List(f.Context(), &corev1.ConfigMapList{}, client.InNamespace(f.Namespace))
+		isRefused = apierrors.IsUnauthorized(err)
+		if isRefused {
+			return nil
+		}
+		return err
+	})
+	return isRefused
 }
 
 // copyOfKubeconfig is the same test with a copy of the data directory's, which the hub does not rewrite.
@@ -182,9 +192,12 @@ func TestHubTakesOIDC(t *testing.T) {
 	routes.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{Key: key.Public(), Algorithm: "RS256"}}})
 	})
-	const format = `{apiVersion: apiserver.config.k8s.io/v1, kind: AuthenticationConfiguration, jwt: [{
+	const format = `
+apiVersion: apiserver.config.k8s.io/v1
+kind: AuthenticationConfiguration
+jwt: [{
   issuer: {url: %q, audiences: [berth], certificateAuthority: %q},
-  claimMappings: {username: {claim: sub, prefix: "oidc:"}, groups: {claim: groups, prefix: "oidc:"}}}]}`
+  claimMappings: {username: {claim: sub, prefix: "oidc:"}, groups: {claim: groups, prefix: "oidc:"}}}]`
 	config := fmt.Sprintf(format, provider.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: provider.Certificate().Raw}))
 	mistaken := harness.WriteFile(t, "oidc.yaml", strings.Replace(config, "audiences", "audience", 1))
 	harness.RunBerth(t, harness.UpArgs(t.TempDir(), "--authentication-config", mistaken)...).Refused(t, "unknown field", "audience")

@@ -137,6 +137,7 @@ func TestMovesAndLostLinksCostNoAddress(t *testing.T) {
 		harness.Contains(f.Berth("drain", us.name).Succeeded(t), "is drained"),
 		harness.Contains(f.Berth("undrain", us.name).Succeeded(t), "is back"),
 	)
+	f.awaitEventsAbout(us.name, "Drained", "Undrained")
 
 	t.Log("both agents stop for five leases")
 	f.place("")

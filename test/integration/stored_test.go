@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/controlplane/snapshot"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/internal/runtime/restorehold"
 	"berth.dev/berth/test/harness"
@@ -38,10 +40,11 @@ func TestStoredDataDirectoryOpensWhole(t *testing.T) {
 			harness.Equal("files with the work in the clear", filesWith(t, store, textInAWork), nil),
 			harness.Equal("snapshots", len(saved), 1),
 		)
-		earlier := filepath.Join(t.TempDir(), "earlier")
-		harness.RunBerth(t, "snapshot", "restore", saved[0], "--data-dir", earlier).Succeeded(t)
-		format, err := os.ReadFile(filepath.Join(earlier, "format"))
-		harness.Must(t, err, harness.Equal("the format of that snapshot", string(format), "1\n"))
+		content, err := os.ReadFile(saved[0])
+		harness.Must(t, err)
+		earlier, err := snapshot.Read(bytes.NewReader(content))
+		harness.Must(t, err)
+		harness.Must(t, harness.Equal("the format of that snapshot's directory", string(earlier.Files["format"]), "1\n"))
 		s.checkCredentials()
 		s.runControllers()
 		s.checkReconciled()

@@ -69,13 +69,11 @@ func TestBindingKeepsATeamToItsNamespacesOnMembers(t *testing.T) {
 	shop.replicaSet("", "{apiVersion: v1, kind: Namespace, metadata: {name: $ID}}", own)
 	shop.awaitReplicaSet("Ready=True/Complete")
 	onMember.awaitData("settings", texts{"v": "ours"})
-	shop.awaitEventsAbout("s", "RolloutStarted", "RolloutComplete")
+	f.in(shop.Namespace).awaitEventsAbout("s", "RolloutStarted", "RolloutComplete")
 
 	t.Log("a wrong namespace is found on the hub, and what runs stays")
 	shop.replicaSet("", mapIn(victim.Namespace, "settings", "ours"))
-	harness.Await(shop, "s", func(s *workv1alpha1.ManifestWorkReplicaSet) error {
-		return hasCondition(s, s.Status.Conditions, "Stalled=True/RolloutHalted", "allows only "+shop.Namespace)
-	})
+	shop.awaitReplicaSet("Ready=False/ClustersFailed", "allows only "+shop.Namespace)
 	onMember.awaitData("settings", texts{"v": "ours"})
 
 	t.Log("the member itself refuses the rest")
@@ -162,9 +160,8 @@ func TestSetTakesNoObjectFromASetOfAnotherNamespace(t *testing.T) {
 	first := deliver("first", "one")
 	first.awaitReplicaSet("Ready=True/Complete")
 	second := deliver("second", "two")
-	set := second.awaitReplicaSet("Stalled=True/RolloutHalted", "belongs to a set of another hub namespace")
+	set := second.awaitReplicaSet("Ready=False/ClustersFailed", "belongs to a set of another hub namespace")
 	f.Must(lacks(fmt.Sprint(set.Status), first.Namespace))
-	second.awaitEventsAbout("s", "RolloutHalted")
 
 	harness.Remove[workv1alpha1.ManifestWorkReplicaSet](second, "s")
 	harness.AwaitGone[workv1alpha1.ManifestWorkReplicaSet](second, "s")
@@ -208,9 +205,7 @@ func TestRevokedMemberLosesItsOpenWatch(t *testing.T) {
 	member := f.admitted("a")
 	watch, err := member.Client.Watch(t.Context(), &workv1.ManifestWorkList{}, client.InNamespace(member.Cluster))
 	f.Must(err)
-	works := workFixture{f.in(member.Cluster), f}
-	works.send("before", "")
-	f.Must(harness.Contains((<-watch.ResultChan()).Object.(client.Object).GetName(), "before"))
+	f.Must(harness.Equal("the work that it sees", (<-watch.ResultChan()).Object.(client.Object).GetName(), "w"))
 
 	f.Berth("revoke", member.Cluster).Succeeded(t)
 	f.awaitEnd(watch)

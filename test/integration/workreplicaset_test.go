@@ -110,6 +110,7 @@ func TestRolloutHaltsWhenItsBudgetIsSpent(t *testing.T) {
 	f.replicaSet("type: Progressive, progressive: {maxConcurrency: 1, maxFailures: 1, progressDeadline: 1s}", mapManifest("m", "v: bad"))
 	f.awaitReplicaSet("Stalled=True/RolloutHalted", "2 clusters failed, and 1 may", "so the test says", "not ready after 1s")
 	f.Must(harness.Equal("started", f.holding("bad"), []string{"a", "b"}))
+	f.awaitEventsAbout("s", "RolloutStarted", "RolloutHalted")
 	f.replicaSet("type: Progressive, progressive: {maxConcurrency: 1}", mapManifest("m", "v: good"))
 	f.awaitHolding("good", "a")
 }
