@@ -83,7 +83,8 @@ func (f *fixture) reconnect() {
 
 func TestKubeconfigsAreListedAndRevoked(t *testing.T) {
 	t.Parallel()
-	f := setUp(t, ownHub(t, "--controllers=placement"))
+	listen := "--listen=" + harness.FreeDNSAddress(t)
+	f := setUp(t, ownHub(t, "--controllers=placement", listen))
 	ana := f.team("shop")
 	ben := f.asUser("ben", "--group", ana.Namespace)
 	ben.Namespace = ana.Namespace
@@ -110,7 +111,7 @@ func TestKubeconfigsAreListedAndRevoked(t *testing.T) {
 
 	t.Log("after a kill")
 	f.Hub.Stop(syscall.SIGKILL)
-	f.Hub = harness.MustUp(t, f.Hub.Dir, "--controllers=none")
+	f.Hub = harness.MustUp(t, f.Hub.Dir, "--controllers=none", listen)
 	again := f.asUser(name, "--group", ana.Namespace)
 	again.Namespace = ana.Namespace
 	f.Must(harness.Equal("shut out", []bool{ana.isShutOut(), leaked.isShutOut(), ben.isShutOut(), again.isShutOut()},
@@ -173,7 +174,7 @@ func TestRotationReplacesTheKeysWhileMembersStayConnected(t *testing.T) {
 
 func (f *fixture) withConfig(config *rest.Config) *fixture {
 	f.Helper()
-	c, err := client.NewWithWatch(config, client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper()})
+	c, err := client.NewWithWatch(config, client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper(), FieldOwner: "test"})
 	f.Must(err)
 	return newFixture(f.T, &harness.Hub{Config: config, Client: c}, f.Namespace)
 }

@@ -29,7 +29,7 @@ var sharedMember = sync.OnceValues(func() (*harness.Hub, error) {
 		return nil, err
 	}
 	for _, args := range [][]string{
-		{"join", "--kubeconfig", member.Kubeconfig(), "--hub", hub.Kubeconfig(), "--name", sharedCluster},
+		{"join", "--kubeconfig", member.Kubeconfig(), "--hub", hub.Kubeconfig(), "--name", sharedCluster, "--label=shared=member"},
 		{"agent", "--kubeconfig", member.Kubeconfig()},
 		{"accept", sharedCluster, "--kubeconfig", hub.Kubeconfig(), "--timeout=1m"},
 	} {

@@ -21,13 +21,9 @@ func memberSetFixture(t *testing.T) (f, member *fixture) {
 	t.Parallel()
 	member = setUp(t, sharedMember)
 	f = setUp(t, fleetHub)
-	f.set("members", "{}")
+	f.set("members", "{matchLabels: {shared: member}}")
 	return f, member
 }
-
-// onSharedMember is the spec of a Placement that chooses only that cluster.
-const onSharedMember = `predicates: [{requiredClusterSelector: {celSelector: {celExpressions: ['managedCluster.metadata.name == "` +
-	sharedCluster + `"']}}}]`
 
 func mapIn(namespace, name, value string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: %s}, data: {v: %s}}", name, namespace, value)
@@ -64,7 +60,7 @@ func TestBindingKeepsATeamToItsNamespacesOnMembers(t *testing.T) {
 	victim.apply("%s", mapIn(victim.Namespace, "settings", "theirs"))
 	shop := f.team("shop", "--cluster-set", f.Namespace+"-members")
 	onMember := victim.in(shop.Namespace)
-	shop.place(onSharedMember)
+	shop.place("")
 	own := mapManifest("settings", "v: ours")
 	shop.replicaSet("", "{apiVersion: v1, kind: Namespace, metadata: {name: $ID}}", own)
 	shop.awaitReplicaSet("Ready=True/Complete")
@@ -153,7 +149,7 @@ func TestSetTakesNoObjectFromASetOfAnotherNamespace(t *testing.T) {
 		user := f.userWith(name, "placements", "manifestworkreplicasets")
 		f.in(user.Namespace).apply(`{apiVersion: cluster.open-cluster-management.io/v1beta2, kind: ManagedClusterSetBinding,
   metadata: {name: %s-members}, spec: {clusterSet: %[1]s-members}}`, f.Namespace)
-		user.place(onSharedMember)
+		user.place("")
 		user.replicaSet("", mapIn(member.Namespace, "settings", value))
 		return user
 	}
@@ -174,7 +170,7 @@ func TestSetTakesASecretFromItsNamespace(t *testing.T) {
 	shop := f.team("shop", "--cluster-set", f.Namespace+"-members")
 	onMember := member.in(shop.Namespace)
 	const asking = "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: $ID, annotations: {berth.dev/from-secret: source}}}"
-	shop.place(onSharedMember)
+	shop.place("")
 	shop.replicaSet("", asking)
 	shop.awaitReplicaSet("Ready=False/SecretMissing", "source")
 	awaitPassword := func(want string) {

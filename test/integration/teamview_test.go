@@ -72,7 +72,7 @@ func TestTeamWorksWithTheRightsOfOneNamespace(t *testing.T) {
 		web.Berth("explain", "placement/web", "-n", "shop").Refused(t, "forbidden")
 	})
 	t.Run("plan", func(t *testing.T) {
-		plan := web.plan(placementYAML(""), claimYAML("second", ""), mysqlYAML("mysql: {clusterType: async, image: i, size: 1}"))
+		plan := web.plan(placementYAML("numberOfClusters: 4"), claimYAML("second", ""), mysqlYAML("mysql: {clusterType: async, image: i, size: 1}"))
 		harness.Must(t,
 			harness.Equal("clusters gained", len(plan.targets(dryrun.Gains)), 3),
 			harness.Equal("deliveries", plan.targets(dryrun.Delivers), plan.targets(dryrun.Gains)),

@@ -39,6 +39,12 @@ func (t *Target) IsUpdated() bool {
 	return hasTemplate(t.Work, t.current) && t.Work.DeletionTimestamp == nil
 }
 
+// StartsRollout reports whether the plan gives the current template to its first clusters.
+func (p Plan) StartsRollout() bool {
+	updated := slices.DeleteFunc(slices.Clone(p.Targets), func(t *Target) bool { return !t.IsUpdated() })
+	return len(updated) > 0 && !slices.ContainsFunc(updated, func(t *Target) bool { return !t.getsDelivery })
+}
+
 // placementRollout is the rollout to the clusters of one of the set's Placements.
 type placementRollout struct {
 	name     string

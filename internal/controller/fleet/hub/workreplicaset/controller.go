@@ -38,6 +38,7 @@ type reconciler struct {
 	// live reads from the API server, to check whether the cache lags.
 	live      client.Reader
 	scheduler Scheduler
+	recorder  *events.Recorder
 
 	mu     sync.Mutex
 	states map[client.ObjectKey]*setState
@@ -52,6 +53,7 @@ func Setup(ctx context.Context, mgr manager.Manager, scheduler Scheduler, record
 		client:    mgr.GetClient(),
 		live:      mgr.GetAPIReader(),
 		scheduler: scheduler,
+		recorder:  recorder,
 		states:    map[client.ObjectKey]*setState{},
 	}
 	controller := reconcile.Controller[*replicaSet]{
@@ -98,6 +100,9 @@ func (r *reconciler) sync(ctx context.Context, pass *reconcile.Pass, set *replic
 	err = r.newWriter(pass, set, state).apply(ctx, plan, record)
 	if kube.IsStale(err) {
 		return err
+	}
+	if err == nil && plan.StartsRollout() {
+		r.recorder.Record(rolloutStarted(set, len(plan.Targets)))
 	}
 	pass.RequeueAt(plan.RequeueAt)
 	plan.SetStatus(set, err)

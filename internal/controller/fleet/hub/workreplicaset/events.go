@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	workv1alpha1 "open-cluster-management.io/api/work/v1alpha1"
 
 	"berth.dev/berth/api"
 	"berth.dev/berth/internal/controller/fleet/hub/workplan"
@@ -13,14 +12,17 @@ import (
 	"berth.dev/berth/internal/runtime/humanize"
 )
 
-// eventsBetween finds the beginning, the halt and the end of a rollout in two statuses of a set.
+func rolloutStarted(set *replicaSet, clusters int) events.Event {
+	note := fmt.Sprintf("generation %d goes to %s", set.Generation, humanize.Count(clusters, "cluster"))
+	return events.Event{Regarding: set, Type: corev1.EventTypeNormal, Reason: "RolloutStarted", Action: "Rollout", Note: note}
+}
+
+// eventsBetween finds the halt and the end of a rollout in two statuses of a set.
 func eventsBetween(before, after *replicaSet) []events.Event {
 	var all []events.Event
 	add := func(eventType, reason, note string) {
 		all = append(all, events.Event{Regarding: after, Type: eventType, Reason: reason, Action: "Rollout", Note: note})
 	}
-	was, is := before.Status.Summary, after.Status.Summary
-	outdated := is.DesiredTotal - is.Updated
 	ready := meta.FindStatusCondition(after.Status.Conditions, api.ConditionReady)
 	wasReady := meta.IsStatusConditionTrue(before.Status.Conditions, api.ConditionReady)
 	halt := meta.FindStatusCondition(after.Status.Conditions, api.ConditionHalted)
@@ -28,11 +30,6 @@ func eventsBetween(before, after *replicaSet) []events.Event {
 
 	if wasHalted && halt == nil {
 		add(corev1.EventTypeNormal, "RolloutResumed", "the halt has ended")
-	}
-	isUnderWay := ready != nil && ready.Reason == workv1alpha1.ReasonProgressing
-	if isUnderWay && outdated > 0 && (was.Updated == was.DesiredTotal || is.Updated < was.Updated) {
-		note := fmt.Sprintf("generation %d goes to %s", after.Generation, humanize.Count(outdated, "cluster"))
-		add(corev1.EventTypeNormal, "RolloutStarted", note)
 	}
 	if !wasHalted && halt != nil {
 		add(corev1.EventTypeWarning, workplan.ReasonHalted, halt.Message)
