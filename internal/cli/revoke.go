@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"berth.dev/berth/internal/controller/fleet/registration"
+	"berth.dev/berth/internal/controlplane/hubapi"
 )
 
 func revokeCommand() *cobra.Command {
@@ -29,6 +30,10 @@ installed hub they can last until the API server restarts. No set writes to its 
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is revoked.\n", *name)
+		if !(hubapi.Client{Config: hub.config}).IsEmbedded(cmd.Context()) {
+			fmt.Fprintln(cmd.OutOrStdout(), "Kubernetes ends no watch that is open. An ordinary one lasts up to an hour, and a hostile member's "+
+				"until the API server restarts. It shows edits of the cluster's works, which no set makes from now on.")
+		}
 		return nil
 	}
 	return cmd

@@ -93,6 +93,10 @@ func (c commandLine) checkCall(words []string) error {
 	cmd := c.root
 	for ; len(words) > 0 && cmd.HasSubCommands() && commandName.MatchString(words[0]); words = words[1:] {
 		next := child(cmd, words[0])
+		if next == nil && strings.Contains(cmd.Use, " ") {
+			// It takes an argument as well.
+			break
+		}
 		if next == nil {
 			return fmt.Errorf("%s has no command %s", cmd.CommandPath(), words[0])
 		}

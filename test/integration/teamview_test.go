@@ -25,8 +25,7 @@ func quickstartTeams(t *testing.T) (f, web *fixture) {
 	web.applyAll(harness.Gslb{Name: "site", Host: "shop.cloud.example.com", Addresses: "192.0.2.9"}.YAML())
 	web.awaitWaiting("mine", "ServerNotFree", "a claim of another namespace")
 	web.awaitGslb("site", "Ready=False/HostTaken")
-	web.awaitCount(1, satisfied)
-	web.awaitReplicaSet("Ready=False/Progressing")
+	web.awaitReplicaSet("Ready=False/Progressing", "ready on 0 of 1")
 	return f, web
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"k8s.io/client-go/rest"
+
+	"berth.dev/berth/api"
 )
 
 // The errors that each command words in its own way.
@@ -22,6 +24,12 @@ var (
 
 // Client calls the routes of one hub.
 type Client struct{ Config *rest.Config }
+
+// IsEmbedded reports whether the server is that of berth up. It needs no right.
+func (c Client) IsEmbedded(ctx context.Context) bool {
+	body, err := c.open(ctx, http.MethodGet, api.AuthorityRoute, nil)
+	return err == nil && body.Close() == nil
+}
 
 // Snapshot returns the file's content, which the caller closes.
 func (c Client) Snapshot(ctx context.Context) (io.ReadCloser, error) {
