@@ -282,6 +282,11 @@ spec:
             description: GslbStatus gives each host's health at this site, and its
               answer.
             properties:
+              accessGranted:
+                description: Whether the objects of other namespaces that it reads
+                  have allowed that. One that an earlier release read stays readable
+                  until then.
+                type: boolean
               answers:
                 description: For each host that this Gslb serves, what every site
                   offers and what is answered.

@@ -45,7 +45,7 @@ KIND is any that the hub serves, as kubectl names it. You need the right to get 
 			return fmt.Errorf("%w: look in the audit log of that Kubernetes cluster", err)
 		}
 		if err != nil {
-			return wordForbidden(err, fmt.Sprintf("you may not get the %s, and so may not see its history; -n picks the namespace", result.subject))
+			return wordForbidden(err, fmt.Sprintf("you may not get the %s, and so may not see its history", result.subject))
 		}
 		return output.print(cmd, result)
 	}

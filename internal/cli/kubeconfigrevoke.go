@@ -74,7 +74,13 @@ For ` + hubapi.Administrator + `, every copy ends, and the data directory gets a
 		}
 		count := 0
 		for _, some := range held {
-			count += some.Count
+			if !some.Revoked {
+				count += some.Count
+			}
+		}
+		if count == 0 {
+			fmt.Fprintf(cmd.OutOrStdout(), "The kubeconfigs of %s were revoked already.\n", humanize.Printable(user))
+			return nil
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s of %s.\n", humanize.Count(count, "kubeconfig"), humanize.Printable(user))
 		if user == hubapi.Administrator {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -20,6 +19,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 // processLog is where every library logs. Their loggers can be set only once, so it is the target that changes.
@@ -48,12 +48,9 @@ func logTo(w io.Writer, full bool) {
 	})
 }
 
-// dropRefusedValue cuts the value from the API server's error about a field of the wrong type. A password that lacks its quotes is one.
 func dropRefusedValue(_ []string, attribute slog.Attr) slog.Attr {
 	if attribute.Key == "err" {
-		if before, _, hasValue := strings.Cut(attribute.Value.String(), ", got &value."); hasValue {
-			return slog.String(attribute.Key, before)
-		}
+		return slog.String(attribute.Key, kube.WithoutRefusedValue(attribute.Value.String()))
 	}
 	return attribute
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -79,27 +80,37 @@ func wordForbidden(err error, message string) error {
 	return err
 }
 
-// run replaces the authority last, since that may end the very kubeconfig that it is called with.
-func (r *rotateRun) run(ctx context.Context, keys []string) error {
-	if slices.Contains(keys, rotateEncryptionKey) {
-		count, err := r.hub.RotateEncryptionKey(ctx)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(r.out, "The encryption key is replaced. The hub has encrypted %s again, and its store keeps no older copy.\n",
-			humanize.Count(count, "object"))
+func (r *rotateRun) run(ctx context.Context, names []string) error {
+	keys := hubapi.Keys{Authority: slices.Contains(names, rotateAuthority), EncryptionKey: slices.Contains(names, rotateEncryptionKey)}
+	rotation, err := r.hub.Rotate(ctx, keys)
+	if _, hasNoAnswer := errors.AsType[*url.Error](err); hasNoAnswer {
+		// The cause is not wrapped, since an interruption would then hide the advice.
+		return fmt.Errorf("the hub has not answered (%s). It has replaced all of the keys or none, "+
+			"so to be sure, run this again with the kubeconfig of its data directory", errors.Unwrap(err).Error())
 	}
-	if !slices.Contains(keys, rotateAuthority) {
-		return nil
-	}
-	rotation, err := r.hub.RotateAuthority(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(r.out, "The authority is replaced. The data directory has a new kubeconfig, and copies of the old one have ended.")
+	if keys.EncryptionKey {
+		fmt.Fprintf(r.out, "The encryption key is replaced. The hub has encrypted %s again, and its store keeps no older copy.\n",
+			humanize.Count(rotation.Reencrypted, "object"))
+	}
+	switch {
+	case !keys.Authority:
+		return nil
+	case rotation.HasBegun:
+		fmt.Fprintln(r.out, "The authority is replaced. The data directory has a new kubeconfig, and copies of the old one have ended.")
+	default:
+		fmt.Fprintln(r.out, "The authority is not replaced again, since its last replacement is still under way. This goes on with that one.\n"+
+			"If anything has leaked since it began, run berth rotate again once it has ended.")
+	}
 	if len(rotation.EndedUsers) > 0 {
 		fmt.Fprintf(r.out, "So have the kubeconfigs of %s. Print new ones with berth kubeconfig.\n",
 			humanize.Printable(strings.Join(rotation.EndedUsers, ", ")))
+	}
+	if len(rotation.Revoked) > 0 {
+		fmt.Fprintf(r.out, "These revoked clusters get no new certificate, and so need berth join before berth accept: %s.\n",
+			strings.Join(rotation.Revoked, ", "))
 	}
 	if rotation.IsUnderWay {
 		if err := r.awaitMembers(ctx); err != nil {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -75,6 +76,9 @@ func withoutPath(err error) error {
 
 // checkTarget refuses to replace any file but an earlier snapshot, since the path may be mistyped.
 func checkTarget(path string, isEncrypted bool) error {
+	if filepath.Ext(path) == ".age" && !isEncrypted {
+		return fmt.Errorf("%s would not be encrypted, whatever its name says: give --recipient, or choose another name", path)
+	}
 	if path == "-" {
 		if term.IsTerminal(int(os.Stdout.Fd())) {
 			return errors.New("a snapshot is not for a terminal: give a FILE, or a pipe")
@@ -101,7 +105,8 @@ func checkTarget(path string, isEncrypted bool) error {
 	}
 	defer file.Close()
 	start := bufio.NewReader(file)
-	if snapshot.IsEncrypted(start) {
+	// Without its key, only the name tells an encrypted snapshot from another age file, such as an encrypted key.
+	if snapshot.IsEncrypted(start) && strings.Contains(filepath.Base(path), "snapshot") {
 		if !isEncrypted {
 			return fmt.Errorf("%s is encrypted, and its replacement would not be: give --recipient, or choose another name", path)
 		}

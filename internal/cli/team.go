@@ -14,6 +14,7 @@ import (
 	"berth.dev/berth/internal/controller/fleet/team"
 	"berth.dev/berth/internal/manifest"
 	"berth.dev/berth/internal/manifest/apply"
+	"berth.dev/berth/internal/runtime/humanize"
 	"berth.dev/berth/internal/runtime/kube"
 )
 
@@ -108,6 +109,14 @@ func createTeam(cmd *cobra.Command, connection *connectionFlags, output *outputF
 	}
 	if err := wanted.Check(cmd.Context(), hub.client); err != nil {
 		return err
+	}
+	others, err := wanted.SharesWith(cmd.Context(), hub.client)
+	if err != nil {
+		return err
+	}
+	if len(others) > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Warning: %s shares a member namespace with %s, so they can read each other's Secrets there.\n",
+			wanted.Name, humanize.List(others))
 	}
 	objects, err := teamManifests(wanted)
 	if err != nil {

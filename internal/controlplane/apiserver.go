@@ -71,7 +71,7 @@ func (p *controlPlane) customize(config *app.Config) (err error) {
 	customOptions := &config.ApiExtensions.ExtraConfig.CRDRESTOptionsGetter
 	*customOptions = encryptingOptions{*customOptions, &p.encryption}
 
-	recorder := issueRecorder{Handler: admission.NewHandler(admission.Update), certs: p.certs}
+	recorder := issueRecorder{Handler: admission.NewHandler(admission.Update), certs: p.certs, agents: p.clients.agents}
 	builtin.AdmissionControl = admission.NewChainHandler(builtin.AdmissionControl, recorder)
 	custom.AdmissionControl = admission.NewChainHandler(custom.AdmissionControl, untrackedDecisions{admission.NewHandler(admission.Create)})
 	for _, server := range []*genericserver.Config{front, builtin, custom} {

@@ -20,6 +20,7 @@ import (
 	certificatesapi "k8s.io/kubernetes/pkg/apis/certificates"
 
 	"berth.dev/berth/api"
+	"berth.dev/berth/internal/controlplane/kubeconfigs"
 )
 
 // publicPaths are all that answer without credentials.
@@ -27,7 +28,8 @@ var publicPaths = []string{"/healthz", "/livez", "/readyz"}
 
 // clientChecks adds to the API server's own authentication what Kubernetes lacks: the end of a certificate before its time.
 type clientChecks struct {
-	certs *certificates
+	certs  *certificates
+	agents *kubeconfigs.Agents
 	// agentAuthorities has, by cluster, the authority under which its agent was last seen with a current certificate.
 	agentAuthorities sync.Map
 }
@@ -61,9 +63,10 @@ func (c *clientChecks) check(leaf *x509.Certificate) error {
 	cluster, isAgent := clusterOf(leaf)
 	switch isCurrent := keys.HasSigned(leaf); {
 	case isAgent && isCurrent:
+		c.agents.Add(cluster, leaf)
 		c.agentAuthorities.Store(cluster, keys.Authority.Subject.CommonName)
 		return nil
-	case isAgent && keys.PreviousAuthority != nil:
+	case isAgent && keys.PreviousAuthority != nil && c.agents.MayHold(cluster, leaf):
 		// Only members get time to move. Whoever has stolen the previous key must not pass for the administrator meanwhile.
 		return nil
 	case !isCurrent:
@@ -105,7 +108,8 @@ func warnOfExpiry(ctx context.Context, leaf *x509.Certificate) {
 type issueRecorder struct {
 	*admission.Handler
 
-	certs *certificates
+	certs  *certificates
+	agents *kubeconfigs.Agents
 }
 
 func (r issueRecorder) Validate(_ context.Context, request admission.Attributes, _ admission.ObjectInterfaces) error {
@@ -121,7 +125,8 @@ func (r issueRecorder) Validate(_ context.Context, request admission.Attributes,
 		// The signer takes a moment to load a new authority, and tries again.
 		return errors.New("the certificate is not from the hub's present authority")
 	}
-	if _, isAgent := clusterOf(chain[0]); isAgent {
+	if cluster, isAgent := clusterOf(chain[0]); isAgent {
+		r.agents.Add(cluster, chain[0])
 		return nil
 	}
 	return r.certs.issued.Add(chain[0])

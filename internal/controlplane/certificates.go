@@ -35,6 +35,7 @@ const (
 
 const (
 	kubeconfigsFile = "kubeconfigs.json"
+	agentsFile      = "agents.json"
 	// adminEntry is the user's name within the kubeconfig.
 	adminEntry = "berth"
 )
@@ -215,6 +216,17 @@ func (c *certificates) issueAdmin() (*rest.Config, error) {
 
 func (c *certificates) listKubeconfigs() []hubapi.Kubeconfigs {
 	return c.issued.List(c.keys().Authority, time.Now())
+}
+
+// validUsers have a kubeconfig that works. The administrator is left out.
+func (c *certificates) validUsers() []string {
+	var users []string
+	for _, held := range c.listKubeconfigs() {
+		if !held.Revoked && held.User != hubapi.Administrator {
+			users = append(users, held.User)
+		}
+	}
+	return slices.Compact(users)
 }
 
 func (c *certificates) exportKubeconfigExpiry() {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -27,6 +28,7 @@ import (
 
 	"berth.dev/berth/internal/controlplane/auditlog"
 	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/kubeconfigs"
 	"berth.dev/berth/internal/controlplane/options"
 	"berth.dev/berth/internal/runtime/kube"
 )
@@ -54,8 +56,12 @@ type controlPlane struct {
 	watches  *openWatches
 	loopback *loopbackAuth
 	client   client.Client
-	// rotating is held for each step of a rotation.
+	// rotating is held for each step of a rotation, and guards needsPurge.
 	rotating sync.Mutex
+	// needsPurge is set while etcd's files may have a copy in the clear, or under an earlier key.
+	needsPurge bool
+	// needsSnapshot has the schedule save one before its next time.
+	needsSnapshot atomic.Bool
 }
 
 // Run serves the API, and calls use once every kind is served, with credentials
@@ -126,6 +132,10 @@ func (p *controlPlane) setUpCredentials(ctx context.Context) error {
 		return err
 	}
 	p.tokens, p.clients = &tokenKeys{certs: p.certs}, &clientChecks{certs: p.certs}
+	p.clients.agents, err = kubeconfigs.OpenAgents(keys.Path(agentsFile))
+	if err != nil {
+		return err
+	}
 	p.loopback, err = newLoopbackAuth(address.String())
 	if err != nil {
 		return err

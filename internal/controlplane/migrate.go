@@ -51,6 +51,14 @@ func (p *controlPlane) finishReencryption(ctx context.Context) error {
 	if _, err := p.reencrypt(ctx); err != nil {
 		return err
 	}
+	p.needsPurge = true
+	if err := p.purge(ctx); err != nil && ctx.Err() == nil {
+		// The hub must start, or nobody could delete objects to make room.
+		fmt.Fprintf(p.options.Out, "Warning: %v. berth tries again each minute.\n", err)
+	}
+	if p.needsPurge {
+		return nil
+	}
 	if err := p.certs.changeKeys((*pki.Keys).DropPreviousEncryptionKeys); err != nil {
 		return err
 	}

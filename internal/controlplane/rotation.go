@@ -1,11 +1,11 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,66 +23,32 @@ import (
 )
 
 const (
-	rotationPeriod = 2 * time.Second
+	rotationPeriod   = 2 * time.Second
+	purgeRetryPeriod = time.Minute
 	// reloadTimeout is above the minute after which the API server reads its files even if it was not told of a change.
 	reloadTimeout = 90 * time.Second
 )
 
-// rotateEncryptionKey returns how many objects it has encrypted again. The earlier key is kept for reading until the next start.
-func (p *controlPlane) rotateEncryptionKey(ctx context.Context) (int, error) {
+// rotate stores all the new keys in one step, so that after a kill the hub has either none of them, or goes on with all.
+// It returns once the new kubeconfig works. An earlier encryption key is kept for reading until the next start.
+func (p *controlPlane) rotate(ctx context.Context, wanted hubapi.Keys) (hubapi.Rotation, error) {
 	p.rotating.Lock()
 	defer p.rotating.Unlock()
-	if shortage := p.quota.shortage(); shortage != nil {
-		return 0, shortage
+	if shortage := p.quota.shortage(); shortage != nil && wanted.EncryptionKey {
+		return hubapi.Rotation{}, shortage
 	}
-	if err := p.certs.changeKeys((*pki.Keys).ReplaceEncryptionKey); err != nil {
-		return 0, err
+	begins := wanted.Authority && p.certs.keys().PreviousAuthority == nil
+	ended := p.certs.validUsers()
+	if err := p.clients.agents.Save(); err != nil {
+		return hubapi.Rotation{}, err
+	}
+	if err := p.certs.changeKeys(func(keys *pki.Keys) (*pki.Keys, error) { return keys.Replace(begins, wanted.EncryptionKey) }); err != nil {
+		return hubapi.Rotation{}, err
 	}
 	p.encryption.use(p.certs.keys().EncryptionKeys)
-	return p.reencrypt(ctx)
-}
-
-// reencrypt leaves nothing in etcd's files that is in the clear, or under an earlier key.
-func (p *controlPlane) reencrypt(ctx context.Context) (count int, _ error) {
-	// A write that was on its way when the key changed may land behind the first round.
-	for {
-		rewritten, err := p.encryption.reencrypt(ctx, p.store)
-		if err != nil {
-			return count, fmt.Errorf("encrypt the store: %w", err)
-		}
-		if rewritten == 0 {
-			break
-		}
-		count += rewritten
-	}
-	_, used := p.store.sizes()
-	needed := quota.NeededToDefragment(used)
-	if free, reserved := p.quota.releaseReserveBelow(needed); free+reserved < needed {
-		return count, fmt.Errorf("the disk of %s has no room to rewrite the store: free %d MiB there", p.options.Dir, needed/mib+1)
-	}
-	if err := p.store.purgeHistory(ctx); err != nil {
-		return count, fmt.Errorf("remove the old copies from the store: %w", err)
-	}
-	return count, nil
-}
-
-// rotateAuthority begins a rotation, unless one is under way. It returns once the new kubeconfig works.
-func (p *controlPlane) rotateAuthority(ctx context.Context) (hubapi.Rotation, error) {
-	p.rotating.Lock()
-	defer p.rotating.Unlock()
-	var ended []string
-	if p.certs.keys().PreviousAuthority == nil {
-		for _, held := range p.certs.listKubeconfigs() {
-			if !held.Revoked && held.User != hubapi.Administrator {
-				ended = append(ended, held.User)
-			}
-		}
-		if err := p.certs.changeKeys((*pki.Keys).ReplaceAuthority); err != nil {
-			return hubapi.Rotation{}, err
-		}
-		p.tokens.announce()
-		p.watches.checkSoon()
-	}
+	p.needsPurge = p.needsPurge || wanted.EncryptionKey
+	p.tokens.announce()
+	p.watches.checkSoon()
 	if err := p.certs.renew(); err != nil {
 		return hubapi.Rotation{}, err
 	}
@@ -90,8 +56,53 @@ func (p *controlPlane) rotateAuthority(ctx context.Context) (hubapi.Rotation, er
 		return hubapi.Rotation{}, err
 	}
 	rotation, err := p.advanceRotation(ctx)
-	rotation.EndedUsers = slices.Compact(ended)
-	return rotation, err
+	if begins {
+		rotation.HasBegun, rotation.EndedUsers = true, ended
+	}
+	if err == nil && wanted.EncryptionKey {
+		rotation.Reencrypted, err = p.reencryptAndPurge(ctx)
+	}
+	if err != nil {
+		return rotation, fmt.Errorf("the keys are replaced, and the hub goes on trying the rest: %w", err)
+	}
+	return rotation, nil
+}
+
+// reencryptAndPurge leaves nothing in etcd's files that is in the clear, or under an earlier key.
+func (p *controlPlane) reencryptAndPurge(ctx context.Context) (int, error) {
+	count, err := p.reencrypt(ctx)
+	if err != nil {
+		return count, err
+	}
+	return count, p.purge(ctx)
+}
+
+func (p *controlPlane) reencrypt(ctx context.Context) (count int, _ error) {
+	// A write that was on its way when the key changed may land behind the first round.
+	for {
+		rewritten, err := p.encryption.reencrypt(ctx, p.store)
+		count += rewritten
+		if err != nil {
+			return count, fmt.Errorf("encrypt the store: %w", err)
+		}
+		if rewritten == 0 {
+			return count, nil
+		}
+	}
+}
+
+func (p *controlPlane) purge(ctx context.Context) error {
+	_, used := p.store.sizes()
+	needed := quota.NeededToDefragment(used)
+	if free, reserved := p.quota.releaseReserveBelow(needed); free+reserved < needed {
+		return fmt.Errorf("the disk of %s has no room to rewrite the store without its old copies: free %d MiB there",
+			p.options.Dir, needed/mib+1)
+	}
+	if err := p.store.purgeHistory(ctx); err != nil {
+		return fmt.Errorf("remove the old copies from the store: %w", err)
+	}
+	p.needsPurge = false
+	return nil
 }
 
 // awaitReload waits until the API server has read the files of the present authority.
@@ -115,23 +126,39 @@ func (p *controlPlane) awaitReload(ctx context.Context) error {
 
 // runRotation carries a rotation on after the command has ended, and after a restart.
 func (p *controlPlane) runRotation(ctx context.Context) {
-	for ticks := time.Tick(rotationPeriod); ; {
+	steps, purges := time.Tick(rotationPeriod), time.Tick(purgeRetryPeriod)
+	for {
+		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticks:
+		case <-steps:
+			_, err = p.rotation(ctx)
+		case <-purges:
+			err = p.retryPurge(ctx)
 		}
-		if _, err := p.rotation(ctx); err != nil && ctx.Err() == nil {
-			slog.Error("The rotation of the authority cannot go on yet", "error", err)
+		if err != nil && ctx.Err() == nil {
+			slog.Error("The replacement of the keys cannot go on yet", "error", err)
 		}
 	}
+}
+
+func (p *controlPlane) retryPurge(ctx context.Context) (err error) {
+	p.rotating.Lock()
+	defer p.rotating.Unlock()
+	if p.needsPurge {
+		_, err = p.reencryptAndPurge(ctx)
+	}
+	return err
 }
 
 // rotation takes a step, and returns where the rotation then stands.
 func (p *controlPlane) rotation(ctx context.Context) (hubapi.Rotation, error) {
 	p.rotating.Lock()
 	defer p.rotating.Unlock()
-	return p.advanceRotation(ctx)
+	rotation, err := p.advanceRotation(ctx)
+	// Saving here, and not for each request, keeps many members that join at once from each waiting for the disk.
+	return rotation, cmp.Or(err, p.clients.agents.Save())
 }
 
 // advanceRotation tells the members of the new authority, and drops the previous one once all have moved.
@@ -146,10 +173,15 @@ func (p *controlPlane) advanceRotation(ctx context.Context) (hubapi.Rotation, er
 	}
 	rotation := hubapi.Rotation{IsUnderWay: true}
 	for _, cluster := range kube.Pointers(clusters.Items) {
-		if !hasCertificate(cluster) || p.clients.hasMoved(cluster.Name) {
+		switch {
+		case !hasCertificate(cluster):
 			continue
+		case !cluster.Spec.HubAcceptsClient:
+			rotation.Revoked = append(rotation.Revoked, cluster.Name)
+		case !p.clients.hasMoved(cluster.Name):
+			rotation.WaitsFor = append(rotation.WaitsFor, cluster.Name)
 		}
-		rotation.WaitsFor = append(rotation.WaitsFor, cluster.Name)
+		// One that has moved needs this too: it may have renewed its certificate just then, and trust only the previous authority.
 		err := kube.Patch(ctx, p.client, cluster, func() {
 			metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AuthorityAnnotation, digest.Short(keys.AuthorityPEM, sha256.Size))
 		})
@@ -160,13 +192,12 @@ func (p *controlPlane) advanceRotation(ctx context.Context) (hubapi.Rotation, er
 	if len(rotation.WaitsFor) > 0 {
 		return rotation, nil
 	}
-	return hubapi.Rotation{}, p.dropPreviousAuthority()
+	return hubapi.Rotation{Revoked: rotation.Revoked}, p.dropPreviousAuthority()
 }
 
-// hasCertificate reports whether the cluster is a member that the end of its certificate would shut out.
 func hasCertificate(cluster *clusterv1.ManagedCluster) bool {
 	hasJoined := meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ManagedClusterConditionJoined)
-	return hasJoined && cluster.Spec.HubAcceptsClient && !api.IsInventoryOnly(cluster)
+	return hasJoined && !api.IsInventoryOnly(cluster)
 }
 
 // endRotation does not wait for the members, and returns those that it has shut out.
@@ -185,6 +216,8 @@ func (p *controlPlane) dropPreviousAuthority() error {
 		return err
 	}
 	p.watches.checkSoon()
+	// Members would not connect to a hub from any earlier snapshot.
+	p.needsSnapshot.Store(true)
 	slog.Info("The previous authority is no longer trusted")
 	return nil
 }

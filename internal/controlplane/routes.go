@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	pathauthorizer "k8s.io/apiserver/pkg/authorization/path"
@@ -25,7 +24,7 @@ const routePrefix = "/berth/"
 func prepareForRoutes(server *genericserver.Config) error {
 	isLong := server.LongRunningFunc
 	server.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
-		isSlow := r.URL.Path == hubapi.SnapshotRoute || strings.HasPrefix(r.URL.Path, routePrefix+"rotation/")
+		isSlow := r.URL.Path == hubapi.SnapshotRoute || r.URL.Path == hubapi.RotationRoute
 		return isSlow || isLong(r, info)
 	}
 	open, err := pathauthorizer.NewAuthorizer([]string{api.AuthorityRoute, hubapi.HistoryRoute})
@@ -48,12 +47,11 @@ func (p *controlPlane) routes(ctx context.Context, rights authorizer.Uncondition
 		return p.certs.listKubeconfigs(), nil
 	}))
 	mux.Handle("DELETE "+hubapi.KubeconfigsRoute, asJSON(p.revokeKubeconfigs))
-	mux.Handle("POST "+hubapi.EncryptionRotationRoute, asJSON(func(*http.Request) (int, error) { return p.rotateEncryptionKey(ctx) }))
-	for method, step := range map[string]func(context.Context) (hubapi.Rotation, error){
-		http.MethodGet: p.rotation, http.MethodPost: p.rotateAuthority, http.MethodDelete: p.endRotation,
-	} {
-		mux.Handle(method+" "+hubapi.AuthorityRotationRoute, asJSON(func(*http.Request) (hubapi.Rotation, error) { return step(ctx) }))
-	}
+	mux.Handle("GET "+hubapi.RotationRoute, asJSON(func(*http.Request) (hubapi.Rotation, error) { return p.rotation(ctx) }))
+	mux.Handle("POST "+hubapi.RotationRoute, asJSON(func(r *http.Request) (hubapi.Rotation, error) {
+		return p.rotate(ctx, hubapi.KeysOf(r.URL.Query()))
+	}))
+	mux.Handle("DELETE "+hubapi.RotationRoute, asJSON(func(*http.Request) (hubapi.Rotation, error) { return p.endRotation(ctx) }))
 	return mux
 }
 

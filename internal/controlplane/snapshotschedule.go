@@ -68,15 +68,17 @@ func (p *controlPlane) saveSnapshotIfDue(ctx context.Context) error {
 	}
 	prefix := "hub-" + digest.Short(namespace.UID, 4) + "-"
 	schedule, now := p.options.Snapshots, time.Now()
-	if isDue, err := schedule.IsDue(prefix, now); !isDue {
+	isDue, err := schedule.IsDue(prefix, now)
+	if !p.needsSnapshot.Swap(false) && !isDue {
 		return err
 	}
 	content, err := p.takeSnapshot(ctx)
-	if err != nil {
-		return err
+	var path string
+	if err == nil {
+		path, err = schedule.Save(prefix, now, content)
 	}
-	path, err := schedule.Save(prefix, now, content)
 	if err != nil {
+		p.needsSnapshot.Store(true)
 		return err
 	}
 	slog.Info("Saved a snapshot", "path", path)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -58,12 +59,13 @@ func trackWatches(server *genericserver.Config, cached informers.SharedInformerF
 	return w, nil
 }
 
-// keepAuthorization saves the header with a client's token, which the API server deletes once it has checked that.
+// keepAuthorization saves the headers that say who a client is, which the API server deletes once it has checked them.
 func keepAuthorization(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
 		header := http.Header{}
 		// A browser sends its token as a protocol of its WebSocket.
-		for _, name := range []string{"Authorization", "Connection", "Upgrade", "Sec-Websocket-Protocol"} {
+		names := []string{"Authorization", "Connection", "Upgrade", "Sec-Websocket-Protocol", authenticationv1.ImpersonateUserHeader}
+		for _, name := range names {
 			if values := r.Header[name]; values != nil {
 				header[name] = values
 			}
@@ -75,8 +77,8 @@ func keepAuthorization(next http.Handler) http.Handler {
 func (w *openWatches) track(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
-		who, _ := request.UserFrom(r.Context())
-		if info.Verb != "watch" || slices.Contains(ownUsers, who.GetName()) {
+		header := r.Context().Value(authorizationKey{}).(http.Header)
+		if info.Verb != "watch" || isOwnRequest(r, header) {
 			next.ServeHTTP(response, r)
 			return
 		}
@@ -87,7 +89,7 @@ func (w *openWatches) track(next http.Handler) http.Handler {
 		}
 		ctx, end := context.WithCancel(r.Context())
 		defer end()
-		credentials := &http.Request{URL: r.URL, TLS: r.TLS, Header: r.Context().Value(authorizationKey{}).(http.Header)}
+		credentials := &http.Request{URL: r.URL, TLS: r.TLS, Header: header}
 		watch := &openWatch{credentials: credentials, attributes: attributes, end: end}
 		w.open.Store(watch, nil)
 		defer w.open.Delete(watch)
@@ -97,6 +99,12 @@ func (w *openWatches) track(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(response, r.WithContext(ctx))
 	})
+}
+
+// isOwnRequest goes by more than the name, which an administrator could impersonate, or put into a certificate.
+func isOwnRequest(r *http.Request, header http.Header) bool {
+	who, _ := request.UserFrom(r.Context())
+	return slices.Contains(ownUsers, who.GetName()) && !hasUsedCertificate(who) && header.Get(authenticationv1.ImpersonateUserHeader) == ""
 }
 
 // checkSoon never blocks.

@@ -1,11 +1,14 @@
 package integration
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -20,10 +23,14 @@ import (
 	"gopkg.in/go-jose/go-jose.v2/jwt"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/pki"
 	"berth.dev/berth/internal/runtime/kube"
 	"berth.dev/berth/test/harness"
 )
@@ -102,7 +109,11 @@ func TestKubeconfigsAreListedAndRevoked(t *testing.T) {
 
 	t.Log("the administrator's")
 	leaked := f.copyOfKubeconfig()
+	disguised := rest.CopyConfig(leaked.Hub.Config)
+	disguised.Impersonate = rest.ImpersonationConfig{UserName: "system:berth", Groups: []string{"system:masters"}}
+	open = f.withConfig(disguised).watchConfigMaps()
 	f.Berth("kubeconfig", "revoke", "berth-admin").Succeeded(t)
+	f.awaitEnd(open)
 	f.Must(harness.Equal("the copy is shut out", leaked.isShutOut(), true))
 	f.reconnect()
 	f.boundSet("main", "")
@@ -157,9 +168,13 @@ func TestRotationReplacesTheKeysWhileMembersStayConnected(t *testing.T) {
 
 	t.Log("the hub is killed halfway, while the member is away")
 	m.link.Cut()
+	forged := f.copyOfCertificate(new(m.credentials()).Config())
 	f.Must(harness.Contains(f.Berth("rotate", "--timeout=0").Stderr, "still in use on "+m.name, "--force"))
+	f.Must(harness.Contains(f.Berth("rotate", "authority", "--timeout=0").Stdout, "not replaced again"))
 	f.Hub.Stop(syscall.SIGKILL)
 	f.Hub = harness.MustUp(t, f.Hub.Dir, "--controllers=fleet")
+	forged.CAData = f.Hub.Config.CAData
+	f.Must(harness.Equal("a certificate made with the stolen key is refused", f.withConfig(forged).isShutOut(), true))
 	m.link.Heal()
 	f.Eventually(func() error {
 		return harness.Equal("the agent's authority", m.credentials().Authority, string(f.Hub.Config.CAData))
@@ -172,11 +187,56 @@ func TestRotationReplacesTheKeysWhileMembersStayConnected(t *testing.T) {
 	f.Must(harness.Equal("the Secret", string(harness.Find[corev1.Secret](f, "s").Data["password"]), "hunter2"))
 }
 
+// copyOfCertificate signs the config's certificate anew with the hub's key, as someone who has a copy of the data directory could.
+func (f *fixture) copyOfCertificate(config *rest.Config) *rest.Config {
+	f.Helper()
+	keys, err := pki.Load(datadir.Dir(f.Hub.Dir))
+	f.Must(err)
+	chain, err := certutil.ParseCertsPEM(config.CertData)
+	f.Must(err)
+	pair, err := keys.Issue(&x509.Certificate{Subject: chain[0].Subject, ExtKeyUsage: chain[0].ExtKeyUsage}, time.Hour)
+	f.Must(err)
+	config.Host, config.Proxy, config.CertData, config.KeyData = f.Hub.Config.Host, kube.NoProxy, pair.Cert, pair.Key
+	return config
+}
+
 func (f *fixture) withConfig(config *rest.Config) *fixture {
 	f.Helper()
 	c, err := client.NewWithWatch(config, client.Options{Scheme: kube.Scheme, Mapper: f.Hub.Client.RESTMapper(), FieldOwner: "test"})
 	f.Must(err)
 	return newFixture(f.T, &harness.Hub{Config: config, Client: c}, f.Namespace)
+}
+
+func TestKillsDuringRotationsLoseNoSecret(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, ownHub(t, "--controllers=none"))
+	const count = 300
+	for i := range count {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: fmt.Sprint("s", i)}, StringData: texts{"p": "x"}}
+		f.Must(f.Hub.Client.Create(t.Context(), secret))
+	}
+	keyFile := filepath.Join(f.Hub.Dir, "pki", "encryption.key")
+	for _, delay := range []time.Duration{0, 400 * time.Millisecond} {
+		before, err := os.ReadFile(keyFile)
+		f.Must(err)
+		harness.MustStart(t, harness.Berth(), "rotate", "--data-dir", f.Hub.Dir)
+		f.Eventually(func() error {
+			now, err := os.ReadFile(keyFile)
+			return errors.Join(err, harness.Equal("the key is the same", bytes.Equal(now, before), false))
+		})
+		time.Sleep(delay)
+		f.Hub.Stop(syscall.SIGKILL)
+		authority := f.Hub.Config.CAData
+		f.Hub = harness.MustUp(t, f.Hub.Dir, "--controllers=none")
+		var secrets corev1.SecretList
+		f.Must(f.Hub.Client.List(t.Context(), &secrets, client.InNamespace(f.Namespace)),
+			harness.Equal("Secrets", len(secrets.Items), count),
+			harness.Equal("the authority is the same", bytes.Equal(f.Hub.Config.CAData, authority), false))
+		f.Eventually(func() error {
+			left, _ := filepath.Glob(filepath.Join(f.Hub.Dir, "pki", "previous-*"))
+			return harness.Equal("earlier keys", left, nil)
+		})
+	}
 }
 
 // TestHubTakesOIDC has a stand-in for the provider, which serves its discovery document and its key.

@@ -91,6 +91,13 @@ func TestFailedUpdateNamesItsCauseAndPrunesNothing(t *testing.T) {
 	)
 }
 
+func TestRefusalOfASecretQuotesNoValue(t *testing.T) {
+	c := deliveryFixture(t)
+	c.send("w", "", "{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $ID}, stringData: {password: 987654321}}")
+	work := c.await("w", "Degraded=True/Failed", "stringData.password", "put the value in quotes")
+	c.onHub.Must(lacks(fmt.Sprint(work.Status), "987654321"))
+}
+
 func TestWorkBringsItsOwnNamespaceAndKind(t *testing.T) {
 	c := deliveryFixture(t)
 	c.send("w", "", "{apiVersion: $ID.example.com/v1, kind: Toy, metadata: {name: ball, namespace: $ID-new}}",

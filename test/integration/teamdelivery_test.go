@@ -91,6 +91,12 @@ func TestBindingKeepsATeamToItsNamespacesOnMembers(t *testing.T) {
 		harness.Equal("the pod", harness.Find[corev1.Pod](onMember, "root"), nil),
 	)
 
+	t.Log("a role that the member lacks shows in the team's work")
+	f.Berth("team", "create", shop.Namespace, "--cluster-set", f.Namespace+"-members", "--member-role=admn").Succeeded(t)
+	harness.Await(f.in(sharedCluster), shop.Namespace+".team-access", func(w *workv1.ManifestWork) error {
+		return hasCondition(w, w.Status.Conditions, workUnderWay, "admn")
+	})
+
 	t.Log("removing the set leaves the namespace")
 	harness.Remove[workv1alpha1.ManifestWorkReplicaSet](shop, "s")
 	harness.AwaitGone[corev1.ConfigMap](onMember, "settings")

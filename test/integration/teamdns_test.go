@@ -75,6 +75,12 @@ func TestGslbReadsAnotherNamespacesServiceOnlyIfThatAllowsIt(t *testing.T) {
 	allow("first")
 	other.awaitGslb("spy", "Ready=False/NamespaceNotAllowed")
 	f.awaitA("spy.$ID.test", "NXDOMAIN")
+
+	t.Log("removing the annotation ends the access too")
+	allow("*")
+	other.awaitGslb("spy", "Ready=True/Healthy")
+	harness.Edit(f, "private", func(s *corev1.Service) { s.Annotations = nil })
+	other.awaitGslb("spy", "Ready=False/NamespaceNotAllowed")
 }
 
 func TestSitesOfOneHubSignTheirAnswers(t *testing.T) {
@@ -90,6 +96,20 @@ func TestSitesOfOneHubSignTheirAnswers(t *testing.T) {
 		})
 		harness.AwaitAnswer(t, site.dns, movingHost, dns.TypeA, "192.0.2.1 192.0.2.2")
 	}
+
+	t.Log("a host that only one site has is its namespace's at the other too")
+	eu.applyAll(harness.Gslb{Name: "pay", Host: "pay.z.test", Service: "web", Addresses: eu.address}.YAML())
+	harness.AwaitAnswer(t, us.dns, "pay.z.test", dns.TypeA, "SERVFAIL")
+	other := us.userWith("other", "gslbs", "dnsendpoints")
+	challenge := func(text string) string {
+		return recordsYAML("challenge", "{dnsName: _acme-challenge.pay.z.test, recordType: TXT, targets: ["+text+"]}")
+	}
+	other.applyAll(challenge("theirs"), harness.Gslb{Name: "pay", Host: "pay.z.test", Addresses: "203.0.113.66"}.YAML())
+	other.awaitGslb("pay", "HostsServed=False/HostTaken")
+	us.applyAll(challenge("ours"))
+	harness.AwaitAnswer(t, eu.dns, "_acme-challenge.pay.z.test", dns.TypeTXT, "ours")
+	harness.Remove[k8gbv1.Gslb](eu.fixture, "pay")
+	other.awaitGslb("pay", "HostsServed=True/Served")
 
 	t.Log("a server that takes a peer's address, and lacks its key, is not believed")
 	us.server.Stop(syscall.SIGKILL)

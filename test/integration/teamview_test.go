@@ -71,9 +71,10 @@ func TestTeamWorksWithTheRightsOfOneNamespace(t *testing.T) {
 		web.Berth("explain", "placement/web", "-n", "shop").Refused(t, "forbidden")
 	})
 	t.Run("plan", func(t *testing.T) {
-		plan := web.plan(placementYAML("numberOfClusters: 4"), claimYAML("second", ""), mysqlYAML("mysql: {clusterType: async, image: i, size: 1}"))
+		plan := web.plan(placementYAML("numberOfClusters: 3"), claimYAML("second", ""),
+			mysqlYAML("mysql: {clusterType: async, image: i, size: 1}"))
 		harness.Must(t,
-			harness.Equal("clusters gained", len(plan.targets(dryrun.Gains)), 3),
+			harness.Equal("clusters gained", len(plan.targets(dryrun.Gains)), 2),
 			harness.Equal("deliveries", plan.targets(dryrun.Delivers), plan.targets(dryrun.Gains)),
 			lacks(fmt.Sprint(plan), append(othersNames, "shop ")...),
 		)
@@ -107,9 +108,12 @@ func TestTeamWorksWithTheRightsOfOneNamespace(t *testing.T) {
 		harness.Must(t, harness.Equal("with no token", status, http.StatusUnauthorized))
 	})
 	t.Run("team create", func(t *testing.T) {
-		printed := harness.RunBerth(t, "team", "create", web.Namespace, "--cluster-set=production", "--view-group=auditors", "--dry-run", "-o=yaml")
+		printed := harness.RunBerth(t, "team", "create", web.Namespace, "--cluster-set=production", "--view-group=auditors",
+			"--dry-run", "-o=yaml")
 		applied := f.Command(harness.Berth(), printed.Succeeded(t), "apply", "-f", "-").Succeeded(t)
 		harness.Must(t, harness.Equal("unchanged objects", strings.Count(applied, "unchanged"), 4))
+		sharing := f.Berth("team", "create", "guests", "--cluster-set=production", "--member-namespace", web.Namespace)
+		harness.Must(t, harness.Contains(sharing.Stderr, "shares a member namespace with "+web.Namespace))
 		f.Berth("team", "create", "paris").Refused(t, "holds the works of the cluster")
 		f.Berth("team", "create", "new", "--cluster-set=prod").Refused(t, `no ManagedClusterSet "prod"`, "production")
 		f.Berth("team", "create", "new", "--cluster-set=production", "--member-namespace=kube-system").Refused(t, "whole cluster")

@@ -54,6 +54,8 @@ type Serving struct {
 	Servers []Server `json:"servers,omitempty"`
 	// The object that the hosts were last read from. It stays in use while resourceRef matches no single object.
 	Source *Source `json:"source,omitempty"`
+	// Whether the objects of other namespaces that it reads have allowed that. One that an earlier release read stays readable until then.
+	AccessGranted bool `json:"accessGranted,omitempty"`
 	// For each host that this Gslb serves, what every site offers and what is answered.
 	Answers []Answer `json:"answers,omitempty"`
 	// Ready, HostsServed, Healthy, Stalled and Unsupported.

@@ -14,7 +14,7 @@ const (
 	EraseBetweenClaims     ErasePolicy = "BetweenClaims"
 )
 
-// UsedByUnknown is in status.usedBy of a server that was started after the snapshot from which the hub was restored.
+// UsedByUnknown is in status.usedBy of a server that may have run since the snapshot from which the hub was restored.
 const UsedByUnknown = "(unknown)"
 
 // EraseStatus is the last erase. It stays until the next begins. Added by berth.

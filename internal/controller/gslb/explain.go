@@ -63,8 +63,14 @@ func holdersOf(allNamespaces source.Objects, g source.Gslb) map[string]string {
 	servedBy := gslbsByHost(source.AllGslbs(allNamespaces))
 	holders := map[string]string{}
 	for _, server := range g.Status.Servers {
-		if other, isServed := servedBy[server.Host]; isServed && other.GetUID() != g.GetUID() {
-			holders[server.Host] = humanize.Name(other.GetNamespace(), other.GetName())
+		names := []string{server.Host}
+		for parent, found := server.Host, true; found; _, parent, found = strings.Cut(parent, ".") {
+			names = append(names, "*."+parent)
+		}
+		at := slices.IndexFunc(names, func(name string) bool { return servedBy[name].Object != nil })
+		if at >= 0 && servedBy[names[at]].GetUID() != g.GetUID() {
+			other := servedBy[names[at]]
+			holders[names[at]] = humanize.Name(other.GetNamespace(), other.GetName())
 		}
 	}
 	return holders

@@ -99,7 +99,7 @@ func (c recordChecker) heldByOther(endpoint *externaldnsv1.DNSEndpoint, record s
 	if zone == nil {
 		return ""
 	}
-	return ownership.Rules{Names: c.names, Zone: zone}.HeldByOther(record.Name, endpoint.Namespace)
+	return ownership.RulesOf(zone, c.names).HeldByOther(record.Name, endpoint.Namespace)
 }
 
 // served is the outcome of a DNSEndpoint that has no problem.

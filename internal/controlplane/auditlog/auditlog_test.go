@@ -3,11 +3,14 @@ package auditlog
 import (
 	"context"
 	"errors"
+	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	auditinternal "k8s.io/apiserver/pkg/apis/audit"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -40,6 +43,24 @@ func TestChangedFieldsShowNoContent(t *testing.T) {
 		yaml.Unmarshal([]byte("{metadata: {generation: 2}, data: {key: two}, spec: {a: {b: {c: 2}}, same: 1}}"), &after))
 	if got := strings.Join(changedFields(nil, before, after), " "); err != nil || got != "data metadata.labels.a spec.a.b" {
 		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func TestRefusalsCannotPushTheRestOut(t *testing.T) {
+	folder, long := t.TempDir(), strings.Repeat("x", 100_000)
+	log := New(folder)
+	for range 10 * refusalBurst {
+		log.ProcessEvents(&auditinternal.Event{
+			RequestURI:     long,
+			ObjectRef:      &auditinternal.ObjectReference{Resource: long, Name: long},
+			SourceIPs:      strings.Split(long, ""),
+			Annotations:    map[string]string{"reason": long},
+			ResponseStatus: &metav1.Status{Code: http.StatusForbidden, Message: long},
+		})
+	}
+	info, err := os.Stat(filepath.Join(folder, fileName))
+	if err != nil || info.Size() == 0 || info.Size() > 1<<20 {
+		t.Errorf("got %+v and %v", info, err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -46,24 +47,25 @@ func (c Client) Revoke(ctx context.Context, user string) ([]Kubeconfigs, error) 
 	return call[[]Kubeconfigs](ctx, c, http.MethodDelete, KubeconfigsRoute, url.Values{"user": {user}})
 }
 
-// RotateEncryptionKey returns how many objects were encrypted again.
-func (c Client) RotateEncryptionKey(ctx context.Context) (int, error) {
-	return call[int](ctx, c, http.MethodPost, EncryptionRotationRoute, nil)
+// Rotate replaces the keys. It does not wait for the members.
+func (c Client) Rotate(ctx context.Context, keys Keys) (Rotation, error) {
+	query := url.Values{"authority": {strconv.FormatBool(keys.Authority)}, "encryptionKey": {strconv.FormatBool(keys.EncryptionKey)}}
+	return call[Rotation](ctx, c, http.MethodPost, RotationRoute, query)
 }
 
-// RotateAuthority begins a rotation, unless one is under way.
-func (c Client) RotateAuthority(ctx context.Context) (Rotation, error) {
-	return call[Rotation](ctx, c, http.MethodPost, AuthorityRotationRoute, nil)
+// KeysOf reads the query of such a request.
+func KeysOf(query url.Values) Keys {
+	return Keys{Authority: query.Get("authority") == "true", EncryptionKey: query.Get("encryptionKey") == "true"}
 }
 
 // Rotation changes nothing.
 func (c Client) Rotation(ctx context.Context) (Rotation, error) {
-	return call[Rotation](ctx, c, http.MethodGet, AuthorityRotationRoute, nil)
+	return call[Rotation](ctx, c, http.MethodGet, RotationRoute, nil)
 }
 
 // EndRotation returns the members that it has shut out, as those that the rotation waited for.
 func (c Client) EndRotation(ctx context.Context) (Rotation, error) {
-	return call[Rotation](ctx, c, http.MethodDelete, AuthorityRotationRoute, nil)
+	return call[Rotation](ctx, c, http.MethodDelete, RotationRoute, nil)
 }
 
 // History works for an object that has been deleted, too.

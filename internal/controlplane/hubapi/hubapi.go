@@ -11,9 +11,8 @@ const (
 	// SnapshotRoute answers only the administrator.
 	SnapshotRoute    = "/berth/snapshot"
 	KubeconfigsRoute = "/berth/kubeconfigs"
-	// AuthorityRotationRoute begins a rotation on POST, and on DELETE ends it without the members that it waits for.
-	AuthorityRotationRoute  = "/berth/rotation/authority"
-	EncryptionRotationRoute = "/berth/rotation/encryption-key"
+	// RotationRoute begins a rotation on POST, and on DELETE ends it without the members that it waits for.
+	RotationRoute = "/berth/rotation"
 )
 
 // Administrator is the user of the kubeconfig in the data directory.
@@ -37,12 +36,21 @@ func (k Kubeconfigs) State() string {
 	return "valid"
 }
 
-// Rotation is where the replacement of the authority stands.
+// Keys says which of the hub's keys to replace.
+type Keys struct{ Authority, EncryptionKey bool }
+
+// Rotation is where the replacement of the keys stands.
 type Rotation struct {
 	// IsUnderWay holds while the previous authority's certificates are still taken from members.
 	IsUnderWay bool `json:"isUnderWay"`
 	// WaitsFor names the members that have not yet used a certificate from the new authority.
 	WaitsFor []string `json:"waitsFor,omitempty"`
+	// Revoked names the clusters that cannot get one.
+	Revoked []string `json:"revoked,omitempty"`
+	// HasBegun is set if this request has replaced the authority. It does not while an earlier replacement is under way.
+	HasBegun bool `json:"hasBegun,omitempty"`
+	// Reencrypted counts the objects that this request has put under a new key.
+	Reencrypted int `json:"reencrypted,omitempty"`
 	// EndedUsers had kubeconfigs that this request has ended.
 	EndedUsers []string `json:"endedUsers,omitempty"`
 }

@@ -16,8 +16,26 @@ import (
 // nextFolder holds the files of a rotation, from when it is decided until all have moved up.
 const nextFolder = "next"
 
-// ReplaceAuthority also replaces the key for tokens, with which its holder could otherwise still pass for any service account.
-func (k *Keys) ReplaceAuthority() (*Keys, error) {
+// Replace changes the authority, the encryption key, or both as one. It keeps the earlier encryption keys for reading.
+func (k *Keys) Replace(authority, encryptionKey bool) (_ *Keys, err error) {
+	files := map[string][]byte{}
+	if authority {
+		files, err = k.nextAuthority()
+		if err != nil {
+			return nil, err
+		}
+	}
+	if encryptionKey {
+		files[encryptionKeyFile] = newEncryptionKey()
+		for _, key := range k.EncryptionKeys {
+			files[previousKeysFile] = append(files[previousKeysFile], key[:]...)
+		}
+	}
+	return k.replace(files)
+}
+
+// nextAuthority also has a new key for tokens, with which its holder could otherwise still pass for any service account.
+func (k *Keys) nextAuthority() (map[string][]byte, error) {
 	if k.PreviousAuthority != nil {
 		return nil, errors.New("members may still have certificates from the authority before this one")
 	}
@@ -35,20 +53,11 @@ func (k *Keys) ReplaceAuthority() (*Keys, error) {
 		return nil, err
 	}
 	files[previousAuthorityFile] = k.AuthorityPEM
-	return k.replace(files)
+	return files, nil
 }
 
 // DropPreviousAuthority ends the certificates that it has signed.
 func (k *Keys) DropPreviousAuthority() (*Keys, error) { return k.remove(previousAuthorityFile) }
-
-// ReplaceEncryptionKey keeps the earlier keys for reading.
-func (k *Keys) ReplaceEncryptionKey() (*Keys, error) {
-	var previous []byte
-	for _, key := range k.EncryptionKeys {
-		previous = append(previous, key[:]...)
-	}
-	return k.replace(map[string][]byte{encryptionKeyFile: newEncryptionKey(), previousKeysFile: previous})
-}
 
 // RequireReencryption notes that the store has objects in the clear.
 func (k *Keys) RequireReencryption() (*Keys, error) {

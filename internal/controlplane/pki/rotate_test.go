@@ -22,7 +22,7 @@ func must[T any](value T, err error) T {
 
 func TestClientsOfThePreviousAuthorityTrustTheNewServer(t *testing.T) {
 	before := must(Load(datadir.Dir(t.TempDir())))
-	after := must(before.ReplaceAuthority())
+	after := must(before.Replace(true, false))
 	server := must(after.Issue(&x509.Certificate{DNSNames: []string{"hub"}}, time.Hour))
 	chain := must(certutil.NewPoolFromBytes(after.ServerChain(server)))
 	leaf := must(certutil.ParseCertsPEM(server.Cert))[0]
@@ -32,7 +32,7 @@ func TestClientsOfThePreviousAuthorityTrustTheNewServer(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if _, err := after.ReplaceAuthority(); err == nil || before.HasSigned(leaf) {
+	if _, err := after.Replace(true, false); err == nil || before.HasSigned(leaf) {
 		t.Error("a second rotation begins before the first has ended, or the authority is the same")
 	}
 }
@@ -41,7 +41,7 @@ func TestARotationThatIsKilledBetweenTwoFilesIsFinishedAtTheNextStart(t *testing
 	dir := datadir.Dir(t.TempDir())
 	before := must(Load(dir))
 	oldKey := must(os.ReadFile(before.Path(AuthorityKeyFile)))
-	after := must(before.ReplaceAuthority())
+	after := must(before.Replace(true, false))
 	// The certificate has moved up, and its key has yet to.
 	next := filepath.Join(after.Path(nextFolder), AuthorityKeyFile)
 	if err := errors.Join(os.Mkdir(filepath.Dir(next), 0o700), os.Rename(after.Path(AuthorityKeyFile), next),
@@ -56,7 +56,7 @@ func TestARotationThatIsKilledBetweenTwoFilesIsFinishedAtTheNextStart(t *testing
 func TestEarlierEncryptionKeysStayUntilTheyAreDropped(t *testing.T) {
 	dir := datadir.Dir(t.TempDir())
 	first := must(Load(dir))
-	must(must(first.ReplaceEncryptionKey()).ReplaceEncryptionKey())
+	must(must(first.Replace(false, true)).Replace(false, true))
 	third := must(Load(dir))
 	if keys := third.EncryptionKeys; len(keys) != 3 || keys[2] != first.EncryptionKeys[0] || keys[0] == keys[1] || !third.NeedsReencryption {
 		t.Errorf("after two rotations that were not finished, it has %d keys", len(keys))

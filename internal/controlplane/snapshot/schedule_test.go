@@ -24,8 +24,8 @@ func TestScheduleCatchesUpAndPrunesOnlyItsOwn(t *testing.T) {
 		}
 	}
 	// The hub is stopped over the nights to the 3rd and the 4th.
-	for _, hours := range []time.Duration{5, 23, 24, 25, 80, 81} {
-		now := time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC).Add(hours * time.Hour)
+	for _, hours := range []int{5, 23, 24, 25, 80, 81} {
+		now := time.Date(2030, time.January, 1, hours, 0, 0, 0, time.UTC)
 		isDue, err := s.IsDue("a-", now)
 		if isDue {
 			_, err = s.Save("a-", now, nil)

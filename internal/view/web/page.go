@@ -4,6 +4,7 @@ import (
 	"context"
 	"embed"
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"net/http"
 	"strconv"
@@ -93,6 +94,9 @@ func (p *page) currentOverview(ctx context.Context) (content []byte, etag string
 
 func (p *page) serveOverview(w http.ResponseWriter, r *http.Request) {
 	content, etag, err := p.currentOverview(r.Context())
+	if apierrors.IsUnauthorized(err) {
+		err = errors.New("the hub no longer takes your kubeconfig: get a new one, and run berth page again")
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return

@@ -12,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta2 "open-cluster-management.io/api/cluster/v1beta2"
@@ -58,9 +59,9 @@ func (t Team) Validate() error {
 // Check compares the team with what the hub has, and takes over the level of a namespace that has one.
 func (t *Team) Check(ctx context.Context, hub client.Reader) error {
 	var clusters clusterv1.ManagedClusterList
-	var sets clusterv1beta2.ManagedClusterSetList
+	var clusterSets clusterv1beta2.ManagedClusterSetList
 	// A hub may be without these kinds, and a team without sets does not need them.
-	err := cmp.Or(hub.List(ctx, &clusters), hub.List(ctx, &sets))
+	err := cmp.Or(hub.List(ctx, &clusters), hub.List(ctx, &clusterSets))
 	if err != nil && (len(t.ClusterSets) > 0 || !meta.IsNoMatchError(err)) {
 		return err
 	}
@@ -68,7 +69,7 @@ func (t *Team) Check(ctx context.Context, hub client.Reader) error {
 		return fmt.Errorf("the namespace %s holds the works of the cluster of that name: choose another name for the team", t.Name)
 	}
 	var known []string
-	for _, set := range sets.Items {
+	for _, set := range clusterSets.Items {
 		known = append(known, set.Name)
 	}
 	for _, name := range t.ClusterSets {
@@ -81,6 +82,33 @@ func (t *Team) Check(ctx context.Context, hub client.Reader) error {
 		t.PodSecurity = namespace.Labels[api.PodSecurityLabel]
 	}
 	return err
+}
+
+// SharesWith lists the other namespaces of the hub that may use one of the team's member namespaces, in one of its sets.
+func (t Team) SharesWith(ctx context.Context, hub client.Reader) ([]string, error) {
+	if len(t.ClusterSets) == 0 {
+		return nil, nil
+	}
+	var bindings clusterv1beta2.ManagedClusterSetBindingList
+	if err := hub.List(ctx, &bindings); err != nil {
+		return nil, err
+	}
+	own := sets.New(t.memberNamespaces()...)
+	others := sets.New[string]()
+	for _, binding := range bindings.Items {
+		isShared := own.HasAny(api.SplitNames(binding.Annotations[api.MemberNamespacesAnnotation])...)
+		if isShared && binding.Namespace != t.Name && slices.Contains(t.ClusterSets, binding.Name) {
+			others.Insert(binding.Namespace)
+		}
+	}
+	return sets.List(others), nil
+}
+
+func (t Team) memberNamespaces() []string {
+	if len(t.MemberNamespaces) == 0 {
+		return []string{t.Name}
+	}
+	return t.MemberNamespaces
 }
 
 // Objects has the bindings of the sets before those of the roles, so that the team never has rights without their limits.
@@ -107,7 +135,7 @@ func (t Team) setBinding(set string) *clusterv1beta2.ManagedClusterSetBinding {
 	return &clusterv1beta2.ManagedClusterSetBinding{
 		TypeMeta: metav1.TypeMeta{APIVersion: clusterv1beta2.GroupVersion.String(), Kind: "ManagedClusterSetBinding"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: t.Name, Name: set, Annotations: map[string]string{
-			api.MemberNamespacesAnnotation:  cmp.Or(strings.Join(t.MemberNamespaces, ","), t.Name),
+			api.MemberNamespacesAnnotation:  strings.Join(t.memberNamespaces(), ","),
 			api.MemberRoleAnnotation:        t.MemberRole,
 			api.MemberPodSecurityAnnotation: t.MemberPodSecurity,
 		}},

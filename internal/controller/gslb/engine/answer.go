@@ -8,6 +8,7 @@ import (
 	"time"
 
 	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
+	"berth.dev/berth/internal/controller/gslb/ownership"
 	"berth.dev/berth/internal/controller/gslb/peers"
 	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/controller/gslb/strategy"
@@ -38,7 +39,11 @@ func (e *Engine) decideAnswer(n *nameState) *peers.Offer {
 			e.queue.add(func(c *changes) { c.names.Insert(n.name) })
 		})
 	}
-	return &peers.Offer{Health: local.Health, Addresses: local.Addresses, HeldSites: strategy.HeldSites(policy, e.tag, n.previous)}
+	offer := &peers.Offer{Health: local.Health, Addresses: local.Addresses, HeldSites: strategy.HeldSites(policy, e.tag, n.previous)}
+	if n.zone.hasHubPeers() {
+		offer.Users = ownership.UsersOf(n.owners[0].gslb)
+	}
+	return offer
 }
 
 // earliest ignores a time that is zero.

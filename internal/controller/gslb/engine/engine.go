@@ -72,6 +72,8 @@ type Engine struct {
 	loading sets.Set[source.Key]
 	// pendingNames has the names whose decisions wait for a peer.
 	pendingNames sets.Set[string]
+	// refusedNames has those that hasRefusal is set for.
+	refusedNames sets.Set[string]
 
 	// mu guards what other goroutines read.
 	mu          sync.Mutex
@@ -97,6 +99,7 @@ func New(config Config, server *dnsserver.Server, publisher *peers.Publisher, cl
 		namesByOfferKey: map[string]*nameState{},
 		loading:         sets.New[source.Key](),
 		pendingNames:    sets.New[string](),
+		refusedNames:    sets.New[string](),
 		results:         map[source.Key]*Result{},
 	}
 	e.lookups = newMonitors(e.queue, clock, e.checkLookup)

@@ -29,6 +29,9 @@ type nameState struct {
 	// describedClaims is what the names that depend on this one were last decided with.
 	describedClaims string
 
+	// hasRefusal is set if a Gslb or a record is kept from the name, which a change at a peer may end.
+	hasRefusal bool
+
 	// zone is nil if no zone holds the name.
 	zone *zoneState
 	// owners are the claims that serve the name, all of one namespace. The first one's strategy applies.
@@ -78,6 +81,7 @@ func (e *Engine) updateName(p *pass, name string) {
 		n.timer.Stop()
 	}
 	n.moveTo(p, narrowestZone(e.zones, name), e.names)
+	n.hasRefusal = n.zone != nil && len(n.owners) < len(n.claims)
 
 	var records map[string]dnsserver.Records
 	if n.zone != nil {
@@ -90,6 +94,10 @@ func (e *Engine) updateName(p *pass, name string) {
 		p.setOffer(n, offer)
 	}
 
+	e.refusedNames.Delete(name)
+	if n.hasRefusal {
+		e.refusedNames.Insert(name)
+	}
 	if records[name].Pending {
 		e.pendingNames.Insert(name)
 	} else {
@@ -110,7 +118,7 @@ func (e *Engine) updateName(p *pass, name string) {
 func (n *nameState) moveTo(p *pass, zone *zoneState, all ownership.Names) {
 	n.owners = nil
 	if zone != nil {
-		n.owners = n.chooseOwners(ownership.Rules{Names: all, Zone: zone.object})
+		n.owners = n.chooseOwners(zone.rules(all))
 	}
 	if n.zone != nil && (n.zone != zone || len(n.owners) == 0) {
 		p.setOffer(n, nil)

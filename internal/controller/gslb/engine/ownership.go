@@ -41,6 +41,31 @@ func (all nameStates) Children(name string) (children []string) {
 	return children
 }
 
+func (z *zoneState) rules(names ownership.Names) ownership.Rules {
+	rules := ownership.RulesOf(z.object, names)
+	if z.hasHubPeers() {
+		rules.Peers = z
+	}
+	return rules
+}
+
+func (z *zoneState) hasHubPeers() bool { return len(z.hubPeers) > 0 }
+
+// Users implements ownership.Peers.
+func (z *zoneState) Users(name string) (sites [][]string) {
+	for _, tag := range z.hubPeers {
+		if users := z.peers[tag].Users(name); len(users) > 0 {
+			sites = append(sites, users)
+		}
+	}
+	return sites
+}
+
+// AreHeard implements ownership.Peers.
+func (z *zoneState) AreHeard() bool {
+	return !slices.ContainsFunc(z.hubPeers, func(tag string) bool { return !z.peers[tag].HasSynced() })
+}
+
 // describeClaims has all that other names depend on, so that they are decided again only when that changes.
 func describeClaims(claims []ownership.Claim) string {
 	var parts []string

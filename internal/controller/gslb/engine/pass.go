@@ -70,6 +70,9 @@ func (e *Engine) read(ctx context.Context, p *pass) {
 }
 
 func (e *Engine) findAffectedNames(p *pass) {
+	if len(p.offerKeys) > 0 {
+		p.names.Insert(e.refusedNames.UnsortedList()...)
+	}
 	for key := range p.offerKeys {
 		if n := e.namesByOfferKey[key]; n != nil {
 			p.names.Insert(n.name)

@@ -44,6 +44,14 @@ func (e *Engine) updatePeers(ctx context.Context, p *pass, zone *zoneState, resu
 			signed = append(signed, tag)
 		}
 	}
+	isOfOtherHub := func(tag string) bool {
+		return e.config.Keyring == nil || e.config.Keyring.Asking(result.Zone.Name, tag) == nil
+	}
+	hubPeers := slices.DeleteFunc(slices.Sorted(maps.Keys(zone.peers)), isOfOtherHub)
+	if !slices.Equal(hubPeers, zone.hubPeers) {
+		zone.hubPeers = hubPeers
+		p.allNames = true
+	}
 	if e.config.Keyring != nil && e.config.Keyring.PublicKey() != nil {
 		slices.Sort(signed)
 		result.Signing = &k8gbv1.Signing{GeoTag: e.tag, PublicKey: e.config.Keyring.PublicKey(), Peers: signed}

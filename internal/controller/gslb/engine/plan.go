@@ -48,7 +48,7 @@ func Plan(
 		if n.zone == nil {
 			continue
 		}
-		n.owners = n.chooseOwners(ownership.Rules{Names: claims, Zone: n.zone.object})
+		n.owners = n.chooseOwners(n.zone.rules(claims))
 		if len(n.owners) == 0 {
 			continue
 		}

@@ -111,7 +111,7 @@ func (e *Engine) resultOf(state *gslbState) *Result {
 		case n.zone == nil:
 			outsideZones = append(outsideZones, host.Host)
 		case !slices.Contains(n.owners, state):
-			heldName := ownership.Rules{Names: e.names, Zone: n.zone.object}.HeldByOther(n.name, state.gslb.Key.Namespace)
+			heldName := n.zone.rules(e.names).HeldByOther(n.name, state.gslb.Key.Namespace)
 			r.Unserved = append(r.Unserved, ownership.Taken(n.name, cmp.Or(heldName, n.name)))
 		default:
 			r.addAnswer(n, offer)

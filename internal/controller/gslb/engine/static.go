@@ -69,9 +69,10 @@ func (n *nameState) joinStaticRecords(names ownership.Names) (map[string]dnsserv
 	var offer peers.Offer
 	olderFirst := func(a, b staticPart) int { return objectmeta.OlderFirst(a.object, b.object) }
 	for _, part := range slices.SortedFunc(maps.Values(n.static), olderFirst) {
-		rules := ownership.Rules{Names: names, Zone: n.zone.object}
+		rules := n.zone.rules(names)
 		// berth status reports the records that are refused.
 		if !ownership.IsKept(n.zone.object, part.object) && rules.HeldByOther(n.name, part.object.Namespace) != "" {
+			n.hasRefusal = true
 			continue
 		}
 		for _, record := range part.records {

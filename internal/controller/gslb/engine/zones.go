@@ -24,8 +24,10 @@ type zoneState struct {
 	served dnsserver.Zone
 	object *k8gbv1.ZoneDelegation
 	// peers are the other sites of the zone, by geo tag.
-	peers   map[string]*polledPeer
-	drained bool
+	peers map[string]*polledPeer
+	// hubPeers has, in order, the tags of those that have joined this site's hub.
+	hubPeers []string
+	drained  bool
 }
 
 // ZoneResult is what is known of one ZoneDelegation. It is shared, and must not be edited.

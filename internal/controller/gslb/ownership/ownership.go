@@ -2,7 +2,8 @@
 //
 // A namespace holds the hosts of its Gslbs, and the names at which its DNSEndpoints have addresses or an alias. With a name it holds
 // the wildcard below that, and the other way round, since one DNS-01 challenge gives the certificates for both.
-// With a wildcard it holds every name that the wildcard would answer for.
+// With a wildcard it holds every name that the wildcard would answer for. That of a whole zone leaves other Gslbs their hosts,
+// or the first team to ask for it would shut all others out.
 package ownership
 
 import (
@@ -13,7 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth.dev/berth/api"
+	k8gbv1 "berth.dev/berth/api/k8gb/v1beta1"
 	"berth.dev/berth/internal/controller/gslb/peers"
+	"berth.dev/berth/internal/controller/gslb/source"
 	"berth.dev/berth/internal/runtime/objectmeta"
 )
 
@@ -51,8 +54,18 @@ type Names interface {
 type Rules struct {
 	Names Names
 	// Zone is the ZoneDelegation, whose annotation names the namespaces that may use any name.
-	Zone metav1.Object
+	Zone     metav1.Object
+	ZoneName string
+	// Peers is nil outside a running site.
+	Peers Peers
 }
+
+// RulesOf returns those of a zone, with no peers.
+func RulesOf(zone *k8gbv1.ZoneDelegation, names Names) Rules {
+	return Rules{Names: names, Zone: zone, ZoneName: source.ZoneName(zone)}
+}
+
+func (r Rules) contains(name string) bool { return strings.HasSuffix("."+name, "."+r.ZoneName) }
 
 // HeldByOther returns the name by which another namespace keeps this one from using a name. It is empty if none does.
 func (r Rules) HeldByOther(name, namespace string) string {
@@ -68,6 +81,12 @@ func (r Rules) HeldByOther(name, namespace string) string {
 	}
 	if holder != nil && !api.AllowsNamespace(holder, namespace) {
 		return heldName
+	}
+	if holder == nil || holder.Standing != Serving {
+		isOwnGslb := func(claim Claim) bool { return claim.Standing == New && claim.GetNamespace() == namespace }
+		if heldName := r.heldElsewhere(subject, namespace, slices.ContainsFunc(claims, isOwnGslb)); heldName != "" {
+			return heldName
+		}
 	}
 	if !isAbout {
 		return ""
@@ -101,15 +120,18 @@ func (r Rules) holderOf(name string) (holder *Claim, heldName string) {
 	for start := len(labels) - 1; start > 0; start-- {
 		parent := strings.Join(labels[start:], ".")
 		wildcards := r.Names.Claims(wildcardPrefix + parent)
-		if len(wildcards) == 0 {
+		if len(wildcards) == 0 || !r.contains(parent) {
 			continue
 		}
-		pairHolder := cmp.Or(r.first(r.claimsOf(parent), holder), holder)
-		if wildcard := r.first(wildcards, pairHolder); wildcard != nil {
+		above, aboveName := holder, heldName
+		if own := r.first(r.claimsOf(parent), holder, heldName); own != nil {
+			above, aboveName = own, parent
+		}
+		if wildcard := r.first(wildcards, above, aboveName); wildcard != nil {
 			holder, heldName = wildcard, wildcardPrefix+parent
 		}
 	}
-	if own := r.first(r.claimsOf(name), holder); own != nil {
+	if own := r.first(r.claimsOf(name), holder, heldName); own != nil {
 		return own, name
 	}
 	return holder, heldName
@@ -119,14 +141,16 @@ func (r Rules) claimsOf(name string) []Claim {
 	return append(r.Names.Claims(name), r.Names.Claims(wildcardPrefix+name)...)
 }
 
-// first returns the foremost of the claims that the holder above them, which may be nil, does not rule out.
-func (r Rules) first(claims []Claim, above *Claim) *Claim {
+// first returns the foremost of the claims that the holder above them, which may be nil, does not rule out by the held name.
+func (r Rules) first(claims []Claim, above *Claim, heldName string) *Claim {
+	isOpenToGslbs := above != nil && heldName == wildcardPrefix+r.ZoneName && !api.AllowsNamespace(r.Zone, above.GetNamespace())
 	slices.SortFunc(claims, func(a, b Claim) int {
 		return cmp.Or(cmp.Compare(a.Standing, b.Standing), objectmeta.OlderFirst(a.Object, b.Object))
 	})
 	for _, claim := range claims {
 		namespace := claim.GetNamespace()
-		if above == nil || claim.Standing == Serving || api.AllowsNamespace(above, namespace) || api.AllowsNamespace(r.Zone, namespace) {
+		isLetIn := claim.Standing == Serving || (claim.Standing == New && isOpenToGslbs)
+		if above == nil || isLetIn || api.AllowsNamespace(above, namespace) || api.AllowsNamespace(r.Zone, namespace) {
 			return &claim
 		}
 	}

@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -26,11 +27,23 @@ func indexOf(claims []string) Index {
 	return x
 }
 
+type onePeer Index
+
+func (p onePeer) AreHeard() bool { return p["unheard"] == nil }
+
+func (p onePeer) Users(name string) (sites [][]string) {
+	for _, claim := range p[name] {
+		sites = append(sites, UsersOf(claim))
+	}
+	return sites
+}
+
 func TestWhatHoldsANameFromTheNamespaceB(t *testing.T) {
 	for name, test := range map[string]struct {
-		claims           []string
-		zoneAllows, name string
-		want             string
+		claims                 []string
+		atPeer                 string
+		zone, zoneAllows, name string
+		want                   string
 	}{
 		"a free name":               {claims: []string{"web.z a serving"}, name: "other.z"},
 		"a host":                    {claims: []string{"web.z a serving"}, name: "web.z", want: "web.z"},
@@ -45,7 +58,19 @@ func TestWhatHoldsANameFromTheNamespaceB(t *testing.T) {
 		"a younger host below":      {claims: []string{"web.z b serving", "x.web.z a serving"}, name: "_acme-challenge.web.z"},
 		"an older host below":       {claims: []string{"x.web.z a serving", "web.z b serving"}, name: "_acme-challenge.web.z", want: "x.web.z"},
 		"served before a wildcard":  {claims: []string{"*.z a serving", "web.z b serving"}, name: "web.z"},
-		"new under a wildcard":      {claims: []string{"web.z b new", "*.z a serving"}, name: "web.z", want: "*.z"},
+		"new under a wildcard":      {claims: []string{"x.apps.z b new", "*.apps.z a serving"}, name: "x.apps.z", want: "*.apps.z"},
+		"new under the zone's":      {claims: []string{"*.z a serving", "web.z b new"}, name: "web.z"},
+		"which the zone allows":     {claims: []string{"*.z a serving", "web.z b new"}, zoneAllows: "a", name: "web.z", want: "*.z"},
+		"a record under the zone's": {claims: []string{"*.z a serving", "web.z b static"}, name: "web.z", want: "*.z"},
+		"a wildcard above the zone": {claims: []string{"*.z a new"}, zone: "sub.z", name: "web.sub.z"},
+		"a peer's host":             {atPeer: "web.z a serving", name: "_acme-challenge.web.z", want: "web.z"},
+		"a peer's wildcard":         {claims: []string{"x.apps.z b new"}, atPeer: "*.apps.z a serving", name: "x.apps.z", want: "*.apps.z"},
+		"a peer's, of the zone":     {claims: []string{"web.z b new"}, atPeer: "*.z a serving", name: "web.z"},
+		"its own at the peer":       {atPeer: "web.z b serving", name: "web.z"},
+		"allowed at the peer":       {atPeer: "web.z a serving *", name: "web.z"},
+		"served here already":       {claims: []string{"web.z b serving"}, atPeer: "web.z a serving", name: "web.z"},
+		"a peer that is unheard":    {claims: []string{"web.z b new"}, atPeer: "unheard a new", name: "web.z", want: "web.z"},
+		"which drops no record":     {claims: []string{"web.z b static"}, atPeer: "unheard a new", name: "web.z"},
 		"an older Gslb that is new": {claims: []string{"web.z b new", "web.z a static"}, name: "web.z", want: "web.z"},
 		"an older record":           {claims: []string{"web.z b static", "web.z a serving"}, name: "web.z", want: "web.z"},
 		"the older of two records":  {claims: []string{"web.z b static", "web.z a static"}, name: "web.z"},
@@ -54,7 +79,11 @@ func TestWhatHoldsANameFromTheNamespaceB(t *testing.T) {
 		"the zone allows it":        {claims: []string{"web.z a serving"}, zoneAllows: "b", name: "_acme-challenge.web.z"},
 	} {
 		zone := &metav1.ObjectMeta{Annotations: map[string]string{api.AllowedNamespacesAnnotation: test.zoneAllows}}
-		if got := (Rules{Names: indexOf(test.claims), Zone: zone}).HeldByOther(test.name, "b"); got != test.want {
+		rules := Rules{Names: indexOf(test.claims), Zone: zone, ZoneName: cmp.Or(test.zone, "z")}
+		if test.atPeer != "" {
+			rules.Peers = onePeer(indexOf([]string{test.atPeer}))
+		}
+		if got := rules.HeldByOther(test.name, "b"); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}

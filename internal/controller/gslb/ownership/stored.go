@@ -94,7 +94,7 @@ func AwaitsCheck(zone *k8gbv1.ZoneDelegation) bool {
 
 // RecordsToKeep lists the DNSEndpoints that such a zone would stop serving, for its status.
 func RecordsToKeep(objects source.Objects, zone *k8gbv1.ZoneDelegation) []string {
-	rules := Rules{Names: Read(objects), Zone: zone}
+	rules := RulesOf(zone, Read(objects))
 	var kept []string
 	for _, endpoint := range source.AllStatic(objects) {
 		records, _ := source.RecordsOf(endpoint)

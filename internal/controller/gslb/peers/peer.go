@@ -127,6 +127,17 @@ func (p *Peer) Serves(name string) bool {
 	return !p.byHost && p.failure == "" && p.offers[key] != nil && p.offers[key].Health != ""
 }
 
+// Users returns those of the site's last offer for a name, even if it has been unreachable since.
+func (p *Peer) Users(name string) []string {
+	key := KeyOf(name)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if offer := p.offers[key]; offer != nil {
+		return offer.Users
+	}
+	return nil
+}
+
 // HasSynced reports whether the site has answered once, or counts as unreachable.
 func (p *Peer) HasSynced() bool {
 	p.mu.Lock()

@@ -23,6 +23,8 @@ type Offer struct {
 	Addresses []netip.Addr  `json:"a,omitempty"`
 	// HeldSites lists the sites that this one holds to the failback delay.
 	HeldSites []string `json:"d,omitempty"`
+	// Users stands for the namespaces that may use the name. Only the sites of a hub tell each other.
+	Users []string `json:"u,omitempty"`
 	// Texts are the TXT records of a challenge.
 	Texts []string `json:"t,omitempty"`
 }

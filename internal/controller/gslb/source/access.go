@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"berth.dev/berth/api"
@@ -14,19 +15,22 @@ import (
 	"berth.dev/berth/internal/runtime/reconcile"
 )
 
-// mayRead takes nil for an object that does not exist. With no annotation, one that the Gslb's status shows in use
+const reasonNotAllowed = "NamespaceNotAllowed"
+
+// mayRead takes nil for an object that does not exist. With no annotation, one that an earlier release has put in use
 // stays readable, so that an upgrade takes no host away.
-func mayRead(object metav1.Object, namespace string, isInUse bool) bool {
+func mayRead(object metav1.Object, g Gslb, isInUse bool) bool {
+	isInUse = isInUse && !g.Status.AccessGranted
 	if object == nil {
 		return isInUse
 	}
 	_, hasAnnotation := object.GetAnnotations()[api.AllowedNamespacesAnnotation]
-	return api.AllowsNamespace(object, namespace) || (isInUse && !hasAnnotation)
+	return api.AllowsNamespace(object, g.GetNamespace()) || (isInUse && !hasAnnotation)
 }
 
 // errNotAllowed is the same whether or not the object exists.
 func errNotAllowed(kind, namespace, name, reader string) error {
-	return reconcile.Waiting("NamespaceNotAllowed", "the %s %s is in another namespace: it needs %s in its annotation %s",
+	return reconcile.Waiting(reasonNotAllowed, "the %s %s is in another namespace: it needs %s in its annotation %s",
 		kind, humanize.Name(namespace, name), reader, api.AllowedNamespacesAnnotation)
 }
 
@@ -37,7 +41,22 @@ func mayReadSource(g Gslb, key Key, found []metav1.Object) bool {
 		object = found[0]
 	}
 	isInUse := g.Status.Source != nil && *g.Status.Source == k8gbv1.Source{Kind: key.Kind.Kind, Namespace: key.Namespace, Name: key.Name}
-	return key.Namespace == g.GetNamespace() || mayRead(object, g.GetNamespace(), isInUse)
+	return key.Namespace == g.GetNamespace() || mayRead(object, g, isInUse)
+}
+
+func (o *Observation) readsOtherNamespaces(g Gslb) bool {
+	isOther := func(ref k8gbv1.ServiceRef) bool { return ref.Namespace != g.GetNamespace() }
+	hasOther := func(host Host) bool { return slices.ContainsFunc(host.Services, isOther) }
+	return (o.Source != nil && o.Source.Namespace != g.GetNamespace()) || slices.ContainsFunc(o.Hosts, hasOther)
+}
+
+// isAllGranted reports whether the Gslb reads just as much without what an earlier release has put in use.
+func (o *Observation) isAllGranted(objects Objects, g Gslb) bool {
+	strict := g.DeepCopy()
+	strict.Status.AccessGranted = true
+	without, err := observe(objects, strict, nil)
+	isSame := func(a, b Host) bool { return slices.Equal(a.Services, b.Services) }
+	return err == nil && ptr.Equal(without.Source, o.Source) && slices.EqualFunc(without.Hosts, o.Hosts, isSame)
 }
 
 // serviceAccess says which Services the routes of one object may lead a Gslb to.
@@ -58,7 +77,7 @@ func (a serviceAccess) check(ref k8gbv1.ServiceRef) error {
 		service = found
 	}
 	isInUse := slices.ContainsFunc(a.gslb.Status.Servers, func(server k8gbv1.Server) bool { return slices.Contains(server.Services, ref) })
-	if mayRead(service, a.gslb.GetNamespace(), isInUse) {
+	if mayRead(service, a.gslb, isInUse) {
 		return nil
 	}
 	if kind, _ := kindNamed(a.source.Kind); kind.Group == gatewayv1.GroupName {

@@ -21,6 +21,8 @@ type Observation struct {
 	// Source names the object that has the routes, and SourceVersion is its resource version. It is nil if there is none.
 	Source        *k8gbv1.Source
 	SourceVersion string
+	// AccessGranted is the value for the status.
+	AccessGranted bool
 	Hosts         []Host
 	// ByService has the health of each embedded route's Service, which only the first API reports.
 	ByService map[string]k8gbv1.Health
@@ -33,6 +35,15 @@ type Observation struct {
 
 // Observe fails only with ErrLoading. The site's addresses, if there are any, replace those of load balancers.
 func Observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation, error) {
+	o, err := observe(objects, g, siteAddresses)
+	if err != nil {
+		return nil, err
+	}
+	o.AccessGranted = g.Status.AccessGranted || (o.readsOtherNamespaces(g) && o.isAllGranted(objects, g))
+	return o, nil
+}
+
+func observe(objects Objects, g Gslb, siteAddresses []netip.Addr) (*Observation, error) {
 	o := &Observation{}
 	o.Settings, o.Problems = settingsOf(g)
 	if g.Key.Kind == EarlyGslb {

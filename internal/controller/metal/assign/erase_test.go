@@ -32,7 +32,10 @@ func TestOnlyAsManyServersAreErasedAsClaimsNeed(t *testing.T) {
 		"not one that runs":          {[]string{"s status: {usedBy: other, powerState: 'On'}"}, []string{"a"}, ""},
 		"not one that is tainted":    {[]string{"s" + used + ", spec: {taints: [{key: k}]}"}, []string{"a"}, ""},
 		"not one that is kept":       {[]string{"s" + used + ", metadata: {annotations: {berth.dev/claim-namespaces: x}}"}, []string{"a"}, ""},
-		"turned off":                 {[]string{"s" + used + ", spec: {erasePolicy: Never}"}, []string{"a"}, "a gets s"},
+		"an intent that its writer made up": {
+			[]string{"s" + used + ", metadata: {resourceVersion: '7'}"}, []string{"a metadata: {annotations: {" + IntentAnnotation + ": s@7}}"}, "",
+		},
+		"turned off": {[]string{"s" + used + ", spec: {erasePolicy: Never}"}, []string{"a"}, "a gets s"},
 	} {
 		servers := map[string]*metalv1.Server{}
 		for _, text := range c.servers {

@@ -134,10 +134,20 @@ func (p *planner) resume(step *Step) {
 	if intent, found := IntentOf(claim); found && !step.isDecided() {
 		// Several claims may intend one server. The write decides between them.
 		if server := p.byName[intent.Server]; server != nil && IntentFor(server) == intent && server.Spec.ServerClaimRef == nil {
-			step.Server = server
-			p.taken[server] = true
+			p.resumeIntent(step, server)
 		}
 	}
+}
+
+// resumeIntent checks the server again, since whoever may write the claim can write its intent.
+// The claim gets no other meanwhile, because a controller that is slow may still reserve this one.
+func (p *planner) resumeIntent(step *Step, server *metalv1.Server) {
+	if filter(step.Claim, server) != Accepted {
+		step.Wait = status.Waiting(ReasonServerNotFree, "it may not have the server in its annotation %s: remove that", IntentAnnotation)
+		return
+	}
+	step.Server = server
+	p.taken[server] = true
 }
 
 // choose finds the claim a server or a reason. If none of its candidates is free, it returns them, and the reason may be left open.

@@ -99,7 +99,7 @@ func (s Snapshot) available() Step {
 	switch usedBy := s.Server.Status.UsedBy; {
 	case !IsKeptForLastUser(s.Server):
 	case usedBy == metalv1.UsedByUnknown:
-		const format = "it was started after the hub's snapshot, so no claim gets its drives as they are: %s"
+		const format = "it may have run since the hub's snapshot, so no claim gets its drives as they are: %s"
 		return Step{State: metalv1.ServerAvailable, Outcome: status.Waiting(ReasonUnknown, format, HowToRelease)}
 	case MayEraseUnasked(s.Server):
 		message += "; it is erased before it goes to another namespace than " + usedBy

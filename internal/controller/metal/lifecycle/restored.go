@@ -45,11 +45,12 @@ func HasStartedSinceSnapshot(server *metalv1.Server) bool {
 func EndHold(server *metalv1.Server, claim *metalv1.ServerClaim) {
 	isInUse := server.Spec.ServerClaimRef != nil && !IsAbandoned(server, claim) && !IsErasing(server)
 	isUntouched := server.Status.Restored.LastResetTime != nil && !HasStartedSinceSnapshot(server)
-	if server.Spec.ErasePolicy == metalv1.EraseBetweenClaims && !api.IsInventoryOnly(server) && !isInUse && !isUntouched {
+	server.Status.Restored = nil
+	if api.IsInventoryOnly(server) || isInUse || isUntouched {
+		return
+	}
+	server.Status.UsedBy = metalv1.UsedByUnknown
+	if server.Spec.ErasePolicy == metalv1.EraseBetweenClaims {
 		Conditions(server).Set(ConditionErased, false, ReasonUnknown, "it may have had a claim since the snapshot")
 	}
-	if !isInUse && HasStartedSinceSnapshot(server) {
-		server.Status.UsedBy = metalv1.UsedByUnknown
-	}
-	server.Status.Restored = nil
 }

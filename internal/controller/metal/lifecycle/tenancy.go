@@ -73,7 +73,7 @@ func InheritNamespaces(server *metalv1.Server, bmc *metalv1.BMC) {
 	inherited, hasInherited := server.Annotations[inheritedAnnotation]
 	list, hasList := bmc.Annotations[metalv1.NamespacesAnnotation]
 	keys := []string{inheritedAnnotation}
-	if own == inherited && hasOwn == hasInherited {
+	if !hasOwn || (hasInherited && own == inherited) {
 		keys = append(keys, metalv1.NamespacesAnnotation)
 	}
 	for _, key := range keys {

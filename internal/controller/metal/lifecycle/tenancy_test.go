@@ -25,6 +25,12 @@ func startedWhileHeld(s *Snapshot) {
 	s.Server.Status.PowerState = "Off"
 }
 
+// heldWithNoLastStart ends the hold of a server whose BMC does not say when it last started.
+func heldWithNoLastStart(s *Snapshot) {
+	s.Server.Status.Restored = &metalv1.RestoredStatus{PowerState: "Off"}
+	EndHold(s.Server, s.Claim)
+}
+
 func TestDrivesBetweenNamespaces(t *testing.T) {
 	retry, skip := operation(metalv1.OperationRetryErase), operation(metalv1.OperationSkipErase)
 	for name, test := range map[string]struct {
@@ -50,6 +56,7 @@ func TestDrivesBetweenNamespaces(t *testing.T) {
 		"asked for, and then reserved":   {[]edit{usedBy("shop"), drives(ReasonRequested), claimed}, "Reserved/PoweringOn shop", PowerOn},
 		"failed, and kept":               {[]edit{usedBy("shop"), drives(ReasonEraseFailed)}, "Available/Available shop", Nothing},
 		"failed, and tried again":        {[]edit{usedBy("shop"), drives(ReasonEraseFailed), retry}, "Erasing/Erasing shop", Erase},
+		"perhaps started after it":       {[]edit{heldWithNoLastStart}, "Available/DrivesUnknown (unknown)", Nothing},
 		"started after the snapshot":     {[]edit{startedWhileHeld}, "Available/DrivesUnknown (unknown)", Nothing},
 	} {
 		s := factsWith(test.edits...)
@@ -60,6 +67,17 @@ func TestDrivesBetweenNamespaces(t *testing.T) {
 		if got != test.want || step.Action != test.action {
 			t.Errorf("%s: got %q and %v, want %q and %v", name, got, step.Action, test.want, test.action)
 		}
+	}
+}
+
+func TestAServerWhoseOwnListIsRemovedFollowsItsBMCAgain(t *testing.T) {
+	server := &metalv1.Server{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{metalv1.NamespacesAnnotation: "own"}}}
+	bmc := &metalv1.BMC{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{metalv1.NamespacesAnnotation: "a"}}}
+	InheritNamespaces(server, bmc)
+	delete(server.Annotations, metalv1.NamespacesAnnotation)
+	InheritNamespaces(server, bmc)
+	if got := server.Annotations[metalv1.NamespacesAnnotation]; got != "a" {
+		t.Errorf("got %q", got)
 	}
 }
 

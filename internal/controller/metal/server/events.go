@@ -19,10 +19,12 @@ func eventsBetween(before, after *metalv1.Server) []events.Event {
 	is := meta.FindStatusCondition(after.Status.Conditions, lifecycle.ConditionErased)
 	if is != nil && (was == nil || was.Reason != is.Reason) {
 		switch is.Reason {
-		case lifecycle.ReasonErasing, lifecycle.ReasonErased:
+		case lifecycle.ReasonErasing:
+			add(corev1.EventTypeNormal, is.Reason, "Erase", "the BMC is erasing every drive")
+		case lifecycle.ReasonErased:
 			add(corev1.EventTypeNormal, is.Reason, "Erase", is.Message)
 		case lifecycle.ReasonSkipped:
-			add(corev1.EventTypeNormal, "EraseSkipped", "Erase", is.Message)
+			add(corev1.EventTypeNormal, "EraseSkipped", "Erase", "a person has said that the drives are erased")
 		case lifecycle.ReasonEraseFailed:
 			add(corev1.EventTypeWarning, is.Reason, "Erase", is.Message)
 		}

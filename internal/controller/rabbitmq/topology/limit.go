@@ -51,7 +51,7 @@ func (l vhostLimit) allows(vhost string) bool {
 func (l vhostLimit) check(ref reference, object Object) error {
 	if user, isUser := object.(*rabbitmqv1.User); isUser {
 		for _, tag := range user.Spec.Tags {
-			if !slices.Contains(vhostTags, string(tag)) {
+			if !slices.Contains(vhostTags, tag) {
 				return reconcile.Waiting("TagNotAllowed",
 					"the tag %s reaches every virtual host, and %s keeps this namespace to its own: remove the tag", tag, ref)
 			}

@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 )
 
@@ -42,7 +43,7 @@ func Run(ctx context.Context, login Login, command []string) error {
 	// Serve ends only with that Close.
 	go func() { _ = server.Serve(listener) }()
 
-	args := append(command[1:], "--password="+placeholder, "--server-url=http://"+listener.Addr().String())
+	args := slices.Concat(command[1:], []string{"--password=" + placeholder, "--server-url=http://" + listener.Addr().String()})
 	admin := exec.CommandContext(ctx, command[0], args...)
 	admin.Stdout, admin.Stderr = os.Stdout, os.Stderr
 	return admin.Run()

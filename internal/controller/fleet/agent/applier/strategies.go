@@ -85,7 +85,11 @@ func (op *operation) update(ctx context.Context) (*unstructured.Unstructured, er
 		if op.forcingChangesNothing(ctx) {
 			return op.live, nil
 		}
-		if otherWork, found := op.otherWorkIn(conflict); found {
+		switch otherWork, found := op.otherWorkIn(conflict); {
+		case found && op.mustNotForce:
+			// The conflict names that work, through its field manager.
+			return nil, fmt.Errorf("%w: a set of another hub namespace gives one of its fields another value", workload.ErrRefused)
+		case found:
 			return nil, fmt.Errorf("the work %s wants it otherwise: %w", otherWork, err)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 
 	"berth.dev/berth/internal/controller/fleet/agent/applyplan"
 	"berth.dev/berth/internal/controller/fleet/agent/member"
+	"berth.dev/berth/internal/controller/fleet/agent/workload"
+	"berth.dev/berth/internal/runtime/kube"
 )
 
 var dryRun = []string{metav1.DryRunAll}
@@ -114,6 +116,8 @@ func (op *operation) applyPatch(
 	switch {
 	case apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict):
 		return nil, fieldConflictError(err.Error())
+	case err != nil && object.GetKind() == "Secret" && kube.WithoutRefusedValue(err.Error()) != err.Error():
+		return nil, fmt.Errorf("%w: %s: put the value in quotes", workload.ErrRefused, kube.WithoutRefusedValue(err.Error()))
 	case err != nil && strings.Contains(err.Error(), "field not declared in schema"):
 		return nil, fmt.Errorf("%w: correct its spelling, or leave it out for this cluster's version of the kind", err)
 	}

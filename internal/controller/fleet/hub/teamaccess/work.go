@@ -20,7 +20,6 @@ func workName(team string) string { return team + ".team-access" }
 
 // specFor has the member's namespaces, and in each the bindings of the team's account.
 func specFor(team string, limit binding.Limit) workv1.ManifestWorkSpec {
-
 	spec := workv1.ManifestWorkSpec{
 		// A namespace may have been there before, and has the team's data.
 		DeleteOption: &workv1.DeleteOption{
@@ -29,8 +28,10 @@ func specFor(team string, limit binding.Limit) workv1.ManifestWorkSpec {
 		},
 	}
 	account := protocol.TeamAccount(team)
+	roles := sets.New[string]()
 	for _, name := range limit.Namespaces() {
 		access := limit[name]
+		roles = roles.Union(access.Roles)
 		id := workv1.ResourceIdentifier{Resource: "namespaces", Name: name}
 		rules := &spec.DeleteOption.SelectivelyOrphan.OrphaningRules
 		*rules = append(*rules, workv1.OrphaningRule(id))
@@ -51,6 +52,17 @@ func specFor(team string, limit binding.Limit) workv1.ManifestWorkSpec {
 				Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}},
 			})
 		}
+	}
+	// Kubernetes binds a role that does not exist, so the work watches for each, and is not ready after a typo.
+	for _, role := range sets.List(roles) {
+		spec.ManifestConfigs = append(spec.ManifestConfigs, workv1.ManifestConfigOption{
+			ResourceIdentifier: workv1.ResourceIdentifier{Group: rbacv1.GroupName, Resource: "clusterroles", Name: role},
+			UpdateStrategy:     &workv1.UpdateStrategy{Type: workv1.UpdateStrategyTypeReadOnly},
+		})
+		addManifest(&spec, &rbacv1.ClusterRole{
+			TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+			ObjectMeta: metav1.ObjectMeta{Name: role},
+		})
 	}
 	return spec
 }

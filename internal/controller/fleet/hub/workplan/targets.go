@@ -41,8 +41,8 @@ func (t *Target) IsUpdated() bool {
 
 // StartsRollout reports whether the plan gives the current template to its first clusters.
 func (p Plan) StartsRollout() bool {
-	updated := slices.DeleteFunc(slices.Clone(p.Targets), func(t *Target) bool { return !t.IsUpdated() })
-	return len(updated) > 0 && !slices.ContainsFunc(updated, func(t *Target) bool { return !t.getsDelivery })
+	getsIt := func(t *Target) bool { return t.getsDelivery && t.Desired == t.current }
+	return slices.ContainsFunc(p.Targets, getsIt) && !slices.ContainsFunc(p.Targets, (*Target).IsUpdated)
 }
 
 // placementRollout is the rollout to the clusters of one of the set's Placements.

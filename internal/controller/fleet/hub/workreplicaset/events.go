@@ -32,7 +32,9 @@ func eventsBetween(before, after *replicaSet) []events.Event {
 		add(corev1.EventTypeNormal, "RolloutResumed", "the halt has ended")
 	}
 	if !wasHalted && halt != nil {
-		add(corev1.EventTypeWarning, workplan.ReasonHalted, halt.Message)
+		// The halt's own message may quote a manifest, and more people can read events than sets.
+		note := fmt.Sprintf("generation %d goes to no further cluster: berth explain says why", after.Generation)
+		add(corev1.EventTypeWarning, workplan.ReasonHalted, note)
 	}
 	if !wasReady && meta.IsStatusConditionTrue(after.Status.Conditions, api.ConditionReady) {
 		add(corev1.EventTypeNormal, "RolloutComplete", fmt.Sprintf("generation %d is %s", after.Generation, ready.Message))

@@ -70,6 +70,7 @@ func describeUnknownTags(tags []string) string {
 func SetObservedStatus(g source.Gslb, observed *source.Observation) {
 	// A write decodes the server's reply into the object, so that must share no memory with the observation.
 	g.Status.Source = observed.Source.DeepCopy()
+	g.Status.AccessGranted = observed.AccessGranted
 	g.Status.Servers = nil
 	var hosts []string
 	healthByHost := map[string]k8gbv1.Health{}
