@@ -26,6 +26,9 @@ installed hub they can last until the API server restarts. No set writes to its 
 		if err != nil {
 			return err
 		}
+		if _, err := registration.FindCluster(cmd.Context(), hub.client, *name); err != nil {
+			return fmt.Errorf("%w; for a person, use berth kubeconfig revoke", err)
+		}
 		if err := registration.Revoke(cmd.Context(), hub.client, *name); err != nil {
 			return err
 		}

@@ -32,6 +32,13 @@ const maxUsers = 20
 
 func userDigest(namespace string) string { return digest.Short(namespace, 6) }
 
+// unlessHeldElsewhere drops the claims that a peer rules out, so that they do not in turn keep out the namespace that has the name there.
+func (r Rules) unlessHeldElsewhere(subject string, claims []Claim) []Claim {
+	return slices.DeleteFunc(claims, func(claim Claim) bool {
+		return claim.Standing != Serving && r.heldElsewhere(subject, claim.GetNamespace(), claim.Standing == New) != ""
+	})
+}
+
 // heldElsewhere returns the name by which a peer's Gslb keeps the namespace from the subject, or nothing.
 func (r Rules) heldElsewhere(subject, namespace string, isForGslb bool) string {
 	if r.Peers == nil {

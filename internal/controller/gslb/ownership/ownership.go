@@ -119,19 +119,22 @@ func (r Rules) holderOf(name string) (holder *Claim, heldName string) {
 	labels := strings.Split(name, ".")
 	for start := len(labels) - 1; start > 0; start-- {
 		parent := strings.Join(labels[start:], ".")
-		wildcards := r.Names.Claims(wildcardPrefix + parent)
-		if len(wildcards) == 0 || !r.contains(parent) {
+		if !r.contains(parent) {
+			continue
+		}
+		wildcards := r.unlessHeldElsewhere(parent, r.Names.Claims(wildcardPrefix+parent))
+		if len(wildcards) == 0 {
 			continue
 		}
 		above, aboveName := holder, heldName
-		if own := r.first(r.claimsOf(parent), holder, heldName); own != nil {
+		if own := r.first(r.unlessHeldElsewhere(parent, r.claimsOf(parent)), holder, heldName); own != nil {
 			above, aboveName = own, parent
 		}
 		if wildcard := r.first(wildcards, above, aboveName); wildcard != nil {
 			holder, heldName = wildcard, wildcardPrefix+parent
 		}
 	}
-	if own := r.first(r.claimsOf(name), holder, heldName); own != nil {
+	if own := r.first(r.unlessHeldElsewhere(name, r.claimsOf(name)), holder, heldName); own != nil {
 		return own, name
 	}
 	return holder, heldName
