@@ -55,6 +55,25 @@ func TestNamespaceCannotUseAnothersNames(t *testing.T) {
 	f.awaitRecords("_acme-challenge.web.$ID.test", dns.TypeTXT, "ours")
 }
 
+func TestRecordThatAnEarlierReleaseServedStaysUntilItIsEdited(t *testing.T) {
+	t.Parallel()
+	f := withZone(t, fullHub)
+	f.applyAll(harness.BackendYAML("apps", true), harness.Gslb{Name: "apps", Host: "*.apps.$ID.test", Addresses: "192.0.2.1"}.YAML())
+	f.awaitGslb("apps", "Ready=True/Healthy")
+	other := f.otherNamespace("other")
+	record := func(address string) {
+		other.applyAll(recordsYAML("r", "{dnsName: old.apps."+f.Namespace+".test, recordType: A, targets: ["+address+"]}"))
+	}
+	record("192.0.2.8")
+	// The first release left a status without this field.
+	setStatus(f, "$ID", func(zone *k8gbv1.ZoneDelegation) { zone.Status.NamespacesChecked = false })
+	harness.Await(f, "$ID", func(zone *k8gbv1.ZoneDelegation) error { return harness.Equal("kept", len(zone.Status.KeptRecords), 1) })
+	f.awaitA("old.apps.$ID.test", "192.0.2.8")
+	f.Must(harness.Contains(f.Berth("status", "-n", other.Namespace).Succeeded(t), "only until it is edited"))
+	record("192.0.2.9")
+	f.awaitA("old.apps.$ID.test", "192.0.2.1")
+}
+
 func TestGslbReadsAnotherNamespacesServiceOnlyIfThatAllowsIt(t *testing.T) {
 	t.Parallel()
 	f := withZone(t, fullHub)
