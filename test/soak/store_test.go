@@ -12,7 +12,12 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"k8s.io/apiserver/pkg/storage/value"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/secretbox"
 
+	"berth.dev/berth/internal/controlplane/datadir"
+	"berth.dev/berth/internal/controlplane/pki"
 	"berth.dev/berth/test/harness"
 )
 
@@ -23,6 +28,8 @@ type store struct {
 	stream clientv3.WatchChan
 	// read is the last revision that has been passed on.
 	read int64
+	// decryption opens works and Secrets, and passes the rest as it is.
+	decryption value.Transformer
 }
 
 // change is one write. For a deletion it has the last value.
@@ -48,7 +55,17 @@ func followStore(t testing.TB, dir string) *store {
 	})
 	harness.Must(t, err)
 	t.Cleanup(func() { _ = etcd.Close() })
-	return &store{etcd: etcd, stream: etcd.Watch(t.Context(), "", clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(1))}
+	keys, err := pki.Load(datadir.Dir(dir))
+	harness.Must(t, err)
+	encrypted := secretbox.NewSecretboxTransformer(keys.EncryptionKeys[0])
+	return &store{
+		etcd:   etcd,
+		stream: etcd.Watch(t.Context(), "", clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(1)),
+		decryption: value.NewPrefixTransformers(nil,
+			value.PrefixTransformer{Prefix: []byte("k8s:enc:secretbox:v1:key1:"), Transformer: encrypted},
+			value.PrefixTransformer{Transformer: identity.NewEncryptCheckTransformer()},
+		),
+	}
 }
 
 // changes returns every write since the last call.
@@ -74,6 +91,9 @@ func (s *store) changes(ctx context.Context) (changes []change, _ error) {
 			c := change{event.Kv.ModRevision, string(event.Kv.Key), event.Kv.Value, event.Type == clientv3.EventTypeDelete}
 			if c.isGone && event.PrevKv != nil {
 				c.value = event.PrevKv.Value
+			}
+			if c.value, _, err = s.decryption.TransformFromStorage(ctx, c.value, value.DefaultContext(c.key)); err != nil {
+				return nil, fmt.Errorf("decrypt %s: %w", c.key, err)
 			}
 			s.read, changes = c.revision, append(changes, c)
 		}
