@@ -33,3 +33,24 @@ func TestRevocationEndsWhatAUserHasNow(t *testing.T) {
 		}
 	}
 }
+
+func TestListLeavesOutWhatNoLongerWorks(t *testing.T) {
+	record, err := Open(filepath.Join(t.TempDir(), "record.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	now := time.Unix(1e9, 0)
+	for _, c := range []struct {
+		user, authority string
+		left            time.Duration
+	}{{"ana", "present", time.Hour}, {"ben", "present", -time.Hour}, {"cleo", "former", time.Hour}} {
+		leaf := &x509.Certificate{Raw: []byte(c.user), NotAfter: now.Add(c.left)}
+		leaf.Subject.CommonName, leaf.Issuer.CommonName = c.user, c.authority
+		if err := record.Add(leaf); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := record.List(&x509.Certificate{Subject: pkix.Name{CommonName: "present"}}, now); len(got) != 1 || got[0].User != "ana" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -40,3 +40,35 @@ func TestAccessToAServiceOfAnotherNamespace(t *testing.T) {
 		}
 	}
 }
+
+func TestARouteToAServiceOfAnotherNamespace(t *testing.T) {
+	const route = `
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: web}
+spec: {hostnames: [web.z.test], parentRefs: [{name: edge, namespace: infra}], rules: [{backendRefs: [{name: api, namespace: blog}]}]}`
+	for name, test := range map[string]struct {
+		annotations, from, to string
+		want                  bool
+	}{
+		"a grant for another namespace": {"", "kind: HTTPRoute, namespace: news", "name: api", false},
+		"a grant for another kind":      {"", "kind: GRPCRoute, namespace: shop", "name: api", false},
+		"a grant for another Service":   {"", "kind: HTTPRoute, namespace: shop", "name: admin", false},
+		"a grant for this Service":      {"", "kind: HTTPRoute, namespace: shop", "name: api", true},
+		"a grant for every Service":     {"", "kind: HTTPRoute, namespace: shop", "", true},
+		"the annotation":                {"berth.dev/allowed-namespaces: shop", "kind: HTTPRoute, namespace: news", "", true},
+	} {
+		objects := sourcetest.NewCluster(t, gslb("", "resourceRef: {kind: HTTPRoute, name: web}", ""), route, gateway,
+			"{apiVersion: v1, kind: Service, metadata: {name: api, namespace: blog, annotations: {"+test.annotations+"}}}",
+			"{apiVersion: gateway.networking.k8s.io/v1beta1, kind: ReferenceGrant, metadata: {name: grant, namespace: blog}, "+
+				"spec: {from: [{group: gateway.networking.k8s.io, "+test.from+"}], to: [{group: '', kind: Service, "+test.to+"}]}}",
+		).Snapshot()
+		observed, err := source.Observe(objects, source.AllGslbs(objects)[0], nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := len(observed.Hosts[0].Services) > 0; got != test.want {
+			t.Errorf("%s: the Service is read: %t", name, got)
+		}
+	}
+}

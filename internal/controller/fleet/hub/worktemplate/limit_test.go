@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	workv1 "open-cluster-management.io/api/work/v1"
 )
 
 func TestRenderWithinATeamsNamespaces(t *testing.T) {
@@ -29,5 +31,17 @@ func TestRenderWithinATeamsNamespaces(t *testing.T) {
 		if spec, err := rendered.Spec(); err != nil || spec.Executor.Subject.ServiceAccount.Name != "team-shop" {
 			t.Errorf("%s is applied as %+v: %v", text, spec.Executor, err)
 		}
+	}
+}
+
+func TestATeamCannotChooseItsExecutor(t *testing.T) {
+	spec := specOf(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "namespace": "shop"}}`)
+	spec.Executor = &workv1.ManifestWorkExecutor{}
+	template, err := Parse(spec, nil, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := template.RenderWithin(paris, "shop", []string{"shop"}); !strings.Contains(fmt.Sprint(err), "remove executor") {
+		t.Errorf("got %v", err)
 	}
 }
