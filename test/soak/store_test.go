@@ -92,7 +92,8 @@ func (s *store) changes(ctx context.Context) (changes []change, _ error) {
 			if c.isGone && event.PrevKv != nil {
 				c.value = event.PrevKv.Value
 			}
-			if c.value, _, err = s.decryption.TransformFromStorage(ctx, c.value, value.DefaultContext(c.key)); err != nil {
+			c.value, _, err = s.decryption.TransformFromStorage(ctx, c.value, value.DefaultContext(c.key))
+			if err != nil {
 				return nil, fmt.Errorf("decrypt %s: %w", c.key, err)
 			}
 			s.read, changes = c.revision, append(changes, c)
