@@ -57,6 +57,10 @@ func primaryKilledWhileEmpty(d database) {
 	})
 	resume()
 	d.openLedger(false).close(1)
+	d.Eventually(func() error {
+		notes := d.kubectl("get", "events", "--field-selector=reason=PrimaryChanged", "-o", "jsonpath={.items[*].message}")
+		return harness.Equal("an Event about the failover", strings.Contains(notes, "takes over from "+primary), true)
+	})
 }
 
 func primaryKilled(d database) {
