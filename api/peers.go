@@ -12,13 +12,5 @@ const (
 	PeerPublicKeys = "peers.json"
 )
 
-// PeersAnnotation on a ManagedCluster has, in JSON, a Peer for each other member that serves one of its zones.
+// PeersAnnotation on a ManagedCluster has, in JSON, the SigningKeys of the other members that serve its zones.
 const PeersAnnotation = "berth.dev/peers"
-
-// Peer is a site of a zone that can sign its answers.
-type Peer struct {
-	Zone   string `json:"zone"`
-	GeoTag string `json:"geoTag"`
-	// PublicKey is an X25519 key.
-	PublicKey []byte `json:"publicKey"`
-}

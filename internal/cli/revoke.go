@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -26,10 +27,11 @@ installed hub they can last until the API server restarts. No set writes to its 
 		if err != nil {
 			return err
 		}
-		if _, err := registration.FindCluster(cmd.Context(), hub.client, *name); err != nil {
+		err = registration.Revoke(cmd.Context(), hub.client, *name)
+		if errors.Is(err, registration.ErrNoCluster) {
 			return fmt.Errorf("%w; for a person, use berth kubeconfig revoke", err)
 		}
-		if err := registration.Revoke(cmd.Context(), hub.client, *name); err != nil {
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is revoked.\n", *name)

@@ -76,7 +76,7 @@ func issueCertificates(dir datadir.Dir, keys *pki.Keys, address string, hosts []
 	if err != nil {
 		return nil, err
 	}
-	return c, pki.WriteFile(dir.DraftKubeconfig(), content)
+	return c, datadir.WriteFile(dir.DraftKubeconfig(), content)
 }
 
 func (c *certificates) keys() *pki.Keys { return c.current.Load() }
@@ -151,7 +151,7 @@ func (c *certificates) renewAdmin(path string) error {
 	if err != nil {
 		return err
 	}
-	return pki.WriteFile(path, content)
+	return datadir.WriteFile(path, content)
 }
 
 func (c *certificates) isAdminCurrent(content []byte) bool {
@@ -186,11 +186,12 @@ func (c *certificates) issueServer() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(pki.WriteFile(keys.Path(clientCAFile), authorities), pki.WriteFile(keys.Path(serverKeyFile), pair.Key)); err != nil {
+	err = errors.Join(datadir.WriteFile(keys.Path(clientCAFile), authorities), datadir.WriteFile(keys.Path(serverKeyFile), pair.Key))
+	if err != nil {
 		return err
 	}
 	// The certificate comes last, so that it is still due after a failure. The API server takes only a pair that matches.
-	if err := pki.WriteFile(keys.Path(serverCertFile), keys.ServerChain(pair)); err != nil {
+	if err := datadir.WriteFile(keys.Path(serverCertFile), keys.ServerChain(pair)); err != nil {
 		return err
 	}
 	expiry.APIServer.Set("", "", pair.Leaf.NotAfter)
@@ -218,21 +219,25 @@ func (c *certificates) listKubeconfigs() []hubapi.Kubeconfigs {
 	return c.issued.List(c.keys().Authority, time.Now())
 }
 
-// validUsers have a kubeconfig that works. The administrator is left out.
+// validKubeconfigs leaves out the administrator's.
+func (c *certificates) validKubeconfigs() []hubapi.Kubeconfigs {
+	return slices.DeleteFunc(c.listKubeconfigs(), func(held hubapi.Kubeconfigs) bool {
+		return held.Revoked || held.User == hubapi.Administrator
+	})
+}
+
 func (c *certificates) validUsers() []string {
 	var users []string
-	for _, held := range c.listKubeconfigs() {
-		if !held.Revoked && held.User != hubapi.Administrator {
-			users = append(users, held.User)
-		}
+	for _, held := range c.validKubeconfigs() {
+		users = append(users, held.User)
 	}
 	return slices.Compact(users)
 }
 
 func (c *certificates) exportKubeconfigExpiry() {
 	var first time.Time
-	for _, held := range c.listKubeconfigs() {
-		if !held.Revoked && held.User != hubapi.Administrator && (first.IsZero() || held.Expires.Before(first)) {
+	for _, held := range c.validKubeconfigs() {
+		if first.IsZero() || held.Expires.Before(first) {
 			first = held.Expires
 		}
 	}

@@ -42,9 +42,9 @@ func recordsTable(objects, allNamespaces *source.Snapshot) report.Table {
 				problems = append(problems, checker.add(endpoint, record)...)
 			}
 		}
-		served := checker.served(endpoint, len(names))
-		if !seesAll {
-			served = status.Waiting("Unchecked", "only a user who may read every namespace can tell whether its names are free: try them with dig")
+		served := status.Waiting("Unchecked", "only a user who may read every namespace can tell whether its names are free: try them with dig")
+		if seesAll {
+			served = checker.served(endpoint, records, len(names))
 		}
 		table.Add(endpoint, gslbs.Summarize(problems, served), humanize.List(sets.List(names)))
 	}
@@ -103,9 +103,8 @@ func (c recordChecker) heldByOther(endpoint *externaldnsv1.DNSEndpoint, record s
 }
 
 // served is the outcome of a DNSEndpoint that has no problem.
-func (c recordChecker) served(endpoint *externaldnsv1.DNSEndpoint, names int) status.Outcome {
+func (c recordChecker) served(endpoint *externaldnsv1.DNSEndpoint, records []source.Record, names int) status.Outcome {
 	outcome := status.Ready("Served", "this site answers for %s", humanize.Count(names, "name"))
-	records, _ := source.RecordsOf(endpoint)
 	for _, record := range records {
 		if heldName := c.heldByOther(endpoint, record); heldName != "" {
 			outcome.Message += ", but only until it is edited: " + ownership.Taken(record.Name, heldName).Message

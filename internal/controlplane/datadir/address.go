@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-
-	"github.com/google/renameio/v2"
 )
 
 const addressFile = "address.json"
@@ -35,7 +33,7 @@ func (d Dir) Address() (address Address, _ error) {
 func (d Dir) SaveAddress(address Address) error {
 	content, err := json.Marshal(address)
 	if err == nil {
-		err = renameio.WriteFile(d.join(addressFile), append(content, '\n'), 0o600, renameio.WithTempDir(string(d)))
+		err = WriteFile(d.join(addressFile), append(content, '\n'))
 	}
 	if err != nil {
 		return d.unwritable(err)

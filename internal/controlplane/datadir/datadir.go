@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
 )
 
 // Dir is the path of a data directory.
@@ -120,4 +121,9 @@ func (d Dir) unwritable(err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("cannot write to data directory %s: %w; choose another with --data-dir", d, err)
+}
+
+// WriteFile replaces a file at once, with one that only its owner can read.
+func WriteFile(path string, content []byte) error {
+	return renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
 	"berth.dev/berth/internal/runtime/fsutil"
 	"berth.dev/berth/internal/version"
@@ -134,7 +133,7 @@ func (d Dir) writeDraft(files map[string][]byte) error {
 		return err
 	}
 	for name, content := range files {
-		if err := renameio.WriteFile(d.join(name), content, 0o600, renameio.WithTempDir(string(d))); err != nil {
+		if err := WriteFile(d.join(name), content); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	semver "k8s.io/apimachinery/pkg/util/version"
 
 	"berth.dev/berth/internal/runtime/fsutil"
@@ -140,7 +139,7 @@ func (d Dir) saveRelease(ours string) error {
 }
 
 func (d Dir) writeLine(name, line string) error {
-	if err := renameio.WriteFile(d.join(name), []byte(line+"\n"), 0o600, renameio.WithTempDir(string(d))); err != nil {
+	if err := WriteFile(d.join(name), []byte(line+"\n")); err != nil {
 		return d.unwritable(err)
 	}
 	return nil

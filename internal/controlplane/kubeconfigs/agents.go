@@ -3,14 +3,11 @@ package kubeconfigs
 import (
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"sync"
 
-	"berth.dev/berth/internal/controlplane/pki"
+	"berth.dev/berth/internal/controlplane/datadir"
 )
 
 // certificatesPerAgent allows for a renewal that is under way, and for OCM's two agents.
@@ -30,11 +27,7 @@ type Agents struct {
 // OpenAgents reads the record, which is empty if the file does not exist.
 func OpenAgents(path string) (*Agents, error) {
 	a := &Agents{path: path, byCluster: map[string][]string{}, isSaved: true}
-	content, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(content, &a.byCluster)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readIfPresent(path, &a.byCluster); err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w; delete it, and berth makes it again", path, err)
 	}
 	return a, nil
@@ -71,7 +64,7 @@ func (a *Agents) Save() error {
 	a.isSaved = true
 	a.mu.Unlock()
 
-	err := pki.WriteFile(a.path, content)
+	err := datadir.WriteFile(a.path, content)
 	if err != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()

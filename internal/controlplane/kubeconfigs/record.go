@@ -17,8 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"berth.dev/berth/internal/controlplane/datadir"
 	"berth.dev/berth/internal/controlplane/hubapi"
-	"berth.dev/berth/internal/controlplane/pki"
 	"berth.dev/berth/internal/runtime/fsutil"
 )
 
@@ -51,11 +51,7 @@ type certificate struct {
 // Open reads the record, which is empty if the file does not exist.
 func Open(path string) (*Record, error) {
 	r := &Record{path: path, stored: stored{Certificates: map[string]certificate{}}}
-	content, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(content, &r.stored)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readIfPresent(path, &r.stored); err != nil {
 		return nil, fmt.Errorf("cannot read %s, which lists the revoked kubeconfigs: %w; restore it from a copy, "+
 			"or delete it and run berth rotate", path, err)
 	}
@@ -143,10 +139,21 @@ func (r *Record) save() error {
 	if err != nil {
 		return err
 	}
-	if err := pki.WriteFile(r.path, content); err != nil {
+	if err := datadir.WriteFile(r.path, content); err != nil {
 		return err
 	}
 	return fsutil.Sync(filepath.Dir(r.path))
 }
 
 func fingerprint(leaf *x509.Certificate) string { return fmt.Sprintf("%x", sha256.Sum256(leaf.Raw)) }
+
+func readIfPresent[T any](path string, into *T) error {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(content, into)
+}

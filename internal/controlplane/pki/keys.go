@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/google/renameio/v2"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
@@ -172,7 +171,7 @@ func writeFolder(folder string, files map[string][]byte) error {
 		return err
 	}
 	for name, content := range files {
-		if err := WriteFile(filepath.Join(draft, name), content); err != nil {
+		if err := datadir.WriteFile(filepath.Join(draft, name), content); err != nil {
 			return err
 		}
 	}
@@ -183,9 +182,4 @@ func writeFolder(folder string, files map[string][]byte) error {
 		return err
 	}
 	return fsutil.Sync(filepath.Dir(folder))
-}
-
-// WriteFile replaces a file at once, with one that only its owner can read.
-func WriteFile(path string, content []byte) error {
-	return renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }

@@ -2,6 +2,7 @@ package registration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +19,9 @@ import (
 	"berth.dev/berth/internal/runtime/kube"
 )
 
+// ErrNoCluster is the error for a name that no ManagedCluster has.
+var ErrNoCluster = errors.New("the hub has no cluster")
+
 // FindCluster fails if the hub has no such cluster.
 func FindCluster(ctx context.Context, hub client.Reader, name string) (*clusterv1.ManagedCluster, error) {
 	cluster, err := kube.Find[clusterv1.ManagedCluster](ctx, hub, "", name)
@@ -25,7 +29,7 @@ func FindCluster(ctx context.Context, hub client.Reader, name string) (*clusterv
 		return nil, err
 	}
 	if cluster == nil {
-		return nil, fmt.Errorf("the hub has no cluster %s: berth status lists its clusters, and berth join adds one", name)
+		return nil, fmt.Errorf("%w %s: berth status lists its clusters, and berth join adds one", ErrNoCluster, name)
 	}
 	return cluster, nil
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,13 +33,8 @@ func (all nameStates) Claims(name string) []ownership.Claim {
 	return claims
 }
 
-func (all nameStates) Children(name string) (children []string) {
-	for child := range all {
-		if ownership.IsChild(child, name) {
-			children = append(children, child)
-		}
-	}
-	return children
+func (all nameStates) Children(name string) []string {
+	return ownership.ChildrenAmong(maps.Keys(all), name)
 }
 
 func (z *zoneState) rules(names ownership.Names) ownership.Rules {

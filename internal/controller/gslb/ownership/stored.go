@@ -2,6 +2,8 @@ package ownership
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,19 +41,16 @@ type Index map[string][]Claim
 func (x Index) Claims(name string) []Claim { return slices.Clone(x[name]) }
 
 // Children implements Names.
-func (x Index) Children(name string) (children []string) {
-	for child := range x {
-		if IsChild(child, name) {
-			children = append(children, child)
+func (x Index) Children(name string) []string { return ChildrenAmong(maps.Keys(x), name) }
+
+// ChildrenAmong returns the names that have one more label than the parent, where that is no wildcard.
+func ChildrenAmong(names iter.Seq[string], parent string) (children []string) {
+	for name := range names {
+		if label, rest, _ := strings.Cut(name, "."); rest == parent && label != "*" {
+			children = append(children, name)
 		}
 	}
 	return children
-}
-
-// IsChild reports whether the first name has one more label than the second, and that is no wildcard.
-func IsChild(child, parent string) bool {
-	label, rest, _ := strings.Cut(child, ".")
-	return rest == parent && label != "*"
 }
 
 // AddStatic adds the claims of DNSEndpoints.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"berth.dev/berth/api"
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/gslb/tsig"
 	"berth.dev/berth/internal/runtime/digest"
 )
@@ -63,7 +64,7 @@ func (k *Keyring) Load(data map[string][]byte) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", api.PeerPrivateKey, err)
 	}
-	var peers []api.Peer
+	var peers []berthv1.SigningKey
 	if list := data[api.PeerPublicKeys]; len(list) > 0 {
 		if err := json.Unmarshal(list, &peers); err != nil {
 			return fmt.Errorf("%s: %w", api.PeerPublicKeys, err)

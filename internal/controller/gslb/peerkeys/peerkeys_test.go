@@ -6,14 +6,15 @@ import (
 	"testing"
 
 	"berth.dev/berth/api"
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 )
 
 // load gives a keyring the private key that is made of that byte, and peers by their tags.
 func load(t *testing.T, k *Keyring, seed byte, peers map[string]*Keyring) *Keyring {
 	t.Helper()
-	var list []api.Peer
+	var list []berthv1.SigningKey
 	for tag, peer := range peers {
-		list = append(list, api.Peer{Zone: "z", GeoTag: tag, PublicKey: peer.PublicKey()})
+		list = append(list, berthv1.SigningKey{Zone: "z", GeoTag: tag, PublicKey: peer.PublicKey()})
 	}
 	content, _ := json.Marshal(list)
 	if err := k.Load(map[string][]byte{api.PeerPrivateKey: bytes.Repeat([]byte{seed}, 32), api.PeerPublicKeys: content}); err != nil {

@@ -12,15 +12,15 @@ import (
 )
 
 func (r *reconciler) profilesOfCluster(ctx context.Context, cluster client.Object) []reconcile.Request {
-	return requestsFor(r.boundNamespaces(ctx, ""), []string{cluster.GetName()})
+	return clusterwatch.Requests(r.boundNamespaces(ctx, ""), []string{cluster.GetName()})
 }
 
 func (r *reconciler) profilesOfSet(ctx context.Context, set client.Object) []reconcile.Request {
-	return requestsFor(r.boundNamespaces(ctx, set.GetName()), clusterwatch.Names(ctx, r.client))
+	return clusterwatch.Requests(r.boundNamespaces(ctx, set.GetName()), clusterwatch.Names(ctx, r.client))
 }
 
 func (r *reconciler) profilesOfBinding(ctx context.Context, binding client.Object) []reconcile.Request {
-	return requestsFor([]string{binding.GetNamespace()}, clusterwatch.Names(ctx, r.client))
+	return clusterwatch.Requests([]string{binding.GetNamespace()}, clusterwatch.Names(ctx, r.client))
 }
 
 // boundNamespaces returns the namespaces that have a binding of the set, or of any set if the name is empty.
@@ -35,15 +35,4 @@ func (r *reconciler) boundNamespaces(ctx context.Context, set string) []string {
 		}
 	}
 	return namespaces
-}
-
-// requestsFor names the profile of each of the clusters in each of the namespaces.
-func requestsFor(namespaces, clusters []string) []reconcile.Request {
-	var requests []reconcile.Request
-	for _, namespace := range namespaces {
-		for _, cluster := range clusters {
-			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace, Name: cluster}})
-		}
-	}
-	return requests
 }

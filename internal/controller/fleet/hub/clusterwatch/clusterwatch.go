@@ -71,3 +71,14 @@ func Names(ctx context.Context, cached client.Reader) []string {
 func Request(cluster string) reconcile.Request {
 	return reconcile.Request{NamespacedName: client.ObjectKey{Name: cluster}}
 }
+
+// Requests returns one for each of the names in each of the namespaces.
+func Requests(namespaces, names []string) []reconcile.Request {
+	var requests []reconcile.Request
+	for _, namespace := range namespaces {
+		for _, name := range names {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}})
+		}
+	}
+	return requests
+}

@@ -71,7 +71,7 @@ func (r *reconciler) sync(ctx context.Context, _ *reconcile.Pass, _ reconcile.Re
 }
 
 // encode is empty for no peers.
-func encode(peers []api.Peer) string {
+func encode(peers []berthv1.SigningKey) string {
 	if len(peers) == 0 {
 		return ""
 	}

@@ -8,6 +8,7 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"berth.dev/berth/api"
+	berthv1 "berth.dev/berth/api/berth/v1alpha1"
 	"berth.dev/berth/internal/controller/fleet/hub/traffic"
 )
 
@@ -25,9 +26,9 @@ func isMember(cluster *clusterv1.ManagedCluster) bool {
 
 // peersOf returns each member's peers, by cluster. A tag that two members report for one zone is left out:
 // the hub cannot tell which of them answers under it, and the wrong key would have that site taken for dead.
-func peersOf(all traffic.Sites) map[string][]api.Peer {
+func peersOf(all traffic.Sites) map[string][]berthv1.SigningKey {
 	type signer struct {
-		api.Peer
+		berthv1.SigningKey
 
 		cluster string
 	}
@@ -39,11 +40,11 @@ func peersOf(all traffic.Sites) map[string][]api.Peer {
 		for _, key := range site.Report.SigningKeys[:min(len(site.Report.SigningKeys), maxZones)] {
 			isRepeat := slices.ContainsFunc(byZone[key.Zone], func(s signer) bool { return s.cluster == name })
 			if len(key.PublicKey) == publicKeySize && len(key.GeoTag) <= maxName && !isRepeat {
-				byZone[key.Zone] = append(byZone[key.Zone], signer{Peer: api.Peer(key), cluster: name})
+				byZone[key.Zone] = append(byZone[key.Zone], signer{SigningKey: key, cluster: name})
 			}
 		}
 	}
-	peers := map[string][]api.Peer{}
+	peers := map[string][]berthv1.SigningKey{}
 	for _, signers := range byZone {
 		claims := map[string]int{}
 		for _, s := range signers {
@@ -53,13 +54,15 @@ func peersOf(all traffic.Sites) map[string][]api.Peer {
 		for _, asker := range signers {
 			for _, answerer := range unique {
 				if answerer.cluster != asker.cluster {
-					peers[asker.cluster] = append(peers[asker.cluster], answerer.Peer)
+					peers[asker.cluster] = append(peers[asker.cluster], answerer.SigningKey)
 				}
 			}
 		}
 	}
 	for _, list := range peers {
-		slices.SortFunc(list, func(a, b api.Peer) int { return cmp.Or(cmp.Compare(a.Zone, b.Zone), cmp.Compare(a.GeoTag, b.GeoTag)) })
+		slices.SortFunc(list, func(a, b berthv1.SigningKey) int {
+			return cmp.Or(cmp.Compare(a.Zone, b.Zone), cmp.Compare(a.GeoTag, b.GeoTag))
+		})
 	}
 	return peers
 }

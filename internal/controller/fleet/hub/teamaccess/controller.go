@@ -139,22 +139,22 @@ func teamOfWork(_ context.Context, object client.Object) []reconcile.Request {
 	if team == "" {
 		return nil
 	}
-	return requestsFor([]string{object.GetNamespace()}, []string{team})
+	return clusterwatch.Requests([]string{object.GetNamespace()}, []string{team})
 }
 
 func (r *reconciler) teamsOfCluster(ctx context.Context, cluster client.Object) []reconcile.Request {
-	return requestsFor([]string{cluster.GetName()}, r.limitedTeams(ctx))
+	return clusterwatch.Requests([]string{cluster.GetName()}, r.limitedTeams(ctx))
 }
 
 func (r *reconciler) everyTeam(ctx context.Context, _ client.Object) []reconcile.Request {
-	return requestsFor(clusterwatch.Names(ctx, r.client), r.limitedTeams(ctx))
+	return clusterwatch.Requests(clusterwatch.Names(ctx, r.client), r.limitedTeams(ctx))
 }
 
 func (r *reconciler) clustersOfBinding(ctx context.Context, object client.Object) []reconcile.Request {
 	if !hasLimit(object) {
 		return nil
 	}
-	return requestsFor(clusterwatch.Names(ctx, r.client), []string{object.GetNamespace()})
+	return clusterwatch.Requests(clusterwatch.Names(ctx, r.client), []string{object.GetNamespace()})
 }
 
 func (r *reconciler) limitedTeams(ctx context.Context) []string {
@@ -173,14 +173,4 @@ func (r *reconciler) limitedTeams(ctx context.Context) []string {
 func hasLimit(object client.Object) bool {
 	_, isLimited := object.GetAnnotations()[api.MemberNamespacesAnnotation]
 	return isLimited
-}
-
-func requestsFor(clusters, teams []string) []reconcile.Request {
-	var requests []reconcile.Request
-	for _, cluster := range clusters {
-		for _, team := range teams {
-			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: cluster, Name: team}})
-		}
-	}
-	return requests
 }

@@ -80,16 +80,9 @@ func (r *reconciler) setsBeside(ctx context.Context, object client.Object) []cli
 }
 
 func (r *reconciler) setsOfSecret(ctx context.Context, secret client.Object) []client.ObjectKey {
-	var list workv1alpha1.ManifestWorkReplicaSetList
-	// Reading the cache fails only when the controller stops.
-	_ = r.client.List(ctx, &list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy)
-	var keys []client.ObjectKey
-	for _, set := range kube.Pointers(list.Items) {
-		if slices.Contains(worktemplate.SecretNames(&set.Spec.ManifestWorkTemplate), secret.GetName()) {
-			keys = append(keys, client.ObjectKeyFromObject(set))
-		}
-	}
-	return keys
+	return r.setsWhere(ctx, secret.GetNamespace(), func(set *replicaSet) bool {
+		return slices.Contains(worktemplate.SecretNames(&set.Spec.ManifestWorkTemplate), secret.GetName())
+	})
 }
 
 func (r *reconciler) setsOfPlacement(ctx context.Context, placement client.Object) []client.ObjectKey {
@@ -102,13 +95,19 @@ func (r *reconciler) setsOfDecision(ctx context.Context, decision client.Object)
 
 // setsUsing returns the namespace's sets that refer to the Placement, or all of them if its name is empty.
 func (r *reconciler) setsUsing(ctx context.Context, namespace, placement string) []client.ObjectKey {
+	isNamed := func(ref workv1alpha1.LocalPlacementReference) bool { return ref.Name == placement }
+	return r.setsWhere(ctx, namespace, func(set *replicaSet) bool {
+		return placement == "" || slices.ContainsFunc(set.Spec.PlacementRefs, isNamed)
+	})
+}
+
+func (r *reconciler) setsWhere(ctx context.Context, namespace string, matches func(*replicaSet) bool) []client.ObjectKey {
 	var list workv1alpha1.ManifestWorkReplicaSetList
 	// Reading the cache fails only when the controller stops.
 	_ = r.client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-	isNamed := func(ref workv1alpha1.LocalPlacementReference) bool { return ref.Name == placement }
 	var keys []client.ObjectKey
 	for _, set := range kube.Pointers(list.Items) {
-		if placement == "" || slices.ContainsFunc(set.Spec.PlacementRefs, isNamed) {
+		if matches(set) {
 			keys = append(keys, client.ObjectKeyFromObject(set))
 		}
 	}
